@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// etcdLabel names the etcd cluster on its EndpointSlice, so that a slice that left the spec keeps its address.
+const etcdLabel = markPrefix + "etcd-cluster"
+
+// EtcdEndpoint is the EndpointSlice that puts an etcd cluster's members behind a Service without selector.
+type EtcdEndpoint struct {
+	// Cluster is the etcd cluster's name.
+	Cluster string
+	Addon   string
+	// Namespace and Service name the Service, whose ports must be called "client" and "peer". The slice takes its name.
+	Namespace, Service string
+	// Members all have addresses of one family.
+	Members              []EtcdMember
+	ClientPort, PeerPort int32
+	TLS                  bool
+
+	Source    string
+	After     []upup.Key
+	Lifecycle upup.Lifecycle
+}
+
+// EtcdMember is one server of an etcd cluster. Its name is a DNS label.
+type EtcdMember struct {
+	Name    string
+	Address netip.Addr
+}
+
+// Meta implements [upup.Task].
+func (e *EtcdEndpoint) Meta() upup.Meta {
+	return upup.Meta{
+		Key: upup.Key("EtcdEndpoint/" + e.Cluster), Group: groupOf(e.Addon), Source: e.Source,
+		After: e.After, Lifecycle: e.Lifecycle,
+	}
+}
+
+// Desired implements [Task].
+func (e *EtcdEndpoint) Desired() *unstructured.Unstructured {
+	addressType, protocol := "IPv4", "http"
+	if e.TLS {
+		protocol = "https"
+	}
+	members := map[string]string{}
+	for _, member := range e.Members {
+		members[member.Name] = member.Address.String()
+		if member.Address.Is6() {
+			addressType = "IPv6"
+		}
+	}
+	var endpoints []any
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		endpoints = append(endpoints, map[string]any{
+			"hostname": name, "addresses": []any{members[name]}, "conditions": map[string]any{"ready": true},
+		})
+	}
+	port := func(name string, number int32) any {
+		return map[string]any{"name": name, "port": int64(number), "protocol": "TCP", "appProtocol": protocol}
+	}
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "discovery.k8s.io/v1",
+		"kind":       "EndpointSlice",
+		"metadata": map[string]any{"namespace": e.Namespace, "name": e.Service, "labels": map[string]any{
+			"kubernetes.io/service-name":             e.Service,
+			"endpointslice.kubernetes.io/managed-by": "clusterctl.dev",
+			etcdLabel:                                e.Cluster,
+		}},
+		"addressType": addressType,
+		"endpoints":   endpoints,
+		"ports":       []any{port("client", e.ClientPort), port("peer", e.PeerPort)},
+	}}
+}
+
+func (e *EtcdEndpoint) addon() string { return e.Addon }
+
+// describeEtcd restates a slice's step in terms of members, and guards their majority.
+func describeEtcd(step *upup.Step, live, wanted *unstructured.Unstructured) {
+	before, after := etcdView(live), etcdView(wanted)
+	manager := ""
+	var rest []upup.Field
+	for _, field := range step.Fields {
+		if field.Path == "endpoints" || field.Path == "ports" || hasAnyPrefix(field.Path, "endpoints[", "ports[") {
+			manager = max(manager, field.Manager)
+		} else if step.Action == upup.Update || step.Action == upup.Replace {
+			rest = append(rest, field)
+		}
+	}
+	members := diffDocuments(before, after)
+	if len(members) == 0 {
+		return // what differs is not a member or a port, so the raw fields say it best
+	}
+	for i := range members {
+		members[i].Manager = manager
+	}
+	step.Fields = append(members, rest...)
+	if live != nil {
+		guardMajority(step, mapAt(before, "members"), mapAt(after, "members"))
+	}
+}
+
+func etcdView(slice *unstructured.Unstructured) map[string]any {
+	members, ports := map[string]any{}, map[string]any{}
+	view := map[string]any{"members": members, "ports": ports}
+	if slice == nil {
+		return view
+	}
+	for i, endpoint := range listAt(slice.Object, "endpoints") {
+		name := stringAt(asMap(endpoint), "hostname")
+		if name == "" {
+			name = fmt.Sprintf("unnamed-%d", i+1)
+		}
+		if addresses := listAt(asMap(endpoint), "addresses"); len(addresses) > 0 {
+			members[name] = addresses[0]
+		}
+	}
+	for _, port := range listAt(slice.Object, "ports") {
+		ports[stringAt(asMap(port), "name")] = asMap(port)["port"]
+		view["tls"] = asMap(port)["appProtocol"] == "https"
+	}
+	return view
+}
+
+func guardMajority(step *upup.Step, before, after map[string]any) {
+	remaining := slices.Collect(maps.Values(after))
+	var kept int
+	for _, address := range before {
+		if slices.Contains(remaining, address) {
+			kept++
+		}
+	}
+	if kept == len(before) {
+		return
+	}
+	step.Effects = append(step.Effects,
+		fmt.Sprintf("touches %d of %d etcd members; etcd's own membership is not changed", len(before)-kept, len(before)))
+	if kept*2 <= len(before) {
+		step.Guards = append(step.Guards, upup.Guard{
+			Consent: upup.AllowDestructive,
+			Reason:  fmt.Sprintf("only %d of the etcd cluster's %d addresses stay, which is not a majority", kept, len(before)),
+		})
+	}
+}

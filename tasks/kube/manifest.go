@@ -1,0 +1,50 @@
+package kube
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Manifest is one object of an addon.
+type Manifest struct {
+	Addon string
+	// Object holds JSON values only: numbers are int64 or float64.
+	Object *unstructured.Unstructured
+	// Source is where the object is defined, as "file:line".
+	Source string
+	// DefaultNamespace is for an object that names no namespace and whose kind's scope is not known offline.
+	// The target uses it if the server says that the kind is namespaced.
+	DefaultNamespace string
+
+	// Needs and After are as in [upup.Meta].
+	Needs, After []upup.Key
+	Lifecycle    upup.Lifecycle
+
+	// RestartOn lists Secrets of the same graph whose change must roll this workload's pods.
+	RestartOn []upup.Key
+	// Fixed lists fields that the server would let us change, but that must not change on a live object.
+	Fixed []FixedField
+	// Warnings are shown with every plan.
+	Warnings []string
+}
+
+// FixedField is a field whose change is refused.
+type FixedField struct {
+	Path []string
+	// Reason says what the change would break, and what to do instead.
+	Reason string
+}
+
+// Meta implements [upup.Task].
+func (m *Manifest) Meta() upup.Meta {
+	return upup.Meta{
+		Key: addressOf(m.Object), Type: "Manifest", Group: groupOf(m.Addon), Source: m.Source,
+		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
+	}
+}
+
+// Desired implements [Task].
+func (m *Manifest) Desired() *unstructured.Unstructured { return normalize(m.Object) }
+
+func (m *Manifest) addon() string { return m.Addon }

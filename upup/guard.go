@@ -1,0 +1,88 @@
+package upup
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Consent is a permission that the user gives for one kind of risky change.
+type Consent string
+
+// The consents, spelt as their flags are.
+const (
+	Adopt            Consent = "adopt"
+	ForceConflicts   Consent = "force-conflicts"
+	AllowDestructive Consent = "allow-destructive"
+)
+
+// Guard is an objection to a change. Unless it is granted, the whole plan is refused before its first change.
+type Guard struct {
+	// Reason gives the cause and, if no consent lifts the guard, what to do.
+	Reason string
+	// Consent lifts the guard. If it is empty, nothing does.
+	Consent Consent
+	// Keep makes a deletion without consent drop out of the plan instead of refusing it.
+	Keep bool
+	// Granted is set by the engine.
+	Granted bool
+}
+
+// Grant gives a consent for one address or, if Address is empty, for all.
+type Grant struct {
+	Consent Consent
+	Address Key
+}
+
+// Deleting more than massDeletionPercent of at least massDeletionFloor objects looks like the wrong spec.
+const (
+	massDeletionFloor   = 10
+	massDeletionPercent = 30
+)
+
+// weighGuards grants the guards that the user consented to, and sets aside the deletions that are to be kept.
+func (o *PlanOptions) weighGuards(step *Step, key Key) {
+	for i := range step.Guards {
+		guard := &step.Guards[i]
+		guard.Granted = o.grants(*guard, key) || o.grants(*guard, step.Address)
+		if guard.Keep && !guard.Granted {
+			step.Action, step.Kept, step.Guards = NoOp, guard.Reason, nil
+			return
+		}
+	}
+}
+
+func (o *PlanOptions) grants(guard Guard, address Key) bool {
+	if o.Teardown && guard.Consent == AllowDestructive && !guard.Keep {
+		return true
+	}
+	return guard.Consent != "" && slices.ContainsFunc(o.Grants, func(g Grant) bool {
+		return g.Consent == guard.Consent && (g.Address == "" || g.Address == address)
+	})
+}
+
+// guardMassDeletion objects to each deletion when a target would lose too much at once.
+func (o *PlanOptions) guardMassDeletion(entries []entry) {
+	var owned int
+	var doomed []*Step
+	for _, e := range entries {
+		if !e.step.Owned {
+			continue
+		}
+		owned++
+		if e.step.Action == Delete && e.step.Bundle == "" {
+			doomed = append(doomed, e.step)
+		}
+	}
+	if o.Teardown || owned < massDeletionFloor || len(doomed)*100 <= owned*massDeletionPercent {
+		return
+	}
+	guard := Guard{
+		Consent: AllowDestructive,
+		Reason: fmt.Sprintf("the plan deletes %d of the %d objects that this cluster owns in %s, which is over %d%%",
+			len(doomed), owned, doomed[0].Target, massDeletionPercent),
+	}
+	for _, step := range doomed {
+		guard.Granted = o.grants(guard, step.Address)
+		step.Guards = append(step.Guards, guard)
+	}
+}

@@ -1,0 +1,97 @@
+package upup
+
+// Action is what a step does to its object.
+type Action string
+
+// The actions. NoOp is the zero value.
+const (
+	NoOp    Action = ""
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace" // delete, then create
+	Delete  Action = "delete"
+)
+
+// Step is what a plan says about one task. It is plain data, and holds no secret value.
+//
+// The target fills in the first two blocks while it plans; the engine fills in the last.
+type Step struct {
+	Action Action
+	// Adopts is set on an update or replacement that takes over an object that was not ours.
+	Adopts bool
+	// Owned is set when the object exists and is ours. Owned objects are what a mass deletion is measured against.
+	Owned bool
+	// Before and After are the managed part of the object now and as wanted; nil where there is none. They leave out
+	// whatever moves by itself, such as status and versions, because a saved plan is held to them.
+	Before, After Document
+	// Unknown lists the top-level keys of After whose values are known only after apply.
+	Unknown []string
+	// Fields lists what differs, without ownership marks. For a creation or deletion it lists the highlights.
+	Fields []Field
+	// Why says where the difference comes from: the spec, or someone else.
+	Why string
+	// Effects say what the operator will notice, such as pods that restart.
+	Effects []string
+	// Unverified says why the server could not check this change beforehand.
+	Unverified string
+	Warnings   []string
+	Guards     []Guard
+	// Err is set when the task could not be evaluated. It fails; tasks that do not depend on it still run.
+	Err error
+
+	// Bundle names a set of changes that must reach the target in one batch, such as a creation and the deletion
+	// that makes room for it. In the batch, deletions come first.
+	Bundle string
+	// Stage orders a target's deletions: lower stages finish first, and negative ones come before all other changes.
+	Stage int
+
+	// Address is the task's key, unless the target has set a more exact one.
+	Address Key
+	Target  string
+	Group   string
+	Source  string
+	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
+	Kept string
+	// Ignored is set when a lifecycle took the task out of the plan's hands. Its action is then NoOp.
+	Ignored bool
+}
+
+// Refused reports whether a guard stands in the step's way.
+func (s *Step) Refused() bool {
+	for _, guard := range s.Guards {
+		if !guard.Granted {
+			return true
+		}
+	}
+	return false
+}
+
+// Document is an object as JSON.
+type Document map[string]any
+
+// Field is one line of a step's difference.
+type Field struct {
+	// Path names the field, such as "ttl" or "spec.template.spec.containers[coredns].image".
+	Path          string
+	Before, After Value
+	// Manager names who else set the live value, if that is known.
+	Manager string
+}
+
+// Value is one side of a [Field].
+type Value struct {
+	Kind ValueKind
+	Text string
+}
+
+// ValueKind says how to read a [Value].
+type ValueKind int
+
+// The kinds of value. Absent is the zero value.
+const (
+	Absent    ValueKind = iota
+	String              // Text is the string itself, perhaps of many lines
+	JSON                // Text is a number, boolean, list or map as compact JSON
+	Unknown             // known after apply; Text names where it will come from
+	Sensitive           // never shown; Text is empty
+)
