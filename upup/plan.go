@@ -31,6 +31,8 @@ type Plan struct {
 
 	teardown bool
 	bindings []Binding
+	graph    *Graph
+	place    []place   // by index into the graph
 	entries  [][]entry // by binding
 }
 
@@ -62,12 +64,12 @@ func NewPlan(ctx context.Context, graph *Graph, opts PlanOptions, bindings ...Bi
 			Targets:  make([]TargetPlan, len(bindings)),
 			teardown: opts.Teardown,
 			bindings: bindings,
+			graph:    graph,
+			place:    make([]place, len(graph.tasks)),
 			entries:  make([][]entry, len(bindings)),
 		},
-		graph: graph,
 		opts:  &opts,
 		tasks: make([][]int, len(bindings)),
-		place: make([]place, len(graph.tasks)),
 		done:  make([]chan struct{}, len(bindings)),
 	}
 	if err := p.assign(); err != nil {
@@ -120,10 +122,8 @@ func (p *Plan) Evaluated() bool {
 
 type planner struct {
 	*Plan
-	graph *Graph
 	opts  *PlanOptions
 	tasks [][]int         // by binding: indexes into the graph
-	place []place         // by index into the graph
 	done  []chan struct{} // by binding: closed once it is surveyed
 }
 

@@ -76,8 +76,8 @@ type Binding struct {
 	finisher  Finisher
 	accepts   func(Task) bool
 	plan      func(context.Context, []Change[Task]) (Survey[Task], error)
-	apply     func(context.Context, []Change[Task]) []error
-	ready     func(context.Context, Change[Task]) ([]string, error)
+	apply     func(context.Context, []*Change[Task]) []error
+	ready     func(context.Context, *Change[Task]) ([]string, error)
 }
 
 // Bind gives target all tasks of type T. Up to batchSize changes that are ready together share one call of Apply.
@@ -95,8 +95,12 @@ func Bind[T Task](name string, target Target[T], batchSize int) Binding {
 			s, err := target.Plan(ctx, retypeAll[T](want))
 			return Survey[Task]{retypeAll[Task](s.Changes), s.Identity, s.Warnings, s.Refusal, s.Incomplete}, err
 		},
-		apply: func(ctx context.Context, batch []Change[Task]) []error {
-			errs := target.Apply(ctx, retypeAll[T](batch))
+		apply: func(ctx context.Context, batch []*Change[Task]) []error {
+			typed := make([]Change[T], len(batch))
+			for i, change := range batch {
+				typed[i] = retype[T](change)
+			}
+			errs := target.Apply(ctx, typed)
 			if len(errs) == len(batch) {
 				return errs
 			}
@@ -106,13 +110,13 @@ func Bind[T Task](name string, target Target[T], batchSize int) Binding {
 			}
 			return broken
 		},
-		ready: func(ctx context.Context, change Change[Task]) ([]string, error) {
+		ready: func(ctx context.Context, change *Change[Task]) ([]string, error) {
 			return target.Ready(ctx, retype[T](change))
 		},
 	}
 }
 
-func retype[To, From Task](c Change[From]) Change[To] {
+func retype[To, From Task](c *Change[From]) Change[To] {
 	task, _ := Task(c.Task).(To) // a binding is only ever handed tasks that it accepts
 	return Change[To]{task, c.Lifecycle, c.Input, c.Output, c.Step}
 }
@@ -120,7 +124,7 @@ func retype[To, From Task](c Change[From]) Change[To] {
 func retypeAll[To, From Task](changes []Change[From]) []Change[To] {
 	out := make([]Change[To], len(changes))
 	for i := range changes {
-		out[i] = retype[To](changes[i])
+		out[i] = retype[To](&changes[i])
 	}
 	return out
 }

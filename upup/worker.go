@@ -1,0 +1,169 @@
+package upup
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+// Readiness is asked often, because targets answer it from memory. A failed write is a real request.
+const (
+	firstProbeDelay, lastProbeDelay = 5 * time.Millisecond, 200 * time.Millisecond
+	firstRetryDelay, lastRetryDelay = 100 * time.Millisecond, 5 * time.Second
+)
+
+// queue is the work that one target could do now. In writes, a member of a bundle stands for all of it.
+type queue struct{ writes, probes fifo }
+
+type fifo []*node
+
+func (f *fifo) push(n *node) { *f = append(*f, n) }
+
+func (f *fifo) pop() *node {
+	n := (*f)[0]
+	*f = (*f)[1:]
+	return n
+}
+
+// hire starts a worker if work is queued and the limit allows. Each worker hires the next, once it has taken its own.
+func (r *run) hire() {
+	if r.workers < r.opts.Parallelism && r.next() != nil {
+		r.workers++
+		r.working.Go(r.work)
+	}
+}
+
+// next returns a queue with work in it. Targets take turns, so that a large one does not starve the others.
+func (r *run) next() *queue {
+	for range r.queues {
+		r.turn = (r.turn + 1) % len(r.queues)
+		if q := &r.queues[r.turn]; len(q.writes)+len(q.probes) > 0 && r.live.Err() == nil {
+			return q
+		}
+	}
+	return nil
+}
+
+func (r *run) work() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for q := r.next(); q != nil; q = r.next() {
+		if len(q.probes) > 0 {
+			r.probe(q.probes.pop())
+		} else {
+			r.write(r.takeBatch(&q.writes))
+		}
+	}
+	r.workers--
+}
+
+// unlocked makes a call into a target.
+func (r *run) unlocked(call func(context.Context)) {
+	turn := r.turn
+	r.hire()
+	r.turn = turn
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	call(r.calls)
+}
+
+func (r *run) takeBatch(writes *fifo) []*node {
+	var batch []*node
+	for size := r.plan.bindings[(*writes)[0].binding].batchSize; len(*writes) > 0 && len(batch) < size; {
+		n := writes.pop()
+		if n.bundle == nil {
+			batch = append(batch, n)
+			continue
+		}
+		for _, member := range n.bundle.members {
+			if !member.written && !member.ended {
+				batch = append(batch, member)
+			}
+		}
+	}
+	return batch
+}
+
+func (r *run) write(batch []*node) {
+	changes := make([]*Change[Task], len(batch))
+	for i, n := range batch {
+		if n.input != nil {
+			n.change.Input = n.input.output
+		}
+		changes[i] = n.change
+		if n.state == "" {
+			r.report(n, Started, nil)
+		}
+	}
+	var errs []error
+	r.unlocked(func(ctx context.Context) { errs = r.plan.bindings[batch[0].binding].apply(ctx, changes) })
+
+	var retried *bundle
+	pause := rand.Float64() // one for the batch, so that it comes back as one
+	for i, n := range batch {
+		retry, passing := errors.AsType[*retryError](errs[i])
+		switch {
+		case errs[i] == nil:
+			r.wrote(n)
+		case passing:
+			r.report(n, Retrying, errs[i])
+			if n.bundle == nil || n.bundle != retried {
+				retried = n.bundle
+				delay := backoff(n.attempts, firstRetryDelay, lastRetryDelay)
+				r.later(n, &r.queues[n.binding].writes, max(retry.delay, delay+time.Duration(pause*float64(delay)/4)))
+			}
+		default:
+			r.fail(n, errs[i])
+		}
+	}
+}
+
+func (r *run) probe(n *node) {
+	var output []string
+	var err error
+	r.unlocked(func(ctx context.Context) { output, err = r.plan.bindings[n.binding].ready(ctx, n.change) })
+
+	retry, passing := errors.AsType[*retryError](err)
+	switch {
+	case err == nil:
+		n.output = output
+		r.end(n, Done, nil)
+	case n.readiness == askedOnce:
+		n.group.unready = &node{entry: n.entry, err: err}
+		r.end(n, Done, nil)
+	case passing:
+		r.report(n, Waiting, err)
+		r.later(n, &r.queues[n.binding].probes, max(retry.delay, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
+	default:
+		r.fail(n, err)
+	}
+}
+
+func (r *run) fail(n *node, err error) {
+	switch {
+	case n.change.Lifecycle.excuses(err):
+		r.end(n, Excused, err)
+	case r.calls.Err() == nil:
+		r.end(n, Failed, err)
+	case n.state != Waiting && n.state != Retrying: // otherwise the last real reason says more, and abandon gives it
+		r.end(n, Interrupted, err)
+	}
+}
+
+// later queues a node again after a pause, which holds no worker.
+func (r *run) later(n *node, into *fifo, delay time.Duration) {
+	n.attempts++
+	n.timer = time.AfterFunc(delay, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !n.ended {
+			into.push(n)
+			r.hire()
+		}
+	})
+}
+
+func backoff(attempts int, first, last time.Duration) time.Duration {
+	return min(first<<min(attempts, 16), last)
+}
