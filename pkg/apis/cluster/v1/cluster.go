@@ -1,0 +1,186 @@
+package v1
+
+import (
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	// APIVersion is the apiVersion of the specs that this package reads.
+	APIVersion = "clusterctl.dev/v1"
+	// Kind is the kind of a spec.
+	Kind = "Cluster"
+
+	oldestMinor = 30
+)
+
+// Cluster describes one cluster's DNS records, addons and etcd endpoints.
+type Cluster struct {
+	// APIVersion is the version of this format.
+	APIVersion string `json:"apiVersion" required:"true" enum:"clusterctl.dev/v1"`
+	// Kind is the kind of document.
+	Kind string `json:"kind" required:"true" enum:"Cluster"`
+	// Metadata names the cluster.
+	Metadata Metadata `json:"metadata" required:"true"`
+	// Spec is what should exist.
+	Spec ClusterSpec `json:"spec"`
+
+	origin *origin
+}
+
+// Metadata names a cluster.
+type Metadata struct {
+	// Name is the cluster's DNS name, such as prod.example.com. The API and etcd names are made from it.
+	Name string `json:"name" required:"true"`
+}
+
+// ClusterSpec is what should exist. After Load, a section that is off is nil.
+type ClusterSpec struct {
+	// OwnerID is written into every ownership mark. It defaults to the cluster's name;
+	// to rename a cluster, set it to the former name.
+	OwnerID string `json:"ownerID"`
+	// DNS turns the DNS target on.
+	DNS *DNS `json:"dns"`
+	// API asks for the API server's DNS records. With no fields it gives three placeholders.
+	API *API `json:"api"`
+	// Kubernetes turns the Kubernetes target on. Addons, manifests and valuesFrom need it.
+	Kubernetes *Kubernetes `json:"kubernetes"`
+	// EtcdClusters get DNS names where dns is on, and a Service with endpoints where kubernetes is.
+	EtcdClusters []EtcdCluster `json:"etcdClusters"`
+	// Addons are the built-in addons. One is on when its key is present, unless it says enabled: false.
+	Addons Addons `json:"addons"`
+	// Manifests are your own addons, as plain YAML or JSON.
+	Manifests []Manifest `json:"manifests"`
+}
+
+// Switch is embedded in a section that is on when its key is present.
+type Switch struct {
+	// Enabled turns the section off when false, as if it were not there.
+	Enabled *bool `json:"enabled"`
+}
+
+func (s Switch) isOff() bool { return s.Enabled != nil && !*s.Enabled }
+
+type switched interface{ isOff() bool }
+
+// ifEnabled returns nil for a section that says enabled: false.
+func ifEnabled[T switched](section *T) *T {
+	if section == nil || (*section).isOff() {
+		return nil
+	}
+	return section
+}
+
+// Kubernetes says which cluster to talk to, and what addons need to know about it.
+type Kubernetes struct {
+	Switch
+	// Context is the kubeconfig context. It defaults to the current one, but the first run
+	// against a cluster must name it when the kubeconfig has several.
+	Context string `json:"context"`
+	// Version is the cluster's Kubernetes version, such as "1.34". It picks the addons' images and is
+	// checked against the server. It defaults to the oldest that is supported, 1.30.
+	Version string `json:"version"`
+	// ClusterDomain is the DNS suffix of the cluster's Services.
+	ClusterDomain string `json:"clusterDomain" default:"cluster.local"`
+	// ServiceCIDR is the range of Service addresses. The clusterDNS addon needs it, or its own clusterIP.
+	ServiceCIDR netip.Prefix `json:"serviceCIDR"`
+
+	versionIsDefault bool
+}
+
+var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
+
+// Minor returns the minor version: 34 for "1.34".
+func (k *Kubernetes) Minor() int {
+	match := versionPattern.FindStringSubmatch(k.Version)
+	if match == nil {
+		return oldestMinor
+	}
+	minor, _ := strconv.Atoi(match[1]) // the pattern allows only three digits
+	return minor
+}
+
+// VersionIsDefault reports whether the spec leaves the version out.
+func (k *Kubernetes) VersionIsDefault() bool { return k.versionIsDefault }
+
+func (c *Cluster) setDefaults() {
+	spec := &c.Spec
+	c.Metadata.Name = canonicalName(c.Metadata.Name)
+	if spec.OwnerID == "" {
+		spec.OwnerID = c.Metadata.Name
+	}
+	if spec.Kubernetes = ifEnabled(spec.Kubernetes); spec.Kubernetes != nil {
+		spec.Kubernetes.setDefaults()
+	}
+	c.setDNSDefaults()
+	c.setAPIDefaults()
+	c.setEtcdDefaults()
+	c.setAddonDefaults()
+}
+
+func (c *Cluster) validate(root field) {
+	spec := root.child("spec")
+	checkDomain(root.child("metadata").child("name"), c.Metadata.Name)
+	if id := spec.child("ownerID"); id.isSet() && !ownerIDPattern.MatchString(c.Spec.OwnerID) {
+		id.errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens and underscores", c.Spec.OwnerID)
+	}
+	if c.Spec.Kubernetes != nil {
+		c.Spec.Kubernetes.validate(spec.child("kubernetes"))
+	}
+	c.validateDNS(spec.child("dns"))
+	c.validateAPI(spec.child("api"))
+	c.validateEtcd(spec.child("etcdClusters"))
+	c.validateAddons(spec.child("addons"))
+	c.validateManifests(spec.child("manifests"))
+}
+
+var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+
+func (k *Kubernetes) setDefaults() {
+	if k.Version == "" {
+		k.Version, k.versionIsDefault = "1."+strconv.Itoa(oldestMinor), true
+	}
+	if versionPattern.MatchString(k.Version) {
+		k.Version = "1." + strconv.Itoa(k.Minor())
+	}
+	k.ClusterDomain = canonicalName(k.ClusterDomain)
+}
+
+func (k *Kubernetes) validate(at field) {
+	switch {
+	case !versionPattern.MatchString(k.Version):
+		at.child("version").errorf(`%q is not a Kubernetes version: write one like "1.34"`, k.Version)
+	case k.Minor() < oldestMinor:
+		at.child("version").errorf(`Kubernetes %s is not supported: use "1.%d" or later`, k.Version, oldestMinor)
+	}
+	checkDomain(at.child("clusterDomain"), k.ClusterDomain)
+	if k.ServiceCIDR != k.ServiceCIDR.Masked() {
+		at.child("serviceCIDR").errorf("%s does not start at its range's first address: did you mean %s?", k.ServiceCIDR, k.ServiceCIDR.Masked())
+	}
+}
+
+// needsKubernetes reports a field that has no meaning while the Kubernetes target is off.
+func (c *Cluster) needsKubernetes(at field) {
+	if c.Spec.Kubernetes == nil {
+		at.errorf("needs the Kubernetes target, which is off: add `kubernetes: {}` to spec")
+	}
+}
+
+func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+func checkDomain(at field, name string) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		at.errorf("%q is not a DNS name: use letters, digits and hyphens, with dots between them", name)
+	}
+}
+
+// checkLabel reports a name that Kubernetes would not take for a namespace or a Service.
+func checkLabel(at field, name string) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		at.errorf("%q is not a valid name: use at most 63 lower-case letters, digits and inner hyphens", name)
+	}
+}

@@ -1,0 +1,133 @@
+package v1
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agext/levenshtein"
+)
+
+// origin remembers where each field of a spec stands in its file.
+type origin struct {
+	file  string
+	lines map[string]int // by field path
+}
+
+// line returns the line of a field or, if the file leaves it out, of the nearest field around it.
+func (o *origin) line(path string) int {
+	for ; path != ""; path = parentPath(path) {
+		if line, found := o.lines[path]; found {
+			return line
+		}
+	}
+	return max(o.lines[""], 1)
+}
+
+func parentPath(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
+
+// Source returns "file:line" for a field path such as spec.dns.records[2].name, where a map's key is
+// written [key]. For a field that the file leaves out it is the line of the nearest field around it.
+func (c *Cluster) Source(fieldPath string) string {
+	if c.origin == nil {
+		return fieldPath
+	}
+	return c.origin.file + ":" + strconv.Itoa(c.origin.line(fieldPath))
+}
+
+type problem struct {
+	line int
+	path string
+	text string
+}
+
+// problems collects all that is wrong with one spec.
+type problems struct {
+	origin
+	found   []problem
+	refused map[string]bool // paths whose value was not read; what follows from that is not worth reporting
+}
+
+func (p *problems) err() error {
+	slices.SortStableFunc(p.found, func(a, b problem) int {
+		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(a.path, b.path))
+	})
+	var errs []error
+	for _, found := range slices.Compact(p.found) {
+		if found.path != "" {
+			found.text = found.path + ": " + found.text
+		}
+		errs = append(errs, fmt.Errorf("%s:%d: %s", p.file, found.line, found.text))
+	}
+	return errors.Join(errs...)
+}
+
+// field is a place in the spec, present in the file or not, that errors can be reported at.
+type field struct {
+	path     string
+	problems *problems
+}
+
+func (f field) child(name string) field {
+	return field{strings.TrimPrefix(f.path+"."+name, "."), f.problems}
+}
+
+func (f field) index(i int) field { return f.key(strconv.Itoa(i)) }
+
+func (f field) key(key string) field { return field{f.path + "[" + key + "]", f.problems} }
+
+// root returns the top of the document, for an error that belongs to another subject's field.
+func (f field) root() field { return field{"", f.problems} }
+
+func (f field) line() int { return f.problems.line(f.path) }
+
+// isSet reports whether the file has this field, as opposed to a default.
+func (f field) isSet() bool {
+	_, found := f.problems.lines[f.path]
+	return found
+}
+
+// isRefused reports whether the value here, or one around it, has an error already and was left zero.
+func (f field) isRefused() bool {
+	for path := f.path; path != ""; path = parentPath(path) {
+		if f.problems.refused[path] {
+			return true
+		}
+	}
+	return false
+}
+
+// errorf reports a mistake, worded as "cause: what to do". The file, line and path are put before it.
+func (f field) errorf(format string, args ...any) {
+	if !f.isRefused() {
+		f.problems.found = append(f.problems.found, problem{f.line(), f.path, fmt.Sprintf(format, args...)})
+	}
+}
+
+// refuse is errorf for a value that cannot be used at all. Later errors at or under it are dropped.
+func (f field) refuse(format string, args ...any) {
+	f.errorf(format, args...)
+	f.problems.refused[f.path] = true
+}
+
+// suggest returns the remedy for a word that is not among the choices.
+func suggest(word string, choices []string) string {
+	if choice := closest(word, choices); choice != "" {
+		return fmt.Sprintf("did you mean %q?", choice)
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
+
+// closest returns the choice that word is likely a misspelling of, or "".
+func closest(word string, choices []string) string {
+	best, least := "", min(len(word)/3+2, 4)
+	for _, choice := range choices {
+		if distance := levenshtein.Distance(strings.ToLower(word), strings.ToLower(choice), nil); distance < least {
+			best, least = choice, distance
+		}
+	}
+	return best
+}
