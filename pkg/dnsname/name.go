@@ -1,0 +1,113 @@
+// Package dnsname holds the rules for DNS names and record values.
+//
+// Each name and value has one canonical form, so that comparing two of them is comparing strings. A canonical name
+// is lower-case ASCII (punycode for an international label) without a final dot.
+package dnsname
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+)
+
+// The limits of DNS, in bytes of the canonical form.
+const (
+	MaxLength      = 253
+	maxLabelLength = 63
+)
+
+// international maps as resolvers do, but lets through the underscores and asterisks that record names may hold.
+var international = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+
+// Name returns the canonical form of a record's name, whose first label may be the wildcard "*".
+func Name(text string) (string, error) {
+	name, err := canonicalName(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a DNS name: %w", text, err)
+	}
+	return name, nil
+}
+
+// Host returns the canonical form of a zone's or a host's name: a [Name] that is no wildcard and no IP address.
+func Host(text string) (string, error) {
+	name, err := Name(text)
+	switch {
+	case err != nil:
+		return "", err
+	case IsWildcard(name):
+		return "", fmt.Errorf("%q is a wildcard: give one host's name", text)
+	case strings.Trim(name[strings.LastIndexByte(name, '.')+1:], "0123456789") == "":
+		return "", fmt.Errorf("%q ends in a number, as an IP address does: give a host name", text)
+	}
+	return name, nil
+}
+
+func canonicalName(text string) (string, error) {
+	if len(text) > utf8.UTFMax*MaxLength {
+		return "", fmt.Errorf("it is longer than %d characters", MaxLength)
+	}
+	if !utf8.ValidString(text) {
+		return "", errors.New("it is not UTF-8")
+	}
+	name, err := international.ToASCII(text)
+	if err != nil {
+		return "", errors.New("it breaks the rules for international names")
+	}
+	name = strings.TrimSuffix(name, ".")
+	if name == "" {
+		return "", errors.New("it is empty")
+	}
+	if len(name) > MaxLength {
+		return "", fmt.Errorf("it is longer than %d characters", MaxLength)
+	}
+	for i, label := range strings.Split(name, ".") {
+		if i == 0 && label == "*" {
+			continue
+		}
+		if err := checkLabel(label); err != nil {
+			return "", err
+		}
+	}
+	return name, nil
+}
+
+func checkLabel(label string) error {
+	switch {
+	case label == "":
+		return errors.New("it has an empty label: remove the extra dot")
+	case len(label) > maxLabelLength:
+		return fmt.Errorf("one label is longer than %d characters", maxLabelLength)
+	case strings.Contains(label, "*"):
+		return errors.New("* can only be the whole first label")
+	case label[0] == '-' || label[len(label)-1] == '-':
+		return errors.New("a label cannot start or end with a hyphen")
+	}
+	for _, c := range label {
+		if !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-_", c) {
+			return fmt.Errorf("it holds %q: use letters, digits, hyphens and underscores", c)
+		}
+	}
+	return nil
+}
+
+// IsWildcard reports whether a canonical name's first label is "*".
+func IsWildcard(name string) bool { return name == "*" || strings.HasPrefix(name, "*.") }
+
+// Unicode returns a canonical name with its international labels in their own script.
+func Unicode(name string) string {
+	if text, err := international.ToUnicode(name); err == nil {
+		return text
+	}
+	return name
+}
+
+// Within reports whether name is zone or lies below it. Both are canonical.
+func Within(name, zone string) bool { return name == zone || strings.HasSuffix(name, "."+zone) }
+
+// Relative returns the part of name that comes before zone, which is empty for the apex. Name must be [Within] zone.
+func Relative(name, zone string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(name, zone), ".")
+}

@@ -1,0 +1,75 @@
+package scaleway
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+)
+
+// The stored format of ownership, which docs/dns.md describes.
+const (
+	companionPrefix  = "_clusterctl-"
+	companionVersion = 1
+	companionTTL     = 3600
+	wildcardLabel    = "_wildcard"
+)
+
+// Companion returns the TXT record that marks this record set as owner's.
+func (r *DNSRecord) Companion(owner string) *DNSRecord {
+	value := fmt.Sprintf("v=%d owner=%s", companionVersion, owner)
+	if r.API && !isUsualAPIName(r.key(), owner) {
+		value += " role=api"
+	}
+	return &DNSRecord{
+		Zone: r.Zone, Name: r.key().companionName(), Type: dnsname.TXT, TTL: companionTTL, Values: []string{value},
+		Source: r.Source, Lifecycle: r.Lifecycle,
+	}
+}
+
+// isUsualAPIName reports whether the name alone tells that a set is an API record, once the spec no longer does.
+func isUsualAPIName(key setKey, owner string) bool {
+	return key.kind.IsAddress() && (key.name == "api."+owner ||
+		strings.HasPrefix(key.name, "api.internal.") || strings.HasPrefix(key.name, "kops-controller.internal."))
+}
+
+func (k setKey) companionName() string {
+	name := k.name
+	if dnsname.IsWildcard(name) {
+		name = wildcardLabel + name[1:]
+	}
+	return companionPrefix + strings.ToLower(string(k.kind)) + "." + name
+}
+
+// marks returns the set that k is the companion of, if k is named like a companion.
+func (k setKey) marks() (setKey, bool) {
+	rest, prefixed := strings.CutPrefix(k.name, companionPrefix)
+	kind, name, dotted := strings.Cut(rest, ".")
+	if parent, wild := strings.CutPrefix(name, wildcardLabel+"."); wild {
+		name = "*." + parent
+	}
+	return setKey{name, dnsname.Type(strings.ToUpper(kind))}, k.kind == dnsname.TXT && prefixed && dotted
+}
+
+// claim is what a companion record says. Its version is 0 if the text is not in any version of the format.
+type claim struct {
+	version int
+	owner   string
+	api     bool
+}
+
+func parseClaim(text string) claim {
+	var c claim
+	for field := range strings.FieldsSeq(text) {
+		switch key, value, _ := strings.Cut(field, "="); key {
+		case "v":
+			c.version, _ = strconv.Atoi(value)
+		case "owner":
+			c.owner = value
+		case "role":
+			c.api = value == "api"
+		}
+	}
+	return c
+}

@@ -1,0 +1,69 @@
+// Package scaleway is the DNS target: its task type, and how record sets are read from Scaleway's Domains and DNS
+// API, compared, guarded and written.
+package scaleway
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// PlaceholderAddress is published until a name's real address is known. kops and its nodes read it as "not ready".
+const PlaceholderAddress = "203.0.113.123"
+
+// DNSRecord is a record set: all values of one name and type.
+type DNSRecord struct {
+	// Zone and Name are full names in the canonical form of package dnsname.
+	Zone, Name string
+	Type       dnsname.Type
+	TTL        uint32
+	// Values are canonical and sorted, as [dnsname.Values] returns them. There are none if ValuesFrom is set.
+	Values []string
+	// ValuesFrom names the task whose output, as far as it fits Type, gives the values.
+	ValuesFrom upup.Key
+	// Placeholder says that Values only stand in: any A, AAAA, CNAME or ALIAS at Name satisfies the task.
+	Placeholder bool
+	// API marks a name that leads to the control plane. Deleting it needs consent.
+	API bool
+
+	// Source is where the user asked for the record, as "file:line".
+	Source    string
+	Lifecycle upup.Lifecycle
+}
+
+// Meta implements [upup.Task].
+func (r *DNSRecord) Meta() upup.Meta {
+	return upup.Meta{
+		Key: upup.Key("DNSRecord/" + r.key().String()), Group: "zone " + r.Zone, Source: r.Source,
+		Input: r.ValuesFrom, Lifecycle: r.Lifecycle,
+	}
+}
+
+// RelativeName returns the name as Scaleway wants it: without the zone, in UTF-8, and empty for the apex.
+func (r *DNSRecord) RelativeName() string { return dnsname.Unicode(dnsname.Relative(r.Name, r.Zone)) }
+
+// Data returns one canonical value as Scaleway's API wants it. The data of MX and SRV starts with the priority too.
+func (r *DNSRecord) Data(value string) (data string, priority uint32) {
+	switch r.Type {
+	case dnsname.TXT:
+		return dnsname.Quote(value), 0
+	case dnsname.MX, dnsname.SRV:
+		first, _, _ := strings.Cut(value, " ")
+		number, _ := strconv.ParseUint(first, 10, 16) // a canonical value starts with one
+		return value, uint32(number)
+	default:
+		return value, 0
+	}
+}
+
+func (r *DNSRecord) key() setKey { return setKey{r.Name, r.Type} }
+
+// setKey identifies a record set by its canonical full name and its type.
+type setKey struct {
+	name string
+	kind dnsname.Type
+}
+
+func (k setKey) String() string { return k.name + "/" + string(k.kind) }
