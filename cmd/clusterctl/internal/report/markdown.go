@@ -1,0 +1,138 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	// markdownLimit, in bytes, leaves room for a few lines of the user's in GitHub's 65,536 characters a comment.
+	markdownLimit = 60_000
+	// markdownWidth is how long a line may be once the plan has to be shortened.
+	markdownWidth = 400
+)
+
+// Markdown writes the plan as a pull request comment: counts, obstacles and destructive changes first, then each group
+// folded. Values stand only in code blocks, where they cannot become markup, links or mentions.
+func Markdown(w io.Writer, plan *upup.Plan) error {
+	page := markdownPage{
+		summary: summary(plan),
+		open:    []block{refusalBlock(plan), unevaluatedBlock(plan), destructiveBlock(plan), warningBlock(plan)},
+	}
+	groups := groupsOf(plan)
+	for _, name := range groups.keys {
+		b := groupBlock(name, groups.steps[name])
+		b.title += ": " + cmp.Or(count(groups.steps[name]).planned(), "nothing to change")
+		page.folded = append(page.folded, b)
+	}
+	_, err := io.WriteString(w, page.fit())
+	return err
+}
+
+func destructiveBlock(plan *upup.Plan) block {
+	b := block{title: "Destructive changes:"}
+	for _, step := range plan.Changes() {
+		destructive := step.Action == upup.Delete || step.Action == upup.Replace
+		head := line{mark: markOf(step.Action), text: string(step.Address)}
+		for _, guard := range step.Guards {
+			if guard.Consent == upup.AllowDestructive {
+				destructive, head.aside = true, guard.Reason
+			}
+		}
+		if destructive {
+			b.entries = append(b.entries, entry{head})
+		}
+	}
+	return b
+}
+
+type markdownPage struct {
+	summary      string
+	open, folded []block
+}
+
+// budget is how much of a page is shown.
+type budget struct {
+	width  int // characters a line
+	lines  int // lines an entry of a folded block
+	folded int // entries a folded block, and folded blocks
+	open   int // entries an open block, and lines an entry there
+}
+
+// fit shortens the page until it is within the limit. Details go first, and what stands in the open goes last.
+func (p markdownPage) fit() string {
+	b := budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
+	text := p.render(b, "")
+	const notice = "> **This plan is shortened to fit a comment.** `clusterctl update` prints all of it.\n\n"
+	const start = 1024
+	for b = (budget{markdownWidth, start, start, start}); len(text) > markdownLimit; {
+		text = p.render(b, notice)
+		switch {
+		case b.lines > 1:
+			b.lines /= 4
+		case b.folded > 0:
+			b.folded /= 2
+		default:
+			b.open /= 2
+		}
+	}
+	return text
+}
+
+func (p markdownPage) render(b budget, notice string) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "### clusterctl plan\n\n**%s**\n\n%s", p.summary, notice)
+	for _, open := range p.open {
+		if len(open.entries) > 0 {
+			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"), codeBlock(open.entries, b.open, b.open, b.width))
+		}
+	}
+	for i, folded := range p.folded {
+		if i == b.folded {
+			fmt.Fprintf(&out, "Groups not shown: %d.\n", len(p.folded)-i)
+			break
+		}
+		fmt.Fprintf(&out, "<details><summary><code>%s</code></summary>\n\n%s\n</details>\n\n",
+			html.EscapeString(clip(oneLine(folded.title), b.width)), codeBlock(folded.entries, b.folded, b.lines, b.width))
+	}
+	return strings.TrimRight(out.String(), "\n") + "\n"
+}
+
+func codeBlock(entries []entry, maxEntries, maxLines, width int) string {
+	var code strings.Builder
+	for _, e := range entries[:min(len(entries), maxEntries)] {
+		for _, l := range e[:min(len(e), maxLines)] {
+			code.WriteString(clip(diffLine(l), width) + "\n")
+		}
+		if len(e) > maxLines && maxLines > 1 {
+			fmt.Fprintf(&code, "        ... lines not shown: %d\n", len(e)-maxLines)
+		}
+	}
+	if len(entries) > maxEntries {
+		fmt.Fprintf(&code, "    ... and %d more\n", len(entries)-maxEntries)
+	}
+	longest, run := 2, 0
+	for _, c := range []byte(code.String()) {
+		if run++; c != '`' {
+			run = 0
+		}
+		longest = max(longest, run)
+	}
+	fence := strings.Repeat("`", longest+1)
+	return fence + "diff\n" + code.String() + fence + "\n"
+}
+
+// diffLine puts the mark in the first column, where a diff's highlighter looks for it.
+func diffLine(l line) string {
+	text := fmt.Sprintf("%-3s %s%s", l.mark, strings.Repeat(" ", l.depth*indentWidth), oneLine(l.text))
+	if l.aside != "" {
+		text += "  # " + oneLine(l.aside)
+	}
+	return text
+}

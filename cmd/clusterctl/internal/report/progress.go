@@ -1,0 +1,237 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	redrawEvery = 100 * time.Millisecond
+	// remindEvery is how often a log is told how far the run is and what it waits for.
+	remindEvery = 10 * time.Second
+	// loggedChanges is the size of plan up to which each change gets a line. Past it, counts say more than lines.
+	loggedChanges = 200
+	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
+	loggedTroubles = 50
+	listedActive   = 8
+)
+
+// Progress shows an execution as it goes: redrawn in place on a terminal, as plain lines elsewhere.
+// Observe only takes notes. A goroutine does the writing, so a slow terminal never slows the run.
+type Progress struct {
+	w     io.Writer
+	style Style
+	// size gives the terminal's columns and rows. It is nil if w is no terminal.
+	size  func() (int, int)
+	total int
+	began time.Time
+	stop  func()
+
+	mu       sync.Mutex
+	log      []upup.Event // not yet written
+	active   map[*upup.Step]activity
+	arrivals int
+	done     int
+	undone   int
+	troubles int
+}
+
+// activity is a step that has begun and not ended.
+type activity struct {
+	event   upup.Event
+	since   time.Time
+	arrival int
+}
+
+// NewProgress starts showing the execution of plan on w. Call Close before anything else is written there.
+func NewProgress(w io.Writer, plan *upup.Plan) *Progress {
+	var size func() (int, int)
+	if fd, ok := terminal(w); ok {
+		size = func() (int, int) {
+			columns, rows, _ := term.GetSize(fd)
+			return cmp.Or(max(columns, 0), 80), cmp.Or(max(rows, 0), 24)
+		}
+	}
+	return startProgress(w, plan, StyleFor(w), size)
+}
+
+func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, int)) *Progress {
+	p := &Progress{
+		w: w, style: style, size: size, total: len(plan.Changes()), began: time.Now(),
+		active: map[*upup.Step]activity{},
+	}
+	closing := make(chan struct{})
+	var writer sync.WaitGroup
+	writer.Go(func() { p.write(closing) })
+	p.stop = sync.OnceFunc(func() {
+		close(closing)
+		writer.Wait()
+	})
+	return p
+}
+
+// Close writes what is left and clears the live lines. It may be called more than once.
+func (p *Progress) Close() { p.stop() }
+
+// Observe takes note of an event.
+func (p *Progress) Observe(event upup.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	current, known := p.active[event.Step]
+	if p.worthALine(event, current.event.State) {
+		p.log = append(p.log, event)
+	}
+	if event.State == upup.Started || event.State == upup.Retrying || event.State == upup.Waiting {
+		if !known {
+			p.arrivals++
+			current = activity{since: time.Now(), arrival: p.arrivals}
+		}
+		current.event = event
+		p.active[event.Step] = current
+		return
+	}
+	delete(p.active, event.Step)
+	switch {
+	case event.Step.Action == upup.NoOp:
+	case event.State == upup.Done:
+		p.done++
+	default:
+		p.undone++
+	}
+}
+
+func (p *Progress) worthALine(event upup.Event, former upup.State) bool {
+	small, logging := p.total <= loggedChanges, p.size == nil
+	switch {
+	case event.State == former:
+		return false
+	case event.State == upup.Done:
+		return small && (event.Step.Action != upup.NoOp || former == upup.Waiting)
+	case event.State == upup.Waiting:
+		return small && logging
+	case event.State == upup.Failed || event.State == upup.Retrying && logging:
+		p.troubles++
+		return p.troubles <= loggedTroubles
+	}
+	return false
+}
+
+func (p *Progress) write(closing <-chan struct{}) {
+	ticker := time.NewTicker(redrawEvery)
+	defer ticker.Stop()
+	reminded, wrote := p.began, false
+	for last := false; !last; {
+		select {
+		case <-closing:
+			last = true
+		case <-ticker.C:
+		}
+		text := p.takeLog()
+		if p.size == nil && !last && time.Since(reminded) >= remindEvery {
+			reminded = time.Now()
+			text += strings.Join(p.status(listedActive), "\n") + "\n"
+		}
+		if wrote = wrote || text != ""; wrote && last {
+			text += "\n"
+		}
+		if p.size != nil {
+			text = "\r\x1b[J" + text
+			if !last {
+				text += p.liveLines()
+			}
+		}
+		if text != "" {
+			_, _ = io.WriteString(p.w, text) // a run must not fail for want of an audience
+		}
+	}
+}
+
+func (p *Progress) takeLog() string {
+	p.mu.Lock()
+	events := p.log
+	p.log = nil
+	p.mu.Unlock()
+	var out strings.Builder
+	for _, event := range events {
+		word, t := wordFor(event)
+		fmt.Fprintf(&out, "%s %s\n", p.style.paint(t, word), subject(event))
+	}
+	return out.String()
+}
+
+// liveLines draws the status below the cursor and goes back up. The cursor thus rests on an empty line, where a
+// message from elsewhere can land without being drawn over. Wrapping is off meanwhile, so the count of lines holds.
+func (p *Progress) liveLines() string {
+	columns, rows := p.size()
+	const otherRows = 4
+	lines := p.status(max(min(listedActive, rows-otherRows), 0))
+	for i := range lines {
+		lines[i] = clip(lines[i], columns-1)
+	}
+	lines[0] = p.style.paint(bold, lines[0])
+	return fmt.Sprintf("\x1b[?7l\n%s\x1b[?7h\x1b[%dA\r", strings.Join(lines, "\n"), len(lines))
+}
+
+// status gives the counts, and then the steps that have been active the longest.
+func (p *Progress) status(limit int) []string {
+	p.mu.Lock()
+	active := make([]activity, 0, len(p.active))
+	for _, a := range p.active {
+		active = append(active, a)
+	}
+	head := fmt.Sprintf("%d of %d changes done", p.done, p.total)
+	if p.undone > 0 {
+		head += fmt.Sprintf(", %d not done", p.undone)
+	}
+	p.mu.Unlock()
+
+	slices.SortFunc(active, func(a, b activity) int { return a.arrival - b.arrival })
+	lines := []string{fmt.Sprintf("%s (%s)", head, elapsed(p.began))}
+	for i, a := range active {
+		if i == limit {
+			return append(lines, fmt.Sprintf("  and %d more", len(active)-limit))
+		}
+		word, _ := wordFor(a.event)
+		lines = append(lines, fmt.Sprintf("  %5s %s %s", elapsed(a.since), word, subject(a.event)))
+	}
+	return lines
+}
+
+func elapsed(since time.Time) time.Duration { return time.Since(since).Truncate(time.Second) }
+
+func subject(event upup.Event) string {
+	if event.Err == nil {
+		return oneLine(string(event.Step.Address))
+	}
+	reason, _, _ := strings.Cut(event.Err.Error(), "\n")
+	return oneLine(string(event.Step.Address) + ": " + reason)
+}
+
+func wordFor(event upup.Event) (string, tone) {
+	stem := strings.TrimSuffix(string(event.Step.Action), "e")
+	if event.Step.Adopts && event.Step.Action == upup.Update {
+		stem = "adopt"
+	}
+	switch {
+	case event.State == upup.Waiting || event.State == upup.Started && stem == "":
+		return "waiting for", normal
+	case event.State == upup.Started:
+		return stem + "ing", normal
+	case event.State == upup.Done && stem == "":
+		return "ready", green
+	case event.State == upup.Done:
+		return stem + "ed", green
+	case event.State == upup.Failed:
+		return "failed", alarm
+	}
+	return string(event.State), yellow
+}
