@@ -1,99 +1,171 @@
 package v1
 
-import "net/netip"
+import (
+	"net/netip"
+	"regexp"
+	"strings"
+)
 
 // Addons are the built-in addons. After Load, one that is off is nil.
 // Every field that points to a struct is an addon, and a manifest may depend on it by its key.
 type Addons struct {
+	// ImageRegistry is a mirror, such as mirror.example.com/k8s. It takes the place of the registry's host in every
+	// default image. An image that the spec names is used as written.
+	ImageRegistry string `json:"imageRegistry"`
 	// ClusterDNS answers the pods' DNS queries.
 	ClusterDNS *ClusterDNS `json:"clusterDNS"`
 	// ZoneDNS is a second CoreDNS, which serves zones from etcd.
 	ZoneDNS *ZoneDNS `json:"zoneDNS"`
 	// ExternalDNS publishes the names of Services and Ingresses.
 	ExternalDNS *ExternalDNS `json:"externalDNS"`
-	// Dashboard is a web interface to the cluster.
+	// Dashboard is Headlamp, a web interface to the cluster.
 	Dashboard *Dashboard `json:"dashboard"`
-	// MetricsServer measures what nodes and pods use.
+	// MetricsServer measures what nodes and pods use, for kubectl top and for pod autoscalers.
 	MetricsServer *MetricsServer `json:"metricsServer"`
 }
 
-// ClusterDNS is the cluster's own DNS server.
-type ClusterDNS struct {
-	Switch
-	// Provider is the DNS server to run.
-	Provider string `json:"provider" enum:"CoreDNS,KubeDNS" default:"CoreDNS"`
-	// ClusterIP is the Service's address. It defaults to the tenth of kubernetes.serviceCIDR.
-	ClusterIP netip.Addr `json:"clusterIP"`
-	// Upstreams answer for names outside the cluster.
-	Upstreams []string `json:"upstreams"`
-	// StubDomains maps a domain to the servers that answer for it.
-	StubDomains map[string][]string `json:"stubDomains"`
-	// Autoscaler sets the number of replicas by the cluster's size.
-	Autoscaler *Autoscaler `json:"autoscaler"`
-}
-
-// Autoscaler scales cluster DNS.
-type Autoscaler struct {
-	Switch
-	// PollPeriodSeconds is how often it looks at the cluster.
-	PollPeriodSeconds int32 `json:"pollPeriodSeconds" min:"1"`
-}
-
-// ZoneDNS serves zones from etcd.
-type ZoneDNS struct {
-	Switch
-	// Zones are the zones to serve.
-	Zones []string `json:"zones" required:"true"`
-	// Etcd holds the records.
-	Etcd ZoneEtcd `json:"etcd"`
-}
-
-// ZoneEtcd is the etcd behind ZoneDNS.
-type ZoneEtcd struct {
-	// Replicas is the size of an etcd of its own.
-	Replicas int32 `json:"replicas" min:"1"`
-	// Cluster names one of etcdClusters to use instead.
-	Cluster string `json:"cluster"`
-}
-
-// ExternalDNS runs external-dns.
-type ExternalDNS struct {
-	Switch
-	// Provider is where it writes records.
-	Provider string `json:"provider" required:"true"`
-	// Domains are the domains that it may write to.
-	Domains []string `json:"domains"`
-}
-
-// Dashboard runs Headlamp.
+// Dashboard runs Headlamp. It is bound to no role: people log in with a token of their own.
 type Dashboard struct {
 	Switch
+	// PublicAddress is an IP address, routed to the nodes, on which the dashboard answers over plain HTTP.
+	PublicAddress netip.Addr `json:"publicAddress"`
+	Overrides
 }
 
-// MetricsServer runs metrics-server.
+// MetricsServer runs metrics-server. Its default image follows kubernetes.version.
 type MetricsServer struct {
 	Switch
+	// Replicas is the number of pods.
+	Replicas int32 `json:"replicas" min:"1" default:"1"`
+	// KubeletInsecureTLS accepts kubelet certificates that the cluster's CA did not sign, as kubeadm's are by default.
+	KubeletInsecureTLS bool `json:"kubeletInsecureTLS"`
+	Overrides
 }
 
 func (c *Cluster) setAddonDefaults() {
 	addons := &c.Spec.Addons
-	addons.ClusterDNS = ifEnabled(addons.ClusterDNS)
-	addons.ZoneDNS = ifEnabled(addons.ZoneDNS)
-	addons.ExternalDNS = ifEnabled(addons.ExternalDNS)
-	addons.Dashboard = ifEnabled(addons.Dashboard)
-	addons.MetricsServer = ifEnabled(addons.MetricsServer)
-	if dns := addons.ClusterDNS; dns != nil {
-		if dns.Autoscaler == nil {
-			dns.Autoscaler = withDefaults[Autoscaler]()
-		}
-		dns.Autoscaler = ifEnabled(dns.Autoscaler)
+	addons.ImageRegistry = strings.TrimRight(addons.ImageRegistry, "/")
+	if addons.ClusterDNS = ifEnabled(addons.ClusterDNS); addons.ClusterDNS != nil {
+		addons.ClusterDNS.setDefaults(c)
+	}
+	if addons.ZoneDNS = ifEnabled(addons.ZoneDNS); addons.ZoneDNS != nil {
+		addons.ZoneDNS.setDefaults(c)
+	}
+	if addons.ExternalDNS = ifEnabled(addons.ExternalDNS); addons.ExternalDNS != nil {
+		addons.ExternalDNS.setDefaults(c)
+	}
+	if addons.Dashboard = ifEnabled(addons.Dashboard); addons.Dashboard != nil {
+		addons.Dashboard.defaultNamespace(systemNamespace)
+	}
+	if addons.MetricsServer = ifEnabled(addons.MetricsServer); addons.MetricsServer != nil {
+		addons.MetricsServer.defaultNamespace(systemNamespace)
 	}
 }
 
+var registryPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
+
 func (c *Cluster) validateAddons(at field) {
-	for name, on := range c.Spec.Addons.all() {
+	addons := &c.Spec.Addons
+	for name, on := range addons.all() {
 		if on {
 			c.needsKubernetes(at.child(name))
 		}
 	}
+	if addons.ImageRegistry != "" && !registryPattern.MatchString(addons.ImageRegistry) {
+		at.child("imageRegistry").errorf("%q is not a registry: write a host and perhaps a path, such as mirror.example.com/k8s", addons.ImageRegistry)
+	}
+	if addons.ClusterDNS != nil {
+		addons.ClusterDNS.validate(c, at.child("clusterDNS"))
+	}
+	if addons.ZoneDNS != nil {
+		addons.ZoneDNS.validate(c, at.child("zoneDNS"))
+	}
+	if addons.ExternalDNS != nil {
+		addons.ExternalDNS.validate(c, at.child("externalDNS"))
+	}
+	if addons.Dashboard != nil {
+		addons.Dashboard.validate(c, at.child("dashboard"))
+	}
+	if addons.MetricsServer != nil {
+		addons.MetricsServer.checkOverrides(at.child("metricsServer"))
+	}
 }
+
+func (d *Dashboard) validate(c *Cluster, at field) {
+	d.checkOverrides(at)
+	switch address := d.PublicAddress; {
+	case !address.IsValid():
+	case !isServerAddress(address):
+		at.child("publicAddress").errorf("%q cannot be reached from outside: use an address that is routed to the nodes", address)
+	case c.serviceCIDR().Contains(address):
+		at.child("publicAddress").errorf("%s is in the Service range %s: use an address that is routed to the nodes", address, c.serviceCIDR())
+	}
+}
+
+// isServerAddress reports whether other hosts could reach a server there. An IPv6 zone is free text, so none is allowed.
+func isServerAddress(address netip.Addr) bool {
+	return address.IsGlobalUnicast() && address.Zone() == "" && !address.Is4In6()
+}
+
+func (c *Cluster) serviceCIDR() netip.Prefix {
+	if c.Spec.Kubernetes == nil {
+		return netip.Prefix{}
+	}
+	return c.Spec.Kubernetes.ServiceCIDR
+}
+
+// serviceAddress returns the nth address of the Service range, or none if the range is not known.
+func (c *Cluster) serviceAddress(n int) netip.Addr {
+	address := c.serviceCIDR().Masked().Addr()
+	for range n {
+		address = address.Next()
+	}
+	return address
+}
+
+// checkServiceAddress reports a fixed Service address that the API server would refuse.
+func (c *Cluster) checkServiceAddress(at field, address netip.Addr) {
+	switch services := c.serviceCIDR(); {
+	case !address.IsValid():
+		if c.Spec.Kubernetes != nil && !at.root().child("spec").child("kubernetes").child("serviceCIDR").isRefused() {
+			at.errorf("is not known: set it, or set spec.kubernetes.serviceCIDR")
+		}
+	case !isServerAddress(address):
+		at.errorf("%q cannot be a Service's address: use one from the Service range", address)
+	case !services.IsValid():
+	case !services.Contains(address):
+		at.errorf("%s is outside the Service range %s: set an address inside it, or correct spec.kubernetes.serviceCIDR", address, services)
+	case address == c.serviceAddress(0) || address.Is4() && !services.Contains(address.Next()):
+		at.errorf("%s is at the edge of the Service range %s, where no Service can be: use another address", address, services)
+	case address == c.serviceAddress(1):
+		at.errorf("%s belongs to the Service kubernetes: use another address, such as %s", address, c.serviceAddress(clusterDNSOffset))
+	}
+}
+
+// addonDomain spells a domain as the addons' programs want it. One that is not valid is left for checkAddonDomain.
+func addonDomain(name string) string { return canonicalName(name) }
+
+// checkAddonDomains checks a list of domains that cluster DNS must leave to others.
+func (c *Cluster) checkAddonDomains(at field, domains []string) {
+	seen := map[string]bool{}
+	for i, domain := range domains {
+		c.checkAddonDomain(at.index(i), domain)
+		if seen[domain] {
+			at.index(i).errorf("%s is listed twice: remove one", domain)
+		}
+		seen[domain] = true
+	}
+}
+
+func (c *Cluster) checkAddonDomain(at field, domain string) {
+	checkDomain(at, domain)
+	switch kubernetes := c.Spec.Kubernetes; {
+	case kubernetes == nil:
+	case domain == kubernetes.ClusterDomain:
+		at.errorf("%s is the cluster domain, which cluster DNS answers for: use another domain", domain)
+	case withinDomain(domain, kubernetes.ClusterDomain):
+		at.errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain, kubernetes.ClusterDomain)
+	}
+}
+
+func withinDomain(name, domain string) bool { return strings.HasSuffix("."+name, "."+domain) }
