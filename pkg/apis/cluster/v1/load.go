@@ -3,33 +3,42 @@ package v1
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
 // Load reads a spec, fills in its defaults and validates it. The name stands for the file in errors.
 // The error joins all that is wrong, one mistake a line, in the order of the file.
 func Load(name string, data []byte) (*Cluster, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+	documents, err := yamlfile.Parse(name, data)
+	if err != nil {
+		return nil, err
 	}
-	if len(document.Content) == 0 {
+	if len(documents) == 0 {
 		return nil, fmt.Errorf("%s: the file is empty: `clusterctl init` writes a spec to start from", name)
 	}
+	if err := refuseOtherFormats(name, documents); err != nil {
+		return nil, err
+	}
 	root := newRoot(name)
+	root.place(documents[0])
+	if len(documents) > 1 {
+		root.errorAt(documents[1].Line, "a second document: a spec is one document, and Kubernetes objects go in files that spec.manifests names")
+	}
 	cluster := &Cluster{origin: &root.problems.origin}
-	decode(root, document.Content[0], reflect.ValueOf(cluster).Elem(), "")
-	cluster.setDefaults()
-	cluster.validate(root)
+	decode(root, documents[0], reflect.ValueOf(cluster).Elem(), "")
+	if !root.problems.full() {
+		cluster.setDefaults()
+		cluster.validate(root)
+	}
 	if err := root.problems.err(); err != nil {
 		return nil, err
 	}
 	return cluster, nil
-}
-
-func newRoot(file string) field {
-	return field{problems: &problems{origin: origin{file, map[string]int{}}, refused: map[string]bool{}}}
 }
 
 // withDefaults returns a section as it would be read from `{}`.
@@ -37,4 +46,54 @@ func withDefaults[T any]() *T {
 	section := new(T)
 	decode(newRoot(""), &yaml.Node{Kind: yaml.MappingNode}, reflect.ValueOf(section).Elem(), "")
 	return section
+}
+
+// refuseOtherFormats gives one useful error for a file of which every field would be wrong.
+func refuseOtherFormats(name string, documents []*yaml.Node) error {
+	first := documents[0]
+	if first.Kind == yaml.SequenceNode {
+		documents = first.Content // as `kops get -o json` prints
+	}
+	for _, document := range documents {
+		if version := lookup(document, "apiVersion"); version != nil && isKops(version.Value) {
+			return fmt.Errorf("%s:%d: this is a kops file: `clusterctl import kops %[1]s` turns it into a spec", name, version.Line)
+		}
+	}
+	if first.Kind != yaml.MappingNode {
+		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name, first.Line, describe(first))
+	}
+	version := lookup(first, "apiVersion")
+	if version == nil {
+		isPillarKey := func(key string) bool { return lookup(first, key) != nil }
+		if lookup(first, "spec") == nil && slices.ContainsFunc([]string{"kubernetes", "parameters", "classes", "local"}, isPillarKey) {
+			return fmt.Errorf("%s:%d: this is a salt pillar: `clusterctl import salt %[1]s` turns it into a spec", name, first.Line)
+		}
+		return nil
+	}
+	group, _, _ := strings.Cut(APIVersion, "/")
+	switch given := strings.ToLower(version.Value); {
+	case given == APIVersion || given == "":
+	case strings.HasPrefix(given, group+"/"):
+		return fmt.Errorf("%s:%d: apiVersion: this clusterctl reads %s, not %q: upgrade clusterctl if the spec is newer",
+			name, version.Line, APIVersion, version.Value)
+	case strings.HasPrefix(given, "cluster.x-k8s.io/"):
+		return fmt.Errorf("%s:%d: this file is for Cluster API, whose command is also named clusterctl: use that one", name, version.Line)
+	case closest(given, []string{APIVersion}) == "":
+		return fmt.Errorf("%s:%d: apiVersion: %q is not that of a spec: use %s, and name files of Kubernetes objects in spec.manifests",
+			name, version.Line, version.Value, APIVersion)
+	}
+	return nil
+}
+
+func isKops(apiVersion string) bool {
+	return strings.HasPrefix(apiVersion, "kops.k8s.io/") || strings.HasPrefix(apiVersion, "kops/")
+}
+
+func lookup(mapping *yaml.Node, key string) *yaml.Node {
+	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return mapping.Content[i+1]
+		}
+	}
+	return nil
 }

@@ -24,8 +24,7 @@ type Manifest struct {
 func (a *Addons) all() iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {
 		for _, f := range fieldsOf(reflect.TypeFor[Addons]()) {
-			isAddon := f.Type.Kind() == reflect.Pointer && f.Type.Elem().Kind() == reflect.Struct
-			if isAddon && !yield(f.key, !reflect.ValueOf(*a).FieldByIndex(f.Index).IsNil()) {
+			if f.isSection() && !yield(f.key, !reflect.ValueOf(*a).FieldByIndex(f.Index).IsNil()) {
 				return
 			}
 		}
@@ -68,7 +67,7 @@ func (c *Cluster) validateManifests(at field) {
 			case isManifest || on:
 			case isBuiltIn:
 				dependency.errorf("the addon %s is off: add it to spec.addons, or remove it here", name)
-			default:
+			case !at.problems.full():
 				dependency.errorf("no manifest or addon is named %q: %s", name, suggest(name, known))
 			}
 		}

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
-	"github.com/agext/levenshtein"
+	"go.yaml.in/yaml/v3"
 )
 
 // origin remembers where each field of a spec stands in its file.
@@ -44,12 +45,22 @@ type problem struct {
 	text string
 }
 
+// maxProblems is where reading stops: a file with more is not a spec with mistakes.
+const maxProblems = 200
+
 // problems collects all that is wrong with one spec.
 type problems struct {
 	origin
 	found   []problem
 	refused map[string]bool // paths whose value was not read; what follows from that is not worth reporting
+	blank   map[string]bool // paths of keys without a value, which count as left out
 }
+
+func newRoot(file string) field {
+	return field{problems: &problems{origin: origin{file, map[string]int{}}, refused: map[string]bool{}, blank: map[string]bool{}}}
+}
+
+func (p *problems) full() bool { return len(p.found) >= maxProblems }
 
 func (p *problems) err() error {
 	slices.SortStableFunc(p.found, func(a, b problem) int {
@@ -60,9 +71,26 @@ func (p *problems) err() error {
 		if found.path != "" {
 			found.text = found.path + ": " + found.text
 		}
-		errs = append(errs, fmt.Errorf("%s:%d: %s", p.file, found.line, found.text))
+		errs = append(errs, fmt.Errorf("%s:%d: %s", p.file, found.line, printable(found.text)))
+	}
+	if p.full() {
+		errs = append(errs, fmt.Errorf("%s: stopped after %d errors", p.file, maxProblems))
 	}
 	return errors.Join(errs...)
+}
+
+// printable keeps a message that quotes the user's text on one line, short and harmless to a terminal.
+func printable(text string) string {
+	const longest = 1000
+	if len(text) > longest {
+		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
 }
 
 // field is a place in the spec, present in the file or not, that errors can be reported at.
@@ -87,8 +115,11 @@ func (f field) line() int { return f.problems.line(f.path) }
 // isSet reports whether the file has this field, as opposed to a default.
 func (f field) isSet() bool {
 	_, found := f.problems.lines[f.path]
-	return found
+	return found && !f.problems.blank[f.path]
 }
+
+// place notes that the field stands where node does.
+func (f field) place(node *yaml.Node) { f.problems.lines[f.path] = node.Line }
 
 // isRefused reports whether the value here, or one around it, has an error already and was left zero.
 func (f field) isRefused() bool {
@@ -103,7 +134,13 @@ func (f field) isRefused() bool {
 // errorf reports a mistake, worded as "cause: what to do". The file, line and path are put before it.
 func (f field) errorf(format string, args ...any) {
 	if !f.isRefused() {
-		f.problems.found = append(f.problems.found, problem{f.line(), f.path, fmt.Sprintf(format, args...)})
+		f.errorAt(f.line(), format, args...)
+	}
+}
+
+func (f field) errorAt(line int, format string, args ...any) {
+	if !f.problems.full() {
+		f.problems.found = append(f.problems.found, problem{line, f.path, fmt.Sprintf(format, args...)})
 	}
 }
 
@@ -113,21 +150,3 @@ func (f field) refuse(format string, args ...any) {
 	f.problems.refused[f.path] = true
 }
 
-// suggest returns the remedy for a word that is not among the choices.
-func suggest(word string, choices []string) string {
-	if choice := closest(word, choices); choice != "" {
-		return fmt.Sprintf("did you mean %q?", choice)
-	}
-	return "use one of " + strings.Join(choices, ", ")
-}
-
-// closest returns the choice that word is likely a misspelling of, or "".
-func closest(word string, choices []string) string {
-	best, least := "", min(len(word)/3+2, 4)
-	for _, choice := range choices {
-		if distance := levenshtein.Distance(strings.ToLower(word), strings.ToLower(choice), nil); distance < least {
-			best, least = choice, distance
-		}
-	}
-	return best
-}

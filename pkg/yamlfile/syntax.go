@@ -1,0 +1,59 @@
+package yamlfile
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+)
+
+// maxSearched is the largest file in which the line of a syntax error is searched for by parsing again.
+const maxSearched = 64 << 10
+
+var (
+	parserError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	templateTag  = regexp.MustCompile(`\{[{%#]`)
+	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
+	bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*[*@%`]")
+	conflictMark = regexp.MustCompile(`^(<{7}|={7}|>{7})`)
+)
+
+// explain returns the line of a syntax error, and its cause with a remedy.
+func explain(text []byte, err error) (line int, cause string) {
+	parts := parserError.FindStringSubmatch(err.Error())
+	line, _ = strconv.Atoi(parts[1]) // zero when the parser names none
+	cause = parts[2]
+	if strings.HasPrefix(cause, "exceeded max depth") {
+		return max(line, 1), fmt.Sprintf("nested deeper than the limit of %d levels: is it the right file?", maxDepth)
+	}
+
+	// The parser names the start of the enclosing block, or nothing. The shortest beginning
+	// of the file that fails in the same way ends at the mistake itself.
+	lines := slices.Collect(bytes.Lines(text))
+	if len(text) <= maxSearched {
+		line = 1 + sort.Search(len(lines)-1, func(last int) bool {
+			_, again := parse(bytes.Join(lines[:last+1], nil))
+			return again != nil && again.Error() == err.Error()
+		})
+	}
+	line = min(max(line, 1), len(lines))
+
+	switch culprit := lines[line-1]; {
+	case strings.HasPrefix(cause, "unknown anchor"):
+		return line, "an alias without an anchor: define the anchor above it, or quote text that starts with *"
+	case strings.HasPrefix(cause, "control characters"):
+		return line, "a control character: save the file as UTF-8 text"
+	case conflictMark.Match(culprit):
+		return line, "a merge conflict marker: resolve the conflict"
+	case templateTag.Match(culprit):
+		return line, "this looks like a template: render it to plain YAML first"
+	case tabIndent.Match(culprit):
+		return line, "a tab in the indentation: indent with spaces"
+	case bareSymbol.Match(culprit):
+		return line, "not valid YAML (" + cause + "): put quotes around text that starts with *, @, % or `"
+	}
+	return line, "not valid YAML (" + cause + "): check the indentation, quotes and brackets here and just above"
+}
