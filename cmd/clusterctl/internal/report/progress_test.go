@@ -69,7 +69,7 @@ func TestProgressOfALargePlanIsShort(t *testing.T) {
 
 func TestProgressOnATerminal(t *testing.T) {
 	got := slowRun(t, 2, func() (int, int) { return 36, 10 })
-	if !strings.Contains(got, "\n     3s waiting for Job/1: pullin…\x1b[?7h\x1b[2A\r") {
+	if !strings.Contains(got, "\n     3s waiting for Job/1: pulling…\x1b[?7h\x1b[2A\r") {
 		t.Errorf("no live line that fits the terminal: %q", clip(got, 1000))
 	}
 	if last := got[strings.LastIndex(got, "\x1b[J"):]; strings.Contains(last, "changes done") {
