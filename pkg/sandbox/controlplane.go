@@ -1,0 +1,217 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/clusterctl/clusterctl/pkg/sandbox/internal/standin"
+)
+
+const (
+	// etcd listens on sockets in the workspace, so it needs no port and no other user can reach it.
+	// It wants their names to look like host:port.
+	etcdSocket     = "etcd:2379"
+	etcdPeerSocket = "etcd:2380"
+
+	startTimeout = 3 * time.Minute
+)
+
+// controlPlane is etcd, kube-apiserver, and what stands in for the rest of a cluster.
+type controlPlane struct {
+	workspace *workspace
+	program   string // kube-apiserver
+	extraArgs []string
+	port      int
+	admin     *rest.Config
+
+	etcd, apiServer *process
+	standIns        *standin.Cluster
+}
+
+func (c *controlPlane) start(ctx context.Context, options Options, kubeconfig string) error {
+	etcd, err := findProgram(options.Binaries, "etcd")
+	if err != nil {
+		return err
+	}
+	if c.program, err = findProgram(options.Binaries, "kube-apiserver"); err != nil {
+		return err
+	}
+	c.extraArgs = options.APIServerArgs
+	if err := c.startEtcd(etcd); err != nil {
+		return err
+	}
+	standInToken, err := c.writeCredentials()
+	if err != nil {
+		return err
+	}
+	if c.standIns, err = standin.Listen(ctx); err != nil {
+		return err
+	}
+	if err := c.startOnFreePort(ctx); err != nil {
+		return err
+	}
+	if !options.NoControllers {
+		config := rest.CopyConfig(c.admin)
+		config.BearerToken = standInToken
+		if err := c.standIns.Control(ctx, config); err != nil {
+			return err
+		}
+	}
+	const name = "sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.admin.Host, CertificateAuthorityData: c.admin.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: c.admin.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, kubeconfig)
+}
+
+func (c *controlPlane) startEtcd(program string) (err error) {
+	c.etcd, err = c.workspace.run(program, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}, []string{
+		"--data-dir=etcd-data",
+		"--listen-client-urls=unix://" + etcdSocket,
+		"--advertise-client-urls=unix://" + etcdSocket,
+		"--listen-peer-urls=unix://" + etcdPeerSocket,
+		"--initial-advertise-peer-urls=unix://" + etcdPeerSocket,
+		"--initial-cluster=default=unix://" + etcdPeerSocket,
+		// A lone member need not wait a second to elect itself.
+		"--heartbeat-interval=20",
+		"--election-timeout=100",
+		"--unsafe-no-fsync",
+	})
+	return err
+}
+
+// writeCredentials sets c.admin but for its address. The stand-ins get a user of their own, so that an audit log
+// tells their writes from the caller's.
+func (c *controlPlane) writeCredentials() (standInToken string, err error) {
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1",
+		[]net.IP{net.IPv4(10, 96, 0, 1)}, []string{"localhost", "kubernetes.default.svc"})
+	if err != nil {
+		return "", err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return "", err
+	}
+	c.admin = &rest.Config{BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
+	standInToken = rand.Text()
+	return standInToken, c.workspace.write(map[string][]byte{
+		"serving.crt": certificate,
+		"serving.key": key,
+		"signing.key": signingKey,
+		"tokens.csv": fmt.Appendf(nil, "%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
+			c.admin.BearerToken, standInToken),
+	})
+}
+
+// startOnFreePort lets kube-apiserver's own bind decide whether a port is free, which leaves no race. The ports lie
+// below those that the kernel hands out, so no connection takes ours while the server restarts.
+func (c *controlPlane) startOnFreePort(ctx context.Context) (err error) {
+	for range 10 {
+		c.port = 12000 + mathrand.IntN(18000) //nolint:gosec // A port is no secret.
+		c.admin.Host = "https://127.0.0.1:" + strconv.Itoa(c.port)
+		if err = c.startAPIServer(ctx); err == nil || !strings.Contains(err.Error(), "address already in use") {
+			break
+		}
+	}
+	return err
+}
+
+func (c *controlPlane) startAPIServer(ctx context.Context) error {
+	c.apiServer.kill()
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	// Started before etcd listens, kube-apiserver would back off for a second.
+	err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, err := os.Stat(c.workspace.path(etcdSocket))
+		return err == nil, c.etcd.failure()
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for etcd: %w", err)
+	}
+	// Calls to webhooks and aggregated APIs go to the stand-ins, and so never leave this machine.
+	env := []string{"HTTPS_PROXY=" + c.standIns.ProxyURL(), "NO_PROXY=etcd"}
+	c.apiServer, err = c.workspace.run(c.program, env, slices.Concat([]string{
+		"--etcd-servers=unix://" + etcdSocket,
+		"--bind-address=127.0.0.1",
+		"--advertise-address=127.0.0.1",
+		"--secure-port=" + strconv.Itoa(c.port),
+		"--endpoint-reconciler-type=none",
+		"--tls-cert-file=serving.crt",
+		"--tls-private-key-file=serving.key",
+		"--token-auth-file=tokens.csv",
+		"--authorization-mode=RBAC",
+		"--service-account-key-file=signing.key",
+		"--service-account-signing-key-file=signing.key",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--allow-privileged",
+		// No collector runs, so its finalizers would stay for ever.
+		"--enable-garbage-collector=false",
+	}, c.extraArgs))
+	if err != nil {
+		return err
+	}
+	return c.awaitAPIServer(ctx)
+}
+
+func (c *controlPlane) awaitAPIServer(ctx context.Context) error {
+	client, err := rest.HTTPClientFor(c.admin)
+	if err != nil {
+		return err
+	}
+	client.Timeout = 5 * time.Second
+	// The server reports ready a moment before it has made its own namespaces.
+	pending := []string{"/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"}
+	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(ctx context.Context) (bool, error) {
+		for len(pending) > 0 && answers(ctx, client, c.admin.Host+pending[0]) {
+			pending = pending[1:]
+		}
+		return len(pending) == 0, cmp.Or(c.etcd.failure(), c.apiServer.failure())
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("waiting for kube-apiserver: %w; its last words:\n%s", err, c.apiServer.lastWords())
+	}
+	return err
+}
+
+func answers(ctx context.Context, client *http.Client, url string) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func (c *controlPlane) stop() {
+	if c.standIns != nil {
+		c.standIns.Close()
+	}
+	c.apiServer.kill()
+	c.etcd.kill()
+}

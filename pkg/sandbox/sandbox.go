@@ -1,0 +1,125 @@
+// Package sandbox runs a throw-away world on loopback: a real etcd and kube-apiserver, and a simulator of
+// Scaleway DNS. It has no nodes, so stand-in controllers mark workloads as rolled out and no container runs.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/clusterctl/clusterctl/pkg/sandbox/internal/standin"
+)
+
+// Options says what a sandbox holds. The zero value gives both halves.
+type Options struct {
+	// Zones are the DNS zones that exist at the start.
+	Zones []string
+	// NoDNS and NoKubernetes each leave one half out.
+	NoDNS, NoKubernetes bool
+	// NoControllers leaves the stand-in controllers out: nothing gets a status, no namespace gets its default
+	// ServiceAccount, and none finishes deleting. To hold back one object, see [HoldAnnotation].
+	NoControllers bool
+	// Binaries is the folder with etcd and kube-apiserver. Without it they are looked for in KUBEBUILDER_ASSETS,
+	// on PATH, and where [Fetch] puts them.
+	Binaries string
+	// APIServerArgs are further flags for kube-apiserver.
+	APIServerArgs []string
+}
+
+// HoldAnnotation, with any value, keeps the stand-in controllers away from an object, so it never becomes ready.
+const HoldAnnotation = standin.HoldAnnotation
+
+// Sandbox is a running world. Its processes and files go with [Sandbox.Close], or else when the caller's process ends.
+type Sandbox struct {
+	// Kubeconfig is the path of a kubeconfig with an administrator's credentials. With NoKubernetes it is empty inside.
+	Kubeconfig string
+
+	workspace    *workspace
+	controlPlane *controlPlane
+	variables    []string
+	close        func() error
+}
+
+// Start returns once everything answers. The context bounds only the start.
+func Start(ctx context.Context, options Options) (*Sandbox, error) {
+	workspace, err := newWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{Kubeconfig: workspace.path("kubeconfig"), workspace: workspace}
+	s.close = sync.OnceValue(s.stop)
+	if err := s.start(ctx, options); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Sandbox) start(ctx context.Context, options Options) error {
+	// Both files exist even where their half does not, or clients would fall back to the real ones at home.
+	const scalewayConfig = "scaleway.yaml"
+	if err := s.workspace.write(map[string][]byte{filepath.Base(s.Kubeconfig): nil, scalewayConfig: []byte("{}\n")}); err != nil {
+		return err
+	}
+	s.variables = []string{
+		"KUBECONFIG=" + s.Kubeconfig,
+		"KUBECACHEDIR=" + s.workspace.path("kubectl-cache"),
+		"SCW_CONFIG_PATH=" + s.workspace.path(scalewayConfig),
+	}
+	if options.NoKubernetes {
+		return nil
+	}
+	s.controlPlane = &controlPlane{workspace: s.workspace}
+	return s.controlPlane.start(ctx, options, s.Kubeconfig)
+}
+
+// Env returns the whole environment for a command that runs in the sandbox: the caller's own, without anything that
+// leads to a real cluster or Scaleway account, and with the sandbox's addresses and credentials.
+func (s *Sandbox) Env() []string {
+	return append(slices.DeleteFunc(os.Environ(), leadsOutside), s.variables...)
+}
+
+// leadsOutside knows the variables of the Scaleway SDK, client-go, Helm and Terraform's Kubernetes provider.
+func leadsOutside(variable string) bool {
+	return slices.ContainsFunc(
+		[]string{"SCW_", "SCALEWAY_", "KUBECONFIG=", "KUBECACHEDIR=", "KUBERNETES_", "POD_NAMESPACE=", "KUBE_", "HELM_KUBE"},
+		func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+}
+
+// RESTConfig returns an administrator's client configuration without a rate limit, or nil with NoKubernetes.
+func (s *Sandbox) RESTConfig() *rest.Config {
+	if s.controlPlane == nil {
+		return nil
+	}
+	return rest.CopyConfig(s.controlPlane.admin)
+}
+
+// StopAPIServer kills kube-apiserver. etcd keeps its objects for [Sandbox.StartAPIServer].
+func (s *Sandbox) StopAPIServer() {
+	if s.controlPlane != nil {
+		s.controlPlane.apiServer.kill()
+	}
+}
+
+// StartAPIServer starts kube-apiserver again at the same address, and waits for it. One that still runs is killed first.
+func (s *Sandbox) StartAPIServer(ctx context.Context) error {
+	if s.controlPlane == nil {
+		return errors.New("this sandbox has no Kubernetes")
+	}
+	return s.controlPlane.startAPIServer(ctx)
+}
+
+// Close ends the sandbox's processes and removes its files. It may be called more than once.
+func (s *Sandbox) Close() error { return s.close() }
+
+func (s *Sandbox) stop() error {
+	if s.controlPlane != nil {
+		s.controlPlane.stop()
+	}
+	return s.workspace.close()
+}

@@ -1,0 +1,132 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// janitorScript reads the id of a process group, and cleans up when its input ends. The kernel ends that input
+// however the sandbox's owner dies, SIGKILL included, on Linux and macOS alike.
+const janitorScript = `
+trap '' HUP INT TERM
+while read -r line; do group=$line; done
+[ -z "$group" ] || kill -s KILL -- "-$group"
+rm -rf "$1" || { sleep 1; rm -rf "$1"; }`
+
+// workspace is a private folder and the processes that run in it. They form one process group, apart from the
+// terminal's, so that Ctrl-C reaches only the user's command.
+type workspace struct {
+	dir       string
+	group     int
+	janitor   *exec.Cmd
+	toJanitor io.WriteCloser
+}
+
+func newWorkspace() (*workspace, error) {
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(temp, "clusterctl-sandbox-")
+	if err != nil {
+		return nil, fmt.Errorf("making the sandbox's folder (TMPDIR says where): %w", err)
+	}
+	w := &workspace{dir: dir, janitor: exec.Command("/bin/sh", "-c", janitorScript, "clusterctl-janitor", dir)} //nolint:noctx // It must outlive every context.
+	w.janitor.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	w.janitor.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if w.toJanitor, err = w.janitor.StdinPipe(); err == nil {
+		err = w.janitor.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	return w, nil
+}
+
+func (w *workspace) path(name string) string { return filepath.Join(w.dir, name) }
+
+func (w *workspace) write(files map[string][]byte) error {
+	for name, content := range files {
+		if err := os.WriteFile(w.path(name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run starts a program with only the given environment: etcd, for one, takes any ETCD_* variable for a flag.
+func (w *workspace) run(program string, env, args []string) (*process, error) {
+	name := filepath.Base(program)
+	log, err := os.Create(w.path(name + ".log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := exec.Command(program, args...) //nolint:noctx // It outlives the context of the start.
+	cmd.Dir, cmd.Stdout, cmd.Stderr = w.dir, log, log
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + w.dir}, env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: w.group}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("starting %s: %w", name, err)
+	}
+	p := &process{name: name, log: log.Name(), cmd: cmd, exited: make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // failure reads the status from cmd.
+	}()
+	if w.group == 0 {
+		w.group = cmd.Process.Pid
+		if _, err := fmt.Fprintln(w.toJanitor, w.group); err != nil {
+			p.kill()
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// close removes the folder. The processes must have been killed.
+func (w *workspace) close() error {
+	_, err := fmt.Fprintln(w.toJanitor) // The group is gone, and its id may be given out again.
+	return errors.Join(err, w.toJanitor.Close(), w.janitor.Wait(), os.RemoveAll(w.dir))
+}
+
+type process struct {
+	name   string
+	log    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// kill does not ask politely: nothing here is worth saving, and kube-apiserver lingers over open watches.
+func (p *process) kill() {
+	if p == nil {
+		return
+	}
+	_ = p.cmd.Process.Kill() // It fails only when the process has ended already.
+	<-p.exited
+}
+
+// failure is nil while the process runs.
+func (p *process) failure() error {
+	select {
+	case <-p.exited:
+		return fmt.Errorf("%s ended (%s); its last words:\n%s", p.name, p.cmd.ProcessState, p.lastWords())
+	default:
+		return nil
+	}
+}
+
+func (p *process) lastWords() string {
+	log, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	return strings.Join(lines[max(0, len(lines)-8):], "\n")
+}
