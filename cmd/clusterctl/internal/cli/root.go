@@ -37,9 +37,11 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-	// Changing a cluster.
+		// Changing a cluster.
 
-	// Writing a spec.
+		// Writing a spec.
+		newInitCommand(),
+		newValidateCommand(),
 
 	// Other views of a spec.
 

@@ -149,4 +149,3 @@ func (f field) refuse(format string, args ...any) {
 	f.errorf(format, args...)
 	f.problems.refused[f.path] = true
 }
-
