@@ -2,6 +2,7 @@ package scaleway
 
 import (
 	"fmt"
+	"hash/crc32"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ const (
 	companionVersion = 1
 	companionTTL     = 3600
 	wildcardLabel    = "_wildcard"
+	checksumPrefix   = "clusterctl sum="
 )
 
 // Companion returns the TXT record that marks this record set as owner's.
@@ -72,4 +74,22 @@ func parseClaim(text string) claim {
 		}
 	}
 	return c
+}
+
+func (c claim) isOf(owner string) bool {
+	return c.version == companionVersion && c.owner == owner && owner != ""
+}
+
+// checksum sums up what we write to a set. It is kept in the companion's comment, and only ever explains a change:
+// it is not known whether Scaleway keeps comments.
+func (r *DNSRecord) checksum() string {
+	return fmt.Sprintf("%s%08x", checksumPrefix, crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", r.TTL, strings.Join(r.Values, "\n"))))
+}
+
+// lastChecksum returns the checksum of what we last wrote to the set, or nothing if that is not on record.
+func (s *recordSet) lastChecksum() string {
+	if !s.marked() || s.marks[0].Comment == nil || !strings.HasPrefix(*s.marks[0].Comment, checksumPrefix) {
+		return ""
+	}
+	return *s.marks[0].Comment
 }

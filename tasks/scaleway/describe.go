@@ -1,0 +1,102 @@
+package scaleway
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// placeholderAddress6 is what kops publishes for an IPv6 cluster.
+const placeholderAddress6 = "fd00:dead:add::"
+
+func (r *DNSRecord) document() upup.Document {
+	document := upup.Document{"name": r.Name, "type": string(r.Type), "ttl": int64(r.TTL), "values": nil}
+	var values []any
+	for _, value := range r.Values {
+		values = append(values, value)
+		document["values"] = values
+		if r.Type.IsAddress() && (value == PlaceholderAddress || value == placeholderAddress6) {
+			document["placeholder"] = true
+		}
+	}
+	return document
+}
+
+func (s *recordSet) document() upup.Document {
+	if !s.exists() {
+		return nil
+	}
+	return s.task("").document()
+}
+
+// fields lists what differs between a live set and want, which is nil for a deletion.
+func fields(live *recordSet, want *DNSRecord) []upup.Field {
+	values, ttl := upup.Field{Path: "values"}, upup.Field{Path: "ttl"}
+	if live.exists() {
+		values.Before, ttl.Before = jsonValue(live.values()), jsonValue(live.ttl())
+	}
+	if want != nil {
+		values.After, ttl.After = jsonValue(want.Values), jsonValue(want.TTL)
+		if want.Values == nil {
+			values.After = upup.Value{Kind: upup.Unknown, Text: string(want.ValuesFrom)}
+		}
+		if i := slices.IndexFunc(live.records, func(r record) bool { return r.TTL != want.TTL }); i >= 0 {
+			ttl.Before = jsonValue(live.records[i].TTL)
+		}
+	}
+	return slices.DeleteFunc([]upup.Field{values, ttl}, func(f upup.Field) bool { return f.Before == f.After })
+}
+
+func jsonValue[T []string | uint32](value T) upup.Value {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // neither type can fail
+	return upup.Value{Kind: upup.JSON, Text: strings.TrimSpace(text.String())}
+}
+
+// why tells the spec's changes from other people's, by the checksum of what we last wrote.
+func why(live *recordSet, want *DNSRecord, differences []upup.Field) string {
+	source := "the spec"
+	if want.ValuesFrom != "" {
+		source = "the spec or the Service's address"
+	}
+	switch last := live.lastChecksum(); {
+	case !live.marked() && !live.exists():
+		return "new in the spec"
+	case !live.marked():
+		return "new in the spec, and already in the zone"
+	case !live.exists():
+		return "someone deleted the live record, or a run stopped before it was written"
+	case len(differences) == 0:
+		return "its ownership record is out of date"
+	case want.Values == nil:
+		return "the Service's address is not known yet; the record stays as it is until then"
+	case last == "":
+		return source + " changed, or someone changed the live record: the zone does not tell which"
+	case last == live.task("").checksum() && !slices.ContainsFunc(live.records, func(r record) bool { return r.TTL != live.ttl() }):
+		return source + " changed"
+	case last == want.checksum():
+		return "someone changed the live record"
+	default:
+		return source + " changed, and someone changed the live record too"
+	}
+}
+
+func effects(live *recordSet, want *DNSRecord, differences []upup.Field) []string {
+	switch {
+	case want.Placeholder:
+		return []string{"a placeholder, until the real address is published; it never overwrites one"}
+	case live.exists() && len(differences) > 0:
+		return []string{cacheEffect(live)}
+	default:
+		return nil
+	}
+}
+
+func cacheEffect(live *recordSet) string {
+	return fmt.Sprintf("old answers stay cached for %d seconds", live.ttl())
+}

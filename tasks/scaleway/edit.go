@@ -1,0 +1,96 @@
+package scaleway
+
+import (
+	"slices"
+
+	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
+)
+
+// edits is a list of changes in the API's terms. They name records by id only, so they cannot hit one that we have not seen.
+type edits []*domain.RecordChange
+
+func add(r *domain.Record) *domain.RecordChange {
+	return &domain.RecordChange{Add: &domain.RecordChangeAdd{Records: []*domain.Record{r}}}
+}
+
+func overwrite(old record, r *domain.Record) *domain.RecordChange {
+	return &domain.RecordChange{Set: &domain.RecordChangeSet{ID: &old.ID, Records: []*domain.Record{r}}}
+}
+
+func remove(records ...record) edits {
+	var e edits
+	for _, r := range records {
+		e = append(e, &domain.RecordChange{Delete: &domain.RecordChangeDelete{ID: &r.ID}})
+	}
+	return e
+}
+
+// growth returns how many records the edits add to the zone, less those that they delete.
+func (e edits) growth() int {
+	var n int
+	for _, change := range e {
+		if change.Add != nil {
+			n++
+		} else if change.Delete != nil {
+			n--
+		}
+	}
+	return n
+}
+
+func (r *DNSRecord) apiRecord(value string) *domain.Record {
+	data, priority := r.Data(value)
+	return &domain.Record{Name: r.RelativeName(), Type: domain.RecordType(r.Type), TTL: r.TTL, Data: data, Priority: priority}
+}
+
+// editsTo returns what makes the set equal to want and marked as owner's. Whichever part of it takes effect, no
+// record of ours is without a mark, and a set that had records has some.
+func (s *recordSet) editsTo(want *DNSRecord, owner string) edits {
+	companion := want.Companion(owner)
+	mark := companion.apiRecord(companion.Values[0])
+	mark.Comment = new(want.checksum())
+	values := s.valueEdits(want)
+	if !s.marked() {
+		return append(edits{add(mark)}, values...)
+	}
+	e := append(remove(s.marks[1:]...), values...)
+	sameRole := s.claimsAPI() == parseClaim(companion.Values[0]).api
+	if sameRole {
+		mark.Data = s.marks[0].Data // it may hold keys that we do not know
+	}
+	if !sameRole || len(values) > 0 && s.lastChecksum() != *mark.Comment {
+		e = append(e, overwrite(s.marks[0], mark))
+	}
+	return e
+}
+
+// valueEdits leaves alone the records that are right, and reuses the others where it can.
+func (s *recordSet) valueEdits(want *DNSRecord) edits {
+	missing := slices.Clone(want.Values)
+	var spare []record
+	var retimed edits
+	for _, r := range s.records {
+		i := slices.Index(missing, r.value)
+		if i < 0 {
+			spare = append(spare, r)
+			continue
+		}
+		missing = slices.Delete(missing, i, i+1)
+		if r.TTL != want.TTL {
+			retimed = append(retimed, overwrite(r, want.apiRecord(r.value)))
+		}
+	}
+	e := remove(spare[min(len(missing), len(spare)):]...)
+	for i, value := range missing {
+		switch r := want.apiRecord(value); {
+		case i >= len(spare):
+			e = append(e, add(r))
+		case r.Priority == 0 && spare[i].Priority != 0 && !want.Type.IsAddress():
+			// The server reads a 0 as "keep the stored priority".
+			e = append(append(e, add(r)), remove(spare[i])...)
+		default:
+			e = append(e, overwrite(spare[i], r))
+		}
+	}
+	return append(e, retimed...)
+}

@@ -1,0 +1,177 @@
+package scaleway
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// planner compares tasks with one listing of the zone. It makes no request.
+type planner struct {
+	zone     *zone
+	owner    string
+	quota    int
+	subzones []string
+
+	changes []change
+	byKey   map[setKey]*change
+}
+
+func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
+	if refusal := p.newerFormat(); refusal != "" {
+		return upup.Survey[*DNSRecord]{Refusal: refusal}
+	}
+	p.changes = slices.Clone(want)
+	for i := range p.changes {
+		p.compare(&p.changes[i])
+	}
+	p.changes = append(p.changes, p.deletions()...)
+	p.byKey = map[setKey]*change{}
+	for i := range p.changes {
+		p.byKey[p.changes[i].Task.key()] = &p.changes[i]
+	}
+	for i := range want {
+		p.guardShadow(&p.changes[i])
+		p.makeRoom(&p.changes[i])
+	}
+	for i := len(want); i < len(p.changes); i++ {
+		p.guardAPIRecord(&p.changes[i])
+	}
+	p.guardEtcd()
+	p.guardQuota()
+	return upup.Survey[*DNSRecord]{Changes: p.changes}
+}
+
+func (p *planner) newerFormat() string {
+	for _, set := range p.zone.sorted() {
+		for _, rival := range set.rivals {
+			if claim := parseClaim(rival.value); claim.version > companionVersion && claim.owner == p.owner {
+				return fmt.Sprintf("the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
+					"upgrade to a newer clusterctl", set.companionName(), claim.version, companionVersion)
+			}
+		}
+	}
+	return ""
+}
+
+// resolve returns the task with the values that it takes from its input. They are nil while that is unknown.
+func resolve(c *change) (*DNSRecord, error) {
+	if c.Task.ValuesFrom == "" || c.Input == nil {
+		return c.Task, nil
+	}
+	want := *c.Task
+	for _, text := range c.Input {
+		if value, err := dnsname.Value(want.Type, text); err == nil {
+			want.Values = append(want.Values, value)
+		}
+	}
+	if want.Values == nil {
+		return nil, fmt.Errorf("%s gives [%s], and none of that fits a record of type %s: "+
+			"use A for IPv4, AAAA for IPv6, and CNAME or ALIAS for a host name", want.ValuesFrom, strings.Join(c.Input, ", "), want.Type)
+	}
+	slices.Sort(want.Values)
+	if want.Values = slices.Compact(want.Values); want.Type.IsAlias() {
+		want.Values = want.Values[:1]
+	}
+	return &want, nil
+}
+
+func (p *planner) compare(c *change) {
+	live := p.zone.set(c.Task.key())
+	c.Owned, c.Before = p.zone.owns(live), live.document()
+	if c.Task.Zone != p.zone.name || !dnsname.Within(c.Task.Name, p.zone.name) {
+		c.Err = fmt.Errorf("it is not in the zone %s", p.zone.name)
+		return
+	}
+	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil {
+		c.Before, c.After = address.document(), address.document()
+		return
+	}
+	want, err := resolve(c)
+	if c.Err = err; err != nil {
+		return
+	}
+	c.After = want.document()
+	if want.Values == nil {
+		c.Unknown = []string{"values"}
+	} else if c.Owned && len(live.editsTo(want, p.owner)) == 0 {
+		return
+	}
+	c.Action = upup.Create
+	if live.exists() {
+		c.Action = upup.Update
+	}
+	c.Fields = fields(live, want)
+	c.Why, c.Effects = why(live, want, c.Fields), effects(live, want, c.Fields)
+	if reason := p.zone.offLimits(live); reason != "" {
+		c.Why = ""
+		c.Guards = []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: take it out of the spec, or have its owner remove it"}}
+	} else if live.exists() && !c.Owned {
+		c.Adopts = true
+		c.Guards = []upup.Guard{{Consent: upup.Adopt, Reason: "it exists, and has no ownership record of this cluster"}}
+	}
+}
+
+// deletions returns a change for each set of ours that no task asks for, and for each mark that marks nothing of ours.
+func (p *planner) deletions() []change {
+	wanted, placeholders := map[setKey]bool{}, map[string]bool{}
+	for _, c := range p.changes {
+		if c.Task.Placeholder && p.zone.addressAt(c.Task.Name) != nil {
+			placeholders[c.Task.Name] = true
+		} else {
+			wanted[c.Task.key()] = true
+		}
+	}
+	var deletions []change
+	for _, set := range p.zone.sorted() {
+		switch {
+		case !set.marked() || wanted[set.setKey]:
+		case set.exists() && placeholders[set.name] && set.kind.IsAddress():
+		case p.zone.owns(set):
+			c := p.deletion(set, "the spec no longer has it")
+			c.Owned, c.Effects = true, []string{cacheEffect(set)}
+			deletions = append(deletions, c)
+		case set.exists():
+			deletions = append(deletions, p.deletion(set.companions(),
+				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.offLimits(set))))
+		default:
+			deletions = append(deletions, p.deletion(set.companions(), "the record set that it marks is gone"))
+		}
+	}
+	return deletions
+}
+
+func (p *planner) deletion(set *recordSet, why string) change {
+	return change{
+		Task: set.task(p.zone.name),
+		Step: upup.Step{Action: upup.Delete, Before: set.document(), Fields: fields(set, nil), Why: why},
+	}
+}
+
+// companions returns our marks on the set, as a set of their own.
+func (s *recordSet) companions() *recordSet {
+	return &recordSet{setKey: setKey{s.companionName(), dnsname.TXT}, records: s.marks}
+}
+
+// makeRoom bundles a creation with the deletions at its name that it replaces, so that the name never lacks an
+// answer. It refuses a creation that would clash with a set that stays.
+func (p *planner) makeRoom(c *change) {
+	if c.Action != upup.Create {
+		return
+	}
+	for _, other := range p.zone.named[c.Task.Name] {
+		clashes := c.Task.Type == dnsname.CNAME || other.kind == dnsname.CNAME
+		switch old := p.byKey[other.setKey]; {
+		case old != nil && old.Action == upup.Delete && (clashes || c.Task.Type.IsAddress() && other.kind.IsAddress()):
+			c.Bundle, old.Bundle = c.Task.Name, c.Task.Name
+			old.Why = fmt.Sprintf("the spec changed: the %s record takes its place, in the same request", c.Task.Type)
+		case clashes:
+			c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
+				"the zone has a record of type %s at this name, and a CNAME cannot stand beside other data: remove one of them "+
+					"(to replace a record that is not this cluster's, adopt it under its own type first)", other.kind)})
+		}
+	}
+}
