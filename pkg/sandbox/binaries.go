@@ -168,7 +168,7 @@ func (s source) install(ctx context.Context, dir string) error {
 		program = filepath.Join(scratch, program)
 		// setup-envtest leaves its folder read-only.
 		if err := errors.Join(
-			os.Chmod(filepath.Dir(program), 0o700), //nolint:gosec // A folder.
+			os.Chmod(filepath.Dir(program), 0o700),
 			os.Rename(program, filepath.Join(staged, filepath.Base(program))),
 		); err != nil {
 			return err

@@ -128,7 +128,7 @@ func (c *controlPlane) writeCredentials() (standInToken string, err error) {
 // below those that the kernel hands out, so no connection takes ours while the server restarts.
 func (c *controlPlane) startOnFreePort(ctx context.Context) (err error) {
 	for range 10 {
-		c.port = 12000 + mathrand.IntN(18000) //nolint:gosec // A port is no secret.
+		c.port = 12000 + mathrand.IntN(18000)
 		c.admin.Host = "https://127.0.0.1:" + strconv.Itoa(c.port)
 		if err = c.startAPIServer(ctx); err == nil || !strings.Contains(err.Error(), "address already in use") {
 			break
@@ -176,7 +176,9 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 }
 
 func (c *controlPlane) awaitAPIServer(ctx context.Context) error {
-	client, err := rest.HTTPClientFor(c.admin)
+	config := rest.CopyConfig(c.admin)
+	config.UserAgent = "sandbox-readiness"
+	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,8 @@ const HoldAnnotation = standin.HoldAnnotation
 type Sandbox struct {
 	// Kubeconfig is the path of a kubeconfig with an administrator's credentials. With NoKubernetes it is empty inside.
 	Kubeconfig string
+	// DNS is the simulator, or nil with NoDNS.
+	DNS *DNS
 
 	workspace    *workspace
 	controlPlane *controlPlane
@@ -71,6 +73,14 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 		"KUBECACHEDIR=" + s.workspace.path("kubectl-cache"),
 		"SCW_CONFIG_PATH=" + s.workspace.path(scalewayConfig),
 	}
+	if !options.NoDNS {
+		var err error
+		if s.DNS, err = StartDNS(ctx, options.Zones...); err != nil {
+			return err
+		}
+		host, port, _ := strings.Cut(s.DNS.Addr, ":")
+		s.variables = slices.Concat(s.variables, s.DNS.Env(), []string{"SANDBOX_DNS_HOST=" + host, "SANDBOX_DNS_PORT=" + port})
+	}
 	if options.NoKubernetes {
 		return nil
 	}
@@ -81,7 +91,14 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 // Env returns the whole environment for a command that runs in the sandbox: the caller's own, without anything that
 // leads to a real cluster or Scaleway account, and with the sandbox's addresses and credentials.
 func (s *Sandbox) Env() []string {
-	return append(slices.DeleteFunc(os.Environ(), leadsOutside), s.variables...)
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return leadsOutside(variable) || strings.HasPrefix(variable, "PATH=")
+	})
+	path := os.Getenv("PATH")
+	if s.controlPlane != nil { // kubectl is usually beside kube-apiserver.
+		path += string(os.PathListSeparator) + filepath.Dir(s.controlPlane.program)
+	}
+	return slices.Concat(env, s.variables, []string{"PATH=" + path})
 }
 
 // leadsOutside knows the variables of the Scaleway SDK, client-go, Helm and Terraform's Kubernetes provider.
@@ -121,5 +138,9 @@ func (s *Sandbox) stop() error {
 	if s.controlPlane != nil {
 		s.controlPlane.stop()
 	}
-	return s.workspace.close()
+	var err error
+	if s.DNS != nil {
+		err = s.DNS.Close()
+	}
+	return errors.Join(err, s.workspace.close())
 }

@@ -11,12 +11,12 @@ import (
 	"syscall"
 )
 
-// janitorScript reads the id of a process group, and cleans up when its input ends. The kernel ends that input
-// however the sandbox's owner dies, SIGKILL included, on Linux and macOS alike.
+// janitorScript cleans up when its input ends, which the kernel sees to however the sandbox's owner dies, SIGKILL
+// included, on Linux and macOS alike. The last line that it read lists what to kill.
 const janitorScript = `
 trap '' HUP INT TERM
-while read -r line; do group=$line; done
-[ -z "$group" ] || kill -s KILL -- "-$group"
+while read -r line; do targets=$line; done
+for target in $targets; do kill -s KILL -- "$target"; done
 rm -rf "$1" || { sleep 1; rm -rf "$1"; }`
 
 // workspace is a private folder and the processes that run in it. They form one process group, apart from the
@@ -82,7 +82,7 @@ func (w *workspace) run(program string, env, args []string) (*process, error) {
 	}()
 	if w.group == 0 {
 		w.group = cmd.Process.Pid
-		if _, err := fmt.Fprintln(w.toJanitor, w.group); err != nil {
+		if err := w.guard(0); err != nil {
 			p.kill()
 			return nil, err
 		}
@@ -90,10 +90,22 @@ func (w *workspace) run(program string, env, args []string) (*process, error) {
 	return p, nil
 }
 
+// guard has the janitor kill the workspace's group and one more process (negative: a group; zero: none).
+func (w *workspace) guard(also int) error {
+	var targets []any
+	for _, target := range []int{-w.group, also} {
+		if target != 0 {
+			targets = append(targets, target)
+		}
+	}
+	_, err := fmt.Fprintln(w.toJanitor, targets...)
+	return err
+}
+
 // close removes the folder. The processes must have been killed.
 func (w *workspace) close() error {
-	_, err := fmt.Fprintln(w.toJanitor) // The group is gone, and its id may be given out again.
-	return errors.Join(err, w.toJanitor.Close(), w.janitor.Wait(), os.RemoveAll(w.dir))
+	w.group = 0 // Its id may be given out again.
+	return errors.Join(w.guard(0), w.toJanitor.Close(), w.janitor.Wait(), os.RemoveAll(w.dir))
 }
 
 type process struct {

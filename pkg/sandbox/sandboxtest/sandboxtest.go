@@ -30,6 +30,23 @@ func Start(tb testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	return s
 }
 
+// Build builds clusterctl into a folder that ends with the test, and returns the binary's path.
+func Build(tb testing.TB) string {
+	tb.Helper()
+	root := Root(tb)
+	// go test reuses a result until something that the test itself looked at changes.
+	for _, dir := range []string{"cmd", "model", "pkg", "tasks", "upup", "go.sum"} {
+		_ = filepath.Walk(filepath.Join(root, dir), func(string, os.FileInfo, error) error { return nil })
+	}
+	binary := filepath.Join(tb.TempDir(), "clusterctl")
+	build := exec.CommandContext(tb.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")
+	build.Dir = root
+	if output, err := build.CombinedOutput(); err != nil {
+		tb.Fatalf("building clusterctl: %v\n%s", err, output)
+	}
+	return binary
+}
+
 // Tool returns the path of a program in KUBEBUILDER_ASSETS or on PATH.
 func Tool(tb testing.TB, name string) string {
 	tb.Helper()

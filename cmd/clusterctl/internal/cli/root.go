@@ -43,9 +43,11 @@ func newRootCommand() *cobra.Command {
 		newInitCommand(),
 		newValidateCommand(),
 
-	// Other views of a spec.
+		// Other views of a spec.
 
-	// Trying it out.
+		// Trying it out.
+		newSandboxCommand(),
+		newVersionCommand(),
 	)
 	return root
 }

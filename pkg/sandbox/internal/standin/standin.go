@@ -32,7 +32,7 @@ type Cluster struct {
 	rest   rest.Interface
 	pods   *backends
 
-	ctx     context.Context //nolint:containedctx // The life of the controllers.
+	ctx     context.Context // The life of the controllers.
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }

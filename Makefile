@@ -1,0 +1,59 @@
+# `make help` lists the targets.
+
+GO      ?= go
+PREFIX  ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+NAME    ?= clusterctl
+K8S     ?=
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PACKAGES  ?= ./...
+
+LDFLAGS = -X github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
+
+# Starts a recipe line: fetches the pinned etcd, kube-apiserver and kubectl unless they are cached, and puts them first.
+# A KUBEBUILDER_ASSETS of the caller's own is kept, unless K8S asks for a version.
+ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
+WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
+	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
+
+.PHONY: build demo test e2e lint api install dist clean help
+
+build: ## Build bin/clusterctl
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
+
+demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in the sandbox
+	@$(WITH_KUBERNETES) PATH="$(CURDIR)/bin:$$PATH" bin/clusterctl sandbox -- sh docs/examples/demo.sh
+
+test: build ## Run all tests with the race detector; K8S=1.30 picks the API server, PACKAGES the packages
+	$(WITH_KUBERNETES) $(GO) test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+e2e: build ## Prove the built-in addons with real pods on one real node (Linux, as root)
+	$(WITH_KUBERNETES) $(GO) test -tags e2e -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e
+
+lint: ## Run go vet and golangci-lint on all code
+	$(GO) vet -tags e2e ./...
+	golangci-lint run
+
+api: ## Record the exported Go API, the commands and their flags in tests/testdata
+	$(GO) test ./tests -run TestRecord -update
+
+install: build ## Install as PREFIX/bin/NAME
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/clusterctl "$(DESTDIR)$(PREFIX)/bin/$(NAME)"
+
+dist: ## Build static archives for PLATFORMS, and their checksums, in dist
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=clusterctl_$(or $(VERSION),devel)_$${os}_$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -ldflags '-s -w $(LDFLAGS)' -o dist/$$name/clusterctl ./cmd/clusterctl; \
+		cp LICENSE README.md dist/$$name; \
+		tar -C dist/$$name -czf dist/$$name.tar.gz clusterctl LICENSE README.md; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > checksums.txt
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/clusterctl/clusterctl/pkg/sandbox"
+)
+
+func newSandboxCommand() *cobra.Command {
+	var (
+		options   sandbox.Options
+		version   string
+		onlyFetch bool
+	)
+	cmd := &cobra.Command{
+		Use:   "sandbox [--zone ZONE]... [-- COMMAND...]",
+		Short: "Run a command, or a shell, against a throw-away cluster and DNS service",
+		Long: `Run a command (by default your shell) against a real etcd and kube-apiserver and a simulator of
+Scaleway DNS, all on loopback, and exit with its status. Your own credentials are hidden from
+it, and nothing is left afterwards.
+
+There are no nodes: workloads are marked as rolled out, but no container runs.
+
+etcd and kube-apiserver are looked for in KUBEBUILDER_ASSETS, on PATH and in your cache folder.
+If they are in none, they are downloaded to the last.`,
+		Example: `  clusterctl sandbox
+  clusterctl sandbox --zone example.org -- clusterctl update -f prod.yaml --yes`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			signals := make(chan os.Signal, 1)
+			signal.Notify(signals, endingSignals...)
+			defer signal.Stop(signals)
+			ctx, stop := signal.NotifyContext(cmd.Context(), endingSignals...)
+			defer stop()
+
+			var err error
+			if onlyFetch || version != "" {
+				if options.Binaries, err = sandbox.Fetch(ctx, version, cmd.ErrOrStderr()); err != nil {
+					return err
+				}
+			}
+			if onlyFetch {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), options.Binaries)
+				return err
+			}
+			if len(options.Zones) == 0 {
+				options.Zones = defaultZones()
+			}
+			world, err := startSandbox(ctx, options, cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			introduceSandbox(cmd.ErrOrStderr(), world, options.Zones, len(args) == 0)
+			status, err := world.Run(sandboxedCommand(cmd, world, args), signals)
+			if err := errors.Join(err, world.Close()); err != nil || status == 0 {
+				return err
+			}
+			return exitStatus(status)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringSliceVar(&options.Zones, "zone", nil, "a DNS `zone` to serve; repeatable (default: example.com and the zone of ./cluster.yaml)")
+	flags.StringVar(&version, "kubernetes-version", "", "run this `version`, such as 1.30, downloading it if need be")
+	flags.BoolVar(&onlyFetch, "fetch", false, "only download etcd, kube-apiserver and kubectl, and print their folder")
+	return cmd
+}
+
+var endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+
+// defaultZones reads just the one field, since a sandbox is the very place to work on a spec that is not yet valid.
+func defaultZones() []string {
+	zones := []string{"example.com"}
+	var cluster struct {
+		Spec struct{ DNS struct{ Zone string } }
+	}
+	if data, err := os.ReadFile("cluster.yaml"); err == nil && yaml.Unmarshal(data, &cluster) == nil && cluster.Spec.DNS.Zone != "" {
+		zones = append(zones, strings.ToLower(strings.TrimSuffix(cluster.Spec.DNS.Zone, ".")))
+	}
+	return slices.Compact(zones)
+}
+
+func startSandbox(ctx context.Context, options sandbox.Options, progress io.Writer) (*sandbox.Sandbox, error) {
+	world, err := sandbox.Start(ctx, options)
+	if !errors.Is(err, sandbox.ErrNoBinaries) {
+		return world, err
+	}
+	if options.Binaries, err = sandbox.Fetch(ctx, "", progress); err != nil {
+		return nil, err
+	}
+	return sandbox.Start(ctx, options)
+}
+
+func introduceSandbox(w io.Writer, world *sandbox.Sandbox, zones []string, shell bool) {
+	fmt.Fprintln(w, "Sandbox ready. Your own credentials are hidden, and nothing here outlasts it.")
+	fmt.Fprintf(w, "  Kubernetes  %s, without nodes: workloads are marked as rolled out, but nothing runs\n", world.RESTConfig().Host)
+	fmt.Fprintf(w, "  DNS         %s, simulating Scaleway for %s\n", world.DNS.URL, strings.Join(zones, ", "))
+	host, port, _ := strings.Cut(world.DNS.Addr, ":")
+	fmt.Fprintf(w, "              ask it with: dig @%s -p %s %s NS\n", host, port, zones[0])
+	if shell {
+		fmt.Fprintln(w, "This is a new shell. Leave it to end the sandbox.")
+	}
+}
+
+// sandboxedCommand goes through a shell so that the command is looked up on the sandbox's PATH, which ends with the
+// folders of kubectl and of this program, installed or not.
+func sandboxedCommand(parent *cobra.Command, world *sandbox.Sandbox, args []string) *exec.Cmd {
+	if len(args) == 0 {
+		args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+	}
+	self, _ := os.Executable() // Where that is unknown, "clusterctl" has to be on PATH already.
+	const script = `PATH=$PATH${1:+:$1}; shift; exec "$@"`
+	dir, _ := filepath.Split(self)
+	cmd := exec.Command("/bin/sh", append([]string{"-c", script, "sandbox", dir}, args...)...) //nolint:noctx // Signals end it.
+	cmd.Env = append(world.Env(), "CLUSTERCTL_SANDBOX=1")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = parent.InOrStdin(), parent.OutOrStdout(), parent.ErrOrStderr()
+	return cmd
+}

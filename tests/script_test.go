@@ -1,0 +1,99 @@
+package tests
+
+import (
+	"errors"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+)
+
+var update = flag.Bool("update", false, "rewrite the files that output is compared with")
+
+func TestScript(t *testing.T) {
+	binary, root := sandboxtest.Build(t), sandboxtest.Root(t)
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir:           filepath.Join("testdata", "script"),
+		UpdateScripts: *update,
+		// A script inherits only PATH, so the caller's credentials never reach it.
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("ROOT", root)
+			env.Setenv("XDG_CACHE_HOME", cache)
+			env.Setenv("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
+			env.Values[worldKey{}] = &world{tb: env.T().(testing.TB)}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits":      positive(exits),
+			"eventually": positive(eventually),
+			"need":       positive(need),
+			"shared":     positive(shared),
+			"world":      positive(startWorld),
+			"apiserver":  positive(apiServer),
+			"writes":     positive(writes),
+			"requests":   positive(requests),
+			"lookup":     positive(lookup),
+			"record":     positive(record),
+			"dnsfault":   positive(dnsFault),
+			"dnsbehave":  positive(dnsBehave),
+		},
+	})
+}
+
+func positive(command func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("this command cannot be negated")
+		}
+		command(ts, args)
+	}
+}
+
+func exits(ts *testscript.TestScript, args []string) {
+	if len(args) < 2 {
+		ts.Fatalf("usage: exits STATUS COMMAND...")
+	}
+	status, err := 0, ts.Exec(args[1], args[2:]...)
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		status, err = failed.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+func eventually(ts *testscript.TestScript, args []string) {
+	if len(args) == 0 {
+		ts.Fatalf("usage: eventually COMMAND...")
+	}
+	for deadline := time.Now().Add(2 * time.Minute); ts.Exec(args[0], args[1:]...) != nil; time.Sleep(300 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("%s never succeeded", strings.Join(args, " "))
+		}
+	}
+}
+
+// need appends to PATH, so that the binary under test stays first.
+func need(ts *testscript.TestScript, tools []string) {
+	for _, tool := range tools {
+		ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+filepath.Dir(sandboxtest.Tool(worldOf(ts).tb, tool)))
+	}
+}
+
+func shared(ts *testscript.TestScript, _ []string) {
+	ts.Setenv("SHARED", sandboxtest.Shared(worldOf(ts).tb))
+}
