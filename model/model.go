@@ -23,6 +23,7 @@ type builder func(*build) error
 func builders() []builder {
 	return []builder{
 		buildManifests,
+		buildAddons,
 	}
 }
 

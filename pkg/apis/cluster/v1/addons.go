@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
 // Addons are the built-in addons. After Load, one that is off is nil.
@@ -143,7 +145,12 @@ func (c *Cluster) checkServiceAddress(at field, address netip.Addr) {
 }
 
 // addonDomain spells a domain as the addons' programs want it. One that is not valid is left for checkAddonDomain.
-func addonDomain(name string) string { return canonicalName(name) }
+func addonDomain(name string) string {
+	if canonical, err := dnsname.Host(name); err == nil {
+		return canonical
+	}
+	return name
+}
 
 // checkAddonDomains checks a list of domains that cluster DNS must leave to others.
 func (c *Cluster) checkAddonDomains(at field, domains []string) {
@@ -158,14 +165,14 @@ func (c *Cluster) checkAddonDomains(at field, domains []string) {
 }
 
 func (c *Cluster) checkAddonDomain(at field, domain string) {
-	checkDomain(at, domain)
+	if _, err := dnsname.Host(domain); err != nil {
+		at.refuse("%v", err)
+	}
 	switch kubernetes := c.Spec.Kubernetes; {
 	case kubernetes == nil:
 	case domain == kubernetes.ClusterDomain:
 		at.errorf("%s is the cluster domain, which cluster DNS answers for: use another domain", domain)
-	case withinDomain(domain, kubernetes.ClusterDomain):
+	case dnsname.Within(domain, kubernetes.ClusterDomain):
 		at.errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain, kubernetes.ClusterDomain)
 	}
 }
-
-func withinDomain(name, domain string) bool { return strings.HasSuffix("."+name, "."+domain) }

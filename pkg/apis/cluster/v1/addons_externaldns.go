@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
 // The providers of external-dns that are set up for you.
@@ -135,7 +137,7 @@ func (e *ExternalDNS) checkZones(server *ZoneDNS, at field) {
 		return
 	}
 	for i, domain := range e.Domains {
-		if len(server.Zones) > 0 && !slices.ContainsFunc(server.Zones, func(zone string) bool { return withinDomain(domain, zone) }) {
+		if len(server.Zones) > 0 && !slices.ContainsFunc(server.Zones, func(zone string) bool { return dnsname.Within(domain, zone) }) {
 			at.child("domains").index(i).errorf("no zone of zoneDNS serves %s: add it to zoneDNS.zones, or %s", domain, suggest(domain, server.Zones))
 		}
 	}

@@ -1,0 +1,109 @@
+// Package externaldns is the addon externalDNS, which publishes the names of Services and Ingresses.
+package externaldns
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/clusterctl/clusterctl/model/internal/addon"
+	"github.com/clusterctl/clusterctl/model/internal/zonedns"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	app   = zonedns.WriterApp
+	image = "registry.k8s.io/external-dns/external-dns:v0.22.0"
+	port  = 7979
+)
+
+// Build lists the addon's objects. The store is where the provider coredns writes.
+func Build(cluster *v1.Cluster, store zonedns.Store) []*addon.Set {
+	spec := cluster.Spec.Addons.ExternalDNS
+	if spec == nil {
+		return nil
+	}
+	set := addon.NewSet(cluster, "externalDNS", app, spec.Overrides)
+	allowSources(set.Account(app), spec)
+
+	// The program answers at once, and exits some seconds later if it cannot reach its provider or its sources.
+	running := addon.Readiness(addon.HTTP("/healthz", port))
+	running.InitialDelaySeconds = 10
+	pod := corev1.PodSpec{
+		ServiceAccountName: app,
+		Tolerations:        addon.Critical(),
+		SecurityContext:    &corev1.PodSecurityContext{FSGroup: new(int64(65534))}, // to read a cloud's projected token
+		Containers: []corev1.Container{{
+			Name:            app,
+			Image:           image,
+			Args:            flags(spec),
+			Ports:           []corev1.ContainerPort{addon.TCP("http", port)},
+			Resources:       addon.Resources("50m", "50Mi", ""),
+			LivenessProbe:   addon.Liveness(addon.HTTP("/healthz", port)),
+			ReadinessProbe:  running,
+			SecurityContext: addon.Restricted(addon.NonRoot),
+		}},
+	}
+	setEnvironment(&pod.Containers[0], spec)
+	var needs []upup.Key
+	if spec.Provider == v1.ExternalDNSCoreDNS {
+		connect(&pod, store)
+		needs = store.Tasks
+	}
+	// Two at once would write the same records twice.
+	set.Deployment(app, 1, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, pod).Needs = needs
+	set.Budget(app)
+	return []*addon.Set{set}
+}
+
+// flags leaves nothing that matters to the program's defaults, which have changed between its releases.
+func flags(spec *v1.ExternalDNS) []string {
+	args := []string{"--provider=" + spec.Provider}
+	for _, source := range slices.Compact(slices.Sorted(slices.Values(spec.Sources))) {
+		args = append(args, "--source="+source)
+	}
+	for _, domain := range spec.Domains {
+		args = append(args, "--domain-filter="+domain)
+	}
+	if spec.WatchNamespace != "" {
+		args = append(args, "--namespace="+spec.WatchNamespace)
+	}
+	return append(args,
+		"--policy="+spec.Policy, "--annotation-prefix="+spec.AnnotationPrefix, "--registry=txt", "--txt-owner-id="+spec.OwnerID, "--events")
+}
+
+func setEnvironment(container *corev1.Container, spec *v1.ExternalDNS) {
+	secret := corev1.LocalObjectReference{Name: spec.CredentialsSecret}
+	if spec.CredentialsSecret != "" {
+		container.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}
+	}
+	if spec.Provider == v1.ExternalDNSScaleway {
+		// Asked for by name, a missing key is the pod's stated reason for not starting.
+		for _, key := range []string{"SCW_ACCESS_KEY", "SCW_SECRET_KEY"} {
+			container.Env = append(container.Env, corev1.EnvVar{
+				Name: key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}},
+			})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: addon.Literal(spec.Env[name])})
+	}
+}
+
+// connect leads external-dns to the etcd that zoneDNS reads.
+func connect(pod *corev1.PodSpec, store zonedns.Store) {
+	container := &pod.Containers[0]
+	container.Args = append(container.Args, "--coredns-prefix="+zonedns.Prefix+"/")
+	container.Env = append(container.Env, corev1.EnvVar{Name: "ETCD_URLS", Value: store.URL})
+	if store.TLS() {
+		container.Env = append(container.Env,
+			corev1.EnvVar{Name: "ETCD_CA_FILE", Value: zonedns.CAFile},
+			corev1.EnvVar{Name: "ETCD_CERT_FILE", Value: zonedns.CertFile},
+			corev1.EnvVar{Name: "ETCD_KEY_FILE", Value: zonedns.KeyFile},
+		)
+	}
+	store.MountCertificate(pod)
+}
