@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+func newGraphCommand() *cobra.Command {
+	var spec specFlag
+	var format string
+	cmd := &cobra.Command{
+		Use:   "graph",
+		Short: "Draw the spec's tasks and their order, as DOT or Mermaid",
+		Long: `Draw the spec's tasks, grouped by addon and zone. It contacts nothing.
+
+An arrow leads from a task to one that comes after it: solid if the first must be ready,
+dashed if it need only be written. Arrows that others imply are left out.`,
+		Example: `  clusterctl graph | dot -Tsvg > graph.svg
+  clusterctl graph -o mermaid`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			draw := map[string]func(*upup.Graph) string{"dot": export.DOT, "mermaid": export.Mermaid}[format]
+			if draw == nil {
+				return fmt.Errorf("unknown output format %q: use dot or mermaid", format)
+			}
+			_, graph, err := spec.load(cmd)
+			if err != nil {
+				return err
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), draw(graph))
+			return err
+		},
+	}
+	spec.register(cmd)
+	cmd.Flags().StringVarP(&format, "output", "o", "dot", "the output `FORMAT`: dot or mermaid")
+	return cmd
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
+)
+
+type renderOptions struct {
+	spec        specFlag
+	only, dir   string
+	showSecrets bool
+}
+
+func newRenderCommand() *cobra.Command {
+	var o renderOptions
+	cmd := &cobra.Command{
+		Use:   "render",
+		Short: "Print the spec's objects as YAML, or its records as a zone file",
+		Long: `Print what the spec asks for, without ownership marks. It contacts nothing.
+
+Standard output takes one format: the Kubernetes objects or, with --only dns or a spec
+that has no Kubernetes target, the zone file. --out writes both, as objects.yaml and records.zone.
+A Secret that has values is commented out, unless you pass --show-secrets.`,
+		Example: `  clusterctl render | kubectl apply --server-side -f -
+  clusterctl render --only dns
+  clusterctl render --out rendered`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	o.spec.register(cmd)
+	cmd.Flags().StringVar(&o.only, "only", "", "render one `TARGET`: dns or kubernetes")
+	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
+	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
+	return cmd
+}
+
+func (o *renderOptions) run(cmd *cobra.Command) error {
+	if o.only != "" && o.only != "dns" && o.only != "kubernetes" {
+		return fmt.Errorf("--only %q names no target: use dns or kubernetes", o.only)
+	}
+	cluster, graph, err := o.spec.load(cmd)
+	if err != nil {
+		return err
+	}
+	only := o.only
+	if only == "" && o.dir == "" {
+		if only = "kubernetes"; cluster.Spec.Kubernetes == nil {
+			only = "dns"
+		} else if cluster.Spec.DNS != nil {
+			defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
+		}
+	}
+	var outputs []export.Output
+	if only != "dns" {
+		objects, err := export.Objects(cluster.Spec.OwnerID, graph, o.showSecrets)
+		if err != nil {
+			return err
+		}
+		outputs = append(outputs, objects)
+	}
+	if only != "kubernetes" {
+		outputs = append(outputs, export.Zone(cluster.Spec.OwnerID, graph))
+	}
+	return deliver(cmd, o.dir, outputs...)
+}
