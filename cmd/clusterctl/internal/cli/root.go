@@ -44,6 +44,9 @@ func newRootCommand() *cobra.Command {
 		newValidateCommand(),
 
 		// Other views of a spec.
+		newRenderCommand(),
+		newGraphCommand(),
+		newExportCommand(),
 
 		// Trying it out.
 		newSandboxCommand(),
