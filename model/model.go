@@ -23,6 +23,9 @@ type builder func(*build) error
 func builders() []builder {
 	return []builder{
 		buildManifests,
+		buildAPI,
+		buildEtcd,
+		buildRecords,
 		buildAddons,
 	}
 }

@@ -36,6 +36,18 @@ func (t Type) IsAddress() bool { return t == A || t == AAAA || t.IsAlias() }
 // IsAlias reports whether a record of this type makes its name stand for one other name.
 func (t Type) IsAlias() bool { return t == CNAME || t == ALIAS }
 
+// TypeFor returns the type of the record that points a name at target, which is an IP address or a host name.
+func TypeFor(target string) Type {
+	switch address, err := netip.ParseAddr(target); {
+	case err != nil:
+		return CNAME
+	case address.Is4():
+		return A
+	default:
+		return AAAA
+	}
+}
+
 // Value returns the canonical form of a record's value. That is how a zone file spells it, with a final dot on each
 // host name, except that a TXT value is the text itself: unquoted, and in one piece whatever its length.
 func Value(t Type, text string) (string, error) {

@@ -94,8 +94,8 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 			sent := len(units)
 			w.refresh(ctx)
 			if units, _ = w.unfinished(units); len(units) < sent && statusOf(failure).rejected() {
-				failure = nil // some of it went in, so what is left has not been judged on its own
-				round--
+				// Some of it went in, so what is left has not been judged on its own.
+				failure, round, w.rejections = nil, round-1, 0
 			}
 			continue
 		}

@@ -1,6 +1,14 @@
 package v1
 
-import "net/netip"
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+)
 
 // API describes the API server's DNS records.
 type API struct {
@@ -18,21 +26,140 @@ type API struct {
 
 // LoadBalancer is a load balancer in front of the API server.
 type LoadBalancer struct {
-	// Address is its IP address or host name.
+	// Address is its IP address or host name. Without it, the names that lead to it get no record.
 	Address string `json:"address"`
 	// UseForInternalAPI sends api.internal to it too.
 	UseForInternalAPI bool `json:"useForInternalAPI"`
 }
 
+// APIName is one DNS name of the control plane.
+type APIName struct {
+	Name string
+	// Targets holds its IP addresses or its one host name, by record type. It is empty while they are not known.
+	Targets map[dnsname.Type][]string
+	// Field is the path of the field that gives the targets, or would.
+	Field string
+}
+
+// APINames returns the names that the api section asks for: the public one, api.internal and
+// kops-controller.internal, less those that lead to a load balancer whose address the spec does not give.
+func (c *Cluster) APINames() []APIName {
+	api := c.Spec.API
+	if api == nil || c.Spec.DNS == nil {
+		return nil
+	}
+	var names []APIName
+	add := func(name, field string, targets ...string) {
+		next := APIName{name, map[dnsname.Type][]string{}, "spec.api." + field}
+		for _, target := range targets {
+			kind := dnsname.TypeFor(target)
+			if kind == dnsname.CNAME && name == c.Spec.DNS.Zone {
+				kind = dnsname.ALIAS
+			}
+			next.Targets[kind] = append(next.Targets[kind], target)
+		}
+		names = addAPIName(names, next)
+	}
+	direct := func(name, field string, addresses []netip.Addr) {
+		var targets []string
+		for _, address := range addresses {
+			targets = append(targets, address.String())
+		}
+		add(name, field, slices.Compact(slices.Sorted(slices.Values(targets)))...)
+	}
+	balanced := func(name string) {
+		if api.LoadBalancer.Address != "" {
+			add(name, "loadBalancer.address", api.LoadBalancer.Address)
+		}
+	}
+
+	if api.LoadBalancer != nil {
+		balanced(api.PublicName)
+	} else {
+		direct(api.PublicName, "addresses", api.Addresses)
+	}
+	if internal := "api.internal." + c.Metadata.Name; api.LoadBalancer != nil && api.LoadBalancer.UseForInternalAPI {
+		balanced(internal)
+	} else {
+		direct(internal, "internalAddresses", api.InternalAddresses)
+	}
+	direct("kops-controller.internal."+c.Metadata.Name, "internalAddresses", api.InternalAddresses)
+	return names
+}
+
+// addAPIName lets the public name be one of the internal ones, unless the two are given different targets.
+func addAPIName(names []APIName, next APIName) []APIName {
+	i := slices.IndexFunc(names, func(n APIName) bool { return n.Name == next.Name })
+	switch {
+	case i < 0:
+	case len(names[i].Targets) == 0:
+		names[i] = next
+		return names
+	case len(next.Targets) == 0 || maps.EqualFunc(names[i].Targets, next.Targets, slices.Equal):
+		return names
+	}
+	return append(names, next)
+}
+
 func (c *Cluster) setAPIDefaults() {
 	c.Spec.API = ifEnabled(c.Spec.API)
-	if api := c.Spec.API; api != nil && api.PublicName == "" {
-		api.PublicName = "api." + c.Metadata.Name
+	api := c.Spec.API
+	if api == nil {
+		return
+	}
+	api.PublicName = canonicalDNSName(cmp.Or(api.PublicName, "api."+c.Metadata.Name))
+	if api.LoadBalancer != nil {
+		api.LoadBalancer.Address = strings.TrimSpace(api.LoadBalancer.Address)
 	}
 }
 
 func (c *Cluster) validateAPI(at field) {
-	if api := c.Spec.API; api != nil && api.LoadBalancer != nil && len(api.Addresses) > 0 {
+	api := c.Spec.API
+	if api == nil {
+		return
+	}
+	if dns := at.root().child("spec").child("dns"); !dns.isSet() && c.Spec.DNS == nil && !c.usesGossip() {
+		at.errorf("asks for DNS records, but there is no spec.dns: add `dns: {zone: ZONE}`, or `dns: {type: None}` to publish nothing")
+	}
+	if name := at.child("publicName"); name.isSet() && dnsname.IsWildcard(api.PublicName) {
+		name.errorf("%s is a wildcard: give one name", api.PublicName)
+	}
+	for key, addresses := range map[string][]netip.Addr{"addresses": api.Addresses, "internalAddresses": api.InternalAddresses} {
+		for i, address := range addresses {
+			checkTarget(at.child(key).index(i), address.String())
+		}
+	}
+	if api.LoadBalancer == nil {
+		return
+	}
+	if len(api.Addresses) > 0 {
 		at.child("addresses").errorf("cannot be used with loadBalancer: remove one of them")
 	}
+	if api.LoadBalancer.Address != "" {
+		checkTarget(at.child("loadBalancer").child("address"), api.LoadBalancer.Address)
+	}
+}
+
+// checkTarget reports an IP address or a host name that no record can hold.
+func checkTarget(at field, target string) {
+	if _, err := dnsname.Value(dnsname.TypeFor(target), target); err != nil {
+		at.errorf("%v", err)
+	}
+}
+
+func (c *Cluster) apiSets(at field) (sets []recordSet) {
+	for _, api := range c.APINames() {
+		at := at
+		if api.Name == c.Spec.API.PublicName && at.child("publicName").isSet() {
+			at = at.child("publicName")
+		}
+		if len(api.Targets) == 0 {
+			sets = append(sets, recordSet{at: at, name: api.Name, kind: dnsname.A})
+		}
+		for _, kind := range slices.Sorted(maps.Keys(api.Targets)) {
+			values, _ := dnsname.Values(kind, api.Targets[kind]) // a bad one has its own error
+			sets = append(sets, recordSet{at, api.Name, kind, values})
+		}
+	}
+	return sets
 }

@@ -109,7 +109,7 @@ func (k *Kubernetes) VersionIsDefault() bool { return k.versionIsDefault }
 
 func (c *Cluster) setDefaults() {
 	spec := &c.Spec
-	c.Metadata.Name = canonicalName(c.Metadata.Name)
+	c.Metadata.Name = canonicalDNSName(c.Metadata.Name)
 	if spec.OwnerID == "" {
 		spec.OwnerID = c.Metadata.Name
 	}

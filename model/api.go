@@ -1,0 +1,29 @@
+package model
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+)
+
+// buildAPI adds the control plane's records. A name without an address gets a placeholder, so that resolvers do not
+// cache "no such name" while the control plane boots.
+func buildAPI(b *build) error {
+	var errs []error
+	for _, api := range b.cluster.APINames() {
+		targets, placeholder := api.Targets, len(api.Targets) == 0
+		if placeholder {
+			targets = map[dnsname.Type][]string{dnsname.A: {scaleway.PlaceholderAddress}}
+		}
+		for _, kind := range slices.Sorted(maps.Keys(targets)) {
+			errs = append(errs, b.addRecord(&scaleway.DNSRecord{
+				Name: api.Name, Type: kind, TTL: controlPlaneTTL, Values: targets[kind],
+				Placeholder: placeholder, API: true, Source: b.cluster.Source(api.Field),
+			}))
+		}
+	}
+	return errors.Join(errs...)
+}

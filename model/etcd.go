@@ -1,0 +1,78 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// etcdAddon groups the objects of all etcd clusters, under their key in the spec.
+const etcdAddon = "etcdClusters"
+
+// buildEtcd makes each etcd cluster reachable through whichever targets are on.
+func buildEtcd(b *build) error {
+	var errs []error
+	for i := range b.cluster.Spec.EtcdClusters {
+		etcd, path := &b.cluster.Spec.EtcdClusters[i], fmt.Sprintf("spec.etcdClusters[%d]", i)
+		if b.cluster.Spec.DNS != nil {
+			errs = append(errs, b.addEtcdRecords(etcd, path))
+		}
+		if b.cluster.Spec.Kubernetes != nil {
+			b.addEtcdService(etcd, b.cluster.Source(path))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) error {
+	var errs []error
+	add := func(name string, kind dnsname.Type, path string, values ...string) {
+		errs = append(errs, b.addRecord(&scaleway.DNSRecord{
+			Name: name, Type: kind, TTL: controlPlaneTTL, Values: values, Source: b.cluster.Source(path),
+		}))
+	}
+	var peers, clients []string
+	for i, member := range etcd.Members {
+		name, address := etcd.MemberName(member, b.cluster.Metadata.Name), member.Address.String()
+		add(name, dnsname.TypeFor(address), fmt.Sprintf("%s.members[%d]", path, i), address)
+		peers = append(peers, fmt.Sprintf("0 0 %d %s", etcd.PeerPort, name))
+		clients = append(clients, fmt.Sprintf("0 0 %d %s", etcd.ClientPort, name))
+	}
+	peerName, clientName := etcd.DiscoveryNames(b.cluster.Metadata.Name)
+	add(peerName, dnsname.SRV, path, peers...)
+	add(clientName, dnsname.SRV, path, clients...)
+	return errors.Join(errs...)
+}
+
+// addEtcdService adds a headless Service: etcd's clients balance by themselves, and it needs no address of the
+// members' family from the Service range.
+func (b *build) addEtcdService(etcd *v1.EtcdCluster, source string) {
+	protocol := "http"
+	if etcd.TLS {
+		protocol = "https"
+	}
+	port := func(name string, number int32) any {
+		return map[string]any{"name": name, "port": int64(number), "targetPort": int64(number), "protocol": "TCP", "appProtocol": protocol}
+	}
+	service := &kube.Manifest{Addon: etcdAddon, Source: source, Object: &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1",
+		"kind":       "Service",
+		"metadata":   map[string]any{"namespace": etcd.Namespace, "name": etcd.ServiceName()},
+		"spec":       map[string]any{"clusterIP": "None", "ports": []any{port("client", etcd.ClientPort), port("peer", etcd.PeerPort)}},
+	}}}
+	endpoint := &kube.EtcdEndpoint{
+		Cluster: etcd.Name, Addon: etcdAddon, Namespace: etcd.Namespace, Service: etcd.ServiceName(),
+		ClientPort: etcd.ClientPort, PeerPort: etcd.PeerPort, TLS: etcd.TLS, Source: source, After: []upup.Key{service.Meta().Key},
+	}
+	for _, member := range etcd.Members {
+		endpoint.Members = append(endpoint.Members, kube.EtcdMember(member))
+	}
+	b.add(service, endpoint)
+}
