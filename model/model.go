@@ -25,8 +25,8 @@ func builders() []builder {
 		buildManifests,
 		buildAPI,
 		buildEtcd,
-		buildRecords,
 		buildAddons,
+		buildRecords,
 	}
 }
 
