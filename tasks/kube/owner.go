@@ -3,9 +3,13 @@ package kube
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // The ownership marks. They are stored in users' clusters, so every later release must read them.
@@ -41,14 +45,14 @@ func (o owner) manager() string {
 	return name
 }
 
-func (o owner) mark(object *unstructured.Unstructured, addon, digest string) {
+func (o owner) mark(object *unstructured.Unstructured, address upup.Key, addon, digest string) {
 	ensureMap(object.Object, "metadata", "labels")[ownerLabel] = o.hash()
 	annotations := ensureMap(object.Object, "metadata", "annotations")
 	annotations[ownerAnnotation] = string(o)
-	annotations[addressAnnotation] = string(addressOf(object))
+	annotations[addressAnnotation] = string(address)
 	annotations[addonAnnotation] = addon
 	annotations[digestAnnotation] = digest
-	annotations[versionAnnotation] = "1"
+	annotations[versionAnnotation] = strconv.Itoa(formatVersion)
 }
 
 // ownerOf returns whose marks an object bears, or "" if it has none of its own.
@@ -57,6 +61,14 @@ func ownerOf(object *unstructured.Unstructured) owner {
 		return ""
 	}
 	return owner(annotation(object, ownerAnnotation))
+}
+
+// newerFormat returns an error for an object whose marks a later release wrote.
+func newerFormat(object *unstructured.Unstructured) error {
+	if version, _ := strconv.Atoi(annotation(object, versionAnnotation)); version > formatVersion {
+		return fmt.Errorf("its ownership marks have format %d, from a newer clusterctl: upgrade this one", version)
+	}
+	return nil
 }
 
 func annotation(object *unstructured.Unstructured, key string) string {
