@@ -16,7 +16,7 @@ import (
 
 const (
 	app   = zonedns.WriterApp
-	image = "registry.k8s.io/external-dns/external-dns:v0.22.0"
+	image = "registry.k8s.io/external-dns/external-dns:v0.21.0"
 	port  = 7979
 )
 
