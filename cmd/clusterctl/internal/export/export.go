@@ -58,9 +58,9 @@ func objectOf(task upup.Task) *unstructured.Unstructured {
 	return object
 }
 
-// hideSecret replaces each value of a Secret with what stand returns for it, and reports whether there was any.
+// HideSecret replaces each value of a Secret with what stand returns for it, and reports whether there was any.
 // It leaves other objects as they are.
-func hideSecret(object *unstructured.Unstructured, stand func(key string, value any) any) (hidden bool) {
+func HideSecret(object *unstructured.Unstructured, stand func(key string, value any) any) (hidden bool) {
 	if object.GetKind() != "Secret" || object.GroupVersionKind().Group != "" {
 		return false
 	}

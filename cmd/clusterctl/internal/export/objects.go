@@ -24,7 +24,7 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 		if object == nil || !out.writes(meta) {
 			continue
 		}
-		hidden := !showSecrets && hideSecret(object, func(string, any) any { return "(sensitive)" })
+		hidden := !showSecrets && HideSecret(object, func(string, any) any { return "(sensitive)" })
 		document, err := encodeYAML(object.Object)
 		if err != nil {
 			return Output{}, fmt.Errorf("%s: %w", meta.Key, err)

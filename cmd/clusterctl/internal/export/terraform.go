@@ -151,7 +151,7 @@ func (m *module) addRecord(record *scaleway.DNSRecord, tail []string) {
 func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, tail []string) {
 	kind, name := label(key)
 	address := kind + "/" + name
-	hideSecret(object, func(field string, value any) any {
+	HideSecret(object, func(field string, value any) any {
 		encoded, _ := value.(string)
 		description, use := fmt.Sprintf("The key %s of %s", field, key), "base64encode(%s)"
 		if plain, _ := base64.StdEncoding.DecodeString(encoded); !utf8.Valid(plain) { // a Terraform string cannot hold it

@@ -1,0 +1,214 @@
+package planfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// CompareSpec names each way in which the spec and its manifests are not those that were approved.
+func (s *Saved) CompareSpec(owner string, graph *upup.Graph) ([]string, error) {
+	if owner != s.Owner {
+		return []string{fmt.Sprintf("the plan is for the cluster %s, and the spec describes %s", s.Owner, owner)}, nil
+	}
+	now, err := digests(graph)
+	if err != nil {
+		return nil, err
+	}
+	var found []string
+	for _, task := range graph.Tasks() {
+		meta := task.Meta()
+		where := ""
+		if meta.Source != "" {
+			where = " (" + meta.Source + ")"
+		}
+		if then, known := s.Tasks[meta.Key]; !known {
+			found = append(found, fmt.Sprintf("%s was added to the spec%s", meta.Key, where))
+		} else if then != now[meta.Key] {
+			found = append(found, fmt.Sprintf("%s was changed in the spec%s", meta.Key, where))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Tasks)) {
+		if now[key] == "" {
+			found = append(found, fmt.Sprintf("%s was removed from the spec", key))
+		}
+	}
+	return found, nil
+}
+
+// Exists reports whether a target holds anything at an address, whoever owns it. A plan cannot tell: it is as silent
+// about an object that has stopped being ours as about one that is gone.
+type Exists func(target string, address upup.Key) (bool, error)
+
+// ComparePlan names each way in which a new plan, evaluated in full, is not what is left of the approved one.
+func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
+	if found := s.compareTargets(plan); found != nil {
+		return found, nil
+	}
+	steps := map[upup.Key]*upup.Step{}
+	for _, step := range plan.Steps() {
+		steps[step.Address] = step
+	}
+	var found []string
+	for _, change := range s.Changes {
+		var problem string
+		switch step := steps[change.Address]; {
+		case step != nil && step.Action != upup.NoOp:
+			problem = change.compare(step)
+		case step != nil:
+			problem = change.compareSettled(step)
+		case change.Action != upup.Delete:
+			problem = fmt.Sprintf("its %s is no longer planned", noun(change.Action))
+		default:
+			if there, err := exists(change.Target, change.Address); err != nil {
+				return nil, fmt.Errorf("checking that %s is gone: %w", change.Address, err)
+			} else if there {
+				problem = "it was to be deleted, but it is no longer this cluster's"
+			}
+		}
+		if problem != "" {
+			found = append(found, fmt.Sprintf("%s: %s", change.Address, problem))
+		}
+		delete(steps, change.Address)
+		if mark := steps[change.companion()]; mark != nil && mark.Action == upup.Delete {
+			delete(steps, mark.Address)
+		}
+	}
+	for _, step := range plan.Changes() {
+		if steps[step.Address] != nil {
+			found = append(found, strings.TrimSuffix(fmt.Sprintf("%s: its %s was not approved: %s", step.Address, noun(step.Action), step.Why), ": "))
+		}
+	}
+	return found, nil
+}
+
+func (s *Saved) compareTargets(plan *upup.Plan) []string {
+	var found []string
+	unseen := maps.Clone(s.Targets)
+	for _, target := range plan.Targets {
+		if then, known := s.Targets[target.Name]; !known {
+			found = append(found, fmt.Sprintf("the %s target was off when the plan was made", target.Name))
+		} else if then != target.Identity {
+			found = append(found, fmt.Sprintf("the plan was made for another %s target: %s then, %s now", target.Name, then, target.Identity))
+		}
+		delete(unseen, target.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(unseen)) {
+		found = append(found, fmt.Sprintf("the %s target was on when the plan was made", name))
+	}
+	return found
+}
+
+// compare says how a pending step differs from the approved change, or returns "".
+func (c *Change) compare(step *upup.Step) string {
+	// A run that was killed between the halves of a replacement leaves a creation.
+	halfReplaced := c.Action == upup.Replace && step.Action == upup.Create
+	switch {
+	case halfReplaced:
+	case step.Action != c.Action:
+		return fmt.Sprintf("its %s was approved, but now the plan is its %s", noun(c.Action), noun(step.Action))
+	case step.Adopts && !c.Adopts:
+		return "it is no longer this cluster's, and its adoption was not approved"
+	default:
+		if fields := differingFields(c.Before, step.Before, nil); fields != "" {
+			return "the live object changed: " + fields
+		}
+	}
+	for _, key := range step.Unknown {
+		if !slices.Contains(c.Unknown, key) {
+			return key + " was known when the plan was made, and no longer is"
+		}
+	}
+	if fields := differingFields(c.After, step.After, c.Unknown); fields != "" {
+		return "what would be written changed: " + fields
+	}
+	return ""
+}
+
+// compareSettled is for an approved change that the new plan does not make. That is right only if it is in place.
+func (c *Change) compareSettled(step *upup.Step) string {
+	switch {
+	case c.Action == upup.Delete:
+		return "it was to be deleted, but now it would stay"
+	case !step.Owned:
+		return fmt.Sprintf("its %s was approved, but now there is one that is not this cluster's", noun(c.Action))
+	case step.Ignored && c.Action != upup.Create:
+		return fmt.Sprintf("its %s was approved, but now it would be left as it is", noun(c.Action))
+	case step.After == nil || step.Ignored || c.After["placeholder"] == true:
+		return "" // it is ours and satisfies the same task
+	}
+	if fields := differingFields(c.After, step.After, c.Unknown); fields != "" && c.Address.Type() == recordType {
+		return "it has other values than were approved: " + fields // they come from a Service, not from the spec
+	}
+	return ""
+}
+
+const recordType = "DNSRecord"
+
+// companion returns the address of a deleted record set's ownership record, or "". A run that was killed between
+// the two leaves that to be deleted by itself.
+func (c *Change) companion() upup.Key {
+	if c.Action != upup.Delete || c.Address.Type() != recordType {
+		return ""
+	}
+	name, _ := c.Before["name"].(string)
+	kind, _ := c.Before["type"].(string)
+	return (&scaleway.DNSRecord{Name: name, Type: dnsname.Type(kind)}).Companion("").Meta().Key
+}
+
+func noun(action upup.Action) string {
+	return map[upup.Action]string{upup.Create: "creation", upup.Update: "update", upup.Replace: "replacement", upup.Delete: "deletion"}[action]
+}
+
+// differingFields names the first few places where two documents differ, bar some top-level keys.
+func differingFields(then, now upup.Document, except []string) string {
+	const listed = 3
+	then, now = maps.Clone(then), maps.Clone(now)
+	for _, key := range except {
+		delete(then, key)
+		delete(now, key)
+	}
+	found := differences("", map[string]any(then), map[string]any(now))
+	if len(found) > listed {
+		found = append(found[:listed], fmt.Sprintf("and %d more", len(found)-listed))
+	}
+	return strings.Join(found, "; ")
+}
+
+func differences(path string, then, now any) []string {
+	var found []string
+	thenMap, wasMap := then.(map[string]any)
+	nowMap, isMap := now.(map[string]any)
+	thenList, _ := then.([]any)
+	nowList, _ := now.([]any)
+	switch {
+	case wasMap && isMap:
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(thenMap)), maps.Keys(nowMap))
+		slices.Sort(keys)
+		for _, key := range slices.Compact(keys) {
+			found = append(found, differences(path+"."+key, thenMap[key], nowMap[key])...)
+		}
+	case len(thenList) > 0 && len(thenList) == len(nowList):
+		for i := range thenList {
+			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), thenList[i], nowList[i])...)
+		}
+	case spell(then) != spell(now):
+		found = []string{fmt.Sprintf("%s was %.100s, is %.100s", strings.TrimPrefix(path, "."), spell(then), spell(now))}
+	}
+	return found
+}
+
+// spell makes values comparable whether they were read from the file or come from a target.
+func spell(value any) string {
+	if value == nil {
+		return "absent"
+	}
+	text, _ := json.Marshal(value) // a document holds JSON values only
+	return string(text)
+}

@@ -1,0 +1,174 @@
+// Package planfile stores a plan as an approval, and holds a later plan to it.
+//
+// Nothing in the file is ever executed. It only decides whether a plan made afresh may be.
+package planfile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/outfile"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	formatName    = "clusterctl-plan"
+	formatVersion = 1
+	maxBytes      = 512 << 20
+)
+
+// envelope is the stored format, which docs/plans.md describes. Every later release must read every version.
+type envelope struct {
+	Format   string          `json:"format"`
+	Version  int             `json:"version"`
+	Checksum string          `json:"checksum"`
+	Plan     json.RawMessage `json:"plan"`
+}
+
+// Saved is an approved plan.
+type Saved struct {
+	Spec  Location `json:"spec"`
+	Flags Flags    `json:"flags"`
+	Owner string   `json:"owner"`
+	// Targets maps each target's name to its identity.
+	Targets map[string]string `json:"targets"`
+	Changes []Change          `json:"changes"`
+	// Tasks holds a digest of what each task asks for, changed or not.
+	Tasks map[upup.Key]string `json:"tasks"`
+}
+
+// Flags are the choices on the command line that shape a plan.
+type Flags struct {
+	Only       string                    `json:"only,omitempty"`
+	Context    string                    `json:"context,omitempty"`
+	Lifecycles map[string]upup.Lifecycle `json:"lifecycle_overrides,omitempty"`
+	Consents   []Consent                 `json:"consents,omitempty"`
+}
+
+// Consent is an [upup.Grant] as it is stored.
+type Consent struct {
+	Consent upup.Consent `json:"flag"`
+	Address upup.Key     `json:"address,omitempty"`
+}
+
+// Change is one approved step.
+type Change struct {
+	Target  string        `json:"target"`
+	Address upup.Key      `json:"address"`
+	Action  upup.Action   `json:"action"`
+	Adopts  bool          `json:"adopts,omitempty"`
+	Before  upup.Document `json:"before"`
+	After   upup.Document `json:"after"`
+	Unknown []string      `json:"unknown,omitempty"`
+}
+
+// New records a plan of the graph. Only a plan that could be executed in full can be approved.
+func New(spec Location, flags Flags, owner string, graph *upup.Graph, plan *upup.Plan) (*Saved, error) {
+	if plan.Refused() || !plan.Evaluated() {
+		return nil, errors.New("a plan that is refused or incomplete is not saved")
+	}
+	tasks, err := digests(graph)
+	if err != nil {
+		return nil, err
+	}
+	saved := &Saved{Spec: spec, Flags: flags, Owner: owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
+	for _, target := range plan.Targets {
+		saved.Targets[target.Name] = target.Identity
+	}
+	for _, step := range plan.Changes() {
+		saved.Changes = append(saved.Changes, Change{step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown})
+	}
+	return saved, nil
+}
+
+// CheckPath reports why a plan could not be saved at path, if that is so.
+func CheckPath(path string) error { return fileAt(path, nil).Check() }
+
+func fileAt(path string, data []byte) outfile.File {
+	return outfile.File{Path: path, Data: data, Ours: func(existing []byte) bool {
+		return bytes.Contains(existing[:min(len(existing), 64)], []byte(`"`+formatName+`"`))
+	}}
+}
+
+// Write saves the plan in one step. It replaces an earlier plan, but no other file.
+func (s *Saved) Write(path string) error {
+	plan, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	sum, err := checksum(plan)
+	if err != nil {
+		return err
+	}
+	var data bytes.Buffer
+	if err := report.WriteJSON(&data, envelope{formatName, formatVersion, sum, plan}); err != nil {
+		return err
+	}
+	return outfile.Write(fileAt(path, data.Bytes()))
+}
+
+// Read opens a saved plan.
+func Read(path string) (*Saved, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	saved, err := parse(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return saved, nil
+}
+
+func parse(data []byte) (*Saved, error) {
+	const remedy = "make one with `clusterctl plan --out FILE`"
+	var e envelope
+	err := json.Unmarshal(data, &e)
+	switch {
+	case len(data) > maxBytes:
+		return nil, fmt.Errorf("is larger than the %d MiB that a saved plan may have", maxBytes>>20)
+	case e.Format == formatName && e.Version > formatVersion:
+		return nil, fmt.Errorf("has format version %d, and this clusterctl reads version %d: upgrade it, or plan again", e.Version, formatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("is damaged, or is not a saved plan (%w): %s", err, remedy)
+	case e.Format != formatName:
+		return nil, fmt.Errorf("is not a saved plan (nor is the output of -o json): %s", remedy)
+	}
+	var saved Saved
+	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 || decode(e.Plan, &saved) != nil {
+		return nil, fmt.Errorf("is damaged: its content does not match its checksum: %s", remedy)
+	}
+	return &saved, nil
+}
+
+// checksum guards against damage and stray edits. It does not depend on white space, escapes or the order of keys.
+func checksum(plan []byte) (string, error) {
+	var value any
+	if err := decode(plan, &value); err != nil {
+		return "", err
+	}
+	return digest(value)
+}
+
+func digest(value any) (string, error) {
+	data, err := json.Marshal(value)
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(data)), err
+}
+
+// decode keeps numbers as they are written, since a float cannot hold every integer.
+func decode(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
+}
