@@ -41,6 +41,7 @@ func newRootCommand() *cobra.Command {
 
 		// Writing a spec.
 		newInitCommand(),
+		newImportCommand(),
 		newValidateCommand(),
 
 		// Other views of a spec.

@@ -41,7 +41,7 @@ func (s *specFlag) load(cmd *cobra.Command) (*v1.Cluster, *upup.Graph, error) {
 	}
 	cluster, err := v1.Load(inputName(s.path), data)
 	if err != nil {
-		return nil, nil, withHeading(err)
+		return nil, nil, withHeading("the spec has several mistakes", err)
 	}
 	dir, err := s.folder()
 	if err != nil {
@@ -73,9 +73,9 @@ func (s *specFlag) folder() (string, error) {
 }
 
 // withHeading puts a heading over several errors, so that each starts its line with its file and line.
-func withHeading(err error) error {
+func withHeading(heading string, err error) error {
 	if strings.Contains(err.Error(), "\n") {
-		return fmt.Errorf("the spec has several mistakes:\n%w", err)
+		return fmt.Errorf("%s:\n%w", heading, err)
 	}
 	return err
 }

@@ -14,8 +14,8 @@ const (
 	APIVersion = "clusterctl.dev/v1"
 	// Kind is the kind of a spec.
 	Kind = "Cluster"
-
-	oldestMinor = 30
+	// OldestMinor is the minor version of the oldest Kubernetes that is supported.
+	OldestMinor = 30
 )
 
 // Cluster describes one cluster's DNS records, addons and etcd endpoints.
@@ -98,7 +98,7 @@ var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
 func (k *Kubernetes) Minor() int {
 	match := versionPattern.FindStringSubmatch(k.Version)
 	if match == nil {
-		return oldestMinor
+		return OldestMinor
 	}
 	minor, _ := strconv.Atoi(match[1]) // the pattern allows only three digits
 	return minor
@@ -142,7 +142,7 @@ var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 
 func (k *Kubernetes) setDefaults() {
 	if k.Version == "" {
-		k.Version, k.versionIsDefault = "1."+strconv.Itoa(oldestMinor), true
+		k.Version, k.versionIsDefault = "1."+strconv.Itoa(OldestMinor), true
 	}
 	if versionPattern.MatchString(k.Version) {
 		k.Version = "1." + strconv.Itoa(k.Minor())
@@ -154,8 +154,8 @@ func (k *Kubernetes) validate(at field) {
 	switch {
 	case !versionPattern.MatchString(k.Version):
 		at.child("version").errorf(`%q is not a Kubernetes version: write one like "1.34"`, k.Version)
-	case k.Minor() < oldestMinor:
-		at.child("version").errorf(`Kubernetes %s is not supported: use "1.%d" or later`, k.Version, oldestMinor)
+	case k.Minor() < OldestMinor:
+		at.child("version").errorf(`Kubernetes %s is not supported: use "1.%d" or later`, k.Version, OldestMinor)
 	}
 	checkDomain(at.child("clusterDomain"), k.ClusterDomain)
 	if k.ServiceCIDR != k.ServiceCIDR.Masked() {

@@ -12,7 +12,7 @@ import (
 )
 
 // Load reads a spec, fills in its defaults and validates it. The name stands for the file in errors.
-// The error joins all that is wrong, one mistake a line, in the order of the file.
+// Unless the file cannot be read as a spec at all, the error joins a [FieldError] for each mistake, in the file's order.
 func Load(name string, data []byte) (*Cluster, error) {
 	documents, err := yamlfile.Parse(name, data)
 	if err != nil {

@@ -39,10 +39,21 @@ func (c *Cluster) Source(fieldPath string) string {
 	return c.origin.file + ":" + strconv.Itoa(c.origin.line(fieldPath))
 }
 
-type problem struct {
-	line int
-	path string
-	text string
+// FieldError is one mistake in a spec.
+type FieldError struct {
+	File string
+	Line int
+	// Path is the field's path, as [Cluster.Source] takes it. It is empty for the document as a whole.
+	Path string
+	// Message is the cause, and what to do.
+	Message string
+}
+
+func (e FieldError) Error() string {
+	if e.Path == "" {
+		return fmt.Sprintf("%s:%d: %s", e.File, e.Line, printable(e.Message))
+	}
+	return fmt.Sprintf("%s:%d: %s: %s", e.File, e.Line, printable(e.Path), printable(e.Message))
 }
 
 // maxProblems is where reading stops: a file with more is not a spec with mistakes.
@@ -51,7 +62,7 @@ const maxProblems = 200
 // problems collects all that is wrong with one spec.
 type problems struct {
 	origin
-	found   []problem
+	found   []FieldError
 	refused map[string]bool // paths whose value was not read; what follows from that is not worth reporting
 	blank   map[string]bool // paths of keys without a value, which count as left out
 }
@@ -63,15 +74,12 @@ func newRoot(file string) field {
 func (p *problems) full() bool { return len(p.found) >= maxProblems }
 
 func (p *problems) err() error {
-	slices.SortStableFunc(p.found, func(a, b problem) int {
-		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(a.path, b.path))
+	slices.SortStableFunc(p.found, func(a, b FieldError) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Path, b.Path))
 	})
 	var errs []error
 	for _, found := range slices.Compact(p.found) {
-		if found.path != "" {
-			found.text = found.path + ": " + found.text
-		}
-		errs = append(errs, fmt.Errorf("%s:%d: %s", p.file, found.line, printable(found.text)))
+		errs = append(errs, found)
 	}
 	if p.full() {
 		errs = append(errs, fmt.Errorf("%s: stopped after %d errors", p.file, maxProblems))
@@ -140,7 +148,7 @@ func (f field) errorf(format string, args ...any) {
 
 func (f field) errorAt(line int, format string, args ...any) {
 	if !f.problems.full() {
-		f.problems.found = append(f.problems.found, problem{line, f.path, fmt.Sprintf(format, args...)})
+		f.problems.found = append(f.problems.found, FieldError{f.problems.file, line, f.path, fmt.Sprintf(format, args...)})
 	}
 }
 

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+)
+
+func newImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import",
+		Short: "Turn a kops file or a salt pillar into a spec",
+		Long: `Print the spec for a kops Cluster file or a salt pillar. It contacts nothing.
+
+What was changed or left out goes to standard error. Passwords and tokens are never printed.`,
+		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
+  clusterctl import salt master.sls --name prod.example.com > cluster.yaml`,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name the file's format: `clusterctl import kops FILE` or `clusterctl import salt FILE`")
+		},
+	}
+	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand())
+	return cmd
+}
+
+func newImportKopsCommand() *cobra.Command {
+	return importCommand(&cobra.Command{
+		Use:   "kops FILE",
+		Short: "Print the spec for a kops Cluster file",
+		Long: `Print the spec for a kops Cluster file of any API version. FILE may be - for standard input.
+
+Of several clusters in one file, --name picks one. An etcd cluster is imported when
+--param etcd.CLUSTER.MEMBER=IP gives each of its members an address.`,
+		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
+  kops get cluster prod.example.com -o yaml | clusterctl import kops - --zone example.com`,
+		Args: cobra.ExactArgs(1),
+	}, func(files []importer.File, options importer.Options) (*importer.Result, error) {
+		return importer.Kops(files[0], options)
+	})
+}
+
+func newImportSaltCommand() *cobra.Command {
+	return importCommand(&cobra.Command{
+		Use:   "salt FILE...",
+		Short: "Print the spec for a pillar of salt-formula-kubernetes",
+		Long: `Print the spec for a pillar or reclass class of salt-formula-kubernetes. FILE may be - for standard input.
+
+Several files are merged, and a later one wins. --param KEY=VALUE sets ${_param:KEY}.`,
+		Example: `  clusterctl import salt master.sls --name prod.example.com --zone example.com > cluster.yaml
+  clusterctl import salt common.yml cluster.yml --name prod.example.com --param cluster_domain=cluster.local`,
+		Args: cobra.MinimumNArgs(1),
+	}, importer.Salt)
+}
+
+// importCommand gives cmd the flags and the output that the importers share.
+func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Options) (*importer.Result, error)) *cobra.Command {
+	options := importer.Options{Params: map[string]string{}}
+	var params []string
+	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`, in place of the file's")
+	cmd.Flags().StringVar(&options.Zone, "zone", "", "the Scaleway DNS `ZONE` for the API's records, in place of the file's")
+	cmd.Flags().StringArrayVar(&params, "param", nil, "a `KEY=VALUE` that the file lacks; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		for _, param := range params {
+			key, text, ok := strings.Cut(param, "=")
+			if !ok || key == "" {
+				return errors.New("--param takes KEY=VALUE, as in --param cluster_domain=cluster.local")
+			}
+			options.Params[key] = text
+		}
+		var files []importer.File
+		for _, path := range paths {
+			data, err := readInput(cmd, path)
+			if err != nil {
+				return err
+			}
+			files = append(files, importer.File{Name: inputName(path), Data: data})
+		}
+		result, err := convert(files, options)
+		if err != nil {
+			return errors.New(report.Plain(withHeading("the import failed", err).Error()))
+		}
+		if _, err := cmd.OutOrStdout().Write(result.Spec); err != nil {
+			return err
+		}
+		printList(cmd, "Left out:", result.LeftOut)
+		printList(cmd, "Notes:", result.Notes)
+		return nil
+	}
+	return cmd
+}
+
+func printList(cmd *cobra.Command, heading string, lines []string) {
+	if len(lines) > 0 {
+		cmd.PrintErrln(heading)
+	}
+	for _, line := range lines {
+		cmd.PrintErrln(" ", report.Plain(line))
+	}
+}
