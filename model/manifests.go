@@ -1,10 +1,144 @@
 package model
 
-import "fmt"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/model/internal/reader"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// buildManifests adds a task for each object of the user's own addons.
 func buildManifests(b *build) error {
-	if len(b.cluster.Spec.Manifests) > 0 {
-		return fmt.Errorf("%s: manifests cannot be read yet", b.cluster.Source("spec.manifests"))
+	addons := b.cluster.Spec.Manifests
+	if len(addons) == 0 {
+		return nil
+	}
+	files := reader.Reader{Files: b.files, Minor: b.cluster.Spec.Kubernetes.Minor()}
+	errs := []error{checkDependsOn(b.cluster)}
+	var manifests []*kube.Manifest
+	for i, addon := range addons {
+		objects, err := files.Read(b.locate(addon.Path, fmt.Sprintf("spec.manifests[%d].path", i)))
+		errs = append(errs, err)
+		for _, object := range objects {
+			manifests = append(manifests, &kube.Manifest{
+				Addon: addon.Name, Object: object.Unstructured, Source: object.Source,
+				DefaultNamespace: cmp.Or(addon.Namespace, "default"), Warnings: hookWarnings(object.Unstructured),
+			})
+		}
+	}
+	settleNamespaces(manifests)
+	for _, manifest := range manifests {
+		b.add(manifest)
+	}
+	return errors.Join(append(errs, checkTwins(manifests))...)
+}
+
+func (b *build) locate(written, field string) reader.Path {
+	name := written
+	if !path.IsAbs(name) {
+		name = path.Join("/", b.dir, name)
+	}
+	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: b.cluster.Source(field)}
+}
+
+// settleNamespaces gives each object the namespace that the server will, so that it has one address however it is
+// written. A default namespace remains only where the server has to say whether it applies.
+func settleNamespaces(manifests []*kube.Manifest) {
+	objects := make([]*unstructured.Unstructured, len(manifests))
+	for i, manifest := range manifests {
+		objects[i] = manifest.Object
+	}
+	scopes := kinds.Scopes(objects)
+	for _, m := range manifests {
+		switch scope := scopes[m.Object.GroupVersionKind().GroupKind()]; {
+		case scope == kinds.ClusterWide:
+			m.Object.SetNamespace("")
+		case m.Object.GetNamespace() != "":
+		case scope == kinds.Namespaced:
+			m.Object.SetNamespace(m.DefaultNamespace)
+		default:
+			continue
+		}
+		m.DefaultNamespace = ""
+	}
+}
+
+// checkTwins finds the duplicates that differ in their keys: an object of unknown scope that is written once with
+// its default namespace and once without.
+func checkTwins(manifests []*kube.Manifest) error {
+	unsettled := map[upup.Key]*kube.Manifest{}
+	for _, m := range manifests {
+		if m.DefaultNamespace != "" {
+			unsettled[kube.Address(m.Object.GroupVersionKind().GroupKind(), m.DefaultNamespace, m.Object.GetName())] = m
+		}
+	}
+	if len(unsettled) == 0 {
+		return nil
+	}
+	var errs []error
+	for _, m := range manifests {
+		if key := m.Meta().Key; unsettled[key] != nil {
+			errs = append(errs, fmt.Errorf("%s is defined twice, in %s and in %s: remove one", key, unsettled[key].Source, m.Source))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// hookWarnings warns of a rendered chart's object that Helm itself would not create on an install or an upgrade.
+func hookWarnings(object *unstructured.Unstructured) []string {
+	hooks, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", "helm.sh/hook")
+	if hooks == "" || strings.Contains(hooks, "install") || strings.Contains(hooks, "upgrade") {
+		return nil
+	}
+	return []string{fmt.Sprintf("it is a Helm hook for %q, but is applied like any other object: remove it, unless it should run now", hooks)}
+}
+
+// checkDependsOn reports the first cycle among the addons' dependsOn.
+func checkDependsOn(cluster *v1.Cluster) error {
+	dependencies, cleared := dependsOn(cluster), map[string]bool{}
+	var cycleFrom func(trail []string) []string
+	cycleFrom = func(trail []string) []string {
+		addon := trail[len(trail)-1]
+		if start := slices.Index(trail, addon); start < len(trail)-1 {
+			return trail[start:]
+		}
+		for _, next := range dependencies[addon] {
+			if cleared[next] {
+				continue
+			}
+			if cycle := cycleFrom(append(trail, next)); cycle != nil {
+				return cycle
+			}
+		}
+		cleared[addon] = true
+		return nil
+	}
+	for _, addon := range cluster.Spec.Manifests {
+		if cycle := cycleFrom([]string{addon.Name}); cycle != nil {
+			i := slices.IndexFunc(cluster.Spec.Manifests, func(m v1.Manifest) bool { return m.Name == cycle[0] })
+			field := fmt.Sprintf("spec.manifests[%d].dependsOn", i)
+			return fmt.Errorf("%s: %s: dependency cycle: %s: remove one of these dependencies", cluster.Source(field), field, strings.Join(cycle, " -> "))
+		}
 	}
 	return nil
+}
+
+func dependsOn(cluster *v1.Cluster) map[string][]string {
+	dependencies := map[string][]string{}
+	for _, addon := range cluster.Spec.Manifests {
+		if len(addon.DependsOn) > 0 {
+			dependencies[addon.Name] = addon.DependsOn
+		}
+	}
+	return dependencies
 }

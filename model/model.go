@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/clusterctl/clusterctl/model/internal/order"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -54,5 +55,6 @@ func Build(cluster *v1.Cluster, files fs.FS, dir string) (*upup.Graph, error) {
 	if len(b.tasks) > maxTasks {
 		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"), len(b.tasks), maxTasks)
 	}
+	order.Infer(b.tasks, dependsOn(cluster))
 	return upup.NewGraph(b.tasks)
 }

@@ -1,0 +1,83 @@
+// Package kinds holds what can be known about Kubernetes kinds without asking a server.
+package kinds
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Scope says whether a kind's objects live in namespaces.
+type Scope int
+
+// The scopes.
+const (
+	Unknown Scope = iota
+	Namespaced
+	ClusterWide
+)
+
+// builtIn lists the kinds that an API server stores, by group.
+var builtIn = map[string]struct{ namespaced, clusterWide string }{
+	"": {
+		"ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController " +
+			"ResourceQuota Secret Service ServiceAccount",
+		"Namespace Node PersistentVolume",
+	},
+	"admissionregistration.k8s.io": {"", "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration " +
+		"ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"},
+	"apiextensions.k8s.io":         {"", "CustomResourceDefinition"},
+	"apiregistration.k8s.io":       {"", "APIService"},
+	"apps":                         {"ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""},
+	"autoscaling":                  {"HorizontalPodAutoscaler", ""},
+	"batch":                        {"CronJob Job", ""},
+	"certificates.k8s.io":          {"", "CertificateSigningRequest ClusterTrustBundle"},
+	"coordination.k8s.io":          {"Lease", ""},
+	"discovery.k8s.io":             {"EndpointSlice", ""},
+	"events.k8s.io":                {"Event", ""},
+	"flowcontrol.apiserver.k8s.io": {"", "FlowSchema PriorityLevelConfiguration"},
+	"networking.k8s.io":            {"Ingress NetworkPolicy", "IPAddress IngressClass ServiceCIDR"},
+	"node.k8s.io":                  {"", "RuntimeClass"},
+	"policy":                       {"PodDisruptionBudget", ""},
+	"rbac.authorization.k8s.io":    {"Role RoleBinding", "ClusterRole ClusterRoleBinding"},
+	"resource.k8s.io":              {"ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"},
+	"scheduling.k8s.io":            {"", "PriorityClass"},
+	"storage.k8s.io":               {"CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"},
+}
+
+// IsBuiltIn reports whether a kind is of one of Kubernetes' own groups.
+func IsBuiltIn(kind schema.GroupKind) bool {
+	_, found := builtIn[kind.Group]
+	return found
+}
+
+// Scopes returns the scope of every built-in kind, and of those that the CRDs among the objects define.
+func Scopes(objects []*unstructured.Unstructured) map[schema.GroupKind]Scope {
+	scopes := map[schema.GroupKind]Scope{}
+	for _, object := range objects {
+		if kind, isCRD := DefinedBy(object); isCRD {
+			scope, _, _ := unstructured.NestedString(object.Object, "spec", "scope")
+			scopes[kind] = map[string]Scope{"Namespaced": Namespaced, "Cluster": ClusterWide}[scope]
+		}
+	}
+	for group, kinds := range builtIn {
+		for kind := range strings.FieldsSeq(kinds.namespaced) {
+			scopes[schema.GroupKind{Group: group, Kind: kind}] = Namespaced
+		}
+		for kind := range strings.FieldsSeq(kinds.clusterWide) {
+			scopes[schema.GroupKind{Group: group, Kind: kind}] = ClusterWide
+		}
+	}
+	return scopes
+}
+
+// DefinedBy returns the kind that an object defines, if it is a CRD.
+func DefinedBy(object *unstructured.Unstructured) (kind schema.GroupKind, isCRD bool) {
+	if object.GetKind() != "CustomResourceDefinition" || object.GroupVersionKind().Group != "apiextensions.k8s.io" {
+		return kind, false
+	}
+	kind.Group, _, _ = unstructured.NestedString(object.Object, "spec", "group")
+	kind.Kind, _, _ = unstructured.NestedString(object.Object, "spec", "names", "kind")
+	return kind, true
+}

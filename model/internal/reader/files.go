@@ -1,0 +1,124 @@
+package reader
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	kustomizeAdvice = "clusterctl reads plain manifests: save the output of `kubectl kustomize FOLDER` and give that file's path"
+	helmAdvice      = "clusterctl reads plain manifests: save the output of `helm template --include-crds NAME CHART` and give that file's path"
+)
+
+// load returns the documents of all files at a path.
+func (r *Reader) load(at Path) ([]document, error) {
+	files, err := r.find(at, 0)
+	if err != nil {
+		return nil, err
+	}
+	var documents []document
+	for _, file := range files {
+		text, err := r.text(file)
+		if err != nil {
+			return nil, err
+		}
+		for doc := range split(file.Shown, text) {
+			if documents = append(documents, doc); r.objects+len(documents) > maxObjects {
+				return nil, fmt.Errorf("%s: %w", at.Source, errTooManyObjects)
+			}
+		}
+	}
+	return documents, nil
+}
+
+// find lists the manifest files at a path. Unlike fs.WalkDir it follows links, which is how folders get shared.
+func (r *Reader) find(at Path, depth int) ([]Path, error) {
+	info, err := fs.Stat(r.Files, at.Name)
+	switch named := depth == 0; {
+	case !named && !isManifestName(at.Name) && (err != nil || !info.IsDir()):
+		return nil, nil
+	case err != nil:
+		return nil, at.unreadable(err)
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return nil, at.errorf("is not a regular file: save the manifests in one")
+	case !info.IsDir():
+		return []Path{at}, nil
+	case depth > maxFolderDepth:
+		return nil, at.errorf("is more than %d folders deep, which is the limit: does a link lead back to its own folder?", maxFolderDepth)
+	}
+	entries, err := fs.ReadDir(r.Files, at.Name)
+	if err != nil {
+		return nil, at.unreadable(err)
+	}
+	var files []Path
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case strings.HasPrefix(name, "."):
+		case name == "Chart.yaml":
+			return nil, at.errorf("is a Helm chart, and %s", helmAdvice)
+		case name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization":
+			return nil, at.errorf("has a %s, and %s", name, kustomizeAdvice)
+		default:
+			found, err := r.find(Path{path.Join(at.Name, name), path.Join(at.Shown, name), at.Source}, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, found...)
+		}
+	}
+	return files, nil
+}
+
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+}
+
+// text returns a file's content, in UTF-8 if a byte order mark says that it is in UTF-16.
+func (r *Reader) text(at Path) ([]byte, error) {
+	file, err := r.Files.Open(at.Name)
+	if err != nil {
+		return nil, at.unreadable(err)
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, at.unreadable(err)
+	}
+	if info.Size() > int64(maxBytes-r.bytes) {
+		return nil, at.errorf("takes the manifests past %d MiB in all, which is the limit", maxBytes>>20)
+	}
+	r.bytes += int(info.Size())
+	data := make([]byte, info.Size())
+	if _, err := io.ReadFull(file, data); err != nil {
+		return nil, at.unreadable(err)
+	}
+	if len(data) == 0 || data[0] < 0xFE {
+		return data, nil // decoding UTF-8 would hide its errors, and copy the file
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return nil, at.unreadable(err)
+	}
+	return data, nil
+}
+
+func (p Path) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %s %w", p.Source, p.Shown, fmt.Errorf(format, args...))
+}
+
+func (p Path) unreadable(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return p.errorf("does not exist: a manifest's path starts from the spec's folder")
+	}
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	return p.errorf("cannot be read: %w", err)
+}

@@ -1,0 +1,122 @@
+// Package reader reads Kubernetes objects from YAML and JSON files, with the meaning that kubectl gives them.
+//
+// No error quotes a value other than an object's kind, version or name, because any value may be a secret.
+package reader
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// The limits. Those on bytes, objects and aliases count all that one Reader reads.
+const (
+	maxBytes       = 64 << 20
+	maxObjects     = 100_000
+	maxAliasBytes  = 32 << 20
+	maxValues      = 2_000_000 // in one document, counted as lines and commas
+	maxDepth       = 200
+	maxFolderDepth = 20
+	maxErrors      = 20 // after which reading stops
+)
+
+var errTooManyObjects = fmt.Errorf("the manifests hold more than %d objects, which is the limit", maxObjects)
+
+// Object is a Kubernetes object as its file has it. It holds JSON values only, and shares none of them.
+type Object struct {
+	*unstructured.Unstructured
+	// Source is where the object starts, as "file:line".
+	Source string
+}
+
+// Reader reads the manifests of one spec.
+type Reader struct {
+	Files fs.FS
+	// Minor is the cluster's minor Kubernetes version, which tells what API versions are gone.
+	Minor int
+
+	bytes, objects int
+	aliasBytes     atomic.Int64
+}
+
+// Path is a file or a folder.
+type Path struct {
+	// Name is its name in the Reader's files, and Shown its name for people.
+	Name, Shown string
+	// Source is where it was asked for. Errors about a whole file or folder start with it.
+	Source string
+}
+
+// Read returns the objects at a path, in the order of their files' names and then as written.
+func (r *Reader) Read(at Path) ([]Object, error) {
+	documents, err := r.load(at)
+	if err != nil {
+		return nil, err
+	}
+	var objects []Object
+	var errs []error
+	for _, result := range r.decodeAll(documents) {
+		objects, errs = append(objects, result.objects...), append(errs, result.errs...)
+	}
+	r.objects += len(objects)
+	switch {
+	case len(errs) >= maxErrors:
+		return nil, errors.Join(append(errs[:maxErrors], fmt.Errorf("%s: stopped after %d errors", at.Shown, maxErrors))...)
+	case len(errs) > 0:
+		return nil, errors.Join(errs...)
+	case r.objects > maxObjects:
+		return nil, fmt.Errorf("%s: %w", at.Source, errTooManyObjects)
+	case len(objects) == 0:
+		// A download that failed leaves an empty file, and taking that at its word would prune the whole addon.
+		return nil, fmt.Errorf("%s: %s holds no object (a folder's .yaml, .yml and .json files are read): "+
+			"to delete the addon, remove it from the spec", at.Source, at.Shown)
+	}
+	return objects, nil
+}
+
+// decoded is what one document holds.
+type decoded struct {
+	objects []Object
+	errs    []error
+}
+
+// decodeAll decodes on every processor. Documents are taken in order, so the first errors are always the same ones.
+func (r *Reader) decodeAll(documents []document) []decoded {
+	results := make([]decoded, len(documents))
+	var next, failures atomic.Int64
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(documents)) {
+		workers.Go(func() {
+			for failures.Load() < maxErrors {
+				i := int(next.Add(1)) - 1
+				if i >= len(documents) {
+					return
+				}
+				results[i] = r.decode(documents[i])
+				failures.Add(int64(len(results[i].errs)))
+			}
+		})
+	}
+	workers.Wait()
+	return results
+}
+
+func (r *Reader) decode(doc document) decoded {
+	roots, err := doc.parse()
+	if err != nil {
+		return decoded{errs: []error{err}}
+	}
+	d := decoder{document: doc, minor: r.Minor}
+	for _, root := range roots {
+		if err := doc.checkSize(root, &r.aliasBytes); err != nil {
+			return decoded{errs: []error{err}}
+		}
+		d.collect(root, typeMeta{})
+	}
+	return d.decoded
+}

@@ -1,0 +1,63 @@
+package reader
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var errTooDeep = fmt.Errorf("values are nested more than %d deep, which is the limit", maxDepth)
+
+// valueBytes is what a value counts for, beside its text.
+const valueBytes = 32
+
+// size is what a value comes to with its aliases expanded.
+type size struct {
+	bytes int64
+	depth int
+}
+
+type measurer struct {
+	document
+	anchors    map[*yaml.Node]size
+	aliasBytes int64
+	available  int64
+}
+
+// checkSize refuses a value that is too deep or whose aliases expand too far, without expanding any.
+func (d document) checkSize(root *yaml.Node, aliasBytes *atomic.Int64) error {
+	m := measurer{document: d, anchors: map[*yaml.Node]size{}, available: maxAliasBytes - aliasBytes.Load()}
+	if _, err := m.measure(root, 0); err != nil {
+		return err
+	}
+	aliasBytes.Add(m.aliasBytes)
+	return nil
+}
+
+func (m *measurer) measure(node *yaml.Node, depth int) (size, error) {
+	total := size{bytes: valueBytes + int64(len(node.Value))}
+	if node.Kind == yaml.AliasNode {
+		var complete bool
+		if total, complete = m.anchors[node.Alias]; !complete {
+			return total, m.errorf(node.Line, "an alias stands inside its own anchor, or in another document")
+		}
+		if m.aliasBytes += total.bytes; m.aliasBytes > max(m.available, 0) {
+			return total, m.errorf(node.Line, "the manifests' aliases expand to more than %d MiB, which is the limit", maxAliasBytes>>20)
+		}
+	}
+	if depth+total.depth > maxDepth {
+		return total, m.errorf(node.Line, "%w", errTooDeep)
+	}
+	for _, child := range node.Content {
+		part, err := m.measure(child, depth+1)
+		if err != nil {
+			return total, err
+		}
+		total = size{total.bytes + part.bytes, max(total.depth, part.depth+1)}
+	}
+	if node.Anchor != "" {
+		m.anchors[node] = total
+	}
+	return total, nil
+}
