@@ -101,6 +101,15 @@ func (p *Plan) Steps() []*Step {
 	return steps
 }
 
+// Step returns the step of a task in the graph, or nil if its target was left out or not evaluated.
+func (p *Plan) Step(key Key) *Step {
+	index, found := p.graph.index[key]
+	if !found || p.place[index].binding < 0 || p.entries[p.place[index].binding] == nil {
+		return nil
+	}
+	return p.entries[p.place[index].binding][p.place[index].position].step
+}
+
 // Changes returns the steps that do something.
 func (p *Plan) Changes() []*Step {
 	return slices.DeleteFunc(p.Steps(), func(s *Step) bool { return s.Action == NoOp })

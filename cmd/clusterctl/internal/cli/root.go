@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
 )
 
 // Run executes one command line and returns the exit status.
@@ -18,7 +20,7 @@ func Run(ctx context.Context, args []string) int {
 		return int(status)
 	}
 	if err != nil {
-		root.PrintErrln("Error:", err)
+		root.PrintErrln("Error:", report.Plain(err.Error()))
 		return 1
 	}
 	return 0
@@ -38,6 +40,9 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		// Changing a cluster.
+		newUpdateCommand(),
+		newDeleteCommand(),
+		newStatusCommand(),
 
 		// Writing a spec.
 		newInitCommand(),
@@ -53,5 +58,6 @@ func newRootCommand() *cobra.Command {
 		newSandboxCommand(),
 		newVersionCommand(),
 	)
+	registerVerbosity(root)
 	return root
 }

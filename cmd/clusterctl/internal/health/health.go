@@ -1,0 +1,199 @@
+// Package health works out how a cluster is doing, from a plan and the readiness of its objects.
+package health
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Report is a cluster's health. Its JSON form is promised to scripts.
+type Report struct {
+	FormatVersion string  `json:"format_version"`
+	Cluster       string  `json:"cluster"`
+	Healthy       bool    `json:"healthy"`
+	Addons        []Addon `json:"addons"`
+	// DNS is nil if that target is off or was not read.
+	DNS *DNS `json:"dns"`
+	// Placeholders lists the names that still wait for their real address.
+	Placeholders []string `json:"placeholders"`
+	Etcd         []Etcd   `json:"etcd"`
+	// Lock is nil if nobody holds it.
+	Lock           *Lock `json:"lock"`
+	PendingChanges int   `json:"pending_changes"`
+	// Errors says what could not be read.
+	Errors []string `json:"errors"`
+
+	lockRead bool
+}
+
+// Addon is the readiness of one addon's objects.
+type Addon struct {
+	Name     string    `json:"name"`
+	Ready    bool      `json:"ready"`
+	Objects  int       `json:"objects"`
+	Problems []Problem `json:"problems"`
+}
+
+// DNS is the state of the cluster's record sets.
+type DNS struct {
+	Zone       string    `json:"zone"`
+	RecordSets int       `json:"record_sets"`
+	Problems   []Problem `json:"problems"`
+}
+
+// Etcd says whether an etcd cluster's members are published as the spec has them. etcd itself is not contacted.
+type Etcd struct {
+	Name      string    `json:"name"`
+	Members   []Member  `json:"members"`
+	Published bool      `json:"published"`
+	Problems  []Problem `json:"problems"`
+}
+
+// Member is an etcd member, as the spec has it.
+type Member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+// Problem is why one task is not healthy.
+type Problem struct {
+	Address upup.Key `json:"address"`
+	Reason  string   `json:"reason"`
+}
+
+// Lock is the run that holds the cluster's lock.
+type Lock struct {
+	Holder string    `json:"holder"`
+	Since  time.Time `json:"since"`
+}
+
+// Check reads the health off a plan. The target is the one that made it, or nil if Kubernetes was not asked.
+func Check(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Report {
+	r := &Report{
+		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()),
+		Addons: []Addon{}, Placeholders: []string{}, Etcd: []Etcd{}, Errors: []string{},
+	}
+	for _, t := range plan.Targets {
+		if t.Refusal != "" {
+			r.Errors = append(r.Errors, t.Name+": "+t.Refusal)
+		} else if t.Err != nil {
+			r.Errors = append(r.Errors, fmt.Sprintf("%s: %v", t.Name, t.Err))
+		}
+	}
+	for _, task := range graph.Tasks() {
+		step := plan.Step(task.Meta().Key)
+		if step == nil {
+			continue
+		}
+		switch task := task.(type) {
+		case *kube.Manifest:
+			r.addObject(ctx, target, task, step)
+		case *scaleway.DNSRecord:
+			r.addRecord(task, step)
+		}
+	}
+	r.addEtcd(cluster, plan)
+	if target != nil && plan.Targets[0].Identity != "" {
+		r.addLock(ctx, target)
+	}
+	r.Healthy = len(r.Errors)+len(r.Placeholders) == 0 && (r.DNS == nil || len(r.DNS.Problems) == 0) &&
+		!slices.ContainsFunc(r.Addons, func(a Addon) bool { return !a.Ready }) &&
+		!slices.ContainsFunc(r.Etcd, func(e Etcd) bool { return !e.Published })
+	return r
+}
+
+// absence says why a step's object is not there as ours, or returns "".
+func absence(step *upup.Step) string {
+	switch {
+	case step.Err != nil:
+		return step.Err.Error()
+	case step.Action == upup.Create:
+		return "it does not exist"
+	case step.Action != upup.NoOp && !step.Owned:
+		return "it exists but is not ours"
+	}
+	return ""
+}
+
+// mismatch is absence, and also objects to live values that differ from the spec's.
+func mismatch(step *upup.Step) string {
+	if reason := absence(step); reason != "" || step.Action == upup.NoOp {
+		return reason
+	}
+	if len(step.Unknown) > 0 {
+		return "its Service has no address yet"
+	}
+	return "it differs from the spec"
+}
+
+func (r *Report) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
+	i := slices.IndexFunc(r.Addons, func(a Addon) bool { return a.Name == task.Addon })
+	if i < 0 {
+		i, r.Addons = len(r.Addons), append(r.Addons, Addon{Name: task.Addon, Ready: true, Problems: []Problem{}})
+	}
+	addon := &r.Addons[i]
+	addon.Objects++
+	reason := absence(step)
+	if reason == "" {
+		if _, err := target.Ready(ctx, upup.Change[kube.Task]{Task: task}); err != nil {
+			reason = err.Error()
+		}
+	}
+	if reason != "" {
+		addon.Ready, addon.Problems = false, append(addon.Problems, Problem{step.Address, reason})
+	}
+}
+
+func (r *Report) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
+	if r.DNS == nil {
+		r.DNS = &DNS{Zone: task.Zone, Problems: []Problem{}}
+	}
+	r.DNS.RecordSets++
+	if step.Before["placeholder"] == true && task.Placeholder {
+		r.Placeholders = append(r.Placeholders, task.Name)
+	} else if reason := mismatch(step); reason != "" && !step.Ignored {
+		r.DNS.Problems = append(r.DNS.Problems, Problem{step.Address, reason})
+	}
+}
+
+func (r *Report) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
+	for _, spec := range cluster.Spec.EtcdClusters {
+		etcd := Etcd{Name: spec.Name, Problems: []Problem{}}
+		keys := []upup.Key{(&kube.EtcdEndpoint{Cluster: spec.Name}).Meta().Key}
+		for _, member := range spec.Members {
+			etcd.Members = append(etcd.Members, Member{member.Name, member.Address.String()})
+			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name), Type: dnsname.TypeFor(member.Address.String())}
+			keys = append(keys, record.Meta().Key)
+		}
+		for _, key := range keys {
+			step := plan.Step(key)
+			if step == nil {
+				continue
+			}
+			etcd.Published = true
+			if reason := mismatch(step); reason != "" {
+				etcd.Problems = append(etcd.Problems, Problem{key, reason})
+			}
+		}
+		etcd.Published = etcd.Published && len(etcd.Problems) == 0
+		r.Etcd = append(r.Etcd, etcd)
+	}
+}
+
+func (r *Report) addLock(ctx context.Context, target *kube.Target) {
+	holder, err := target.LockHolder(ctx)
+	switch r.lockRead = err == nil; {
+	case err != nil:
+		r.Errors = append(r.Errors, err.Error())
+	case holder != nil:
+		r.Lock = &Lock{holder.Name, holder.Since}
+	}
+}

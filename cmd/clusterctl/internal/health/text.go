@@ -1,0 +1,61 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Text returns the report for a person. It may hold text from the cluster, unescaped.
+func (r *Report) Text() string {
+	var out strings.Builder
+	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
+	problems := func(list []Problem) {
+		const most = 5
+		for _, problem := range list[:min(len(list), most)] {
+			line("    %s: %s", problem.Address, problem.Reason)
+		}
+		if len(list) > most {
+			line("    and %d more", len(list)-most)
+		}
+	}
+	pick := func(good bool, yes, no string) string {
+		if good {
+			return yes
+		}
+		return no
+	}
+
+	for _, addon := range r.Addons {
+		line("addon %s: %s (%d of %d objects)", addon.Name, pick(addon.Ready, "ready", "not ready"), addon.Objects-len(addon.Problems), addon.Objects)
+		problems(addon.Problems)
+	}
+	if r.DNS != nil {
+		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems), r.DNS.RecordSets)
+		problems(r.DNS.Problems)
+	}
+	for _, name := range r.Placeholders {
+		line("    %s: placeholder, waiting for its real address", name)
+	}
+	for _, etcd := range r.Etcd {
+		var members []string
+		for _, member := range etcd.Members {
+			members = append(members, member.Name+" "+member.Address)
+		}
+		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"), strings.Join(members, ", "))
+		problems(etcd.Problems)
+	}
+	if r.Lock != nil {
+		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))
+	} else if r.lockRead {
+		line("lock: free")
+	}
+	for _, err := range r.Errors {
+		line("not evaluated: %s", err)
+	}
+	if r.PendingChanges > 0 {
+		line("pending changes: %d, which `clusterctl update` shows", r.PendingChanges)
+	}
+	line("\nThe cluster %s is %s.", r.Cluster, pick(r.Healthy, "healthy", "not healthy"))
+	return out.String()
+}
