@@ -39,7 +39,7 @@ const (
 type controlPlane struct {
 	workspace *workspace
 	program   string // kube-apiserver
-	extraArgs []string
+	options   Options
 	port      int
 	admin     *rest.Config
 
@@ -55,7 +55,7 @@ func (c *controlPlane) start(ctx context.Context, options Options, kubeconfig st
 	if c.program, err = findProgram(options.Binaries, "kube-apiserver"); err != nil {
 		return err
 	}
-	c.extraArgs = options.APIServerArgs
+	c.options = options
 	if err := c.startEtcd(etcd); err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		return fmt.Errorf("waiting for etcd: %w", err)
 	}
 	// Calls to webhooks and aggregated APIs go to the stand-ins, and so never leave this machine.
-	env := []string{"HTTPS_PROXY=" + c.standIns.ProxyURL(), "NO_PROXY=etcd"}
+	env := append([]string{"HTTPS_PROXY=" + c.standIns.ProxyURL(), "NO_PROXY=etcd"}, c.options.APIServerEnv...)
 	c.apiServer, err = c.workspace.run(c.program, env, slices.Concat([]string{
 		"--etcd-servers=unix://" + etcdSocket,
 		"--bind-address=127.0.0.1",
@@ -168,7 +168,7 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		"--allow-privileged",
 		// No collector runs, so its finalizers would stay for ever.
 		"--enable-garbage-collector=false",
-	}, c.extraArgs))
+	}, c.options.APIServerArgs))
 	if err != nil {
 		return err
 	}

@@ -28,8 +28,8 @@ type Options struct {
 	// Binaries is the folder with etcd and kube-apiserver. Without it they are looked for in KUBEBUILDER_ASSETS,
 	// on PATH, and where [Fetch] puts them.
 	Binaries string
-	// APIServerArgs are further flags for kube-apiserver.
-	APIServerArgs []string
+	// APIServerArgs and APIServerEnv are further flags and NAME=value variables for kube-apiserver.
+	APIServerArgs, APIServerEnv []string
 }
 
 // HoldAnnotation, with any value, keeps the stand-in controllers away from an object, so it never becomes ready.
