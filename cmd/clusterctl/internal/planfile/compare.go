@@ -42,9 +42,9 @@ func (s *Saved) CompareSpec(owner string, graph *upup.Graph) ([]string, error) {
 	return found, nil
 }
 
-// Exists reports whether a target holds anything at an address, whoever owns it. A plan cannot tell: it is as silent
-// about an object that has stopped being ours as about one that is gone.
-type Exists func(target string, address upup.Key) (bool, error)
+// Exists reports whether a target holds the object that before describes, whoever owns it. A plan cannot tell: it is
+// as silent about an object that has stopped being ours as about one that is gone.
+type Exists func(target string, before upup.Document) (bool, error)
 
 // ComparePlan names each way in which a new plan, evaluated in full, is not what is left of the approved one.
 func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
@@ -66,7 +66,7 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 		case change.Action != upup.Delete:
 			problem = fmt.Sprintf("its %s is no longer planned", noun(change.Action))
 		default:
-			if there, err := exists(change.Target, change.Address); err != nil {
+			if there, err := exists(change.Target, change.Before); err != nil {
 				return nil, fmt.Errorf("checking that %s is gone: %w", change.Address, err)
 			} else if there {
 				problem = "it was to be deleted, but it is no longer this cluster's"
@@ -119,6 +119,11 @@ func (c *Change) compare(step *upup.Step) string {
 		if fields := differingFields(c.Before, step.Before, nil); fields != "" {
 			return "the live object changed: " + fields
 		}
+		for _, path := range sensitiveFields(step) {
+			if !slices.Contains(c.Sensitive, path) {
+				return "a change of " + path + " was not approved"
+			}
+		}
 	}
 	for _, key := range step.Unknown {
 		if !slices.Contains(c.Unknown, key) {
@@ -136,7 +141,7 @@ func (c *Change) compareSettled(step *upup.Step) string {
 	switch {
 	case c.Action == upup.Delete:
 		return "it was to be deleted, but now it would stay"
-	case !step.Owned:
+	case !step.Owned && step.Before != nil: // with neither, it is a Job that ran and deleted itself
 		return fmt.Sprintf("its %s was approved, but now there is one that is not this cluster's", noun(c.Action))
 	case step.Ignored && c.Action != upup.Create:
 		return fmt.Sprintf("its %s was approved, but now it would be left as it is", noun(c.Action))

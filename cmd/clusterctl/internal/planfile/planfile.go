@@ -66,6 +66,8 @@ type Change struct {
 	Before  upup.Document `json:"before"`
 	After   upup.Document `json:"after"`
 	Unknown []string      `json:"unknown,omitempty"`
+	// Sensitive names the fields that change although Before and After cannot show it.
+	Sensitive []string `json:"sensitive,omitempty"`
 }
 
 // New records a plan of the graph. Only a plan that could be executed in full can be approved.
@@ -82,9 +84,21 @@ func New(spec Location, flags Flags, owner string, graph *upup.Graph, plan *upup
 		saved.Targets[target.Name] = target.Identity
 	}
 	for _, step := range plan.Changes() {
-		saved.Changes = append(saved.Changes, Change{step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown})
+		saved.Changes = append(saved.Changes, Change{
+			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step),
+		})
 	}
 	return saved, nil
+}
+
+func sensitiveFields(step *upup.Step) []string {
+	var paths []string
+	for _, field := range step.Fields {
+		if field.Before.Kind == upup.Sensitive || field.After.Kind == upup.Sensitive {
+			paths = append(paths, field.Path)
+		}
+	}
+	return paths
 }
 
 // CheckPath reports why a plan could not be saved at path, if that is so.
