@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
 func newGraphCommand() *cobra.Command {
@@ -24,9 +22,9 @@ dashed if it need only be written. Arrows that others imply are left out.`,
   clusterctl graph -o mermaid`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			draw := map[string]func(*upup.Graph) string{"dot": export.DOT, "mermaid": export.Mermaid}[format]
-			if draw == nil {
-				return fmt.Errorf("unknown output format %q: use dot or mermaid", format)
+			draw := export.DOT
+			if format == "mermaid" {
+				draw = export.Mermaid
 			}
 			_, graph, err := spec.load(cmd)
 			if err != nil {
@@ -37,6 +35,6 @@ dashed if it need only be written. Arrows that others imply are left out.`,
 		},
 	}
 	spec.register(cmd)
-	cmd.Flags().StringVarP(&format, "output", "o", "dot", "the output `FORMAT`: dot or mermaid")
+	registerChoice(cmd, &format, "output", "o", "the `FORMAT`", "dot", "dot", "mermaid")
 	return cmd
 }

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
@@ -31,37 +29,34 @@ A Secret that has values is commented out, unless you pass --show-secrets.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.spec.register(cmd)
-	cmd.Flags().StringVar(&o.only, "only", "", "render one `TARGET`: dns or kubernetes")
+	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", dnsTarget, kubernetesTarget)
 	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
 	return cmd
 }
 
 func (o *renderOptions) run(cmd *cobra.Command) error {
-	if o.only != "" && o.only != "dns" && o.only != "kubernetes" {
-		return fmt.Errorf("--only %q names no target: use dns or kubernetes", o.only)
-	}
 	cluster, graph, err := o.spec.load(cmd)
 	if err != nil {
 		return err
 	}
 	only := o.only
 	if only == "" && o.dir == "" {
-		if only = "kubernetes"; cluster.Spec.Kubernetes == nil {
-			only = "dns"
+		if only = kubernetesTarget; cluster.Spec.Kubernetes == nil {
+			only = dnsTarget
 		} else if cluster.Spec.DNS != nil {
 			defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
 		}
 	}
 	var outputs []export.Output
-	if only != "dns" {
+	if only != dnsTarget {
 		objects, err := export.Objects(cluster.Spec.OwnerID, graph, o.showSecrets)
 		if err != nil {
 			return err
 		}
 		outputs = append(outputs, objects)
 	}
-	if only != "kubernetes" {
+	if only != kubernetesTarget {
 		outputs = append(outputs, export.Zone(cluster.Spec.OwnerID, graph))
 	}
 	return deliver(cmd, o.dir, outputs...)

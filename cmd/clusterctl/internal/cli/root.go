@@ -41,6 +41,8 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		// Changing a cluster.
 		newUpdateCommand(),
+		newPlanCommand(),
+		newApplyCommand(),
 		newDeleteCommand(),
 		newStatusCommand(),
 

@@ -34,8 +34,9 @@ type session struct {
 	options     upup.PlanOptions
 	parallelism int
 	bindings    []upup.Binding
-	kube        *kube.Target // nil if the target is off or left out
-	leftOut     bool         // --only excludes a target that is on
+	kube        *kube.Target     // nil if the target is off or left out
+	dns         *scaleway.Target // likewise
+	leftOut     bool             // --only excludes a target that is on
 }
 
 // request is what a session is opened for.
@@ -110,11 +111,11 @@ func (s *session) bindDNS(spec *v1.ClusterSpec) error {
 	if err != nil {
 		return err
 	}
-	target, err := scaleway.NewTarget(scaleway.Config{
+	s.dns, err = scaleway.NewTarget(scaleway.Config{
 		Credentials: credentials, Zone: spec.DNS.Zone, OwnerID: spec.OwnerID, RecordQuota: spec.DNS.RecordQuota,
 	})
 	if err == nil {
-		s.bindings = append(s.bindings, upup.Bind(dnsTarget, target, scaleway.BatchSize))
+		s.bindings = append(s.bindings, upup.Bind(dnsTarget, s.dns, scaleway.BatchSize))
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -43,18 +42,14 @@ type Saved struct {
 	Tasks map[upup.Key]string `json:"tasks"`
 }
 
-// Flags are the choices on the command line that shape a plan.
+// Flags are the choices that shape a plan, as they were given on the command line.
 type Flags struct {
-	Only       string                    `json:"only,omitempty"`
-	Context    string                    `json:"context,omitempty"`
-	Lifecycles map[string]upup.Lifecycle `json:"lifecycle_overrides,omitempty"`
-	Consents   []Consent                 `json:"consents,omitempty"`
-}
-
-// Consent is an [upup.Grant] as it is stored.
-type Consent struct {
-	Consent upup.Consent `json:"flag"`
-	Address upup.Key     `json:"address,omitempty"`
+	Context            string   `json:"context,omitempty"`
+	Only               string   `json:"only,omitempty"`
+	LifecycleOverrides []string `json:"lifecycle_overrides,omitempty"`
+	Adopt              []string `json:"adopt,omitempty"`
+	ForceConflicts     []string `json:"force_conflicts,omitempty"`
+	AllowDestructive   []string `json:"allow_destructive,omitempty"`
 }
 
 // Change is one approved step.
@@ -70,11 +65,8 @@ type Change struct {
 	Sensitive []string `json:"sensitive,omitempty"`
 }
 
-// New records a plan of the graph. Only a plan that could be executed in full can be approved.
+// New records a plan of the graph, which must be evaluated in full and not refused.
 func New(spec Location, flags Flags, owner string, graph *upup.Graph, plan *upup.Plan) (*Saved, error) {
-	if plan.Refused() || !plan.Evaluated() {
-		return nil, errors.New("a plan that is refused or incomplete is not saved")
-	}
 	tasks, err := digests(graph)
 	if err != nil {
 		return nil, err

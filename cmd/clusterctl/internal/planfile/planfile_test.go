@@ -18,7 +18,7 @@ import (
 
 const (
 	owner = "prod.example.com"
-	// version1 was written by the first release. It must never be edited.
+	// version1 pins the stored format. Every release must read it, so it is never edited.
 	version1 = "testdata/version1.plan"
 )
 
@@ -85,7 +85,7 @@ func (w *world) forgetOld(steps ...*upup.Step) {
 }
 
 func (w *world) save(t testing.TB) string {
-	flags := Flags{Context: "prod", Lifecycles: map[string]upup.Lifecycle{"Namespace": upup.Ignore}, Consents: []Consent{{upup.AllowDestructive, w.job.Address}}}
+	flags := Flags{Context: "prod", LifecycleOverrides: []string{"Namespace=Ignore"}, AllowDestructive: []string{"Job.batch/web/setup"}}
 	saved, err := New(Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}, flags, owner, w.graph(t), w.plan)
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "plan")
