@@ -136,12 +136,8 @@ func (in *inference) supplies(b *backend, foundation []string) []*object {
 			return
 		}
 		whole[addon] = true
-		for _, o := range in.byAddon[addon] {
-			take(o)
-			if kind, isCRD := kinds.DefinedBy(o.Object); isCRD {
-				take(in.byKind[kind]...)
-			}
-		}
+		take(in.byAddon[addon]...)
+		take(in.settings(addon, b.namespace)...)
 	}
 	home := b.addons()
 	for _, o := range in.objects {
@@ -159,6 +155,20 @@ func (in *inference) supplies(b *backend, foundation []string) []*object {
 		}
 	}
 	return supplies
+}
+
+// settings returns the instances of an addon's CRDs that can bear on a namespace: those in it, those beside the
+// addon itself, and those that are cluster-wide.
+func (in *inference) settings(addon, namespace string) []*object {
+	near := map[string]bool{"": true, namespace: true}
+	var instances []*object
+	for _, o := range in.byAddon[addon] {
+		near[o.namespace] = true
+		if kind, isCRD := kinds.DefinedBy(o.Object); isCRD {
+			instances = append(instances, in.byKind[kind]...)
+		}
+	}
+	return slices.DeleteFunc(instances, func(o *object) bool { return !near[o.namespace] })
 }
 
 func (b *backend) addons() map[string]bool {
