@@ -16,7 +16,7 @@ ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
 WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
 	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
 
-.PHONY: build demo test e2e lint api install dist clean help
+.PHONY: generate build demo test e2e lint api install dist clean help
 
 build: ## Build bin/clusterctl
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
@@ -36,6 +36,9 @@ lint: ## Run go vet and golangci-lint on all code
 
 api: ## Record the exported Go API, the commands and their flags in tests/testdata
 	$(GO) test ./tests -run TestRecord -update
+
+generate: ## Regenerate the JSON Schema and docs/reference from the code
+	$(GO) test ./pkg/apis/cluster/v1 ./cmd/clusterctl/internal/cli -run '^TestGenerated$$' -update
 
 install: build ## Install as PREFIX/bin/NAME
 	install -d "$(DESTDIR)$(PREFIX)/bin"

@@ -35,9 +35,13 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	// The parser cannot be stopped halfway, and two bytes of [a,a,a] cost it hundreds.
-	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > maxValues {
-		return nil, fmt.Errorf("%s: more than the limit of %d lines and commas: is it the right file?", name, maxValues)
+	// The parser cannot be stopped halfway, and each of these marks can cost it hundreds of bytes.
+	marks := 0
+	for _, mark := range []string{"\n", ",", "[", "{", "- ", "?"} {
+		marks += bytes.Count(text, []byte(mark))
+	}
+	if marks > maxValues {
+		return nil, fmt.Errorf("%s: the file is past the limit of %d lines, commas and brackets: is it the right file?", name, maxValues)
 	}
 	documents, err := parse(text)
 	if err != nil {
@@ -102,9 +106,9 @@ func (r *resolver) resolve(node *yaml.Node, depth int) (*yaml.Node, error) {
 	r.text += len(node.Value)
 	switch {
 	case depth > maxDepth:
-		return nil, r.errorf(node, "nested deeper than the limit of %d levels: look for an alias inside its own anchor", maxDepth)
+		return nil, r.errorf(node, "nested deeper than the limit of %d levels: flatten it, or look for an alias inside its own anchor", maxDepth)
 	case r.values > maxValues || r.text > maxText:
-		return nil, r.errorf(node, "with its aliases expanded, the file is past the limit of %d values or %d MiB: use fewer", maxValues, maxText>>20)
+		return nil, r.errorf(node, "the file is past the limit of %d values or %d MiB, counting each use of an alias: use fewer", maxValues, maxText>>20)
 	case strings.ContainsRune(node.Value, utf8.RuneError):
 		return nil, r.errorf(node, "this text is not UTF-8: save the file as UTF-8")
 	}

@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newInitCommand(),
 		newImportCommand(),
 		newValidateCommand(),
+		newSchemaCommand(),
 
 		// Other views of a spec.
 		newRenderCommand(),
@@ -59,6 +60,7 @@ func newRootCommand() *cobra.Command {
 		// Trying it out.
 		newSandboxCommand(),
 		newVersionCommand(),
+		newCompletionCommand(),
 	)
 	registerVerbosity(root)
 	return root

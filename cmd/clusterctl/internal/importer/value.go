@@ -25,6 +25,8 @@ type value struct {
 	// layers are what each file says here. Mappings are merged; of anything else, the last counts.
 	layers []layer
 	keys   []*yaml.Node // the keys that lead here
+	// isRepeated says that one mapping has the key twice, which kops and reclass both allow.
+	isRepeated bool
 }
 
 type layer struct {
@@ -69,6 +71,7 @@ func (v value) peek(keys ...string) value {
 			var found []*yaml.Node
 			for i := 0; parent.node.Kind == yaml.MappingNode && i < len(parent.node.Content); i += 2 {
 				if strings.EqualFold(parent.node.Content[i].Value, key) {
+					child.isRepeated = child.isRepeated || found != nil
 					found = parent.node.Content[i : i+2]
 					child.keys = append(child.keys, found[0])
 				}
@@ -91,7 +94,11 @@ func (v value) get(keys ...string) value {
 			v.fail("must be a mapping: write its fields under it, as key: value")
 		}
 		v.dismiss()
-		v = v.c.references.follow(v.peek(key))
+		child := v.peek(key)
+		if child.isRepeated {
+			child.note("is set twice in one mapping; the last counts")
+		}
+		v = v.c.references.follow(child)
 	}
 	return v
 }
@@ -219,7 +226,9 @@ func (v value) fail(format string, args ...any) {
 }
 
 func (v value) note(format string, args ...any) {
-	v.c.result.Notes = append(v.c.result.Notes, v.say(format, args...))
+	if note := v.say(format, args...); !slices.Contains(v.c.result.Notes, note) {
+		v.c.result.Notes = append(v.c.result.Notes, note)
+	}
 }
 
 // leaveOut gives the reason why a value, if there is one, is not in the spec.

@@ -165,7 +165,7 @@ func (k *Kubernetes) validate(at field) {
 
 // needsKubernetes reports a field that has no meaning while the Kubernetes target is off.
 func (c *Cluster) needsKubernetes(at field) {
-	if c.Spec.Kubernetes == nil {
+	if c.Spec.Kubernetes == nil && !at.root().child("spec").child("kubernetes").child("enabled").isRefused() {
 		at.errorf("needs the Kubernetes target, which is off: add `kubernetes: {}` to spec")
 	}
 }

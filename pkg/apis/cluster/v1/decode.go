@@ -186,7 +186,7 @@ func matchFields(at field, node *yaml.Node, fields []structField) map[string]*ya
 			continue
 		}
 		at.child(key).errorf("unknown field: %s", suggestField(at, key, keys))
-		if meant := closest(key, keys); meant != "" && lookup(node, meant) == nil {
+		if meant := meantField(key, keys); meant != "" && lookup(node, meant) == nil {
 			given[meant] = value
 			at.problems.lines[at.child(meant).path] = at.child(key).line()
 		}

@@ -55,8 +55,8 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 		documents = first.Content // as `kops get -o json` prints
 	}
 	for _, document := range documents {
-		if version := lookup(document, "apiVersion"); version != nil && isKops(version.Value) {
-			return fmt.Errorf("%s:%d: this is a kops file: `clusterctl import kops %[1]s` turns it into a spec", name, version.Line)
+		if isKops(document) {
+			return fmt.Errorf("%s:%d: this is a kops file: `clusterctl import kops %[1]s` turns it into a spec", name, document.Line)
 		}
 	}
 	if first.Kind != yaml.MappingNode {
@@ -85,8 +85,12 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 	return nil
 }
 
-func isKops(apiVersion string) bool {
-	return strings.HasPrefix(apiVersion, "kops.k8s.io/") || strings.HasPrefix(apiVersion, "kops/")
+func isKops(document *yaml.Node) bool {
+	if version := lookup(document, "apiVersion"); version != nil {
+		return strings.HasPrefix(version.Value, "kops.k8s.io/") || strings.HasPrefix(version.Value, "kops/")
+	}
+	spec := lookup(document, "spec") // the first kops files had no version
+	return spec != nil && lookup(spec, "cloudProvider") != nil
 }
 
 func lookup(mapping *yaml.Node, key string) *yaml.Node {

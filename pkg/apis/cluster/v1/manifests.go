@@ -45,7 +45,7 @@ func (c *Cluster) validateManifests(at field) {
 			name.errorf("%q is already the name of the manifest on line %d: choose another", manifest.Name, at.index(first).line())
 		} else if builtIn[manifest.Name] {
 			name.errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
-		} else {
+		} else if manifest.Name != "" {
 			position[manifest.Name] = i
 		}
 		if manifest.Namespace != "" {

@@ -25,7 +25,8 @@ var withoutSeparators = strings.NewReplacer("-", "", "_", "")
 
 // closest returns the choice that word is likely a misspelling of, or "".
 func closest(word string, choices []string) string {
-	if len(word) > maxKey {
+	const mostCompared = 500
+	if len(word) > maxKey || len(choices) > mostCompared {
 		return ""
 	}
 	word = withoutSeparators.Replace(strings.ToLower(word))
@@ -43,10 +44,23 @@ func closest(word string, choices []string) string {
 	return best
 }
 
+// meantField returns the field that an unknown key is a misspelling of, or another tool's word for, or "".
+func meantField(key string, keys []string) string {
+	synonym := map[string]string{
+		"coredns": "clusterDNS", "kubedns": "clusterDNS", "headlamp": "dashboard", "dnszone": "zone", "ip": "address", "host": "address",
+		"data": "values", "etcd": "etcdClusters", "etcdmembers": "members", "masterpublicname": "publicName",
+		"serviceclusteriprange": "serviceCIDR", "upstreamnameservers": "upstreams", "args": "extraArgs", "file": "path",
+	}[strings.ToLower(withoutSeparators.Replace(key))]
+	if slices.Contains(keys, synonym) {
+		return synonym
+	}
+	return closest(key, keys)
+}
+
 // suggestField is suggest for an unknown key, which may be a right one at the wrong indentation.
 func suggestField(at field, key string, keys []string) string {
-	if closest(key, keys) != "" {
-		return suggest(key, keys)
+	if meant := meantField(key, keys); meant != "" {
+		return suggest(meant, keys)
 	}
 	homes := homesOf(key, "", reflect.TypeFor[Cluster]())
 	nearby := slices.DeleteFunc(slices.Clone(homes), func(home string) bool {
