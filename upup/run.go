@@ -86,7 +86,7 @@ func (r *run) begin() {
 func (r *run) start(n *node) {
 	switch {
 	case n.ended:
-	case n.step == nil:
+	case n.entry == nil:
 		r.end(n, Done, nil)
 	case n.step.Err != nil:
 		r.end(n, Failed, n.step.Err)

@@ -17,7 +17,7 @@ type schedule struct {
 
 // node is one step in an execution or, without an entry, a barrier between sets of steps.
 type node struct {
-	entry
+	*entry
 	binding int
 
 	pending int // how many events it still waits for
@@ -25,7 +25,7 @@ type node struct {
 	onWritten, onReady, onEnded []*node
 
 	readiness readiness
-	input     *node
+	source    *node // whose output it takes
 	bundle    *bundle
 	group     *group // set where the group has deletions
 
@@ -37,7 +37,6 @@ type node struct {
 	ended    bool
 	attempts int
 	timer    *time.Timer
-	output   []string
 }
 
 // readiness says how much a node's readiness matters.
@@ -61,11 +60,11 @@ type group struct {
 	unready *node
 }
 
-func (n *node) changes() bool { return n.step != nil && n.step.Action != NoOp }
+func (n *node) changes() bool { return n.entry != nil && n.step.Action != NoOp }
 
 // prunes reports whether the node is a deletion that must wait until all else has succeeded.
 func (n *node) prunes() bool {
-	return n.step != nil && n.step.Action == Delete && n.step.Stage >= 0 && n.bundle == nil
+	return n.entry != nil && n.step.Action == Delete && n.step.Stage >= 0 && n.bundle == nil
 }
 
 // require raises a node's readiness, unless a lifecycle has taken it out of our hands.
@@ -84,8 +83,8 @@ func newSchedule(plan *Plan, bindings []int, noWait bool) *schedule {
 	s := &schedule{plan: plan, noWait: noWait, nodes: make([][]node, len(plan.bindings))}
 	for _, b := range bindings {
 		s.nodes[b] = make([]node, len(plan.entries[b]))
-		for i, e := range plan.entries[b] {
-			s.nodes[b][i].entry, s.nodes[b][i].binding = e, b
+		for i := range plan.entries[b] {
+			s.nodes[b][i].entry, s.nodes[b][i].binding = &plan.entries[b][i], b
 		}
 		gatherBundles(s.nodes[b])
 	}
@@ -139,10 +138,10 @@ func (s *schedule) wireDependencies(n *node) {
 			}
 		}
 	}
-	if n.meta.Input != "" && n.changes() && n.change.Input == nil {
-		if n.input = s.find(n.meta.Input, n); n.input != nil {
-			n.waitFor(&n.input.onReady)
-			n.input.require(awaited)
+	if n.meta.Input != "" && n.changes() && n.input == nil {
+		if n.source = s.find(n.meta.Input, n); n.source != nil {
+			n.waitFor(&n.source.onReady)
+			n.source.require(awaited)
 		}
 	}
 }
@@ -159,7 +158,7 @@ func (s *schedule) find(key Key, dependant *node) *node {
 		return nil
 	case len(s.nodes[at.binding]) == 0:
 		if s.plan.Targets[at.binding].Err != nil {
-			dependant.blocked = &node{entry: entry{step: &Step{Address: key}}, state: Failed}
+			dependant.blocked = &node{entry: &entry{step: &Step{Address: key}}, state: Failed}
 		}
 		return nil
 	}

@@ -3,7 +3,6 @@ package upup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -68,63 +67,3 @@ type retryError struct {
 
 func (e *retryError) Error() string { return e.why.Error() }
 func (e *retryError) Unwrap() error { return e.why }
-
-// Binding is a named [Target] with its task type erased, so that one plan can hold several.
-type Binding struct {
-	name      string
-	batchSize int
-	finisher  Finisher
-	accepts   func(Task) bool
-	plan      func(context.Context, []Change[Task]) (Survey[Task], error)
-	apply     func(context.Context, []*Change[Task]) []error
-	ready     func(context.Context, *Change[Task]) ([]string, error)
-}
-
-// Bind gives target all tasks of type T. Up to batchSize changes that are ready together share one call of Apply.
-func Bind[T Task](name string, target Target[T], batchSize int) Binding {
-	finisher, _ := target.(Finisher)
-	return Binding{
-		name:      name,
-		batchSize: max(batchSize, 1),
-		finisher:  finisher,
-		accepts: func(task Task) bool {
-			_, ok := task.(T)
-			return ok
-		},
-		plan: func(ctx context.Context, want []Change[Task]) (Survey[Task], error) {
-			s, err := target.Plan(ctx, retypeAll[T](want))
-			return Survey[Task]{retypeAll[Task](s.Changes), s.Identity, s.Warnings, s.Refusal, s.Incomplete}, err
-		},
-		apply: func(ctx context.Context, batch []*Change[Task]) []error {
-			typed := make([]Change[T], len(batch))
-			for i, change := range batch {
-				typed[i] = retype[T](change)
-			}
-			errs := target.Apply(ctx, typed)
-			if len(errs) == len(batch) {
-				return errs
-			}
-			broken := make([]error, len(batch))
-			for i := range broken {
-				broken[i] = fmt.Errorf("target %s gave %d results for %d changes", name, len(errs), len(batch))
-			}
-			return broken
-		},
-		ready: func(ctx context.Context, change *Change[Task]) ([]string, error) {
-			return target.Ready(ctx, retype[T](change))
-		},
-	}
-}
-
-func retype[To, From Task](c *Change[From]) Change[To] {
-	task, _ := Task(c.Task).(To) // a binding is only ever handed tasks that it accepts
-	return Change[To]{task, c.Lifecycle, c.Input, c.Output, c.Step}
-}
-
-func retypeAll[To, From Task](changes []Change[From]) []Change[To] {
-	out := make([]Change[To], len(changes))
-	for i := range changes {
-		out[i] = retype[To](&changes[i])
-	}
-	return out
-}

@@ -86,12 +86,12 @@ func (r *run) takeBatch(writes *fifo) []*node {
 }
 
 func (r *run) write(batch []*node) {
-	changes := make([]*Change[Task], len(batch))
+	changes := make([]*entry, len(batch))
 	for i, n := range batch {
-		if n.input != nil {
-			n.change.Input = n.input.output
+		if n.source != nil {
+			n.input = n.source.output
 		}
-		changes[i] = n.change
+		changes[i] = n.entry
 		if n.state == "" {
 			r.report(n, Started, nil)
 		}
@@ -122,7 +122,7 @@ func (r *run) write(batch []*node) {
 func (r *run) probe(n *node) {
 	var output []string
 	var err error
-	r.unlocked(func(ctx context.Context) { output, err = r.plan.bindings[n.binding].ready(ctx, n.change) })
+	r.unlocked(func(ctx context.Context) { output, err = r.plan.bindings[n.binding].ready(ctx, n.entry) })
 
 	retry, passing := errors.AsType[*retryError](err)
 	switch {
@@ -142,7 +142,7 @@ func (r *run) probe(n *node) {
 
 func (r *run) fail(n *node, err error) {
 	switch {
-	case n.change.Lifecycle.excuses(err):
+	case n.lifecycle.excuses(err):
 		r.end(n, Excused, err)
 	case r.calls.Err() == nil:
 		r.end(n, Failed, err)

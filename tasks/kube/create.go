@@ -64,7 +64,7 @@ func (p *planner) planCreation(ctx context.Context, it *item) {
 	if step.Err != nil {
 		return
 	}
-	step.Action, step.Why = upup.Create, "it is new in the spec"
+	step.Action, step.Why = upup.Create, "new in the spec"
 	if p.traces[string(traceOf(it.address))] {
 		step.Why = "someone deleted the live object"
 	}

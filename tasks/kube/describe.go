@@ -84,6 +84,10 @@ func (p *planner) describe(it *item) {
 		step.Effects = append(step.Effects, podEffects(it)...)
 	case upup.Delete:
 		step.Effects = append(step.Effects, podEffects(it)...)
+		if spec := mapAt(live.Object, "spec"); spec["volumeClaimTemplates"] != nil &&
+			stringAt(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete" {
+			step.Effects = append(step.Effects, "its pods' claims and their data are kept")
+		}
 	}
 	if _, isEtcd := it.task.(*EtcdEndpoint); isEtcd {
 		describeEtcd(step, live, it.want)

@@ -22,7 +22,7 @@ func (p *planner) withDeletions(changes []upup.Change[Task]) []upup.Change[Task]
 		}
 		it.task = p.taskOf(it)
 		it.step = &upup.Step{
-			Action: upup.Delete, Owned: true, Why: "it is no longer in the spec",
+			Action: upup.Delete, Owned: true, Why: "no longer in the spec",
 			Stage: deletionStage(it.kind.GroupKind()), Bundle: p.claims.bundleOf(it),
 		}
 		if p.opts.Teardown {

@@ -88,7 +88,7 @@ func why(it *item, conflicts, unfinished bool) string {
 		})
 	switch {
 	case it.step.Adopts:
-		return "it is new in the spec"
+		return "new in the spec"
 	case specChanged && conflicts:
 		return whySpec + ", and " + whyDrift
 	case specChanged:

@@ -1,0 +1,163 @@
+package upup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// planner is the state of one call of [NewPlan].
+type planner struct {
+	*Plan
+	opts  *PlanOptions
+	tasks [][]int         // by binding: indexes into the graph
+	done  []chan struct{} // by binding: closed once it is surveyed
+}
+
+// place locates a task among the bindings' entries. A binding of -1 means that none takes it.
+type place struct{ binding, position int }
+
+func (p *planner) assign() error {
+	for b := range p.done {
+		p.done[b] = make(chan struct{})
+	}
+	for _, i := range p.graph.order {
+		b := slices.IndexFunc(p.bindings, func(b Binding) bool { return b.accepts(p.graph.tasks[i]) })
+		if b < 0 {
+			p.Partial, p.place[i] = true, place{binding: -1}
+			continue
+		}
+		p.place[i] = place{b, len(p.tasks[b])}
+		p.tasks[b] = append(p.tasks[b], i)
+		if meta := &p.graph.metas[i]; meta.Input != "" && p.place[p.graph.index[meta.Input]].binding > b {
+			return fmt.Errorf("%s takes its input from %s: bind that task's target first", meta.Key, meta.Input)
+		}
+	}
+	return nil
+}
+
+func (p *planner) survey(ctx context.Context, b int) {
+	want := make([]entry, len(p.tasks[b]))
+	noInput := map[int]error{}
+	for n, i := range p.tasks[b] {
+		meta := &p.graph.metas[i]
+		want[n] = entry{task: p.graph.tasks[i], meta: meta, lifecycle: p.opts.lifecycleOf(meta, meta.Key)}
+		if meta.Input != "" {
+			want[n].input, noInput[n] = p.input(meta.Input, b)
+		}
+	}
+	entries, target, err := p.bindings[b].plan(ctx, want)
+	p.Targets[b] = target
+	switch {
+	case err != nil && len(want) > 0 && !slices.ContainsFunc(want, func(e entry) bool { return !e.lifecycle.excuses(err) }):
+		p.Targets[b].Warnings = append(p.Targets[b].Warnings, fmt.Sprintf("%s is left as it is: %v", target.Name, err))
+	case err != nil:
+		p.Targets[b].Err = err
+	case entries != nil:
+		p.record(b, entries, noInput)
+	}
+}
+
+var errLeftOut = errors.New("which this run leaves out")
+
+// input returns a task's planned output: nil if it will be known after apply, an error if it never will be.
+func (p *planner) input(key Key, consumer int) ([]string, error) {
+	from := p.place[p.graph.index[key]]
+	if from.binding == consumer {
+		return nil, nil
+	}
+	why := errLeftOut
+	if from.binding >= 0 {
+		<-p.done[from.binding]
+		switch entries := p.entries[from.binding]; {
+		case entries == nil || entries[from.position].step.Err != nil:
+			why = errors.New("which was not evaluated")
+		case !entries[from.position].step.Ignored:
+			return entries[from.position].output, nil
+		}
+	}
+	return nil, fmt.Errorf("its value comes from %s, %w", key, why)
+}
+
+// record completes a target's steps, and holds them to their lifecycles and guards.
+func (p *planner) record(b int, entries []entry, noInput map[int]error) {
+	steps := make([]*Step, len(entries))
+	broken := map[string]Key{} // bundles that lost a member
+	for n := range entries {
+		e := &entries[n]
+		step, meta := e.step, e.meta
+		if step.Address == "" {
+			step.Address = meta.Key
+		}
+		step.Target, step.Group, step.Source = p.bindings[b].name, meta.Group, meta.Source
+		bundle, action := step.Bundle, step.Action
+		if err := noInput[n]; err != nil {
+			step.withoutInput(err)
+		}
+		e.lifecycle = p.opts.lifecycleOf(meta, step.Address)
+		e.lifecycle.limit(step)
+		p.opts.weighGuards(step, meta.Key)
+		if bundle != "" && step.Action != action {
+			broken[bundle] = step.Address
+		}
+		steps[n] = step
+	}
+	keepBundlesWhole(entries, broken)
+	p.opts.guardMassDeletion(entries)
+	p.entries[b], p.Targets[b].Steps = entries, steps
+}
+
+// keepBundlesWhole drops the rest of each bundle that lost a member: half a swap would leave nothing, or a clash.
+func keepBundlesWhole(entries []entry, broken map[string]Key) {
+	if len(broken) == 0 {
+		return
+	}
+	for _, e := range entries {
+		if lost, found := broken[e.step.Bundle]; found && e.step.Action != NoOp {
+			e.step.ignore()
+			e.step.Warnings = []string{fmt.Sprintf("left as it is: it can only change together with %s", lost)}
+		}
+	}
+}
+
+func (s *Step) withoutInput(why error) {
+	s.ignore()
+	if errors.Is(why, errLeftOut) {
+		s.Warnings = []string{"left as it is: " + why.Error()}
+	} else {
+		s.Ignored, s.Err = false, why
+	}
+}
+
+// checkNames makes a misspelt override an error. A consent for an address that is gone is only a warning, so that
+// the same command line can be run twice.
+func (p *planner) checkNames() error {
+	if len(p.opts.Overrides)+len(p.opts.Grants) == 0 || !p.Evaluated() {
+		return nil
+	}
+	known := map[string]bool{}
+	learn := func(meta *Meta, address Key) {
+		for _, selector := range selectors(meta, address) {
+			known[selector] = true
+		}
+	}
+	for i := range p.graph.metas {
+		learn(&p.graph.metas[i], "")
+	}
+	for _, e := range slices.Concat(p.entries...) {
+		learn(e.meta, e.step.Address)
+	}
+	for _, selector := range slices.Sorted(maps.Keys(p.opts.Overrides)) {
+		if selector == "" || !known[selector] && !slices.Contains(p.opts.Types, selector) {
+			return fmt.Errorf("the lifecycle override %q matches no task: give a type or an address as the plan spells it", selector)
+		}
+	}
+	for _, grant := range p.opts.Grants {
+		if grant.Address != "" && !known[string(grant.Address)] {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("--%s names %s, which is not an address in this plan", grant.Consent, grant.Address))
+		}
+	}
+	return nil
+}
