@@ -20,7 +20,8 @@ const (
 )
 
 // international maps as resolvers do, but lets through the underscores and asterisks that record names may hold.
-var international = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+// The rule for right-to-left names is off, as it would forbid those two as well.
+var international = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 
 // Name returns the canonical form of a record's name, whose first label may be the wildcard "*".
 func Name(text string) (string, error) {

@@ -72,7 +72,7 @@ func mayMark(mark string, key setKey) bool {
 	label, parent, _ := strings.Cut(key.name, ".")
 	head, below := strings.CutSuffix(mark, "."+parent)
 	before, after, found := strings.Cut(words(head), words(label))
-	if !below || !found {
+	if !below || !found || !strings.Contains(words(head[strings.LastIndexByte(head, '.')+1:]), words(label)) {
 		return false
 	}
 	for _, kind := range dnsname.Types() {

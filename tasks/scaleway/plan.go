@@ -86,7 +86,7 @@ func (p *planner) compare(c *change) {
 		c.Err = fmt.Errorf("it is not in the zone %s", p.zone.name)
 		return
 	}
-	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil {
+	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil && (!c.Owned || !live.isDoubledPlaceholder()) {
 		c.Before, c.After = address.document(), address.document()
 		return
 	}

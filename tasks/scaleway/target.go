@@ -35,6 +35,7 @@ type Config struct {
 type Target struct {
 	zone, owner string
 	quota       int
+	limiter     *rate.Limiter
 
 	mu             sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
 	reader, writer *client
@@ -53,12 +54,13 @@ func NewTarget(config Config) (*Target, error) {
 		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word", config.OwnerID)
 	}
 	t := &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota)}
+	t.limiter = rate.NewLimiter(requestsPerSecond, requestBurst)
 	through := transport{
 		next: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second,
 			TLSClientConfig: &tls.Config{InsecureSkipVerify: config.Credentials.Insecure}, //nolint:gosec // the user's SCW_INSECURE
 		},
-		limiter:   rate.NewLimiter(requestsPerSecond, requestBurst),
+		limiter:   t.limiter,
 		secretKey: config.Credentials.SecretKey,
 	}
 	if t.writer, err = newClient(config.Credentials, name, through); err != nil {

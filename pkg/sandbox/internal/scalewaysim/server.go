@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// ProjectID is the project that holds every zone.
-	ProjectID = "00000000-0000-0000-0000-000000000000"
+	// ProjectID is the project that holds every zone: the one in the recordings.
+	ProjectID = "00000000-0000-4000-8000-000000000001"
 
 	maxBodyBytes = 16 << 20
 	// loggedRequests bounds the memory of a sandbox that stays up for long.

@@ -1,0 +1,6 @@
+package scaleway
+
+import "golang.org/x/time/rate"
+
+// Unpace lifts the rate limit, so that tests of other things need not wait for it.
+func Unpace(t *Target) { t.limiter.SetLimit(rate.Inf) }
