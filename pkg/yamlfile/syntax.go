@@ -46,6 +46,10 @@ func explain(text []byte, err error) (line int, cause string) {
 		return line, "an alias without an anchor: define the anchor above it, or quote text that starts with *"
 	case strings.HasPrefix(cause, "control characters"):
 		return line, "a control character: save the file as UTF-8 text"
+	case bytes.HasPrefix(culprit, []byte("```")):
+		return line, "a Markdown fence: remove the lines with ```"
+	case bytes.Contains(bytes.Join(lines[max(line-2, 0):line], nil), []byte("\u00a0")):
+		return line, "a no-break space (U+00A0) here or on the line above: replace it with a plain space"
 	case conflictMark.Match(culprit):
 		return line, "a merge conflict marker: resolve the conflict"
 	case templateTag.Match(culprit):

@@ -113,6 +113,9 @@ func (r *resolver) resolve(node *yaml.Node, depth int) (*yaml.Node, error) {
 		return nil, r.errorf(node, "this text is not UTF-8: save the file as UTF-8")
 	}
 	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && strings.ContainsAny(child.Value, "\u00a0\u200b\ufeff") {
+			return nil, r.errorf(child, "a no-break or zero-width space in a key or its indentation: type the line again")
+		}
 		resolved, err := r.resolve(child, depth+1)
 		if err != nil {
 			return nil, err
