@@ -53,9 +53,9 @@ func TestParse(t *testing.T) {
 }
 
 func TestErrorsNameTheLineAndNeverQuoteTheFile(t *testing.T) {
-	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	laughs := []byte("a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 20; i++ {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		laughs = fmt.Appendf(laughs, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	for _, test := range [][2]string{
 		{"a:\n  b: 1\n  c: 2\n d: hunter2\ne: 1\n", "f:4: not valid YAML"},
@@ -75,7 +75,7 @@ func TestErrorsNameTheLineAndNeverQuoteTheFile(t *testing.T) {
 		{"a: &a {<<: *a}", "limit of 100 levels"},
 		{strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
 		{strings.Repeat("[", 20_000), "limit of 100 levels"},
-		{laughs, "limit of 200000 values"},
+		{string(laughs), "limit of 200000 values"},
 		{"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "8 MiB"},
 		{strings.Repeat("? ", 300_000), "limit of 200000 lines"},
 		{strings.Repeat("#", MaxBytes+1), "limit of 1 MiB"},

@@ -8,7 +8,7 @@ import (
 )
 
 // corefileSecret matches the options by which CoreDNS plugins take a key or a password, and a URL that holds one.
-var corefileSecret = regexp.MustCompile(`(?im)^\s*(\w*(key|secret|token|passw|credential)\w*|client)\s+\S|://[^/\s]*@`)
+var corefileSecret = regexp.MustCompile(`(?i)(key|secret|token|passw|credential)\w*[ \t:=]+[^\s{]|\bclient[ \t]+\S|://[^/\s]*@`)
 
 func (k *kops) importClusterDNS() {
 	dns := k.spec.get("kubeDNS")
@@ -52,6 +52,9 @@ func (k *kops) importCorefile(corefile value) bool {
 		return false
 	}
 	k.set(corefile, text, addon("clusterDNS", "corefile")...)
+	if text != "" && !k.isRecent {
+		corefile.note("is used as written, by a much newer CoreDNS; check its plugins (proxy is now forward)")
+	}
 	return text != ""
 }
 
@@ -97,7 +100,7 @@ func (k *kops) importExternalDNS() {
 		external.leaveOut("the cluster has no zone for external-dns to write to")
 		return
 	}
-	const secret = "external-dns-scaleway" //nolint:gosec // a Secret's name
+	const secret = "external-dns-scaleway"
 	k.set(external, v1.ExternalDNSScaleway, addon("externalDNS", "provider")...)
 	k.set(external, []string{k.zone}, addon("externalDNS", "domains")...)
 	if ingress := external.get("watchIngress"); !ingress.truth(true) {

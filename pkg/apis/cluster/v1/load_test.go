@@ -120,7 +120,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 func TestAllMistakesAreReportedInTheFilesOrder(t *testing.T) {
 	_, err := Load("c.yaml", []byte("kind: Cluster\nspec:\n  kubernetes:\n    version: old\n    contxt: a\n  ownerID: [a]\n"))
 	var got []string
-	for _, err := range err.(interface{ Unwrap() []error }).Unwrap() { //nolint:errorlint // the join itself is under test
+	for _, err := range err.(interface{ Unwrap() []error }).Unwrap() {
 		mistake, _ := errors.AsType[FieldError](err)
 		got = append(got, fmt.Sprint(mistake.Line, " ", mistake.Path))
 	}
