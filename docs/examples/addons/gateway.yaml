@@ -1,0 +1,15 @@
+# A stand-in for an ingress controller. full.yaml publishes this Service's address.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ingress
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway
+spec:
+  type: LoadBalancer
+  selector: {app: gateway}
+  ports:
+    - {name: https, port: 443, targetPort: 8443}
