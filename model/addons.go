@@ -16,16 +16,14 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// buildAddons adds the built-in addons. It comes after the etcd clusters, one of which zoneDNS may use,
-// and after the user's manifests, which may define the addons' namespaces.
+// buildAddons adds the built-in addons. It comes after the user's manifests, which may define the addons' namespaces.
 func buildAddons(b *build) error {
-	store := zonedns.StoreOf(b.cluster, b.tasks)
 	var manifests []*kube.Manifest
 	var errs []error
 	for _, set := range slices.Concat(
 		clusterdns.Build(b.cluster),
-		zonedns.Build(b.cluster, store),
-		externaldns.Build(b.cluster, store),
+		zonedns.Build(b.cluster),
+		externaldns.Build(b.cluster),
 		dashboard.Build(b.cluster),
 		metricsserver.Build(b.cluster),
 	) {

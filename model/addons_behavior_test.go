@@ -115,6 +115,26 @@ func TestAddonSettingsReachTheObjects(t *testing.T) {
 	}
 }
 
+func TestZoneDNSOnAnotherEtcd(t *testing.T) {
+	spec := addonSpec("zoneDNS: {zones: [a.example], etcd: {cluster: zones, tls: {secretName: client}}}\nexternalDNS: {provider: coredns}") +
+		"  etcdClusters:\n  - {name: main, members: [{name: a, address: 10.0.0.1}]}\n" +
+		"  - {name: zones, tls: true, clientPort: 12379, members: [{name: b, address: 'fd00::2'}, {name: a, address: 'fd00::1'}]}\n"
+	got, err := describeAddons(spec, nil, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, count := range map[string]int{
+		"endpoint https://[fd00::1]:12379 https://[fd00::2]:12379\n": 1,
+		"value: https://[fd00::1]:12379,https://[fd00::2]:12379\n":   1,
+		"secretName: client": 2,
+		"StatefulSet":        0,
+	} {
+		if strings.Count(got, text) != count {
+			t.Errorf("want %q %d times in\n%s", text, count, got)
+		}
+	}
+}
+
 func TestMetricsServerFollowsTheVersion(t *testing.T) {
 	for version, tag := range map[string]string{"1.30": "v0.7.2", "1.31": "v0.8.1", "1.33": "v0.8.1", "1.34": "v0.9.0"} {
 		spec := strings.Replace(addonSpec("metricsServer: {}"), "kubernetes: {", "kubernetes: {version: "+version+", ", 1)

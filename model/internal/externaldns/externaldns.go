@@ -4,6 +4,7 @@ package externaldns
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +21,8 @@ const (
 	port  = 7979
 )
 
-// Build lists the addon's objects. The store is where the provider coredns writes.
-func Build(cluster *v1.Cluster, store zonedns.Store) []*addon.Set {
+// Build lists the addon's objects.
+func Build(cluster *v1.Cluster) []*addon.Set {
 	spec := cluster.Spec.Addons.ExternalDNS
 	if spec == nil {
 		return nil
@@ -50,6 +51,7 @@ func Build(cluster *v1.Cluster, store zonedns.Store) []*addon.Set {
 	setEnvironment(&pod.Containers[0], spec)
 	var needs []upup.Key
 	if spec.Provider == v1.ExternalDNSCoreDNS {
+		store := zonedns.StoreOf(cluster)
 		connect(&pod, store)
 		needs = store.Tasks
 	}
@@ -97,7 +99,7 @@ func setEnvironment(container *corev1.Container, spec *v1.ExternalDNS) {
 func connect(pod *corev1.PodSpec, store zonedns.Store) {
 	container := &pod.Containers[0]
 	container.Args = append(container.Args, "--coredns-prefix="+zonedns.Prefix+"/")
-	container.Env = append(container.Env, corev1.EnvVar{Name: "ETCD_URLS", Value: store.URL})
+	container.Env = append(container.Env, corev1.EnvVar{Name: "ETCD_URLS", Value: strings.Join(store.URLs, ",")})
 	if store.TLS() {
 		container.Env = append(container.Env,
 			corev1.EnvVar{Name: "ETCD_CA_FILE", Value: zonedns.CAFile},

@@ -1,7 +1,9 @@
 package zonedns
 
 import (
-	"fmt"
+	"net"
+	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,32 +33,36 @@ const (
 // Store is the etcd with the records, as a client sees it. CoreDNS and external-dns are both set up from it,
 // so they cannot disagree about its address or about TLS.
 type Store struct {
-	URL string
-	// Tasks must be ready before the URL answers.
+	URLs []string
+	// Tasks must be ready before the URLs answer.
 	Tasks []upup.Key
 
 	secret string
 }
 
-// StoreOf finds zoneDNS's etcd: its own, or one among the tasks of etcdClusters. It is zero if the addon is off.
-func StoreOf(cluster *v1.Cluster, tasks []upup.Task) Store {
+// StoreOf describes the etcd of a spec in which zoneDNS is on.
+func StoreOf(cluster *v1.Cluster) Store {
 	var store Store
-	if cluster.Spec.Addons.ZoneDNS == nil {
-		return store
-	}
 	spec := &cluster.Spec.Addons.ZoneDNS.Etcd
 	if spec.TLS != nil {
 		store.secret = spec.TLS.ClientSecretName
 	}
-	namespace, service, port := spec.Namespace, etcdApp, int32(clientPort)
-	backend := kube.Address(schema.GroupKind{Group: "apps", Kind: "StatefulSet"}, namespace, etcdApp)
-	for _, task := range tasks {
-		if shared, ok := task.(*kube.EtcdEndpoint); ok && shared.Cluster == spec.Cluster {
-			namespace, service, port, backend = shared.Namespace, shared.Service, shared.ClientPort, shared.Meta().Key
+	if spec.Cluster == "" {
+		store.URLs = []string{url(store.TLS(), serviceName(cluster, spec.Namespace, etcdApp), clientPort)}
+		store.Tasks = []upup.Key{
+			kube.Address(schema.GroupKind{Group: "apps", Kind: "StatefulSet"}, spec.Namespace, etcdApp),
+			kube.Address(schema.GroupKind{Kind: "Service"}, spec.Namespace, etcdApp),
 		}
 	}
-	store.URL = url(store.TLS(), serviceName(cluster, namespace, service), port)
-	store.Tasks = []upup.Key{backend, kube.Address(schema.GroupKind{Kind: "Service"}, namespace, service)}
+	// Another etcd is dialled by address: its certificates will not name its Service, and kube-dns cannot resolve that.
+	for _, shared := range cluster.Spec.EtcdClusters {
+		for _, member := range shared.Members {
+			if shared.Name == spec.Cluster {
+				store.URLs = append(store.URLs, url(store.TLS(), member.Address.String(), shared.ClientPort))
+			}
+		}
+	}
+	slices.Sort(store.URLs) // so that reordering the members restarts no pod
 	return store
 }
 
@@ -88,5 +94,5 @@ func url(tls bool, host string, port int32) string {
 	if tls {
 		scheme = "https"
 	}
-	return fmt.Sprintf("%s://%s:%d", scheme, host, port)
+	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(port)))
 }

@@ -14,12 +14,13 @@ import (
 const app = "zone-dns"
 
 // Build lists the addon's objects.
-func Build(cluster *v1.Cluster, store Store) []*addon.Set {
+func Build(cluster *v1.Cluster) []*addon.Set {
 	spec := cluster.Spec.Addons.ZoneDNS
 	if spec == nil {
 		return nil
 	}
 	set := addon.NewSet(cluster, "zoneDNS", app, spec.Overrides)
+	store := StoreOf(cluster)
 
 	set.Account(app)
 	server := coredns.Deploy(set, app, corefile(spec.Zones, store), spec.Replicas, func(pod *corev1.PodSpec) {
@@ -39,7 +40,7 @@ func Build(cluster *v1.Cluster, store Store) []*addon.Set {
 
 // corefile gives each zone a server block, since CoreDNS reads only the first etcd directive of one.
 func corefile(zones []string, store Store) string {
-	options := []string{"path " + Prefix, "endpoint " + store.URL}
+	options := []string{"path " + Prefix, "endpoint " + strings.Join(store.URLs, " ")}
 	if store.TLS() {
 		options = append(options, "tls "+CertFile+" "+KeyFile+" "+CAFile)
 	}

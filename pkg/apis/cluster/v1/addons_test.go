@@ -11,7 +11,7 @@ import (
 func loadAddons(kubernetes, addons string) (*v1.Cluster, error) {
 	return v1.Load("cluster.yaml", []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n"+
 		"  kubernetes: {"+kubernetes+"}\n  addons: {"+addons+"}\n"+
-		"  etcdClusters: [{name: main, members: [{name: a, address: 10.0.0.1}]}]\n"))
+		"  etcdClusters: [{name: main, members: [{name: a, address: 10.0.0.1}]}, {name: safe, tls: true, members: [{name: a, address: 10.0.0.2}]}]\n"))
 }
 
 func TestAddonMistakes(t *testing.T) {
@@ -23,6 +23,8 @@ func TestAddonMistakes(t *testing.T) {
 		zones + "}, externalDNS: {provider: coredns, env: {ETCD_URLS: x}}":        "externalDNS.env[ETCD_URLS]: follows from zoneDNS.etcd",
 		zones + "}, clusterDNS: {stubDomains: {A.example: [192.0.2.1]}}":          "clusterDNS.stubDomains[A.example]: a.example is a zone of zoneDNS",
 		zones + "}, clusterDNS: {clusterIP: 10.96.0.11}":                          "zoneDNS.clusterIP: 10.96.0.11 is the address of clusterDNS",
+		zones + ", etcd: {cluster: safe}}":                                        "zoneDNS.etcd.tls: is required",
+		zones + ", etcd: {cluster: main, tls: {secretName: s}}}":                  "zoneDNS.etcd.tls: the etcd cluster main does not use TLS",
 		zones + ", etcd: {replicas: 2}}":                                          "zoneDNS.etcd.replicas: 2 members survive no more",
 		zones + ", etcd: {cluster: mian}}":                                        `zoneDNS.etcd.cluster: no etcd cluster is named "mian": did you mean "main"?`,
 		zones + ", etcd: {cluster: main, replicas: 3}}":                           "zoneDNS.etcd.replicas: is for an etcd of the addon's own",

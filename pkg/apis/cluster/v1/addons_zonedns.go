@@ -135,6 +135,10 @@ func (e *ZoneEtcd) validateShared(c *Cluster, at field) {
 		at.child("cluster").errorf("spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
 	case i < 0:
 		at.child("cluster").errorf("no etcd cluster is named %q: %s", e.Cluster, suggest(e.Cluster, names))
+	case c.Spec.EtcdClusters[i].TLS && e.TLS == nil:
+		at.child("tls").errorf("is required, as the etcd cluster %s uses TLS: add it, with the secretName of a client certificate", e.Cluster)
+	case !c.Spec.EtcdClusters[i].TLS && e.TLS != nil:
+		at.child("tls").errorf("the etcd cluster %s does not use TLS: remove this, or set `tls: true` there", e.Cluster)
 	}
 }
 
