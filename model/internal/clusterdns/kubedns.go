@@ -54,7 +54,8 @@ func addDaemonSet(set *addon.Set, spec *v1.KubeDNS, pod corev1.PodSpec) *addon.O
 	pod.HostNetwork = true
 	// On the node, port 53 takes root or a dnsmasq with the file capability, which counts as gaining a privilege.
 	if dnsmasq := &pod.Containers[1]; spec.RunAsUser == 0 {
-		dnsmasq.SecurityContext = addon.Restricted(0, "NET_BIND_SERVICE", "SETGID", "SETUID")
+		// dnsmasq then changes to a user of its own, whose process the nanny must still be able to restart.
+		dnsmasq.SecurityContext = addon.Restricted(0, "NET_BIND_SERVICE", "SETGID", "SETUID", "KILL")
 	} else {
 		dnsmasq.SecurityContext.AllowPrivilegeEscalation = new(true)
 	}
