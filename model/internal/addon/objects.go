@@ -73,12 +73,16 @@ func ServicePort(port int32, target corev1.ContainerPort) corev1.ServicePort {
 	return corev1.ServicePort{Name: target.Name, Protocol: target.Protocol, Port: port, TargetPort: intstr.FromInt32(target.ContainerPort)}
 }
 
-// ClusterIP spells a Service's address. It is empty, for the server to choose, if there is none.
-func ClusterIP(address netip.Addr) string {
-	if !address.IsValid() {
-		return ""
+// At offers a container's ports, under the same numbers, at an address. With none, the server picks one.
+func At(address netip.Addr, ports ...corev1.ContainerPort) corev1.ServiceSpec {
+	var spec corev1.ServiceSpec
+	if address.IsValid() {
+		spec.ClusterIP = address.String()
 	}
-	return address.String()
+	for _, port := range ports {
+		spec.Ports = append(spec.Ports, ServicePort(port.ContainerPort, port))
+	}
+	return spec
 }
 
 // Deployment adds a Deployment. With no replicas, their number is left to someone else.

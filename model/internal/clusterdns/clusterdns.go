@@ -7,11 +7,9 @@ package clusterdns
 import (
 	"maps"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/addon"
-	"github.com/clusterctl/clusterctl/model/internal/coredns"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
 
@@ -26,13 +24,11 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	set := addon.NewSet(cluster, "clusterDNS", app, spec.Overrides)
 
 	var server *addon.Object
-	ports := coredns.ServicePorts()
 	if spec.Provider == v1.ProviderKubeDNS {
-		server, ports = addKubeDNS(set, cluster), ports[:2]
+		server = addKubeDNS(set, cluster)
 	} else {
 		server = addCoreDNS(set, cluster)
 	}
-	set.Service(app, corev1.ServiceSpec{ClusterIP: addon.ClusterIP(spec.ClusterIP), Ports: ports})
 	if spec.KubeDNS.DaemonSet == nil {
 		set.Budget(app)
 	}

@@ -26,6 +26,7 @@ func addCoreDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 	server := coredns.Deploy(set, name, cmp.Or(spec.Corefile, corefile(cluster)), spec.Replicas, func(pod *corev1.PodSpec) {
 		pod.DNSPolicy = corev1.DNSDefault
 	})
+	coredns.Expose(set, app, spec.ClusterIP)
 	if zones := cluster.Spec.Addons.ZoneDNS; zones != nil && spec.Corefile != "" && !strings.Contains(spec.Corefile, zones.ClusterIP.String()) {
 		server.Warnings = append(server.Warnings, fmt.Sprintf(
 			"pods cannot resolve the zones of zoneDNS: forward %s to %s in clusterDNS.corefile", strings.Join(zones.Zones, ", "), zones.ClusterIP))

@@ -40,6 +40,7 @@ func addKubeDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 		Volumes:            []corev1.Volume{addon.ConfigVolume(configVolume, app)},
 	}
 	mountHostPaths(&pod, spec.KubeDNS.HostMounts)
+	set.Service(app, addon.At(spec.ClusterIP, pod.Containers[1].Ports...))
 
 	if spec.KubeDNS.DaemonSet != nil {
 		return addDaemonSet(set, &spec.KubeDNS, pod)

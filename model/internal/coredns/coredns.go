@@ -2,6 +2,7 @@
 package coredns
 
 import (
+	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,18 +19,15 @@ const (
 	dnsPort, healthPort, readyPort, metricsPort = 53, 8080, 8181, 9153
 )
 
-// Ports returns the container's ports: DNS over UDP and TCP, then metrics.
-func Ports() []corev1.ContainerPort {
+func ports() []corev1.ContainerPort {
 	return []corev1.ContainerPort{addon.UDP("dns", dnsPort), addon.TCP("dns-tcp", dnsPort), addon.TCP("metrics", metricsPort)}
 }
 
-// ServicePorts returns the ports of a Service in front of CoreDNS, in the order of [Ports].
-func ServicePorts() []corev1.ServicePort {
-	var ports []corev1.ServicePort
-	for _, port := range Ports() {
-		ports = append(ports, addon.ServicePort(port.ContainerPort, port))
-	}
-	return ports
+// Expose adds the Service. It asks Prometheus to scrape it, as those of kubeadm and kops do.
+func Expose(set *addon.Set, name string, address netip.Addr) {
+	set.Service(name, addon.At(address, ports()...)).Object.SetAnnotations(map[string]string{
+		"prometheus.io/scrape": "true", "prometheus.io/port": strconv.Itoa(metricsPort),
+	})
 }
 
 // Deploy adds a ConfigMap with the Corefile and a Deployment that runs it, both of that name.
@@ -43,7 +41,7 @@ func Deploy(set *addon.Set, name, corefile string, replicas int32, customize fun
 			Name:            "coredns",
 			Image:           image,
 			Args:            []string{"-conf=/etc/coredns/Corefile"},
-			Ports:           Ports(),
+			Ports:           ports(),
 			Resources:       addon.Resources("100m", "70Mi", "170Mi"),
 			LivenessProbe:   addon.Liveness(probe(corefile, "health", healthPort)),
 			ReadinessProbe:  addon.Readiness(probe(corefile, "ready", readyPort)),

@@ -29,7 +29,7 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	})
 	// CoreDNS is ready whether or not it reaches etcd, so only the order keeps it from answering with errors.
 	server.Needs = store.Tasks
-	set.Service(app, corev1.ServiceSpec{ClusterIP: addon.ClusterIP(spec.ClusterIP), Ports: coredns.ServicePorts()})
+	coredns.Expose(set, app, spec.ClusterIP)
 	set.Budget(app)
 
 	if spec.Etcd.Cluster != "" {
