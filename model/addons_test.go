@@ -1,9 +1,11 @@
 package model_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -17,13 +19,15 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
+var update = flag.Bool("update", false, "rewrite the golden files")
+
 // addonSpec puts the given addons on line 7 and after.
 func addonSpec(addons string) string {
 	return "apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n" +
 		"  kubernetes: {serviceCIDR: 10.96.0.0/16}\n  addons:\n    " + strings.ReplaceAll(addons, "\n", "\n    ") + "\n"
 }
 
-// describeAddons prints each object of a spec with all that its task says, or only the one with that key.
+// describeAddons prints each object of a spec with its guards and warnings, or only the one with that key.
 func describeAddons(spec string, files fstest.MapFS, only upup.Key) (string, error) {
 	cluster, err := v1.Load("cluster.yaml", []byte(spec))
 	if err != nil {
@@ -34,7 +38,9 @@ func describeAddons(spec string, files fstest.MapFS, only upup.Key) (string, err
 		return "", err
 	}
 	var text strings.Builder
-	for _, task := range graph.Tasks() {
+	tasks := graph.Tasks()
+	slices.SortFunc(tasks, func(a, b upup.Task) int { return strings.Compare(string(a.Meta().Key), string(b.Meta().Key)) })
+	for _, task := range tasks {
 		manifest, ok := task.(*kube.Manifest)
 		if !ok || only != "" && task.Meta().Key != only {
 			continue
@@ -60,7 +66,6 @@ func note[T any](text *strings.Builder, label string, items []T) {
 	}
 }
 
-// Set UPDATE_GOLDEN=1 to write the golden files anew.
 func TestAddonsGolden(t *testing.T) {
 	specs, _ := filepath.Glob("testdata/addons/*.yaml")
 	if len(specs) == 0 {
@@ -77,7 +82,7 @@ func TestAddonsGolden(t *testing.T) {
 				t.Fatal(err)
 			}
 			golden := strings.TrimSuffix(path, ".yaml") + ".golden"
-			if os.Getenv("UPDATE_GOLDEN") != "" {
+			if *update {
 				if err := os.WriteFile(golden, []byte(got), 0o600); err != nil {
 					t.Fatal(err)
 				}

@@ -9,7 +9,7 @@ kind: Service
 metadata:
   name: gateway
 spec:
-  type: LoadBalancer
+  externalIPs: [198.51.100.80] # on a cloud, write `type: LoadBalancer` instead
   selector: {app: gateway}
   ports:
     - {name: https, port: 443, targetPort: 8443}
