@@ -110,9 +110,13 @@ func TestTheSearchForCulpritsEndsAndKeepsToTheRateLimit(t *testing.T) {
 	a := newAccount(t)
 	a.paced = true
 	a.dns.SetBehavior(sandbox.DNSBehavior{RateLimit: 50, RejectData: "10."})
-	failures := a.execute(a.plan(many(400)...))
-	if got := strings.Count(a.traffic(), "PATCH"); len(failures) != 400 || got > 40 {
-		t.Errorf("%d failures after %d writes", len(failures), got)
+	result := must(a.plan(many(400)...).Execute(t.Context(), upup.ExecuteOptions{Observe: func(e upup.Event) {
+		if e.State == upup.Retrying {
+			t.Errorf("throttled: %v", e.Err)
+		}
+	}}))
+	if got := strings.Fields(a.traffic()); result.OK() || len(got) <= 50 || len(got) > 90 {
+		t.Errorf("%d requests, want more than one second allows and far fewer than two a change", len(got))
 	}
 }
 

@@ -178,7 +178,7 @@ func (c *client) retry(ctx context.Context, read func(context.Context) error) er
 		if answer.status == http.StatusTooManyRequests {
 			limit = throttledPatience
 		}
-		pause := max(backoff+rand.N(backoff/2), answer.retryAfter) //nolint:gosec // jitter
+		pause := max(backoff+rand.N(backoff/2), answer.retryAfter)
 		if err == nil || !isPassing(err) || time.Since(start)+pause > limit {
 			return err
 		}

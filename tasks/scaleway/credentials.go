@@ -77,10 +77,10 @@ var yamlLine = regexp.MustCompile(`line \d+`)
 // loadProfile reads the file itself, because the SDK's reader prints to standard output about the file's mode.
 func loadProfile() (path string, _ *scw.Profile, _ error) {
 	path = scw.GetConfigPath()
-	data, err := os.ReadFile(path) //nolint:gosec // the user's own configuration
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && os.Getenv(scw.ScwConfigPathEnv) == "" {
 		other := strings.TrimSuffix(path, ".yaml") + ".yml"
-		if data, err = os.ReadFile(other); err == nil { //nolint:gosec // likewise
+		if data, err = os.ReadFile(other); err == nil {
 			path = other
 		}
 	}

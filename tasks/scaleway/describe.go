@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -47,7 +48,17 @@ func fields(live *recordSet, want *DNSRecord) []upup.Field {
 			ttl.Before = jsonValue(live.records[i].TTL)
 		}
 	}
-	return slices.DeleteFunc([]upup.Field{values, ttl}, func(f upup.Field) bool { return f.Before == f.After })
+	name := upup.Field{Path: "name"}
+	if text := dnsname.Unicode(live.name); text != live.name { // the address shows only punycode
+		shown := upup.Value{Kind: upup.String, Text: text}
+		if live.exists() {
+			name.Before = shown
+		}
+		if want != nil {
+			name.After = shown
+		}
+	}
+	return slices.DeleteFunc([]upup.Field{name, values, ttl}, func(f upup.Field) bool { return f.Before == f.After })
 }
 
 func jsonValue[T []string | uint32](value T) upup.Value {

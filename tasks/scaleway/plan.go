@@ -125,13 +125,17 @@ func (p *planner) deletions() []change {
 			wanted[c.Task.key()] = true
 		}
 	}
+	why := "the spec no longer has it"
+	if len(p.changes) == 0 {
+		why = "no record is wanted any more" // as when the cluster is deleted, whatever its spec holds
+	}
 	var deletions []change
 	for _, set := range p.zone.sorted() {
 		switch {
 		case !set.marked() || wanted[set.setKey]:
 		case set.exists() && placeholders[set.name] && set.kind.IsAddress():
 		case p.zone.owns(set):
-			c := p.deletion(set, "the spec no longer has it")
+			c := p.deletion(set, why)
 			c.Owned, c.Effects = true, []string{cacheEffect(set)}
 			deletions = append(deletions, c)
 		case set.exists():

@@ -58,7 +58,7 @@ func NewTarget(config Config) (*Target, error) {
 	through := transport{
 		next: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second,
-			TLSClientConfig: &tls.Config{InsecureSkipVerify: config.Credentials.Insecure}, //nolint:gosec // the user's SCW_INSECURE
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: config.Credentials.Insecure},
 		},
 		limiter:   t.limiter,
 		secretKey: config.Credentials.SecretKey,

@@ -23,6 +23,9 @@ const (
 	requestBurst      = 15
 )
 
+// requestLogLevel is the level at which client-go logs its requests too.
+const requestLogLevel = 6
+
 var errReadOnly = errors.New("a write was attempted while planning")
 
 // transport paces and logs requests. It also turns each failing status into a [*statusError], because the SDK's
@@ -41,7 +44,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := t.limiter.Wait(request.Context()); err != nil {
 		return nil, err
 	}
-	log, start := klog.FromContext(request.Context()).V(2), time.Now()
+	log, start := klog.FromContext(request.Context()).V(requestLogLevel), time.Now()
 	response, err := t.next.RoundTrip(request)
 	if err != nil {
 		log.Info("Scaleway request", "method", request.Method, "url", request.URL.Redacted(), "err", err)
@@ -52,7 +55,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if response.StatusCode/100 == 2 {
 		return response, nil
 	}
-	defer response.Body.Close() //nolint:errcheck // only read
+	defer response.Body.Close()
 	return nil, t.readFailure(response)
 }
 

@@ -69,7 +69,7 @@ func (s *Simulator) updateRecords(c *call) (any, *apiError) {
 	}
 	z.records, z.updated, z.pendingUntil = b.records, now(), time.Now().Add(pendingFor)
 	if s.behavior.ShuffleTies {
-		rand.New(rand.NewPCG(uint64(len(z.records)), 0)).Shuffle(len(z.records), func(i, j int) { //nolint:gosec // must be repeatable
+		rand.New(rand.NewPCG(uint64(len(z.records)), 0)).Shuffle(len(z.records), func(i, j int) {
 			z.records[i], z.records[j] = z.records[j], z.records[i]
 		})
 	}
