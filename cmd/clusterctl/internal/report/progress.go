@@ -16,8 +16,8 @@ import (
 
 const (
 	redrawEvery = 100 * time.Millisecond
-	// remindEvery is how often a log is told how far the run is and what it waits for.
-	remindEvery = 10 * time.Second
+	// A log is told how far the run is and what it waits for: soon at first, then ever more rarely.
+	firstReminder, rarestReminder = 10 * time.Second, time.Minute
 	// loggedChanges is the size of plan up to which each change gets a line. Past it, counts say more than lines.
 	loggedChanges = 200
 	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
@@ -128,7 +128,7 @@ func (p *Progress) worthALine(event upup.Event, former upup.State) bool {
 func (p *Progress) write(closing <-chan struct{}) {
 	ticker := time.NewTicker(redrawEvery)
 	defer ticker.Stop()
-	reminded, wrote := p.began, false
+	remindAt, wrote := firstReminder, false
 	for last := false; !last; {
 		select {
 		case <-closing:
@@ -136,8 +136,8 @@ func (p *Progress) write(closing <-chan struct{}) {
 		case <-ticker.C:
 		}
 		text := p.takeLog()
-		if p.size == nil && !last && time.Since(reminded) >= remindEvery {
-			reminded = time.Now()
+		if p.size == nil && !last && time.Since(p.began) >= remindAt {
+			remindAt += min(remindAt, rarestReminder)
 			text += strings.Join(p.status(listedActive), "\n") + "\n"
 		}
 		if wrote = wrote || text != ""; wrote && last {
