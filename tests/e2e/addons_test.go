@@ -124,7 +124,7 @@ func (n *node) proveZoneDNSWithTLS(t *testing.T) {
 }
 
 func (n *node) proveZoneDNSOnEtcdCluster(t *testing.T) {
-	const clientURL = "http://" + nodeAddress + ":2379"
+	const clientURL = "http://" + nodeAddress + ":4001" // the default for a cluster called main
 	daemon(t, "etcd", "--data-dir=/var/lib/etcd", "--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL)
 	n.update(t, clusterDNS, fmt.Sprintf(zoneDNS, "{cluster: main}"), intoEtcd)
 	n.bothZonesAnswer(t, "outside", "198.51.100.3")
