@@ -31,8 +31,8 @@ func buildAddons(b *build) error {
 		manifests, errs = append(manifests, tasks...), append(errs, err)
 	}
 	waitForClusterDNS(manifests)
+	b.addNamespacesOf(manifests)
 	for _, manifest := range manifests {
-		b.ensureNamespaceOf(manifest)
 		b.add(manifest)
 	}
 	return errors.Join(errs...)
@@ -51,19 +51,24 @@ func waitForClusterDNS(manifests []*kube.Manifest) {
 	}
 }
 
-// ensureNamespaceOf asks for an addon's namespace, unless every cluster has it or a task makes it.
+// addNamespacesOf asks for the addons' namespaces, but not for those that every cluster has or that a task makes.
 // One that exists may well be someone else's, so it is used as it is.
-func (b *build) ensureNamespaceOf(manifest *kube.Manifest) {
-	name := manifest.Object.GetNamespace()
-	if slices.Contains([]string{"", metav1.NamespaceSystem, metav1.NamespaceDefault, metav1.NamespacePublic, "kube-node-lease"}, name) {
-		return
+func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
+	present := map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true, metav1.NamespacePublic: true, "kube-node-lease": true}
+	for _, task := range b.tasks {
+		if manifest, ok := task.(*kube.Manifest); ok && manifest.Object.GetKind() == "Namespace" {
+			present[manifest.Object.GetName()] = true
+		}
 	}
-	namespace := &kube.Manifest{
-		Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly,
-		Object: &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}},
-	}
-	key := namespace.Meta().Key
-	if !slices.ContainsFunc(b.tasks, func(task upup.Task) bool { return task.Meta().Key == key }) {
-		b.add(namespace)
+	for _, manifest := range manifests {
+		name := manifest.Object.GetNamespace()
+		if present[name] {
+			continue
+		}
+		present[name] = true
+		b.add(&kube.Manifest{
+			Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly,
+			Object: &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}},
+		})
 	}
 }

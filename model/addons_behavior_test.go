@@ -22,7 +22,7 @@ const (
 
 func addonObject(t *testing.T, addons string, key upup.Key) string {
 	t.Helper()
-	text, err := describeAddons(addonSpec(addons), nil, key)
+	text, err := describeAddons(addonSpec(addons), key)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,6 +78,10 @@ func TestAddonSettingsReachTheObjects(t *testing.T) {
 			[]string{regexp.QuoteMeta("--txt-record=a,$$(B)"), "--server=192.0.2.1", "--server=/cluster.local/"},
 		},
 		{
+			"dnsmasq's flags as booleans", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqFlags: {no-resolv: True, no-negcache: false}}}", "",
+			[]string{"--no-resolv\n", absent + "negcache"},
+		},
+		{
 			"a flag replaces the built-in one", "metricsServer: {extraArgs: [--kubelet-preferred-address-types=Hostname]}", "",
 			[]string{"types=Hostname", absent + "InternalIP"},
 		},
@@ -119,7 +123,7 @@ func TestZoneDNSOnAnotherEtcd(t *testing.T) {
 	spec := addonSpec("zoneDNS: {zones: [a.example], etcd: {cluster: zones, tls: {secretName: client}}}\nexternalDNS: {provider: coredns}") +
 		"  etcdClusters:\n  - {name: main, members: [{name: a, address: 10.0.0.1}]}\n" +
 		"  - {name: zones, tls: true, clientPort: 12379, members: [{name: b, address: 'fd00::2'}, {name: a, address: 'fd00::1'}]}\n"
-	got, err := describeAddons(spec, nil, "")
+	got, err := describeAddons(spec, "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,10 +139,19 @@ func TestZoneDNSOnAnotherEtcd(t *testing.T) {
 	}
 }
 
+func TestScalewayDomainInsideTheZone(t *testing.T) {
+	for domains, warns := range map[string]bool{"apps.example.com": true, "example.com, apps.example.com": false, "example.org": false} {
+		spec := addonSpec("externalDNS: {provider: scaleway, credentialsSecret: s, domains: ["+domains+"]}") + "  dns: {zone: example.com}\n"
+		if got, err := describeAddons(spec, externalDNSKey); err != nil || strings.Contains(got, "publishes nothing") != warns {
+			t.Errorf("%s: want a warning: %t, got %v\n%s", domains, warns, err, got)
+		}
+	}
+}
+
 func TestMetricsServerFollowsTheVersion(t *testing.T) {
 	for version, tag := range map[string]string{"1.30": "v0.7.2", "1.31": "v0.8.1", "1.33": "v0.8.1", "1.34": "v0.9.0"} {
 		spec := strings.Replace(addonSpec("metricsServer: {}"), "kubernetes: {", "kubernetes: {version: "+version+", ", 1)
-		if got, err := describeAddons(spec, nil, ""); err != nil || !strings.Contains(got, "metrics-server:"+tag) {
+		if got, err := describeAddons(spec, ""); err != nil || !strings.Contains(got, "metrics-server:"+tag) {
 			t.Errorf("Kubernetes %s does not get %s: %v", version, tag, err)
 		}
 	}
@@ -192,7 +205,7 @@ func TestAddonMistakesFoundWhileBuilding(t *testing.T) {
 		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: add, path: /spec/template/spec/containers/0/args/-, value: --name=x}]}]", atEtcd, "would break"},
 		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: remove, path: /spec/template/spec/containers/0/volumeMounts}]}]", atEtcd, "would break"},
 	} {
-		_, err := describeAddons(addonSpec(test.addons), nil, "")
+		_, err := describeAddons(addonSpec(test.addons), "")
 		if err == nil || !strings.HasPrefix(err.Error(), test.place) || !strings.Contains(err.Error(), test.cause) {
 			t.Errorf("%s\n got %v\nwant %s... %s", test.addons, err, test.place, test.cause)
 		}

@@ -28,12 +28,12 @@ func addonSpec(addons string) string {
 }
 
 // describeAddons prints each object of a spec with its guards and warnings, or only the one with that key.
-func describeAddons(spec string, files fstest.MapFS, only upup.Key) (string, error) {
+func describeAddons(spec string, only upup.Key) (string, error) {
 	cluster, err := v1.Load("cluster.yaml", []byte(spec))
 	if err != nil {
 		return "", err
 	}
-	graph, err := model.Build(cluster, files, ".")
+	graph, err := model.Build(cluster, fstest.MapFS{}, ".")
 	if err != nil {
 		return "", err
 	}
@@ -77,7 +77,7 @@ func TestAddonsGolden(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got, err := describeAddons(string(spec), nil, "")
+			got, err := describeAddons(string(spec), "")
 			if err != nil {
 				t.Fatal(err)
 			}

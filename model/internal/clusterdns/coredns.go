@@ -37,23 +37,24 @@ func addCoreDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 // corefile writes only domains and addresses that the spec's validation has parsed, so none can end a directive.
 func corefile(cluster *v1.Cluster) string {
 	spec, domain := cluster.Spec.Addons.ClusterDNS, cluster.Spec.Kubernetes.ClusterDomain
-	answering := append(cache(spec.Cache), "loadbalance")
+	block := func(zone string, directives ...string) string {
+		return coredns.Server(zone, slices.Concat(directives, cache(spec.Cache), []string{"loadbalance"})...)
+	}
 	kubernetes := coredns.Block("kubernetes "+domain+" in-addr.arpa ip6.arpa", "pods insecure", "fallthrough in-addr.arpa ip6.arpa", "ttl 30")
 	upstreams := cmp.Or(strings.Join(spec.Upstreams, " "), "/etc/resolv.conf")
 
-	text := coredns.Server(".", slices.Concat(
-		coredns.Probes(), []string{kubernetes, coredns.Block("forward . "+upstreams, "max_concurrent 1000"), "loop"}, answering)...)
+	blocks := []string{block(".", append(coredns.Probes(), kubernetes, coredns.Block("forward . "+upstreams, "max_concurrent 1000"), "loop")...)}
 
 	servers, shadowed := forwarded(&cluster.Spec.Addons), false
 	for _, stub := range slices.Sorted(maps.Keys(servers)) {
-		text += coredns.Server(stub, append([]string{"forward . " + strings.Join(servers[stub], " ")}, answering...)...)
+		blocks = append(blocks, block(stub, "forward . "+strings.Join(servers[stub], " ")))
 		shadowed = shadowed || dnsname.Within(domain, stub)
 	}
 	// A query goes to the block with the longest zone, so a parent of the cluster domain would take its names away.
 	if shadowed {
-		text += coredns.Server(domain, append([]string{coredns.Block("kubernetes "+domain, "pods insecure", "ttl 30")}, answering...)...)
+		blocks = append(blocks, block(domain, coredns.Block("kubernetes "+domain, "pods insecure", "ttl 30")))
 	}
-	return text
+	return strings.Join(blocks, "")
 }
 
 func cache(spec v1.DNSCache) []string {

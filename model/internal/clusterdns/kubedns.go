@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -138,10 +139,14 @@ func dnsmasqFlags(spec *v1.ClusterDNS, domain string) []string {
 	}
 	var extra []string
 	for _, name := range slices.Sorted(maps.Keys(spec.KubeDNS.DnsmasqFlags)) {
-		if value := spec.KubeDNS.DnsmasqFlags[name]; value != "" {
-			name += "=" + value
+		switch value := spec.KubeDNS.DnsmasqFlags[name]; strings.ToLower(value) {
+		case "", "true":
+			extra = append(extra, "--"+name)
+		case "false":
+			flags = slices.DeleteFunc(flags, func(flag string) bool { return flag == "--"+name })
+		default:
+			extra = append(extra, "--"+name+"="+value)
 		}
-		extra = append(extra, "--"+name)
 	}
 	return addon.WithFlags(flags, extra)
 }

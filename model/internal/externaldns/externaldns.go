@@ -2,6 +2,7 @@
 package externaldns
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/addon"
 	"github.com/clusterctl/clusterctl/model/internal/zonedns"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -56,9 +58,26 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 		needs = store.Tasks
 	}
 	// Two at once would write the same records twice.
-	set.Deployment(app, 1, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, pod).Needs = needs
+	deployment := set.Deployment(app, 1, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, pod)
+	deployment.Needs, deployment.Warnings = needs, skippedDomains(spec, cluster.Spec.DNS)
 	set.Budget(app)
 	return []*addon.Set{set}
+}
+
+// skippedDomains warns of domains that the provider scaleway may pass over in silence. Offline, a subzone cannot be ruled out.
+func skippedDomains(spec *v1.ExternalDNS, dns *v1.DNS) []string {
+	if spec.Provider != v1.ExternalDNSScaleway || dns == nil ||
+		slices.ContainsFunc(spec.Domains, func(domain string) bool { return dnsname.Within(dns.Zone, domain) }) {
+		return nil
+	}
+	var warnings []string
+	for _, domain := range spec.Domains {
+		if dnsname.Within(domain, dns.Zone) {
+			warnings = append(warnings, fmt.Sprintf(
+				"external-dns publishes nothing under %s unless that is a zone of its own at Scaleway: if it is not, list %s in externalDNS.domains", domain, dns.Zone))
+		}
+	}
+	return warnings
 }
 
 // flags leaves nothing that matters to the program's defaults, which have changed between its releases.

@@ -60,7 +60,8 @@ type DNSCache struct {
 // KubeDNS has the settings of kube-dns, whose pods run kubedns, dnsmasq and a sidecar that probes them.
 // The overrides image, resources and extraArgs are those of kubedns.
 type KubeDNS struct {
-	// DnsmasqFlags maps a flag of dnsmasq, without its dashes, to its value. An empty value gives a bare flag.
+	// DnsmasqFlags maps a flag of dnsmasq, without its dashes, to its value. An empty value or true gives a
+	// bare flag, and false leaves one out.
 	DnsmasqFlags map[string]string `json:"dnsmasqFlags"`
 	// DnsmasqImage replaces the pinned image of dnsmasq.
 	DnsmasqImage string `json:"dnsmasqImage"`

@@ -69,6 +69,9 @@ func (e *ExternalDNS) validate(c *Cluster, at field) {
 		if key := fieldFor[flag]; key != "" {
 			return "has a field of its own: set " + key + " instead"
 		}
+		if flag == "coredns-prefix" {
+			return "would put the records where zoneDNS does not look: remove it"
+		}
 		return ""
 	})
 	if at.child("domains").isSet() {
