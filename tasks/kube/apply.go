@@ -90,11 +90,29 @@ func (t *Target) update(ctx context.Context, it *item) (reply, error) {
 		}
 	}
 	// The UID keeps the write from landing on another object of the same name.
-	answer, err := t.writer.apply(ctx, it.resource, with(it.want, "metadata", "uid", string(it.live.GetUID())), it.force)
+	object := with(it.want, "metadata", "uid", string(it.live.GetUID()))
+	answer, err := t.writer.apply(ctx, it.resource, object, it.force)
+	if isRetiredVersion(err) {
+		if err = t.renewManagers(ctx, it); err == nil {
+			answer, err = t.writer.apply(ctx, it.resource, object, it.force)
+		}
+	}
 	if isGone(err) && it.provider == nil || mentions(err, "metadata.uid") {
 		return reply{}, errStale
 	}
 	return answer, err
+}
+
+// renewManagers moves an object's managedFields to the manifest's version, without which nobody can apply to it.
+func (t *Target) renewManagers(ctx context.Context, it *item) error {
+	live, err := t.writer.get(ctx, it.resource, it.namespace, it.name)
+	if err != nil {
+		return err
+	}
+	for _, m := range managersOf(live) {
+		m["apiVersion"] = it.want.GetAPIVersion()
+	}
+	return t.writer.setManagers(ctx, it.resource, live, listAt(live.Object, "metadata", "managedFields"))
 }
 
 func (t *Target) replace(ctx context.Context, it *item) (reply, error) {

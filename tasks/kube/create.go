@@ -96,6 +96,8 @@ func (p *planner) judge(it *item, err error) {
 		step.Unverified = "an admission webhook is not answering"
 	case mentions(err, "does not support dry run"):
 		step.Unverified = "an admission webhook does not allow dry runs"
+	case isRetiredVersion(err):
+		step.Unverified = "it was last written in an API version that no longer exists"
 	case isNamespaceEnding(err):
 		step.Unverified = "its namespace is being deleted"
 	case isHiccup(err) || apierrors.IsUnauthorized(err) || statusOf(err).Code == 0:

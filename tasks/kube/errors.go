@@ -50,6 +50,11 @@ func isWebhookDown(err error) bool {
 	return mentions(err, "failed calling webhook", "conversion webhook for")
 }
 
+// isRetiredVersion reports that an object's managedFields name a version that its CRD has dropped.
+func isRetiredVersion(err error) bool {
+	return mentions(err, "request to convert CR to an invalid group/version")
+}
+
 func isNamespaceEnding(err error) bool {
 	return apierrors.HasStatusCause(err, "NamespaceTerminating")
 }
@@ -66,7 +71,8 @@ func isFieldConflict(err error) bool {
 // isHiccup reports an error that says nothing about the request: the server or the way to it is in trouble.
 func isHiccup(err error) bool {
 	if code := statusOf(err).Code; code != 0 {
-		return (code == http.StatusTooManyRequests || code >= http.StatusInternalServerError) && !isMalformed(err) && !isWebhookDown(err)
+		explained := isMalformed(err) || isWebhookDown(err) || isRetiredVersion(err)
+		return (code == http.StatusTooManyRequests || code >= http.StatusInternalServerError) && !explained
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return false

@@ -133,7 +133,7 @@ func (t *Target) widen(ctx context.Context) error {
 		next.add(kind, namespaces...)
 	}
 	for _, it := range t.items {
-		if it.want != nil {
+		if it.want != nil && it.step.Err == nil {
 			next.add(it.kind, it.namespace, it.defaultNamespace)
 		}
 	}
@@ -179,7 +179,7 @@ func (t *Target) narrowed() (next *inventory, onlyKept bool) {
 			continue
 		}
 		onlyKept = onlyKept && holdsData(it.kind.GroupKind())
-		if it.want != nil || !t.unsearched[it.kind.GroupKind()] {
+		if it.step.Err == nil || it.seen {
 			next.add(it.kind, it.namespace, it.defaultNamespace)
 		}
 		if it.written || it.seen {

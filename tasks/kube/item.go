@@ -25,7 +25,7 @@ type item struct {
 	firstReplicas any // the manifest's count, where an autoscaler takes over after creation
 
 	// Found by Plan.
-	step       *upup.Step                 // valid only while planning
+	step       *upup.Step
 	live       *unstructured.Unstructured // not kept for a settled object
 	ignored    bool                       // by its lifecycle
 	seen       bool                       // an object of ours exists
