@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,7 +150,7 @@ func TestCompareWithVersion1(t *testing.T) {
 		check(t, err)
 		live, err := saved.ComparePlan(w.plan, func(string, upup.Document) (bool, error) { return w.oldExists, nil })
 		check(t, err)
-		found := append(inSpec, live...)
+		found := slices.Concat(inSpec, live)
 		if got := strings.Join(found, "\n"); len(found) != min(len(c.want), 1) || !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
