@@ -167,10 +167,11 @@ func (t *Target) Finish(ctx context.Context) error {
 
 // narrowed returns the inventory of what remains, and whether all of that is of the kinds that a teardown keeps.
 func (t *Target) narrowed() (next *inventory, onlyKept bool) {
-	next, onlyKept = t.newInventory(), len(t.unsearched) == 0
+	next, onlyKept = t.newInventory(), true
 	for kind, namespaces := range t.inventory.places {
 		if t.unsearched[kind.GroupKind()] {
 			next.add(kind, namespaces...)
+			onlyKept = false
 		}
 	}
 	var traces [][]byte

@@ -11,6 +11,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
+const clusterDNSService = "kube-dns"
+
 // withDeletions appends a deletion for each object of ours that is no longer wanted.
 func (p *planner) withDeletions(changes []upup.Change[Task]) []upup.Change[Task] {
 	slices.SortFunc(p.orphans, func(a, b *item) int {
@@ -22,7 +24,7 @@ func (p *planner) withDeletions(changes []upup.Change[Task]) []upup.Change[Task]
 		}
 		it.task = p.taskOf(it)
 		it.step = &upup.Step{
-			Action: upup.Delete, Owned: true, Why: "no longer in the spec",
+			Action: upup.Delete, Owned: !p.isFormerDNS(it), Why: "no longer in the spec",
 			Stage: deletionStage(it.kind.GroupKind()), Bundle: p.claims.bundleOf(it),
 		}
 		if p.opts.Teardown {
@@ -34,6 +36,13 @@ func (p *planner) withDeletions(changes []upup.Change[Task]) []upup.Change[Task]
 		changes = append(changes, upup.Change[Task]{Task: it.task, Step: *it.step})
 	}
 	return changes
+}
+
+// isFormerDNS reports a part of cluster DNS that goes while its Service stays, as in a change of provider. In a small
+// spec that is most of the objects, but no sign of a wrong spec, so it does not count towards a mass deletion.
+func (p *planner) isFormerDNS(orphan *item) bool {
+	service := p.byAddress[Address(kindService(), systemNamespace, clusterDNSService)]
+	return service != nil && service.task.addon() == "clusterDNS" && annotation(orphan.live, addonAnnotation) == "clusterDNS"
 }
 
 // taskOf makes up the task that an orphan once had.
@@ -91,7 +100,7 @@ func (p *planner) guardDeletion(it *item) {
 		keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
 	case holdsData(kind):
 		keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
-	case kind == kindService() && it.name == "kube-dns":
+	case kind == kindService() && it.name == clusterDNSService:
 		step.Guards = append(step.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"})
 	}
 }
