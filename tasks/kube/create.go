@@ -29,7 +29,8 @@ func (p *planner) compare(ctx context.Context, it *item) {
 // listing by label cannot see foreign objects.
 func (p *planner) planCreation(ctx context.Context, it *item) {
 	step := it.step
-	if it.selfDeleting() && p.inventory.FinishedJobs[it.address] == it.digest {
+	// A Job that has done its work runs again only if what it worked on is made anew.
+	if it.selfDeleting() && p.inventory.FinishedJobs[it.address] == it.digest && !p.awaitsOthers(it) {
 		return
 	}
 	var home *item
@@ -114,6 +115,7 @@ func (p *planner) judge(it *item, err error) {
 // awaitsOthers reports whether the object comes after one that does not exist as ours yet.
 func (p *planner) awaitsOthers(it *item) bool {
 	return slices.ContainsFunc(it.task.Meta().Dependencies(), func(key upup.Key) bool {
-		return p.items[key] != nil && !p.items[key].seen
+		other := p.items[key]
+		return other != nil && !other.seen && !other.ignored && !other.selfDeleting()
 	})
 }

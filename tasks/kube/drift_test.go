@@ -103,9 +103,12 @@ var driftScenarios = []scenario{
 	}},
 	{"self-deleting-job", func(c *cluster) {
 		brief := edit(job, "spec: {template", "spec: {ttlSecondsAfterFinished: 0, template")
-		c.apply(c.tasks(brief))
+		c.apply(c.tasks(configMap, brief))
 		c.kubectl("delete job once")
-		c.same(c.apply(c.tasks(brief)))
+		c.same(c.apply(c.tasks(configMap, brief)))
+		c.kubectl("delete configmap settings")
+		c.has(c.apply(c.tasks(configMap, brief)), "create Job.batch/once")
+		c.kubectl("delete job once")
 		c.has(c.apply(c.tasks(edit(brief, "once:1", "once:2"))), "create Job.batch/once")
 	}},
 	{"etcd", func(c *cluster) {
