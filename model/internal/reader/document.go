@@ -121,6 +121,16 @@ var (
 	templateText = regexp.MustCompile(`\{\{-?\s*([.$/]|(if|include|range|with|define|template|toYaml|end)\b)`)
 )
 
+// pasteSlips are what copying from a web page leaves behind. The library's errors do not name them.
+var pasteSlips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown code fence"},
+	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`\x{A0}`), "replace the no-break space with a plain one"},
+}
+
 // explain restates the YAML library's error with the file's line, and without the one message that quotes the input.
 func (d document) explain(err error) error {
 	line, problem := 1, "it cannot be parsed"
@@ -141,7 +151,12 @@ func (d document) explain(err error) error {
 	if err := d.templateError(); err != nil {
 		return err
 	}
-	return d.errorf(max(line, 1), "invalid YAML, here or just below: %s: check the indentation (spaces, not tabs) and the quotes", problem)
+	for _, slip := range pasteSlips {
+		if at := slip.pattern.FindIndex(d.text); at != nil && d.lineAt(at[0]) >= line-1 && d.lineAt(at[0]) <= line+1 {
+			return d.errorf(d.lineAt(at[0]), "invalid YAML: %s", slip.advice)
+		}
+	}
+	return d.errorf(max(line, 1), "invalid YAML, here or just below: %s: check the indentation and the quotes", problem)
 }
 
 // templateError returns an error if the document holds template text. Valid manifests can hold such text too, so
