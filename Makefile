@@ -16,7 +16,7 @@ ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
 WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
 	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
 
-.PHONY: generate build demo test e2e lint api install dist clean help
+.PHONY: generate build demo test soak bench e2e lint api install dist clean help
 
 build: ## Build bin/clusterctl
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
@@ -26,6 +26,13 @@ demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in th
 
 test: build ## Run all tests with the race detector; K8S=1.30 picks the API server, PACKAGES the packages
 	$(WITH_KUBERNETES) $(GO) test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+soak: build ## Run the whole fault campaign; SEED picks other random cases
+	$(WITH_KUBERNETES) $(GO) test -C tests/faults -count 1 -timeout 3h $(TESTFLAGS) -soak -seed $(or $(SEED),1)
+
+bench: build ## Time us against kubectl, Helm and bare client-go, then the engine; BENCHFLAGS=-h lists the choices
+	$(WITH_KUBERNETES) $(GO) run ./tests/bench $(BENCHFLAGS)
+	$(GO) test -run '^$$' -bench . ./upup
 
 e2e: build ## Prove the built-in addons with real pods on one real node (Linux, as root)
 	$(WITH_KUBERNETES) $(GO) test -tags e2e -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e

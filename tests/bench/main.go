@@ -1,0 +1,106 @@
+// Command bench times clusterctl, kubectl, Helm and a bare client-go floor against one real kube-apiserver, and
+// prints their medians and how the ratios stand to the goals. It needs kubectl, diff and helm on PATH.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if len(os.Args) == 3 && os.Args[1] == "floor" {
+		err = floor(ctx, os.Args[2])
+	} else {
+		err = compare(ctx)
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func compare(ctx context.Context) (err error) {
+	var names []string
+	for _, r := range rows(0) {
+		names = append(names, r.name)
+	}
+	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
+	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
+	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,floor")
+	runs := flag.Int("runs", 3, "timed runs of each tool, after one that warms up and counts requests")
+	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
+	flag.Parse()
+	for name := range strings.SplitSeq(*chosen, ",") {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no row %q: choose from %s", name, strings.Join(names, ","))
+		}
+	}
+	if *runs < 1 || *objects < changedObjects*len(kinds) || *objects%len(kinds) != 0 {
+		return fmt.Errorf("-runs must be at least 1, and -objects a multiple of %d from %d", len(kinds), changedObjects*len(kinds))
+	}
+	programs, err := findPrograms(*binary, *only)
+	if err != nil {
+		return err
+	}
+
+	s, err := newStage(ctx, programs)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	fmt.Printf("kube-apiserver %s on loopback, %d processors, whole processes, median of %d\n", s.version, runtime.NumCPU(), *runs)
+	for _, r := range rows(*objects) {
+		if !slices.Contains(strings.Split(*chosen, ","), r.name) {
+			continue
+		}
+		r.trials = slices.DeleteFunc(r.trials, func(t trial) bool { return programs[t.tool] == "" })
+		results, err := s.measure(ctx, r, *runs)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		if err := r.report(os.Stdout, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findPrograms returns each tool's path. A peer that is not installed is left out, aloud.
+func findPrograms(binary, only string) (map[string]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	if binary, err = filepath.Abs(binary); err != nil {
+		return nil, err
+	}
+	programs := map[string]string{"clusterctl": binary, "floor": self}
+	for _, peer := range []string{"kubectl", "helm"} {
+		if programs[peer], err = exec.LookPath(peer); err != nil {
+			fmt.Printf("SKIPPED: %v\n", err)
+		}
+	}
+	if only == "" {
+		return programs, nil
+	}
+	chosen := map[string]string{}
+	for tool := range strings.SplitSeq(only, ",") {
+		if chosen[tool] = programs[tool]; chosen[tool] == "" {
+			return nil, fmt.Errorf("-only: there is no tool %q here", tool)
+		}
+	}
+	return chosen, nil
+}

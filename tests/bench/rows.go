@@ -1,0 +1,131 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+const changedObjects = 10
+
+// row is one kind of work, the commands that do it, and the goals among them.
+type row struct {
+	name, title string
+	// creates says that each run starts from an empty namespace. Otherwise the tool installs the objects first.
+	creates bool
+	changed int
+	delay   time.Duration
+	trials  []trial
+	goals   []goal
+	// memoryGoal, if set, bounds the first trial's peak memory.
+	memoryGoal int64
+}
+
+// trial is one tool's command for a row.
+type trial struct {
+	tool    string
+	args    string
+	status  int
+	objects int
+}
+
+func (t trial) String() string {
+	return fmt.Sprintf("%s %s (%d)", t.tool, strings.TrimPrefix(t.args, t.tool+" "), t.objects)
+}
+
+// goal bounds the time of one trial over another's.
+type goal struct {
+	title           string
+	of, over        trial
+	atLeast, atMost float64
+}
+
+// install is how each tool creates the objects.
+var install = map[string]string{
+	"clusterctl": "update --yes --wait=false",
+	"kubectl":    "apply --server-side -f " + manifestFile,
+	"helm":       "install bench chart",
+	"floor":      "floor create",
+}
+
+func rows(objects int) []row {
+	create := func(tool string) trial { return trial{tool, install[tool], 0, objects} }
+	with := func(t trial, status, objects int) trial { return trial{t.tool, t.args, status, objects} }
+	plan := trial{"clusterctl", "update --detailed-exitcode", 0, objects}
+	diff := trial{"kubectl", "diff --server-side -f " + manifestFile, 0, objects}
+	pendingPlan, pendingDiff := with(plan, 2, objects), with(diff, 1, objects)
+	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
+	largePlan, largeCreate := with(plan, 0, 10*objects), with(ours, 0, 10*objects)
+	return []row{{
+		name: "unchanged", title: "plan, nothing changed",
+		trials: []trial{plan, diff, {"helm", "upgrade bench chart", 0, objects}, {"floor", "floor list", 0, objects}},
+		goals:  []goal{{title: "kubectl / clusterctl", of: diff, over: plan, atLeast: 20}},
+	}, {
+		name: "changed", title: fmt.Sprintf("plan, %d objects changed", changedObjects), changed: changedObjects,
+		trials: []trial{pendingPlan, pendingDiff},
+		goals:  []goal{{title: "kubectl / clusterctl", of: pendingDiff, over: pendingPlan, atLeast: 15}},
+	}, {
+		name: "create", title: "create all; clusterctl and the floor make a dry run of each first", creates: true,
+		trials: []trial{ours, kubectl, helm, floor},
+		goals: []goal{
+			{title: "kubectl / clusterctl", of: kubectl, over: ours, atLeast: 1.2},
+			{title: "helm / clusterctl", of: helm, over: ours, atLeast: 1.2},
+			{title: "clusterctl / floor", of: ours, over: floor, atMost: 1.15},
+		},
+	}, {
+		name: "latency", title: "create all, with 20 ms added to each request", creates: true, delay: 20 * time.Millisecond,
+		trials: []trial{ours, kubectl, floor},
+		goals:  []goal{{title: "kubectl / clusterctl", of: kubectl, over: ours, atLeast: 5}},
+	}, {
+		name: "scale-plan", title: "plan, nothing changed, ten times the objects", memoryGoal: 400e6,
+		trials: []trial{largePlan, plan},
+		goals:  []goal{{title: "large / small", of: largePlan, over: plan, atMost: 12}},
+	}, {
+		name: "scale-create", title: "create all, ten times the objects", creates: true, memoryGoal: 400e6,
+		trials: []trial{largeCreate, ours},
+		goals:  []goal{{title: "large / small", of: largeCreate, over: ours, atMost: 12}},
+	}}
+}
+
+// result is what the runs of one trial measured.
+type result struct {
+	times, cpuTimes []time.Duration
+	requests        int64
+	peakBytes       int64
+}
+
+func median(times []time.Duration) float64 {
+	sorted := slices.Sorted(slices.Values(times))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]).Seconds() / 2
+}
+
+func (r row) report(out io.Writer, results map[trial]*result) error {
+	verdict := map[bool]string{true: "met", false: "MISSED"}
+	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(w, "\n%s: %s\n  command (objects)\tmedian\trange\town CPU\trequests\tpeak memory\n", r.name, r.title)
+	for _, t := range r.trials {
+		m := results[t]
+		fmt.Fprintf(w, "  %v\t%.3f s\t%.3f-%.3f\t%.2f s\t%d\t%d MB\n",
+			t, median(m.times), slices.Min(m.times).Seconds(), slices.Max(m.times).Seconds(), median(m.cpuTimes), m.requests, m.peakBytes/1e6)
+	}
+	for _, g := range r.goals {
+		if results[g.of] == nil || results[g.over] == nil {
+			fmt.Fprintf(w, "  %s: not measured\n", g.title)
+			continue
+		}
+		ratio := median(results[g.of].times) / median(results[g.over].times)
+		if g.atLeast > 0 {
+			fmt.Fprintf(w, "  %s = %.2f; the goal is at least %g: %s\n", g.title, ratio, g.atLeast, verdict[ratio >= g.atLeast])
+		} else {
+			fmt.Fprintf(w, "  %s = %.2f; the goal is at most %g: %s\n", g.title, ratio, g.atMost, verdict[ratio <= g.atMost])
+		}
+	}
+	if r.memoryGoal > 0 && len(r.trials) > 0 {
+		peak := results[r.trials[0]].peakBytes
+		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6, verdict[peak < r.memoryGoal])
+	}
+	return w.Flush()
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	namespace    = "bench"
+	manifestFile = "chart/templates/objects.yaml"
+	// floorFile has the same objects as lines of JSON, since parsing is no part of the floor.
+	floorFile = "objects.jsonl"
+)
+
+// kinds are the workload, in equal numbers. NAME and VALUE are filled in.
+var kinds = []struct{ path, manifest string }{
+	{"/api/v1/namespaces/" + namespace + "/serviceaccounts", `
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: NAME
+  namespace: bench
+`},
+	{"/api/v1/namespaces/" + namespace + "/configmaps", `
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: NAME
+  namespace: bench
+data:
+  LOG_LEVEL: VALUE
+  UPSTREAM: NAME.example.com
+`},
+	{"/api/v1/namespaces/" + namespace + "/services", `
+apiVersion: v1
+kind: Service
+metadata:
+  name: NAME
+  namespace: bench
+spec:
+  selector:
+    app: NAME
+  ports:
+    - name: http
+      port: 80
+      targetPort: 8080
+`},
+	{"/apis/apps/v1/namespaces/" + namespace + "/deployments", `
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: NAME
+  namespace: bench
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app: NAME
+  template:
+    metadata:
+      labels:
+        app: NAME
+    spec:
+      serviceAccountName: NAME
+      containers:
+        - name: app
+          image: registry.example.com/app:1.0
+          ports:
+            - containerPort: 8080
+          envFrom:
+            - configMapRef:
+                name: NAME
+          resources:
+            requests:
+              cpu: 100m
+              memory: 64Mi
+`},
+}
+
+const spec = `apiVersion: clusterctl.dev/v1
+kind: Cluster
+metadata: {name: bench.example.com}
+spec:
+  kubernetes: {}
+  manifests: [{name: bench, path: ` + manifestFile + `}]
+`
+
+func nameOf(object int) string { return fmt.Sprint("app-", object/len(kinds)) }
+
+// writeWorkload gives every tool the same objects, of which some ConfigMaps have another value than at first.
+func writeWorkload(dir string, objects, changed int) error {
+	var manifests, lines bytes.Buffer
+	for i := range objects {
+		value := "info"
+		if i/len(kinds) < changed {
+			value = "debug"
+		}
+		manifest := strings.NewReplacer("NAME", nameOf(i), "VALUE", value).Replace(kinds[i%len(kinds)].manifest)
+		line, err := yaml.YAMLToJSON([]byte(manifest))
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(&manifests, "---", manifest)
+		fmt.Fprintf(&lines, "%s\n", line)
+	}
+	if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(manifestFile)), 0o700); err != nil {
+		return err
+	}
+	for name, data := range map[string][]byte{
+		manifestFile: manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
+		"chart/Chart.yaml": []byte("{apiVersion: v2, name: bench, version: 1.0.0}"),
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
