@@ -235,6 +235,7 @@ func TestLimits(t *testing.T) {
 		"block depth":  {widget + "a:\n" + strings.Repeat("- ", 300) + "x", "nested more than 200"},
 		"JSON depth":   {strings.Repeat(`{"a":`, 1<<20), "nested more than 200"},
 		"values":       {widget + "a: [" + strings.Repeat("0,", maxValues) + "]", "lines and commas"},
+		"items":        {"kind: List\nitems:" + strings.Repeat("\n- "+asJSON, maxObjects+1), "more than 100000 objects"},
 		"objects":      {strings.Repeat("a: b\n---\n", maxObjects+1), "more than 100000 objects"},
 	} {
 		var before, after runtime.MemStats
