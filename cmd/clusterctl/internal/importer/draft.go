@@ -2,12 +2,14 @@ package importer
 
 import (
 	"bytes"
+	"embed"
 	"errors"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
 
@@ -45,10 +47,15 @@ func addon(path ...string) []string { return append([]string{"spec", "addons"}, 
 func (d *draft) validSpec() ([]byte, []error) {
 	for {
 		spec, err := d.print()
-		if err == nil {
-			_, err = v1.Load("the imported spec", spec)
+		if err != nil {
+			return nil, []error{err}
 		}
+		cluster, err := v1.Load("the imported spec", spec)
 		if err == nil {
+			// The builders find what only shows beside an addon's defaults. They need no files: there are no manifests.
+			if _, err := model.Build(cluster, embed.FS{}, "."); err != nil {
+				return nil, []error{err}
+			}
 			return spec, nil
 		}
 		var mistakes interface{ Unwrap() []error }

@@ -76,7 +76,7 @@ func (s *salt) importName() {
 	switch {
 	case name != "":
 		word.dismiss()
-	case !word.exists():
+	case !word.exists() || strings.Trim(word.node().Value, ".") == "":
 		word.fail("is not set: give the cluster's name with --name, as in --name prod.example.com")
 	default:
 		// Deployments are named like k8s_ha_calico, which DNS does not allow.
