@@ -149,8 +149,8 @@ func (in *inference) supplies(b *backend, foundation []string) []*object {
 	for _, addon := range foundation {
 		takeAddon(addon)
 	}
-	for i := 0; i < len(supplies); i++ {
-		if crd := in.crds[supplies[i].kind]; crd != nil {
+	for seen := 0; seen != len(supplies); seen++ { // the list grows meanwhile
+		if crd := in.crds[supplies[seen].kind]; crd != nil {
 			takeAddon(crd.Addon)
 		}
 	}

@@ -1,5 +1,7 @@
 package order
 
+import "slices"
+
 // event is a task's being written, its being ready, or a moment that stands for a whole set of those.
 type event int
 
@@ -23,9 +25,8 @@ func (g *events) waitUnlessCyclic(edges []edge) []edge {
 		g.wait(e.from, e.to)
 	}
 	rank := g.ranks()
-	for i := len(edges) - 1; i >= 0; i-- {
-		from := edges[i].from
-		(*g)[from] = (*g)[from][:len((*g)[from])-1]
+	for _, e := range edges {
+		(*g)[e.from] = (*g)[e.from][:len((*g)[e.from])-1]
 	}
 
 	var added []edge
@@ -69,14 +70,7 @@ func (g *events) ranks() []int {
 	return rank
 }
 
-func (g *events) acyclic() bool {
-	for _, rank := range g.ranks() {
-		if rank == unranked {
-			return false
-		}
-	}
-	return true
-}
+func (g *events) acyclic() bool { return !slices.Contains(g.ranks(), unranked) }
 
 // search finds what an event waits for, directly or not. One value serves many runs without being cleared.
 type search struct {

@@ -59,7 +59,7 @@ func cutSeparator(line []byte) (rest []byte, found bool) {
 	if !bytes.HasPrefix(line, []byte("---")) && !bytes.HasPrefix(line, []byte("...")) {
 		return line, false
 	}
-	if rest = line[3:]; len(rest) > 0 && !strings.Contains(" \t\r\n#", string(rest[:1])) {
+	if rest = line[3:]; len(rest) > 0 && !bytes.ContainsAny(rest[:1], " \t\r\n#") {
 		return line, false
 	}
 	return rest, true

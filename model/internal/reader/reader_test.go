@@ -224,12 +224,12 @@ func TestLinks(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	bomb := widget + "a0: &a0 {k: v}\n"
+	bomb := bytes.NewBufferString(widget + "a0: &a0 {k: v}\n")
 	for i := 1; i < 40; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d {x: *a%d, z: *a%[2]d}\n", i, i-1)
+		fmt.Fprintf(bomb, "a%d: &a%[1]d {x: *a%d, z: *a%[2]d}\n", i, i-1)
 	}
 	for name, c := range map[string]struct{ text, want string }{
-		"aliases":      {bomb, "aliases expand to more than 32 MiB"},
+		"aliases":      {bomb.String(), "aliases expand to more than 32 MiB"},
 		"aliased text": {widget + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "aliases expand"},
 		"flow depth":   {widget + "a: " + strings.Repeat("[", 1<<20), "nested more than 200"},
 		"block depth":  {widget + "a:\n" + strings.Repeat("- ", 300) + "x", "nested more than 200"},
