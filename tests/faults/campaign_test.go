@@ -103,9 +103,9 @@ func (w *world) killEverywhere(t *testing.T) {
 	steps := []struct {
 		name string
 		spec spec
-	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"delete", spec{Delete: true, Consent: true}}}
+	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"regrow", updated}, {"delete", spec{Delete: true, Consent: true}}}
 
-	first, stride := 20, 25
+	first, stride := 35, 100
 	if *soak {
 		first, stride = 1, 1
 	}
@@ -124,7 +124,7 @@ func (w *world) killEverywhere(t *testing.T) {
 
 // randomSequences gives each sequence a seed of its own, so that -seed and -run can repeat one alone.
 func (w *world) randomSequences(t *testing.T) {
-	sequences, length := uint64(1), 6
+	sequences, length := uint64(1), 7
 	if *soak {
 		sequences, length = 32, 12
 	}
@@ -137,7 +137,8 @@ func (w *world) randomSequences(t *testing.T) {
 				PartialBatches: coin(), ShuffleTies: coin(), IgnoreMissingIDs: coin(), AllowCNAMEClash: coin(),
 				Duplicates: []string{"copy", "ignore", "reject"}[random.IntN(3)],
 			})
-			kinds := []string{"kill", "lost reply", "429", "5xx", "two runs", "restart", "kill", "lost reply", "5xx", "kill", "two runs", "lost reply"}[:length]
+			kinds := []string{"kill", "lost reply", "429", "5xx", "two runs", "restart", "change of mind",
+				"kill", "lost reply", "5xx", "change of mind", "change of mind"}[:length]
 			random.Shuffle(length, func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 			for i, kind := range kinds {
 				next := w.current.mutate(random)
@@ -159,6 +160,13 @@ func (w *world) trouble(kind string, next spec, random *rand.Rand) func(*testing
 	switch kind {
 	case "kill":
 		return w.under(next, killAt(n, served))
+	case "change of mind": // a run towards another spec is killed, and the rerun must find what that left
+		abandoned := next.mutate(random).mutate(random)
+		abandoned.Delete = false
+		return func(t *testing.T, _ []string) bool {
+			w.tasksOf(t, abandoned)
+			return w.under(abandoned, killAtChange(1+n%16))(t, append(abandoned.command(), "--yes"))
+		}
 	case "lost reply":
 		return w.under(next, failAt(chosen, 0, true))
 	case "429":

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -120,6 +121,17 @@ func killAt(n int, served bool) fault {
 		_ = r.run.cmd.Process.Kill() // it may have ended already
 		r.run.struck.Store(true)
 		hangUp()
+	}
+}
+
+// killAtChange sends SIGKILL once a target has served the nth write.
+func killAtChange(n int) fault {
+	var changes atomic.Int64
+	return func(r *request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+		if r.isChange() && changes.Add(1) == int64(n) {
+			killAt(r.number, true)(r, w, forward)
+		}
+		forward(w)
 	}
 }
 
