@@ -168,9 +168,9 @@ func describe(answer *dns.Msg) string {
 	if parts != nil {
 		return strings.Join(parts, ", ")
 	}
-	text := dns.RcodeToString[answer.Rcode]
+	parts = append(parts, dns.RcodeToString[answer.Rcode])
 	for _, rr := range answer.Ns {
-		text += " " + dns.TypeToString[rr.Header().Rrtype]
+		parts = append(parts, dns.TypeToString[rr.Header().Rrtype])
 	}
-	return text
+	return strings.Join(parts, " ")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -81,14 +82,10 @@ func (t transport) readFailure(response *http.Response) *statusError {
 	for _, detail := range body.Details {
 		parts = append(parts, detail.Argument, detail.Help, detail.Action+" "+detail.Resource)
 	}
-	var message string
-	for _, part := range parts {
-		if part = strings.TrimSpace(part); part != "" {
-			message += ": " + strings.ReplaceAll(part, t.secretKey, "(secret key)")
-		}
-	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" })
+	message := strings.ReplaceAll(strings.Join(parts, ": "), t.secretKey, "(secret key)")
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // without it, the backoff decides
-	return &statusError{response.StatusCode, body.Type, strings.TrimPrefix(message, ": "), time.Duration(seconds) * time.Second}
+	return &statusError{response.StatusCode, body.Type, message, time.Duration(seconds) * time.Second}
 }
 
 func (e *statusError) Error() string {
