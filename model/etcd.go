@@ -51,8 +51,8 @@ func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) error {
 	return errors.Join(errs...)
 }
 
-// addEtcdService adds a headless Service: etcd's clients balance by themselves, and it needs no address of the
-// members' family from the Service range.
+// addEtcdService adds a Service with an address of its own, since kube-dns does not read EndpointSlices. Only members
+// of another IP family than the Service range get a headless one: no such address would lead to them.
 func (b *build) addEtcdService(etcd *v1.EtcdCluster, source string) {
 	protocol := "http"
 	if etcd.TLS {
@@ -61,11 +61,15 @@ func (b *build) addEtcdService(etcd *v1.EtcdCluster, source string) {
 	port := func(name string, number int32) any {
 		return map[string]any{"name": name, "port": int64(number), "targetPort": int64(number), "protocol": "TCP", "appProtocol": protocol}
 	}
+	spec := map[string]any{"ports": []any{port("client", etcd.ClientPort), port("peer", etcd.PeerPort)}}
+	if etcd.Members[0].Address.Is6() != b.cluster.Spec.Kubernetes.ServiceCIDR.Addr().Is6() {
+		spec["clusterIP"] = "None"
+	}
 	service := &kube.Manifest{Addon: etcdAddon, Source: source, Object: &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1",
 		"kind":       "Service",
 		"metadata":   map[string]any{"namespace": etcd.Namespace, "name": etcd.ServiceName()},
-		"spec":       map[string]any{"clusterIP": "None", "ports": []any{port("client", etcd.ClientPort), port("peer", etcd.PeerPort)}},
+		"spec":       spec,
 	}}}
 	endpoint := &kube.EtcdEndpoint{
 		Cluster: etcd.Name, Addon: etcdAddon, Namespace: etcd.Namespace, Service: etcd.ServiceName(),

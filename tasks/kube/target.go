@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptrace"
 	"sync"
 	"time"
 
@@ -92,7 +93,7 @@ func (t *Target) Close(ctx context.Context) error {
 // reach returns the server's version. It asks once, so that an unreachable server costs one timeout.
 func (t *Target) reach(ctx context.Context) (string, error) {
 	return t.reached.get(struct{}{}, func() (string, error) {
-		ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+		ctx, cancel := withTimeoutOnceConnecting(ctx, reachTimeout)
 		defer cancel()
 		var info struct {
 			GitVersion string `json:"gitVersion"`
@@ -106,6 +107,16 @@ func (t *Target) reach(ctx context.Context) (string, error) {
 		}
 		return "", fmt.Errorf("%w at %s: %w: check the network and the kubeconfig", ErrUnreachable, t.connection.Config.Host, err)
 	})
+}
+
+// withTimeoutOnceConnecting starts the clock at the first attempt to connect. Before that a credential plugin runs,
+// and may wait for a person to log in.
+func withTimeoutOnceConnecting(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	start := sync.OnceFunc(func() {
+		time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer within %s", timeout)) })
+	})
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { start() }}), func() { cancel(nil) }
 }
 
 // objection says why this cluster must not be touched at all, or returns "".
