@@ -110,34 +110,40 @@ func (p *planner) providerOf(kind schema.GroupVersionKind) *item {
 
 // resolve finds out where each wanted kind is served, and so each object's final address.
 func (p *planner) resolve(ctx context.Context) {
-	byKind := map[schema.GroupVersionKind][]*item{}
-	for _, it := range p.wanted {
-		byKind[it.kind] = append(byKind[it.kind], it)
+	type place struct {
+		resource
+		err error
 	}
+	places := map[schema.GroupVersionKind]*place{}
 	var group errgroup.Group
 	group.SetLimit(p.opts.Parallelism)
-	for kind, items := range byKind {
-		group.Go(func() error {
-			found, err := p.findResource(ctx, kind)
-			for _, it := range items {
-				switch {
-				case err == nil && found.plural != "":
-					guessed := it.address
-					if it.serveFrom(found); it.address != guessed {
-						it.step.Address = it.address
-					}
-				case errors.Is(err, errNotServed):
-					it.step.Action = upup.Create
-					refuse(it.step, err.Error())
-				case err != nil:
-					it.step.Err = err
-				}
-				it.seal(p.owner)
-			}
-			return nil
-		})
+	for _, it := range p.wanted {
+		if places[it.kind] == nil {
+			found := &place{}
+			places[it.kind] = found
+			group.Go(func() error {
+				found.resource, found.err = p.findResource(ctx, it.kind)
+				return nil
+			})
+		}
 	}
-	_ = group.Wait() // errors are the items' own
+	// The searches read the wanted CRDs, so no item may change before all have ended. Errors are the items' own.
+	_ = group.Wait()
+	p.each(p.wanted, func(it *item) {
+		switch found := places[it.kind]; {
+		case errors.Is(found.err, errNotServed):
+			it.step.Action = upup.Create
+			refuse(it.step, found.err.Error())
+		case found.err != nil:
+			it.step.Err = found.err
+		case found.plural != "":
+			guessed := it.address
+			if it.serveFrom(found.resource); it.address != guessed {
+				it.step.Address = it.address
+			}
+		}
+		it.seal(p.owner)
+	})
 
 	p.byAddress = make(map[upup.Key]*item, len(p.wanted))
 	for _, it := range p.wanted {
