@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -62,7 +63,7 @@ func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
 	}
 	for _, manifest := range manifests {
 		name := manifest.Object.GetNamespace()
-		if present[name] {
+		if present[name] || strings.HasPrefix(manifest.Object.GetKind(), "Role") { // rights in a namespace that it only watches
 			continue
 		}
 		present[name] = true

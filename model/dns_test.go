@@ -73,7 +73,6 @@ func TestAPIRecords(t *testing.T) {
 	}
 }
 
-// Set UPDATE_GOLDEN=1 to write the golden file anew.
 func TestRecordsAndEtcdGolden(t *testing.T) {
 	spec, err := os.ReadFile("testdata/dns/records.yaml")
 	if err != nil {
@@ -91,7 +90,7 @@ func TestRecordsAndEtcdGolden(t *testing.T) {
 		}
 	}
 	const golden = "testdata/dns/records.golden"
-	if os.Getenv("UPDATE_GOLDEN") != "" {
+	if *update {
 		if err := os.WriteFile(golden, []byte(got.String()), 0o644); err != nil {
 			t.Fatal(err)
 		}

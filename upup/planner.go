@@ -92,7 +92,7 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 			step.Address = meta.Key
 		}
 		step.Target, step.Group, step.Source = p.bindings[b].name, meta.Group, meta.Source
-		bundle, action := step.Bundle, step.Action
+		bundle, action, vital := step.Bundle, step.Action, step.Vital
 		if err := noInput[n]; err != nil {
 			step.withoutInput(err)
 		}
@@ -102,9 +102,13 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		if bundle != "" && step.Action != action {
 			broken[bundle] = step.Address
 		}
+		if vital != "" && step.Action != action {
+			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, vital)})
+		}
 		steps[n] = step
 	}
 	keepBundlesWhole(entries, broken)
+	keepEnclosures(steps)
 	p.opts.guardMassDeletion(entries)
 	p.entries[b], p.Targets[b].Steps = entries, steps
 }
@@ -118,6 +122,20 @@ func keepBundlesWhole(entries []entry, broken map[string]Key) {
 		if lost, found := broken[e.step.Bundle]; found && e.step.Action != NoOp {
 			e.step.ignore()
 			e.step.Warnings = []string{fmt.Sprintf("left as it is: it can only change together with %s", lost)}
+		}
+	}
+}
+
+// keepEnclosures keeps each object whose deletion would take along one that is to stay.
+func keepEnclosures(steps []*Step) {
+	stays := map[Key]bool{}
+	for _, step := range steps {
+		if i := slices.IndexFunc(step.Encloses, func(key Key) bool { return stays[key] }); i >= 0 && step.Action == Delete {
+			step.Action, step.Guards = NoOp, nil
+			step.Kept = fmt.Sprintf("deleting it would delete %s, which stays", step.Encloses[i])
+		}
+		if step.Kept != "" || step.Ignored {
+			stays[step.Address] = true
 		}
 	}
 }

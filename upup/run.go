@@ -91,7 +91,7 @@ func (r *run) start(n *node) {
 	case n.step.Err != nil:
 		r.end(n, Failed, n.step.Err)
 	case n.blocked != nil && n.blocked.state == Interrupted:
-		r.end(n, Interrupted, n.blocked.err)
+		r.end(n, Interrupted, fmt.Errorf("not started: it waits for %s", n.blocked.step.Address))
 	case n.blocked != nil:
 		r.end(n, Skipped, fmt.Errorf("it depends on %s, which failed", n.blocked.step.Address))
 	case !n.changes():

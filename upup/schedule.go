@@ -118,7 +118,7 @@ func gatherBundles(nodes []node) {
 }
 
 func (s *schedule) wireDependencies(n *node) {
-	if n.changes() && !s.noWait {
+	if (n.changes() || n.step.Await) && !s.noWait {
 		n.require(awaited)
 	}
 	for _, key := range n.meta.After {

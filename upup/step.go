@@ -44,6 +44,12 @@ type Step struct {
 	Bundle string
 	// Stage orders a target's deletions: lower stages finish first, and negative ones come before all other changes.
 	Stage int
+	// Vital says why other changes would fail without this one. The plan is refused if a lifecycle takes it out.
+	Vital string
+	// Encloses lists the earlier deletions that this one would bring about by itself. It is kept if any of them is.
+	Encloses []Key
+	// Await has an execution wait for the task to be ready although it does not change.
+	Await bool
 
 	// Address is the task's key, unless the target has set a more exact one.
 	Address Key

@@ -28,7 +28,7 @@ func textValue(text string) (string, error) {
 	case strings.TrimSpace(text) != text:
 		return "", errors.New("the TXT value starts or ends with a space or a line break, which Scaleway would drop: remove it")
 	case text[0] == '"' || text[len(text)-1] == '"':
-		return "", errors.New("the TXT value starts or ends with a quote, which Scaleway would drop: remove it, or quote the whole value")
+		return "", errors.New("the TXT value starts or ends with a quote, which Scaleway would drop: remove it, or put other text around it")
 	}
 	if err := checkPrintable(text); err != nil {
 		return "", err

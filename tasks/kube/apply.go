@@ -28,7 +28,7 @@ func (t *Target) Apply(ctx context.Context, batch []upup.Change[Task]) []error {
 			errs[i] = it.classify(err, batch[i].Bundle != "")
 			continue
 		}
-		it.written, it.writtenAt = true, time.Now()
+		it.written, it.writtenAt, it.unready = true, time.Now(), false
 	}
 	return errs
 }
@@ -132,6 +132,7 @@ func (it *item) classify(err error, bundled bool) error {
 	passing := isHiccup(err) || isWebhookDown(err) || isNamespaceEnding(err) || errors.Is(err, errStillThere) ||
 		apierrors.IsConflict(err) && !isFieldConflict(err) ||
 		mentions(err, `serviceaccount "default" not found`, "status unknown for quota") ||
+		it.policy != nil && it.attempts < policyAttempts && it.policy.rejects(it, err) ||
 		bundled && mentions(err, "already allocated") ||
 		it.provider != nil && (apierrors.IsNotFound(err) || errors.Is(err, errNotServed)) ||
 		it.provider != nil && it.provider.seen && it.attempts < schemaLag && (isMalformed(err) || apierrors.IsInvalid(err))

@@ -43,6 +43,8 @@ type cluster struct {
 	namespace, owner string
 	timeout          time.Duration
 	teardown         bool
+	user             string   // whom the target acts as, if not the administrator
+	only             upup.Key // the address that consents are limited to
 }
 
 // kubectl runs a command in the scenario's namespace. Arguments are split at spaces; input goes to standard input.
@@ -88,7 +90,9 @@ func (c *cluster) tasks(documents ...string) []upup.Task {
 
 func (c *cluster) plan(tasks []upup.Task, consents ...upup.Consent) *upup.Plan {
 	c.Helper()
-	target, err := kube.NewTarget(kube.Connection{Config: c.world.RESTConfig()}, kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown})
+	config := c.world.RESTConfig()
+	config.Impersonate.UserName = c.user
+	target, err := kube.NewTarget(kube.Connection{Config: config}, kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown})
 	if err != nil {
 		c.Fatal(err)
 	}
@@ -99,7 +103,7 @@ func (c *cluster) plan(tasks []upup.Task, consents ...upup.Consent) *upup.Plan {
 	}
 	opts := upup.PlanOptions{Teardown: c.teardown}
 	for _, consent := range consents {
-		opts.Grants = append(opts.Grants, upup.Grant{Consent: consent})
+		opts.Grants = append(opts.Grants, upup.Grant{Consent: consent, Address: c.only})
 	}
 	plan, err := upup.NewPlan(c.Context(), graph, opts, upup.Bind("kubernetes", target, 1))
 	if err != nil {

@@ -66,7 +66,11 @@ func (p *planner) planCreation(ctx context.Context, it *item) {
 		return
 	}
 	step.Action, step.Why = upup.Create, "new in the spec"
-	if p.traces[string(traceOf(it.address))] {
+	switch {
+	case !p.traces[string(traceOf(it.address))]:
+	case it.selfDeleting():
+		step.Why = "this Job has not been seen to finish as it is now"
+	default:
 		step.Why = "someone deleted the live object"
 	}
 	p.claims.check(it)
@@ -90,7 +94,9 @@ func (p *planner) checkNamespace(ctx context.Context, it *item) {
 // evaluated, or that the server will not have it.
 func (p *planner) judge(it *item, err error) {
 	step := it.step
-	switch {
+	switch it.policy = p.policyAgainst(it, err); {
+	case it.policy != nil:
+		step.Unverified = fmt.Sprintf("%s rejects it as it is now, and this plan changes that", it.policy.address)
 	case isDenied(err):
 		step.Unverified = "these credentials may not make a dry run"
 	case isWebhookDown(err):
@@ -107,6 +113,12 @@ func (p *planner) judge(it *item, err error) {
 		step.Unverified = "its kind is changed by this plan"
 	case !apierrors.IsInvalid(err) && mentions(err, "not found", "was found", "does not exist") && p.awaitsOthers(it):
 		step.Unverified = "it refers to an object that this plan creates"
+	case it.kind.GroupKind() == kindService() && mentions(err, "not in the valid range", "does not match the current range"):
+		refuse(step, fmt.Sprintf("the server rejects it: %v: use an address or port of the cluster's own range; "+
+			"for a built-in addon, correct spec.kubernetes.serviceCIDR or the addon's clusterIP", err))
+	case it.kind.GroupKind() == kindCRD() && mentions(err, "storedVersions"):
+		refuse(step, fmt.Sprintf("it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
+			"and take the old one out of the CRD's status.storedVersions", err))
 	default:
 		refuse(step, fmt.Sprintf("the server rejects it: %v: correct the manifest", it.scrubError(err)))
 	}

@@ -20,6 +20,10 @@ func view(object *unstructured.Unstructured) map[string]any {
 		delete(metadata, key)
 	}
 	content["metadata"] = metadata
+	if mayHoldNulls(object.GroupVersionKind().GroupKind()) {
+		content = asMap(copyJSON(content, true))
+		markNulls(content)
+	}
 	content = clone(content)
 	delete(mapAt(content, "metadata", "annotations"), "deprecated.daemonset.template.generation")
 	stripMarks(content)
@@ -78,57 +82,17 @@ func (p *planner) describe(it *item) {
 	case upup.Create:
 		step.Fields = highlights(it, view(it.creation()))
 	case upup.Replace:
-		step.Effects = append(step.Effects, "the object is gone for a moment and gets a new UID")
-		fallthrough
+		step.Effects = slices.Concat(step.Effects, []string{"the object is gone for a moment and gets a new UID"}, podEffects(it), claimEffects(live))
 	case upup.Update:
 		step.Effects = append(step.Effects, podEffects(it)...)
 	case upup.Delete:
-		step.Effects = append(step.Effects, podEffects(it)...)
-		if spec := mapAt(live.Object, "spec"); spec["volumeClaimTemplates"] != nil &&
-			stringAt(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete" {
-			step.Effects = append(step.Effects, "its pods' claims and their data are kept")
-		}
+		step.Effects = slices.Concat(step.Effects, podEffects(it), claimEffects(live))
 	}
 	if _, isEtcd := it.task.(*EtcdEndpoint); isEtcd {
 		describeEtcd(step, live, it.want)
+	} else if successor := p.items[etcdKey(etcdClusterOf(it))]; successor != nil && step.Action == upup.Delete {
+		guardMajority(step, etcdView(live), etcdView(successor.want)) // the cluster moves to another namespace
 	}
-}
-
-// highlights picks the fields of a new object that people look for.
-func highlights(it *item, content map[string]any) []upup.Field {
-	var fields []upup.Field
-	add := func(value any, path ...any) {
-		if value != nil {
-			fields = append(fields, it.redactField(difference{path: path, after: value}))
-		}
-	}
-	spec := mapAt(content, "spec")
-	if pod := podSpecOf(content); pod != nil {
-		add(spec["replicas"], "spec", "replicas")
-		for _, container := range listAt(pod, "containers") {
-			add(asMap(container)["image"], "containers", listItem{label: stringAt(asMap(container), "name")}, "image")
-		}
-	}
-	switch it.kind.GroupKind().String() {
-	case "Service":
-		for _, key := range []string{"type", "clusterIP", "externalIPs", "externalName"} {
-			add(spec[key], "spec", key)
-		}
-	case "Secret", "ConfigMap":
-		const mostKeys, longest = 10, 2000
-		data := mapAt(content, "data")
-		for _, key := range slices.Sorted(maps.Keys(data))[:min(len(data), mostKeys)] {
-			if text := stringAt(data, key); len(text) > longest {
-				add(fmt.Sprintf("(%d bytes)", len(text)), "data", key)
-			} else {
-				add(data[key], "data", key)
-			}
-		}
-		if len(data) > mostKeys {
-			add(fmt.Sprintf("(%d more keys)", len(data)-mostKeys), "data")
-		}
-	}
-	return fields
 }
 
 // podEffects says what a change of a live workload does to its pods.
@@ -155,6 +119,17 @@ func podEffects(it *item) []string {
 		return []string{"restarts " + pods + ", all at once"}
 	case rolls && stringAt(it.live.Object, "spec", "updateStrategy", "type") != "OnDelete" && !hasAnyPrefix(it.kind.Kind, "Replica", "Job"):
 		return []string{"restarts " + pods}
+	}
+	return nil
+}
+
+// claimEffects says what becomes of a StatefulSet's data when it is deleted.
+func claimEffects(live *unstructured.Unstructured) []string {
+	switch {
+	case takesItsClaims(live):
+		return []string{"its pods' claims and their data are deleted"}
+	case valueAt(live.Object, "spec", "volumeClaimTemplates") != nil:
+		return []string{"its pods' claims and their data are kept"}
 	}
 	return nil
 }

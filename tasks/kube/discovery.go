@@ -58,7 +58,7 @@ func (d *discovery) anyVersion(ctx context.Context, kind schema.GroupVersionKind
 }
 
 func (d *discovery) read(ctx context.Context, path string, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	ctx, cancel := withTimeoutOnceConnecting(ctx, reachTimeout)
 	defer cancel()
 	if err := d.client.getPath(ctx, path, into); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("the API %s does not answer: %w", path, explain(err))

@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -68,6 +69,10 @@ var driftScenarios = []scenario{
 		c.kubectl("delete deployment web")
 		c.apply(c.tasks(deployment, hpa))
 		c.same(c.get("deployment/web", "{.spec.replicas}"), "3")
+
+		c.kubectl("scale deployment/web --replicas 7")
+		c.has(c.apply(c.tasks(edit(unstated, "app: web", "app: x")), upup.AllowDestructive), "replace Deployment")
+		c.same(c.get("deployment/web", "{.spec.replicas}"), "7")
 	}},
 	{"immutable", func(c *cluster) {
 		nodePort := edit(service, "{selector", "{type: NodePort, clusterIP: 10.96.7.1, selector", "port: 80", "port: 80, nodePort: 30701")
@@ -110,6 +115,43 @@ var driftScenarios = []scenario{
 		c.has(c.apply(c.tasks(configMap, brief)), "create Job.batch/once")
 		c.kubectl("delete job once")
 		c.has(c.apply(c.tasks(edit(brief, "once:1", "once:2"))), "create Job.batch/once")
+
+		// One that was never seen to finish runs again.
+		c.kubectl("delete job once")
+		c.timeout = time.Second
+		stuck := c.tasks(edit(brief, "name: once,", "name: once, annotations: {sandbox.clusterctl.dev/hold: x},"))
+		for range 2 {
+			c.has(c.execute(c.plan(stuck)), "the Job has not finished")
+		}
+		c.kubectl("delete job once")
+		c.has(c.preview(stuck), "create Job.batch/once (this Job has not been seen to finish")
+	}},
+	{"filled-secret", func(c *cluster) {
+		secret := `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS}, data: {key: ""}}`
+		const fill = `patch secret s --field-manager controller -p {"data":{"key":"eA=="}}`
+		c.kubectl("apply -f -", secret)
+		c.kubectl(fill)
+		c.apply(c.tasks(secret), upup.Adopt)
+		c.same(c.get("secret/s", "{.data.key}"), "eA==")
+
+		c.kubectl("delete secret s")
+		c.apply(c.tasks(secret))
+		c.kubectl(fill)
+		c.same(c.preview(c.tasks(secret)))
+		c.apply(c.tasks(edit(secret, "name: s,", "name: s, labels: {a: b},")))
+		c.same(c.get("secret/s", "{.data.key}"), "eA==")
+
+		c.kubectl("replace --force --field-manager velero -f -", c.kubectl("get secret/s -o yaml"))
+		c.has(c.preview(c.tasks(secret)), "data.key", "guard[allow-destructive] it was restored")
+	}},
+	{"nulls", func(c *cluster) {
+		open := edit(crd, "{size:", "{values: {type: object, x-kubernetes-preserve-unknown-fields: true}, mode: {type: string, nullable: true, default: x}, size:")
+		plain := edit(widget, "size: 1", "size: null, values: {a: 1}, mode: null")
+		c.apply(c.tasks(open, plain))
+		off := edit(plain, "a: 1", "a: 1, probe: null")
+		c.same(c.apply(c.tasks(open, off)), "update Widget.nulls.example.com/w (the spec changed)", "  spec.values.probe:  -> null")
+		c.same(c.get("widgets.nulls.example.com/w", "{.spec}"), `{"mode":null,"values":{"a":1,"probe":null}}`)
+		c.has(c.preview(c.tasks(plain)), "spec.values.probe: null ->", "!mode") // by the cluster's CRD
 	}},
 	{"etcd", func(c *cluster) {
 		etcd := func(addresses ...string) []upup.Task {

@@ -40,9 +40,19 @@ type EtcdMember struct {
 // Meta implements [upup.Task].
 func (e *EtcdEndpoint) Meta() upup.Meta {
 	return upup.Meta{
-		Key: upup.Key("EtcdEndpoint/" + e.Cluster), Group: groupOf(e.Addon), Source: e.Source,
+		Key: etcdKey(e.Cluster), Group: groupOf(e.Addon), Source: e.Source,
 		After: e.After, Lifecycle: e.Lifecycle,
 	}
+}
+
+func etcdKey(cluster string) upup.Key { return upup.Key("EtcdEndpoint/" + cluster) }
+
+// etcdClusterOf returns the name of the etcd cluster whose slice the live object is, or "".
+func etcdClusterOf(it *item) string {
+	if it.live == nil || it.kind.Kind != "EndpointSlice" {
+		return ""
+	}
+	return stringAt(it.live.Object, "metadata", "labels", etcdLabel)
 }
 
 // Desired implements [Task].
@@ -104,7 +114,7 @@ func describeEtcd(step *upup.Step, live, wanted *unstructured.Unstructured) {
 	}
 	step.Fields = append(members, rest...)
 	if live != nil {
-		guardMajority(step, mapAt(before, "members"), mapAt(after, "members"))
+		guardMajority(step, before, after)
 	}
 }
 
@@ -130,8 +140,8 @@ func etcdView(slice *unstructured.Unstructured) map[string]any {
 	return view
 }
 
-func guardMajority(step *upup.Step, before, after map[string]any) {
-	remaining := slices.Collect(maps.Values(after))
+func guardMajority(step *upup.Step, liveView, wantedView map[string]any) {
+	before, remaining := mapAt(liveView, "members"), slices.Collect(maps.Values(mapAt(wantedView, "members")))
 	var kept int
 	for _, address := range before {
 		if slices.Contains(remaining, address) {

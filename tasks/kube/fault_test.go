@@ -70,6 +70,42 @@ var faultScenarios = []scenario{
 		c.apply(c.tasks(configMap))
 		c.same(c.apply(c.tasks(edit(configMap, `"2"`, `"3"`))), "update ConfigMap/settings (the spec changed)", "  data.b: 2 -> 3")
 	}},
+	{"stamping-webhook", func(c *cluster) {
+		var writes atomic.Int32
+		c.webhook("Mutating", "configmaps", func(string) string {
+			patch := fmt.Appendf(nil, `[{"op":"add","path":"/data/a","value":"mutated"},{"op":"add","path":"/metadata/annotations/at","value":"%d"}]`, writes.Add(1))
+			return `"allowed":true,"patchType":"JSONPatch","patch":"` + base64.StdEncoding.EncodeToString(patch) + `"`
+		})
+		annotated := edit(configMap, "name: settings,", "name: settings, annotations: {a: b},")
+		c.until("mutated", func() string { return c.kubectl("create --dry-run=server -o yaml -f -", annotated) })
+		c.apply(c.tasks(annotated))
+
+		c.kubectl("create role reader --verb get,list --resource configmaps")
+		c.kubectl("create rolebinding reader --role reader --user reader")
+		c.kubectl("-n kube-system create role reader --verb get --resource configmaps")
+		c.kubectl("-n kube-system create rolebinding reader --role reader --user reader")
+		c.user = "reader"
+		c.until("configmaps", func() string { return c.kubectl("-n kube-system auth can-i --list --as reader") })
+		c.same(c.preview(c.tasks(annotated)))
+		c.kubectl(`patch configmap settings -p {"data":{"b":"edited"}}`)
+		c.has(c.preview(c.tasks(annotated)), "data.b: edited -> 2 kubectl-patch", "unverified", "!data.a")
+	}},
+	{"changed-policy", func(c *cluster) {
+		policy := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
+		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}],
+		    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}},
+		  validations: [{expression: 'object.data.a == "1"'}]}}`
+		binding := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},
+		  spec: {policyName: $NS, validationActions: [Deny]}}`
+		c.apply(c.tasks(policy, binding, configMap))
+		c.until("guard[] the server rejects it", func() string { return c.preview(c.tasks(policy, binding, edit(configMap, `"1"`, `"5"`))) })
+		c.has(c.apply(c.tasks(edit(policy, `"1"`, `"5"`), binding, edit(configMap, `"1"`, `"5"`))), "this plan changes that")
+		c.has(c.apply(c.tasks(configMap)), "this plan changes that", "delete ValidatingAdmissionPolicyBinding")
+	}},
+	{"stored-version", func(c *cluster) {
+		c.apply(c.tasks(crd))
+		c.has(c.preview(c.tasks(edit(crd, "name: v1", "name: v3"))), "status.storedVersions", "!delete the object")
+	}},
 	{"slow-webhook", func(c *cluster) {
 		var failures atomic.Int32
 		failures.Store(1 << 20)

@@ -36,6 +36,8 @@ type inventory struct {
 	FinishedJobs map[upup.Key]string `json:"finishedJobs,omitempty"`
 	// Traces is a sorted run of short address hashes. It only tells a deleted object from a new one in the plan's "why".
 	Traces []byte `json:"traces,omitempty"`
+	// Unready has the traces of the objects that a run wrote and then waited for in vain.
+	Unready []byte `json:"unready,omitempty"`
 
 	stored *unstructured.Unstructured // nil if the cluster has none
 }
@@ -71,12 +73,17 @@ func traceOf(address upup.Key) []byte {
 	return sum[:traceSize]
 }
 
-func (inv *inventory) traceSet() map[string]bool {
+func traceSet(traces []byte) map[string]bool {
 	set := map[string]bool{}
-	for trace := range slices.Chunk(inv.Traces, traceSize) {
+	for trace := range slices.Chunk(traces, traceSize) {
 		set[string(trace)] = true
 	}
 	return set
+}
+
+func joinTraces(traces [][]byte) []byte {
+	slices.SortFunc(traces, bytes.Compare)
+	return bytes.Join(traces, nil)
 }
 
 func (t *Target) readInventory(ctx context.Context) (*inventory, error) {
@@ -128,7 +135,7 @@ func (t *Target) widen(ctx context.Context) error {
 		return nil
 	}
 	next := t.newInventory()
-	next.FinishedJobs, next.Traces = t.inventory.FinishedJobs, t.inventory.Traces
+	next.FinishedJobs, next.Traces, next.Unready = t.inventory.FinishedJobs, t.inventory.Traces, t.inventory.Unready
 	for kind, namespaces := range t.inventory.places {
 		next.add(kind, namespaces...)
 	}
@@ -174,7 +181,7 @@ func (t *Target) narrowed() (next *inventory, onlyKept bool) {
 			onlyKept = false
 		}
 	}
-	var traces [][]byte
+	var traces, unready [][]byte
 	for _, it := range t.items {
 		if it.want == nil && it.written {
 			continue
@@ -186,12 +193,14 @@ func (t *Target) narrowed() (next *inventory, onlyKept bool) {
 		if it.written || it.seen {
 			traces = append(traces, traceOf(it.address))
 		}
+		if it.unready {
+			unready = append(unready, traceOf(it.address))
+		}
 		if digest := it.finishedDigest(t.inventory); digest != "" {
 			next.FinishedJobs[it.address] = digest
 		}
 	}
-	slices.SortFunc(traces, bytes.Compare)
-	next.Traces = bytes.Join(traces, nil)
+	next.Traces, next.Unready = joinTraces(traces), joinTraces(unready)
 	return next, onlyKept
 }
 

@@ -31,7 +31,8 @@ type item struct {
 	seen       bool                       // an object of ours exists
 	settled    bool                       // and it certainly needs no change
 	hasStatus  bool
-	provider   *item // the CRD or APIService that this plan changes, and that serves the kind
+	provider   *item   // the CRD or APIService that this plan changes, and that serves the kind
+	policy     *policy // one that rejects the object now, and that this plan changes
 	force      bool
 	rewrite    *rewrite
 	newlyHomed bool // its namespace is made by this plan
@@ -42,7 +43,8 @@ type item struct {
 	writtenAt time.Time
 	answer    reply
 	result    *unstructured.Unstructured // the answer, decoded
-	failed    bool
+	// unready starts as what an earlier run left unready, and ends as what this one does.
+	unready bool
 }
 
 func newItem(task Task, desired *unstructured.Unstructured) *item {
@@ -109,7 +111,7 @@ func (it *item) selfDeleting() bool {
 // finishedDigest returns the digest to remember for a Job that deletes itself, or "".
 func (it *item) finishedDigest(stored *inventory) string {
 	switch {
-	case !it.selfDeleting() || it.failed:
+	case !it.selfDeleting() || it.unready:
 		return ""
 	case it.written || it.settled:
 		return it.digest

@@ -43,20 +43,22 @@ func ensureMap(content map[string]any, path ...string) map[string]any {
 }
 
 // copyWithoutNulls copies a value deeply. To Kubernetes a null field is an absent one.
-func copyWithoutNulls(value any) any {
+func copyWithoutNulls(value any) any { return copyJSON(value, false) }
+
+func copyJSON(value any, keepNulls bool) any {
 	switch value := value.(type) {
 	case map[string]any:
 		out := make(map[string]any, len(value))
 		for key, child := range value {
-			if child != nil {
-				out[key] = copyWithoutNulls(child)
+			if child != nil || keepNulls {
+				out[key] = copyJSON(child, keepNulls)
 			}
 		}
 		return out
 	case []any:
 		out := make([]any, len(value))
 		for i, child := range value {
-			out[i] = copyWithoutNulls(child)
+			out[i] = copyJSON(child, keepNulls)
 		}
 		return out
 	}

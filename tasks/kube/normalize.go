@@ -12,6 +12,13 @@ import (
 func normalize(manifest *unstructured.Unstructured) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{Object: asMap(copyWithoutNulls(manifest.Object))}
 	content := object.Object
+	if mayHoldNulls(object.GroupVersionKind().GroupKind()) {
+		for key := range content {
+			if key != "metadata" {
+				content[key] = copyJSON(manifest.Object[key], true)
+			}
+		}
+	}
 	delete(content, "status")
 	for _, key := range serverMetadata() {
 		delete(mapAt(content, "metadata"), key)

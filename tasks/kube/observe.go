@@ -166,6 +166,8 @@ func (p *planner) found(s *search, asked schema.GroupVersionKind, r resource, li
 		s.orphans[string(address)] = orphan
 	case it.kind == asked:
 		it.seen, it.step.Owned, it.hasStatus = true, true, live.Object["status"] != nil
+		p.resumeWait(it, live)
+		p.leaveFilledValues(it, live)
 		if it.settled = r.GroupVersionKind == asked && p.owner.settled(it.want, live); !it.settled {
 			it.live = live
 		}

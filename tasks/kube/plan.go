@@ -20,9 +20,12 @@ type planner struct {
 	byAddress map[upup.Key]*item
 	providers map[schema.GroupKind]*item // CRDs by their kind; APIServices by their group and "/version"
 	orphans   []*item
-	traces    map[string]bool
-	claims    claims
-	homes     memo[string, bool] // whether a namespace exists
+	policies  []*policy
+	// Two sets from the inventory: what has existed, and what was left unready.
+	traces, leftUnready map[string]bool
+	claims              claims
+	schemas             memo[schema.GroupVersionKind, map[string]any]
+	homes               memo[string, bool] // whether a namespace exists
 }
 
 // Plan implements [upup.Target]. It lists each kind once, settles locally what is certainly unchanged, and has the
@@ -49,9 +52,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 			"To remove them, run `clusterctl delete --only dns --yes` on a copy of the spec that names that zone", old))
 	}
 
+	p.traces, p.leftUnready = traceSet(t.inventory.Traces), traceSet(t.inventory.Unready)
 	survey.Incomplete = p.observe(ctx)
-	p.traces = t.inventory.traceSet()
-	p.claims = p.readClaims(ctx)
+	p.claims, p.policies = p.readClaims(ctx), p.changedPolicies()
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	founding := func(it *item) bool {
 		kind := it.kind.GroupKind()
@@ -63,6 +66,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	for _, it := range p.wanted {
 		if manifest, ok := it.task.(*Manifest); ok {
 			it.step.Warnings = append(it.step.Warnings, manifest.Warnings...)
+		}
+		if it.unready && it.step.Action == upup.NoOp {
+			it.step.Warnings = append(it.step.Warnings, "an earlier run wrote it, and it is still not ready: update --yes waits for it again")
 		}
 	}
 	survey.Changes = p.withDeletions(want)
@@ -129,6 +135,9 @@ func (p *planner) resolve(ctx context.Context) {
 	}
 	// The searches read the wanted CRDs, so no item may change before all have ended. Errors are the items' own.
 	_ = group.Wait()
+	for _, it := range p.wanted {
+		p.settleNulls(ctx, it, places[it.kind].resource)
+	}
 	p.each(p.wanted, func(it *item) {
 		switch found := places[it.kind]; {
 		case errors.Is(found.err, errNotServed):
@@ -172,7 +181,8 @@ func (p *planner) findResource(ctx context.Context, kind schema.GroupVersionKind
 			return found, nil
 		}
 	}
-	remedy := "check the spelling of kind and apiVersion, or add its CustomResourceDefinition to the spec"
+	remedy := "check the spelling of kind and apiVersion, or add its CustomResourceDefinition to the spec " +
+		"(if an operator installs that as it runs, apply the operator first)"
 	if other, err := p.discovery.anyVersion(ctx, kind); err == nil {
 		remedy = "use apiVersion " + other.GroupVersion().String()
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -48,10 +49,8 @@ func (p *planner) isFormerDNS(orphan *item) bool {
 // taskOf makes up the task that an orphan once had.
 func (p *planner) taskOf(it *item) Task {
 	addon := annotation(it.live, addonAnnotation)
-	if name := stringAt(it.live.Object, "metadata", "labels", etcdLabel); name != "" && it.kind.Kind == "EndpointSlice" {
-		if task := (&EtcdEndpoint{Cluster: name, Addon: addon}); p.items[task.Meta().Key] == nil {
-			return task
-		}
+	if name := etcdClusterOf(it); name != "" && p.items[etcdKey(name)] == nil {
+		return &EtcdEndpoint{Cluster: name, Addon: addon}
 	}
 	return &Manifest{Addon: addon, Object: it.identity()}
 }
@@ -87,38 +86,45 @@ func (p *planner) guardDeletion(it *item) {
 	keep := func(consent upup.Consent, reason string) {
 		step.Guards = append(step.Guards, upup.Guard{Keep: true, Consent: consent, Reason: reason})
 	}
-	switch user := p.userOf(it); {
+	for _, inside := range contentsOf(it, p.orphans) {
+		step.Encloses = append(step.Encloses, inside.address)
+	}
+	switch users := contentsOf(it, p.wanted); {
 	case newerFormat(it.live) != nil:
 		refuse(step, newerFormat(it.live).Error())
 	case kind == kindNamespace() && slices.Contains([]string{"default", systemNamespace, "kube-public", "kube-node-lease"}, it.name):
 		keep("", "a system namespace is never deleted")
-	case user != nil:
-		keep("", fmt.Sprintf("%s still needs it", user.address))
+	case len(users) > 0:
+		keep("", fmt.Sprintf("%s still needs it", users[0].address))
 	case kind == kindNamespace():
 		keep(upup.AllowDestructive, "deleting a namespace deletes all that is in it, ours or not")
 	case kind == kindCRD():
 		keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
 	case holdsData(kind):
 		keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
+	case takesItsClaims(it.live):
+		step.Guards = append(step.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"})
 	case kind == kindService() && it.name == clusterDNSService:
 		step.Guards = append(step.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"})
 	}
 }
 
-// userOf returns a wanted object that would go with a namespace or a CRD.
-func (p *planner) userOf(orphan *item) *item {
-	var uses func(*item) bool
+func takesItsClaims(live *unstructured.Unstructured) bool {
+	spec := mapAt(live.Object, "spec")
+	return spec["volumeClaimTemplates"] != nil && stringAt(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+}
+
+// contentsOf returns those of the items that would go with a namespace or a CRD.
+func contentsOf(orphan *item, items []*item) []*item {
+	var outside func(*item) bool
 	switch orphan.kind.GroupKind() {
 	case kindNamespace():
-		uses = func(it *item) bool { return it.namespace == orphan.name }
+		outside = func(it *item) bool { return it.namespace != orphan.name }
 	case kindCRD():
 		defined := kindDefinedBy(orphan.live.Object)
-		uses = func(it *item) bool { return it.kind.GroupKind() == defined }
+		outside = func(it *item) bool { return it.kind.GroupKind() != defined }
 	default:
 		return nil
 	}
-	if i := slices.IndexFunc(p.wanted, uses); i >= 0 {
-		return p.wanted[i]
-	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(items), outside)
 }

@@ -59,6 +59,28 @@ var pruneScenarios = []scenario{
 		c.timeout = time.Minute
 		c.has(c.apply(c.tasks(deployment)), "delete ConfigMap/settings")
 	}},
+	{"rerun-waits", func(c *cluster) {
+		c.timeout = time.Second
+		stuck := c.tasks(edit(deployment, "name: web,", "name: web, annotations: {sandbox.clusterctl.dev/hold: x},"))
+		for range 3 {
+			c.has(c.execute(c.plan(stuck)), "failed Deployment.apps/rerun-waits/web: timed out")
+		}
+		c.timeout = time.Minute
+		c.apply(c.tasks(deployment))
+		c.has(c.kubectl("-n kube-system get configmap clusterctl-inventory -o yaml"), "!unready")
+	}},
+	{"data", func(c *cluster) {
+		home := `{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`
+		const storage = `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
+		claim := `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p, namespace: $NS-2}, ` + storage + `}`
+		set := edit(deployment, "Deployment", "StatefulSet", "replicas: 3", "serviceName: web\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}\n"+
+			"  volumeClaimTemplates: [{metadata: {name: d}, "+storage+"}]")
+		c.apply(c.tasks(home, claim, set))
+		c.has(c.preview(c.tasks(home, claim, edit(set, "storage: 1Gi", "storage: 2Gi"))), "replace StatefulSet", "1Gi -> 2Gi", "!volumeMode", "!phase")
+		c.only = "Namespace/data-2"
+		c.has(c.show(c.plan(nil, upup.AllowDestructive)), "guard[allow-destructive] its retention policy",
+			"kept PersistentVolumeClaim/data-2/p", "kept Namespace/data-2: deleting it would delete PersistentVolumeClaim/data-2/p")
+	}},
 	{"finalizers", func(c *cluster) {
 		c.apply(c.tasks(crd, widget, deployment))
 		c.kubectl(`patch widgets.finalizers.example.com w --type merge -p {"metadata":{"finalizers":["example.com/cleanup"]}}`)

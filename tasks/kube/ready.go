@@ -23,26 +23,32 @@ func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string,
 	if change.Action == upup.Delete {
 		return nil, t.gone(ctx, it)
 	}
+	err := t.ready(ctx, it)
+	it.unready = err != nil && (it.written || it.unready)
+	return nil, err
+}
+
+func (t *Target) ready(ctx context.Context, it *item) error {
 	if it.answer.body != nil {
 		var err error
 		if it.result, err = it.answer.object(); err != nil {
-			return nil, err
+			return err
 		}
 		it.answer = reply{}
 		it.result.SetManagedFields(nil)
 		if assess(it.result) == nil {
 			it.result = nil
-			return nil, nil
+			return nil
 		}
 	}
 	if it.written && it.result == nil || !it.written && !it.hasStatus {
-		return nil, nil
+		return nil
 	}
 	object, err := t.latest(ctx, it)
 	if object == nil {
-		return nil, err
+		return err
 	}
-	return nil, t.explainWait(ctx, it, object)
+	return t.explainWait(ctx, object)
 }
 
 func (t *Target) sight(ctx context.Context, it *item) (sighting, error) {
@@ -87,6 +93,16 @@ func (t *Target) latest(ctx context.Context, it *item) (*unstructured.Unstructur
 	return nil, nil
 }
 
+// resumeWait goes on waiting for an object that an earlier run gave up on, or a plain rerun would report success.
+// A Job that deletes itself is always seen to its end, since nobody could tell later how it ended.
+func (p *planner) resumeWait(it *item, live *unstructured.Unstructured) {
+	if !it.selfDeleting() && (len(p.leftUnready) == 0 || !p.leftUnready[string(traceOf(it.address))]) {
+		return
+	}
+	it.unready = assess(live) != nil
+	it.step.Await = it.unready
+}
+
 // failure is a state that no waiting will mend.
 type failure struct{ error }
 
@@ -113,16 +129,16 @@ func assess(object *unstructured.Unstructured) error {
 }
 
 // explainWait returns nil for a ready object, and otherwise adds its pods' own reason to its status.
-func (t *Target) explainWait(ctx context.Context, it *item, object *unstructured.Unstructured) error {
+func (t *Target) explainWait(ctx context.Context, object *unstructured.Unstructured) error {
 	err := assess(object)
 	if err == nil {
 		return nil
 	}
-	_, it.failed = errors.AsType[failure](err)
+	_, failed := errors.AsType[failure](err)
 	if reason := t.podTrouble(ctx, object); reason != "" {
 		err = fmt.Errorf("%w; %s", err, reason)
 	}
-	if it.failed {
+	if failed {
 		return err
 	}
 	return upup.Retry(err)

@@ -50,10 +50,13 @@ func (m manager) applied(want *unstructured.Unstructured) bool {
 	switch m.name() {
 	case "kube-controller-manager", "kube-apiserver", "kube-scheduler", "kubelet":
 		return false
-	case "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubeadm", "kops", "helm":
-		return true
 	}
-	return m["operation"] == "Apply" && m.name() == "kubectl" || m.fields().overlaps(want.Object)
+	return m.isInstaller() || m.fields().overlaps(want.Object)
+}
+
+func (m manager) isInstaller() bool {
+	return slices.Contains([]string{"kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubeadm", "kops", "helm"}, m.name()) ||
+		m["operation"] == "Apply" && m.name() == "kubectl"
 }
 
 // variants lists the ways to try, for when a default clashes with the manifest or what would go cannot.

@@ -40,6 +40,25 @@ func (p *planner) stampSecrets(it *item) {
 	ensureMap(it.want.Object, "spec", "template", "metadata", "annotations")[secretsAnnotation] = hex.EncodeToString(stamp.Sum(nil)[:8])
 }
 
+// leaveFilledValues drops the empty values of a wanted Secret that someone has filled in since. Publishers put those
+// where their controller will write a key or a certificate.
+func (p *planner) leaveFilledValues(it *item, live *unstructured.Unstructured) {
+	if !it.isSecret() {
+		return
+	}
+	data := mapAt(it.want.Object, "data")
+	for key, value := range data {
+		filled := func(m manager) bool {
+			return m.name() != p.owner.manager() && (!m.isInstaller() || m.holdsMarks()) && m.fields().at("data", key) != nil
+		}
+		if value == "" && stringAt(live.Object, "data", key) != "" && slices.ContainsFunc(managersOf(live), filled) {
+			if delete(data, key); len(data) == 0 {
+				delete(it.want.Object, "data")
+			}
+		}
+	}
+}
+
 // withoutSecretValues returns the object with a Secret's values hidden. It may share memory with the original.
 func withoutSecretValues(object *unstructured.Unstructured) *unstructured.Unstructured {
 	if object.GetKind() != "Secret" || object.GetAPIVersion() != "v1" {

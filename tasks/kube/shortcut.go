@@ -71,7 +71,7 @@ func anyExtra(string) bool { return true }
 // adds defaults, which extra tells from other keys.
 func matches(want, live any, parent, name string, extra func(key string) bool) bool {
 	if live == nil {
-		return isEmpty(want)
+		return isEmpty(want) || want == explicitNull{}
 	}
 	switch want := want.(type) {
 	case map[string]any:

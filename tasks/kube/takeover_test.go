@@ -44,6 +44,11 @@ var takeoverScenarios = []scenario{
 			c.kubectl("-n kube-system delete configmap clusterctl-inventory")
 		}
 	}},
+	{"adopt-unappliable", func(c *cluster) {
+		twice := edit(deployment, "name: B", "name: A")
+		c.kubectl("create -f -", twice)
+		c.has(c.preview(c.tasks(twice)), "guard[] the server rejects it", "duplicate entries")
+	}},
 	{"never-adopted", func(c *cluster) {
 		c.apply(c.tasks(configMap))
 		c.kubectl("-n kube-system delete configmap clusterctl-inventory")

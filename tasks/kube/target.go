@@ -116,7 +116,8 @@ func withTimeoutOnceConnecting(ctx context.Context, timeout time.Duration) (cont
 	start := sync.OnceFunc(func() {
 		time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer within %s", timeout)) })
 	})
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { start() }}), func() { cancel(nil) }
+	trace := &httptrace.ClientTrace{GetConn: func(string) { start() }, GotConn: func(httptrace.GotConnInfo) { start() }}
+	return httptrace.WithClientTrace(ctx, trace), func() { cancel(nil) }
 }
 
 // objection says why this cluster must not be touched at all, or returns "".

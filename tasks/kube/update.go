@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -34,6 +35,7 @@ func (p *planner) planExisting(ctx context.Context, it *item) {
 	if !p.mayTouch(it) {
 		return
 	}
+	p.leaveFilledValues(it, it.live)
 	seen, err := p.preview(ctx, it)
 	// The object may have moved on between the listing and the dry run, and that would look like our change.
 	for range 3 {
@@ -48,9 +50,12 @@ func (p *planner) planExisting(ctx context.Context, it *item) {
 		it.live = live
 		seen, err = p.preview(ctx, it)
 	}
+	if err == nil {
+		err = p.checkHeadless(it)
+	}
 	if err != nil {
 		seen = p.previewLocally(it)
-		if apierrors.IsInvalid(err) && it.provider == nil {
+		if apierrors.IsInvalid(err) && it.provider == nil && p.policyAgainst(it, err) == nil && !mentions(err, "storedVersions") {
 			p.planReplacement(ctx, it, seen, err)
 		} else {
 			p.judge(it, err)
@@ -59,6 +64,19 @@ func (p *planner) planExisting(ctx context.Context, it *item) {
 	if step.Err == nil {
 		p.record(it, seen)
 	}
+}
+
+// checkHeadless gives the rejection that the server does not when a Service's manifest stops asking for no address:
+// an apply would pass, and leave it headless.
+func (p *planner) checkHeadless(it *item) error {
+	if it.kind.GroupKind() != kindService() || stringAt(it.live.Object, "spec", "clusterIP") != "None" ||
+		!p.owner.entry(it.live).owns(it.live.Object, []any{"spec", "clusterIP"}) {
+		return nil
+	}
+	if spec := mapAt(it.want.Object, "spec"); !isEmpty(spec["clusterIP"]) || spec["clusterIPs"] != nil || spec["type"] == "ExternalName" {
+		return nil
+	}
+	return apierrors.NewInvalid(kindService(), it.name, field.ErrorList{field.Forbidden(field.NewPath("spec", "clusterIP"), "it is immutable")})
 }
 
 // mayTouch settles whose the live object is.
@@ -89,6 +107,10 @@ func (p *planner) mayTouch(it *item) bool {
 // preview asks the server what writing the manifest would do.
 func (p *planner) preview(ctx context.Context, it *item) (preview, error) {
 	if takeover := p.takeover(it); takeover != nil {
+		// A rewrite ends with an apply, which is stricter about some things, such as two variables of one name.
+		if _, err := p.reader.apply(ctx, it.resource, it.want, true); isMalformed(err) {
+			return preview{}, err
+		}
 		return p.previewRewrites(ctx, it, takeover.variants())
 	}
 	want := it.want
@@ -165,6 +187,9 @@ func (p *planner) planReplacement(ctx context.Context, it *item, seen preview, r
 			"undo the change, or delete the object yourself (%v)", fields, rejection))
 	default:
 		step.Action = upup.Replace
+		if isWorkload(it.kind.GroupKind()) && replicasOf(it.want) == nil {
+			it.firstReplicas = replicasOf(it.live)
+		}
 		step.Guards = append(step.Guards, upup.Guard{
 			Consent: upup.AllowDestructive,
 			Reason:  fields + " cannot be changed in place, so the object must be deleted and created again",

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -18,11 +20,9 @@ func (p *planner) record(it *item, seen preview) {
 	step, entry := it.step, p.owner.entry(it.live)
 	diffs := differences(view(it.live), withoutFalsePorts(it, view(seen.result)))
 	if seen.local {
-		// The server drops empty values, so their absence is no difference unless we never sent them.
-		diffs = slices.DeleteFunc(diffs, func(d difference) bool {
-			explicit := d.after == false || d.after == int64(0)
-			return d.before == nil && isEmpty(d.after) && (!explicit || entry == nil || entry.owns(it.live.Object, d.path))
-		})
+		diffs = slices.DeleteFunc(diffs, func(d difference) bool { return isServersDoing(it, entry, d) })
+	} else if seen.rewrite == nil && it.sameManifest() && !slices.ContainsFunc(diffs, func(d difference) bool { return !isStamp(it.live, d) }) {
+		diffs = nil
 	}
 	rivals := p.rivals(it, seen)
 	overruled := seen.overruled
@@ -51,6 +51,41 @@ func (p *planner) record(it *item, seen preview) {
 		guardConflicts(step, overruled)
 	}
 	guardFixedFields(it)
+	guardRestoredSecret(it, diffs)
+}
+
+// isServersDoing reports a difference in a local preview that a dry run would not have shown.
+func isServersDoing(it *item, entry manager, d difference) bool {
+	ours := entry != nil && entry.owns(it.live.Object, d.path)
+	switch {
+	case d.before == nil:
+		// The server drops empty values, so their absence is no difference unless we never sent them.
+		explicit := d.after == false || d.after == int64(0)
+		return isEmpty(d.after) && (!explicit || entry == nil || ours)
+	case d.after == nil:
+		defaults := []any{"apiVersion", "kind", "volumeMode", "phase"}
+		return slices.Contains(d.path, any("volumeClaimTemplates")) && slices.Contains(defaults, d.path[len(d.path)-1])
+	}
+	// Anybody else's edit takes the field from us, so this value is what a webhook made of the same manifest.
+	return ours && it.sameManifest() && !it.isSecret()
+}
+
+// isStamp reports a value that nobody owns and that a webhook sets anew at every write, such as a time.
+func isStamp(live *unstructured.Unstructured, d difference) bool {
+	return d.before != nil && d.after != nil && slices.Contains(d.path, any("annotations")) &&
+		!slices.ContainsFunc(managersOf(live), func(m manager) bool { return m.owns(live.Object, d.path) })
+}
+
+// guardRestoredSecret asks before keys are dropped from a restored Secret. Its restorer holds them all, so a key that
+// left the manifest looks just like one that a controller generated, and that nothing would bring back.
+func guardRestoredSecret(it *item, diffs []difference) {
+	if it.isSecret() && !it.step.Adopts && it.rewrite != nil && len(it.rewrite.from) > 0 &&
+		slices.ContainsFunc(diffs, func(d difference) bool { return d.path[0] == "data" && d.after == nil }) {
+		it.step.Guards = append(it.step.Guards, upup.Guard{
+			Consent: upup.AllowDestructive,
+			Reason:  "it was restored from a backup, so the keys that would go may be a controller's",
+		})
+	}
 }
 
 // rivals returns the managers whose values the write could overrule.
@@ -103,7 +138,7 @@ func guardConflicts(step *upup.Step, managers []string) {
 	slices.Sort(managers)
 	reason := "it would overrule what was set by " + strings.Join(slices.Compact(managers), ", ")
 	if slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return f.Path == "spec.replicas" && f.Manager != "" }) {
-		reason += " (to leave the count to an autoscaler, remove replicas from the spec)"
+		reason += " (if an autoscaler is to keep the count, remove replicas from the spec)"
 	}
 	step.Guards = append(step.Guards, upup.Guard{Consent: upup.ForceConflicts, Reason: reason})
 }

@@ -138,7 +138,7 @@ func summary(plan *upup.Plan) string {
 		}
 	}
 	for _, step := range plan.Steps() {
-		if step.Action == upup.NoOp && step.Err == nil && !step.Refused() {
+		if step.Action == upup.NoOp && step.Err == nil && !step.Refused() && step.Warnings == nil {
 			continue
 		}
 		address := strings.Replace(strings.TrimPrefix(string(step.Address), "DNSRecord/"), ".example.com", "", 1)
@@ -146,7 +146,7 @@ func summary(plan *upup.Plan) string {
 		for _, guard := range step.Guards {
 			fmt.Fprintf(&text, " [%s: %s]", cmp.Or(string(guard.Consent), "never"), guard.Reason)
 		}
-		fmt.Fprintf(&text, " (%s) %q %v\n", step.Why, step.Effects, step.Err)
+		fmt.Fprintf(&text, " (%s) %q %q %v\n", step.Why, step.Effects, step.Warnings, step.Err)
 	}
 	return text.String()
 }

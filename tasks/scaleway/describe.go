@@ -10,16 +10,13 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// placeholderAddress6 is what kops publishes for an IPv6 cluster.
-const placeholderAddress6 = "fd00:dead:add::"
-
 func (r *DNSRecord) document() upup.Document {
 	document := upup.Document{"name": r.Name, "type": string(r.Type), "ttl": int64(r.TTL), "values": nil}
 	var values []any
 	for _, value := range r.Values {
 		values = append(values, value)
 		document["values"] = values
-		if r.Type.IsAddress() && (value == PlaceholderAddress || value == placeholderAddress6) {
+		if r.Type.IsAddress() && isPlaceholder(value) {
 			document["placeholder"] = true
 		}
 	}

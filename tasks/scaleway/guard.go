@@ -16,13 +16,16 @@ func (p *planner) guardShadow(c *change) {
 	}
 	for name := c.Task.Name; name != p.zone.name; _, name, _ = strings.Cut(name, ".") {
 		delegation := setKey{name, dnsname.NS}
-		servers, removal := p.zone.set(delegation).values(), p.byKey[delegation]
+		servers, planned := p.zone.set(delegation).values(), p.byKey[delegation]
+		if planned != nil {
+			servers = planned.Task.Values
+		}
 		var reason string
 		switch {
 		case c.Task.key() == delegation:
 		case slices.Contains(p.subzones, name):
 			reason = fmt.Sprintf("the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", name)
-		case removal != nil && removal.Action == upup.Delete:
+		case planned != nil && planned.Action == upup.Delete:
 		case len(servers) > 0 && (!c.Task.Type.IsAddress() || !slices.Contains(servers, c.Task.Name+".")): // glue may be there
 			reason = fmt.Sprintf("the NS records at %s delegate this name to other servers: publish it there, or use another name", name)
 		}
@@ -30,6 +33,25 @@ func (p *planner) guardShadow(c *change) {
 			c.Guards = append(c.Guards, upup.Guard{Reason: reason})
 			return
 		}
+	}
+}
+
+// guardDelegation asks for consent to a new delegation that would hide other people's records from resolvers.
+func (p *planner) guardDelegation(c *change) {
+	if c.Task.Type != dnsname.NS || c.Action != upup.Create {
+		return
+	}
+	var hidden []*recordSet
+	for _, set := range p.zone.sorted() {
+		isGlue := set.kind.IsAddress() && slices.Contains(c.Task.Values, set.name+".")
+		if set.exists() && !p.zone.owns(set) && dnsname.Within(set.name, c.Task.Name) && !isGlue {
+			hidden = append(hidden, set)
+		}
+	}
+	if len(hidden) > 0 {
+		c.Guards = append(c.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: fmt.Sprintf(
+			"the delegation hides record sets that are not this cluster's (%d, such as %s): resolvers will ask the other servers instead",
+			len(hidden), hidden[0].setKey)})
 	}
 }
 
@@ -74,7 +96,7 @@ func (p *planner) guardQuota() {
 	default:
 		for i := range p.changes {
 			if c := &p.changes[i]; c.Action == upup.Delete {
-				c.Stage = -1
+				c.Stage, c.Vital = -1, "the zone's quota has no room for the new records before the old ones are deleted"
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func (z *zone) registryMark(set *recordSet) string {
 		return ""
 	}
 	for _, mark := range slices.Sorted(maps.Keys(z.registry)) {
-		if mayMark(mark, set.setKey) && !z.explains(mark) {
+		if mayMark(mark, set.setKey) && !z.explains(mark, set) {
 			return mark
 		}
 	}
@@ -84,8 +84,17 @@ func mayMark(mark string, key setKey) bool {
 	return key.kind.IsAddress()
 }
 
-// explains reports whether a mark is, in one of its two plain forms, that of a set that exists.
-func (z *zone) explains(mark string) bool {
+// explains reports whether a mark that may be the suspect's is rather that of another set that exists: in one of its
+// two plain forms, or because it spells out more of that set's name.
+func (z *zone) explains(mark string, suspect *recordSet) bool {
 	kind, name, _ := strings.Cut(mark, "-")
-	return z.addressAt(mark) != nil || z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists()
+	if z.addressAt(mark) != nil || z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists() {
+		return true
+	}
+	for key, set := range z.sets {
+		if len(key.name) > len(suspect.name) && set.exists() && key.name != mark && mayMark(mark, key) {
+			return true
+		}
+	}
+	return false
 }

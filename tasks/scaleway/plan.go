@@ -35,6 +35,7 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 	}
 	for i := range want {
 		p.guardShadow(&p.changes[i])
+		p.guardDelegation(&p.changes[i])
 		p.makeRoom(&p.changes[i])
 	}
 	for i := len(want); i < len(p.changes); i++ {
@@ -88,6 +89,7 @@ func (p *planner) compare(c *change) {
 	}
 	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil && (!c.Owned || !live.isDoubledPlaceholder()) {
 		c.Before, c.After = address.document(), address.document()
+		c.Warnings = p.zone.strayPlaceholder(c.Task.Name)
 		return
 	}
 	want, err := resolve(c)
@@ -106,9 +108,15 @@ func (p *planner) compare(c *change) {
 	}
 	c.Fields = fields(live, want)
 	c.Why, c.Effects = why(live, want, c.Fields), effects(live, want, c.Fields)
+	if want.Placeholder {
+		c.Warnings = p.zone.hiddenWildcard(want.Name)
+	}
 	if reason := p.zone.offLimits(live); reason != "" {
-		c.Why = ""
-		c.Guards = []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: take it out of the spec, or have its owner remove it"}}
+		remedy := "take it out of the spec, or have its owner remove it"
+		if len(live.rivals) > 0 {
+			remedy += ". If that is this cluster under a former name, add that ownerID under spec"
+		}
+		c.Why, c.Guards = "", []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: " + remedy}}
 	} else if live.exists() && !c.Owned {
 		c.Adopts = true
 		c.Guards = []upup.Guard{{Consent: upup.Adopt, Reason: "it exists, and has no ownership record of this cluster"}}
@@ -137,6 +145,9 @@ func (p *planner) deletions() []change {
 		case p.zone.owns(set):
 			c := p.deletion(set, why)
 			c.Owned, c.Effects = true, []string{cacheEffect(set)}
+			if last := set.lastChecksum(); last != "" && last != c.Task.checksum() {
+				c.Warnings = []string{"someone changed the live record after we last wrote it, and their values go too"}
+			}
 			deletions = append(deletions, c)
 		case set.exists():
 			deletions = append(deletions, p.deletion(set.companions(),

@@ -80,6 +80,15 @@ func TestPlaceholder(t *testing.T) {
 	})
 }
 
+func TestAPlaceholderInTheWayOfARealAddressIsReported(t *testing.T) {
+	a := newAccount(t)
+	a.byHand("*.prod A 192.0.2.1", "old.prod TXT x")
+	a.expect(a.plan("api.internal.prod A placeholder", "api.old.prod A placeholder"), "*.prod.example.com answers", `api.old.prod/A ..."] []`)
+	a.apply("a A placeholder", "b A placeholder")
+	a.byHand("a A 192.0.2.1", "b AAAA 2001:db8::1")
+	a.expect(a.plan("a A placeholder", "b A placeholder"), " a/A ...beside a real address", " b/A ...beside a real address")
+}
+
 func TestAdoption(t *testing.T) {
 	underEachBehavior(t, func(t *testing.T, a *account, _ sandbox.DNSBehavior) {
 		a.byHand("same A 192.0.2.1", "other A 192.0.2.1", "other TXT stays")
@@ -108,16 +117,20 @@ func TestWhatCanBeAdopted(t *testing.T) {
 		{"aaaa-www " + heritage, adopt},
 		{"a-www2 " + heritage, adopt},
 		{"a-my-www " + heritage, adopt},
+		{"edns-a-my-www " + heritage, adopt},
+		{"edns-a-shop.www " + heritage, adopt},
 		{"a-www.sub " + heritage, adopt},
 		{"a-www TXT unrelated", adopt},
 	} {
 		t.Run(test.beside, func(t *testing.T) {
 			a := newAccount(t)
-			a.byHand("www A 192.0.2.1", "my-www A 192.0.2.1", test.beside)
+			a.byHand("www A 192.0.2.1", "my-www A 192.0.2.1", "shop.www A 192.0.2.1", test.beside)
 			a.expect(a.plan("www A 192.0.2.1"), test.want)
 		})
 	}
 	a := newAccount(t)
+	a.byHand(" A 192.0.2.1", "shop A 192.0.2.1", "edns-a-shop "+heritage)
+	a.expect(a.plan("@ A 192.0.2.1", "shop A 192.0.2.1"), adopt, never)
 	dynamic := raw("geo A 192.0.2.1")
 	dynamic.GeoIPConfig = &domain.RecordGeoIPConfig{Default: "192.0.2.1"}
 	a.add(dynamic)
@@ -144,6 +157,7 @@ func TestWhy(t *testing.T) {
 	a.byHand("www A 192.0.2.3")
 	a.expect(a.plan("www A 192.0.2.1"), "(someone changed the live record)")
 	a.expect(a.plan("www A 192.0.2.4"), "(the spec changed, and someone changed the live record too)")
+	a.expect(a.plan(), "delete www/A ...their values go too")
 	a.deleteByHand("www", "A")
 	a.expect(a.plan("www A 192.0.2.1"), "create www/A (someone deleted")
 	a.dns.SetBehavior(sandbox.DNSBehavior{DropComments: true})
@@ -198,12 +212,22 @@ func TestZones(t *testing.T) {
 	a.holds("straße A 192.0.2.1", "_clusterctl-a.straße")
 }
 
+func TestDelegation(t *testing.T) {
+	a := newAccount(t)
+	a.byHand("mail.corp A 192.0.2.1", "ns.lab A 192.0.2.2")
+	a.expect(a.plan("corp NS ns.example.net", "lab NS ns.lab.example.com"), "[allow-destructive: ...mail.corp", "create lab/NS (")
+	a.apply("sub NS a.sub.example.com", "a.sub A 192.0.2.1")
+	a.apply("sub NS a.sub.example.com|b.sub.example.com", "a.sub A 192.0.2.1", "b.sub A 192.0.2.2")
+}
+
 func TestQuota(t *testing.T) {
 	a := newAccount(t)
 	a.config.RecordQuota = 6
 	a.dns.SetBehavior(sandbox.DNSBehavior{RecordQuota: 6})
 	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1|192.0.2.2"), "create a/A (", "create b/A [never: ...7 records...quota is 6")
 	a.apply("a A 192.0.2.1", "b A 192.0.2.1")
+	keep := upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"DNSRecord/b.example.com/A": upup.Ignore}}
+	a.expect(a.planTasks(keep, a.sets("a A 192.0.2.1", "c A 192.0.2.1")), "create c/A", "b/A [never: ...Ignore...quota")
 	a.apply("a CNAME x.example.net", "c A 192.0.2.1") // fits only if the deletions go first
 	a.config.RecordQuota = 1
 	a.apply("a CNAME y.example.net") // a zone that is over its quota may shrink

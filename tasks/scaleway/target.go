@@ -74,7 +74,7 @@ func NewTarget(config Config) (*Target, error) {
 }
 
 // Plan implements [upup.Target]. It costs three requests: for the zone, its subzones and its records.
-func (t *Target) Plan(ctx context.Context, want []change) (upup.Survey[*DNSRecord], error) {
+func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup.Survey[*DNSRecord], error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var none upup.Survey[*DNSRecord]
@@ -109,7 +109,7 @@ func (t *Target) read(ctx context.Context) (*zone, error) {
 }
 
 // Apply implements [upup.Target]. It reads the zone before it writes, so it is safe to call again after any failure.
-func (t *Target) Apply(ctx context.Context, batch []change) []error {
+func (t *Target) Apply(ctx context.Context, batch []upup.Change[*DNSRecord]) []error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := &writer{Target: t}
@@ -120,4 +120,4 @@ func (t *Target) Apply(ctx context.Context, batch []change) []error {
 }
 
 // Ready implements [upup.Target]. A record is ready once Apply has read it back.
-func (t *Target) Ready(context.Context, change) ([]string, error) { return nil, nil }
+func (t *Target) Ready(context.Context, upup.Change[*DNSRecord]) ([]string, error) { return nil, nil }

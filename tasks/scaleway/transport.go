@@ -80,7 +80,7 @@ func (t transport) readFailure(response *http.Response) *statusError {
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&body) // a proxy's page leaves just the status
 	parts := []string{cmp.Or(body.Message, http.StatusText(response.StatusCode)), body.Reason}
 	for _, detail := range body.Details {
-		parts = append(parts, detail.Argument, detail.Help, detail.Action+" "+detail.Resource)
+		parts = append(parts, detail.Argument, detail.Help, strings.TrimSpace(detail.Action+" "+detail.Resource))
 	}
 	parts = slices.DeleteFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" })
 	message := strings.ReplaceAll(strings.Join(parts, ": "), t.secretKey, "(secret key)")

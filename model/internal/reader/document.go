@@ -78,7 +78,7 @@ func (d document) parse() ([]*yaml.Node, error) {
 	if bytes.Count(d.text, []byte("\n"))+bytes.Count(d.text, []byte(",")) > maxValues {
 		return nil, d.errorf(1, "this document has more than %d lines and commas, which is the limit: split it with ---", maxValues)
 	}
-	if bytes.Count(d.text, []byte("\n- ")) > maxObjects { // a List as kubectl prints it; parsing that would take a while
+	if d.hasTooManyObjects() {
 		return nil, d.errorf(1, "%w", errTooManyObjects)
 	}
 	if !utf8.Valid(d.text) {

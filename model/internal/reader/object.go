@@ -66,7 +66,7 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 		content["apiVersion"], content["kind"] = implied.apiVersion, implied.kind
 	}
 	object := &unstructured.Unstructured{Object: content}
-	for _, check := range []func(*unstructured.Unstructured) *flaw{d.checkType, checkName, checkTextMaps} {
+	for _, check := range []func(*unstructured.Unstructured) *flaw{d.checkType, checkName, checkSecretFields, checkTextMaps} {
 		if f := check(object); f != nil {
 			return nil, d.errorf(find(node, f.path...).Line, "%s", f.text)
 		}
@@ -126,6 +126,35 @@ func checkName(object *unstructured.Unstructured) *flaw {
 		return flawAt("metadata.name", "metadata.name cannot be . or .., nor hold a /, a %% or a line break")
 	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
 		return flawAt("metadata.namespace", "metadata.namespace must be at most 63 lower-case letters, digits and inner hyphens")
+	}
+	return nil
+}
+
+// checkSecretFields catches values that a slip has put where no output would know to hide them.
+func checkSecretFields(object *unstructured.Unstructured) *flaw {
+	if object.GetAPIVersion() != "v1" || object.GetKind() != "Secret" {
+		isSecretLike := strings.HasPrefix(strings.ToLower(object.GetKind()), "secret") || object.Object["stringData"] != nil
+		if isSecretLike && !strings.Contains(object.GetAPIVersion(), ".") {
+			return flawAt("kind", "this looks like a Secret, which has apiVersion v1 and kind Secret: correct them")
+		}
+		return nil
+	}
+	metadata, _ := object.Object["metadata"].(map[string]any)
+	for _, section := range []struct {
+		path    []string
+		content map[string]any
+		known   string
+	}{
+		{nil, object.Object, "apiVersion kind metadata type immutable data stringData status"},
+		{[]string{"metadata"}, metadata, "name generateName namespace labels annotations finalizers ownerReferences " +
+			"uid resourceVersion generation selfLink creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields"},
+	} {
+		for _, key := range slices.Sorted(maps.Keys(section.content)) {
+			if !slices.Contains(strings.Fields(section.known), key) {
+				return &flaw{append(section.path, key), fmt.Sprintf("Secret %q has an unknown field%s: check its spelling and indentation; "+
+					"values go under data or stringData, beside metadata", object.GetName(), quoteKey(key))}
+			}
+		}
 	}
 	return nil
 }

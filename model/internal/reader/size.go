@@ -1,7 +1,10 @@
 package reader
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
@@ -60,4 +63,26 @@ func (m *measurer) measure(node *yaml.Node, depth int) (size, error) {
 		m.anchors[node] = total
 	}
 	return total, nil
+}
+
+var firstListItem = regexp.MustCompile(`(?m)^items:[ \r]*(\n *-)`)
+
+// hasTooManyObjects counts a List's items, or a JSON stream's values, at a fraction of the cost of parsing them.
+func (d document) hasTooManyObjects() bool {
+	const shortestObject = len("- a\n")
+	if len(d.text) <= maxObjects*shortestObject {
+		return false
+	}
+	if first := firstListItem.FindSubmatch(d.text); first != nil {
+		return bytes.Count(d.text, first[1]) > maxObjects
+	}
+	count := 0
+	for stream := json.NewDecoder(bytes.NewReader(d.text)); count <= maxObjects; {
+		var value struct{ Items []struct{} }
+		if stream.Decode(&value) != nil {
+			return false
+		}
+		count += max(len(value.Items), 1)
+	}
+	return true
 }
