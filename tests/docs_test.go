@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 func readText(t *testing.T, elem ...string) string {
@@ -20,7 +20,7 @@ func readText(t *testing.T, elem ...string) string {
 }
 
 func TestTheArchitecturePageShowsTheExampleThatRuns(t *testing.T) {
-	root := sandboxtest.Root(t)
+	root := checkout.Root(t)
 	_, example, _ := strings.Cut(readText(t, root, "upup", "example_test.go"), "\n)\n\n")
 	if example == "" || !strings.Contains(readText(t, root, "docs", "architecture.md"), "```go\n"+example+"```") {
 		t.Error("docs/architecture.md does not show upup/example_test.go as it is now")
@@ -28,7 +28,7 @@ func TestTheArchitecturePageShowsTheExampleThatRuns(t *testing.T) {
 }
 
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
-	root := sandboxtest.Root(t)
+	root := checkout.Root(t)
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	link, heading, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
 	for _, page := range append(pages, filepath.Join(root, "README.md")) {

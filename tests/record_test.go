@@ -15,13 +15,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 const module = "github.com/clusterctl/clusterctl/"
 
 func TestRecordOfGoAPI(t *testing.T) {
-	sandboxtest.Build(t) // So that go test reuses this result only while the sources stay as they are.
+	checkout.Build(t) // So that go test reuses this result only while the sources stay as they are.
 	exports := map[string]string{}
 	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"...")) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -138,7 +138,7 @@ func signatureOf(f *types.Func, spell func(types.Type) string) string {
 var flagInHelp = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( [^ \[]+)?(\[=)?.*?  `)
 
 func TestRecordOfCommands(t *testing.T) {
-	binary := sandboxtest.Build(t)
+	binary := checkout.Build(t)
 	var lines []string
 	var visit func(words []string, parentHelp string)
 	visit = func(words []string, parentHelp string) {

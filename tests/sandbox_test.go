@@ -13,12 +13,13 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 // The cases run at once, which also shows that sandboxes keep out of each other's way.
 func TestSandboxLeavesNothing(t *testing.T) {
 	sandboxtest.Tool(t, "kube-apiserver")
-	binary := sandboxtest.Build(t)
+	binary := checkout.Build(t)
 	for _, test := range []struct {
 		name   string
 		signal syscall.Signal

@@ -14,12 +14,13 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 var update = flag.Bool("update", false, "rewrite the files that output is compared with")
 
 func TestScript(t *testing.T) {
-	binary, root := sandboxtest.Build(t), sandboxtest.Root(t)
+	binary, root := checkout.Build(t), checkout.Root(t)
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)

@@ -17,7 +17,7 @@ var (
 	parserError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	templateTag  = regexp.MustCompile(`\{[{%#]`)
 	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
-	bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*[*@%`]")
+	bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*(::|[*@%`])")
 	conflictMark = regexp.MustCompile(`^(<{7}|={7}|>{7})`)
 )
 
@@ -57,7 +57,7 @@ func explain(text []byte, err error) (line int, cause string) {
 	case tabIndent.Match(culprit):
 		return line, "a tab in the indentation: indent with spaces"
 	case bareSymbol.Match(culprit):
-		return line, "not valid YAML (" + cause + "): put quotes around text that starts with *, @, % or `"
+		return line, "not valid YAML (" + cause + "): put quotes around text that starts with *, @, %, ` or ::"
 	}
 	return line, "not valid YAML (" + cause + "): check the indentation, quotes and brackets here and just above"
 }

@@ -43,6 +43,7 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	if marks > maxValues {
 		return nil, fmt.Errorf("%s: the file is past the limit of %d lines, commas and brackets: is it the right file?", name, maxValues)
 	}
+	text = respell(text)
 	documents, err := parse(text)
 	if err != nil {
 		line, cause := explain(text, err)

@@ -40,6 +40,8 @@ func TestParse(t *testing.T) {
 		"---\n---\n# c\n---\na: b\n...\n---\n": "{a b}",
 		"a: |\r\n  x\r\n  y\r\n":               "{a x\ny\n}",
 		"{\n\t\"a\": [1]\n}":                   "{a [1]}",
+		`{"a\/b": "\ud83d\ude00 \\/ \u00e9"}`:  `{a/b 😀 \/ é}`,
+		"%YAML 1.2\n---\na: b":                 "{a b}",
 		"a: 1\na: 2":                           "{a 1 a 2}",
 		"a: &x [1]\nb: *x":                     "{a [1] b [1]}",
 		"- &x {a: 1, b: 1}\n- &y {b: 2, c: 2}\n- {<<: [*x, *y], a: 3}": "[{a 1 b 1} {b 2 c 2} {a 3 b 1 c 2}]",

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 // programsVariable names the folder of built programs. It is set only inside the namespaces.
@@ -46,7 +47,7 @@ func rerunIsolated(t *testing.T) {
 		sandboxtest.Tool(t, tool)
 	}
 	buildPrograms(t, programs)
-	check(t, os.Symlink(sandboxtest.Build(t), filepath.Join(programs, "clusterctl")))
+	check(t, os.Symlink(checkout.Build(t), filepath.Join(programs, "clusterctl")))
 
 	ctx, stop := signal.NotifyContext(t.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

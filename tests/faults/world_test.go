@@ -22,6 +22,7 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -45,7 +46,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{
-		binary: sandboxtest.Build(t), sandbox: sandboxtest.Start(t, sandbox.Options{Zones: []string{zone}}),
+		binary: checkout.Build(t), sandbox: sandboxtest.Start(t, sandbox.Options{Zones: []string{zone}}),
 		foreignRecords: map[string]domain.Record{}, foreignObjects: map[upup.Key]string{},
 		kinds: map[schema.GroupVersionKind]bool{}, asked: map[upup.Key]bool{}, current: spec{Delete: true}, cases: map[string]int{},
 	}

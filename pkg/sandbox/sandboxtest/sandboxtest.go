@@ -30,23 +30,6 @@ func Start(tb testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	return s
 }
 
-// Build builds clusterctl into a folder that ends with the test, and returns the binary's path.
-func Build(tb testing.TB) string {
-	tb.Helper()
-	root := Root(tb)
-	// go test reuses a result until something that the test itself looked at changes.
-	for _, dir := range []string{"cmd", "model", "pkg", "tasks", "upup", "go.sum"} {
-		_ = filepath.Walk(filepath.Join(root, dir), func(string, os.FileInfo, error) error { return nil })
-	}
-	binary := filepath.Join(tb.TempDir(), "clusterctl")
-	build := exec.CommandContext(tb.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")
-	build.Dir = root
-	if output, err := build.CombinedOutput(); err != nil {
-		tb.Fatalf("building clusterctl: %v\n%s", err, output)
-	}
-	return binary
-}
-
 // Tool returns the path of a program in KUBEBUILDER_ASSETS or on PATH.
 func Tool(tb testing.TB, name string) string {
 	tb.Helper()
@@ -60,27 +43,18 @@ func Tool(tb testing.TB, name string) string {
 	return path
 }
 
-// Shared returns the absolute path of a file or folder in ../shared, the folder of third-party files beside the checkout.
+// Shared returns the path of a file or folder in ../shared, the folder of third-party files beside the tested module.
 func Shared(tb testing.TB, elem ...string) string {
 	tb.Helper()
-	path := filepath.Join(append([]string{Root(tb), "..", "shared"}, elem...)...)
+	module, err := exec.CommandContext(tb.Context(), "go", "env", "GOMOD").Output()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	path := filepath.Join(append([]string{filepath.Dir(string(module)), "..", "shared"}, elem...)...)
 	if _, err := os.Stat(path); err != nil {
 		missing(tb, err)
 	}
 	return path
-}
-
-// Root returns the folder with go.mod, at or above the working folder.
-func Root(tb testing.TB) string {
-	tb.Helper()
-	dir, err := os.Getwd()
-	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir
-		}
-	}
-	tb.Fatal(errors.Join(errors.New("no go.mod at or above the working folder"), err))
-	return ""
 }
 
 func missing(tb testing.TB, err error) {

@@ -16,7 +16,7 @@ func newCompletionCommand() *cobra.Command {
   clusterctl completion zsh > "${fpath[1]}/_clusterctl"
   clusterctl completion fish > ~/.config/fish/completions/clusterctl.fish`,
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
-		Args:      cobra.ExactArgs(1),
+		Args:      oneArgument("bash, zsh, fish or powershell"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root, out := cmd.Root(), cmd.OutOrStdout(); args[0] {
 			case "bash":

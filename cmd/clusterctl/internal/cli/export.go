@@ -50,11 +50,11 @@ func exportTerraform(cmd *cobra.Command, cluster *v1.Cluster, graph *upup.Graph,
 	return deliver(cmd, dir, export.Terraform(cluster, graph))
 }
 
-// deliver writes outputs into dir or, if that is empty, to standard output.
+// deliver writes outputs into dir or, if that is empty or "-", to standard output.
 func deliver(cmd *cobra.Command, dir string, outputs ...export.Output) error {
 	var files []outfile.File
 	for _, out := range outputs {
-		if dir != "" {
+		if dir != "" && dir != "-" {
 			files = append(files, outfile.File{Path: filepath.Join(dir, out.Name), Data: out.Data, Private: out.Private, Ours: out.Replaces})
 		} else if _, err := cmd.OutOrStdout().Write(out.Data); err != nil {
 			return err

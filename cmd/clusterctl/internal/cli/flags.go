@@ -128,6 +128,9 @@ func (c choice) String() string { return *c.value }
 func (c choice) Type() string   { return "string" }
 
 func (c choice) Set(word string) error {
+	if word == "ut" || strings.HasPrefix(word, "ut=") { // Terraform's -out, read as -o ut
+		return errors.New("write --out with two hyphens")
+	}
 	if !slices.Contains(c.allowed, word) {
 		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
 	}

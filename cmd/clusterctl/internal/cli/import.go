@@ -37,7 +37,7 @@ Of several clusters in one file, --name picks one. An etcd cluster is imported w
 --param etcd.CLUSTER.MEMBER=IP gives each of its members an address.`,
 		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
   kops get cluster prod.example.com -o yaml | clusterctl import kops - --zone example.com`,
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument("the kops file, or - for standard input"),
 	}, func(files []importer.File, options importer.Options) (*importer.Result, error) {
 		return importer.Kops(files[0], options)
 	})
@@ -52,7 +52,6 @@ func newImportSaltCommand() *cobra.Command {
 Several files are merged, and a later one wins. --param KEY=VALUE sets ${_param:KEY}.`,
 		Example: `  clusterctl import salt master.sls --name prod.example.com --zone example.com > cluster.yaml
   clusterctl import salt common.yml cluster.yml --name prod.example.com --param cluster_domain=cluster.local`,
-		Args: cobra.MinimumNArgs(1),
 	}, importer.Salt)
 }
 
@@ -64,6 +63,9 @@ func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Op
 	cmd.Flags().StringVar(&options.Zone, "zone", "", "the Scaleway DNS `ZONE` for the API's records, in place of the file's")
 	cmd.Flags().StringArrayVar(&params, "param", nil, "a `KEY=VALUE` that the file lacks; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if len(paths) == 0 {
+			return errors.New("name the file to import, or - for standard input")
+		}
 		for _, param := range params {
 			key, text, ok := strings.Cut(param, "=")
 			if !ok || key == "" {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -101,6 +103,9 @@ func (f *outputFlags) carryOut(s *session, plan *upup.Plan, flags executeFlags) 
 	}
 	if err == nil && (len(plan.Changes()) > 0 || !result.OK()) {
 		err = report.Outcome(outcome, result, report.StyleFor(outcome))
+	}
+	if errors.Is(err, syscall.EPIPE) { // what was done must be told somewhere
+		err = report.Outcome(cmd.ErrOrStderr(), result, report.StyleFor(cmd.ErrOrStderr()))
 	}
 	switch {
 	case err != nil:

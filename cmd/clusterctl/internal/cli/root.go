@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "clusterctl",
 		Short:         "Keep a cluster's DNS records, addons and etcd endpoints in line with one spec",
+		Version:       programVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -64,4 +65,14 @@ func newRootCommand() *cobra.Command {
 	)
 	registerVerbosity(root)
 	return root
+}
+
+// oneArgument is [cobra.ExactArgs] with a message that says what is wanted.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("`%s` takes one argument: %s", cmd.CommandPath(), what)
+		}
+		return nil
+	}
 }

@@ -132,6 +132,7 @@ func tasksOf[T upup.Task](graph *upup.Graph) []T {
 
 // lock takes the cluster's Lease. Without a reachable cluster the run goes on unlocked, and only DNS can be written.
 func (s *session) lock(flags executeFlags) error {
+	surviveBrokenPipes()
 	if err := flags.check(); err != nil || s.kube == nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (s *session) lock(flags executeFlags) error {
 	}})
 	switch {
 	case s.ctx.Err() != nil:
-		return context.Cause(s.ctx)
+		return s.endedEarly()
 	case errors.Is(err, kube.ErrUnreachable):
 		return nil
 	case err != nil && len(s.bindings) > 1:
@@ -150,6 +151,10 @@ func (s *session) lock(flags executeFlags) error {
 	}
 	s.ctx = held
 	return nil
+}
+
+func (s *session) endedEarly() error {
+	return fmt.Errorf("%w; nothing was changed", context.Cause(s.ctx))
 }
 
 func whoAmI() string {
@@ -165,6 +170,9 @@ func whoAmI() string {
 func (s *session) plan() (*upup.Plan, error) {
 	began := time.Now()
 	plan, err := upup.NewPlan(s.ctx, s.graph, s.options, s.bindings...)
+	if s.ctx.Err() != nil {
+		return nil, s.endedEarly()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // changeOptions are the flags of update and delete, which preview a plan or, with --yes, execute it.
@@ -61,6 +63,16 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 	return nil
 }
 
+// checkExportFlags refuses the flags that an export would ignore. --yes passes, because kops's users give it.
+func checkExportFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if !slices.Contains([]string{"target", "out", "file", "yes", "verbosity"}, flag.Name) {
+			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no plan: leave it out", flag.Name)
+		}
+	})
+	return err
+}
+
 func newUpdateCommand() *cobra.Command {
 	var o changeOptions
 	var target, out string
@@ -78,6 +90,9 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if target == "terraform" {
+				if err := checkExportFlags(cmd); err != nil {
+					return err
+				}
 				cluster, graph, err := o.spec.load(cmd)
 				if err != nil {
 					return err

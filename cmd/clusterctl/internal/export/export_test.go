@@ -65,12 +65,10 @@ func record(name string, kind dnsname.Type, values ...string) *scaleway.DNSRecor
 func sample(t fataler) *upup.Graph {
 	service := manifest("v1", "Service", "gateway", nil, "Namespace/web")
 	service.Needs = []upup.Key{"Deployment.apps/web/app"}
-	theirs := manifest("v1", "ConfigMap", "theirs", nil)
-	theirs.Lifecycle = upup.ExistsAndValidates
 	placeholder, later := record("api.example.com", dnsname.A, scaleway.PlaceholderAddress), record("*.apps.example.com", dnsname.A)
 	placeholder.Placeholder, later.ValuesFrom = true, "ServiceAddress/web/gateway"
 	return must(upup.NewGraph([]upup.Task{
-		service, theirs,
+		service,
 		manifest("apps/v1", "Deployment", "app", map[string]any{"spec": map[string]any{"replicas": int64(2)}}, "Secret/web/key", "Namespace/web"),
 		manifest("v1", "Secret", "key", map[string]any{"stringData": map[string]any{"password": secretValue}, "data": map[string]any{"der": "/w=="}}, "Namespace/web"),
 		manifest("v1", "Namespace", "web", nil),

@@ -21,7 +21,7 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 	text := bytes.NewBufferString(header("#", owner))
 	for _, task := range graph.Tasks() {
 		object, meta := objectOf(task), task.Meta()
-		if object == nil || !out.writes(meta) {
+		if object == nil {
 			continue
 		}
 		hidden := !showSecrets && HideSecret(object, func(string, any) any { return "(sensitive)" })

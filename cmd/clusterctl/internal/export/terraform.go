@@ -77,7 +77,7 @@ func (m *module) add(task upup.Task) {
 
 	record, _ := task.(*scaleway.DNSRecord)
 	switch object := objectOf(task); {
-	case record == nil && object == nil || !m.writes(meta):
+	case record == nil && object == nil:
 		m.standsFor[meta.Key] = dependencies
 	case record != nil:
 		m.hasRecords = true

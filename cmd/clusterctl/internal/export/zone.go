@@ -29,7 +29,7 @@ func Zone(owner string, graph *upup.Graph) Output {
 	started := false
 	for _, task := range graph.Tasks() {
 		record, ok := task.(*scaleway.DNSRecord)
-		if !ok || !out.writes(record.Meta()) {
+		if !ok {
 			continue
 		}
 		if !started {

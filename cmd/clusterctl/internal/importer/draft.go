@@ -14,7 +14,11 @@ import (
 )
 
 // draft is the spec so far, in the order in which it is printed.
-type draft struct{ settings []setting }
+type draft struct {
+	settings []setting
+	// flags says, by a field's path, how to mend it from the command line.
+	flags map[string]string
+}
 
 // setting is one field of the spec. It remembers where it came from, so that what validation
 // finds wrong with it is reported at a line that the user can open.
@@ -82,7 +86,11 @@ func (d *draft) dropRefused(mistakes []error) []error {
 		case i < 0:
 			errs = append(errs, err)
 		case !d.settings[i].optional:
-			errs = append(errs, errors.New(d.settings[i].from.say("becomes %s, where %s", mistake.Path, mistake.Message)))
+			message := d.settings[i].from.say("becomes %s, where %s", mistake.Path, mistake.Message)
+			if flag := d.flags[mistake.Path]; flag != "" {
+				message += "; " + flag
+			}
+			errs = append(errs, errors.New(message))
 		case !refused[i]:
 			d.settings[i].from.leaveOut("as %s it is refused: %s", mistake.Path, mistake.Message)
 			refused[i] = true

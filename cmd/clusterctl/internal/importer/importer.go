@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -62,7 +63,8 @@ func newConversion(options Options) (*conversion, error) {
 			return nil, fmt.Errorf("--zone: %w", err)
 		}
 	}
-	return &conversion{Options: options, asked: map[*yaml.Node]bool{}, usedParams: map[string]bool{}}, nil
+	flags := map[string]string{"metadata.name": "--name gives another name", "spec.dns.zone": "--zone gives another zone"}
+	return &conversion{Options: options, draft: draft{flags: flags}, asked: map[*yaml.Node]bool{}, usedParams: map[string]bool{}}, nil
 }
 
 // documents returns a value for each document of the files.
@@ -150,6 +152,17 @@ func (c *conversion) setClusterDomain(from value) string {
 	}
 	c.set(from, domain, "spec", "kubernetes", "clusterDomain")
 	return domain
+}
+
+// setServiceRange takes a range as the API server does, which ignores the bits past the prefix. The parameter names it.
+func (c *conversion) setServiceRange(from value, cidr, param string) {
+	if prefix, err := netip.ParsePrefix(cidr); err == nil && prefix != prefix.Masked() {
+		cidr = prefix.Masked().String()
+		from.note("is taken as %s, as the API server would", cidr)
+	}
+	c.set(from, cidr, "spec", "kubernetes", "serviceCIDR")
+	c.flags["spec.kubernetes.serviceCIDR"] = "--param " + param + "=CIDR gives another range"
+	c.flags["spec.addons.clusterDNS.clusterIP"] = c.flags["spec.kubernetes.serviceCIDR"]
 }
 
 func (c *conversion) finish() (*Result, error) {

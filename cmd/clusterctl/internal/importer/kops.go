@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -107,13 +108,16 @@ func (k *kops) importDNS() {
 	if visibility.is(yaml.MappingNode) {
 		visibility = visibility.get("type")
 	}
-	const silent = "so the spec has no dns and no api section, and publishes no records"
+	silent := "so the spec has no dns and no api section, and publishes no records"
+	if k.Zone != "" {
+		silent += "; --zone is not used"
+	}
 	switch kind := strings.ToLower(visibility.text()); {
 	case kind == "none":
-		visibility.note("the DNS type is None, " + silent)
+		visibility.note("the DNS type is None, %s", silent)
 		return
 	case strings.HasSuffix(k.name, ".k8s.local"):
-		k.cluster.peek("metadata", "name").note("the name ends in .k8s.local, " + silent)
+		k.cluster.peek("metadata", "name").note("the name ends in .k8s.local, %s", silent)
 		return
 	case kind == "private":
 		visibility.note("the DNS type is Private, but anyone can query a Scaleway zone")
@@ -146,10 +150,13 @@ func (k *kops) importAPI() {
 	api := k.spec.get("api")
 	publicName := api.get("publicName").or(k.spec.get("masterPublicName"))
 	if name := publicName.domain(); name != "" && name != "api."+k.name {
-		if k.Name != "" && !dnsname.Within(name, k.zone) {
-			publicName.leaveOut("it is outside the zone, so the API's name is api.%s", k.name)
-		} else {
+		switch {
+		case dnsname.Within(name, k.zone):
 			k.set(publicName, name, "spec", "api", "publicName")
+		case k.Name != "" || k.Zone != "":
+			publicName.leaveOut("it is outside the zone, so the API's name is api.%s", k.name)
+		default:
+			publicName.fail("is outside the zone %s: name a wider zone with --zone, or the same one to leave this name out", k.zone)
 		}
 	}
 	balancer, direct := api.get("loadBalancer"), api.get("dns")
@@ -193,16 +200,29 @@ func (k *kops) importKubernetes() {
 	k.spec.get("clusterDNSDomain").dismiss()
 
 	services := k.networking("serviceClusterIPRange").or(k.spec.peek("kubeAPIServer", "serviceClusterIPRange"))
-	cidr := "100.64.0.0/13"
-	if _, isGiven := k.Params["serviceClusterIPRange"]; isGiven || services.exists() {
-		cidr = k.require(services, "serviceClusterIPRange", "CIDR")
-	} else {
-		if strings.Contains(k.networking("nonMasqueradeCIDR").text(), ":") {
-			cidr = "fd00:5e4f:ce::/108"
-		}
-		services.note("is not set, so the spec has kops's default, %s; if the cluster has another, give --param serviceClusterIPRange=CIDR", cidr)
+	const key = "serviceClusterIPRange"
+	if _, isGiven := k.Params[key]; isGiven || services.exists() {
+		k.setServiceRange(services, k.require(services, key, "CIDR"), key)
+		return
 	}
-	k.set(services, cidr, "spec", "kubernetes", "serviceCIDR")
+	cidr := k.defaultServiceRange()
+	services.note("is not set, so the spec has kops's default, %s; if the cluster has another, give --param %s=CIDR", cidr, key)
+	k.setServiceRange(services, cidr, key)
+}
+
+// defaultServiceRange is fixed in recent kops. Earlier it was the first eighth of nonMasqueradeCIDR.
+func (k *kops) defaultServiceRange() string {
+	fixed := netip.MustParsePrefix("100.64.0.0/13")
+	network, err := netip.ParsePrefix(k.networking("nonMasqueradeCIDR").text())
+	server, _ := netip.ParseAddr(k.spec.peek("kubeDNS", "serverIP").text()) // if it is set, it tells which
+	switch {
+	case network.Addr().Is6():
+		return "fd00:5e4f:ce::/108"
+	case err != nil || network.Bits() == 0 || fixed.Contains(server) || k.isRecent && !network.Contains(server):
+		return fixed.String()
+	}
+	const widest, narrowest = 12, 32
+	return netip.PrefixFrom(network.Masked().Addr(), min(max(network.Bits()+3, widest), narrowest)).String()
 }
 
 // importEtcd takes the clusters whose addresses are given, as a kops file has none.

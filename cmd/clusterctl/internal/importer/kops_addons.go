@@ -4,11 +4,16 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
 
 // corefileSecret matches the options by which CoreDNS plugins take a key or a password, and a URL that holds one.
 var corefileSecret = regexp.MustCompile(`(?i)(key|secret|token|passw|credential)\w*[ \t:=]+[^\s{]|\bclient[ \t]+\S|://[^/\s]*@`)
+
+// usualMemoryLimit is that of cluster DNS, in kops and in the addon.
+const usualMemoryLimit = "170Mi"
 
 func (k *kops) importClusterDNS() {
 	dns := k.spec.get("kubeDNS")
@@ -40,6 +45,11 @@ func (k *kops) importClusterDNS() {
 	for _, amount := range [][3]string{{"cpuRequest", "requests", "cpu"}, {"memoryRequest", "requests", "memory"}, {"memoryLimit", "limits", "memory"}} {
 		from := dns.get(amount[0])
 		k.set(from, from.text(), addon("clusterDNS", "resources", amount[1], amount[2])...)
+	}
+	request := dns.get("memoryRequest")
+	if amount, err := resource.ParseQuantity(request.text()); err == nil && !dns.get("memoryLimit").exists() && amount.Cmp(resource.MustParse(usualMemoryLimit)) > 0 {
+		k.set(request, request.text(), addon("clusterDNS", "resources", "limits", "memory")...)
+		request.note("is above the default limit of %s, so it is the limit too", usualMemoryLimit)
 	}
 	k.importTolerations(dns.get("tolerations"))
 	dns.leaveOutRest()

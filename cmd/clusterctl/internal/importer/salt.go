@@ -42,6 +42,9 @@ func Salt(files []File, options Options) (*Result, error) {
 	if s.master.peek("addons").exists() && s.common.peek("addons").exists() {
 		s.addons.note("there are addons under master too; they are merged, and these win")
 	}
+	if !s.master.exists() && !s.addons.exists() {
+		kubernetes.note("has no master and no addons, so the spec installs nothing; import the master's pillar")
+	}
 	s.importName()
 	s.importAddonsAndCluster()
 
@@ -109,7 +112,7 @@ func (s *salt) importAddonsAndCluster() {
 	services := s.master.get(key)
 	_, isGiven := s.Params[key]
 	if isGiven || services.exists() || servers.provider != "" && (!servers.cluster.peek("server").exists() || len(zones.names) > 0) {
-		s.set(services, s.require(services, key, "CIDR"), "spec", "kubernetes", "serviceCIDR")
+		s.setServiceRange(services, s.require(services, key, "CIDR"), key)
 	}
 	s.importEtcd()
 	s.importClusterDNS(servers)

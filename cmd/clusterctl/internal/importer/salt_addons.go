@@ -134,7 +134,11 @@ func (s *salt) importClusterDNS(servers dnsServers) {
 	if servers.provider == v1.ProviderKubeDNS {
 		flags := dns.get("dnsmasq")
 		for _, name := range flags.mapKeys() {
-			s.offer(flags.get(name), flags.get(name).text(), addon("clusterDNS", "kubeDNS", "dnsmasqFlags", strings.TrimLeft(name, "-"))...)
+			if flag := flags.get(name); flag.is(yaml.SequenceNode) {
+				flag.leaveOut("a dnsmasq flag takes one value; for servers, use clusterDNS.upstreams or stubDomains")
+			} else {
+				s.offer(flag, flag.text(), addon("clusterDNS", "kubeDNS", "dnsmasqFlags", strings.TrimLeft(name, "-"))...)
+			}
 		}
 	}
 	s.importNamespace(dns, "clusterDNS")
@@ -165,6 +169,9 @@ func (s *salt) importExternalDNS(external value, zones zones) {
 		secret := "external-dns-" + zones.provider
 		s.set(external.get("provider"), secret, addon("externalDNS", "credentialsSecret")...)
 		external.note("credentials are not carried over; put the provider's environment variables in the Secret %s, and its flags in extraArgs", secret)
+	}
+	if zones.provider == "designate" {
+		external.note("external-dns no longer has the provider designate, and will not start with it; use its webhook provider, through extraArgs and patches")
 	}
 	s.importNamespace(external, "externalDNS")
 	leaveOutSettings(external)

@@ -6,6 +6,7 @@ import (
 	"html"
 	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -40,6 +41,9 @@ func destructiveBlock(plan *upup.Plan) block {
 	for _, step := range plan.Changes() {
 		destructive := step.Action == upup.Delete || step.Action == upup.Replace
 		head := line{mark: markOf(step.Action), text: string(step.Address)}
+		if step.Adopts && slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return f.Before.Kind != upup.Absent }) {
+			destructive, head.aside = true, "adopting it overwrites what someone else wrote"
+		}
 		for _, guard := range step.Guards {
 			if guard.Consent == upup.AllowDestructive {
 				destructive, head.aside = true, guard.Reason

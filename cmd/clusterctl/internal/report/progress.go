@@ -23,6 +23,8 @@ const (
 	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
 	loggedTroubles = 50
 	listedActive   = 8
+
+	eraseBelow = "\r\x1b[J"
 )
 
 // Progress shows an execution as it goes: redrawn in place on a terminal, as plain lines elsewhere.
@@ -81,6 +83,13 @@ func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, 
 
 // Close writes what is left and clears the live lines. It may be called more than once.
 func (p *Progress) Close() { p.stop() }
+
+// ClearProgress wipes the live lines off a terminal, for a process that ends without closing its [Progress].
+func ClearProgress(w io.Writer) {
+	if _, ok := terminal(w); ok {
+		_, _ = io.WriteString(w, eraseBelow) // there is nobody to tell of a failure
+	}
+}
 
 // Observe takes note of an event.
 func (p *Progress) Observe(event upup.Event) {
@@ -144,7 +153,7 @@ func (p *Progress) write(closing <-chan struct{}) {
 			text += "\n"
 		}
 		if p.size != nil {
-			text = "\r\x1b[J" + text
+			text = eraseBelow + text
 			if !last {
 				text += p.liveLines()
 			}

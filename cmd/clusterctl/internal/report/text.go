@@ -74,8 +74,12 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 		say(yellow, "kept", step.Kept)
 		return e
 	}
-	for _, field := range step.Fields {
+	const listedFields = 200 // a large CRD's upgrade can change thousands of descriptions
+	for _, field := range step.Fields[:min(len(step.Fields), listedFields)] {
 		e = append(e, fieldLines(field)...)
+	}
+	if more := len(step.Fields) - listedFields; more > 0 {
+		e = append(e, message(1, faint, fmt.Sprintf("... and %d more fields, which -o json lists", more))...)
 	}
 	if step.Action == upup.Create || step.Action == upup.Delete {
 		e[0].aside = step.Why // these come by the dozen, and mostly for one reason

@@ -88,8 +88,6 @@ type Kubernetes struct {
 	ClusterDomain string `json:"clusterDomain" default:"cluster.local"`
 	// ServiceCIDR is the range of Service addresses. The clusterDNS addon needs it, or its own clusterIP.
 	ServiceCIDR netip.Prefix `json:"serviceCIDR"`
-
-	versionIsDefault bool
 }
 
 var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
@@ -103,9 +101,6 @@ func (k *Kubernetes) Minor() int {
 	minor, _ := strconv.Atoi(match[1]) // the pattern allows only three digits
 	return minor
 }
-
-// VersionIsDefault reports whether the spec leaves the version out.
-func (k *Kubernetes) VersionIsDefault() bool { return k.versionIsDefault }
 
 func (c *Cluster) setDefaults() {
 	spec := &c.Spec
@@ -142,7 +137,7 @@ var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 
 func (k *Kubernetes) setDefaults() {
 	if k.Version == "" {
-		k.Version, k.versionIsDefault = "1."+strconv.Itoa(OldestMinor), true
+		k.Version = "1." + strconv.Itoa(OldestMinor)
 	}
 	if versionPattern.MatchString(k.Version) {
 		k.Version = "1." + strconv.Itoa(k.Minor())

@@ -12,7 +12,7 @@ import (
 // DNS is the zone that the cluster's records are published in.
 type DNS struct {
 	Switch
-	// Zone is the Scaleway DNS zone, which must exist already.
+	// Zone is the Scaleway DNS zone, which must exist already. It is required unless nothing is published.
 	Zone string `json:"zone"`
 	// Type None turns the DNS target off, as does a cluster name that ends in .k8s.local.
 	Type string `json:"type" enum:"Public,None" default:"Public"`

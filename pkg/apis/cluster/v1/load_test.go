@@ -37,11 +37,11 @@ func TestLoadFillsInDefaults(t *testing.T) {
 `)
 	spec := cluster.Spec
 	got := []any{
-		spec.OwnerID, spec.DNS.Zone, spec.API.PublicName, spec.Kubernetes.Version, spec.Kubernetes.VersionIsDefault(),
+		spec.OwnerID, spec.DNS.Zone, spec.API.PublicName, spec.Kubernetes.Version,
 		spec.Kubernetes.ClusterDomain, spec.Addons.ClusterDNS.Provider, spec.Addons.Dashboard == nil, spec.Addons.ZoneDNS == nil,
 		cluster.Source("spec.dns.zone"), cluster.Source("spec.addons.clusterDNS.provider"),
 	}
-	want := []any{"prod.example.com", "example.com", "api.prod.example.com", "1.30", true, "cluster.local", "CoreDNS", true, true, "c.yaml:5", "c.yaml:9"}
+	want := []any{"prod.example.com", "example.com", "api.prod.example.com", "1.30", "cluster.local", "CoreDNS", true, true, "c.yaml:5", "c.yaml:9"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
