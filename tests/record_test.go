@@ -128,11 +128,11 @@ func signatureOf(f *types.Func, spell func(types.Type) string) string {
 		return types.NewTuple(variables...)
 	}
 	s := f.Signature()
-	var typeParameters string
+	var typeParameters strings.Builder
 	for parameter := range s.TypeParams().TypeParams() {
-		typeParameters += fmt.Sprintf("[%s %s]", parameter, spell(parameter.Constraint()))
+		fmt.Fprintf(&typeParameters, "[%s %s]", parameter, spell(parameter.Constraint()))
 	}
-	return typeParameters + strings.TrimPrefix(spell(types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())), "func")
+	return typeParameters.String() + strings.TrimPrefix(spell(types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())), "func")
 }
 
 var flagInHelp = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( [^ \[]+)?(\[=)?.*?  `)

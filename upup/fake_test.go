@@ -21,8 +21,8 @@ func create(key upup.Key, needs ...upup.Key) *job {
 	return &job{meta: upup.Meta{Key: key, Needs: needs}, step: upup.Step{Action: upup.Create}}
 }
 
-func unchanged(key upup.Key, needs ...upup.Key) *job {
-	return &job{meta: upup.Meta{Key: key, Needs: needs}, step: upup.Step{Owned: true}}
+func unchanged(key upup.Key) *job {
+	return &job{meta: upup.Meta{Key: key}, step: upup.Step{Owned: true}}
 }
 
 func orphan(key upup.Key) *job {

@@ -32,7 +32,7 @@ type Options struct {
 	APIServerArgs, APIServerEnv []string
 }
 
-// HoldAnnotation, with any value, keeps the stand-in controllers away from an object, so it never becomes ready.
+// HoldAnnotation keeps the stand-in controllers away from an object, whatever its value, so it never becomes ready.
 const HoldAnnotation = standin.HoldAnnotation
 
 // Sandbox is a running world. Its processes and files go with [Sandbox.Close], or else when the caller's process ends.

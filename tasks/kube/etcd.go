@@ -112,7 +112,7 @@ func describeEtcd(step *upup.Step, live, wanted *unstructured.Unstructured) {
 	for i := range members {
 		members[i].Manager = manager
 	}
-	step.Fields = append(members, rest...)
+	step.Fields = slices.Concat(members, rest)
 	if live != nil {
 		guardMajority(step, before, after)
 	}
