@@ -3,6 +3,8 @@ package upup
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 )
 
 // Binding is a named [Target] with its task type erased, so that one plan can hold several.
@@ -28,14 +30,15 @@ type entry struct {
 
 // Bind gives target all tasks of type T. Up to batchSize changes that are ready together share one call of Apply.
 func Bind[T Task](name string, target Target[T], batchSize int) Binding {
-	b := bound[T]{name, target}
+	b := bound[T]{name, target, &sync.Pool{New: func() any { return new([]Change[T]) }}}
 	finisher, _ := target.(Finisher)
 	return Binding{name, max(batchSize, 1), finisher, b.accepts, b.plan, b.apply, b.ready}
 }
 
 type bound[T Task] struct {
-	name   string
-	target Target[T]
+	name    string
+	target  Target[T]
+	batches *sync.Pool // of *[]Change[T]
 }
 
 func (bound[T]) accepts(task Task) bool {
@@ -43,19 +46,19 @@ func (bound[T]) accepts(task Task) bool {
 	return ok
 }
 
-func (bound[T]) change(e *entry) Change[T] {
-	task, _ := e.task.(T) // a binding is only ever handed tasks that it accepts
-	change := Change[T]{Task: task, Lifecycle: e.lifecycle, Input: e.input, Output: e.output}
+// fill works in place, since copying changes is a good part of the engine's own cost.
+func (c *Change[T]) fill(e *entry) {
+	c.Task, _ = e.task.(T) // a binding is only ever handed tasks that it accepts
+	c.Lifecycle, c.Input, c.Output = e.lifecycle, e.input, e.output
 	if e.step != nil {
-		change.Step = *e.step
+		c.Step = *e.step
 	}
-	return change
 }
 
 func (b bound[T]) plan(ctx context.Context, entries []entry) ([]entry, TargetPlan, error) {
 	want := make([]Change[T], len(entries))
 	for i := range entries {
-		want[i] = b.change(&entries[i])
+		want[i].fill(&entries[i])
 	}
 	survey, err := b.target.Plan(ctx, want)
 	found := TargetPlan{Name: b.name, Identity: survey.Identity, Warnings: survey.Warnings, Refusal: survey.Refusal, Err: survey.Incomplete}
@@ -76,9 +79,12 @@ func (b bound[T]) plan(ctx context.Context, entries []entry) ([]entry, TargetPla
 }
 
 func (b bound[T]) apply(ctx context.Context, batch []*entry) []error {
-	changes := make([]Change[T], len(batch))
+	spare, _ := b.batches.Get().(*[]Change[T])
+	defer b.batches.Put(spare)
+	*spare = slices.Grow((*spare)[:0], len(batch))
+	changes := (*spare)[:len(batch)]
 	for i, e := range batch {
-		changes[i] = b.change(e)
+		changes[i].fill(e)
 	}
 	errs := b.target.Apply(ctx, changes)
 	if len(errs) == len(batch) {
@@ -92,5 +98,7 @@ func (b bound[T]) apply(ctx context.Context, batch []*entry) []error {
 }
 
 func (b bound[T]) ready(ctx context.Context, e *entry) ([]string, error) {
-	return b.target.Ready(ctx, b.change(e))
+	var change Change[T]
+	change.fill(e)
+	return b.target.Ready(ctx, change)
 }

@@ -88,11 +88,11 @@ func newSchedule(plan *Plan, bindings []int, noWait bool) *schedule {
 		}
 		gatherBundles(s.nodes[b])
 	}
-	for _, nodes := range s.nodes {
-		for i := range nodes {
-			s.wireDependencies(&nodes[i])
+	for _, b := range bindings {
+		for i := range s.nodes[b] {
+			s.wireDependencies(&s.nodes[b][i])
 		}
-		s.wireDeletions(nodes)
+		s.wireDeletions(b)
 	}
 	return s
 }
@@ -170,7 +170,11 @@ func (s *schedule) find(key Key, dependant *node) *node {
 }
 
 // wireDeletions chains one target's work: negative stages, then all other changes, then the other stages.
-func (s *schedule) wireDeletions(nodes []node) {
+func (s *schedule) wireDeletions(b int) {
+	if !slices.ContainsFunc(s.plan.entries[b], func(e entry) bool { return e.step.Action == Delete }) {
+		return
+	}
+	nodes := s.nodes[b]
 	stages := map[int][]*node{}
 	var others []*node
 	for i := range nodes {

@@ -15,6 +15,7 @@ type Target[T Task] interface {
 	Plan(ctx context.Context, want []Change[T]) (Survey[T], error)
 
 	// Apply writes a batch of changes and returns one result for each. An error made by [Retry] is tried again.
+	// The slice is used again after the call, so Apply must not keep it.
 	Apply(ctx context.Context, batch []Change[T]) []error
 
 	// Ready returns the task's output, or a [Retry] error that says why it is not ready yet. A deletion is ready
