@@ -32,7 +32,7 @@ soak: build ## Run the whole fault campaign; SEED picks other random cases
 
 bench: build ## Time us against kubectl, Helm and bare client-go, then the engine; BENCHFLAGS=-h lists the choices
 	$(WITH_KUBERNETES) $(GO) run ./tests/bench $(BENCHFLAGS)
-	$(GO) test -run '^$$' -bench . ./upup
+	$(GO) test -run '^$$' -bench . -benchtime 10x ./upup
 
 e2e: build ## Prove the built-in addons with real pods on one real node (Linux, as root)
 	$(WITH_KUBERNETES) $(GO) test -tags e2e -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e

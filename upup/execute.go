@@ -9,7 +9,7 @@ import (
 
 // ExecuteOptions tune an execution. The zero value works.
 type ExecuteOptions struct {
-	// Parallelism bounds the calls into targets that run at once. The default is 16.
+	// Parallelism bounds the calls into targets that run at once. The default is 32.
 	Parallelism int
 	// Timeout bounds the whole execution. Zero means no bound.
 	Timeout time.Duration
@@ -22,7 +22,7 @@ type ExecuteOptions struct {
 	Observe func(Event)
 }
 
-const defaultParallelism = 16
+const defaultParallelism = 32
 
 // ErrRefused is returned by [Plan.Execute] for a plan that is [Plan.Refused].
 var ErrRefused = errors.New("the plan is refused")

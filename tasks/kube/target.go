@@ -18,7 +18,7 @@ import (
 const (
 	systemNamespace    = "kube-system"
 	reachTimeout       = 5 * time.Second
-	defaultParallelism = 16
+	defaultParallelism = 32
 )
 
 // ErrUnreachable is wrapped by the errors of a target whose API server does not answer.
@@ -32,7 +32,7 @@ type Options struct {
 	Zone string
 	// Version, such as "1.34", is the oldest server that the tasks suit. It may be empty.
 	Version string
-	// Parallelism bounds the requests in flight while planning. The default is 16.
+	// Parallelism bounds the requests in flight while planning. The default is 32.
 	Parallelism int
 	// Teardown makes the target remove its inventory and its lock once nothing of ours is left.
 	Teardown bool

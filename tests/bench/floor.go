@@ -14,7 +14,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-const floorParallelism = 16
+// floorParallelism is clusterctl's default, so that the ratio shows only what clusterctl adds.
+const floorParallelism = 32
 
 // floor sends the requests that the work cannot do without, and nothing else: one list of each kind, or a dry run of
 // each object and then an apply of each.

@@ -36,7 +36,7 @@ func (t trial) String() string {
 	return fmt.Sprintf("%s %s (%d)", t.tool, strings.TrimPrefix(t.args, t.tool+" "), t.objects)
 }
 
-// goal bounds the time of one trial over another's.
+// goal bounds the time of one trial over another's. Without a bound the ratio is only shown.
 type goal struct {
 	title           string
 	of, over        trial
@@ -58,7 +58,7 @@ func rows(objects int) []row {
 	diff := trial{"kubectl", "diff --server-side -f " + manifestFile, 0, objects}
 	pendingPlan, pendingDiff := with(plan, 2, objects), with(diff, 1, objects)
 	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
-	largePlan, largeCreate := with(plan, 0, 10*objects), with(ours, 0, 10*objects)
+	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0, 10*objects), with(floor, 0, 10*objects)
 	return []row{{
 		name: "unchanged", title: "plan, nothing changed",
 		trials: []trial{plan, diff, {"helm", "upgrade bench chart", 0, objects}, {"floor", "floor list", 0, objects}},
@@ -85,8 +85,11 @@ func rows(objects int) []row {
 		goals:  []goal{{title: "large / small", of: largePlan, over: plan, atMost: 12}},
 	}, {
 		name: "scale-create", title: "create all, ten times the objects", creates: true, memoryGoal: 400e6,
-		trials: []trial{largeCreate, ours},
-		goals:  []goal{{title: "large / small", of: largeCreate, over: ours, atMost: 12}},
+		trials: []trial{largeCreate, ours, largeFloor, floor},
+		goals: []goal{
+			{title: "large / small", of: largeCreate, over: ours, atMost: 12},
+			{title: "the floor's large / small", of: largeFloor, over: floor},
+		},
 	}}
 }
 
@@ -117,11 +120,14 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 			continue
 		}
 		ratio := median(results[g.of].times) / median(results[g.over].times)
-		if g.atLeast > 0 {
-			fmt.Fprintf(w, "  %s = %.2f; the goal is at least %g: %s\n", g.title, ratio, g.atLeast, verdict[ratio >= g.atLeast])
-		} else {
-			fmt.Fprintf(w, "  %s = %.2f; the goal is at most %g: %s\n", g.title, ratio, g.atMost, verdict[ratio <= g.atMost])
+		fmt.Fprintf(w, "  %s = %.2f", g.title, ratio)
+		switch {
+		case g.atLeast > 0:
+			fmt.Fprintf(w, "; the goal is at least %g: %s", g.atLeast, verdict[ratio >= g.atLeast])
+		case g.atMost > 0:
+			fmt.Fprintf(w, "; the goal is at most %g: %s", g.atMost, verdict[ratio <= g.atMost])
 		}
+		fmt.Fprintln(w)
 	}
 	if r.memoryGoal > 0 && len(r.trials) > 0 {
 		peak := results[r.trials[0]].peakBytes

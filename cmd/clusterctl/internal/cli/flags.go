@@ -27,7 +27,7 @@ type connectFlags struct {
 func (f *connectFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
 	cmd.Flags().StringVar(&f.context, "context", "", "the kubeconfig context's `NAME` (default: the spec's, or the current one)")
-	cmd.Flags().IntVar(&f.parallelism, "parallelism", 16, "send at most `N` requests at once")
+	cmd.Flags().IntVar(&f.parallelism, "parallelism", 32, "send at most `N` requests at once")
 }
 
 // planFlags are the choices that shape a plan. Each consent holds addresses, or everything.

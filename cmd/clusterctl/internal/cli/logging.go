@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/features"
 	"k8s.io/klog/v2"
 )
 
@@ -20,6 +21,8 @@ func registerVerbosity(root *cobra.Command) {
 			klog.SetLogger(klog.Logger{}) // what client-go would log, it also returns as an error
 			return nil
 		}
+		// The first look at a feature gate logs them all at level 1, so take it while the level is still 0.
+		features.FeatureGates().Enabled(features.WatchListClient)
 		flags := flag.NewFlagSet("klog", flag.ContinueOnError)
 		klog.InitFlags(flags)
 		return flags.Set("v", strconv.Itoa(min(*verbosity, highestVerbosity)))
