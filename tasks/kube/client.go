@@ -192,12 +192,15 @@ func (c *client) write(ctx context.Context, request *rest.Request, content any) 
 	if c.dryRun {
 		request.Param("dryRun", "All")
 	}
-	return c.do(ctx, request.Param("fieldManager", c.manager).Param("fieldValidation", "Strict").Body(body))
+	return c.do(ctx, request.Param("fieldManager", c.manager).Body(body))
 }
 
 func (c *client) apply(ctx context.Context, in resource, object *unstructured.Unstructured, force bool) (reply, error) {
 	request := c.request(http.MethodPatch, in, object.GetNamespace(), object.GetName()).
 		SetHeader("Content-Type", string(types.ApplyPatchType))
+	// An apply rejects unknown fields whatever this says. Any other value has the server parse the body a second time,
+	// for duplicate keys, which a marshalled map cannot have.
+	request.Param("fieldValidation", "Ignore")
 	if force {
 		request.Param("force", "true")
 	}
@@ -205,11 +208,11 @@ func (c *client) apply(ctx context.Context, in resource, object *unstructured.Un
 }
 
 func (c *client) post(ctx context.Context, in resource, object *unstructured.Unstructured) (reply, error) {
-	return c.write(ctx, asJSON(c.request(http.MethodPost, in, object.GetNamespace(), "")), object.Object)
+	return c.write(ctx, asStrictJSON(c.request(http.MethodPost, in, object.GetNamespace(), "")), object.Object)
 }
 
 func (c *client) put(ctx context.Context, in resource, object *unstructured.Unstructured) (reply, error) {
-	return c.write(ctx, asJSON(c.request(http.MethodPut, in, object.GetNamespace(), object.GetName())), object.Object)
+	return c.write(ctx, asStrictJSON(c.request(http.MethodPut, in, object.GetNamespace(), object.GetName())), object.Object)
 }
 
 // setManagers replaces an object's managedFields. It fails with a conflict if the object has moved on.
@@ -234,4 +237,8 @@ func (c *client) delete(ctx context.Context, in resource, live *unstructured.Uns
 
 func asJSON(request *rest.Request) *rest.Request {
 	return request.SetHeader("Content-Type", "application/json")
+}
+
+func asStrictJSON(request *rest.Request) *rest.Request {
+	return asJSON(request).Param("fieldValidation", "Strict")
 }
