@@ -72,7 +72,7 @@ func (c *Cluster) Control(ctx context.Context, config *rest.Config) error {
 		statefulSets: c.setStatus(statefulSets, statefulSetStatus),
 		replicaSets:  c.setStatus(replicaSets, replicaSetStatus),
 		pods:         c.setStatus(pods, podStatus),
-		jobs:         c.setStatus(jobs, jobStatus),
+		jobs:         c.completeJob,
 		claims:       c.release(claims, c.setStatus(claims, claimStatus)),
 		volumes:      c.release(volumes, c.setStatus(volumes, volumeStatus)),
 		namespaces:   c.reconcileNamespace,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -78,15 +79,27 @@ func podStatus(pod fields) fields {
 	return fields{"phase": "Running", "conditions": []fields{condition("Ready", "")}}
 }
 
-func jobStatus(job fields) fields {
-	if suspended, _, _ := unstructured.NestedBool(job, "spec", "suspend"); suspended ||
-		text(job, "status", "startTime") != "" || len(items(job, "status", "conditions")) > 0 {
-		return nil
+// completeJob marks a Job as done. Later servers demand SuccessCriteriaMet before Complete, and 1.30 refuses it.
+func (c *Cluster) completeJob(ctx context.Context, job *unstructured.Unstructured) error {
+	met, complete := condition("SuccessCriteriaMet", "CompletionsReached"), condition("Complete", "CompletionsReached")
+	err := c.setStatus(jobs, jobStatus(met, complete))(ctx, job)
+	if apierrors.IsInvalid(err) {
+		return c.setStatus(jobs, jobStatus(complete))(ctx, job)
 	}
-	started := now()
-	return fields{
-		"startTime": started, "completionTime": started, "succeeded": number(job, 1, "spec", "completions"),
-		"conditions": []fields{condition("SuccessCriteriaMet", "CompletionsReached"), condition("Complete", "CompletionsReached")},
+	return err
+}
+
+func jobStatus(conditions ...fields) func(fields) fields {
+	return func(job fields) fields {
+		if suspended, _, _ := unstructured.NestedBool(job, "spec", "suspend"); suspended ||
+			text(job, "status", "startTime") != "" || len(items(job, "status", "conditions")) > 0 {
+			return nil
+		}
+		started := now()
+		return fields{
+			"startTime": started, "completionTime": started, "succeeded": number(job, 1, "spec", "completions"),
+			"conditions": conditions,
+		}
 	}
 }
 
