@@ -170,6 +170,8 @@ func TestErrors(t *testing.T) {
 		secret + "stringData: {k: hunter2":               "f.yaml:5: invalid YAML",
 		secret + secret:                                  "",
 		secret + configMap:                               `f.yaml:6: duplicate key "kind"`,
+		secret + "stringData:\n  k: !!binary aMk=":       "f.yaml:6: this !!binary value is not UTF-8",
+		widget + "spec: {!!binary aMk=: v}":              "f.yaml:5: a key must be text",
 		widget + "spec: .nan":                            "f.yaml:5: JSON has no such number",
 		widget + "spec: {<<: hunter2}":                   "f.yaml:5: << merges maps only",
 		widget + "spec: &a [*a]":                         "f.yaml:5: an alias stands inside its own anchor",

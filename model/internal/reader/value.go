@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -137,6 +138,11 @@ func (d document) scalar(node *yaml.Node) (any, error) {
 	var value any
 	if node.Decode(&value) != nil {
 		return nil, d.errorf(node.Line, "the value does not fit its tag: put quotes around text that starts with !")
+	}
+	// JSON would carry other bytes to the server as U+FFFD, which loses them.
+	if text, isText := value.(string); isText && !utf8.ValidString(text) {
+		return nil, d.errorf(node.Line, "this !!binary value is not UTF-8 text: remove the tag, and keep the base64 in a field for bytes, "+
+			"such as a Secret's data or a ConfigMap's binaryData")
 	}
 	switch number := value.(type) {
 	case int:
