@@ -37,9 +37,11 @@ bench: build ## Time us against kubectl, Helm and bare client-go, then the engin
 e2e: build ## Prove the built-in addons with real pods on one real node (Linux, as root)
 	$(WITH_KUBERNETES) $(GO) test -tags e2e -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e
 
+# golangci-lint finds cached results by content, but they hold absolute paths. Given those of a checkout that has moved
+# or gone, it misses the nolint comments and exclusions. So each path has a cache of its own.
 lint: ## Run go vet and golangci-lint on all code
 	$(GO) vet -tags e2e ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache$(CURDIR)" golangci-lint run
 
 api: ## Record the exported Go API, the commands and their flags in tests/testdata
 	$(GO) test ./tests -run TestRecord -update
