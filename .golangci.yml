@@ -62,10 +62,12 @@ linters:
           files: ["${config-path}/tasks/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/clusterctl/clusterctl/internal
+            - github.com/clusterctl/clusterctl/tasks/kube/internal
             - github.com/clusterctl/clusterctl/upup
             - github.com/clusterctl/clusterctl/pkg/dnsname
           deny:
-            - {pkg: github.com/clusterctl/clusterctl, desc: a target imports only upup and pkg/dnsname}
+            - {pkg: github.com/clusterctl/clusterctl, desc: "a target imports only internal, upup and pkg/dnsname"}
         upup:
           files: ["${config-path}/upup/**", "!$test"]
           deny:
@@ -107,4 +109,4 @@ linters:
     rules:
       - {path: '(_test\.go|main\.go|^tests/.*)$', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [gocognit, noctx]}
-      - {path: /internal/, linters: [revive], text: '^exported:'}
+      - {path: '(^|/)internal/', linters: [revive], text: '^exported:'}

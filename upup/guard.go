@@ -23,6 +23,8 @@ type Guard struct {
 	Consent Consent
 	// Keep makes a deletion without consent drop out of the plan instead of refusing it.
 	Keep bool
+	// Denied marks an objection to a write that the credentials may not make. [WarnIfInsufficientAccess] lifts it.
+	Denied bool
 	// Granted is set by the engine.
 	Granted bool
 }

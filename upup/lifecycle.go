@@ -3,6 +3,7 @@ package upup
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -68,7 +69,9 @@ func (l Lifecycle) limit(step *Step) {
 		warning := "left as it is: " + step.Err.Error()
 		step.ignore()
 		step.Warnings = []string{warning}
-	case l == "" || l == Sync || l == WarnIfInsufficientAccess || step.Err != nil || step.Action == NoOp:
+	case l == WarnIfInsufficientAccess:
+		step.Guards = slices.DeleteFunc(step.Guards, func(guard Guard) bool { return guard.Denied })
+	case l == "" || l == Sync || step.Err != nil || step.Action == NoOp:
 	case step.Action == Delete:
 		step.ignore()
 	case l == CreateOnly:

@@ -32,6 +32,9 @@ type Step struct {
 	Why string
 	// Effects say what the operator will notice, such as pods that restart.
 	Effects []string
+	// Cascade names what is not ours and is lost with a deletion or replacement: objects by address, fields by path.
+	// A saved plan is held to it.
+	Cascade []string
 	// Unverified says why the server could not check this change beforehand.
 	Unverified string
 	Warnings   []string

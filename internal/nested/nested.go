@@ -1,0 +1,67 @@
+// Package nested reads decoded JSON without copying it. What is missing, or of another type, reads as empty.
+package nested
+
+// AsMap returns a value as a map, or nil.
+func AsMap(value any) map[string]any {
+	m, _ := value.(map[string]any)
+	return m
+}
+
+func Value(content map[string]any, path ...string) any {
+	var value any = content
+	for _, key := range path {
+		value = AsMap(value)[key]
+	}
+	return value
+}
+
+func Map(content map[string]any, path ...string) map[string]any {
+	return AsMap(Value(content, path...))
+}
+
+func List(content map[string]any, path ...string) []any {
+	list, _ := Value(content, path...).([]any)
+	return list
+}
+
+func String(content map[string]any, path ...string) string {
+	text, _ := Value(content, path...).(string)
+	return text
+}
+
+// EnsureMap returns the map at path, making it and its parents where they are missing.
+func EnsureMap(content map[string]any, path ...string) map[string]any {
+	for _, key := range path {
+		child := AsMap(content[key])
+		if child == nil {
+			child = map[string]any{}
+			content[key] = child
+		}
+		content = child
+	}
+	return content
+}
+
+// Copy copies a value deeply. Without keepNulls it leaves out null fields, which to Kubernetes are absent ones.
+func Copy(value any, keepNulls bool) any {
+	switch value := value.(type) {
+	case map[string]any:
+		out := make(map[string]any, len(value))
+		for key, child := range value {
+			if child != nil || keepNulls {
+				out[key] = Copy(child, keepNulls)
+			}
+		}
+		return out
+	case []any:
+		out := make([]any, len(value))
+		for i, child := range value {
+			out[i] = Copy(child, keepNulls)
+		}
+		return out
+	}
+	return value
+}
+
+// Clone copies a map deeply, without its null fields.
+func Clone(content map[string]any) map[string]any { return AsMap(Copy(content, false)) }
