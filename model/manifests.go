@@ -1,54 +1,37 @@
 package model
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
-	"github.com/clusterctl/clusterctl/model/internal/reader"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // buildManifests adds a task for each object of the user's own addons.
-func buildManifests(b *build) error {
-	addons := b.cluster.Spec.Manifests
-	if len(addons) == 0 {
+func buildManifests(ctx context.Context, b *build) error {
+	if len(b.cluster.Spec.Manifests) == 0 {
 		return nil
 	}
-	files := reader.Reader{Files: b.files, Minor: b.cluster.Spec.Kubernetes.Minor()}
+	entries := b.entries()
+	sideBySide(entries, func(e *entry) { e.manifests, e.err = e.read(ctx) })
 	errs := []error{checkDependsOn(b.cluster)}
 	var manifests []*kube.Manifest
-	for i, addon := range addons {
-		objects, err := files.Read(b.locate(addon.Path, fmt.Sprintf("spec.manifests[%d].path", i)))
-		errs = append(errs, err)
-		for _, object := range objects {
-			manifests = append(manifests, &kube.Manifest{
-				Addon: addon.Name, Object: object.Unstructured, Source: object.Source,
-				DefaultNamespace: cmp.Or(addon.Namespace, "default"), Warnings: hookWarnings(object.Unstructured),
-			})
-		}
+	for _, e := range entries {
+		manifests, errs = append(manifests, e.manifests...), append(errs, e.err)
 	}
 	settleNamespaces(manifests)
 	for _, manifest := range manifests {
 		b.add(manifest)
 	}
 	return errors.Join(append(errs, checkTwins(manifests))...)
-}
-
-func (b *build) locate(written, field string) reader.Path {
-	name := written
-	if !path.IsAbs(name) {
-		name = path.Join("/", b.dir, name)
-	}
-	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: b.cluster.Source(field)}
 }
 
 // settleNamespaces gives each object the namespace that the server will, so that it has one address however it is

@@ -5,10 +5,12 @@
 package model
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
@@ -21,9 +23,9 @@ const maxTasks = 100_000
 type builder func(*build) error
 
 // builders lists the builders. Each sees the tasks of those before it.
-func builders() []builder {
+func builders(ctx context.Context) []builder {
 	return []builder{
-		buildManifests,
+		func(b *build) error { return buildManifests(ctx, b) },
 		buildAPI,
 		buildEtcd,
 		buildAddons,
@@ -34,8 +36,7 @@ func builders() []builder {
 // build is what the builders read, and the tasks that they have added so far.
 type build struct {
 	cluster *v1.Cluster
-	files   fs.FS
-	dir     string
+	from    sources.Sources
 	tasks   []upup.Task
 }
 
@@ -43,10 +44,16 @@ func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }
 
 // Build returns the tasks of a spec that [v1.Load] has accepted, or what every builder found wrong with it.
 // Manifests are read from files, where dir is the spec's folder and an absolute path starts at the root.
+// Charts are rendered as for an empty cluster, and a source that must be fetched or decrypted is an error.
 func Build(cluster *v1.Cluster, files fs.FS, dir string) (*upup.Graph, error) {
-	b := &build{cluster: cluster, files: files, dir: dir}
+	return BuildFrom(context.Background(), cluster, sources.Sources{Files: files, Dir: dir})
+}
+
+// BuildFrom is [Build] for this module's own commands, which also hand in downloads, decryption and a cluster's facts.
+func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (*upup.Graph, error) {
+	b := &build{cluster: cluster, from: from}
 	var errs []error
-	for _, addTasks := range builders() {
+	for _, addTasks := range builders(ctx) {
 		errs = append(errs, addTasks(b))
 	}
 	if err := errors.Join(errs...); err != nil {

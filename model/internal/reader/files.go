@@ -30,13 +30,28 @@ func (r *Reader) load(at Path) ([]document, error) {
 		if err != nil {
 			return nil, err
 		}
-		for doc := range split(file.Shown, text) {
-			if documents = append(documents, doc); r.objects+len(documents) > maxObjects {
-				return nil, fmt.Errorf("%s: %w", at.Source, errTooManyObjects)
-			}
+		if documents, err = r.appendDocuments(documents, file, text); err != nil {
+			return nil, err
 		}
 	}
 	return documents, nil
+}
+
+func (r *Reader) appendDocuments(documents []document, file Path, text []byte) ([]document, error) {
+	for doc := range split(file.Shown, text) {
+		if documents = append(documents, doc); int(r.objects.Load())+len(documents) > maxObjects {
+			return nil, fmt.Errorf("%s: %w", file.Source, errTooManyObjects)
+		}
+	}
+	return documents, nil
+}
+
+// count adds a file's size to what has been read, unless that would pass the limit.
+func (r *Reader) count(at Path, size int64) error {
+	if size > maxBytes-r.bytes.Load() || r.bytes.Add(size) > maxBytes {
+		return at.errorf("takes the manifests past %d MiB in all, which is the limit", maxBytes>>20)
+	}
+	return nil
 }
 
 // find lists the manifest files at a path. Unlike fs.WalkDir it follows links, which is how folders get shared.
@@ -92,14 +107,17 @@ func (r *Reader) text(at Path) ([]byte, error) {
 	if err != nil {
 		return nil, at.unreadable(err)
 	}
-	if info.Size() > int64(maxBytes-r.bytes) {
-		return nil, at.errorf("takes the manifests past %d MiB in all, which is the limit", maxBytes>>20)
+	if err := r.count(at, info.Size()); err != nil {
+		return nil, err
 	}
-	r.bytes += int(info.Size())
 	data := make([]byte, info.Size())
 	if _, err := io.ReadFull(file, data); err != nil {
 		return nil, at.unreadable(err)
 	}
+	return asUTF8(at, data)
+}
+
+func asUTF8(at Path, data []byte) (_ []byte, err error) {
 	if len(data) == 0 || data[0] < 0xFE {
 		return data, nil // decoding UTF-8 would hide its errors, and copy the file
 	}

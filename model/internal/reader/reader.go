@@ -34,14 +34,13 @@ type Object struct {
 	Source string
 }
 
-// Reader reads the manifests of one spec.
+// Reader reads the manifests of one spec. It is safe for concurrent use.
 type Reader struct {
 	Files fs.FS
 	// Minor is the cluster's minor Kubernetes version, which tells what API versions are gone.
 	Minor int
 
-	bytes, objects int
-	aliasBytes     atomic.Int64
+	bytes, objects, aliasBytes atomic.Int64
 }
 
 // Path is a file or a folder.
@@ -58,18 +57,37 @@ func (r *Reader) Read(at Path) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.objectsOf(at, documents)
+}
+
+// ReadBytes returns the objects of a file that is not among the Reader's, such as a download.
+func (r *Reader) ReadBytes(at Path, data []byte) ([]Object, error) {
+	if err := r.count(at, int64(len(data))); err != nil {
+		return nil, err
+	}
+	text, err := asUTF8(at, data)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := r.appendDocuments(nil, at, text)
+	if err != nil {
+		return nil, err
+	}
+	return r.objectsOf(at, documents)
+}
+
+func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 	var objects []Object
 	var errs []error
 	for _, result := range r.decodeAll(documents) {
 		objects, errs = append(objects, result.objects...), append(errs, result.errs...)
 	}
-	r.objects += len(objects)
-	switch {
+	switch total := r.objects.Add(int64(len(objects))); {
 	case len(errs) >= maxErrors:
 		return nil, errors.Join(append(errs[:maxErrors], fmt.Errorf("%s: stopped after %d errors", at.Shown, maxErrors))...)
 	case len(errs) > 0:
 		return nil, errors.Join(errs...)
-	case r.objects > maxObjects:
+	case total > maxObjects:
 		return nil, fmt.Errorf("%s: %w", at.Source, errTooManyObjects)
 	case len(objects) == 0:
 		// A download that failed leaves an empty file, and taking that at its word would prune the whole addon.

@@ -59,6 +59,8 @@ func decode(at field, node *yaml.Node, out reflect.Value, tag reflect.StructTag)
 	case json.Unmarshaler:
 		decodeJSON(at, node, target)
 		return
+	case *Values:
+		node = withYAML11Booleans(node)
 	case *any:
 		*target = freeForm(at, node)
 		return

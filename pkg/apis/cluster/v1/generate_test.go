@@ -120,6 +120,13 @@ func (g generator) structSchema(t reflect.Type, definitions object) object {
 		properties[f.key] = property
 	}
 	schema := object{"properties": properties, "additionalProperties": false}
+	if t == reflect.TypeFor[Manifest]() {
+		var sources []object
+		for _, key := range []string{"path", "url", "chart", "kustomize"} {
+			sources = append(sources, object{"required": []string{key}})
+		}
+		schema["anyOf"] = sources
+	}
 	switch {
 	case required == nil:
 	case t.Implements(reflect.TypeFor[switched]()):

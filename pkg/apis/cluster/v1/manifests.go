@@ -5,17 +5,34 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 )
 
-// Manifest is an addon of the user's own.
+// Manifest is an addon of the user's own. It has exactly one of Path, URL, Chart and Kustomize.
 type Manifest struct {
 	// Name is the addon's name in plans, in status and in dependsOn.
 	Name string `json:"name" required:"true"`
-	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute.
-	Path string `json:"path" required:"true"`
-	// Namespace is for the objects that name none.
+	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute. An entry has
+	// exactly one of path, url, chart and kustomize.
+	Path string `json:"path"`
+	// URL is the http or https address of a file of YAML or JSON.
+	URL string `json:"url"`
+	// Chart is a Helm chart.
+	Chart *Chart `json:"chart"`
+	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
+	Kustomize string `json:"kustomize"`
+	// Namespace is for the objects that name none, and is a chart's release namespace.
 	Namespace string `json:"namespace"`
+	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to them.
+	CreateNamespace bool `json:"createNamespace"`
+	// ReleaseName is a chart's .Release.Name. It defaults to the entry's name.
+	ReleaseName string `json:"releaseName"`
+	// ValuesFiles are files of values for a chart. A later one wins.
+	ValuesFiles []string `json:"valuesFiles"`
+	// Values are laid over those of valuesFiles, and are read as Helm reads such a file.
+	Values Values `json:"values"`
+	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
+	// With false they are all left out.
+	Hooks *bool `json:"hooks"`
 	// DependsOn names the manifests and built-in addons that must be ready first.
 	DependsOn []string `json:"dependsOn"`
 }
@@ -51,9 +68,7 @@ func (c *Cluster) validateManifests(at field) {
 		if manifest.Namespace != "" {
 			checkLabel(at.index(i).child("namespace"), manifest.Namespace)
 		}
-		if strings.Contains(manifest.Path, "://") {
-			at.index(i).child("path").errorf("is a URL: download the file and give its path, so that a plan depends only on what is checked in")
-		}
+		manifest.validateSource(at.index(i))
 	}
 	known := slices.Concat(slices.Sorted(maps.Keys(position)), slices.Sorted(maps.Keys(builtIn)))
 	for i, manifest := range manifests {

@@ -1,0 +1,35 @@
+// Package sources holds what the model is handed from outside, so that it touches no disk, network or cluster itself.
+package sources
+
+import (
+	"context"
+	"io/fs"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Sources is where a spec's addons come from. Only Files is required. All of it is used concurrently.
+type Sources struct {
+	// Files holds what the spec names by path. Dir is the spec's folder in it; an absolute path starts at its root.
+	Files fs.FS
+	Dir   string
+	// Fetch returns a remote file, or a remote chart's archive. Without it a remote source is an error.
+	Fetch func(context.Context, Remote) ([]byte, error)
+	// Decrypt returns the plain text of a file that SOPS encrypted. The name stands for the file in errors.
+	Decrypt func(ctx context.Context, name string, encrypted []byte) ([]byte, error)
+	// Cluster is nil offline.
+	Cluster Cluster
+}
+
+// Remote is a file at a URL, or a chart in a repository.
+type Remote struct{ URL, Repository, Name, Version string }
+
+// Cluster is what charts may learn of the cluster. Nothing is requested until it is asked for.
+type Cluster interface {
+	// Capabilities returns the server's version, and each "group/version" and "group/version/Kind" that it serves.
+	Capabilities(ctx context.Context) (version string, apiVersions []string, err error)
+	// Lookup returns the object of that name, or all of them if the name is empty. Callers must not change them.
+	Lookup(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) ([]map[string]any, error)
+	// Generated returns the stored record of an addon's generated values, or nil.
+	Generated(ctx context.Context, addon string) ([]byte, error)
+}

@@ -1,0 +1,111 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/clusterctl/clusterctl/internal/sources"
+	"github.com/clusterctl/clusterctl/model/internal/reader"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+)
+
+// entriesAtOnce is more than there are processors, since an entry may wait for a download or a lookup.
+const entriesAtOnce = 8
+
+// entry is one of spec.manifests, and what came of reading it.
+type entry struct {
+	v1.Manifest
+	*build
+	field  string
+	reader *reader.Reader // shared by all entries, for its limits
+
+	manifests []*kube.Manifest
+	err       error
+}
+
+func (b *build) entries() []*entry {
+	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor()}
+	entries := make([]*entry, len(b.cluster.Spec.Manifests))
+	for i, manifest := range b.cluster.Spec.Manifests {
+		entries[i] = &entry{Manifest: manifest, build: b, field: fmt.Sprintf("spec.manifests[%d]", i), reader: shared}
+	}
+	return entries
+}
+
+func sideBySide(entries []*entry, do func(*entry)) {
+	var group errgroup.Group
+	group.SetLimit(entriesAtOnce)
+	for _, e := range entries {
+		group.Go(func() error { do(e); return nil })
+	}
+	_ = group.Wait() // each entry keeps its own error
+}
+
+// read returns the entry's objects. A source that cannot be read is an error and never an empty addon, which would
+// be pruned.
+func (e *entry) read(ctx context.Context) ([]*kube.Manifest, error) {
+	switch {
+	case e.Chart != nil:
+		return e.readChart(ctx)
+	case e.Kustomize != "":
+		return e.readKustomization(ctx)
+	case e.URL != "":
+		return e.readURL(ctx)
+	}
+	return e.readPath()
+}
+
+func (e *entry) readPath() ([]*kube.Manifest, error) {
+	objects, err := e.reader.Read(e.locate(e.Path, "path"))
+	return e.manifestsOf(objects), err
+}
+
+func (e *entry) readURL(ctx context.Context) ([]*kube.Manifest, error) {
+	data, err := e.fetch(ctx, sources.Remote{URL: e.URL}, "url")
+	if err != nil {
+		return nil, err
+	}
+	objects, err := e.reader.ReadBytes(reader.Path{Shown: e.URL, Source: e.source("url")}, data)
+	return e.manifestsOf(objects), err
+}
+
+func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
+	manifests := make([]*kube.Manifest, len(objects))
+	for i, object := range objects {
+		manifests[i] = &kube.Manifest{
+			Addon: e.Name, Object: object.Unstructured, Source: object.Source,
+			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: hookWarnings(object.Unstructured),
+		}
+	}
+	return manifests
+}
+
+// source returns "file:line" for one of the entry's fields.
+func (e *entry) source(field string) string { return e.cluster.Source(e.field + "." + field) }
+
+// locate finds a path that one of the entry's fields gives.
+func (e *entry) locate(written, field string) reader.Path {
+	name := written
+	if !path.IsAbs(name) {
+		name = path.Join("/", e.from.Dir, name)
+	}
+	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: e.source(field)}
+}
+
+func (e *entry) fetch(ctx context.Context, remote sources.Remote, field string) (data []byte, err error) {
+	if e.from.Fetch == nil {
+		err = errors.New("nothing is downloaded here: check the source in, and give its path")
+	} else {
+		data, err = e.from.Fetch(ctx, remote)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: addon %s: %w", e.source(field), e.Name, err)
+	}
+	return data, nil
+}

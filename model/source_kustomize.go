@@ -1,0 +1,12 @@
+package model
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/clusterctl/clusterctl/tasks/kube"
+)
+
+func (e *entry) readKustomization(context.Context) ([]*kube.Manifest, error) {
+	return nil, fmt.Errorf("%s: this version of clusterctl cannot read kustomizations", e.source("kustomize"))
+}
