@@ -1,0 +1,177 @@
+// Package fetch downloads charts and manifests, holds them to a lock file, and caches them by hash.
+package fetch
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/clusterctl/clusterctl/internal/chartindex"
+	"github.com/clusterctl/clusterctl/internal/helmconfig"
+)
+
+// Options configure a Fetcher. The zero value fetches with no lock and no cache.
+type Options struct {
+	Lock Lock
+	// CacheDir holds the downloads. See [DefaultCacheDir].
+	CacheDir string
+	// PreferCache takes an exact chart version from the cache even when no lock vouches for it.
+	PreferCache bool
+	// Progress hears of each download as it starts, advances and ends. Calls may be concurrent.
+	Progress func(Progress)
+}
+
+// A Fetcher serves one run: it fetches each source and each index once, and remembers failures too.
+// It is safe for concurrent use.
+type Fetcher struct {
+	options      Options
+	cache        cache
+	limits       limits
+	repositories func() ([]helmconfig.Repository, error)
+	contents     once[Source, []byte]
+	indexes      once[string, chartindex.Index]
+
+	mutex    sync.Mutex
+	warnings []string
+}
+
+// New reads no file and opens no connection.
+func New(options Options) *Fetcher {
+	return &Fetcher{
+		options:      options,
+		cache:        cache(options.CacheDir),
+		limits:       defaultLimits,
+		repositories: sync.OnceValues(helmconfig.Repositories),
+	}
+}
+
+// Fetch returns a chart's archive or a URL's content. Callers share the bytes, and must not change them.
+func (f *Fetcher) Fetch(ctx context.Context, source Source) ([]byte, error) {
+	return f.contents.do(source, func() ([]byte, error) {
+		content, err := f.fetch(ctx, source)
+		if err != nil {
+			return nil, failure{source, err}
+		}
+		return content, nil
+	})
+}
+
+// Warnings names the sources that were fetched without an entry in the lock.
+func (f *Fetcher) Warnings() []string {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return slices.Compact(slices.Sorted(slices.Values(f.warnings)))
+}
+
+func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
+	if _, err := source.location(); err != nil {
+		return nil, err
+	}
+	lock := f.options.Lock
+	if locked, found := lock.find(source); found {
+		if content, cached := f.cache.get(locked.SHA256); cached {
+			return content, nil
+		}
+		got, err := f.download(ctx, source, locked)
+		if err != nil {
+			return nil, err
+		}
+		return got.content, lock.verify(locked, got.entry)
+	}
+	if source.isRange() {
+		return nil, fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`, lock.name())
+	}
+	content, err := f.fetchUnlocked(ctx, source)
+	if err == nil && source.digest() == "" {
+		f.mutex.Lock()
+		defer f.mutex.Unlock()
+		f.warnings = append(f.warnings, fmt.Sprintf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
+	}
+	return content, err
+}
+
+func (f *Fetcher) fetchUnlocked(ctx context.Context, source Source) ([]byte, error) {
+	// A URL is no version: what it gave last time says nothing of what it gives now.
+	if source.URL == "" && (f.options.PreferCache || source.digest() != "") {
+		if content, cached := f.cache.last(requestOf(source)); cached {
+			return content, nil
+		}
+	}
+	got, err := f.download(ctx, source, Entry{})
+	if err != nil {
+		return nil, err
+	}
+	return got.content, f.options.Lock.verifyVersion(got.entry)
+}
+
+// fetched is a source's content, and the entry that would lock it.
+type fetched struct {
+	entry   Entry
+	content []byte
+}
+
+// download asks the source itself, for the locked version if there is one, and caches the answer.
+func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (got fetched, err error) {
+	location, err := source.location()
+	if err != nil {
+		return got, err
+	}
+	wanted := source
+	if locked.Version != "" && source.digest() == "" {
+		wanted.Version = locked.Version
+	}
+	switch {
+	case source.URL != "":
+		got.content, err = f.get(ctx, f.client(location, nil), location, nil)
+	case location.Scheme == "oci":
+		got, err = f.fromRegistry(ctx, location.JoinPath(source.Name), wanted)
+	default:
+		got, err = f.fromRepository(ctx, location, wanted, locked.Archive)
+	}
+	if err == nil && source.URL == "" {
+		err = checkArchive(got.content)
+	}
+	if err != nil {
+		return fetched{}, err
+	}
+	got.entry.Request, got.entry.SHA256 = requestOf(source), hash(got.content)
+	f.cache.put(got)
+	return got, nil
+}
+
+// checkArchive keeps a login page or half a file out of the lock and the cache. What is inside is the loader's to judge.
+func checkArchive(content []byte) error {
+	const maxUnpacked = 128 << 20 // more than the loader takes
+	unpacked, err := gzip.NewReader(bytes.NewReader(content))
+	if err != nil {
+		return errors.New("what the server sent is not a chart archive")
+	}
+	unpacked.Multistream(false)
+	switch _, err := io.CopyN(io.Discard, unpacked, maxUnpacked); {
+	case err == nil:
+		return errors.New("the archive unpacks to more than the limit of 100 MiB")
+	case !errors.Is(err, io.EOF):
+		return fmt.Errorf("the archive is truncated or damaged: %w", err)
+	}
+	return nil
+}
+
+func hash(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+// once computes one result a key. Later callers wait for the first.
+type once[K comparable, V any] struct{ results sync.Map }
+
+func (o *once[K, V]) do(key K, compute func() (V, error)) (V, error) {
+	result, _ := o.results.LoadOrStore(key, sync.OnceValues(compute))
+	return result.(func() (V, error))()
+}

@@ -1,0 +1,90 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Want is a source to lock.
+type Want struct {
+	Source Source
+	// Upgrade takes the newest version in the range, or a URL's present content, instead of what is locked.
+	Upgrade bool
+}
+
+// Change is a difference between two locks. Old is the zero value for a new source, and New for one that is dropped.
+type Change struct{ Old, New Entry }
+
+// Lock returns the lock for exactly these sources, and how it differs from the Fetcher's. It writes no lock file.
+// It downloads every source, cached or not, so as to notice one that was published again.
+func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error) {
+	var distinct []Want
+	for _, want := range wants {
+		if i := slices.IndexFunc(distinct, func(w Want) bool { return requestOf(w.Source) == requestOf(want.Source) }); i >= 0 {
+			distinct[i].Upgrade = distinct[i].Upgrade || want.Upgrade
+		} else {
+			distinct = append(distinct, want)
+		}
+	}
+	lock := Lock{Path: f.options.Lock.Path, Sources: make([]Entry, len(distinct))}
+	failures := make([]error, len(distinct))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, want := range distinct {
+		group.Go(func() (err error) {
+			if lock.Sources[i], err = f.entryFor(ctx, want); err != nil {
+				failures[i] = failure{want.Source, err}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return Lock{}, nil, err
+	}
+	return lock, changes(f.options.Lock.Sources, lock.Sources), nil
+}
+
+func (f *Fetcher) entryFor(ctx context.Context, want Want) (Entry, error) {
+	lock := f.options.Lock
+	locked, found := lock.find(want.Source)
+	if !found || want.Upgrade {
+		got, err := f.download(ctx, want.Source, Entry{})
+		if err != nil {
+			return Entry{}, err
+		}
+		return got.entry, lock.verifyVersion(got.entry)
+	}
+	// Through the index: a version may have been published again at another address.
+	got, err := f.download(ctx, want.Source, Entry{Version: locked.Version})
+	if err != nil {
+		return Entry{}, err
+	}
+	return got.entry, lock.verify(locked, got.entry)
+}
+
+// changes pairs each entry with the one of the same request, or else with one of the same chart that is dropped.
+func changes(before, after []Entry) (all []Change) {
+	dropped := slices.DeleteFunc(slices.Clone(before), func(old Entry) bool {
+		return slices.ContainsFunc(after, func(entry Entry) bool { return entry.Request == old.Request })
+	})
+	for _, entry := range after {
+		change := Change{New: entry}
+		if i := slices.IndexFunc(before, func(old Entry) bool { return old.Request == entry.Request }); i >= 0 {
+			change.Old = before[i]
+		} else if i := slices.IndexFunc(dropped, func(old Entry) bool { return sameChart(old, entry) }); i >= 0 {
+			change.Old = dropped[i]
+			dropped = slices.Delete(dropped, i, i+1)
+		}
+		if change.Old != change.New {
+			all = append(all, change)
+		}
+	}
+	for _, old := range dropped {
+		all = append(all, Change{Old: old})
+	}
+	return all
+}
