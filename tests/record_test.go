@@ -18,19 +18,22 @@ import (
 	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
-const module = "github.com/clusterctl/clusterctl/"
+const module = "github.com/clusterctl/clusterctl"
 
 func TestRecordOfGoAPI(t *testing.T) {
 	checkout.Build(t) // So that go test reuses this result only while the sources stay as they are.
 	exports := map[string]string{}
-	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"...")) {
+	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"/...")) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		exports[path] = file
 	}
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
 	var lines []string
 	for path := range exports {
-		name, ours := strings.CutPrefix(path, module)
+		name, ours := strings.CutPrefix(path, module+"/")
+		if path == module {
+			name, ours = "clusterctl", true
+		}
 		if !ours || strings.HasPrefix(name, "tests") || slices.Contains(strings.Split(name, "/"), "internal") {
 			continue
 		}

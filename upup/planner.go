@@ -91,7 +91,7 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		if step.Address == "" {
 			step.Address = meta.Key
 		}
-		step.Target, step.Group, step.Source = p.bindings[b].name, meta.Group, meta.Source
+		step.Target, step.Group, step.Source, step.InputFrom = p.bindings[b].name, meta.Group, meta.Source, meta.Input
 		bundle, action, vital := step.Bundle, step.Action, step.Vital
 		if err := noInput[n]; err != nil {
 			step.withoutInput(err)
@@ -174,7 +174,7 @@ func (p *planner) checkNames() error {
 	}
 	for _, grant := range p.opts.Grants {
 		if grant.Address != "" && !known[string(grant.Address)] {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("--%s names %s, which is not an address in this plan", grant.Consent, grant.Address))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("the consent %s names %s, which is not an address in this plan", grant.Consent, grant.Address))
 		}
 	}
 	return nil

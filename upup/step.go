@@ -51,6 +51,9 @@ type Step struct {
 	Vital string
 	// Encloses lists the earlier deletions that this one would bring about by itself. It is kept if any of them is.
 	Encloses []Key
+	// Completes names, on a deletion, the object whose interrupted deletion left this one behind. Whoever approved
+	// that deletion approved this one.
+	Completes Key
 	// Await has an execution wait for the task to be ready although it does not change.
 	Await bool
 
@@ -59,6 +62,8 @@ type Step struct {
 	Target  string
 	Group   string
 	Source  string
+	// InputFrom is the task's Meta.Input.
+	InputFrom Key
 	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
 	Kept string
 	// Ignored is set when a lifecycle took the task out of the plan's hands. Its action is then NoOp.

@@ -153,7 +153,9 @@ func (p *planner) deletions() []change {
 			deletions = append(deletions, p.deletion(set.companions(),
 				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.offLimits(set))))
 		default:
-			deletions = append(deletions, p.deletion(set.companions(), "the record set that it marks is gone"))
+			c := p.deletion(set.companions(), "the record set that it marks is gone")
+			c.Completes = (&DNSRecord{Name: set.name, Type: set.kind}).Meta().Key
+			deletions = append(deletions, c)
 		}
 	}
 	return deletions

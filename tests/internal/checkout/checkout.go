@@ -24,8 +24,12 @@ func Build(tb testing.TB) string {
 	tb.Helper()
 	root := Root(tb)
 	// go test reuses a result until something that the test itself looked at changes.
-	for _, dir := range []string{"cmd", "model", "pkg", "tasks", "upup", "go.sum"} {
-		_ = filepath.Walk(filepath.Join(root, dir), func(string, os.FileInfo, error) error { return nil })
+	sources, _ := filepath.Glob(filepath.Join(root, "*.go"))
+	for _, dir := range []string{"cmd", "internal", "model", "pkg", "tasks", "upup", "go.sum"} {
+		sources = append(sources, filepath.Join(root, dir))
+	}
+	for _, source := range sources {
+		_ = filepath.Walk(source, func(string, os.FileInfo, error) error { return nil })
 	}
 	binary := filepath.Join(tb.TempDir(), "clusterctl")
 	build := exec.CommandContext(tb.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/outfile"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/outfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -60,14 +60,14 @@ func deliver(cmd *cobra.Command, dir string, outputs ...export.Output) error {
 			return err
 		}
 		for _, note := range out.Notes {
-			cmd.PrintErrln("Note:", report.Plain(note))
+			cmd.PrintErrln("Note:", printable.Text(note))
 		}
 	}
 	if err := outfile.Write(files...); err != nil {
 		return err
 	}
 	for _, file := range files {
-		cmd.PrintErrln("Wrote", report.Plain(file.Path))
+		cmd.PrintErrln("Wrote", printable.Text(file.Path))
 	}
 	return nil
 }

@@ -9,107 +9,78 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// The targets' names, in plans and for --only.
+// The targets' names, for --only.
 const (
-	kubernetesTarget = "kubernetes"
-	dnsTarget        = "dns"
+	kubernetesTarget = clusterctl.Kubernetes
+	dnsTarget        = clusterctl.DNS
 )
 
-// connectFlags say how to reach the targets.
-type connectFlags struct {
-	kubeconfig, context string
-	parallelism         int
+// runFlags are the flags of the commands that contact the targets. Each command registers those that it takes.
+type runFlags struct {
+	spec specFlag
+	plan planfile.Flags
+	opts clusterctl.Options
+	wait bool
+	outputFlags
 }
 
-func (f *connectFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
-	cmd.Flags().StringVar(&f.context, "context", "", "the kubeconfig context's `NAME` (default: the spec's, or the current one)")
-	cmd.Flags().IntVar(&f.parallelism, "parallelism", 32, "send at most `N` requests at once")
+func (f *runFlags) registerConnection(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
+	cmd.Flags().StringVar(&f.opts.Context, "context", "", "the kubeconfig context's `NAME` (default: the spec's, or the current one)")
+	cmd.Flags().IntVar(&f.opts.Parallelism, "parallelism", 32, "send at most `N` requests at once")
 }
 
-// planFlags are the choices that shape a plan. Each consent holds addresses, or everything.
-type planFlags struct {
-	only                                    string
-	overrides                               []string
-	adopt, forceConflicts, allowDestructive []string
+func (f *runFlags) registerOnly(cmd *cobra.Command) {
+	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", dnsTarget, kubernetesTarget)
 }
 
-// everything is the value of a consent flag that is given bare.
-const everything = "all"
-
-func (f *planFlags) register(cmd *cobra.Command) {
-	f.registerScope(cmd)
-	registerConsent(cmd, &f.adopt, upup.Adopt, "take over records and objects that exist but are not ours")
-	registerConsent(cmd, &f.forceConflicts, upup.ForceConflicts, "put back fields that someone else has changed")
-	registerConsent(cmd, &f.allowDestructive, upup.AllowDestructive, "allow replacements and risky deletions")
-}
-
-func (f *planFlags) registerOnly(cmd *cobra.Command) {
-	registerChoice(cmd, &f.only, "only", "", "contact just this `TARGET`", "", dnsTarget, kubernetesTarget)
-}
-
-func (f *planFlags) registerScope(cmd *cobra.Command) {
+// registerPlan adds the flags that every command takes which makes a plan of its own.
+func (f *runFlags) registerPlan(cmd *cobra.Command) {
+	f.spec.register(cmd)
+	f.registerConnection(cmd)
 	f.registerOnly(cmd)
-	cmd.Flags().StringSliceVar(&f.overrides, "lifecycle-overrides", nil,
+	f.registerFormat(cmd)
+	cmd.Flags().BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
+	cmd.Flags().StringSliceVar(&f.plan.LifecycleOverrides, "lifecycle-overrides", nil,
 		"give tasks another lifecycle, as `TYPE-or-ADDRESS=LIFECYCLE`, such as DNSRecord=Ignore")
 }
 
-func registerConsent(cmd *cobra.Command, addresses *[]string, consent upup.Consent, usage string) {
-	cmd.Flags().StringSliceVar(addresses, string(consent), nil, usage+": all of them, or with = just these `ADDRESSES`")
-	cmd.Flags().Lookup(string(consent)).NoOptDefVal = everything
+func (f *runFlags) registerConsents(cmd *cobra.Command) {
+	f.registerConsent(cmd, upup.Adopt, "take over records and objects that exist but are not ours")
+	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
+	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
 }
 
-func (f *planFlags) options() (upup.PlanOptions, error) {
-	opts := upup.PlanOptions{Overrides: map[string]upup.Lifecycle{}, Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"}}
-	for _, override := range f.overrides {
-		selector, name, found := strings.Cut(override, "=")
-		if !found {
-			return opts, fmt.Errorf("--lifecycle-overrides %q: write TYPE-or-ADDRESS=LIFECYCLE, such as DNSRecord=Ignore", override)
-		}
-		lifecycle, err := upup.ParseLifecycle(strings.TrimSpace(name))
-		if err != nil {
-			return opts, fmt.Errorf("--lifecycle-overrides: %w", err)
-		}
-		opts.Overrides[strings.TrimSpace(selector)] = lifecycle
-	}
-	for _, flag := range []struct {
-		consent   upup.Consent
-		addresses []string
-	}{{upup.Adopt, f.adopt}, {upup.ForceConflicts, f.forceConflicts}, {upup.AllowDestructive, f.allowDestructive}} {
-		for _, address := range flag.addresses {
-			switch address = strings.TrimSpace(address); {
-			case address == everything || address == "true":
-				opts.Grants = append(opts.Grants, upup.Grant{Consent: flag.consent})
-			case address == "false":
-			case !strings.Contains(address, "/"):
-				return opts, fmt.Errorf("--%s: %q is not an address: copy one from the plan, such as Service/kube-system/kube-dns", flag.consent, address)
-			default:
-				opts.Grants = append(opts.Grants, upup.Grant{Consent: flag.consent, Address: upup.Key(address)})
-			}
-		}
-	}
-	return opts, nil
+func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {
+	cmd.Flags().StringSliceVar(f.plan.Consents()[consent], string(consent), nil, usage+": all of them, or with = just these `ADDRESSES`")
+	cmd.Flags().Lookup(string(consent)).NoOptDefVal = planfile.Everything
 }
 
-// executeFlags tune the making of changes.
-type executeFlags struct {
-	wait    bool
-	timeout time.Duration
-}
-
-func (f *executeFlags) register(cmd *cobra.Command) {
+func (f *runFlags) registerExecution(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait until what was changed is ready")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "give up on the changes, or on waiting for the lock, after this `DURATION`")
+	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "give up on the changes, or on waiting for the lock, after this `DURATION`")
 }
 
-func (f *executeFlags) check() error {
-	if f.timeout <= 0 {
-		return errors.New("--timeout must be positive, such as 90s or 10m")
+// parse reads the spec, and checks the flags. The spec is nil if the command leaves it to a saved plan.
+func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts clusterctl.Options, err error) {
+	opts = f.opts
+	opts.NoWait = !f.wait
+	opts.Overrides, opts.Grants, err = f.plan.Parse()
+	switch {
+	case err != nil:
+	case opts.Parallelism < 1:
+		err = errors.New("--parallelism must be at least 1")
+	case opts.Timeout <= 0 && cmd.Flags().Changed("timeout"):
+		err = errors.New("--timeout must be positive, such as 90s or 10m")
+	case f.spec.path != "" || cmd.Flags().Lookup("file").DefValue != "":
+		spec, err = f.spec.read(cmd)
 	}
-	return nil
+	return spec, opts, err
 }
 
 // choice is a flag's value that must be one of a few words.

@@ -2,12 +2,16 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
 func newImportCommand() *cobra.Command {
@@ -83,7 +87,7 @@ func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Op
 		}
 		result, err := convert(files, options)
 		if err != nil {
-			return errors.New(report.Plain(withHeading("the import failed", err).Error()))
+			return errors.New(printable.Text(withHeading("the import failed", err).Error()))
 		}
 		if _, err := cmd.OutOrStdout().Write(result.Spec); err != nil {
 			return err
@@ -100,6 +104,28 @@ func printList(cmd *cobra.Command, heading string, lines []string) {
 		cmd.PrintErrln(heading)
 	}
 	for _, line := range lines {
-		cmd.PrintErrln(" ", report.Plain(line))
+		cmd.PrintErrln(" ", printable.Text(line))
 	}
+}
+
+// withHeading puts a heading over several errors, so that each starts its line with its file and line.
+func withHeading(heading string, err error) error {
+	if strings.Contains(err.Error(), "\n") {
+		return fmt.Errorf("%s:\n%w", heading, err)
+	}
+	return err
+}
+
+// readInput reads a file or standard input, up to one byte more than the parser takes.
+func readInput(cmd *cobra.Command, path string) ([]byte, error) {
+	input := cmd.InOrStdin()
+	if path != stdio {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		input = file
+	}
+	return io.ReadAll(io.LimitReader(input, yamlfile.MaxBytes+1))
 }

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,11 +34,6 @@ func (f *outputFlags) registerFormat(cmd *cobra.Command) {
 	registerChoice(cmd, &f.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON, formatMarkdown)
 }
 
-func (f *outputFlags) register(cmd *cobra.Command) {
-	f.registerFormat(cmd)
-	cmd.Flags().BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
-}
-
 func (f *outputFlags) show(cmd *cobra.Command, plan *upup.Plan) error {
 	out := cmd.OutOrStdout()
 	switch f.format {
@@ -46,54 +45,72 @@ func (f *outputFlags) show(cmd *cobra.Command, plan *upup.Plan) error {
 	return report.Text(out, plan, report.StyleFor(out))
 }
 
-// preview shows a plan that is not executed. As text it ends with next, if there is something to go on with.
-func (f *outputFlags) preview(cmd *cobra.Command, plan *upup.Plan, next string) error {
-	if err := f.show(cmd, plan); err != nil {
-		return err
+// verb is a function of package clusterctl that makes a plan.
+type verb func(context.Context, *clusterctl.Spec, clusterctl.Options) (*clusterctl.Result, error)
+
+// call runs a verb. If that executes its plan, the plan and the progress are shown meanwhile.
+func (f *runFlags) call(cmd *cobra.Command, do verb) (*clusterctl.Result, error) {
+	spec, opts, err := f.parse(cmd)
+	if err != nil {
+		return nil, err
 	}
-	pending := len(plan.Changes()) > 0
-	if f.format == formatText && pending && !plan.Refused() && next != "" {
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	var progress *report.Progress
+	opts.Events = clusterctl.Events{
+		Waiting: func(holder kube.Holder) {
+			cmd.PrintErrln("Waiting for the lock, which is held by", printable.Text(holder.String()))
+		},
+		Executing: func(plan *upup.Plan) (err error) {
+			if f.format != formatJSON {
+				err = f.show(cmd, plan)
+			}
+			progress = report.NewProgress(cmd.ErrOrStderr(), plan)
+			return err
+		},
+		Step:    func(event upup.Event) { progress.Observe(event) },
+		Warning: func(err error) { cmd.PrintErrln("Warning:", printable.Text(err.Error())) },
+	}
+	result, err := do(ctx, spec, opts)
+	if progress != nil {
+		progress.Close()
+	}
+	return result, err
+}
+
+// finish shows what call has not, and gives the exit status. A preview as text ends with next, if it can be gone on with.
+func (f *outputFlags) finish(cmd *cobra.Command, result *clusterctl.Result, verdict error, next string) error {
+	if result == nil {
+		return verdict
+	}
+	var err error
+	pending := result.Execution == nil && len(result.Plan.Changes()) > 0
+	if result.Execution != nil {
+		err = f.showOutcome(cmd, result.Plan, result.Execution)
+	} else if err = f.show(cmd, result.Plan); f.format == formatText && pending && !result.Plan.Refused() && next != "" {
 		fmt.Fprintln(cmd.OutOrStdout(), next)
 	}
 	switch {
-	case plan.Refused() || !plan.Evaluated():
-		return f.failure(cmd, plan)
-	case pending && f.detailedExitCode:
+	case err != nil:
+		return err
+	case verdict == nil && pending && f.detailedExitCode:
 		return statusPending
-	}
-	return nil
-}
-
-// failure ends a command whose plan says what is wrong. Where that went to a program or a file, people get a word too.
-func (f *outputFlags) failure(cmd *cobra.Command, plan *upup.Plan) error {
-	if plan.Refused() {
+	case verdict == nil:
+		return nil
+	case errors.Is(verdict, upup.ErrRefused):
 		cmd.PrintErrln("Error: the plan is refused, and nothing was changed.")
-	} else {
+	case errors.Is(verdict, clusterctl.ErrIncomplete):
 		cmd.PrintErrln("Error: the plan is incomplete.")
 	}
-	for _, target := range plan.Targets {
+	for _, target := range result.Plan.Targets { // where the plan went to a program or a file, people get a word too
 		if target.Err != nil && f.format != formatText {
-			cmd.PrintErrln(report.Plain(fmt.Sprintf("%s: %v", target.Name, target.Err)))
+			cmd.PrintErrln(printable.Text(fmt.Sprintf("%s: %v", target.Name, target.Err)))
 		}
 	}
 	return statusFailed
 }
 
-// carryOut shows a plan, executes it unless it is refused, and shows how that went.
-func (f *outputFlags) carryOut(s *session, plan *upup.Plan, flags executeFlags) error {
-	cmd := s.cmd
-	if plan.Refused() {
-		return f.preview(cmd, plan, "")
-	}
-	if f.format != formatJSON {
-		if err := f.show(cmd, plan); err != nil {
-			return err
-		}
-	}
-	result, err := s.execute(plan, flags)
-	if err != nil {
-		return err
-	}
+func (f *outputFlags) showOutcome(cmd *cobra.Command, plan *upup.Plan, result *upup.Result) (err error) {
 	outcome := cmd.OutOrStdout()
 	if f.format != formatText {
 		outcome = cmd.ErrOrStderr()
@@ -107,13 +124,5 @@ func (f *outputFlags) carryOut(s *session, plan *upup.Plan, flags executeFlags) 
 	if errors.Is(err, syscall.EPIPE) { // what was done must be told somewhere
 		err = report.Outcome(cmd.ErrOrStderr(), result, report.StyleFor(cmd.ErrOrStderr()))
 	}
-	switch {
-	case err != nil:
-		return err
-	case !plan.Evaluated():
-		return f.failure(cmd, plan)
-	case !result.OK():
-		return statusFailed
-	}
-	return nil
+	return err
 }

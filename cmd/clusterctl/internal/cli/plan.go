@@ -1,22 +1,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 type planOptions struct {
-	spec    specFlag
-	connect connectFlags
-	plan    planFlags
-	output  outputFlags
-	out     string
+	runFlags
+	out string
 }
 
 func newPlanCommand() *cobra.Command {
@@ -34,10 +32,8 @@ secret. A plan that is refused or incomplete is not saved.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
-	o.spec.register(cmd)
-	o.connect.register(cmd)
-	o.plan.register(cmd)
-	o.output.register(cmd)
+	o.registerPlan(cmd)
+	o.registerConsents(cmd)
 	cmd.Flags().StringVar(&o.out, "out", "", "save the plan as `FILE`")
 	return cmd
 }
@@ -51,40 +47,52 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	cluster, graph, err := o.spec.load(cmd)
-	if err != nil {
-		return err
-	}
-	s, err := openSession(cmd, request{cluster: cluster, graph: graph, connect: o.connect, plan: o.plan})
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	plan, err := s.plan()
+	result, err := o.call(cmd, clusterctl.Plan)
 	switch {
+	case result == nil || o.out == "":
+		return o.finish(cmd, result, err, "This plan is not saved. To apply exactly these changes later, add --out FILE.")
 	case err != nil:
-		return err
-	case o.out == "":
-		return o.output.preview(cmd, plan, "This plan is not saved. To apply exactly these changes later, add --out FILE.")
-	case plan.Refused() || !plan.Evaluated():
 		defer cmd.PrintErrln("The plan was not saved.")
 	default:
-		if err := o.save(cluster.Spec.OwnerID, graph, plan); err != nil {
+		if err := result.Save(o.out); err != nil {
 			return err
 		}
-		defer cmd.PrintErrln(report.Plain(fmt.Sprintf("Saved. To make exactly these changes, run: clusterctl apply %s", o.out)))
+		defer cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + o.out))
 	}
-	return o.output.preview(cmd, plan, "")
+	return o.finish(cmd, result, err, "")
 }
 
-func (o *planOptions) save(owner string, graph *upup.Graph, plan *upup.Plan) error {
-	flags := planfile.Flags{
-		Context: o.connect.context, Only: o.plan.only, LifecycleOverrides: o.plan.overrides,
-		Adopt: o.plan.adopt, ForceConflicts: o.plan.forceConflicts, AllowDestructive: o.plan.allowDestructive,
+func newApplyCommand() *cobra.Command {
+	var o runFlags
+	cmd := &cobra.Command{
+		Use:   "apply FILE",
+		Short: "Execute a saved plan exactly, or refuse",
+		Long: `Plan again, with the spec and the flags of a saved plan, and make the changes if each is one that was saved.
+
+If the spec, a manifest, the cluster, or a record or object that the plan touches differs, nothing is changed and the
+differences are named. Changes that are in place already are passed over, so it is safe to run this twice.`,
+		Example: `  clusterctl plan --out prod.plan
+  clusterctl apply prod.plan`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("apply takes one file from `clusterctl plan --out FILE`, not %d: to apply a spec at once, use `clusterctl update --yes`", len(args))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			surviveBrokenPipes()
+			result, err := o.call(cmd, func(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error) {
+				return clusterctl.Apply(ctx, args[0], spec, opts)
+			})
+			if result != nil && !result.Plan.Evaluated() {
+				defer cmd.PrintErrln("The saved plan was not applied.")
+			}
+			return o.finish(cmd, result, err, "")
+		},
 	}
-	saved, err := planfile.New(planfile.Locate(o.spec.path, o.out), flags, owner, graph, plan)
-	if err != nil {
-		return err
-	}
-	return saved.Write(o.out)
+	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "", "the spec `FILE`, or - for standard input (default: where the plan says)")
+	o.registerConnection(cmd)
+	o.registerExecution(cmd)
+	o.registerFormat(cmd)
+	return cmd
 }

@@ -1,4 +1,4 @@
-// Package cli holds the commands, one file each.
+// Package cli holds the commands. Each parses its flags, makes one call, and prints.
 package cli
 
 import (
@@ -8,7 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/outfile"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 // Run executes one command line and returns the exit status.
@@ -20,10 +23,31 @@ func Run(ctx context.Context, args []string) int {
 		return int(status)
 	}
 	if err != nil {
-		root.PrintErrln("Error:", report.Plain(err.Error()))
+		root.PrintErrln("Error:", printable.Text(err.Error()+hint(err)))
 		return 1
 	}
 	return 0
+}
+
+// hint names the flag that gets past an error. Libraries know no flags, so this is the one place that does.
+func hint(err error) (text string) {
+	for _, h := range []struct {
+		cause error
+		text  string
+	}{
+		{planfile.ErrPipedSpec, ": give that spec again with -f"},
+		{planfile.ErrSpecNotFound, ": name it with -f"},
+		{planfile.ErrNotAPlan, ": make one with `clusterctl plan --out FILE`"},
+		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
+	} {
+		if errors.Is(err, h.cause) {
+			text += h.text
+		}
+	}
+	if lock, ok := errors.AsType[*clusterctl.LockError](err); ok && lock.HasDNS {
+		text += "\nTo change DNS without the cluster, add --only dns"
+	}
+	return text
 }
 
 // exitStatus ends a command that has already said all there is to say.

@@ -3,17 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl/model"
+	"github.com/clusterctl/clusterctl"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -31,53 +26,25 @@ func (s *specFlag) register(cmd *cobra.Command) {
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // fails only for a flag that does not exist
 }
 
-// load reads the spec and its manifests, and builds its tasks. It contacts nothing.
-func (s *specFlag) load(cmd *cobra.Command) (*v1.Cluster, *upup.Graph, error) {
-	data, err := readInput(cmd, s.path)
+func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
+	if s.path == stdio {
+		return clusterctl.Read(inputName(s.path), cmd.InOrStdin())
+	}
+	spec, err := clusterctl.Load(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", err)
-	} else if err != nil {
-		return nil, nil, err
+		err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", err)
 	}
-	cluster, err := v1.Load(inputName(s.path), data)
-	if err != nil {
-		return nil, nil, withHeading("the spec has several mistakes", err)
-	}
-	dir, err := s.folder()
-	if err != nil {
-		return nil, nil, fmt.Errorf("finding the folder of %s: %w", inputName(s.path), err)
-	}
-	// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
-	graph, err := model.Build(cluster, os.DirFS("/"), filepath.Join(".", dir))
+	return spec, err
+}
+
+// load reads the spec and its manifests, for the commands that contact nothing.
+func (s *specFlag) load(cmd *cobra.Command) (*v1.Cluster, *upup.Graph, error) {
+	spec, err := s.read(cmd)
 	if err != nil {
 		return nil, nil, err
 	}
-	return cluster, graph, nil
-}
-
-// folder returns the absolute folder that the spec's paths start from: for a pipe, the current one.
-// It has no symbolic links, so that ../ in those paths means what it does to the shell.
-func (s *specFlag) folder() (string, error) {
-	dir := ""
-	if info, err := os.Stat(s.path); err == nil && info.Mode().IsRegular() && s.path != stdio && s.path != "/dev/stdin" {
-		dir, _ = filepath.Split(s.path)
-	}
-	if !filepath.IsAbs(dir) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		dir = current + "/" + dir // Join would resolve .. before the links
-	}
-	return filepath.EvalSymlinks(dir)
-}
-
-// withHeading puts a heading over several errors, so that each starts its line with its file and line.
-func withHeading(heading string, err error) error {
-	if strings.Contains(err.Error(), "\n") {
-		return fmt.Errorf("%s:\n%w", heading, err)
-	}
-	return err
+	graph, err := spec.Graph(cmd.Context())
+	return spec.Cluster, graph, err
 }
 
 func inputName(path string) string {
@@ -87,16 +54,33 @@ func inputName(path string) string {
 	return path
 }
 
-// readInput reads a file or standard input, up to one byte more than the parser takes.
-func readInput(cmd *cobra.Command, path string) ([]byte, error) {
-	input := cmd.InOrStdin()
-	if path != stdio {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		input = file
+func newValidateCommand() *cobra.Command {
+	var spec specFlag
+	cmd := &cobra.Command{
+		Use:   "validate [FILE]",
+		Short: "Check a spec and its manifests, offline",
+		Long: `Check a spec and the manifests that it names. It needs no credentials and contacts nothing.
+
+Every mistake is listed with its file, line and field, and with what to do about it.`,
+		Example: `  clusterctl validate
+  clusterctl validate -f prod/cluster.yaml
+  clusterctl import kops kops.yaml --zone example.com | clusterctl validate -f -`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				if cmd.Flags().Changed("file") {
+					return fmt.Errorf("two specs are named, %s and %s: validate one at a time", spec.path, args[0])
+				}
+				spec.path = args[0]
+			}
+			cluster, _, err := spec.load(cmd)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: the spec of %s is valid.\n", inputName(spec.path), cluster.Metadata.Name)
+			return err
+		},
 	}
-	return io.ReadAll(io.LimitReader(input, yamlfile.MaxBytes+1))
+	spec.register(cmd)
+	return cmd
 }

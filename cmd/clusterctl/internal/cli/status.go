@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"io"
-
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/health"
+	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 func newStatusCommand() *cobra.Command {
-	var spec specFlag
-	var r request
-	var format string
+	var o runFlags
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Report the health of the addons, records and etcd endpoints, and who holds the lock",
@@ -21,34 +18,30 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
 		Example: `  clusterctl status
   clusterctl status -o json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if r.cluster, r.graph, err = spec.load(cmd); err != nil {
-				return err
-			}
-			s, err := openSession(cmd, r)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			spec, opts, err := o.parse(cmd)
 			if err != nil {
 				return err
 			}
-			defer s.close()
-			plan, err := s.plan()
-			if err != nil {
-				return err
+			ctx, stop := interruptible(cmd)
+			defer stop()
+			health, err := clusterctl.Status(ctx, spec, opts)
+			switch {
+			case err != nil:
+			case o.format == formatJSON:
+				err = printable.WriteJSON(cmd.OutOrStdout(), health)
+			default:
+				err = report.Health(cmd.OutOrStdout(), health)
 			}
-			found := health.Check(s.ctx, r.cluster, r.graph, plan, s.kube)
-			if format == formatJSON {
-				err = report.WriteJSON(cmd.OutOrStdout(), found)
-			} else {
-				_, err = io.WriteString(cmd.OutOrStdout(), report.Plain(found.Text()))
-			}
-			if err == nil && !found.Healthy {
+			if err == nil && !health.Healthy {
 				return statusFailed
 			}
 			return err
 		},
 	}
-	spec.register(cmd)
-	r.connect.register(cmd)
-	r.plan.registerOnly(cmd)
-	registerChoice(cmd, &format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON)
+	o.spec.register(cmd)
+	o.registerConnection(cmd)
+	o.registerOnly(cmd)
+	registerChoice(cmd, &o.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON)
 	return cmd
 }

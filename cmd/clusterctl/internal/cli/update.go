@@ -7,49 +7,31 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // changeOptions are the flags of update and delete, which preview a plan or, with --yes, execute it.
 type changeOptions struct {
-	spec    specFlag
-	connect connectFlags
-	plan    planFlags
-	execute executeFlags
-	output  outputFlags
-	yes     bool
+	runFlags
+	yes bool
 }
 
 func (o *changeOptions) register(cmd *cobra.Command) {
-	o.spec.register(cmd)
-	o.connect.register(cmd)
-	o.execute.register(cmd)
-	o.output.register(cmd)
+	o.registerPlan(cmd)
+	o.registerExecution(cmd)
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "make the changes instead of only showing them")
 }
 
-func (o *changeOptions) run(cmd *cobra.Command, teardown bool) error {
-	cluster, graph, err := o.spec.load(cmd)
-	if err != nil {
-		return err
-	}
-	s, err := openSession(cmd, request{cluster: cluster, graph: graph, connect: o.connect, plan: o.plan, teardown: teardown})
-	if err != nil {
-		return err
-	}
-	defer s.close()
+func (o *changeOptions) run(cmd *cobra.Command, preview, change verb) error {
+	do := preview
 	if o.yes {
-		if err := s.lock(o.execute); err != nil {
-			return err
-		}
+		do = change
+		surviveBrokenPipes()
 	}
-	plan, err := s.plan()
-	if err != nil {
-		return err
-	}
-	if !o.yes {
-		return o.output.preview(cmd, plan, "This is a preview. To make these changes, run the command again with --yes.")
-	}
-	return o.output.carryOut(s, plan, o.execute)
+	result, err := o.call(cmd, do)
+	return o.finish(cmd, result, err, "This is a preview. To make these changes, run the command again with --yes.")
 }
 
 // optionalClusterWord accepts kops's "update cluster", and explains the likely slip behind any other argument.
@@ -102,12 +84,34 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 			if out != "" {
 				return errors.New("--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
 			}
-			return o.run(cmd, false)
+			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
 		},
 	}
 	o.register(cmd)
-	o.plan.register(cmd)
+	o.registerConsents(cmd)
 	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops", "direct", "direct", "terraform")
 	cmd.Flags().StringVar(&out, "out", "", "with --target=terraform, the `DIR` to write to")
+	return cmd
+}
+
+func newDeleteCommand() *cobra.Command {
+	var o changeOptions
+	cmd := &cobra.Command{
+		Use:   "delete [cluster]",
+		Short: "Show all that this cluster owns or, with --yes, remove it",
+		Long: `Plan the removal of every record and object that bears this cluster's ownership mark. Without --yes nothing
+is written. Objects go first and DNS last, since the cluster may be reached through one of those names.
+
+Namespaces, CRDs, volumes and claims are kept and reported, unless --allow-destructive is given.`,
+		Example: `  clusterctl delete
+  clusterctl delete --yes
+  clusterctl delete --yes --only dns`,
+		Args: optionalClusterWord,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return o.run(cmd, clusterctl.PlanDelete, clusterctl.Delete)
+		},
+	}
+	o.register(cmd)
+	o.registerConsent(cmd, upup.AllowDestructive, "also delete namespaces, CRDs, volumes and claims")
 	return cmd
 }

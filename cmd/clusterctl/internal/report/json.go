@@ -2,12 +2,11 @@ package report
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"maps"
 	"strings"
-	"unicode/utf16"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -104,7 +103,7 @@ func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
 	if result != nil {
 		doc.addResult(result)
 	}
-	return WriteJSON(w, doc)
+	return printable.WriteJSON(w, doc)
 }
 
 func (p *jsonPlan) addTarget(target upup.TargetPlan) {
@@ -192,27 +191,4 @@ func jsonValue(value upup.Value) any {
 	default:
 		return nil
 	}
-}
-
-// WriteJSON writes a value as indented JSON in which whatever could act on a terminal is escaped.
-func WriteJSON(w io.Writer, value any) error {
-	var encoded, out strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	out.Grow(encoded.Len())
-	for _, r := range encoded.String() {
-		if !invisible(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	_, err := io.WriteString(w, out.String())
-	return err
 }

@@ -6,12 +6,12 @@ package report
 import (
 	"io"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 // Style says how text may be decorated.
@@ -56,29 +56,8 @@ func (s Style) paint(t tone, text string) string {
 	return "\x1b[" + string(t) + "m" + text + "\x1b[0m"
 }
 
-// Plain makes text safe for a terminal. Control characters, bidirectional marks and bytes that are not UTF-8 are
-// spelt out as Go would quote them. Line feeds and tabs stay.
-func Plain(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, invisible) {
-		return text
-	}
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if invisible(r) || r == utf8.RuneError && size == 1 {
-			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
-		} else {
-			out.WriteString(text[:size])
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
-
-func invisible(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
-
-// oneLine is [Plain] for text that must not start a line of its own, where it could pass for part of the plan.
-func oneLine(text string) string { return strings.ReplaceAll(Plain(text), "\n", `\n`) }
+// oneLine is [printable.Text] for text that must not start a line of its own, where it could pass for part of the plan.
+func oneLine(text string) string { return strings.ReplaceAll(printable.Text(text), "\n", `\n`) }
 
 // clip shortens text to at most limit characters.
 func clip(text string, limit int) string {

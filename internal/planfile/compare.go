@@ -7,22 +7,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // CompareSpec names each way in which the spec and its manifests are not those that were approved.
-func (s *Saved) CompareSpec(owner string, graph *upup.Graph) ([]string, error) {
-	if owner != s.Owner {
-		return []string{fmt.Sprintf("the plan is for the cluster %s, and the spec describes %s", s.Owner, owner)}, nil
+func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
+	if wanted.Owner != s.Owner {
+		return []string{fmt.Sprintf("the plan is for the cluster %s, and the spec describes %s", s.Owner, wanted.Owner)}, nil
 	}
-	now, err := digests(graph)
+	now, err := wanted.digests()
 	if err != nil {
 		return nil, err
 	}
 	var found []string
-	for _, task := range graph.Tasks() {
+	for _, task := range wanted.Graph.Tasks() {
 		meta := task.Meta()
 		where := ""
 		if meta.Source != "" {
@@ -56,6 +54,7 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 		steps[step.Address] = step
 	}
 	var found []string
+	deleted := map[upup.Key]bool{}
 	for _, change := range s.Changes {
 		var problem string
 		switch step := steps[change.Address]; {
@@ -76,12 +75,10 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 			found = append(found, fmt.Sprintf("%s: %s", change.Address, problem))
 		}
 		delete(steps, change.Address)
-		if mark := steps[change.companion()]; mark != nil && mark.Action == upup.Delete {
-			delete(steps, mark.Address)
-		}
+		deleted[change.Address] = change.Action == upup.Delete
 	}
 	for _, step := range plan.Changes() {
-		if steps[step.Address] != nil {
+		if steps[step.Address] != nil && !deleted[step.Completes] {
 			found = append(found, strings.TrimSuffix(fmt.Sprintf("%s: its %s was not approved: %s", step.Address, noun(step.Action), step.Why), ": "))
 		}
 	}
@@ -145,26 +142,13 @@ func (c *Change) compareSettled(step *upup.Step) string {
 		return fmt.Sprintf("its %s was approved, but now there is one that is not this cluster's", noun(c.Action))
 	case step.Ignored && c.Action != upup.Create:
 		return fmt.Sprintf("its %s was approved, but now it would be left as it is", noun(c.Action))
-	case step.After == nil || step.Ignored || c.After["placeholder"] == true:
+	case step.After == nil || step.Ignored || step.InputFrom == "":
 		return "" // it is ours and satisfies the same task
 	}
-	if fields := differingFields(c.After, step.After, c.Unknown); fields != "" && c.Address.Type() == recordType {
-		return "it has other values than were approved: " + fields // they come from a Service, not from the spec
+	if fields := differingFields(c.After, step.After, c.Unknown); fields != "" {
+		return "it has other values than were approved: " + fields // they come from another task, not from the spec
 	}
 	return ""
-}
-
-const recordType = "DNSRecord"
-
-// companion returns the address of a deleted record set's ownership record, or "". A run that was killed between
-// the two leaves that to be deleted by itself.
-func (c *Change) companion() upup.Key {
-	if c.Action != upup.Delete || c.Address.Type() != recordType {
-		return ""
-	}
-	name, _ := c.Before["name"].(string)
-	kind, _ := c.Before["type"].(string)
-	return (&scaleway.DNSRecord{Name: name, Type: dnsname.Type(kind)}).Companion("").Meta().Key
 }
 
 func noun(action upup.Action) string {

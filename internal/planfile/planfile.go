@@ -7,12 +7,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/outfile"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/outfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -21,6 +22,9 @@ const (
 	formatVersion = 1
 	maxBytes      = 512 << 20
 )
+
+// ErrNotAPlan is wrapped by the error about a file that is damaged, or something else.
+var ErrNotAPlan = errors.New("is not a saved plan")
 
 // envelope is the stored format, which docs/plans.md describes. Every later release must read every version.
 type envelope struct {
@@ -42,16 +46,6 @@ type Saved struct {
 	Tasks map[upup.Key]string `json:"tasks"`
 }
 
-// Flags are the choices that shape a plan, as they were given on the command line.
-type Flags struct {
-	Context            string   `json:"context,omitempty"`
-	Only               string   `json:"only,omitempty"`
-	LifecycleOverrides []string `json:"lifecycle_overrides,omitempty"`
-	Adopt              []string `json:"adopt,omitempty"`
-	ForceConflicts     []string `json:"force_conflicts,omitempty"`
-	AllowDestructive   []string `json:"allow_destructive,omitempty"`
-}
-
 // Change is one approved step.
 type Change struct {
 	Target  string        `json:"target"`
@@ -65,13 +59,13 @@ type Change struct {
 	Sensitive []string `json:"sensitive,omitempty"`
 }
 
-// New records a plan of the graph, which must be evaluated in full and not refused.
-func New(spec Location, flags Flags, owner string, graph *upup.Graph, plan *upup.Plan) (*Saved, error) {
-	tasks, err := digests(graph)
+// New records a plan, which must be evaluated in full and not refused.
+func New(spec Location, flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, error) {
+	tasks, err := wanted.digests()
 	if err != nil {
 		return nil, err
 	}
-	saved := &Saved{Spec: spec, Flags: flags, Owner: owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
+	saved := &Saved{Spec: spec, Flags: flags, Owner: wanted.Owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
 	for _, target := range plan.Targets {
 		saved.Targets[target.Name] = target.Identity
 	}
@@ -113,7 +107,7 @@ func (s *Saved) Write(path string) error {
 		return err
 	}
 	var data bytes.Buffer
-	if err := report.WriteJSON(&data, envelope{formatName, formatVersion, sum, plan}); err != nil {
+	if err := printable.WriteJSON(&data, envelope{formatName, formatVersion, sum, plan}); err != nil {
 		return err
 	}
 	return outfile.Write(fileAt(path, data.Bytes()))
@@ -138,7 +132,6 @@ func Read(path string) (*Saved, error) {
 }
 
 func parse(data []byte) (*Saved, error) {
-	const remedy = "make one with `clusterctl plan --out FILE`"
 	var e envelope
 	err := json.Unmarshal(data, &e)
 	switch {
@@ -147,13 +140,13 @@ func parse(data []byte) (*Saved, error) {
 	case e.Format == formatName && e.Version > formatVersion:
 		return nil, fmt.Errorf("has format version %d, and this clusterctl reads version %d: upgrade it, or plan again", e.Version, formatVersion)
 	case err != nil:
-		return nil, fmt.Errorf("is damaged, or is not a saved plan (%w): %s", err, remedy)
+		return nil, fmt.Errorf("is damaged (%w), or %w", err, ErrNotAPlan)
 	case e.Format != formatName:
-		return nil, fmt.Errorf("is not a saved plan (nor is the output of -o json): %s", remedy)
+		return nil, fmt.Errorf("%w, and nor is a plan's JSON report", ErrNotAPlan)
 	}
 	var saved Saved
 	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 || decode(e.Plan, &saved) != nil {
-		return nil, fmt.Errorf("is damaged: its content does not match its checksum: %s", remedy)
+		return nil, fmt.Errorf("is damaged: its content does not match its checksum, so it %w", ErrNotAPlan)
 	}
 	return &saved, nil
 }

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 )
 
+// ErrTaken is wrapped by the error about a place that holds something else.
+var ErrTaken = errors.New("it is left as it is")
+
 // File is a file to be written.
 type File struct {
 	Path string
@@ -43,11 +46,11 @@ func (f File) Check() error {
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a regular file: choose another place with --out", f.Path)
+		return fmt.Errorf("%s is not a regular file, so %w", f.Path, ErrTaken)
 	}
 	existing, err := os.ReadFile(f.Path)
 	if err == nil && len(existing) > 0 && !f.Ours(existing) {
-		return fmt.Errorf("%s exists and is not an earlier output of this kind: move it away, or choose another place with --out", f.Path)
+		return fmt.Errorf("%s exists and is not an earlier output of this kind, so %w", f.Path, ErrTaken)
 	}
 	return err
 }

@@ -1,11 +1,18 @@
 package planfile
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+)
+
+// The errors of [Location.Find]. Either way, the caller must name the spec.
+var (
+	ErrPipedSpec    = errors.New("was made from a spec on a pipe")
+	ErrSpecNotFound = errors.New("its spec is not")
 )
 
 // Location says where a plan's spec is, in ways that hold in another checkout. All are empty for a spec from a pipe.
@@ -15,9 +22,9 @@ type Location struct {
 	FromPlan       string `json:"from_plan,omitempty"`
 }
 
-// Locate describes where specPath is, for a plan that is saved at planPath.
+// Locate describes where specPath is, for a plan that is saved at planPath. It is empty for a pipe.
 func Locate(specPath, planPath string) Location {
-	if info, err := os.Stat(specPath); err != nil || !info.Mode().IsRegular() || strings.HasPrefix(specPath, "/dev/") {
+	if specPath == "" || strings.HasPrefix(specPath, "/dev/") {
 		return Location{}
 	}
 	specDir, name := filepath.Split(specPath)
@@ -37,7 +44,7 @@ func Locate(specPath, planPath string) Location {
 // plan lies in or near, which may be the one that it was made from and would then always agree with it.
 func (l Location) Find(planPath string) (string, error) {
 	if l == (Location{}) {
-		return "", fmt.Errorf("%s was made from a spec on a pipe: give that spec again with -f", planPath)
+		return "", fmt.Errorf("%s %w", planPath, ErrPipedSpec)
 	}
 	planDir, _ := filepath.Split(planPath)
 	here := realDir(".")
@@ -57,7 +64,7 @@ func (l Location) Find(planPath string) (string, error) {
 			tried = append(tried, path)
 		}
 	}
-	return "", fmt.Errorf("the spec of %s is not at %s: name it with -f", planPath, strings.Join(tried, " or "))
+	return "", fmt.Errorf("%s: %w at %s", planPath, ErrSpecNotFound, strings.Join(tried, " or "))
 }
 
 // realDir returns a folder's absolute path without links, so that .. means the same to us as to the system.

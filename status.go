@@ -1,5 +1,4 @@
-// Package health works out how a cluster is doing, from a plan and the readiness of its objects.
-package health
+package clusterctl
 
 import (
 	"context"
@@ -14,51 +13,51 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Report is a cluster's health. Its JSON form is promised to scripts.
-type Report struct {
-	FormatVersion string  `json:"format_version"`
-	Cluster       string  `json:"cluster"`
-	Healthy       bool    `json:"healthy"`
-	Addons        []Addon `json:"addons"`
+// Health is a cluster's health. Its JSON form is promised to scripts.
+type Health struct {
+	FormatVersion string        `json:"format_version"`
+	Cluster       string        `json:"cluster"`
+	Healthy       bool          `json:"healthy"`
+	Addons        []AddonHealth `json:"addons"`
 	// DNS is nil if that target is off or was not read.
-	DNS *DNS `json:"dns"`
+	DNS *ZoneHealth `json:"dns"`
 	// Placeholders lists the names that still wait for their real address.
-	Placeholders []string `json:"placeholders"`
-	Etcd         []Etcd   `json:"etcd"`
+	Placeholders []string     `json:"placeholders"`
+	Etcd         []EtcdHealth `json:"etcd"`
 	// Lock is nil if nobody holds it.
 	Lock           *Lock `json:"lock"`
 	PendingChanges int   `json:"pending_changes"`
 	// Errors says what could not be read.
 	Errors []string `json:"errors"`
-
-	lockRead bool
+	// LockRead is set if a nil Lock means that it is free.
+	LockRead bool `json:"-"`
 }
 
-// Addon is the readiness of one addon's objects.
-type Addon struct {
+// AddonHealth is the readiness of one addon's objects.
+type AddonHealth struct {
 	Name     string    `json:"name"`
 	Ready    bool      `json:"ready"`
 	Objects  int       `json:"objects"`
 	Problems []Problem `json:"problems"`
 }
 
-// DNS is the state of the cluster's record sets.
-type DNS struct {
+// ZoneHealth is the state of the cluster's record sets.
+type ZoneHealth struct {
 	Zone       string    `json:"zone"`
 	RecordSets int       `json:"record_sets"`
 	Problems   []Problem `json:"problems"`
 }
 
-// Etcd says whether an etcd cluster's members are published as the spec has them. etcd itself is not contacted.
-type Etcd struct {
-	Name      string    `json:"name"`
-	Members   []Member  `json:"members"`
-	Published bool      `json:"published"`
-	Problems  []Problem `json:"problems"`
+// EtcdHealth says whether an etcd cluster's members are published as the spec has them. etcd itself is not contacted.
+type EtcdHealth struct {
+	Name      string       `json:"name"`
+	Members   []EtcdMember `json:"members"`
+	Published bool         `json:"published"`
+	Problems  []Problem    `json:"problems"`
 }
 
-// Member is an etcd member, as the spec has it.
-type Member struct {
+// EtcdMember is an etcd member, as the spec has it.
+type EtcdMember struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
 }
@@ -75,11 +74,24 @@ type Lock struct {
 	Since  time.Time `json:"since"`
 }
 
-// Check reads the health off a plan. The target is the one that made it, or nil if Kubernetes was not asked.
-func Check(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Report {
-	r := &Report{
+// Status reports how the cluster is doing, and writes nothing. What could not be read is part of the report, not an error.
+func Status(ctx context.Context, spec *Spec, opts Options) (health *Health, err error) {
+	r := &run{spec: spec, opts: opts}
+	r.review = func(ctx context.Context, plan *upup.Plan) error {
+		health = healthOf(ctx, spec.Cluster, r.graph, plan, r.kube)
+		return nil
+	}
+	if result, err := r.do(ctx); result == nil {
+		return nil, err
+	}
+	return health, nil
+}
+
+// healthOf reads the health off a plan. The target is the one that made it, or nil if Kubernetes was not asked.
+func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Health {
+	r := &Health{
 		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()),
-		Addons: []Addon{}, Placeholders: []string{}, Etcd: []Etcd{}, Errors: []string{},
+		Addons: []AddonHealth{}, Placeholders: []string{}, Etcd: []EtcdHealth{}, Errors: []string{},
 	}
 	for _, t := range plan.Targets {
 		if t.Refusal != "" {
@@ -105,8 +117,8 @@ func Check(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *up
 		r.addLock(ctx, target)
 	}
 	r.Healthy = len(r.Errors)+len(r.Placeholders) == 0 && (r.DNS == nil || len(r.DNS.Problems) == 0) &&
-		!slices.ContainsFunc(r.Addons, func(a Addon) bool { return !a.Ready }) &&
-		!slices.ContainsFunc(r.Etcd, func(e Etcd) bool { return !e.Published })
+		!slices.ContainsFunc(r.Addons, func(a AddonHealth) bool { return !a.Ready }) &&
+		!slices.ContainsFunc(r.Etcd, func(e EtcdHealth) bool { return !e.Published })
 	return r
 }
 
@@ -134,10 +146,10 @@ func mismatch(step *upup.Step) string {
 	return "it differs from the spec"
 }
 
-func (r *Report) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
-	i := slices.IndexFunc(r.Addons, func(a Addon) bool { return a.Name == task.Addon })
+func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
+	i := slices.IndexFunc(r.Addons, func(a AddonHealth) bool { return a.Name == task.Addon })
 	if i < 0 {
-		i, r.Addons = len(r.Addons), append(r.Addons, Addon{Name: task.Addon, Ready: true, Problems: []Problem{}})
+		i, r.Addons = len(r.Addons), append(r.Addons, AddonHealth{Name: task.Addon, Ready: true, Problems: []Problem{}})
 	}
 	addon := &r.Addons[i]
 	addon.Objects++
@@ -152,9 +164,9 @@ func (r *Report) addObject(ctx context.Context, target *kube.Target, task *kube.
 	}
 }
 
-func (r *Report) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
+func (r *Health) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
 	if r.DNS == nil {
-		r.DNS = &DNS{Zone: task.Zone, Problems: []Problem{}}
+		r.DNS = &ZoneHealth{Zone: task.Zone, Problems: []Problem{}}
 	}
 	r.DNS.RecordSets++
 	if step.Before["placeholder"] == true && task.Placeholder {
@@ -164,12 +176,12 @@ func (r *Report) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
 	}
 }
 
-func (r *Report) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
+func (r *Health) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 	for _, spec := range cluster.Spec.EtcdClusters {
-		etcd := Etcd{Name: spec.Name, Problems: []Problem{}}
+		etcd := EtcdHealth{Name: spec.Name, Problems: []Problem{}}
 		keys := []upup.Key{(&kube.EtcdEndpoint{Cluster: spec.Name}).Meta().Key}
 		for _, member := range spec.Members {
-			etcd.Members = append(etcd.Members, Member{member.Name, member.Address.String()})
+			etcd.Members = append(etcd.Members, EtcdMember{member.Name, member.Address.String()})
 			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name), Type: dnsname.TypeFor(member.Address.String())}
 			keys = append(keys, record.Meta().Key)
 		}
@@ -188,9 +200,9 @@ func (r *Report) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 	}
 }
 
-func (r *Report) addLock(ctx context.Context, target *kube.Target) {
+func (r *Health) addLock(ctx context.Context, target *kube.Target) {
 	holder, err := target.LockHolder(ctx)
-	switch r.lockRead = err == nil; {
+	switch r.LockRead = err == nil; {
 	case err != nil:
 		r.Errors = append(r.Errors, err.Error())
 	case holder != nil:

@@ -9,11 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,10 +25,16 @@ func check(t testing.TB, err error) {
 	}
 }
 
+type task struct {
+	meta    upup.Meta
+	content any
+}
+
+func (t *task) Meta() upup.Meta { return t.meta }
+
 // world is a spec's tasks and their plan, as they were when version1 was saved.
 type world struct {
-	record                      *scaleway.DNSRecord
-	secret                      *kube.Manifest
+	record, secret              *task
 	tasks                       []upup.Task
 	plan                        *upup.Plan
 	www, later, old, job, creds *upup.Step
@@ -46,11 +47,11 @@ func set(name string, values ...any) upup.Document {
 
 func newWorld() *world {
 	w := &world{
-		record: &scaleway.DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: 300, Values: []string{"192.0.2.2"}},
-		secret: &kube.Manifest{Addon: "web", Object: &unstructured.Unstructured{Object: map[string]any{
+		record: &task{upup.Meta{Key: "DNSRecord/www.example.com/A", Group: "zone example.com"}, []any{300, []string{"192.0.2.2"}, false}},
+		secret: &task{upup.Meta{Key: "Secret/web/creds", Group: "addon web"}, map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"},
-			"stringData": map[string]any{"a": "hunter2", "b": "hunter3"},
-		}}},
+			"data": map[string]any{"a": "", "b": ""},
+		}},
 		www: &upup.Step{
 			Target: "dns", Address: "DNSRecord/www.example.com/A", Action: upup.Update, Owned: true,
 			Before: set("www.example.com", "192.0.2.1"), After: set("www.example.com", "192.0.2.2"),
@@ -74,10 +75,10 @@ func newWorld() *world {
 	return w
 }
 
-func (w *world) graph(t testing.TB) *upup.Graph {
+func (w *world) wanted(t testing.TB) Wanted {
 	graph, err := upup.NewGraph(w.tasks)
 	check(t, err)
-	return graph
+	return Wanted{owner, graph, func(t upup.Task) any { return t.(*task).content }}
 }
 
 // forgetOld takes the deletion out of the plan, and puts the given steps in its place.
@@ -87,7 +88,7 @@ func (w *world) forgetOld(steps ...*upup.Step) {
 
 func (w *world) save(t testing.TB) string {
 	flags := Flags{Context: "prod", LifecycleOverrides: []string{"Namespace=Ignore"}, AllowDestructive: []string{"Job.batch/web/setup"}}
-	saved, err := New(Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}, flags, owner, w.graph(t), w.plan)
+	saved, err := New(Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}, flags, w.wanted(t), w.plan)
 	check(t, err)
 	path := filepath.Join(t.TempDir(), "plan")
 	check(t, saved.Write(path))
@@ -102,7 +103,6 @@ func read(t testing.TB, path string) []byte {
 
 func TestVersion1IsStillWhatWeWrite(t *testing.T) {
 	w := newWorld()
-	w.secret.Object.Object["stringData"] = map[string]any{"a": "other", "b": "values"} // which must leave no trace
 	if got := read(t, w.save(t)); !bytes.Equal(got, read(t, version1)) {
 		t.Errorf("the stored format changed, so it needs a new version:\n%s", got)
 	}
@@ -112,23 +112,22 @@ func TestCompareWithVersion1(t *testing.T) {
 	saved, err := Read(version1)
 	check(t, err)
 	settle := func(s *upup.Step) { s.Action, s.Owned, s.Before, s.Unknown = upup.NoOp, true, s.After, nil }
-	mark := &upup.Step{Address: "DNSRecord/_clusterctl-a.old.example.com/TXT", Action: upup.Delete}
+	mark := &upup.Step{Address: "DNSRecord/_clusterctl-a.old.example.com/TXT", Action: upup.Delete, Completes: "DNSRecord/old.example.com/A"}
 	for name, c := range map[string]struct {
 		happen func(*world)
 		want   string // empty if the plan still holds
 	}{
 		"nothing":            {func(*world) {}, ""},
-		"a task moved":       {func(w *world) { w.record.Source = "cluster.yaml:99" }, ""},
+		"a task moved":       {func(w *world) { w.record.meta.Source = "cluster.yaml:99" }, ""},
 		"a value is known":   {func(w *world) { w.later.Unknown, w.later.After = nil, set("lb.example.com", "192.0.2.7") }, ""},
 		"half a replacement": {func(w *world) { w.job.Action, w.job.Before = upup.Create, nil }, ""},
 		"half a deletion":    {func(w *world) { w.forgetOld(mark) }, ""},
 		"all was applied":    {func(w *world) { settle(w.www); settle(w.later); settle(w.job); settle(w.creds); w.forgetOld() }, ""},
 		"a Job ran and went": {func(w *world) { *w.job = upup.Step{Address: w.job.Address} }, ""},
 
-		"a record was edited": {func(w *world) { w.record.TTL++ }, "www.example.com/A was changed in the spec"},
-		"a key was renamed":   {func(w *world) { w.secret.Object.Object["stringData"] = map[string]any{"c": ""} }, "creds was changed in the spec"},
+		"a record was edited": {func(w *world) { w.record.content = nil }, "www.example.com/A was changed in the spec"},
 		"a task was dropped":  {func(w *world) { w.tasks = w.tasks[:1] }, "creds was removed from the spec"},
-		"a task was added":    {func(w *world) { w.tasks = append(w.tasks, &kube.ServiceAddress{Name: "x"}) }, "x was added to the spec"},
+		"a task was added":    {func(w *world) { w.tasks = append(w.tasks, &task{meta: upup.Meta{Key: "x"}}) }, "x was added to the spec"},
 		"another cluster":     {func(w *world) { w.plan.Targets[0].Identity = "uid-2" }, "uid-1 then, uid-2 now"},
 		"a target went":       {func(w *world) { w.plan.Targets = w.plan.Targets[:1] }, "the dns target was on"},
 		"drift":               {func(w *world) { w.www.Before = set("www.example.com", "192.0.2.3") }, `values[0] was "192.0.2.1", is "192.0.2.3"`},
@@ -142,11 +141,11 @@ func TestCompareWithVersion1(t *testing.T) {
 		"disowned":            {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer this cluster's"},
 		"kept":                {func(w *world) { w.old.Action = upup.NoOp }, "now it would stay"},
 		"made by another":     {func(w *world) { settle(w.later); w.later.Owned = false }, "one that is not this cluster's"},
-		"settled otherwise":   {func(w *world) { settle(w.www); w.www.After = set("www.example.com", "192.0.2.3") }, "other values than were approved"},
+		"settled otherwise":   {func(w *world) { settle(w.www); w.www.InputFrom, w.www.After = "x", set("www.example.com") }, "other values than were approved"},
 	} {
 		w := newWorld()
 		c.happen(w)
-		inSpec, err := saved.CompareSpec(owner, w.graph(t))
+		inSpec, err := saved.CompareSpec(w.wanted(t))
 		check(t, err)
 		live, err := saved.ComparePlan(w.plan, func(string, upup.Document) (bool, error) { return w.oldExists, nil })
 		check(t, err)

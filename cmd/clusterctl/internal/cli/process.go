@@ -3,11 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
+	"flag"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/features"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubectl has this login built in too
+	"k8s.io/klog/v2"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
 )
@@ -42,4 +47,24 @@ func interruptible(cmd *cobra.Command) (context.Context, func()) {
 // in `update --yes | tee log` at once, while we still have requests to finish and a lock to release.
 func surviveBrokenPipes() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+}
+
+// highestVerbosity is the last level at which client-go logs no bodies, which would show Secrets.
+const highestVerbosity = 7
+
+func registerVerbosity(root *cobra.Command) {
+	verbosity := root.PersistentFlags().IntP("verbosity", "v", 0, "log at this `LEVEL`: 1 timings, 6 requests, 7 their headers; bodies never")
+	root.PersistentFlags().IntVar(verbosity, "v", 0, "kubectl's spelling of --verbosity")
+	_ = root.PersistentFlags().MarkHidden("v") // the flag exists
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if *verbosity <= 0 {
+			klog.SetLogger(klog.Logger{}) // what client-go would log, it also returns as an error
+			return nil
+		}
+		// The first look at a feature gate logs them all at level 1, so take it while the level is still 0.
+		features.FeatureGates().Enabled(features.WatchListClient)
+		flags := flag.NewFlagSet("klog", flag.ContinueOnError)
+		klog.InitFlags(flags)
+		return flags.Set("v", strconv.Itoa(min(*verbosity, highestVerbosity)))
+	}
 }

@@ -1,16 +1,20 @@
-package health
+package report
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"time"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
-// Text returns the report for a person. It may hold text from the cluster, unescaped.
-func (r *Report) Text() string {
+// Health writes a cluster's health for a person.
+func Health(w io.Writer, r *clusterctl.Health) error {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	problems := func(list []Problem) {
+	problems := func(list []clusterctl.Problem) {
 		const most = 5
 		for _, problem := range list[:min(len(list), most)] {
 			line("    %s: %s", problem.Address, problem.Reason)
@@ -47,7 +51,7 @@ func (r *Report) Text() string {
 	}
 	if r.Lock != nil {
 		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))
-	} else if r.lockRead {
+	} else if r.LockRead {
 		line("lock: free")
 	}
 	for _, err := range r.Errors {
@@ -57,5 +61,6 @@ func (r *Report) Text() string {
 		line("pending changes: %d, which `clusterctl update` shows", r.PendingChanges)
 	}
 	line("\nThe cluster %s is %s.", r.Cluster, pick(r.Healthy, "healthy", "not healthy"))
-	return out.String()
+	_, err := io.WriteString(w, printable.Text(out.String()))
+	return err
 }

@@ -1,0 +1,124 @@
+package clusterctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// ErrStale is wrapped by the error of an [Apply] whose saved plan is no longer what would be done.
+var ErrStale = errors.New("no longer matches")
+
+// Save writes a result of [Plan] to path, for [Apply]. It refuses a plan that is refused or incomplete, and replaces
+// no file but an earlier plan.
+func (r *Result) Save(path string) error {
+	if r.run == nil || r.run.teardown || r.run.writes {
+		return errors.New("only what Plan returns can be saved")
+	}
+	if err := r.err(); err != nil {
+		return err
+	}
+	opts := r.run.opts
+	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
+	saved, err := planfile.New(planfile.Locate(r.run.spec.path, path), flags, r.run.spec.wanted(r.run.graph), r.Plan)
+	if err != nil {
+		return err
+	}
+	return saved.Write(path)
+}
+
+// Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
+// Only, Overrides and Grants come from that file, and so does Context if it is empty. A nil spec is loaded from where
+// the file says.
+func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
+	saved, err := planfile.Read(path)
+	if err == nil && spec == nil {
+		var found string
+		if found, err = saved.Spec.Find(path); err == nil {
+			spec, err = Load(found)
+		}
+	}
+	if err == nil {
+		opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
+		opts.Overrides, opts.Grants, err = saved.Flags.Parse()
+	}
+	if err != nil {
+		return nil, err
+	}
+	graph, err := spec.Graph(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{spec: spec, opts: opts, writes: true}
+	if differences, err := saved.CompareSpec(spec.wanted(graph)); err != nil || len(differences) > 0 {
+		return nil, cmp.Or(err, staleError(path, spec.name, differences))
+	}
+	r.review = func(ctx context.Context, plan *upup.Plan) error {
+		if !plan.Evaluated() {
+			r.writes = false // half of an approved plan was not approved
+			return nil
+		}
+		differences, err := saved.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
+			if target == DNS {
+				return r.dns.Exists(ctx, before)
+			}
+			return r.kube.Exists(ctx, before)
+		})
+		if err != nil || len(differences) > 0 {
+			return cmp.Or(err, staleError(path, "what is live", differences))
+		}
+		return nil
+	}
+	return r.do(ctx)
+}
+
+func staleError(path, what string, differences []string) error {
+	const listed = 50
+	if len(differences) > listed {
+		differences = append(differences[:listed], fmt.Sprintf("and %d more", len(differences)-listed))
+	}
+	return fmt.Errorf("the saved plan %s %w %s, so nothing was changed:\n  %s\nPlan again, and review the new plan",
+		path, ErrStale, what, strings.Join(differences, "\n  "))
+}
+
+func (s *Spec) wanted(graph *upup.Graph) planfile.Wanted {
+	return planfile.Wanted{Owner: s.Cluster.Spec.OwnerID, Graph: graph, Content: content}
+}
+
+// content returns what a task asks for, without where it was written. Saved plans hold its digest, so it never
+// changes. Of a Secret it has only the key names, because a digest of a guessable value gives the value away.
+func content(task upup.Task) any {
+	switch task := task.(type) {
+	case *scaleway.DNSRecord:
+		return []any{task.TTL, task.Values, task.Placeholder}
+	case kube.Task:
+		object := task.Desired()
+		if object == nil {
+			return nil
+		}
+		if object.GetKind() == "Secret" && object.GroupVersionKind().Group == "" {
+			blank(object.Object, "data")
+			blank(object.Object, "stringData")
+		}
+		return object.Object
+	}
+	return nil
+}
+
+func blank(secret map[string]any, section string) {
+	values := nested.Map(secret, section)
+	for key := range values {
+		values[key] = ""
+	}
+	if values == nil && secret[section] != nil { // the server would refuse it, but it may be a secret all the same
+		secret[section] = ""
+	}
+}

@@ -1,0 +1,5 @@
+// Package clusterctl is one run on one cluster, as the command of that name makes it.
+//
+// [Load] a spec, then call a verb: [Plan], [Update], [PlanDelete], [Delete], [Apply] or [Status]. Calls share nothing
+// but the spec, so many may go on at once. Nothing is printed: [Events] tell what happens, and a [Result] how it ended.
+package clusterctl

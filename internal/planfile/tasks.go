@@ -1,0 +1,29 @@
+package planfile
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Wanted is what a spec asks for.
+type Wanted struct {
+	Owner string
+	Graph *upup.Graph
+	// Content returns what a task asks for, as a JSON value that holds no secret.
+	Content func(upup.Task) any
+}
+
+func (w Wanted) digests() (map[upup.Key]string, error) {
+	sums := map[upup.Key]string{}
+	for _, task := range w.Graph.Tasks() {
+		meta := task.Meta()
+		sum, err := digest([]any{meta.Group, cmp.Or(meta.Lifecycle, upup.Sync), meta.Input, w.Content(task)})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", meta.Key, err)
+		}
+		sums[meta.Key] = sum
+	}
+	return sums, nil
+}

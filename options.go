@@ -1,0 +1,91 @@
+package clusterctl
+
+import (
+	"errors"
+	"time"
+
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// The targets' names, in plans and for Options.Only.
+const (
+	Kubernetes = "kubernetes"
+	DNS        = "dns"
+)
+
+// Options are the choices for one run. The zero value finds credentials as kubectl and Scaleway's tools do, covers
+// the whole spec, and consents to nothing risky.
+type Options struct {
+	// Kubeconfig is a file's path. Context overrides the spec's context, and the current one.
+	Kubeconfig, Context string
+	// Scaleway, if set, stands in for the SCW_* variables and the configuration file.
+	Scaleway *scaleway.Credentials
+
+	// Only names the one target to contact.
+	Only string
+	// Overrides maps a task type or an address to the lifecycle that replaces the task's own.
+	Overrides map[string]upup.Lifecycle
+	Grants    []upup.Grant
+
+	// Parallelism bounds the requests in flight. The default is 32.
+	Parallelism int
+	// Timeout bounds the wait for the lock, and then the changes. The default is five minutes.
+	Timeout time.Duration
+	// NoWait counts a change as done once it is written, ready or not.
+	NoWait bool
+
+	Events Events
+}
+
+// Events are told what a run does, one at a time. Any may be nil.
+type Events struct {
+	// Waiting is called once for each run that holds the lock before this one.
+	Waiting func(kube.Holder)
+	// Executing is called with the plan just before its first change, under the lock. An error calls the run off.
+	Executing func(*upup.Plan) error
+	// Step is called when a change reaches a state. It must return quickly.
+	Step func(upup.Event)
+	// Warning is called with trouble that does not fail the run, such as a lock that is left to expire.
+	Warning func(error)
+}
+
+// Result is what a run planned and did. A verb returns it whenever there is a plan to show, even with an error:
+// [upup.ErrRefused], [ErrIncomplete] or [ErrUnfinished]. With any other error it is nil, and nothing was changed.
+type Result struct {
+	Plan *upup.Plan
+	// Execution is nil unless the plan was executed.
+	Execution *upup.Result
+
+	run *run
+}
+
+var (
+	// ErrIncomplete says that a target or a task could not be evaluated. The plan says which.
+	ErrIncomplete = errors.New("the plan is incomplete")
+	// ErrUnfinished says that a change failed, was put off or did not become ready. The execution says which.
+	ErrUnfinished = errors.New("not all changes were made")
+)
+
+func (r *Result) err() error {
+	switch {
+	case r.Plan.Refused():
+		return upup.ErrRefused
+	case !r.Plan.Evaluated():
+		return ErrIncomplete
+	case r.Execution != nil && !r.Execution.OK():
+		return ErrUnfinished
+	}
+	return nil
+}
+
+// LockError says why a run could not take the cluster's lock.
+type LockError struct {
+	Err error
+	// HasDNS is set if the run covers DNS too, which a run for that target alone changes without the lock.
+	HasDNS bool
+}
+
+func (e *LockError) Error() string { return e.Err.Error() }
+func (e *LockError) Unwrap() error { return e.Err }

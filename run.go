@@ -1,0 +1,187 @@
+package clusterctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	defaultTimeout = 5 * time.Minute
+	// grace is how long requests in flight may finish after a cancellation or the timeout, so that the report is true.
+	grace = 3 * time.Second
+)
+
+// run is the one way from a graph to the targets: open, lock if it writes, plan, execute, close. A verb fills in the
+// first block and calls do.
+type run struct {
+	spec     *Spec
+	opts     Options
+	writes   bool // take the lock, and execute the plan
+	teardown bool // plan the removal of all that the cluster owns
+	// review, if set, sees the plan while the targets are open. An error ends the run before its first change.
+	review func(context.Context, *upup.Plan) error
+
+	graph    *upup.Graph
+	bindings []upup.Binding
+	kube     *kube.Target     // nil if the target is off or left out
+	dns      *scaleway.Target // likewise
+	leftOut  bool             // the run excludes a target that is on
+}
+
+func (r *run) do(ctx context.Context) (*Result, error) {
+	r.opts.Timeout = cmp.Or(r.opts.Timeout, defaultTimeout)
+	defer r.close(ctx)
+	err := r.open(ctx)
+	if err == nil && r.writes {
+		ctx, err = r.lock(ctx)
+	}
+	result := &Result{run: r}
+	if err == nil {
+		result.Plan, err = r.plan(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
+	}
+	if err == nil && r.review != nil {
+		err = r.review(ctx, result.Plan)
+	}
+	if err == nil && r.writes && !result.Plan.Refused() {
+		result.Execution, err = r.execute(ctx, result.Plan)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return result, result.err()
+}
+
+// open finds every mistake that needs no server: it builds the graph offline, and reads the credentials.
+func (r *run) open(ctx context.Context) (err error) {
+	if r.graph, err = r.spec.Graph(ctx); err != nil {
+		return err
+	}
+	spec := &r.spec.Cluster.Spec
+	on := map[string]bool{Kubernetes: spec.Kubernetes != nil, DNS: spec.DNS != nil}
+	if only := r.opts.Only; only != "" {
+		if !on[only] {
+			return fmt.Errorf("the run is for %s only, and that target is off in the spec", only)
+		}
+		r.leftOut = on[Kubernetes] && on[DNS]
+		on = map[string]bool{only: true}
+	}
+	// Kubernetes comes first: DNS takes values from it, and must outlast it in a teardown.
+	if on[Kubernetes] {
+		err = r.bindKubernetes(spec)
+	}
+	if on[DNS] {
+		err = errors.Join(err, r.bindDNS(spec))
+	}
+	return err
+}
+
+func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
+	connection, err := kube.LoadConnection(r.opts.Kubeconfig, cmp.Or(r.opts.Context, spec.Kubernetes.Context))
+	if err != nil {
+		return err
+	}
+	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
+	if spec.DNS != nil {
+		opts.Zone = spec.DNS.Zone
+	}
+	for _, task := range r.graph.Tasks() {
+		if former, ok := task.(kube.Task); ok && r.teardown {
+			opts.Former = append(opts.Former, former)
+		}
+	}
+	if r.kube, err = kube.NewTarget(connection, opts); err == nil {
+		r.bindings = append(r.bindings, upup.Bind(Kubernetes, r.kube, 1))
+	}
+	return err
+}
+
+func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
+	config := scaleway.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID, RecordQuota: spec.DNS.RecordQuota}
+	if r.opts.Scaleway != nil {
+		config.Credentials = *r.opts.Scaleway
+	} else if config.Credentials, err = scaleway.LoadCredentials(); err != nil {
+		return err
+	}
+	if r.dns, err = scaleway.NewTarget(config); err == nil {
+		r.bindings = append(r.bindings, upup.Bind(DNS, r.dns, scaleway.BatchSize))
+	}
+	return err
+}
+
+// lock takes the cluster's Lease, and returns a context that ends if it is lost. Without a reachable cluster the run
+// goes on unlocked, and only DNS can be written.
+func (r *run) lock(ctx context.Context) (context.Context, error) {
+	if r.kube == nil {
+		return ctx, nil
+	}
+	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: whoAmI(), Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
+	switch {
+	case errors.Is(err, kube.ErrUnreachable):
+		return ctx, nil
+	case err != nil:
+		return ctx, &LockError{err, r.dns != nil}
+	}
+	return held, nil
+}
+
+func whoAmI() string {
+	name := "unknown"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname() // only a hint for people
+	return fmt.Sprintf("%s@%s pid %d", name, host, os.Getpid())
+}
+
+// plan is the first to rely on r.graph, and comes after the lock: tasks that depend on the live cluster belong here.
+func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
+	began, wanted := time.Now(), r.graph
+	if r.teardown {
+		wanted, _ = upup.NewGraph(nil) // no task, no mistake
+	}
+	plan, err := upup.NewPlan(ctx, wanted, upup.PlanOptions{
+		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
+	}, r.bindings...)
+	if err != nil {
+		return nil, err
+	}
+	plan.Partial = plan.Partial || r.leftOut
+	klog.V(1).InfoS("Planned", "tasks", len(plan.Steps()), "changes", len(plan.Changes()), "took", time.Since(began))
+	return plan, nil
+}
+
+func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error) {
+	if executing := r.opts.Events.Executing; executing != nil {
+		if err := executing(plan); err != nil {
+			return nil, err
+		}
+	}
+	return plan.Execute(ctx, upup.ExecuteOptions{
+		Parallelism: r.opts.Parallelism, Timeout: r.opts.Timeout, Grace: grace, NoWait: r.opts.NoWait, Observe: r.opts.Events.Step,
+	})
+}
+
+// close releases the lock. A lock that stays behind expires by itself, so that is only a warning.
+func (r *run) close(ctx context.Context) {
+	if r.kube == nil {
+		return
+	}
+	if err := r.kube.Close(ctx); err != nil && r.opts.Events.Warning != nil {
+		r.opts.Events.Warning(err)
+	}
+}
