@@ -25,6 +25,8 @@ func Read(from io.Reader) (index Index, err error) {
 		_, _ = reader.Discard(3)
 	}
 	switch start, peekErr := reader.Peek(maxWhole); {
+	case len(start) == 0:
+		err = errors.New("it is empty")
 	case errors.Is(peekErr, io.EOF) && !json.Valid(start):
 		index, err = readWhole(start)
 	case bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")):
@@ -114,14 +116,14 @@ func readBlocks(reader io.Reader) (index Index, err error) {
 		switch column := len(line) - len(text); {
 		case len(text) == 0 || text[0] == '#':
 		case column == 0:
-			if inEntries = keyOf(text) == "entries"; inEntries {
+			if inEntries = string(keyOf(text)) == "entries"; inEntries {
 				index = Index{}
 			}
 		case !inEntries:
 		case chart == nil || column <= chart.column && !isItem(text):
 			chart = &block{column: column}
 			chart.keep(line)
-			index[keyOf(text)] = chart.parse
+			index[string(keyOf(text))] = chart.parse
 		default:
 			chart.add(line, column)
 		}
@@ -155,7 +157,7 @@ func (b *block) add(line []byte, column int) {
 		b.key = column
 	}
 	if text := line[column:]; column == b.key && !isItem(text) {
-		key := keyOf(text)
+		key := string(keyOf(text))
 		b.wanted = key == "version" || key == "urls" || key == "digest" || text[0] == '{'
 	}
 	if b.wanted {
@@ -177,7 +179,7 @@ func (b *block) parse() ([]Release, error) {
 
 func isItem(text []byte) bool { return text[0] == '-' && (len(text) == 1 || text[1] == ' ') }
 
-func keyOf(text []byte) string {
+func keyOf(text []byte) []byte {
 	key, _, _ := bytes.Cut(text, []byte(":"))
-	return string(bytes.Trim(key, `"' `))
+	return bytes.Trim(key, `"' `)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // DefaultCacheDir is the folder for downloads in the user's cache folder, or "" if the user has none.
@@ -19,7 +20,7 @@ func DefaultCacheDir() string {
 	return filepath.Join(dir, "clusterctl", "sources")
 }
 
-// cache is a folder. sha256/HASH holds content, and last/KEY the hash that a request last gave.
+// cache is a folder. sha256/HASH holds content, and last/KEY the hash and version that a request last gave.
 // It only saves time: what is missing, damaged or cannot be written is fetched again.
 type cache string
 
@@ -31,17 +32,20 @@ func (c cache) get(sum string) ([]byte, bool) {
 	return content, err == nil && hash(content) == sum
 }
 
-func (c cache) last(request Request) ([]byte, bool) {
+func (c cache) last(request Request) (got fetched, cached bool) {
 	if c == "" {
-		return nil, false
+		return got, false
 	}
-	sum, _ := os.ReadFile(c.lastPath(request))
-	return c.get(string(sum))
+	line, _ := os.ReadFile(c.lastPath(request))
+	got.entry.Request = request
+	got.entry.SHA256, got.entry.Version, _ = strings.Cut(string(line), " ")
+	got.content, cached = c.get(got.entry.SHA256)
+	return got, cached
 }
 
 func (c cache) put(got fetched) {
 	if c != "" && replace(filepath.Join(string(c), "sha256", got.entry.SHA256), got.content) == nil {
-		_ = replace(c.lastPath(got.entry.Request), []byte(got.entry.SHA256))
+		_ = replace(c.lastPath(got.entry.Request), []byte(got.entry.SHA256+" "+got.entry.Version))
 	}
 }
 

@@ -66,16 +66,14 @@ type doer interface {
 
 // stream hands a body of at most limit bytes to read, and reports progress.
 func (f *Fetcher) stream(ctx context.Context, client doer, location *url.URL, header http.Header, limit int64, read func(io.Reader) error) error {
-	address := *location
-	address.User = nil // the transport decides who gets credentials
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location.String(), nil)
 	if err != nil {
 		return err
 	}
 	if header != nil {
 		request.Header = header
 	}
-	body := &meter{progress: Progress{URL: Public(address.String()), Total: -1}, limit: limit, listener: f.options.Progress}
+	body := &meter{progress: Progress{URL: Public(location.String()), Total: -1}, limit: limit, listener: f.options.Progress}
 	body.report()
 	defer func() {
 		body.progress.Done = true

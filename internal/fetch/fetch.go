@@ -80,10 +80,7 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 			return content, nil
 		}
 		got, err := f.download(ctx, source, locked)
-		if err != nil {
-			return nil, err
-		}
-		return got.content, lock.verify(locked, got.entry)
+		return got.content, err
 	}
 	if source.isRange() {
 		return nil, fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`, lock.name())
@@ -100,15 +97,12 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 func (f *Fetcher) fetchUnlocked(ctx context.Context, source Source) ([]byte, error) {
 	// A URL is no version: what it gave last time says nothing of what it gives now.
 	if source.URL == "" && (f.options.PreferCache || source.digest() != "") {
-		if content, cached := f.cache.last(requestOf(source)); cached {
-			return content, nil
+		if got, cached := f.cache.last(requestOf(source)); cached && f.options.Lock.verify(Entry{}, got.entry) == nil {
+			return got.content, nil
 		}
 	}
 	got, err := f.download(ctx, source, Entry{})
-	if err != nil {
-		return nil, err
-	}
-	return got.content, f.options.Lock.verifyVersion(got.entry)
+	return got.content, err
 }
 
 // fetched is a source's content, and the entry that would lock it.
@@ -117,7 +111,7 @@ type fetched struct {
 	content []byte
 }
 
-// download asks the source itself, for the locked version if there is one, and caches the answer.
+// download asks the source itself, for the locked version if there is one. It caches the answer, unless the lock refuses it.
 func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (got fetched, err error) {
 	location, err := source.location()
 	if err != nil {
@@ -142,6 +136,9 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 		return fetched{}, err
 	}
 	got.entry.Request, got.entry.SHA256 = requestOf(source), hash(got.content)
+	if err := f.options.Lock.verify(locked, got.entry); err != nil {
+		return fetched{}, err
+	}
 	f.cache.put(got)
 	return got, nil
 }

@@ -49,21 +49,13 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 }
 
 func (f *Fetcher) entryFor(ctx context.Context, want Want) (Entry, error) {
-	lock := f.options.Lock
-	locked, found := lock.find(want.Source)
-	if !found || want.Upgrade {
-		got, err := f.download(ctx, want.Source, Entry{})
-		if err != nil {
-			return Entry{}, err
-		}
-		return got.entry, lock.verifyVersion(got.entry)
+	var locked Entry
+	if !want.Upgrade {
+		locked, _ = f.options.Lock.find(want.Source)
+		locked.Archive = "" // ask the index: a version may have been published again at another address
 	}
-	// Through the index: a version may have been published again at another address.
-	got, err := f.download(ctx, want.Source, Entry{Version: locked.Version})
-	if err != nil {
-		return Entry{}, err
-	}
-	return got.entry, lock.verify(locked, got.entry)
+	got, err := f.download(ctx, want.Source, locked)
+	return got.entry, err
 }
 
 // changes pairs each entry with the one of the same request, or else with one of the same chart that is dropped.

@@ -115,8 +115,8 @@ func (l Lock) Marshal() ([]byte, error) {
 	l.Version = lockVersion
 	l.Sources = slices.SortedFunc(slices.Values(l.Sources), func(a, b Entry) int {
 		return slices.Compare(
-			[]string{a.URL, a.Chart, a.Repository, a.Query, a.Requested},
-			[]string{b.URL, b.Chart, b.Repository, b.Query, b.Requested})
+			[]string{a.Chart, a.Repository, a.URL, a.Query, a.Requested},
+			[]string{b.Chart, b.Repository, b.URL, b.Query, b.Requested})
 	})
 	out := bytes.NewBufferString(lockHeader)
 	encoder := yaml.NewEncoder(out)
@@ -137,24 +137,18 @@ func (l Lock) find(source Source) (Entry, bool) {
 	return Entry{}, false
 }
 
-// verify refuses content that is not what was locked.
-func (l Lock) verify(locked, got Entry) error {
-	switch {
-	case got.SHA256 == locked.SHA256:
-		return nil
-	case got.URL != "":
-		return fmt.Errorf(`the content has SHA-256 %s, but %s has %s: if you trust the change, take it with "clusterctl lock --upgrade"`,
-			got.SHA256, l.name(), locked.SHA256)
-	}
-	return fmt.Errorf(`version %s was published again with other content: it has SHA-256 %s, but %s has %s. `+
-		`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, got.Version, got.SHA256, l.name(), locked.SHA256)
-}
-
-// verifyVersion holds a chart's version to its locked content, however the spec now asks for it.
-func (l Lock) verifyVersion(got Entry) error {
+// verify refuses content that differs from the source's own entry, which is zero if it has none.
+// A chart's version is also held to the entries of other requests, so that a new range lets no new content in.
+func (l Lock) verify(own, got Entry) error {
 	for _, locked := range l.Sources {
-		if got.URL == "" && sameChart(locked, got) && locked.Version == got.Version && locked.SHA256 != got.SHA256 {
-			return l.verify(locked, got)
+		switch {
+		case locked.SHA256 == got.SHA256:
+		case got.URL != "" && locked.Request == own.Request:
+			return fmt.Errorf(`the content has SHA-256 %s, but %s has %s: if you trust the change, take it with "clusterctl lock --upgrade"`,
+				got.SHA256, l.name(), locked.SHA256)
+		case got.URL == "" && (locked.Request == own.Request || sameChart(locked, got) && locked.Version == got.Version):
+			return fmt.Errorf(`version %s was published again with other content: it has SHA-256 %s, but %s has %s. `+
+				`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, locked.Version, got.SHA256, l.name(), locked.SHA256)
 		}
 	}
 	return nil

@@ -43,7 +43,7 @@ func (f *Fetcher) fromRegistry(ctx context.Context, location *url.URL, source So
 	}
 	client := f.client(&url.URL{}, nil)
 	client.Transport = encrypted{client.Transport}
-	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: f.credential(location.User)}
+	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: f.credential}
 	got, err := f.pull(ctx, repository, source)
 	if errors.Is(err, http.ErrSchemeMismatch) && isLoopback(location.Hostname()) {
 		repository.PlainHTTP = true
@@ -123,38 +123,32 @@ func (f *Fetcher) newestTag(ctx context.Context, repository *remote.Repository, 
 	return chartindex.Choose(tags, versions)
 }
 
-// credential looks in the source's URL, then where Helm does. It is called only if the registry asks for a login.
-func (f *Fetcher) credential(user *url.Userinfo) auth.CredentialFunc {
-	return func(ctx context.Context, host string) (auth.Credential, error) {
-		if password, ok := user.Password(); ok {
-			return auth.Credential{Username: user.Username(), Password: password}, nil
-		}
-		ctx, cancel := context.WithTimeout(ctx, f.limits.patience)
-		defer cancel()
-		options := credentials.StoreOptions{DetectDefaultNativeStore: true}
-		helm, err := credentials.NewStore(helmconfig.RegistryConfig(), options)
+// credential looks where Helm does. It is called only if the registry asks for a login.
+func (f *Fetcher) credential(ctx context.Context, host string) (auth.Credential, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.limits.patience)
+	defer cancel()
+	options := credentials.StoreOptions{DetectDefaultNativeStore: true}
+	helm, err := credentials.NewStore(helmconfig.RegistryConfig(), options)
+	if err != nil {
+		return auth.EmptyCredential, err
+	}
+	stores := []*credentials.DynamicStore{helm}
+	if docker, err := credentials.NewStoreFromDocker(options); err == nil { // Helm passes over a broken one too
+		stores = append(stores, docker)
+	}
+	for _, store := range stores {
+		credential, err := credentials.Credential(store)(ctx, host)
 		if err != nil {
-			return auth.EmptyCredential, err
-		}
-		stores := []*credentials.DynamicStore{helm}
-		if docker, err := credentials.NewStoreFromDocker(options); err == nil { // Helm passes over a broken one too
-			stores = append(stores, docker)
-		}
-		for _, store := range stores {
-			credential, err := credentials.Credential(store)(ctx, host)
-			if err != nil && !errors.Is(err, exec.ErrNotFound) {
-				// The cause may quote the credential.
+			if !errors.Is(err, exec.ErrNotFound) { // any other cause may quote the credential
 				err = errors.New("the entry is malformed, or its credential helper failed or did not answer")
 			}
-			if err != nil {
-				return credential, fmt.Errorf("reading the login for %s in %s: %w", host, store.ConfigPath(), err)
-			}
-			if credential != auth.EmptyCredential {
-				return credential, nil
-			}
+			return credential, fmt.Errorf("reading the login for %s in %s: %w", host, store.ConfigPath(), err)
 		}
-		return auth.EmptyCredential, nil
+		if credential != auth.EmptyCredential {
+			return credential, nil
+		}
 	}
+	return auth.EmptyCredential, nil
 }
 
 // encrypted refuses plain HTTP, except on loopback: also for the token service that a registry names.

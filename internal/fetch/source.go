@@ -76,6 +76,6 @@ type failure struct {
 func (f failure) Unwrap() error { return f.cause }
 
 func (f failure) Error() string {
-	cause := regexp.MustCompile(`\w+://[^\s"]*[?@][^\s"]*`).ReplaceAllStringFunc(f.cause.Error(), Public)
-	return f.source.String() + ": " + cause
+	credentials := regexp.MustCompile(`(://)[^\s"/]*@|\?[^\s"]+`) // compiled here, since start-up must not pay for it
+	return f.source.String() + ": " + credentials.ReplaceAllString(f.cause.Error(), "$1")
 }

@@ -66,14 +66,10 @@ type authenticated struct {
 func (a authenticated) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("User-Agent", "clusterctl")
-	own, atHome := a.repositoryOf(a.home), sameOrigin(a.home, request.URL)
+	own := a.repositoryOf(a.home)
 	login := own
-	if !atHome {
+	if !sameOrigin(a.home, request.URL) {
 		login = a.repositoryOf(request.URL)
-	}
-	if atHome && a.home.User != nil {
-		login.Username = a.home.User.Username()
-		login.Password, _ = a.home.User.Password()
 	}
 	if login.Username != "" || login.Password != "" {
 		request.SetBasicAuth(login.Username, login.Password)
