@@ -18,12 +18,12 @@ const (
 	ClusterWide
 )
 
-// builtIn lists the kinds that an API server stores, by group.
+// builtIn lists the kinds that an API server stores, by group. A test holds it to k8s.io/api.
 var builtIn = map[string]struct{ namespaced, clusterWide string }{
 	"": {
 		"ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController " +
 			"ResourceQuota Secret Service ServiceAccount",
-		"Namespace Node PersistentVolume",
+		"ComponentStatus Namespace Node PersistentVolume",
 	},
 	"admissionregistration.k8s.io": {"", "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration " +
 		"ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"},
@@ -32,18 +32,21 @@ var builtIn = map[string]struct{ namespaced, clusterWide string }{
 	"apps":                         {"ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""},
 	"autoscaling":                  {"HorizontalPodAutoscaler", ""},
 	"batch":                        {"CronJob Job", ""},
-	"certificates.k8s.io":          {"", "CertificateSigningRequest ClusterTrustBundle"},
-	"coordination.k8s.io":          {"Lease", ""},
+	"certificates.k8s.io":          {"PodCertificateRequest", "CertificateSigningRequest ClusterTrustBundle"},
+	"coordination.k8s.io":          {"Lease LeaseCandidate", ""},
 	"discovery.k8s.io":             {"EndpointSlice", ""},
 	"events.k8s.io":                {"Event", ""},
 	"flowcontrol.apiserver.k8s.io": {"", "FlowSchema PriorityLevelConfiguration"},
+	"internal.apiserver.k8s.io":    {"", "StorageVersion"},
+	"lifecycle.k8s.io":             {"Eviction EvictionRequest", ""},
 	"networking.k8s.io":            {"Ingress NetworkPolicy", "IPAddress IngressClass ServiceCIDR"},
 	"node.k8s.io":                  {"", "RuntimeClass"},
 	"policy":                       {"PodDisruptionBudget", ""},
 	"rbac.authorization.k8s.io":    {"Role RoleBinding", "ClusterRole ClusterRoleBinding"},
-	"resource.k8s.io":              {"ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"},
-	"scheduling.k8s.io":            {"", "PriorityClass"},
+	"resource.k8s.io":              {"ResourceClaim ResourceClaimTemplate", "DeviceClass DeviceTaintRule ResourcePoolStatusRequest ResourceSlice"},
+	"scheduling.k8s.io":            {"CompositePodGroup PodGroup Workload", "PriorityClass"},
 	"storage.k8s.io":               {"CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"},
+	"storagemigration.k8s.io":      {"", "StorageVersionMigration"},
 }
 
 // IsBuiltIn reports whether a kind is of one of Kubernetes' own groups.

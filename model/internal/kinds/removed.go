@@ -10,7 +10,8 @@ type Removal struct {
 
 const podSecurityAdmission = "the pod-security.kubernetes.io labels on the Namespace instead"
 
-// removals is keyed by API version and kind, or by API version alone where all its kinds went together.
+// removals is keyed by API version and kind, or by API version alone where all its kinds went together. It ends with
+// the k8s.io/api release that we build with: the removals that this announces for later ones can still be put off.
 var removals = map[string]Removal{
 	"extensions/v1beta1 DaemonSet":         {16, "apps/v1"},
 	"extensions/v1beta1 Deployment":        {16, "apps/v1"},
@@ -55,6 +56,17 @@ var removals = map[string]Removal{
 
 	"admissionregistration.k8s.io/v1beta1 ValidatingAdmissionPolicy":        {34, "admissionregistration.k8s.io/v1"},
 	"admissionregistration.k8s.io/v1beta1 ValidatingAdmissionPolicyBinding": {34, "admissionregistration.k8s.io/v1"},
+
+	"admissionregistration.k8s.io/v1alpha1 ValidatingAdmissionPolicy":        {32, "admissionregistration.k8s.io/v1"},
+	"admissionregistration.k8s.io/v1alpha1 ValidatingAdmissionPolicyBinding": {32, "admissionregistration.k8s.io/v1"},
+
+	"storage.k8s.io/v1alpha1 CSIStorageCapacity":      {24, "storage.k8s.io/v1"},
+	"storage.k8s.io/v1alpha1 VolumeAttachment":        {24, "storage.k8s.io/v1"},
+	"storage.k8s.io/v1alpha1 VolumeAttributesClass":   {35, "storage.k8s.io/v1"},
+	"storage.k8s.io/v1beta1 VolumeAttributesClass":    {37, "storage.k8s.io/v1"},
+	"certificates.k8s.io/v1alpha1 ClusterTrustBundle": {37, "certificates.k8s.io/v1"},
+	"networking.k8s.io/v1beta1 IPAddress":             {37, "networking.k8s.io/v1"},
+	"networking.k8s.io/v1beta1 ServiceCIDR":           {37, "networking.k8s.io/v1"},
 }
 
 // Removed reports whether some release of Kubernetes no longer serves a kind in that version.
