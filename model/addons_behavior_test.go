@@ -62,6 +62,19 @@ func TestAddonSettingsReachTheObjects(t *testing.T) {
 			[]string{`"a.example":\["10.96.0.11"\]`},
 		},
 		{
+			"what kube-dns would refuse goes to dnsmasq directly",
+			"clusterDNS: {provider: KubeDNS, upstreams: ['[2001:db8::1]:53'], stubDomains: {_a.example: [192.0.2.1, '192.0.2.2:54'], " +
+				"b.example: ['[2001:db8::2]:54', '2001:db8::3']}}\nzoneDNS: {zones: [c_d.example]}", "",
+			[]string{
+				`stubDomains: '\{"b.example":\["2001:db8::3"\]\}'`, absent + "upstreamNameservers", `--server=2001:db8::1#53\s+- --no-resolv\s`,
+				`--server=/_a.example/192.0.2.1\s+- --server=/_a.example/192.0.2.2#54\s+- --server=/b.example/2001:db8::2#54\s+- --server=/c_d.example/10.96.0.11\s`,
+			},
+		},
+		{
+			"another dnsmasq has other flags", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqImage: mine, dnsmasqFlags: {dnssec: true, filter-AAAA: }}}", "",
+			[]string{"--dnssec", "--filter-AAAA"},
+		},
+		{
 			"probes follow the user's Corefile", `clusterDNS: {corefile: ".:53 {\r\n  health :9090\r\n  # ready\r\n  whoami\r\n}"}`, corednsKey,
 			[]string{`path: /health\s+port: 9090`, `tcpSocket:\s+port: 53`, absent + "/ready"},
 		},

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/model/internal/addon"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -31,13 +33,14 @@ func addKubeDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 	// The API server's own binding system:kube-dns holds only in kube-system.
 	set.Account(app).Allow("", app, addon.Watch("", "endpoints", "services"))
 	// Both programs watch these files, so a change needs no new pods.
-	set.ConfigMap(app, kubeDNSConfig(&cluster.Spec.Addons))
+	config, servers := forwarding(&cluster.Spec.Addons)
+	set.ConfigMap(app, config)
 
 	pod := corev1.PodSpec{
 		ServiceAccountName: app,
 		DNSPolicy:          corev1.DNSDefault,
 		Tolerations:        addon.Critical(),
-		Containers:         []corev1.Container{kubedns(domain, user), dnsmasq(set, spec, domain, user), sidecar(set, spec, domain, user)},
+		Containers:         []corev1.Container{kubedns(domain, user), dnsmasq(set, spec, dnsmasqFlags(spec, domain, servers), user), sidecar(set, spec, domain, user)},
 		Volumes:            []corev1.Volume{addon.ConfigVolume(configVolume, app)},
 	}
 	mountHostPaths(&pod, spec.KubeDNS.HostMounts)
@@ -72,15 +75,37 @@ func addDaemonSet(set *addon.Set, spec *v1.KubeDNS, pod corev1.PodSpec) *addon.O
 	return daemons
 }
 
-func kubeDNSConfig(addons *v1.Addons) map[string]string {
-	config := map[string]string{}
-	if stubs := forwarded(addons); len(stubs) > 0 {
+// forwarding says where to forward queries. It uses the ConfigMap, and dnsmasq's own flags for what that cannot carry:
+// kube-dns drops all of it for one domain that is no RFC 1123 name, and hands dnsmasq [IPv6]:port with the brackets.
+func forwarding(addons *v1.Addons) (config map[string]string, flags []string) {
+	keep := func(scope string, servers []string, fitsConfig bool) (kept []string) {
+		for _, server := range servers {
+			if fitsConfig && !strings.HasPrefix(server, "[") {
+				kept = append(kept, server)
+			} else if withPort, err := netip.ParseAddrPort(server); err == nil {
+				flags = append(flags, fmt.Sprintf("--server=%s%s#%d", scope, withPort.Addr(), withPort.Port()))
+			} else {
+				flags = append(flags, "--server="+scope+server)
+			}
+		}
+		return kept
+	}
+	config = map[string]string{}
+	if upstreams := keep("", addons.ClusterDNS.Upstreams, true); len(upstreams) > 0 {
+		config["upstreamNameservers"] = jsonText(upstreams)
+	} else if len(flags) > 0 {
+		flags = append(flags, "--no-resolv") // as kube-dns adds for upstreams in the ConfigMap
+	}
+	stubs := forwarded(addons)
+	for _, domain := range slices.Sorted(maps.Keys(stubs)) {
+		if stubs[domain] = keep("/"+domain+"/", stubs[domain], len(validation.IsDNS1123Subdomain(domain)) == 0); stubs[domain] == nil {
+			delete(stubs, domain)
+		}
+	}
+	if len(stubs) > 0 {
 		config["stubDomains"] = jsonText(stubs)
 	}
-	if upstreams := addons.ClusterDNS.Upstreams; len(upstreams) > 0 {
-		config["upstreamNameservers"] = jsonText(upstreams)
-	}
-	return config
+	return config, flags
 }
 
 func jsonText[T []string | map[string][]string | linearParams](value T) string {
@@ -104,14 +129,14 @@ func kubedns(domain string, user int64) corev1.Container {
 	}
 }
 
-func dnsmasq(set *addon.Set, spec *v1.ClusterDNS, domain string, user int64) corev1.Container {
+func dnsmasq(set *addon.Set, spec *v1.ClusterDNS, flags []string, user int64) corev1.Container {
 	const configDir = "/etc/k8s/dns/dnsmasq-nanny"
 	nanny := []string{"-v=2", "-configDir=" + configDir, "-restartDnsmasq=true", "--"}
 	answers := addon.HTTP("/healthcheck/dnsmasq", sidecarPort)
 	return corev1.Container{
 		Name:            "dnsmasq",
 		Image:           set.Image(spec.KubeDNS.DnsmasqImage, dnsmasqImage),
-		Args:            append(nanny, dnsmasqFlags(spec, domain)...),
+		Args:            append(nanny, flags...),
 		Ports:           []corev1.ContainerPort{addon.UDP("dns", 53), addon.TCP("dns-tcp", 53)},
 		Resources:       addon.Resources("150m", "20Mi", ""),
 		VolumeMounts:    []corev1.VolumeMount{{Name: configVolume, MountPath: configDir, ReadOnly: true}},
@@ -121,7 +146,7 @@ func dnsmasq(set *addon.Set, spec *v1.ClusterDNS, domain string, user int64) cor
 	}
 }
 
-func dnsmasqFlags(spec *v1.ClusterDNS, domain string) []string {
+func dnsmasqFlags(spec *v1.ClusterDNS, domain string, servers []string) []string {
 	size := cmp.Or(spec.Cache.Size, 1000)
 	if !spec.Cache.Enabled {
 		size = 0
@@ -137,6 +162,7 @@ func dnsmasqFlags(spec *v1.ClusterDNS, domain string) []string {
 	for _, zone := range []string{domain, "in-addr.arpa", "ip6.arpa"} {
 		flags = append(flags, fmt.Sprintf("--server=/%s/127.0.0.1#%d", zone, kubeDNSPort))
 	}
+	flags = append(flags, servers...)
 	var extra []string
 	for _, name := range slices.Sorted(maps.Keys(spec.KubeDNS.DnsmasqFlags)) {
 		switch value := spec.KubeDNS.DnsmasqFlags[name]; strings.ToLower(value) {

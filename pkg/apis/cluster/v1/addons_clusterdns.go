@@ -3,8 +3,6 @@ package v1
 import (
 	"maps"
 	"net/netip"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -172,7 +170,7 @@ func (d *ClusterDNS) validate(c *Cluster, at field) {
 	case ProviderCoreDNS:
 		d.validateCoreDNS(at)
 	case ProviderKubeDNS:
-		d.validateKubeDNS(at)
+		d.validateKubeDNS(c, at)
 	}
 	if d.Autoscaler != nil {
 		d.Autoscaler.validate(at.child("autoscaler"))
@@ -213,56 +211,6 @@ func (d *ClusterDNS) validateCoreDNS(at field) {
 		if at.child(key).isSet() {
 			at.child(key).errorf("has no effect beside corefile, which is used as written: move it into the Corefile")
 		}
-	}
-}
-
-var (
-	dnsmasqFlagPattern = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
-	interfacePattern   = regexp.MustCompile(`^[A-Za-z0-9][\w.:-]{0,14}$`)
-)
-
-func (d *ClusterDNS) validateKubeDNS(addon field) {
-	if d.Corefile != "" {
-		addon.child("corefile").errorf("has no effect on KubeDNS: use `provider: CoreDNS`, or remove it")
-	}
-	k, at := &d.KubeDNS, addon.child("kubeDNS")
-	checkImage(at.child("dnsmasqImage"), k.DnsmasqImage)
-	checkImage(at.child("sidecarImage"), k.SidecarImage)
-	for flag, value := range k.DnsmasqFlags {
-		switch place := at.child("dnsmasqFlags").key(flag); {
-		case !dnsmasqFlagPattern.MatchString(flag):
-			place.errorf("%q is not a flag's name: write it like dns-forward-max, without leading dashes", flag)
-		case hasControl(value):
-			place.errorf("%q is not a flag's value: write one line of text", value)
-		case flag == "cache-size" && (d.Cache.Size > 0 || !d.Cache.Enabled), flag == "max-cache-ttl" && d.Cache.TTL > 0:
-			place.errorf("is set by cache too: remove one of them")
-		}
-	}
-	if k.DaemonSet != nil {
-		if !interfacePattern.MatchString(k.DaemonSet.Interface) {
-			at.child("daemonSet").child("interface").errorf("%q is not a network interface's name: write one like eth0", k.DaemonSet.Interface)
-		}
-		if d.Replicas > 0 {
-			addon.child("replicas").errorf("has no effect on a DaemonSet: remove it, and choose the nodes with nodeSelector")
-		}
-	}
-	mounted := map[string]bool{}
-	for i, mount := range k.HostMounts {
-		place := at.child("hostMounts").index(i)
-		checkMountPath(place.child("path"), mount.Path)
-		if mount.MountPath != mount.Path {
-			checkMountPath(place.child("mountPath"), mount.MountPath)
-		}
-		if mounted[path.Clean(mount.MountPath)] {
-			place.errorf("%q is mounted twice: remove one, or give it another mountPath", mount.MountPath)
-		}
-		mounted[path.Clean(mount.MountPath)] = true
-	}
-}
-
-func checkMountPath(at field, name string) {
-	if !path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") || hasControl(name) {
-		at.errorf("%q is not a plain absolute path: write one like /etc/localtime", name)
 	}
 }
 
