@@ -80,7 +80,7 @@ func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
 	for i, object := range objects {
 		manifests[i] = &kube.Manifest{
 			Addon: e.Name, Object: object.Unstructured, Source: object.Source,
-			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: hookWarnings(object.Unstructured),
+			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: append(object.Warnings, hookWarnings(object.Unstructured)...),
 		}
 	}
 	return manifests

@@ -74,12 +74,12 @@ func hasContent(line []byte) bool {
 }
 
 // parse returns the document's values: one, unless it is a stream of JSON objects.
-func (d document) parse() ([]*yaml.Node, error) {
-	if bytes.Count(d.text, []byte("\n"))+bytes.Count(d.text, []byte(",")) > maxValues {
-		return nil, d.errorf(1, "this document has more than %d lines and commas, which is the limit: split it with ---", maxValues)
-	}
+func (d document) parse(values int) ([]*yaml.Node, error) {
 	if d.hasTooManyObjects() {
 		return nil, d.errorf(1, "%w", errTooManyObjects)
+	}
+	if limit := max(maxValues, len(d.text)/bytesPerValue); values > limit {
+		return nil, d.errorf(1, "this document has more than %d lines, commas, colons and brackets, which is the limit for its size: split it with ---", limit)
 	}
 	if !utf8.Valid(d.text) {
 		return nil, d.errorf(d.lineAt(bytes.IndexRune(d.text, utf8.RuneError)), "this is not UTF-8 text: save the file as UTF-8")
@@ -111,6 +111,9 @@ func (d document) parseYAML() ([]*yaml.Node, error) {
 			return roots, nil
 		case err != nil:
 			return nil, d.explain(err)
+		}
+		if err := d.checkProperties(&root); err != nil {
+			return nil, err
 		}
 		roots = append(roots, root.Content...)
 	}

@@ -20,7 +20,7 @@ const (
 
 // load returns the documents of all files at a path.
 func (r *Reader) load(at Path) ([]document, error) {
-	files, err := r.find(at, 0)
+	files, err := r.find(at, 0, map[string]bool{})
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,8 @@ func (r *Reader) count(at Path, size int64) error {
 }
 
 // find lists the manifest files at a path. Unlike fs.WalkDir it follows links, which is how folders get shared.
-func (r *Reader) find(at Path, depth int) ([]Path, error) {
+// Each folder is read once, however many links lead to it.
+func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) {
 	info, err := fs.Stat(r.Files, at.Name)
 	switch named := depth == 0; {
 	case !named && !isManifestName(at.Name) && (err != nil || !info.IsDir()):
@@ -67,8 +68,14 @@ func (r *Reader) find(at Path, depth int) ([]Path, error) {
 	case !info.IsDir():
 		return []Path{at}, nil
 	case depth > maxFolderDepth:
-		return nil, at.errorf("is more than %d folders deep, which is the limit: does a link lead back to its own folder?", maxFolderDepth)
+		return nil, at.errorf("is more than %d folders deep, which is the limit: name a folder further down", maxFolderDepth)
 	}
+	if at.Name, err = EvalLinks(r.Files, at.Name); err != nil {
+		return nil, at.unreadable(err)
+	} else if seen[at.Name] {
+		return nil, nil
+	}
+	seen[at.Name] = true
 	entries, err := fs.ReadDir(r.Files, at.Name)
 	if err != nil {
 		return nil, at.unreadable(err)
@@ -82,7 +89,7 @@ func (r *Reader) find(at Path, depth int) ([]Path, error) {
 		case name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization":
 			return nil, at.errorf("has a %s, and %s", name, kustomizeAdvice)
 		default:
-			found, err := r.find(Path{path.Join(at.Name, name), path.Join(at.Shown, name), at.Source}, depth+1)
+			found, err := r.find(Path{path.Join(at.Name, name), path.Join(at.Shown, name), at.Source}, depth+1, seen)
 			if err != nil {
 				return nil, err
 			}

@@ -46,7 +46,7 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 	if object, err := d.object(node, implied); err != nil {
 		d.errs = append(d.errs, err)
 	} else if object != nil {
-		d.objects = append(d.objects, Object{object, d.source(node.Line)})
+		d.objects = append(d.objects, Object{Unstructured: object, Source: d.source(node.Line), Warnings: d.droppedFields(object, node)})
 	}
 }
 
@@ -146,8 +146,7 @@ func checkSecretFields(object *unstructured.Unstructured) *flaw {
 		known   string
 	}{
 		{nil, object.Object, "apiVersion kind metadata type immutable data stringData status"},
-		{[]string{"metadata"}, metadata, "name generateName namespace labels annotations finalizers ownerReferences " +
-			"uid resourceVersion generation selfLink creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields"},
+		{[]string{"metadata"}, metadata, metadataFields},
 	} {
 		for _, key := range slices.Sorted(maps.Keys(section.content)) {
 			if !slices.Contains(strings.Fields(section.known), key) {

@@ -4,6 +4,7 @@
 package reader
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -19,10 +21,16 @@ const (
 	maxBytes       = 64 << 20
 	maxObjects     = 100_000
 	maxAliasBytes  = 32 << 20
-	maxValues      = 2_000_000 // in one document, counted as lines and commas
 	maxDepth       = 200
 	maxFolderDepth = 20
 	maxErrors      = 20 // after which reading stops
+)
+
+// A parsed value takes some 170 bytes and a mapping 340, however short their text. So a document is allowed as many as
+// its size accounts for, and a fixed number where that is more.
+const (
+	maxValues, bytesPerValue     = 1_500_000, 8
+	maxMappings, bytesPerMapping = 250_000, 16 // this number is shared by all documents
 )
 
 var errTooManyObjects = fmt.Errorf("the manifests hold more than %d objects, which is the limit", maxObjects)
@@ -32,6 +40,8 @@ type Object struct {
 	*unstructured.Unstructured
 	// Source is where the object starts, as "file:line".
 	Source string
+	// Warnings say what the server would drop without a word.
+	Warnings []string
 }
 
 // Reader reads the manifests of one spec. It is safe for concurrent use.
@@ -40,7 +50,10 @@ type Reader struct {
 	// Minor is the cluster's minor Kubernetes version, which tells what API versions are gone.
 	Minor int
 
-	bytes, objects, aliasBytes atomic.Int64
+	bytes, objects, aliasBytes, mappings atomic.Int64
+
+	start   sync.Once
+	parsing *semaphore.Weighted // the values being parsed, or memory would grow with the number of processors
 }
 
 // Path is a file or a folder.
@@ -87,6 +100,8 @@ func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 		return nil, errors.Join(append(errs[:maxErrors], fmt.Errorf("%s: stopped after %d errors", at.Shown, maxErrors))...)
 	case len(errs) > 0:
 		return nil, errors.Join(errs...)
+	case r.mappings.Load() > maxMappings: // another entry took them past it, and this one was cut short
+		return nil, at.errorf("was not read: %w", errTooManyMappings)
 	case total > maxObjects:
 		return nil, fmt.Errorf("%s: %w", at.Source, errTooManyObjects)
 	case len(objects) == 0:
@@ -108,9 +123,10 @@ func (r *Reader) decodeAll(documents []document) []decoded {
 	results := make([]decoded, len(documents))
 	var next, failures atomic.Int64
 	var workers sync.WaitGroup
+	r.start.Do(func() { r.parsing = semaphore.NewWeighted(maxValues) })
 	for range min(runtime.GOMAXPROCS(0), len(documents)) {
 		workers.Go(func() {
-			for failures.Load() < maxErrors {
+			for failures.Load() < maxErrors && r.mappings.Load() <= maxMappings {
 				i := int(next.Add(1)) - 1
 				if i >= len(documents) {
 					return
@@ -125,15 +141,19 @@ func (r *Reader) decodeAll(documents []document) []decoded {
 }
 
 func (r *Reader) decode(doc document) decoded {
-	roots, err := doc.parse()
+	values := doc.countValues()
+	weight := int64(min(values, maxValues))
+	_ = r.parsing.Acquire(context.Background(), weight) // fails only if the context ends
+	defer r.parsing.Release(weight)
+	roots, err := doc.parse(values)
 	if err != nil {
+		return decoded{errs: []error{err}}
+	}
+	if err := r.checkSize(doc, roots); err != nil {
 		return decoded{errs: []error{err}}
 	}
 	d := decoder{document: doc, minor: r.Minor}
 	for _, root := range roots {
-		if err := doc.checkSize(root, &r.aliasBytes); err != nil {
-			return decoded{errs: []error{err}}
-		}
 		d.collect(root, typeMeta{})
 	}
 	return d.decoded

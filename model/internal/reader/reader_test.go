@@ -76,7 +76,7 @@ func TestDocuments(t *testing.T) {
 var values = []string{
 	"[y, N, yes, No, on, OFF, True, false, tRue, 'yes', \"no\", !!str on, !!bool yes]",
 	"[0644, 0o644, 0x1F, 0b11, 1_000, 089, +1, -0, 1.0, 1.5, 1e3, .5, 1., 1e400, 12:30, 9223372036854775807, 18446744073709551615]",
-	"[~, null, NULL, '', 2024-01-02, 2024-01-02T03:04:05Z, !!binary aGk=, !!float 1, !custom text, =, 1.2.3, 100m]",
+	"[~, null, NULL, '', 2024-01-02, 2024-01-02T03:04:05Z, !!binary aGk=, !!float 1, !!value =, =, 1.2.3, 100m]",
 	"{1: a, 1.5: b, on: c, 0x10: d, 'no': e}",
 	"{base: &b {x: 1, z: 2}, one: {<<: *b, x: 3}, late: {x: 3, <<: *b}, many: {<<: [{x: 4}, *b]}, text: {'<<': 1}}",
 	"{same: 1, same: 1}",
@@ -161,6 +161,12 @@ func TestErrors(t *testing.T) {
 		secret + "data: {k: hunter2}":                                                   `key "k" is not base64: encode it, or move it to stringData`,
 		secret + "stringData:\n  k: *hunter2":                                           "f.yaml:6: an alias has no anchor",
 		secret + "stringData:\n  k: !!int hunter2":                                      "f.yaml:6: the value does not fit its tag",
+		secret + "stringData:\n  k: !hunter2":                                           "f.yaml:6: YAML reads what starts with ! as a tag",
+		secret + "stringData:\n  k: !!hunter2 two":                                      "f.yaml:6: YAML reads what starts with ! as a tag",
+		secret + "stringData:\n  !hunter2 k: v":                                         "f.yaml:6: YAML reads what starts with ! as a tag",
+		widget + "spec: !hunter2 {a: [b]}":                                              "f.yaml:5: YAML reads what starts with ! as a tag",
+		secret + "stringData:\n  k: &hunter2":                                           "f.yaml:6: YAML reads what starts with & as an anchor",
+		widget + "spec:\n  a: &none\n  b: *none":                                        "",
 		secret + "stringData:\n  k: {{hunter2}}":                                        "f.yaml:6: a key must be text",
 		secret + "stringData:\n  k: hunter2\xe9":                                        "f.yaml:6: this is not UTF-8",
 		secret + "stringData:\n  k: hunter2\n  k: hunter22":                             `f.yaml:7: duplicate key "k", which line 6 gives another value`,
@@ -216,11 +222,19 @@ func TestLinks(t *testing.T) {
 	link := func(target string) *fstest.MapFile {
 		return &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(target)}
 	}
-	r := Reader{Files: fstest.MapFS{
+	files := fstest.MapFS{
 		"common/a.yaml": {Data: []byte(secret)}, "app/common": link("../common"), "app/stale": link("gone"),
-		"broken/a.yaml": link("gone"), "loop/self": link("../loop"),
-	}}
-	for path, want := range map[string]string{"app": "Secret@app/common/a.yaml:1", "broken": "broken/a.yaml does not exist", "loop": "folders deep"} {
+		"broken/a.yaml": link("gone"), "loop/self": link("../loop"), "loop/a.yaml": {Data: []byte(secret)},
+		"maze/18/a.yaml": {Data: []byte(secret)},
+	}
+	for i := range 18 * 3 { // 3^18 ways to one file
+		files[fmt.Sprintf("maze/%d/%c", i/3, 'a'+i%3)] = link(fmt.Sprint("../", i/3+1))
+	}
+	r := Reader{Files: files}
+	for path, want := range map[string]string{
+		"app": "Secret@app/common/a.yaml:1", "broken": "broken/a.yaml does not exist", "loop": "Secret@loop/a.yaml:1<nil>",
+		"maze": "Secret@maze/0/" + strings.Repeat("a/", 18) + "a.yaml:1<nil>",
+	} {
 		objects, err := r.Read(Path{Name: path, Shown: path})
 		if got := fmt.Sprint(places(objects), err); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", path, got, want)
@@ -238,8 +252,9 @@ func TestLimits(t *testing.T) {
 		"aliased text": {widget + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "aliases expand"},
 		"flow depth":   {widget + "a: " + strings.Repeat("[", 1<<20), "nested more than 200"},
 		"block depth":  {widget + "a:\n" + strings.Repeat("- ", 300) + "x", "nested more than 200"},
-		"JSON depth":   {strings.Repeat(`{"a":`, 1<<20), "nested more than 200"},
-		"values":       {widget + "a: [" + strings.Repeat("0,", maxValues) + "]", "lines and commas"},
+		"JSON depth":   {strings.Repeat(`{"a":`, 1<<19), "nested more than 200"},
+		"values":       {widget + "a: [" + strings.Repeat("0,", maxValues) + "]", "lines, commas, colons and brackets"},
+		"brackets":     {widget + "a: [" + strings.Repeat("[[[[[[[[[]]]]]]]]],", maxValues/10) + "]", "lines, commas, colons and brackets"},
 		"items":        {"kind: List\nitems:" + strings.Repeat("\n- "+asJSON, maxObjects+1), "more than 100000 objects"},
 		"JSON items":   {`{"kind": "List", "items": [` + strings.Repeat(asJSON+",", maxObjects) + asJSON + "]}", "more than 100000 objects"},
 		"objects":      {strings.Repeat("a: b\n---\n", maxObjects+1), "more than 100000 objects"},
@@ -255,6 +270,33 @@ func TestLimits(t *testing.T) {
 	r := Reader{Files: fstest.MapFS{"f": {Data: make([]byte, maxBytes+1)}}}
 	if _, err := r.Read(Path{Name: "f"}); !strings.Contains(fmt.Sprint(err), "past 64 MiB") {
 		t.Errorf("size: got %v", err)
+	}
+}
+
+func TestMappingsAreLimitedByTheirText(t *testing.T) {
+	for item, want := range map[string]string{"{},": "mappings beyond one for every 16 bytes", "{},             ": "<nil>"} {
+		document := widget + "a: [" + strings.Repeat(item, maxMappings/2) + "]\n---\n"
+		if _, err := read(strings.Repeat(document, 3)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want %s", item, err, want)
+		}
+	}
+}
+
+func TestFieldsThatTheServerDropsAreWarnedOf(t *testing.T) {
+	for text, want := range map[string]string{
+		widget + "  lables: {a: b}":                                                             `f.yaml:5: metadata has an unknown field "lables"`,
+		widget + "  ownerReferences:\n  - {name: a, controler: true}":                           `f.yaml:6: an owner reference has an unknown field "controler"`,
+		widget + "spec:\n  items:\n  - {apiVersion: v1, kind: Pod, metadata: {anotations: {}}}": `f.yaml:7: metadata has an unknown field "anotations"`,
+		widget + "  <<: {labels: {a: b}}\nspec: {kind: trigger, metadata: {queue: jobs}}":       "",
+		configMap + "  lables: {a: b}":                                                          "", // the server refuses it
+	} {
+		objects, err := read(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _, _ := strings.Cut(strings.Join(objects[0].Warnings, "\n"), ", which"); got != want {
+			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
+		}
 	}
 }
 

@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
 )
 
-var errTooDeep = fmt.Errorf("values are nested more than %d deep, which is the limit", maxDepth)
+var (
+	errTooDeep         = fmt.Errorf("values are nested more than %d deep, which is the limit", maxDepth)
+	errTooManyMappings = fmt.Errorf("the manifests hold more than %d mappings beyond one for every %d bytes, which is the limit: "+
+		"keep bulk data as text, in a ConfigMap", maxMappings, bytesPerMapping)
+)
 
 // valueBytes is what a value counts for, beside its text.
 const valueBytes = 32
@@ -23,18 +26,31 @@ type size struct {
 
 type measurer struct {
 	document
-	anchors    map[*yaml.Node]size
-	aliasBytes int64
-	available  int64
+	anchors              map[*yaml.Node]size
+	aliasBytes, mappings int64
+	available            int64
 }
 
-// checkSize refuses a value that is too deep or whose aliases expand too far, without expanding any.
-func (d document) checkSize(root *yaml.Node, aliasBytes *atomic.Int64) error {
-	m := measurer{document: d, anchors: map[*yaml.Node]size{}, available: maxAliasBytes - aliasBytes.Load()}
-	if _, err := m.measure(root, 0); err != nil {
-		return err
+// countValues estimates a document's values from the marks that come before them, since the parser cannot be stopped halfway.
+func (d document) countValues() (count int) {
+	for _, mark := range []string{"\n", "\r", ",", ":", "[", "{", "- ", "? "} {
+		count += bytes.Count(d.text, []byte(mark))
 	}
-	aliasBytes.Add(m.aliasBytes)
+	return count - bytes.Count(d.text, []byte("\r\n"))
+}
+
+// checkSize refuses values that are too deep, too dense or whose aliases expand too far, without expanding any.
+func (r *Reader) checkSize(d document, roots []*yaml.Node) error {
+	m := measurer{document: d, anchors: map[*yaml.Node]size{}, available: maxAliasBytes - r.aliasBytes.Load()}
+	for _, root := range roots {
+		if _, err := m.measure(root, 0); err != nil {
+			return err
+		}
+	}
+	r.aliasBytes.Add(m.aliasBytes)
+	if excess := m.mappings - int64(len(d.text)/bytesPerMapping); excess > 0 && r.mappings.Add(excess) > maxMappings {
+		return d.errorf(1, "%w", errTooManyMappings)
+	}
 	return nil
 }
 
@@ -48,6 +64,9 @@ func (m *measurer) measure(node *yaml.Node, depth int) (size, error) {
 		if m.aliasBytes += total.bytes; m.aliasBytes > max(m.available, 0) {
 			return total, m.errorf(node.Line, "the manifests' aliases expand to more than %d MiB, which is the limit", maxAliasBytes>>20)
 		}
+	}
+	if node.Kind == yaml.MappingNode {
+		m.mappings++
 	}
 	if depth+total.depth > maxDepth {
 		return total, m.errorf(node.Line, "%w", errTooDeep)

@@ -172,3 +172,37 @@ func find(node *yaml.Node, path ...string) *yaml.Node {
 	}
 	return node
 }
+
+// checkProperties refuses text that YAML has taken for a tag or an anchor, and so left out of the value. kubectl reads
+// `password: !abc` and `password: &abc` as empty.
+func (d document) checkProperties(root *yaml.Node) error {
+	var emptyAnchors []*yaml.Node
+	aliased := map[*yaml.Node]bool{}
+	for stack := []*yaml.Node{root}; len(stack) > 0; {
+		node := stack[len(stack)-1]
+		stack = append(stack[:len(stack)-1], node.Content...)
+		switch {
+		case node.Style&yaml.TaggedStyle != 0 && !isStandardTag(node.Tag):
+			return d.errorf(node.Line, "YAML reads what starts with ! as a tag, and this one is unknown: put quotes around it if it is text")
+		case node.Kind == yaml.AliasNode:
+			aliased[node.Alias] = true
+		case node.Anchor != "" && node.Tag == "!!null" && node.Value == "":
+			emptyAnchors = append(emptyAnchors, node)
+		}
+	}
+	for _, node := range emptyAnchors {
+		if !aliased[node] {
+			return d.errorf(node.Line, "YAML reads what starts with & as an anchor, which leaves this value empty: put quotes around it if it is text")
+		}
+	}
+	return nil
+}
+
+func isStandardTag(tag string) bool {
+	switch tag {
+	case "!!map", "!!seq", "!!str", "!!null", "!!bool", "!!int", "!!float",
+		"!!binary", "!!merge", "!!omap", "!!pairs", "!!set", "!!timestamp", "!!value":
+		return true
+	}
+	return false
+}

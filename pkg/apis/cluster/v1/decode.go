@@ -122,6 +122,8 @@ func entries(at field, mapping *yaml.Node, under func(key string) field) iter.Se
 			switch {
 			case key.Kind != yaml.ScalarNode:
 				at.errorAt(key.Line, "a key must be text, not %s: if this is a template, render it first", describe(key))
+			case !isKnownTag(key):
+				at.errorAt(key.Line, "%s", unknownTag)
 			case len(key.Value) > maxKey:
 				at.errorAt(key.Line, "a key is longer than the limit of %d bytes: shorten it", maxKey)
 			case isDuplicate:
@@ -222,7 +224,7 @@ func decodeDefault(at field, out reflect.Value, tag reflect.StructTag) {
 }
 
 func isEmpty(node *yaml.Node) bool {
-	return yamlfile.IsNull(node) || node.Value == "" && len(node.Content) == 0
+	return yamlfile.IsNull(node) || node.Value == "" && len(node.Content) == 0 && isKnownTag(node)
 }
 
 func howToSet(f structField, given *yaml.Node) string {

@@ -26,14 +26,22 @@ func describe(node *yaml.Node) string {
 	}
 }
 
-// checkTag refuses tags such as !include or !secret, whose value would otherwise be taken as plain text.
-func checkTag(at field, node *yaml.Node) bool {
+const unknownTag = "YAML tags are not supported: put quotes around text that starts with !"
+
+func isKnownTag(node *yaml.Node) bool {
 	switch node.ShortTag() {
 	case "!!map", "!!seq", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge":
 		return true
 	}
-	at.refuse("YAML tags are not supported: put quotes around text that starts with !")
 	return false
+}
+
+// checkTag refuses tags such as !include or !secret, whose value would otherwise be taken as plain text.
+func checkTag(at field, node *yaml.Node) bool {
+	if !isKnownTag(node) {
+		at.refuse("%s", unknownTag)
+	}
+	return isKnownTag(node)
 }
 
 func checkScalar(at field, node *yaml.Node) bool {
