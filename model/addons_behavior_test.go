@@ -263,3 +263,21 @@ metricsServer: {namespace: ops}`) + "  manifests: [{name: base, path: base.yaml}
 		t.Errorf("the user's namespace belongs to %s", namespace.Addon)
 	}
 }
+
+func TestSecretsOutsideTheSpecAreRequired(t *testing.T) {
+	const addons = "addons: {externalDNS: {provider: scaleway, domains: [a.example], credentialsSecret: keys, patches: [{kind: Deployment, " +
+		"patch: {spec: {template: {spec: {volumes: [{name: extra, secret: {secretName: extra, optional: true}}]}}}}}]}}\nmanifests: [{name: a, path: a.yaml}]"
+	for namespace, want := range map[string][]upup.Key{"kube-system": nil, "default": {"Secret/kube-system/keys"}} {
+		graph, err := buildWithFiles(addons, map[string]string{"a.yaml": oneLiner("v1", "Secret", "name: keys, namespace: "+namespace, "")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []upup.Key
+		for _, task := range graph.Tasks() {
+			got = append(got, task.(*kube.Manifest).Requires...)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("with the Secret in %s: got %v, want %v", namespace, got, want)
+		}
+	}
+}

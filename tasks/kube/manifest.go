@@ -23,6 +23,8 @@ type Manifest struct {
 
 	// RestartOn lists Secrets of the same graph whose change must roll this workload's pods.
 	RestartOn []upup.Key
+	// Requires lists objects outside the graph without which it cannot run. The plan warns of each that does not exist.
+	Requires []upup.Key
 	// Fixed lists fields that the server would let us change, but that must not change on a live object.
 	Fixed []FixedField
 	// Warnings are shown with every plan.

@@ -170,25 +170,29 @@ func Mount(pod *corev1.PodSpec, volume corev1.Volume, path string) {
 	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path, ReadOnly: volume.EmptyDir == nil})
 }
 
-// secretsOf names the Secrets that a pod's containers read.
-func secretsOf(pod *corev1.PodSpec) []string {
-	var names []string
+// secretsOf names the Secrets that a pod's containers read, and those without which they do not start.
+func secretsOf(pod *corev1.PodSpec) (used, required []string) {
+	add := func(name string, optional *bool) {
+		if used = append(used, name); optional == nil || !*optional {
+			required = append(required, name)
+		}
+	}
 	for _, volume := range pod.Volumes {
 		if volume.Secret != nil {
-			names = append(names, volume.Secret.SecretName)
+			add(volume.Secret.SecretName, volume.Secret.Optional)
 		}
 	}
 	for _, container := range pod.Containers {
 		for _, source := range container.EnvFrom {
 			if source.SecretRef != nil {
-				names = append(names, source.SecretRef.Name)
+				add(source.SecretRef.Name, source.SecretRef.Optional)
 			}
 		}
 		for _, variable := range container.Env {
 			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
-				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
+				add(variable.ValueFrom.SecretKeyRef.Name, variable.ValueFrom.SecretKeyRef.Optional)
 			}
 		}
 	}
-	return sortedSet(names)
+	return sortedSet(used), sortedSet(required)
 }

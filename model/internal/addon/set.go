@@ -139,8 +139,12 @@ func (o *Object) finish() error {
 	if err := checkResources(template.Spec.Containers); err != nil {
 		return err
 	}
-	for _, secret := range secretsOf(&template.Spec) {
-		o.RestartOn = append(o.RestartOn, kube.Address(secretKind, o.Object.GetNamespace(), secret))
+	used, required := secretsOf(&template.Spec)
+	for _, secret := range used {
+		key := kube.Address(secretKind, o.Object.GetNamespace(), secret)
+		if o.RestartOn = append(o.RestartOn, key); slices.Contains(required, secret) {
+			o.Requires = append(o.Requires, key)
+		}
 	}
 	if o.RollsWith == nil {
 		return nil

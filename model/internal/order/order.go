@@ -17,7 +17,8 @@ import (
 )
 
 // Infer adds to the Needs and After of every [kube.Manifest] among the tasks. dependsOn lists, for an addon, the
-// addons that must be ready before it starts; it must have no cycle.
+// addons that must be ready before it starts; it must have no cycle. It leaves in RestartOn only what is among the
+// tasks, and in Requires only what is not.
 func Infer(tasks []upup.Task, dependsOn map[string][]string) {
 	in := newInference(tasks)
 	addons := in.orderAddons(dependsOn)
@@ -69,6 +70,7 @@ func newInference(tasks []upup.Task) *inference {
 	}
 	for _, o := range in.objects {
 		o.RestartOn = slices.DeleteFunc(slices.Clone(o.RestartOn), func(key upup.Key) bool { return in.byKey[key] == nil })
+		o.Requires = slices.DeleteFunc(slices.Clone(o.Requires), func(key upup.Key) bool { return in.byKey[key] != nil })
 		for _, key := range o.RestartOn {
 			in.record(o.comesAfter(in.byKey[key]))
 		}
