@@ -53,7 +53,7 @@ func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result,
 	if err != nil {
 		return nil, err
 	}
-	graph, err := spec.Graph(ctx)
+	graph, err := spec.build(ctx, opts.Events, false)
 	if err != nil {
 		return nil, err
 	}

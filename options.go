@@ -49,6 +49,18 @@ type Events struct {
 	Step func(upup.Event)
 	// Warning is called with trouble that does not fail the run, such as a lock that is left to expire.
 	Warning func(error)
+	// Download is called as each download starts, advances and ends.
+	Download func(Download)
+}
+
+// Download is the state of one download.
+type Download struct {
+	// URL holds no credentials.
+	URL string
+	// Total is -1 if the server has not said.
+	Received, Total int64
+	// Done is set in the last call, whether or not the download succeeded.
+	Done bool
 }
 
 // Result is what a run planned and did. A verb returns it whenever there is a plan to show, even with an error:

@@ -68,7 +68,10 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 
 // open finds every mistake that needs no server: it builds the graph offline, and reads the credentials.
 func (r *run) open(ctx context.Context) (err error) {
-	if r.graph, err = r.spec.Graph(ctx); err != nil {
+	if r.graph, err = r.spec.build(ctx, r.opts.Events, false); r.teardown {
+		err = r.forgoSources(err)
+	}
+	if err != nil {
 		return err
 	}
 	spec := &r.spec.Cluster.Spec

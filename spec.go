@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/clusterctl/clusterctl/internal/fetch"
+	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
@@ -26,6 +28,7 @@ type Spec struct {
 
 	building sync.Mutex
 	graph    *upup.Graph
+	from     sources.Sources // what graph was built from; it downloads nothing twice
 }
 
 // Load reads and checks the spec at path. Its manifests are read later, by [Spec.Graph] or the first run.
@@ -75,14 +78,35 @@ func folderOf(path string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// Graph returns the spec's tasks, and contacts neither the cluster nor Scaleway. The first call that succeeds reads
-// the manifests; to see later edits, load the spec again.
-func (s *Spec) Graph(ctx context.Context) (graph *upup.Graph, err error) {
+// Graph returns the spec's tasks. It contacts neither the cluster nor Scaleway, and downloads only what is not cached.
+// The first call that succeeds reads the manifests; to see later edits, load the spec again.
+func (s *Spec) Graph(ctx context.Context, events Events) (*upup.Graph, error) {
+	return s.build(ctx, events, true)
+}
+
+// build is Graph. Without preferCache, only what the lock file vouches for is taken from the cache.
+func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upup.Graph, error) {
 	s.building.Lock()
 	defer s.building.Unlock()
-	if err = context.Cause(ctx); err == nil && s.graph == nil {
-		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
-		s.graph, err = model.Build(s.Cluster, os.DirFS("/"), filepath.Join(".", s.dir))
+	if err := context.Cause(ctx); err != nil || s.graph != nil {
+		return s.graph, err
 	}
-	return s.graph, err
+	// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
+	fetcher := sync.OnceValues(func() (*fetch.Fetcher, error) { return s.fetcher(events, preferCache) })
+	from := sources.Sources{
+		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
+		Files: os.DirFS("/"), Dir: filepath.Join(".", s.dir),
+		Fetch: func(ctx context.Context, remote sources.Remote) ([]byte, error) {
+			f, err := fetcher()
+			if err != nil {
+				return nil, err
+			}
+			return f.Fetch(ctx, fetch.Source(remote))
+		},
+	}
+	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	if err == nil {
+		s.graph, s.from = graph, from
+	}
+	return graph, err
 }

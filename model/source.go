@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -71,7 +72,8 @@ func (e *entry) readURL(ctx context.Context) ([]*kube.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := e.reader.ReadBytes(reader.Path{Shown: e.URL, Source: e.source("url")}, data)
+	shown, _, _ := strings.Cut(e.URL, "?") // a query may hold a token
+	objects, err := e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url")}, data)
 	return e.manifestsOf(objects), err
 }
 

@@ -48,6 +48,7 @@ func TestScript(t *testing.T) {
 			"eventually": positive(eventually),
 			"need":       positive(need),
 			"shared":     positive(shared),
+			"serve":      positive(serve),
 			"world":      positive(startWorld),
 			"apiserver":  positive(apiServer),
 			"writes":     positive(writes),

@@ -73,7 +73,7 @@ func (f *Fetcher) stream(ctx context.Context, client doer, location *url.URL, he
 	if header != nil {
 		request.Header = header
 	}
-	body := &meter{progress: Progress{URL: Public(location.String()), Total: -1}, limit: limit, listener: f.options.Progress}
+	body := &meter{progress: Progress{URL: Public(location.String()), Total: -1}, limit: limit, fetcher: f}
 	body.report()
 	defer func() {
 		body.progress.Done = true
@@ -111,15 +111,11 @@ type meter struct {
 	io.Reader
 	progress Progress
 	limit    int64
-	listener func(Progress)
+	fetcher  *Fetcher
 	err      error
 }
 
-func (m *meter) report() {
-	if m.listener != nil {
-		m.listener(m.progress)
-	}
-}
+func (m *meter) report() { tell(m.fetcher, m.fetcher.options.Progress, m.progress) }
 
 func (m *meter) Read(buffer []byte) (int, error) {
 	n, err := m.Reader.Read(buffer)

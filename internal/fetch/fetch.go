@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/internal/chartindex"
@@ -24,8 +23,10 @@ type Options struct {
 	CacheDir string
 	// PreferCache takes an exact chart version from the cache even when no lock vouches for it.
 	PreferCache bool
-	// Progress hears of each download as it starts, advances and ends. Calls may be concurrent.
+	// Progress hears of each download as it starts, advances and ends, and Warning of each source that is not locked.
+	// They are called one at a time, and may be nil.
 	Progress func(Progress)
+	Warning  func(error)
 }
 
 // A Fetcher serves one run: it fetches each source and each index once, and remembers failures too.
@@ -37,9 +38,7 @@ type Fetcher struct {
 	repositories func() ([]helmconfig.Repository, error)
 	contents     once[Source, []byte]
 	indexes      once[string, chartindex.Index]
-
-	mutex    sync.Mutex
-	warnings []string
+	telling      sync.Mutex
 }
 
 // New reads no file and opens no connection.
@@ -57,17 +56,18 @@ func (f *Fetcher) Fetch(ctx context.Context, source Source) ([]byte, error) {
 	return f.contents.do(source, func() ([]byte, error) {
 		content, err := f.fetch(ctx, source)
 		if err != nil {
-			return nil, failure{source, err}
+			return nil, Error{source, err}
 		}
 		return content, nil
 	})
 }
 
-// Warnings names the sources that were fetched without an entry in the lock.
-func (f *Fetcher) Warnings() []string {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	return slices.Compact(slices.Sorted(slices.Values(f.warnings)))
+func tell[Event any](f *Fetcher, listener func(Event), event Event) {
+	if listener != nil {
+		f.telling.Lock()
+		defer f.telling.Unlock()
+		listener(event)
+	}
 }
 
 func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
@@ -87,9 +87,7 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 	}
 	content, err := f.fetchUnlocked(ctx, source)
 	if err == nil && source.digest() == "" {
-		f.mutex.Lock()
-		defer f.mutex.Unlock()
-		f.warnings = append(f.warnings, fmt.Sprintf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
+		tell(f, f.options.Warning, fmt.Errorf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
 	}
 	return content, err
 }

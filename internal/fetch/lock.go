@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -13,16 +14,24 @@ type Want struct {
 	Source Source
 	// Upgrade takes the newest version in the range, or a URL's present content, instead of what is locked.
 	Upgrade bool
+	// Addon names it in changes, and with Place, its file and line, in errors.
+	Addon, Place string
 }
 
 // Change is a difference between two locks. Old is the zero value for a new source, and New for one that is dropped.
-type Change struct{ Old, New Entry }
+type Change struct {
+	Old, New Entry
+	// Addons are those that want New.
+	Addons []string
+}
 
 // Lock returns the lock for exactly these sources, and how it differs from the Fetcher's. It writes no lock file.
 // It downloads every source, cached or not, so as to notice one that was published again.
 func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error) {
 	var distinct []Want
+	addons := map[Request][]string{}
 	for _, want := range wants {
+		addons[requestOf(want.Source)] = append(addons[requestOf(want.Source)], want.Addon)
 		if i := slices.IndexFunc(distinct, func(w Want) bool { return requestOf(w.Source) == requestOf(want.Source) }); i >= 0 {
 			distinct[i].Upgrade = distinct[i].Upgrade || want.Upgrade
 		} else {
@@ -36,7 +45,7 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 	for i, want := range distinct {
 		group.Go(func() (err error) {
 			if lock.Sources[i], err = f.entryFor(ctx, want); err != nil {
-				failures[i] = failure{want.Source, err}
+				failures[i] = fmt.Errorf("%s: addon %s: %w", want.Place, want.Addon, Error{want.Source, err})
 			}
 			return nil
 		})
@@ -45,7 +54,7 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 	if err := errors.Join(failures...); err != nil {
 		return Lock{}, nil, err
 	}
-	return lock, changes(f.options.Lock.Sources, lock.Sources), nil
+	return lock, changes(f.options.Lock.Sources, lock.Sources, addons), nil
 }
 
 func (f *Fetcher) entryFor(ctx context.Context, want Want) (Entry, error) {
@@ -59,12 +68,12 @@ func (f *Fetcher) entryFor(ctx context.Context, want Want) (Entry, error) {
 }
 
 // changes pairs each entry with the one of the same request, or else with one of the same chart that is dropped.
-func changes(before, after []Entry) (all []Change) {
+func changes(before, after []Entry, addons map[Request][]string) (all []Change) {
 	dropped := slices.DeleteFunc(slices.Clone(before), func(old Entry) bool {
 		return slices.ContainsFunc(after, func(entry Entry) bool { return entry.Request == old.Request })
 	})
 	for _, entry := range after {
-		change := Change{New: entry}
+		change := Change{New: entry, Addons: addons[entry.Request]}
 		if i := slices.IndexFunc(before, func(old Entry) bool { return old.Request == entry.Request }); i >= 0 {
 			change.Old = before[i]
 		} else if i := slices.IndexFunc(dropped, func(old Entry) bool { return sameChart(old, entry) }); i >= 0 {

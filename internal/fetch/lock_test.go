@@ -17,7 +17,7 @@ func TestLockedSourcesNeedNoServer(t *testing.T) {
 	_, err := New(Options{}).Fetch(t.Context(), s.app("1.0"))
 	wantError(t, err, `the version is a range, and a lock file does not say which to take: run "clusterctl lock"`)
 
-	options := Options{CacheDir: t.TempDir()}
+	options := Options{CacheDir: t.TempDir(), Warning: func(err error) { t.Error(err) }}
 	options.Lock = mustLock(t, options, s.app("^1"), file)
 	s.publish(t, "1.1.0", "")
 	takes := func(what string, requests int) {
@@ -26,8 +26,8 @@ func TestLockedSourcesNeedNoServer(t *testing.T) {
 		f := New(options)
 		wantContent(t, f, s.app("^1"), content)
 		wantContent(t, f, file, []byte("text"))
-		if n := len(s.asked()); n != requests || len(f.Warnings()) > 0 {
-			t.Errorf("%s: %d requests, want %d; warnings: %q", what, n, requests, f.Warnings())
+		if n := len(s.asked()); n != requests {
+			t.Errorf("%s: %d requests, want %d", what, n, requests)
 		}
 	}
 	takes("cached", 0)
@@ -80,9 +80,9 @@ func TestOtherContentIsRefused(t *testing.T) {
 	_, err := New(cached).Fetch(t.Context(), s.app("1.0.0"))
 	wantError(t, err, again)
 
-	_, _, err = New(cached).Lock(t.Context(), []Want{{chart, true}})
+	_, _, err = New(cached).Lock(t.Context(), []Want{{Source: chart, Upgrade: true}})
 	wantError(t, err, again)
-	lock, _, err := New(cached).Lock(t.Context(), []Want{{file, true}})
+	lock, _, err := New(cached).Lock(t.Context(), []Want{{Source: file, Upgrade: true}})
 	check(t, err)
 	wantContent(t, New(Options{Lock: lock}), file, second)
 }
@@ -95,10 +95,10 @@ func TestUpgrade(t *testing.T) {
 	s.publish(t, "1.1.0", "")
 	s.publish(t, "2.0.0", "")
 	for want, wants := range map[string][]Want{
-		"":            {{s.app("^1"), false}},
-		"1.0.0>1.1.0": {{s.app("^1"), false}, {s.app("^1"), true}},
-		"1.0.0>2.0.0": {{s.app("^2"), false}},
-		">2.0.0":      {{s.app("^2"), false}, {s.app("^1"), false}},
+		"":            {{Source: s.app("^1")}},
+		"1.0.0>1.1.0": {{Source: s.app("^1")}, {Source: s.app("^1"), Upgrade: true}},
+		"1.0.0>2.0.0": {{Source: s.app("^2")}},
+		">2.0.0":      {{Source: s.app("^2")}, {Source: s.app("^1")}},
 		"1.0.0>":      {},
 	} {
 		_, changes, err := New(options).Lock(t.Context(), wants)
@@ -163,7 +163,7 @@ func FuzzLock(f *testing.F) {
 		}
 		text, err = lock.Marshal()
 		check(t, err)
-		if again, err := parseLock("x.lock", text); err != nil || len(changes(lock.Sources, again.Sources)) > 0 {
+		if again, err := parseLock("x.lock", text); err != nil || len(changes(lock.Sources, again.Sources, nil)) > 0 {
 			t.Errorf("wrote what reads as %v, %v:\n%s", again, err, text)
 		}
 	})

@@ -48,6 +48,14 @@ type Entry struct {
 	SHA256  string `yaml:"sha256"`
 }
 
+// Revision is how people tell an entry from an earlier one: the version, or for a URL the start of the hash.
+func (e Entry) Revision() string {
+	if e.URL != "" {
+		return "sha256:" + e.SHA256[:12]
+	}
+	return e.Version
+}
+
 func requestOf(source Source) Request {
 	request := Request{URL: Public(source.URL), Chart: source.Name, Repository: strings.TrimRight(Public(source.Repository), "/"), Requested: source.Version}
 	if location, err := url.Parse(cmp.Or(source.URL, source.Repository)); err == nil && location.RawQuery != "" {

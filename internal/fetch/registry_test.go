@@ -116,10 +116,8 @@ func TestRegistryVersionsAsHelm(t *testing.T) {
 	digest := "sha256:" + hash(manifest.([]byte))
 	helms := helmPull(t, reference+"@"+digest, "--plain-http")
 	resolvesAsHelm(t, r.app(digest), helms, digest)
-	f := New(Options{})
-	if wantContent(t, f, r.app("1.9.0@"+digest), helms); len(f.Warnings()) > 0 {
-		t.Errorf("a digest needs no lock, but: %s", f.Warnings())
-	}
+	f := New(Options{Warning: func(err error) { t.Errorf("a digest needs no lock, but: %v", err) }})
+	wantContent(t, f, r.app("1.9.0@"+digest), helms)
 }
 
 func TestRegistryLogins(t *testing.T) {

@@ -39,8 +39,8 @@ func TestEachIsFetchedOnce(t *testing.T) {
 	newHome(t)
 	s := startSite(t, nil)
 	published := map[string][]byte{"1.0.0": s.publish(t, "1.0.0", ""), "2.0.0": s.publish(t, "2.0.0", "")}
-	var ended sync.Map
-	f := New(Options{Progress: func(p Progress) { ended.Store(p.URL, p) }})
+	last, warnings := map[string]Progress{}, 0
+	f := New(Options{Progress: func(p Progress) { last[p.URL] = p }, Warning: func(error) { warnings++ }})
 	var group sync.WaitGroup
 	for range 5 {
 		for version, content := range published {
@@ -48,12 +48,12 @@ func TestEachIsFetchedOnce(t *testing.T) {
 		}
 	}
 	group.Wait()
-	if n := len(s.asked()); n != 3 || len(f.Warnings()) != 2 {
-		t.Errorf("%d requests and the warnings %q, want one index, and an archive and a warning a version", n, f.Warnings())
+	if n := len(s.asked()); n != 3 || warnings != 2 {
+		t.Errorf("%d requests and %d warnings, want one index, and an archive and a warning a version", n, warnings)
 	}
 	size := int64(len(published["1.0.0"]))
 	want := Progress{URL: s.URL + "/app-1.0.0.tgz", Received: size, Total: size, Done: true}
-	if got, _ := ended.Load(want.URL); got != want {
+	if got := last[want.URL]; got != want {
 		t.Errorf("the last progress is %v, want %v", got, want)
 	}
 }

@@ -67,15 +67,15 @@ func Public(address string) string {
 	return address
 }
 
-// failure is an error of one source. Libraries quote whole URLs in their errors, so it takes the credentials out.
-type failure struct {
+// Error says why a source cannot be had. Libraries quote whole URLs in their errors, so it takes the credentials out.
+type Error struct {
 	source Source
 	cause  error
 }
 
-func (f failure) Unwrap() error { return f.cause }
+func (e Error) Unwrap() error { return e.cause }
 
-func (f failure) Error() string {
+func (e Error) Error() string {
 	credentials := regexp.MustCompile(`(://)[^\s"/]*@|\?[^\s"]+`) // compiled here, since start-up must not pay for it
-	return f.source.String() + ": " + credentials.ReplaceAllString(f.cause.Error(), "$1")
+	return e.source.String() + ": " + credentials.ReplaceAllString(e.cause.Error(), "$1")
 }

@@ -69,7 +69,7 @@ func (f *runFlags) registerExecution(cmd *cobra.Command) {
 // parse reads the spec, and checks the flags. The spec is nil if the command leaves it to a saved plan.
 func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts clusterctl.Options, err error) {
 	opts = f.opts
-	opts.NoWait = !f.wait
+	opts.NoWait, opts.Events = !f.wait, sourceEvents(cmd)
 	opts.Overrides, opts.Grants, err = f.plan.Parse()
 	switch {
 	case err != nil:

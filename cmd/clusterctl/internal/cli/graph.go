@@ -14,7 +14,7 @@ func newGraphCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph",
 		Short: "Draw the spec's tasks and their order, as DOT or Mermaid",
-		Long: `Draw the spec's tasks, grouped by addon and zone. It contacts nothing.
+		Long: `Draw the spec's tasks, grouped by addon and zone. It contacts no target.
 
 An arrow leads from a task to one that comes after it: solid if the first must be ready,
 dashed if it need only be written. Arrows that others imply are left out.`,

@@ -69,7 +69,7 @@ func (f *runFlags) call(cmd *cobra.Command, do verb) (*clusterctl.Result, error)
 			return err
 		},
 		Step:    func(event upup.Event) { progress.Observe(event) },
-		Warning: func(err error) { cmd.PrintErrln("Warning:", printable.Text(err.Error())) },
+		Warning: opts.Events.Warning, Download: opts.Events.Download,
 	}
 	result, err := do(ctx, spec, opts)
 	if progress != nil {

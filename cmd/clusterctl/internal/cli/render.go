@@ -17,7 +17,7 @@ func newRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render",
 		Short: "Print the spec's objects as YAML, or its records as a zone file",
-		Long: `Print what the spec asks for, without ownership marks. It contacts nothing.
+		Long: `Print what the spec asks for, without ownership marks. It contacts neither the cluster nor Scaleway.
 
 Standard output takes one format: the Kubernetes objects or, with --only dns or a spec
 that has no Kubernetes target, the zone file. --out writes both, as objects.yaml and records.zone.

@@ -75,6 +75,7 @@ func newRootCommand() *cobra.Command {
 		newInitCommand(),
 		newImportCommand(),
 		newValidateCommand(),
+		newLockCommand(),
 		newSchemaCommand(),
 
 		// Other views of a spec.

@@ -37,13 +37,13 @@ func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
 	return spec, err
 }
 
-// load reads the spec and its manifests, for the commands that contact nothing.
+// load reads the spec and its manifests, for the commands that contact no target.
 func (s *specFlag) load(cmd *cobra.Command) (*v1.Cluster, *upup.Graph, error) {
 	spec, err := s.read(cmd)
 	if err != nil {
 		return nil, nil, err
 	}
-	graph, err := spec.Graph(cmd.Context())
+	graph, err := spec.Graph(cmd.Context(), sourceEvents(cmd))
 	return spec.Cluster, graph, err
 }
 
@@ -59,7 +59,8 @@ func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
 		Short: "Check a spec and its manifests, offline",
-		Long: `Check a spec and the manifests that it names. It needs no credentials and contacts nothing.
+		Long: `Check a spec and the manifests that it names. It contacts neither the cluster nor Scaleway, and downloads only
+what is not cached.
 
 Every mistake is listed with its file, line and field, and with what to do about it.`,
 		Example: `  clusterctl validate

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/printable"
+)
+
+func newLockCommand() *cobra.Command {
+	var file specFlag
+	var upgrade bool
+	cmd := &cobra.Command{
+		Use:   "lock [--upgrade [ADDON...]]",
+		Short: "Record the version and hash of each remote chart and URL",
+		Long: `Download each chart and URL that the spec names, and record its exact version and SHA-256 in cluster.lock, which
+is named after the spec. Other commands refuse content that differs from it, and never write it.
+
+What is locked stays as it is, and a version that was published again with other content is an error.`,
+		Example: `  clusterctl lock
+  clusterctl lock --upgrade
+  clusterctl lock --upgrade monitoring -f prod.yaml`,
+		RunE: func(cmd *cobra.Command, addons []string) error {
+			if len(addons) > 0 && !upgrade {
+				return errors.New("addons go with --upgrade: without it the whole spec is locked, which -f names")
+			}
+			spec, err := file.read(cmd)
+			if err != nil {
+				return err
+			}
+			if upgrade && len(addons) == 0 {
+				for _, manifest := range spec.Cluster.Spec.Manifests {
+					addons = append(addons, manifest.Name)
+				}
+			}
+			changes, err := clusterctl.LockSources(cmd.Context(), spec, addons, sourceEvents(cmd))
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), printable.Text(describeLock(spec.LockFile(), changes)))
+			return err
+		},
+	}
+	file.register(cmd)
+	cmd.Flags().BoolVar(&upgrade, "upgrade", false, "take the newest version in each range, and each URL's present content; of all addons, or of those named")
+	return cmd
+}
+
+func describeLock(path string, changes []clusterctl.SourceChange) string {
+	if len(changes) == 0 {
+		return "No changes to " + path + ".\n"
+	}
+	var text strings.Builder
+	for _, change := range changes {
+		switch addons := strings.Join(change.Addons, ", "); {
+		case change.From == "":
+			fmt.Fprintf(&text, "+ %s: %s %s\n", addons, change.Source, change.To)
+		case change.To == "":
+			fmt.Fprintf(&text, "- %s %s\n", change.Source, change.From)
+		case change.From == change.To:
+			fmt.Fprintf(&text, "~ %s: %s stays at %s\n", addons, change.Source, change.To)
+		default:
+			fmt.Fprintf(&text, "~ %s: %s %s -> %s\n", addons, change.Source, change.From, change.To)
+		}
+	}
+	return text.String() + "Wrote " + path + ".\n"
+}
+
+// sourceEvents prints warnings, and a line when a download starts and every few seconds while it lasts.
+func sourceEvents(cmd *cobra.Command) clusterctl.Events {
+	const interval, mebibyte = 2 * time.Second, 1 << 20
+	shown := map[string]time.Time{}
+	return clusterctl.Events{
+		Warning: func(err error) { cmd.PrintErrln("Warning:", printable.Text(err.Error())) },
+		Download: func(download clusterctl.Download) {
+			line := "Downloading " + printable.Text(download.URL)
+			last, started := shown[download.URL]
+			if started && (download.Done || time.Since(last) < interval) {
+				return
+			}
+			if download.Total > 0 {
+				line += fmt.Sprintf(": %.1f of %.1f MiB", float64(download.Received)/mebibyte, float64(download.Total)/mebibyte)
+			} else if started {
+				line += fmt.Sprintf(": %.1f MiB", float64(download.Received)/mebibyte)
+			}
+			shown[download.URL] = time.Now()
+			cmd.PrintErrln(line)
+		},
+	}
+}

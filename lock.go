@@ -1,0 +1,87 @@
+package clusterctl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/internal/fetch"
+	"github.com/clusterctl/clusterctl/internal/outfile"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+)
+
+// SourceChange is a difference that [LockSources] has made to the lock file.
+type SourceChange struct {
+	// Addons use the source. There are none if it was dropped.
+	Addons []string
+	// Source is a chart's name or a URL.
+	Source string
+	// From and To are versions or, for a URL, the start of a SHA-256. From is empty if the source is new, To if it was dropped.
+	From, To string
+}
+
+// LockFile is the path of the spec's lock file: prod.yaml has prod.lock. A spec that is in no file has cluster.lock.
+func (s *Spec) LockFile() string { return fetch.LockPath(cmp.Or(s.path, "cluster.yaml")) }
+
+// LockSources downloads each remote source, and records its version and SHA-256 in the lock file, which nothing else
+// writes. What is locked stays, except for the addons in upgrade: they take the newest version in their range, or
+// their URL's present content. With an error, the file is left as it was.
+func LockSources(ctx context.Context, spec *Spec, upgrade []string, events Events) ([]SourceChange, error) {
+	if spec.path == "" {
+		return nil, fmt.Errorf("a lock file is named after its spec, and %s is no file: save the spec first", spec.name)
+	}
+	manifests := spec.Cluster.Spec.Manifests
+	for _, name := range upgrade {
+		if !slices.ContainsFunc(manifests, func(m v1.Manifest) bool { return m.Name == name }) {
+			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", spec.name, name)
+		}
+	}
+	var wants []fetch.Want
+	for i, manifest := range manifests {
+		source := fetch.Source{URL: manifest.URL}
+		if chart := manifest.Chart; chart != nil {
+			source = fetch.Source{Repository: chart.Repository, Name: chart.Name, Version: chart.Version}
+		}
+		if source != (fetch.Source{}) {
+			wants = append(wants, fetch.Want{
+				Source: source, Upgrade: slices.Contains(upgrade, manifest.Name),
+				Addon: manifest.Name, Place: spec.Cluster.Source(fmt.Sprintf("spec.manifests[%d]", i)),
+			})
+		}
+	}
+	fetcher, err := spec.fetcher(events, false)
+	if err != nil {
+		return nil, err
+	}
+	lock, changes, err := fetcher.Lock(ctx, wants)
+	if err != nil || len(changes) == 0 {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	file := outfile.File{Path: spec.LockFile(), Ours: func([]byte) bool { return true }} // it has just been read as a lock
+	if target, err := filepath.EvalSymlinks(file.Path); err == nil {
+		file.Path = target
+	}
+	if file.Data, err = lock.Marshal(); err == nil {
+		err = outfile.Write(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var made []SourceChange
+	for _, c := range changes {
+		made = append(made, SourceChange{c.Addons, cmp.Or(c.New.Chart, c.New.URL, c.Old.Chart, c.Old.URL), c.Old.Revision(), c.New.Revision()})
+	}
+	return made, nil
+}
+
+// fetcher reads the lock file.
+func (s *Spec) fetcher(events Events, preferCache bool) (*fetch.Fetcher, error) {
+	lock, err := fetch.ReadLock(s.LockFile())
+	options := fetch.Options{Lock: lock, CacheDir: fetch.DefaultCacheDir(), PreferCache: preferCache, Warning: events.Warning}
+	if events.Download != nil {
+		options.Progress = func(progress fetch.Progress) { events.Download(Download(progress)) }
+	}
+	return fetch.New(options), err
+}
