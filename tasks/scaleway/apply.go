@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/clusterctl/clusterctl/internal/dnsapi"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -58,16 +59,8 @@ func (w *writer) refresh(ctx context.Context) {
 	}
 	var err error
 	if w.live, err = w.read(ctx); err != nil {
-		w.broken = forEngine(err)
+		w.broken = dnsapi.Retryable(err)
 	}
-}
-
-// forEngine marks a failed request as one to try again, if it is.
-func forEngine(err error) error {
-	if isPassing(err) {
-		return upup.RetryAfter(statusOf(err).retryAfter, err)
-	}
-	return err
 }
 
 func (w *writer) converge(ctx context.Context, units []*unit) {
@@ -80,7 +73,7 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 		switch {
 		case w.broken != nil:
 			fail(units, w.broken)
-		case statusOf(failure).rejected() && len(units) > 1:
+		case dnsapi.IsRejected(failure) && len(units) > 1:
 			w.converge(ctx, units[:len(units)/2])
 			w.converge(ctx, units[len(units)/2:])
 		case failure != nil:
@@ -88,12 +81,12 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 		case round == writeRounds:
 			fail(units, errors.New("after writing it, the zone holds something else: run the plan again to see what"))
 		default:
-			if failure = w.writer.write(ctx, request); failure == nil {
+			if failure = w.client.Write(ctx, w.zone, request); failure == nil {
 				w.rejections = 0
 			}
 			sent := len(units)
 			w.refresh(ctx)
-			if units, _ = w.unfinished(units); len(units) < sent && statusOf(failure).rejected() {
+			if units, _ = w.unfinished(units); len(units) < sent && dnsapi.IsRejected(failure) {
 				// Some of it went in, so what is left has not been judged on its own.
 				failure, round, w.rejections = nil, round-1, 0
 			}
@@ -111,21 +104,21 @@ func fail(units []*unit, err error) {
 
 // giveUp ends the units with the server's error. If that is final, it takes back those that went in by half.
 func (w *writer) giveUp(ctx context.Context, units []*unit, failure error) {
-	err := forEngine(failure)
-	if !isPassing(failure) {
+	err := dnsapi.Retryable(failure)
+	if !dnsapi.IsTransient(failure) {
 		var request edits
 		for _, u := range units {
 			request = append(request, w.undo(u)...)
 		}
 		if len(request) > 0 {
-			if undoErr := w.writer.write(ctx, request); undoErr != nil {
+			if undoErr := w.client.Write(ctx, w.zone, request); undoErr != nil {
 				err = fmt.Errorf("%w; the part that was written could not be taken back: %s", err, undoErr.Error())
 			}
 			w.refresh(ctx)
 		}
 	}
 	fail(units, err)
-	if !statusOf(failure).rejected() {
+	if !dnsapi.IsRejected(failure) {
 		w.broken = err
 	} else if w.rejections++; w.rejections == rejectionsInARow {
 		w.broken = fmt.Errorf("not tried on its own, after %d changes in a row were rejected: %w", rejectionsInARow, failure)
@@ -150,18 +143,18 @@ func (w *writer) unfinished(units []*unit) (left []*unit, request edits) {
 	return left, request
 }
 
-var errMoved = errors.New("someone changed the live record after the plan was made: plan again")
+var errConflict = errors.New("someone changed the live record after the plan was made: plan again")
 
 // editsFor returns what a change still needs. It fails if that would touch anything that the plan did not show.
 func (w *writer) editsFor(c *change) (edits, error) {
-	key, isCompanion := c.Task.key().marks()
+	key, isCompanion := c.Task.key().companionOf()
 	if !isCompanion {
 		key = c.Task.key()
 	}
 	live, planned := w.live.set(key), w.planned.set(key)
 	switch {
 	case isCompanion && live.marked() && live.exists() && !planned.exists():
-		return nil, errMoved
+		return nil, errConflict
 	case isCompanion:
 		return remove(live.marks...), nil
 	case c.Task.Placeholder && w.live.addressAt(key.name) != nil && !live.isDoubledPlaceholder():
@@ -169,12 +162,12 @@ func (w *writer) editsFor(c *change) (edits, error) {
 	case c.Action == upup.Delete && !live.exists():
 		return remove(live.marks...), nil
 	}
-	if reason := w.live.offLimits(live); reason != "" {
-		return nil, fmt.Errorf("%w (%s)", errMoved, reason)
+	if reason := w.live.whyForeign(live); reason != "" {
+		return nil, fmt.Errorf("%w (%s)", errConflict, reason)
 	}
 	if c.Action == upup.Delete {
 		if !w.live.owns(live) || !live.holdsOnly(planned.values()) {
-			return nil, errMoved
+			return nil, errConflict
 		}
 		return remove(slices.Concat(live.records, live.marks)...), nil
 	}
@@ -189,8 +182,8 @@ func (w *writer) editsFor(c *change) (edits, error) {
 	if live.marked() {
 		known = append(known, want.Values...)
 	}
-	if !live.holdsOnly(known) || live.exists() && !live.marked() && !c.Adopts || w.newClash(key) {
-		return nil, errMoved
+	if !live.holdsOnly(known) || live.exists() && !live.marked() && !c.Adopts || w.newCNAMEConflict(key) {
+		return nil, errConflict
 	}
 	return live.editsTo(want, w.owner), nil
 }
@@ -204,8 +197,8 @@ func (s *recordSet) isDoubledPlaceholder() bool {
 	return len(s.records)+len(s.marks) > 2 && s.exists() && s.marked() && s.holdsOnly([]string{PlaceholderAddress})
 }
 
-// newClash reports whether someone else has, since the plan, made a set that key's cannot stand beside.
-func (w *writer) newClash(key setKey) bool {
+// newCNAMEConflict reports whether someone else has, since the plan, made a set that key's cannot stand beside.
+func (w *writer) newCNAMEConflict(key setKey) bool {
 	return slices.ContainsFunc(w.live.named[key.name], func(other *recordSet) bool {
 		return other.kind != key.kind && (other.kind == dnsname.CNAME || key.kind == dnsname.CNAME) && !w.planned.set(other.setKey).exists()
 	})

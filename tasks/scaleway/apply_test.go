@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -117,6 +119,32 @@ func TestTheSearchForCulpritsEndsAndKeepsToTheRateLimit(t *testing.T) {
 	}}))
 	if got := strings.Fields(a.traffic()); result.OK() || len(got) <= 50 || len(got) > 90 {
 		t.Errorf("%d requests, want more than one second allows and far fewer than two a change", len(got))
+	}
+}
+
+func TestRunsThatShareAClientKeepToOneRateLimit(t *testing.T) {
+	t.Parallel()
+	a := newAccount(t, "example.net", "example.org")
+	a.dns.SetBehavior(sandbox.DNSBehavior{RateLimit: 50, MaxPageSize: 100, RejectLargePages: true})
+	first := must(scaleway.NewTarget(a.config))
+	var runs sync.WaitGroup
+	began := time.Now()
+	for i := range 10 { // 60 requests at least
+		b := connect(t, a.config.Credentials, []string{"example.net", "example.org"}[i%2])
+		b.config.OwnerID = fmt.Sprint("cluster-", i)
+		target := must(scaleway.NewTarget(b.config))
+		scaleway.Share(target, first)
+		runs.Go(func() {
+			graph := must(upup.NewGraph(b.sets(b.config.OwnerID + " A 192.0.2.1")))
+			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, scaleway.BatchSize)))
+			if result := must(plan.Execute(t.Context(), upup.ExecuteOptions{})); !result.OK() || len(plan.Changes()) != 1 {
+				t.Errorf("%s: %+v", b.config.OwnerID, result)
+			}
+		})
+	}
+	runs.Wait()
+	if sent := len(a.dns.TakeRequests()); float64(sent) > 15+30*time.Since(began).Seconds() {
+		t.Errorf("%d requests in %v", sent, time.Since(began))
 	}
 }
 

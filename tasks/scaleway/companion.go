@@ -44,8 +44,8 @@ func (k setKey) companionName() string {
 	return companionPrefix + strings.ToLower(string(k.kind)) + "." + name
 }
 
-// marks returns the set that k is the companion of, if k is named like a companion.
-func (k setKey) marks() (setKey, bool) {
+// companionOf returns the set that k is the companion of, if k is named like a companion.
+func (k setKey) companionOf() (setKey, bool) {
 	rest, prefixed := strings.CutPrefix(k.name, companionPrefix)
 	kind, name, dotted := strings.Cut(rest, ".")
 	if parent, wild := strings.CutPrefix(name, wildcardLabel+"."); wild {
@@ -54,15 +54,15 @@ func (k setKey) marks() (setKey, bool) {
 	return setKey{name, dnsname.Type(strings.ToUpper(kind))}, k.kind == dnsname.TXT && prefixed && dotted
 }
 
-// claim is what a companion record says. Its version is 0 if the text is not in any version of the format.
-type claim struct {
+// ownership is what a companion record says. Its version is 0 if the text is not in any version of the format.
+type ownership struct {
 	version int
 	owner   string
 	api     bool
 }
 
-func parseClaim(text string) claim {
-	var c claim
+func parseOwnership(text string) ownership {
+	var c ownership
 	for field := range strings.FieldsSeq(text) {
 		switch key, value, _ := strings.Cut(field, "="); key {
 		case "v":
@@ -76,7 +76,7 @@ func parseClaim(text string) claim {
 	return c
 }
 
-func (c claim) isOf(owner string) bool {
+func (c ownership) isOf(owner string) bool {
 	return c.version == companionVersion && c.owner == owner && owner != ""
 }
 

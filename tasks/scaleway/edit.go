@@ -54,7 +54,7 @@ func (s *recordSet) editsTo(want *DNSRecord, owner string) edits {
 		return append(edits{add(mark)}, values...)
 	}
 	e := append(remove(s.marks[1:]...), values...)
-	sameRole := s.claimsAPI() == parseClaim(companion.Values[0]).api
+	sameRole := s.hasAPIRole() == parseOwnership(companion.Values[0]).api
 	if sameRole {
 		mark.Data = s.marks[0].Data // it may hold keys that we do not know
 	}

@@ -23,7 +23,7 @@ func (p *planner) guardShadow(c *change) {
 		var reason string
 		switch {
 		case c.Task.key() == delegation:
-		case slices.Contains(p.subzones, name):
+		case p.zones[name]:
 			reason = fmt.Sprintf("the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", name)
 		case planned != nil && planned.Action == upup.Delete:
 		case len(servers) > 0 && (!c.Task.Type.IsAddress() || !slices.Contains(servers, c.Task.Name+".")): // glue may be there

@@ -11,18 +11,18 @@ import (
 
 // owns reports whether the set exists and is ours to change.
 func (z *zone) owns(set *recordSet) bool {
-	return set.exists() && set.marked() && z.offLimits(set) == ""
+	return set.exists() && set.marked() && z.whyForeign(set) == ""
 }
 
-// offLimits says why no consent lets us write the set, or nothing if one does. It outranks our own mark, which may
+// whyForeign says why no consent lets us write the set, or nothing if one does. It outranks our own mark, which may
 // be left over from before the set became someone else's.
-func (z *zone) offLimits(set *recordSet) string {
-	if len(set.rivals) > 0 {
-		switch rival := parseClaim(set.rivals[0].value); {
-		case rival.version > companionVersion:
-			return fmt.Sprintf("its ownership record is in format version %d, from a newer clusterctl", rival.version)
-		case rival.isOf(rival.owner):
-			return fmt.Sprintf("it belongs to the cluster with `ownerID: %s`", rival.owner)
+func (z *zone) whyForeign(set *recordSet) string {
+	if len(set.foreignMarks) > 0 {
+		switch other := parseOwnership(set.foreignMarks[0].value); {
+		case other.version > companionVersion:
+			return fmt.Sprintf("its ownership record is in format version %d, from a newer clusterctl", other.version)
+		case other.isOf(other.owner):
+			return fmt.Sprintf("it belongs to the cluster with `ownerID: %s`", other.owner)
 		default:
 			return fmt.Sprintf("its ownership record %s cannot be read", set.companionName())
 		}

@@ -11,10 +11,10 @@ import (
 
 // planner compares tasks with one listing of the zone. It makes no request.
 type planner struct {
-	zone     *zone
-	owner    string
-	quota    int
-	subzones []string
+	zone  *zone
+	owner string
+	quota int
+	zones map[string]bool // all of the same domain
 
 	changes []change
 	byKey   map[setKey]*change
@@ -48,10 +48,10 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 
 func (p *planner) newerFormat() string {
 	for _, set := range p.zone.sorted() {
-		for _, rival := range set.rivals {
-			if claim := parseClaim(rival.value); claim.version > companionVersion && claim.owner == p.owner {
+		for _, mark := range set.foreignMarks {
+			if other := parseOwnership(mark.value); other.version > companionVersion && other.owner == p.owner {
 				return fmt.Sprintf("the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
-					"upgrade to a newer clusterctl", set.companionName(), claim.version, companionVersion)
+					"upgrade to a newer clusterctl", set.companionName(), other.version, companionVersion)
 			}
 		}
 	}
@@ -111,9 +111,9 @@ func (p *planner) compare(c *change) {
 	if want.Placeholder {
 		c.Warnings = p.zone.hiddenWildcard(want.Name)
 	}
-	if reason := p.zone.offLimits(live); reason != "" {
+	if reason := p.zone.whyForeign(live); reason != "" {
 		remedy := "take it out of the spec, or have its owner remove it"
-		if len(live.rivals) > 0 {
+		if len(live.foreignMarks) > 0 {
 			remedy += ". If that is this cluster under a former name, add that ownerID under spec"
 		}
 		c.Why, c.Guards = "", []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: " + remedy}}
@@ -151,7 +151,7 @@ func (p *planner) deletions() []change {
 			deletions = append(deletions, c)
 		case set.exists():
 			deletions = append(deletions, p.deletion(set.companions(),
-				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.offLimits(set))))
+				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.whyForeign(set))))
 		default:
 			c := p.deletion(set.companions(), "the record set that it marks is gone")
 			c.Completes = (&DNSRecord{Name: set.name, Type: set.kind}).Meta().Key

@@ -3,15 +3,14 @@ package scaleway
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
+	"slices"
 	"sync"
-	"time"
 
-	"golang.org/x/time/rate"
+	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
+	"github.com/clusterctl/clusterctl/internal/dnsapi"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -35,11 +34,10 @@ type Config struct {
 type Target struct {
 	zone, owner string
 	quota       int
-	limiter     *rate.Limiter
+	client      *dnsapi.Client // other targets may use it too
 
-	mu             sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
-	reader, writer *client
-	planned        *zone
+	mu      sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
+	planned *zone
 }
 
 type change = upup.Change[*DNSRecord]
@@ -50,27 +48,15 @@ func NewTarget(config Config) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the DNS zone: %w", err)
 	}
-	if !parseClaim((&DNSRecord{}).Companion(config.OwnerID).Values[0]).isOf(config.OwnerID) {
+	if !parseOwnership((&DNSRecord{}).Companion(config.OwnerID).Values[0]).isOf(config.OwnerID) {
 		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word", config.OwnerID)
 	}
-	t := &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota)}
-	t.limiter = rate.NewLimiter(requestsPerSecond, requestBurst)
-	through := transport{
-		next: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second,
-			TLSClientConfig: &tls.Config{InsecureSkipVerify: config.Credentials.Insecure},
-		},
-		limiter:   t.limiter,
-		secretKey: config.Credentials.SecretKey,
-	}
-	if t.writer, err = newClient(config.Credentials, name, through); err != nil {
+	c := config.Credentials
+	client, err := dnsapi.New(c.APIURL, c.AccessKey, c.SecretKey, c.Insecure)
+	if err != nil {
 		return nil, err
 	}
-	through.readOnly = true
-	if t.reader, err = newClient(config.Credentials, name, through); err != nil {
-		return nil, err
-	}
-	return t, nil
+	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), client: client}, nil
 }
 
 // Plan implements [upup.Target]. It costs three requests: for the zone, its subzones and its records.
@@ -78,30 +64,34 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var none upup.Survey[*DNSRecord]
-	found, err := t.reader.findZone(ctx)
+	zones, err := t.client.Zones(ctx, domain.ListDNSZonesRequest{DNSZones: []string{dnsname.Unicode(t.zone)}})
 	if err != nil {
 		return none, fmt.Errorf("looking up the zone %s: %w", t.zone, err)
 	}
-	if found == nil {
+	i := slices.IndexFunc(zones, func(z *domain.DNSZone) bool { return liveName(z.Subdomain, z.Domain) == t.zone })
+	if i < 0 {
 		none.Refusal = fmt.Sprintf("the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
 			"correct spec.dns.zone or the credentials, or create the zone first", t.zone)
 		return none, nil
 	}
-	subzones, err := t.reader.subzones(ctx, found)
-	if err != nil {
+	found := zones[i]
+	if zones, err = t.client.Zones(ctx, domain.ListDNSZonesRequest{Domain: found.Domain}); err != nil {
 		return none, fmt.Errorf("looking for subzones of %s: %w", t.zone, err)
 	}
 	if t.planned, err = t.read(ctx); err != nil {
 		return none, err
 	}
-	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, subzones: subzones}
+	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, zones: map[string]bool{}}
+	for _, z := range zones {
+		p.zones[liveName(z.Subdomain, z.Domain)] = true
+	}
 	survey := p.survey(want)
 	survey.Identity = fmt.Sprintf("zone %s in project %s", t.zone, found.ProjectID)
 	return survey, nil
 }
 
 func (t *Target) read(ctx context.Context) (*zone, error) {
-	records, err := t.reader.records(ctx)
+	records, err := t.client.Records(ctx, t.zone)
 	if err != nil {
 		return nil, fmt.Errorf("listing the records of %s: %w", t.zone, err)
 	}
@@ -121,3 +111,16 @@ func (t *Target) Apply(ctx context.Context, batch []upup.Change[*DNSRecord]) []e
 
 // Ready implements [upup.Target]. A record is ready once Apply has read it back.
 func (t *Target) Ready(context.Context, upup.Change[*DNSRecord]) ([]string, error) { return nil, nil }
+
+// Exists reports whether the record set that a step's Before describes was in the zone when Plan listed it, whoever
+// owns it now.
+func (t *Target) Exists(_ context.Context, before upup.Document) (bool, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.planned == nil {
+		return false, errors.New("the zone was not planned")
+	}
+	name, _ := before["name"].(string)
+	kind, _ := before["type"].(string)
+	return t.planned.set(setKey{name, dnsname.Type(kind)}).exists(), nil
+}

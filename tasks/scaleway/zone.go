@@ -25,8 +25,8 @@ type zone struct {
 // recordSet is the live records of one name and type, and the companion records that claim them. Either may be missing.
 type recordSet struct {
 	setKey
-	records       []record // by value, then id
-	marks, rivals []record // our companion records, and anybody else's
+	records             []record // by value, then id
+	marks, foreignMarks []record // our companion records, and anybody else's
 }
 
 // record is a live record with its canonical value or, where it has none, its data.
@@ -49,7 +49,7 @@ func newZone(name, owner string, listing []*domain.Record) *zone {
 	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.ID, b.ID)) })
 	for _, r := range records {
 		own := setKey{liveName(r.Name, name), dnsname.Type(r.Type)}
-		key, isCompanion := own.marks()
+		key, isCompanion := own.companionOf()
 		if !isCompanion {
 			key = own
 		}
@@ -58,10 +58,10 @@ func newZone(name, owner string, listing []*domain.Record) *zone {
 		switch {
 		case !isCompanion:
 			set.records = append(set.records, r)
-		case parseClaim(r.value).isOf(owner):
+		case parseOwnership(r.value).isOf(owner):
 			set.marks = append(set.marks, r)
 		default:
-			set.rivals = append(set.rivals, r)
+			set.foreignMarks = append(set.foreignMarks, r)
 		}
 		if isRegistryRecord(r) {
 			z.registry[own.name] = true
@@ -151,7 +151,7 @@ func (s *recordSet) ttl() uint32 {
 
 // task returns the task that asks for the set as it is.
 func (s *recordSet) task(zone string) *DNSRecord {
-	return &DNSRecord{Zone: zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.claimsAPI()}
+	return &DNSRecord{Zone: zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.hasAPIRole()}
 }
 
-func (s *recordSet) claimsAPI() bool { return s.marked() && parseClaim(s.marks[0].value).api }
+func (s *recordSet) hasAPIRole() bool { return s.marked() && parseOwnership(s.marks[0].value).api }

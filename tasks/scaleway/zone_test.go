@@ -1,7 +1,6 @@
 package scaleway
 
 import (
-	"errors"
 	"slices"
 	"testing"
 
@@ -10,18 +9,6 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
-
-func TestThePlanningClientCannotWrite(t *testing.T) {
-	target, err := NewTarget(Config{Zone: "example.com", OwnerID: "a", Credentials: Credentials{
-		AccessKey: "SCWAAAAAAAAAAAAAAAAA", SecretKey: "11111111-1111-4111-8111-111111111111", APIURL: "http://unused.invalid",
-	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := target.reader.write(t.Context(), nil); !errors.Is(err, errReadOnly) {
-		t.Errorf("got %v", err)
-	}
-}
 
 // Whatever one other record the zone holds, it is read without a panic, and ours stays recognisable beside it.
 func FuzzListing(f *testing.F) {
@@ -40,7 +27,7 @@ func FuzzListing(f *testing.F) {
 		}
 		survey := (&planner{zone: z, owner: "a", quota: 10}).survey([]change{{Task: ours}})
 		for _, c := range survey.Changes {
-			if c.Action == upup.Delete && !parseClaim(liveValue(other, ours.Zone)).isOf("a") {
+			if c.Action == upup.Delete && !parseOwnership(liveValue(other, ours.Zone)).isOf("a") {
 				t.Errorf("it deletes %s", c.Task.key())
 			}
 		}

@@ -1,4 +1,4 @@
-package scaleway
+package dnsapi
 
 import (
 	"cmp"
@@ -7,60 +7,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-	"k8s.io/klog/v2"
-
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Scaleway allows 50 requests a second. A burst and a second's refill together stay below that.
-const (
-	requestsPerSecond = 30
-	requestBurst      = 15
-)
-
-// requestLogLevel is the level at which client-go logs its requests too.
-const requestLogLevel = 6
-
-var errReadOnly = errors.New("a write was attempted while planning")
-
-// transport paces and logs requests. It also turns each failing status into a [*statusError], because the SDK's
-// typed errors lose the status and the headers.
-type transport struct {
-	next      http.RoundTripper
-	limiter   *rate.Limiter
-	secretKey string
-	readOnly  bool
-}
-
-func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if t.readOnly && request.Method != http.MethodGet {
-		return nil, errReadOnly
-	}
-	if err := t.limiter.Wait(request.Context()); err != nil {
-		return nil, err
-	}
-	log, start := klog.FromContext(request.Context()).V(requestLogLevel), time.Now()
-	response, err := t.next.RoundTrip(request)
-	if err != nil {
-		log.Info("Scaleway request", "method", request.Method, "url", request.URL.Redacted(), "err", err)
-		return nil, err
-	}
-	log.Info("Scaleway request", "method", request.Method, "url", request.URL.Redacted(),
-		"status", response.StatusCode, "milliseconds", time.Since(start).Milliseconds())
-	if response.StatusCode/100 == 2 {
-		return response, nil
-	}
-	defer response.Body.Close()
-	return nil, t.readFailure(response)
-}
-
-// statusError is an answer other than 2xx.
+// statusError is an answer other than 2xx. Some causes differ only in their wording, which no other file reads.
 type statusError struct {
 	status     int
 	kind       string // the body's "type"
@@ -99,7 +55,7 @@ func (e *statusError) Is(target error) bool {
 
 func (e *statusError) remedy() string {
 	switch {
-	case e.passing():
+	case e.transient():
 		return "try again later"
 	case e.badKey():
 		return "check SCW_ACCESS_KEY and SCW_SECRET_KEY, or the profile's keys, and that the key has not expired"
@@ -116,7 +72,7 @@ func (e *statusError) remedy() string {
 	}
 }
 
-func (e *statusError) passing() bool {
+func (e *statusError) transient() bool {
 	return e.status == http.StatusTooManyRequests || e.status == http.StatusRequestTimeout || e.status >= 500 || e.kind == "transient_state"
 }
 
@@ -129,14 +85,20 @@ func (e *statusError) overQuota() bool { return e.kind == "quotas_exceeded" }
 // noZone matches "domain not found" and "subdomain not found", which have come as 403 and as 404.
 func (e *statusError) noZone() bool { return strings.HasSuffix(e.message, "domain not found") }
 
-// rejected reports whether the server objects to something in the request, so that a part of it might pass.
+// IsRejected reports whether the server objects to something in the request, so that a part of it might pass.
+func IsRejected(err error) bool { return statusOf(err).rejected() }
+
 func (e *statusError) rejected() bool {
 	switch e.status {
 	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return !e.passing() && !e.overQuota() && e.kind != "locked"
+		return !e.transient() && !e.overQuota() && e.kind != "locked"
 	default:
 		return e.status == http.StatusNotFound && strings.Contains(e.message, "record")
 	}
+}
+
+func (e *statusError) pageTooLarge() bool {
+	return e.rejected() && strings.Contains(e.message, "page_size")
 }
 
 // statusOf returns the answer behind err. If there was none, its status is 0.
@@ -145,8 +107,30 @@ func statusOf(err error) *statusError {
 	return cmp.Or(answer, &statusError{})
 }
 
-// isPassing reports whether trying again could help: after a broken connection or answer, it can.
-func isPassing(err error) bool {
+// IsTransient reports whether trying again could help: after a broken connection or answer, it can.
+func IsTransient(err error) bool {
 	answer := statusOf(err)
-	return answer.passing() || answer.status == 0 && !errors.Is(err, errReadOnly)
+	return answer.transient() || answer.status == 0 && !errors.Is(err, errReadOnly)
+}
+
+// Retryable marks a failed request as one for the engine to try again, if it is.
+func Retryable(err error) error {
+	if IsTransient(err) {
+		return upup.RetryAfter(statusOf(err).retryAfter, err)
+	}
+	return err
+}
+
+// explain strips the SDK's and net/http's wrapping from an error, and says what to do.
+func (c *Client) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if answer := statusOf(err); answer.status != 0 {
+		return answer
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach Scaleway's API at %s (%w): check the network and SCW_API_URL", c.host, failed.Err)
+	}
+	return fmt.Errorf("cannot read the answer of Scaleway's API at %s (%w): check SCW_API_URL", c.host, err)
 }

@@ -1,0 +1,18 @@
+package dnsapi
+
+import (
+	"errors"
+	"testing"
+
+	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
+)
+
+func TestTheReaderCannotWrite(t *testing.T) {
+	c, err := New("http://127.0.0.1:0", "SCWAAAAAAAAAAAAAAAAA", "11111111-1111-4111-8111-111111111111", false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.reader.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: "example.com"}); !errors.Is(err, errReadOnly) {
+		t.Errorf("got %v", err)
+	}
+}
