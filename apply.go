@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -104,21 +104,8 @@ func content(task upup.Task) any {
 		if object == nil {
 			return nil
 		}
-		if object.GetKind() == "Secret" && object.GroupVersionKind().Group == "" {
-			blank(object.Object, "data")
-			blank(object.Object, "stringData")
-		}
+		redact.Values(object.Object, nil, func(string, any) any { return "" })
 		return object.Object
 	}
 	return nil
-}
-
-func blank(secret map[string]any, section string) {
-	values := nested.Map(secret, section)
-	for key := range values {
-		values[key] = ""
-	}
-	if values == nil && secret[section] != nil { // the server would refuse it, but it may be a secret all the same
-		secret[section] = ""
-	}
 }

@@ -79,10 +79,10 @@ func (b bound[T]) plan(ctx context.Context, entries []entry) ([]entry, TargetPla
 }
 
 func (b bound[T]) apply(ctx context.Context, batch []*entry) []error {
-	spare, _ := b.batches.Get().(*[]Change[T])
-	defer b.batches.Put(spare)
-	*spare = slices.Grow((*spare)[:0], len(batch))
-	changes := (*spare)[:len(batch)]
+	buffer, _ := b.batches.Get().(*[]Change[T])
+	defer b.batches.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], len(batch))
+	changes := (*buffer)[:len(batch)]
 	for i, e := range batch {
 		changes[i].fill(e)
 	}

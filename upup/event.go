@@ -5,10 +5,10 @@ import "slices"
 // State is how far a step has come.
 type State string
 
-// The states. The first three are passing; a step ends in one of the others.
+// The states. The first three are transient; a step ends in one of the others.
 const (
 	Started  State = "started"
-	Retrying State = "retrying" // its write met a passing error
+	Retrying State = "retrying" // its write met a transient error
 	Waiting  State = "waiting"  // it is not ready yet
 
 	Done        State = "done"

@@ -27,8 +27,30 @@ const defaultParallelism = 32
 // ErrRefused is returned by [Plan.Execute] for a plan that is [Plan.Refused].
 var ErrRefused = errors.New("the plan is refused")
 
-// Execute makes the plan's changes, each as soon as its dependencies allow. A failure skips only what depends on it,
-// and is reported in the result. A plan can be executed once.
+// Execute makes the plan's changes, each as soon as its dependencies allow. A plan can be executed once. The error is
+// only ever [ErrRefused], before any change; all else is in the result.
+//
+// A step goes through these states, and ends in exactly one:
+//
+//	pending ──▶ Started ──(written)──▶ Waiting ──(ready)──▶ Done
+//	   │         │  ▲                     │
+//	   │         ▼  │                     │
+//	   │       Retrying                   │
+//	   ▼         ▼                        ▼
+//	Skipped     Failed, Excused or Interrupted
+//	or Held
+//
+// Waiting is passed over by a step that is ready at once, and Started by one that does not change. A pending step
+// may also be Interrupted, or Failed because it could not be evaluated. The executor promises that:
+//
+//   - a change starts only once its Needs and Input are ready and its After are written. If one of those does not
+//     succeed it is Skipped, and unrelated changes go on;
+//   - Apply is called again for a change only after it returned a [Retry] error;
+//   - a deletion outside a bundle, at a stage of 0 or more, comes after its target's other changes. It is Held if one
+//     of those did not succeed, or if the rest of its group is not ready;
+//   - nothing starts after a cancellation or the timeout. Calls in flight get the grace period. What was being waited
+//     for or retried has Failed at the timeout, and is Interrupted by a cancellation, both with its last reason;
+//   - no call into a target outlives Execute, and each evaluated [Finisher] is called, however it went.
 func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error) {
 	if p.Refused() {
 		return nil, ErrRefused

@@ -41,8 +41,8 @@ const (
 	massDeletionPercent = 30
 )
 
-// weighGuards grants the guards that the user consented to, and sets aside the deletions that are to be kept.
-func (o *PlanOptions) weighGuards(step *Step, key Key) {
+// applyGrants grants the guards that the user consented to, and sets aside the deletions that are to be kept.
+func (o *PlanOptions) applyGrants(step *Step, key Key) {
 	for i := range step.Guards {
 		guard := &step.Guards[i]
 		guard.Granted = o.grants(*guard, key) || o.grants(*guard, step.Address)
@@ -65,25 +65,25 @@ func (o *PlanOptions) grants(guard Guard, address Key) bool {
 // guardMassDeletion objects to each deletion when a target would lose too much at once.
 func (o *PlanOptions) guardMassDeletion(entries []entry) {
 	var owned int
-	var doomed []*Step
+	var deletions []*Step
 	for _, e := range entries {
 		if !e.step.Owned {
 			continue
 		}
 		owned++
 		if e.step.Action == Delete && e.step.Bundle == "" {
-			doomed = append(doomed, e.step)
+			deletions = append(deletions, e.step)
 		}
 	}
-	if o.Teardown || owned < massDeletionFloor || len(doomed)*100 <= owned*massDeletionPercent {
+	if o.Teardown || owned < massDeletionFloor || len(deletions)*100 <= owned*massDeletionPercent {
 		return
 	}
 	guard := Guard{
 		Consent: AllowDestructive,
 		Reason: fmt.Sprintf("the plan deletes %d of the %d objects that this cluster owns in %s, which is over %d%%",
-			len(doomed), owned, doomed[0].Target, massDeletionPercent),
+			len(deletions), owned, deletions[0].Target, massDeletionPercent),
 	}
-	for _, step := range doomed {
+	for _, step := range deletions {
 		guard.Granted = o.grants(guard, step.Address)
 		step.Guards = append(step.Guards, guard)
 	}

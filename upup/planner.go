@@ -98,7 +98,7 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		}
 		e.lifecycle = p.opts.lifecycleOf(meta, step.Address)
 		e.lifecycle.limit(step)
-		p.opts.weighGuards(step, meta.Key)
+		p.opts.applyGrants(step, meta.Key)
 		if bundle != "" && step.Action != action {
 			broken[bundle] = step.Address
 		}
@@ -108,7 +108,7 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		steps[n] = step
 	}
 	keepBundlesWhole(entries, broken)
-	keepEnclosures(steps)
+	keepContainers(steps)
 	p.opts.guardMassDeletion(entries)
 	p.entries[b], p.Targets[b].Steps = entries, steps
 }
@@ -126,8 +126,8 @@ func keepBundlesWhole(entries []entry, broken map[string]Key) {
 	}
 }
 
-// keepEnclosures keeps each object whose deletion would take along one that is to stay.
-func keepEnclosures(steps []*Step) {
+// keepContainers keeps each object whose deletion would take along one that is to stay.
+func keepContainers(steps []*Step) {
 	stays := map[Key]bool{}
 	for _, step := range steps {
 		if i := slices.IndexFunc(step.Encloses, func(key Key) bool { return stays[key] }); i >= 0 && step.Action == Delete {

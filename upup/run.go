@@ -7,17 +7,24 @@ import (
 	"sync"
 )
 
-// run moves a schedule's nodes from state to state. Its methods are called with mu held.
+// run is the executor: it moves a schedule's nodes through the states that [Plan.Execute] describes.
+//
+// A node counts the events that it waits for. At zero, start ends it or queues it as a write; once written it is
+// queued as a probe, if its readiness matters. Workers take from the queues, and a pause is a timer, not a worker.
+// end is the only way into a final state, and releases the node's waiters exactly once.
+//
+// All state is guarded by mu, which every method but until and work expects to be held. It is released only around
+// calls into a target.
 type run struct {
 	*schedule
 	opts ExecuteOptions
 
-	mu      sync.Mutex
-	live    context.Context // while it lasts, new work may start
-	calls   context.Context // for calls into targets; outlasts live by the grace period
-	open    int             // nodes that have not ended
-	trouble []*node         // by binding: the first node that did not succeed
-	idle    chan struct{}   // closed when all nodes have ended
+	mu           sync.Mutex
+	live         context.Context // while it lasts, new work may start
+	calls        context.Context // for calls into targets; outlasts live by the grace period
+	open         int             // nodes that have not ended
+	firstFailure []*node         // by binding: the first node that did not succeed
+	idle         chan struct{}   // closed when all nodes have ended
 
 	queues  []queue // by binding
 	turn    int     // the binding whose queue is served next
@@ -28,7 +35,7 @@ type run struct {
 func newRun(s *schedule, opts ExecuteOptions) *run {
 	return &run{
 		schedule: s, opts: opts, idle: make(chan struct{}),
-		trouble: make([]*node, len(s.nodes)), queues: make([]queue, len(s.nodes)),
+		firstFailure: make([]*node, len(s.nodes)), queues: make([]queue, len(s.nodes)),
 	}
 }
 
@@ -53,7 +60,7 @@ func (r *run) until(ctx context.Context) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.abandon(stop)
+	r.endRemaining(stop)
 }
 
 func (r *run) begin() {
@@ -66,8 +73,8 @@ func (r *run) begin() {
 	}
 	for n := range r.all {
 		note(n)
-		if n.step.Err != nil && r.trouble[n.binding] == nil {
-			r.trouble[n.binding] = n
+		if n.step.Err != nil && r.firstFailure[n.binding] == nil {
+			r.firstFailure[n.binding] = n
 		}
 	}
 	for _, barrier := range r.barriers {
@@ -79,7 +86,7 @@ func (r *run) begin() {
 	for _, n := range roots {
 		r.start(n)
 	}
-	r.hire()
+	r.startWorker()
 }
 
 // start decides what becomes of a node once all that it waits for has happened.
@@ -112,8 +119,8 @@ func (r *run) holds(n *node) bool {
 	case n.held != nil || !n.prunes():
 	case n.group.unready != nil:
 		n.held = fmt.Errorf("%s is not ready: %s: %w", n.meta.Group, n.group.unready.step.Address, n.group.unready.err)
-	case r.trouble[n.binding] != nil:
-		n.held = fmt.Errorf("%s did not succeed", r.trouble[n.binding].step.Address)
+	case r.firstFailure[n.binding] != nil:
+		n.held = fmt.Errorf("%s did not succeed", r.firstFailure[n.binding].step.Address)
 	}
 	return n.held != nil
 }
@@ -122,7 +129,7 @@ func (r *run) holds(n *node) bool {
 func (r *run) wrote(n *node) {
 	n.written, n.attempts = true, 0
 	r.release(n.onWritten, nil)
-	if n.readiness == unasked {
+	if n.readiness == notChecked {
 		r.end(n, Done, nil)
 	} else {
 		r.queues[n.binding].probes.push(n)
@@ -137,37 +144,37 @@ func (r *run) end(n *node, state State, err error) {
 	if n.timer != nil {
 		n.timer.Stop()
 	}
-	var culprit *node
+	var cause *node
 	if state != Done && state != Excused {
-		culprit = n
+		cause = n
 		if n.blocked != nil && state == Skipped {
-			culprit = n.blocked
+			cause = n.blocked
 		}
-		if r.trouble[n.binding] == nil && (n.changes() || state == Failed) {
-			r.trouble[n.binding] = culprit
+		if r.firstFailure[n.binding] == nil && (n.changes() || state == Failed) {
+			r.firstFailure[n.binding] = cause
 		}
 	}
 	r.report(n, state, err)
-	if culprit != nil && n.bundle != nil && n.bundle.pending > 0 {
+	if cause != nil && n.bundle != nil && n.bundle.pending > 0 {
 		for _, member := range n.bundle.members {
-			member.blocked = culprit
+			member.blocked = cause
 			r.start(member)
 		}
 	}
 	if !n.written {
-		r.release(n.onWritten, culprit)
+		r.release(n.onWritten, cause)
 	}
-	r.release(n.onReady, culprit)
+	r.release(n.onReady, cause)
 	r.release(n.onEnded, nil)
 	if r.open--; r.open == 0 {
 		close(r.idle)
 	}
 }
 
-func (r *run) release(waiters []*node, culprit *node) {
+func (r *run) release(waiters []*node, cause *node) {
 	for _, n := range waiters {
 		if n.blocked == nil {
-			n.blocked = culprit
+			n.blocked = cause
 		}
 		if n.pending--; n.pending == 0 {
 			r.start(n)
@@ -185,9 +192,9 @@ func (r *run) report(n *node, state State, err error) {
 	}
 }
 
-// abandon ends what is still open after a cancellation or the timeout. What was being waited for goes first, so that
+// endRemaining ends what is still open after a cancellation or the timeout. What was being waited for goes first, so that
 // its dependants name it.
-func (r *run) abandon(stop error) {
+func (r *run) endRemaining(stop error) {
 	_, timedOut := errors.AsType[timeoutError](stop)
 	for n := range r.all {
 		if n.ended || n.state != Waiting && n.state != Retrying {

@@ -43,8 +43,8 @@ type node struct {
 type readiness uint8
 
 const (
-	unasked readiness = iota
-	askedOnce
+	notChecked readiness = iota
+	checkedOnce
 	awaited
 )
 
@@ -226,7 +226,7 @@ func (s *schedule) wireGroups(nodes []node) {
 	}
 	level := awaited
 	if s.noWait {
-		level = askedOnce
+		level = checkedOnce
 	}
 	for i := range nodes {
 		n := &nodes[i]

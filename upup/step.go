@@ -14,8 +14,11 @@ const (
 
 // Step is what a plan says about one task. It is plain data, and holds no secret value.
 //
-// The target fills in the first two blocks while it plans; the engine fills in the last.
+// Each block of fields has one author. After planning nobody writes to a step.
 type Step struct {
+	// The target writes what it found. The engine only cuts that down: a lifecycle, or a deletion that is kept, turns
+	// Action into NoOp and clears what no longer applies. It also adds Guards and Warnings of its own, and grants guards.
+
 	Action Action
 	// Adopts is set on an update or replacement that takes over an object that was not ours.
 	Adopts bool
@@ -42,6 +45,8 @@ type Step struct {
 	// Err is set when the task could not be evaluated. It fails; tasks that do not depend on it still run.
 	Err error
 
+	// The target writes how the step is to be executed, and the engine only reads that.
+
 	// Bundle names a set of changes that must reach the target in one batch, such as a creation and the deletion
 	// that makes room for it. In the batch, deletions come first.
 	Bundle string
@@ -56,6 +61,8 @@ type Step struct {
 	Completes Key
 	// Await has an execution wait for the task to be ready although it does not change.
 	Await bool
+
+	// The engine writes the rest.
 
 	// Address is the task's key, unless the target has set a more exact one.
 	Address Key

@@ -55,7 +55,7 @@ type Survey[T Task] struct {
 // ErrDenied is wrapped by a target's error when the cause is a missing permission.
 var ErrDenied = errors.New("permission denied")
 
-// Retry marks an error as passing: the engine tries again with backoff until its timeout.
+// Retry marks an error as transient: the engine tries again with backoff until its timeout.
 func Retry(why error) error { return RetryAfter(0, why) }
 
 // RetryAfter is [Retry] with a least delay, for servers that name one.

@@ -14,20 +14,20 @@ const (
 )
 
 // queue is the work that one target could do now. In writes, a member of a bundle stands for all of it.
-type queue struct{ writes, probes fifo }
+type queue struct{ writes, probes nodeQueue }
 
-type fifo []*node
+type nodeQueue []*node
 
-func (f *fifo) push(n *node) { *f = append(*f, n) }
+func (f *nodeQueue) push(n *node) { *f = append(*f, n) }
 
-func (f *fifo) pop() *node {
+func (f *nodeQueue) pop() *node {
 	n := (*f)[0]
 	*f = (*f)[1:]
 	return n
 }
 
-// hire starts a worker if work is queued and the limit allows. Each worker hires the next, once it has taken its own.
-func (r *run) hire() {
+// startWorker starts a worker if work is queued and the limit allows. Each worker starts the next, once it has taken its own.
+func (r *run) startWorker() {
 	if r.workers < r.opts.Parallelism && r.next() != nil {
 		r.workers++
 		r.working.Go(r.work)
@@ -61,14 +61,14 @@ func (r *run) work() {
 // unlocked makes a call into a target.
 func (r *run) unlocked(call func(context.Context)) {
 	turn := r.turn
-	r.hire()
+	r.startWorker()
 	r.turn = turn
 	r.mu.Unlock()
 	defer r.mu.Lock()
 	call(r.calls)
 }
 
-func (r *run) takeBatch(writes *fifo) []*node {
+func (r *run) takeBatch(writes *nodeQueue) []*node {
 	var batch []*node
 	for size := r.plan.bindings[(*writes)[0].binding].batchSize; len(*writes) > 0 && len(batch) < size; {
 		n := writes.pop()
@@ -102,11 +102,11 @@ func (r *run) write(batch []*node) {
 	var retried *bundle
 	pause := rand.Float64() // one for the batch, so that it comes back as one
 	for i, n := range batch {
-		retry, passing := errors.AsType[*retryError](errs[i])
+		retry, transient := errors.AsType[*retryError](errs[i])
 		switch {
 		case errs[i] == nil:
 			r.wrote(n)
-		case passing:
+		case transient:
 			r.report(n, Retrying, errs[i])
 			if n.bundle == nil || n.bundle != retried {
 				retried = n.bundle
@@ -124,15 +124,15 @@ func (r *run) probe(n *node) {
 	var err error
 	r.unlocked(func(ctx context.Context) { output, err = r.plan.bindings[n.binding].ready(ctx, n.entry) })
 
-	retry, passing := errors.AsType[*retryError](err)
+	retry, transient := errors.AsType[*retryError](err)
 	switch {
 	case err == nil:
 		n.output = output
 		r.end(n, Done, nil)
-	case n.readiness == askedOnce:
+	case n.readiness == checkedOnce:
 		n.group.unready = &node{entry: n.entry, err: err}
 		r.end(n, Done, nil)
-	case passing:
+	case transient:
 		r.report(n, Waiting, err)
 		r.later(n, &r.queues[n.binding].probes, max(retry.delay, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
 	default:
@@ -146,20 +146,20 @@ func (r *run) fail(n *node, err error) {
 		r.end(n, Excused, err)
 	case r.calls.Err() == nil:
 		r.end(n, Failed, err)
-	case n.state != Waiting && n.state != Retrying: // otherwise the last real reason says more, and abandon gives it
+	case n.state != Waiting && n.state != Retrying: // otherwise the last real reason says more, and endRemaining gives it
 		r.end(n, Interrupted, err)
 	}
 }
 
 // later queues a node again after a pause, which holds no worker.
-func (r *run) later(n *node, into *fifo, delay time.Duration) {
+func (r *run) later(n *node, into *nodeQueue, delay time.Duration) {
 	n.attempts++
 	n.timer = time.AfterFunc(delay, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if !n.ended {
 			into.push(n)
-			r.hire()
+			r.startWorker()
 		}
 	})
 }
