@@ -31,7 +31,8 @@ type Event struct {
 
 // Result is how an execution ended.
 type Result struct {
-	// Outcomes holds, in the plan's order, the last event of each change and of each unchanged step that failed.
+	// Outcomes holds, in the plan's order, the last event of each change, and of each unchanged step that failed or
+	// was still to be waited for.
 	Outcomes []Event
 	// Err is set when a target's bookkeeping failed.
 	Err error

@@ -191,3 +191,16 @@ func TestACallInFlightMayFinishAfterACancellation(t *testing.T) {
 		same(t, states{"a": upup.Done, "b": upup.Interrupted}, statesOf(result))
 	})
 }
+
+func TestAnInterruptedWaitIsNoSuccess(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	target := &scripted[*job]{ready: func(upup.Key) ([]string, error) {
+		cancel()
+		return nil, upup.Retry(errors.New("its pod crashes"))
+	}}
+	owed := unchanged("web").with(func(j *job) { j.step.Await = true })
+	result, _ := planOf(t, upup.PlanOptions{}, []upup.Task{owed}, upup.Bind("test", target, 1)).Execute(ctx, upup.ExecuteOptions{})
+	same(t, states{"web": upup.Interrupted}, statesOf(result))
+	same(t, "context canceled: its pod crashes", result.Outcomes[0].Err.Error())
+}

@@ -13,6 +13,8 @@ const (
 	Adopt            Consent = "adopt"
 	ForceConflicts   Consent = "force-conflicts"
 	AllowDestructive Consent = "allow-destructive"
+	// AllowMassDeletion is the part of AllowDestructive that lifts only the guard against deleting too much at once.
+	AllowMassDeletion Consent = "allow-mass-deletion"
 )
 
 // Guard is an objection to a change. Unless it is granted, the whole plan is refused before its first change.
@@ -21,6 +23,8 @@ type Guard struct {
 	Reason string
 	// Consent lifts the guard. If it is empty, nothing does.
 	Consent Consent
+	// Narrower, if set, lifts the guard too, and allows less than Consent does.
+	Narrower Consent
 	// Keep makes a deletion without consent drop out of the plan instead of refusing it.
 	Keep bool
 	// Denied marks an objection to a write that the credentials may not make. [WarnIfInsufficientAccess] lifts it.
@@ -57,8 +61,8 @@ func (o *PlanOptions) grants(guard Guard, address Key) bool {
 	if o.Teardown && guard.Consent == AllowDestructive && !guard.Keep {
 		return true
 	}
-	return guard.Consent != "" && slices.ContainsFunc(o.Grants, func(g Grant) bool {
-		return g.Consent == guard.Consent && (g.Address == "" || g.Address == address)
+	return slices.ContainsFunc(o.Grants, func(g Grant) bool {
+		return g.Consent != "" && (g.Consent == guard.Consent || g.Consent == guard.Narrower) && (g.Address == "" || g.Address == address)
 	})
 }
 
@@ -79,7 +83,7 @@ func (o *PlanOptions) guardMassDeletion(entries []entry) {
 		return
 	}
 	guard := Guard{
-		Consent: AllowDestructive,
+		Consent: AllowDestructive, Narrower: AllowMassDeletion,
 		Reason: fmt.Sprintf("the plan deletes %d of the %d objects that this cluster owns in %s, which is over %d%%",
 			len(deletions), owned, deletions[0].Target, massDeletionPercent),
 	}

@@ -94,6 +94,9 @@ func TestConsents(t *testing.T) {
 		{destructive, upup.PlanOptions{Teardown: true}, "delete"},
 		{kept, upup.PlanOptions{Teardown: true}, "kept"},
 		{kept, grant(upup.AllowDestructive, ""), "delete"},
+		{kept, grant(upup.AllowMassDeletion, ""), "kept"},
+		{destructive, grant(upup.AllowMassDeletion, ""), "refused"},
+		{destructive, grant("", ""), "refused"},
 		{upup.Guard{Reason: "never"}, grant("", ""), "refused"},
 	} {
 		old := orphan("old").with(func(j *job) { j.step.Guards = []upup.Guard{c.guard} })
@@ -120,6 +123,9 @@ func TestMassDeletionNeedsConsent(t *testing.T) {
 		}
 		if got := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("test", target, 1)).Refused(); got != c.refused {
 			t.Errorf("%+v: refused is %v", c, got)
+		}
+		for _, consent := range []upup.Consent{upup.AllowMassDeletion, upup.AllowDestructive} {
+			same(t, false, planOf(t, upup.PlanOptions{Grants: []upup.Grant{{Consent: consent}}}, tasks, upup.Bind("test", target, 1)).Refused())
 		}
 	}
 }

@@ -265,7 +265,7 @@ func (s *schedule) holdAll(why string) {
 func (s *schedule) appendOutcomes(outcomes []Event) []Event {
 	outcomes = slices.Grow(outcomes, len(s.plan.place))
 	for n := range s.all {
-		if n.changes() || n.state == Failed {
+		if n.changes() || n.state == Failed || n.state == Interrupted && n.readiness == awaited {
 			outcomes = append(outcomes, n.event())
 		}
 	}

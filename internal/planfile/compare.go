@@ -116,11 +116,12 @@ func (c *Change) compare(step *upup.Step) string {
 		if fields := differingFields(c.Before, step.Before, nil); fields != "" {
 			return "the live object changed: " + fields
 		}
-		for _, path := range sensitiveFields(step) {
-			if !slices.Contains(c.Sensitive, path) {
-				return "a change of " + path + " was not approved"
-			}
+		if paths := unapproved(sensitiveFields(step), c.Sensitive); len(paths) > 0 {
+			return "a change of " + firstFew(paths) + " was not approved"
 		}
+	}
+	if lost := unapproved(step.Cascade, c.Cascade); len(lost) > 0 {
+		return fmt.Sprintf("its %s would also destroy what the plan did not show: %s", noun(step.Action), firstFew(lost))
 	}
 	for _, key := range step.Unknown {
 		if !slices.Contains(c.Unknown, key) {
@@ -157,13 +158,24 @@ func noun(action upup.Action) string {
 
 // differingFields names the first few places where two documents differ, bar some top-level keys.
 func differingFields(then, now upup.Document, except []string) string {
-	const listed = 3
 	then, now = maps.Clone(then), maps.Clone(now)
 	for _, key := range except {
 		delete(then, key)
 		delete(now, key)
 	}
-	found := differences("", map[string]any(then), map[string]any(now))
+	return firstFew(differences("", map[string]any(then), map[string]any(now)))
+}
+
+func unapproved(now, approved []string) []string {
+	approved = slices.Sorted(slices.Values(approved))
+	return slices.DeleteFunc(slices.Clone(now), func(name string) bool {
+		_, found := slices.BinarySearch(approved, name)
+		return found
+	})
+}
+
+func firstFew(found []string) string {
+	const listed = 3
 	if len(found) > listed {
 		found = append(found[:listed], fmt.Sprintf("and %d more", len(found)-listed))
 	}

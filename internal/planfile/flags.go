@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -21,11 +22,21 @@ type Flags struct {
 	Adopt              []string `json:"adopt,omitempty"`
 	ForceConflicts     []string `json:"force_conflicts,omitempty"`
 	AllowDestructive   []string `json:"allow_destructive,omitempty"`
+	AllowMassDeletion  []string `json:"allow_mass_deletion,omitempty"`
 }
 
 // Consents returns the list of addresses for each consent.
 func (f *Flags) Consents() map[upup.Consent]*[]string {
-	return map[upup.Consent]*[]string{upup.Adopt: &f.Adopt, upup.ForceConflicts: &f.ForceConflicts, upup.AllowDestructive: &f.AllowDestructive}
+	return map[upup.Consent]*[]string{
+		upup.Adopt: &f.Adopt, upup.ForceConflicts: &f.ForceConflicts,
+		upup.AllowDestructive: &f.AllowDestructive, upup.AllowMassDeletion: &f.AllowMassDeletion,
+	}
+}
+
+// Escape spells an address so that it can stand in a consent's list and, but for a wildcard, in a shell. An RBAC
+// object's name may hold commas, quotes and white space, though never a percent sign.
+func Escape(address upup.Key) string {
+	return strings.NewReplacer("%2F", "/", "%3A", ":", "%40", "@", "%2A", "*", "+", "%20").Replace(url.QueryEscape(string(address)))
 }
 
 // NewFlags is the reverse of [Flags.Parse].
@@ -36,7 +47,7 @@ func NewFlags(context, only string, overrides map[string]upup.Lifecycle, grants 
 	}
 	for _, grant := range grants {
 		if list := f.Consents()[grant.Consent]; list != nil {
-			*list = append(*list, cmp.Or(string(grant.Address), Everything))
+			*list = append(*list, cmp.Or(Escape(grant.Address), Everything))
 		}
 	}
 	return f
@@ -64,6 +75,9 @@ func (f *Flags) Parse() (overrides map[string]upup.Lifecycle, grants []upup.Gran
 			case !strings.Contains(address, "/"):
 				return nil, nil, fmt.Errorf("%s: %q is not an address: copy one from the plan, such as Service/kube-system/kube-dns", consent, address)
 			default:
+				if plain, err := url.PathUnescape(address); err == nil {
+					address = plain
+				}
 				grants = append(grants, upup.Grant{Consent: consent, Address: upup.Key(address)})
 			}
 		}

@@ -57,6 +57,8 @@ type Change struct {
 	Unknown []string      `json:"unknown,omitempty"`
 	// Sensitive names the fields that change although Before and After cannot show it.
 	Sensitive []string `json:"sensitive,omitempty"`
+	// Cascade names what is not ours and may be lost with the change. Releases that did not show it saved none.
+	Cascade []string `json:"cascade,omitempty"`
 }
 
 // New records a plan, which must be evaluated in full and not refused.
@@ -71,7 +73,7 @@ func New(spec Location, flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, er
 	}
 	for _, step := range plan.Changes() {
 		saved.Changes = append(saved.Changes, Change{
-			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step),
+			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step), step.Cascade,
 		})
 	}
 	return saved, nil

@@ -137,6 +137,7 @@ func TestCompareWithVersion1(t *testing.T) {
 		"another action":      {func(w *world) { w.www.Action = upup.Create }, "now the plan is its creation"},
 		"a mark was removed":  {func(w *world) { w.www.Adopts = true }, "its adoption was not approved"},
 		"another secret key":  {func(w *world) { w.creds.Fields[0].Path = "data.b" }, "data.b was not approved"},
+		"more would be lost":  {func(w *world) { w.job.Cascade = []string{"data.theirs"} }, "destroy what the plan did not show: data.theirs"},
 		"a new change":        {func(w *world) { w.forgetOld(w.old, &upup.Step{Address: "X", Action: upup.Delete}) }, "X: its deletion was not approved"},
 		"disowned":            {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer this cluster's"},
 		"kept":                {func(w *world) { w.old.Action = upup.NoOp }, "now it would stay"},
@@ -152,6 +153,19 @@ func TestCompareWithVersion1(t *testing.T) {
 		found := slices.Concat(inSpec, live)
 		if got := strings.Join(found, "\n"); len(found) != min(len(c.want), 1) || !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyTheApprovedCascadeMayBeLost(t *testing.T) {
+	w := newWorld()
+	w.old.Cascade = []string{"b", "a"}
+	saved, err := Read(w.save(t))
+	check(t, err)
+	for cascade, differences := range map[string]int{"a b": 0, "b": 0, "": 0, "a c": 1} {
+		w.old.Cascade = strings.Fields(cascade)
+		if found, _ := saved.ComparePlan(w.plan, nil); len(found) != differences {
+			t.Errorf("%q: got %q", cascade, found)
 		}
 	}
 }

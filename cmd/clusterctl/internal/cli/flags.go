@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/planfile"
@@ -54,6 +55,7 @@ func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerConsent(cmd, upup.Adopt, "take over records and objects that exist but are not ours")
 	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
+	f.registerConsent(cmd, upup.AllowMassDeletion, "allow deletions that are refused only for being over 30% of what is ours")
 }
 
 func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {
@@ -81,6 +83,32 @@ func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts cluste
 		spec, err = f.spec.read(cmd)
 	}
 	return spec, opts, err
+}
+
+// once is a flag's value that refuses a second, different one. Otherwise the first would be passed over in silence.
+type once struct {
+	pflag.Value
+	given bool
+}
+
+// refuseRepeats guards the flags that say what to act on, in cmd and all below it.
+func refuseRepeats(cmd *cobra.Command) {
+	for _, name := range []string{"file", "context", "kubeconfig", "only"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil {
+			flag.Value = &once{Value: flag.Value}
+		}
+	}
+	for _, child := range cmd.Commands() {
+		refuseRepeats(child)
+	}
+}
+
+func (o *once) Set(value string) error {
+	if o.given && value != o.String() {
+		return fmt.Errorf("it is already %q, and takes one value: run the command once for each", o.String())
+	}
+	o.given = true
+	return o.Value.Set(value)
 }
 
 // choice is a flag's value that must be one of a few words.

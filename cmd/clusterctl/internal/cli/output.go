@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -118,7 +119,8 @@ func (f *outputFlags) showOutcome(cmd *cobra.Command, plan *upup.Plan, result *u
 	if f.format == formatJSON {
 		err = report.JSON(cmd.OutOrStdout(), plan, result)
 	}
-	if err == nil && (len(plan.Changes()) > 0 || !result.OK()) {
+	busy := slices.ContainsFunc(plan.Steps(), func(s *upup.Step) bool { return s.Action != upup.NoOp || s.Await })
+	if err == nil && (busy || !result.OK()) {
 		err = report.Outcome(outcome, result, report.StyleFor(outcome))
 	}
 	if errors.Is(err, syscall.EPIPE) { // what was done must be told somewhere

@@ -10,6 +10,7 @@ import (
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 type planOptions struct {
@@ -84,7 +85,9 @@ differences are named. Changes that are in place already are passed over, so it 
 			result, err := o.call(cmd, func(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error) {
 				return clusterctl.Apply(ctx, args[0], spec, opts)
 			})
-			if result != nil && !result.Plan.Evaluated() {
+			if errors.Is(err, upup.ErrRefused) {
+				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
+			} else if errors.Is(err, clusterctl.ErrIncomplete) {
 				defer cmd.PrintErrln("The saved plan was not applied.")
 			}
 			return o.finish(cmd, result, err, "")

@@ -89,6 +89,7 @@ func newRootCommand() *cobra.Command {
 		newCompletionCommand(),
 	)
 	registerVerbosity(root)
+	refuseRepeats(root)
 	return root
 }
 

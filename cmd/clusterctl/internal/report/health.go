@@ -15,12 +15,17 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
 	problems := func(list []clusterctl.Problem) {
-		const most = 5
-		for _, problem := range list[:min(len(list), most)] {
-			line("    %s: %s", problem.Address, problem.Reason)
+		const most = 5 // for one reason; every reason is shown
+		seen, more := map[string]int{}, 0
+		for _, problem := range list {
+			if seen[problem.Reason]++; seen[problem.Reason] > most {
+				more++
+			} else {
+				line("    %s: %s", problem.Address, problem.Reason)
+			}
 		}
-		if len(list) > most {
-			line("    and %d more", len(list)-most)
+		if more > 0 {
+			line("    and %d more, for the same reasons", more)
 		}
 	}
 	pick := func(good bool, yes, no string) string {

@@ -23,6 +23,7 @@ type jsonPlan struct {
 	Refusals        []jsonNote     `json:"refusals"`
 	Warnings        []jsonNote     `json:"warnings"`
 	Kept            []jsonNote     `json:"kept"`
+	NotReady        []jsonNote     `json:"not_ready"`
 	Errors          []jsonNote     `json:"errors"`
 	Result          *jsonResult    `json:"result,omitempty"`
 }
@@ -46,6 +47,7 @@ type jsonResource struct {
 	Fields     []jsonField  `json:"fields,omitempty"`
 	Why        string       `json:"why,omitempty"`
 	Effects    []string     `json:"effects,omitempty"`
+	Cascade    []string     `json:"cascade,omitempty"`
 	Unverified string       `json:"unverified,omitempty"`
 	Refused    bool         `json:"refused,omitempty"`
 	Outcome    *jsonOutcome `json:"outcome,omitempty"`
@@ -73,6 +75,9 @@ type jsonNote struct {
 	Address upup.Key     `json:"address,omitempty"`
 	Message string       `json:"message"`
 	Consent upup.Consent `json:"consent,omitempty"`
+	Hint    string       `json:"hint,omitempty"`
+	Effects []string     `json:"effects,omitempty"`
+	Cascade []string     `json:"cascade,omitempty"`
 }
 
 type jsonOutcome struct {
@@ -94,7 +99,7 @@ func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
 		FormatVersion: formatVersion, Complete: plan.Evaluated() && !plan.Partial, Summary: count(plan.Steps()),
 		// Scripts iterate over these, so none may be null.
 		Targets: []jsonTarget{}, ResourceChanges: []jsonResource{},
-		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, Errors: []jsonNote{},
+		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, NotReady: []jsonNote{}, Errors: []jsonNote{},
 	}
 	for _, target := range plan.Targets {
 		doc.addTarget(target)
@@ -116,11 +121,16 @@ func (p *jsonPlan) addTarget(target upup.TargetPlan) {
 	for _, step := range target.Steps {
 		about.Address = step.Address
 		p.Warnings = addNotes(p.Warnings, about, step.Warnings...)
-		p.Kept = addNotes(p.Kept, about, step.Kept)
+		p.Kept = addNotes(p.Kept, jsonNote{Target: target.Name, Address: step.Address, Effects: step.Effects, Cascade: step.Cascade}, step.Kept)
 		p.Errors = addNotes(p.Errors, about, errorText(step.Err))
+		p.NotReady = addNotes(p.NotReady, about, whyNotReady(step))
 		for _, guard := range step.Guards {
+			refusal := jsonNote{Target: target.Name, Address: step.Address, Message: guard.Reason, Consent: guard.Consent}
+			if guard.Consent != "" {
+				refusal.Hint = hint(guard, step)[0]
+			}
 			if !guard.Granted {
-				p.Refusals = append(p.Refusals, jsonNote{target.Name, step.Address, guard.Reason, guard.Consent})
+				p.Refusals = append(p.Refusals, refusal)
 			}
 		}
 		if step.Action != upup.NoOp {
@@ -167,7 +177,7 @@ func resourceOf(step *upup.Step) jsonResource {
 	resource := jsonResource{
 		Address: step.Address, Mode: "managed", Type: kind, Name: name, Change: change,
 		Target: step.Target, Group: step.Group, Source: step.Source, Adopts: step.Adopts,
-		Why: step.Why, Effects: step.Effects, Unverified: step.Unverified, Refused: step.Refused(),
+		Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified, Refused: step.Refused(),
 	}
 	for _, field := range step.Fields {
 		f := jsonField{

@@ -24,7 +24,7 @@ const (
 func Markdown(w io.Writer, plan *upup.Plan) error {
 	page := markdownPage{
 		summary: summary(plan),
-		open:    []block{refusalBlock(plan), unevaluatedBlock(plan), destructiveBlock(plan), warningBlock(plan)},
+		open:    []block{refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructiveBlock(plan), warningBlock(plan)},
 	}
 	groups := groupsOf(plan)
 	for _, name := range groups.keys {
@@ -50,10 +50,30 @@ func destructiveBlock(plan *upup.Plan) block {
 			}
 		}
 		if destructive {
-			b.entries = append(b.entries, entry{head})
+			b.entries = append(b.entries, append(entry{head}, cascadeLines(step)...))
 		}
 	}
 	return b
+}
+
+func cascadeLines(step *upup.Step) (lines entry) {
+	for i, lost := range step.Cascade {
+		if i == listedSteps {
+			return append(lines, line{depth: 1, text: fmt.Sprintf("and %d more", len(step.Cascade)-i)})
+		}
+		lines = append(lines, line{depth: 1, mark: removed, text: lost, aside: "not ours, and lost with it"})
+	}
+	return lines
+}
+
+func notReadyBlock(plan *upup.Plan) block {
+	var causes folder[string]
+	for _, step := range plan.Steps() {
+		if why := whyNotReady(step); why != "" {
+			causes.add(why, step)
+		}
+	}
+	return block{title: "Not ready:", entries: byCause(causes, normal)}
 }
 
 type markdownPage struct {

@@ -1,10 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -28,29 +30,41 @@ func refusalBlock(plan *upup.Plan) block {
 		steps := guards.steps[guard]
 		e := append(stepList(0, steps, listedSteps), message(1, normal, guard.Reason)...)
 		if guard.Consent != "" {
-			e = append(e, line{depth: 1, tone: bold, text: "to allow it: " + consentFlag(guard.Consent, steps...)})
+			e = append(e, line{depth: 1, tone: bold, text: "to allow it: " + quoted(hint(guard, steps...))})
 		}
 		b.entries = append(b.entries, e)
 	}
 	return b
 }
 
-var shellWord = regexp.MustCompile(`^[\w./:,@-]+$`)
+// addressesPerFlag keeps one argument far below what a system allows.
+const addressesPerFlag = 100
 
-// consentFlag returns the flag that allows these steps, ready to paste into a shell. It is the bare flag, which allows
-// all of their kind, if they are too many to name or an address cannot stand in a list.
-func consentFlag(consent upup.Consent, steps ...*upup.Step) string {
-	addresses := make([]string, len(steps))
-	for i, step := range steps {
-		addresses[i] = string(step.Address)
+// hint returns the narrowest flags that lift a guard from these steps. They never change what the plan does.
+//
+// A bare --allow-destructive would: it also deletes what is shown as kept. No other consent has such a reach, so
+// there the bare flag stands in for a list that nobody would read.
+func hint(guard upup.Guard, steps ...*upup.Step) (flags []string) {
+	consent := cmp.Or(guard.Narrower, guard.Consent)
+	if consent == upup.AllowMassDeletion || consent != upup.AllowDestructive && len(steps) > addressesPerFlag {
+		return []string{"--" + string(consent)}
 	}
-	list := strings.Join(addresses, ",")
-	switch {
-	case len(steps) > listedSteps || strings.Count(list, ",") >= len(steps) || oneLine(list) != list:
-		return "--" + string(consent)
-	case shellWord.MatchString(list):
-		return fmt.Sprintf("--%s=%s", consent, list)
-	default:
-		return fmt.Sprintf("--%s='%s'", consent, strings.ReplaceAll(list, "'", `'\''`))
+	for chunk := range slices.Chunk(steps, addressesPerFlag) {
+		var addresses []string
+		for _, step := range chunk {
+			addresses = append(addresses, planfile.Escape(step.Address))
+		}
+		flags = append(flags, fmt.Sprintf("--%s=%s", consent, strings.Join(addresses, ",")))
 	}
+	return flags
+}
+
+// quoted makes a hint ready to paste into a shell.
+func quoted(flags []string) string {
+	for i, flag := range flags {
+		if name, list, _ := strings.Cut(flag, "="); strings.Contains(list, "*") {
+			flags[i] = name + "='" + list + "'"
+		}
+	}
+	return strings.Join(flags, " ")
 }

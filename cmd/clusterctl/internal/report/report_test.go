@@ -16,6 +16,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	"pgregory.net/rapid"
 
+	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -54,6 +55,11 @@ func richPlan() *upup.Plan {
 		{Address: "Secret/default/key", Group: "addon tools", Action: upup.Update, Fields: []upup.Field{{Path: "data.key", Before: secret, After: secret}}},
 		{
 			Address: "Job.batch/default/setup", Group: "addon tools", Action: upup.Replace, Unverified: "the credentials are read-only",
+			Cascade: []string{"metadata.labels.team"}, Effects: []string{"loses 1 field that is not ours"},
+			Fields: []upup.Field{
+				{Path: "metadata.labels.team", Before: str("a"), Manager: "kubectl-label"},
+				{Path: "spec.selector", Before: raw("{}"), After: upup.Value{Kind: upup.Unknown, Text: "the API server"}},
+			},
 			Guards: []upup.Guard{{Reason: "spec.template cannot change in place", Consent: upup.AllowDestructive}},
 		},
 		{
@@ -61,7 +67,8 @@ func richPlan() *upup.Plan {
 			Fields: []upup.Field{{Path: "data.text", Before: str("a\nb\n"), After: str("a\nb")}},
 		},
 		{Address: "Widget.example.com/w", Group: "addon tools", Source: "tools.yaml:40", Err: errors.New("the server has no such kind")},
-		{Address: "Namespace/old", Group: "addon old", Kept: "it may hold data"},
+		{Address: "Namespace/old", Group: "addon old", Kept: "it may hold data", Effects: []string{"deletes the claim orders"}, Cascade: []string{"PersistentVolumeClaim/old/orders"}},
+		{Address: "Deployment.apps/default/web", Group: "addon web", Await: true, Warnings: []string{"it is still not ready: pod web-1 cannot pull its image"}},
 	}
 	zone := []*upup.Step{
 		{
@@ -168,6 +175,7 @@ func TestOnlyACleanPlanSaysNoChanges(t *testing.T) {
 		want   string
 	}{
 		{upup.TargetPlan{Steps: []*upup.Step{{}, {Kept: "data"}}}, "No changes."},
+		{upup.TargetPlan{Steps: []*upup.Step{{Await: true}}}, "Nothing to change. Not ready since an earlier run: 1."},
 		{upup.TargetPlan{Err: io.EOF}, incomplete},
 		{upup.TargetPlan{Steps: []*upup.Step{{Err: io.EOF}}}, incomplete},
 		{upup.TargetPlan{Refusal: "wrong cluster"}, refused},
@@ -176,6 +184,22 @@ func TestOnlyACleanPlanSaysNoChanges(t *testing.T) {
 		if got := summary(&upup.Plan{Targets: []upup.TargetPlan{c.target}}); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%+v: got %q, want %q", c.target, got, c.want)
 		}
+	}
+}
+
+func TestNoReasonIsCutOff(t *testing.T) {
+	result, addon := &upup.Result{}, clusterctl.AddonHealth{}
+	for i := range 3 * listedDone {
+		reason := fmt.Sprintf("%s\nreason %d ends here", strings.Repeat("long ", 1000), i)
+		result.Outcomes = append(result.Outcomes, upup.Event{Step: &upup.Step{}, State: upup.Failed, Err: errors.New(reason)})
+		addon.Problems = append(addon.Problems, clusterctl.Problem{Reason: reason})
+	}
+	var out strings.Builder
+	if err := errors.Join(Outcome(&out, result, Style{}), Health(&out, &clusterctl.Health{Addons: []clusterctl.AddonHealth{addon}})); err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Count(out.String(), "ends here"); got != 2*len(result.Outcomes) {
+		t.Errorf("the two reports have %d of %d reasons each", got, len(result.Outcomes))
 	}
 }
 
@@ -198,7 +222,7 @@ func TestAnyTextStaysText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := "VALUE" + strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "text"), "") + "VALUE"
 		step := &upup.Step{
-			Address: upup.Key(text), Group: text, Action: upup.Replace, Why: text, Effects: []string{text}, Unverified: text,
+			Address: upup.Key(text), Group: text, Action: upup.Replace, Why: text, Effects: []string{text}, Cascade: []string{text}, Unverified: text,
 			Warnings: []string{text}, Guards: []upup.Guard{{Reason: text, Consent: upup.Adopt}}, After: upup.Document{text: text},
 			Fields: []upup.Field{{Path: text, Before: str(text), After: str(text + "."), Manager: text}},
 		}

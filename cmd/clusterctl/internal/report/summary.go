@@ -1,13 +1,14 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// counts sorts steps by what happens to them. Each is counted once, bar Refused, which cuts across the others.
+// counts sorts steps by what happens to them. Each is counted once, bar Refused and NotReady, which cut across the others.
 type counts struct {
 	Create       int `json:"create"`
 	Update       int `json:"update"`
@@ -19,6 +20,7 @@ type counts struct {
 	Ignored      int `json:"ignored"`
 	NotEvaluated int `json:"not_evaluated"`
 	Refused      int `json:"refused"`
+	NotReady     int `json:"not_ready"`
 }
 
 func count(steps []*upup.Step) counts {
@@ -47,8 +49,19 @@ func count(steps []*upup.Step) counts {
 		if step.Refused() {
 			c.Refused++
 		}
+		if whyNotReady(step) != "" {
+			c.NotReady++
+		}
 	}
 	return c
+}
+
+// whyNotReady is about an unchanged step that an earlier run left unready. For any other it returns "".
+func whyNotReady(step *upup.Step) string {
+	if !step.Await || step.Action != upup.NoOp {
+		return ""
+	}
+	return cmp.Or(strings.Join(step.Warnings, "\n"), "an earlier run left it unready")
 }
 
 func (c counts) planned() string {
@@ -87,8 +100,13 @@ func summary(plan *upup.Plan) string {
 		text = "Plan: " + text + "; " + rest + "."
 	case text != "":
 		text = "Plan: " + text + "."
+	case plan.Evaluated() && !plan.Refused() && c.NotReady > 0:
+		text = "Nothing to change."
 	case plan.Evaluated() && !plan.Refused():
 		text = "No changes."
+	}
+	if c.NotReady > 0 {
+		text += fmt.Sprintf(" Not ready since an earlier run: %d.", c.NotReady)
 	}
 	switch {
 	case plan.Refused():

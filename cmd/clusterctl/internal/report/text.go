@@ -32,7 +32,7 @@ func groupBlocks(plan *upup.Plan) []block {
 func groupsOf(plan *upup.Plan) folder[string] {
 	var groups folder[string]
 	for _, step := range plan.Steps() {
-		if step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() {
+		if step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await {
 			groups.add(cmp.Or(step.Group, step.Target), step)
 		}
 	}
@@ -72,6 +72,7 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 	}
 	if step.Kept != "" {
 		say(yellow, "kept", step.Kept)
+		say(cyan, "if deleted", step.Effects...)
 		return e
 	}
 	const listedFields = 200 // a large CRD's upgrade can change thousands of descriptions
@@ -98,7 +99,7 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 		case guard.Consent == "":
 			say(alarm, "refused", guard.Reason)
 		default:
-			say(alarm, "refused", fmt.Sprintf("%s (needs --%s)", guard.Reason, guard.Consent))
+			say(alarm, "refused", fmt.Sprintf("%s (needs %s)", guard.Reason, quoted(hint(guard, step))))
 		}
 	}
 	return e
