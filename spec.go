@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/clusterctl/clusterctl/internal/fetch"
+	"github.com/clusterctl/clusterctl/internal/sops"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -91,9 +92,18 @@ func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upu
 	if err := context.Cause(ctx); err != nil || s.graph != nil {
 		return s.graph, err
 	}
+	from := s.sources(events, preferCache)
+	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	if err == nil {
+		s.graph, s.from = graph, from
+	}
+	return graph, err
+}
+
+func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 	// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
 	fetcher := sync.OnceValues(func() (*fetch.Fetcher, error) { return s.fetcher(events, preferCache) })
-	from := sources.Sources{
+	return sources.Sources{
 		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
 		Files: os.DirFS("/"), Dir: filepath.Join(".", s.dir),
 		Fetch: func(ctx context.Context, remote sources.Remote) ([]byte, error) {
@@ -103,10 +113,6 @@ func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upu
 			}
 			return f.Fetch(ctx, fetch.Source(remote))
 		},
+		Decrypt: new(sops.Program).Decrypt,
 	}
-	graph, err := model.BuildFrom(ctx, s.Cluster, from)
-	if err == nil {
-		s.graph, s.from = graph, from
-	}
-	return graph, err
 }

@@ -20,7 +20,7 @@ func buildManifests(ctx context.Context, b *build) error {
 	if len(b.cluster.Spec.Manifests) == 0 {
 		return nil
 	}
-	entries := b.entries()
+	entries := b.entries(ctx)
 	sideBySide(entries, func(e *entry) { e.manifests, e.err = e.read(ctx) })
 	errs := []error{checkDependsOn(b.cluster)}
 	var manifests []*kube.Manifest

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/clusterctl/clusterctl/internal/sources"
+	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -30,8 +31,8 @@ type entry struct {
 	err       error
 }
 
-func (b *build) entries() []*entry {
-	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor()}
+func (b *build) entries(ctx context.Context) []*entry {
+	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(), Decrypt: encrypted.NewDecrypter(ctx, b.from)}
 	entries := make([]*entry, len(b.cluster.Spec.Manifests))
 	for i, manifest := range b.cluster.Spec.Manifests {
 		entries[i] = &entry{Manifest: manifest, build: b, field: fmt.Sprintf("spec.manifests[%d]", i), reader: shared}
@@ -81,7 +82,7 @@ func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
 	manifests := make([]*kube.Manifest, len(objects))
 	for i, object := range objects {
 		manifests[i] = &kube.Manifest{
-			Addon: e.Name, Object: object.Unstructured, Source: object.Source,
+			Addon: e.Name, Object: object.Unstructured, Source: object.Source, Sensitive: object.Sensitive,
 			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: append(object.Warnings, hookWarnings(object.Unstructured)...),
 		}
 	}

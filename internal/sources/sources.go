@@ -15,8 +15,11 @@ type Sources struct {
 	Dir   string
 	// Fetch returns a remote file, or a remote chart's archive. Without it a remote source is an error.
 	Fetch func(context.Context, Remote) ([]byte, error)
-	// Decrypt returns the plain text of a file that SOPS encrypted. The name stands for the file in errors.
+	// Decrypt returns the plain text of a file that SOPS encrypted. The name tells a JSON file from a binary one.
 	Decrypt func(ctx context.Context, name string, encrypted []byte) ([]byte, error)
+	// Unchecked, if set, lets the build go on with stand-ins where there is no key, and is told what that left
+	// unchecked. The tasks of such a build must not be used.
+	Unchecked func(note string)
 	// Cluster is nil offline.
 	Cluster Cluster
 }

@@ -27,6 +27,8 @@ type Manifest struct {
 	Requires []upup.Key
 	// Fixed lists fields that the server would let us change, but that must not change on a live object.
 	Fixed []FixedField
+	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.
+	Sensitive []string
 	// Warnings are shown with every plan.
 	Warnings []string
 }

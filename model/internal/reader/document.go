@@ -21,9 +21,21 @@ type document struct {
 	file   string
 	offset int // how many lines of the file come before it
 	text   []byte
+
+	// lineOnDisk is set if the text is not the file's own. It returns 0 where no line can be named.
+	lineOnDisk func(int) int
+	// standIn is set if the text was decrypted.
+	standIn *document
 }
 
-func (d document) source(line int) string { return d.file + ":" + strconv.Itoa(d.offset+line) }
+func (d document) source(line int) string {
+	if line += d.offset; d.lineOnDisk != nil {
+		if line = d.lineOnDisk(line); line == 0 {
+			return d.file
+		}
+	}
+	return d.file + ":" + strconv.Itoa(line)
+}
 
 func (d document) errorf(line int, format string, args ...any) error {
 	return fmt.Errorf("%s: %w", d.source(line), fmt.Errorf(format, args...))
@@ -38,7 +50,7 @@ func split(file string, text []byte) iter.Seq[document] {
 			line := bytes.TrimPrefix(whole, []byte(byteOrderMark)) // files joined by cat keep theirs
 			rest, separates := cutSeparator(line)
 			if separates && start >= 0 {
-				if !yield(document{file, offset, text[start:position]}) {
+				if !yield(document{file: file, offset: offset, text: text[start:position]}) {
 					return
 				}
 				start = -1
@@ -50,7 +62,7 @@ func split(file string, text []byte) iter.Seq[document] {
 			number++
 		}
 		if start >= 0 {
-			yield(document{file, offset, text[start:]})
+			yield(document{file: file, offset: offset, text: text[start:]})
 		}
 	}
 }

@@ -9,36 +9,63 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 )
 
 const (
-	kustomizeAdvice = "clusterctl reads plain manifests: save the output of `kubectl kustomize FOLDER` and give that file's path"
+	kustomizeAdvice = "path is for plain manifests: write `kustomize: FOLDER` in its place"
 	helmAdvice      = "clusterctl reads plain manifests: save the output of `helm template --include-crds NAME CHART` and give that file's path"
 )
 
-// load returns the documents of all files at a path.
-func (r *Reader) load(at Path) ([]document, error) {
+// filesAtOnce is for encrypted files, each of which waits for a program and perhaps for a key service.
+const filesAtOnce = 8
+
+// load returns the documents of all files at a path, and whether it skipped one that says nothing without its key.
+func (r *Reader) load(at Path) (documents []document, skipped bool, err error) {
 	files, err := r.find(at, 0, map[string]bool{})
+	if err != nil {
+		return nil, false, err
+	}
+	contents, errs := make([]encrypted.File, len(files)), make([]error, len(files))
+	var group errgroup.Group
+	group.SetLimit(filesAtOnce)
+	for i, file := range files {
+		group.Go(func() error { contents[i], errs[i] = r.ReadFile(file); return nil })
+	}
+	_ = group.Wait() // each file keeps its own error
+	for i, file := range files {
+		if errs[i] != nil {
+			return nil, false, errs[i]
+		}
+		if contents[i].Unchecked && contents[i].Opaque {
+			skipped = true
+		} else if documents, err = r.appendDocuments(documents, file, contents[i]); err != nil {
+			return nil, false, err
+		}
+	}
+	return documents, skipped, nil
+}
+
+func (r *Reader) appendDocuments(documents []document, file Path, content encrypted.File) ([]document, error) {
+	text, err := asUTF8(file, content.Plain)
 	if err != nil {
 		return nil, err
 	}
-	var documents []document
-	for _, file := range files {
-		text, err := r.text(file)
-		if err != nil {
-			return nil, err
-		}
-		if documents, err = r.appendDocuments(documents, file, text); err != nil {
-			return nil, err
-		}
+	var standIns []document
+	if content.Encrypted {
+		standIns = slices.Collect(split(file.Shown, content.StandIn))
 	}
-	return documents, nil
-}
-
-func (r *Reader) appendDocuments(documents []document, file Path, text []byte) ([]document, error) {
 	for doc := range split(file.Shown, text) {
+		if content.Encrypted {
+			doc.lineOnDisk, doc.standIn = content.Line, &document{}
+			if len(standIns) > 0 {
+				doc.standIn, standIns = &standIns[0], standIns[1:]
+			}
+		}
 		if documents = append(documents, doc); int(r.objects.Load())+len(documents) > maxObjects {
 			return nil, fmt.Errorf("%s: %w", file.Source, errTooManyObjects)
 		}
@@ -103,8 +130,35 @@ func isManifestName(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
-// text returns a file's content, in UTF-8 if a byte order mark says that it is in UTF-16.
-func (r *Reader) text(at Path) ([]byte, error) {
+// ReadFile returns the content of any one file, decrypted if it is encrypted.
+func (r *Reader) ReadFile(at Path) (encrypted.File, error) {
+	data, err := r.content(at)
+	if err != nil {
+		return encrypted.File{}, err
+	}
+	return open(at, data, r.Decrypt)
+}
+
+func open(at Path, data []byte, decrypt encrypted.Decrypter) (encrypted.File, error) {
+	text, err := asUTF8(at, data)
+	if err != nil {
+		return encrypted.File{}, err
+	}
+	file, err := decrypt.Open(at.Shown, text)
+	if err != nil {
+		return file, at.errorf("%w", err)
+	}
+	if !file.Encrypted {
+		file.Plain, file.StandIn = data, data // it need not be text
+	}
+	return file, nil
+}
+
+func (r *Reader) content(at Path) ([]byte, error) {
+	// Opening a named pipe would wait for its writer.
+	if info, err := fs.Stat(r.Files, at.Name); err == nil && !info.Mode().IsRegular() {
+		return nil, at.errorf("is not a regular file: give the path of one")
+	}
 	file, err := r.Files.Open(at.Name)
 	if err != nil {
 		return nil, at.unreadable(err)
@@ -121,9 +175,10 @@ func (r *Reader) text(at Path) ([]byte, error) {
 	if _, err := io.ReadFull(file, data); err != nil {
 		return nil, at.unreadable(err)
 	}
-	return asUTF8(at, data)
+	return data, nil
 }
 
+// asUTF8 converts text from UTF-16, if a byte order mark says that it is in that.
 func asUTF8(at Path, data []byte) (_ []byte, err error) {
 	if len(data) == 0 || data[0] < 0xFE {
 		return data, nil // decoding UTF-8 would hide its errors, and copy the file

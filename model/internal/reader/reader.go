@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 )
 
 // The limits. Those on bytes, objects and aliases count all that one Reader reads.
@@ -42,6 +44,8 @@ type Object struct {
 	Source string
 	// Warnings say what the server would drop without a word.
 	Warnings []string
+	// Sensitive lists, as JSON Pointers, the fields that were encrypted.
+	Sensitive []string
 }
 
 // Reader reads the manifests of one spec. It is safe for concurrent use.
@@ -49,6 +53,8 @@ type Reader struct {
 	Files fs.FS
 	// Minor is the cluster's minor Kubernetes version, which tells what API versions are gone.
 	Minor int
+	// Decrypt opens encrypted files. The zero value refuses them.
+	Decrypt encrypted.Decrypter
 
 	bytes, objects, aliasBytes, mappings atomic.Int64
 
@@ -66,23 +72,24 @@ type Path struct {
 
 // Read returns the objects at a path, in the order of their files' names and then as written.
 func (r *Reader) Read(at Path) ([]Object, error) {
-	documents, err := r.load(at)
-	if err != nil {
+	documents, skipped, err := r.load(at)
+	if err != nil || skipped && len(documents) == 0 {
 		return nil, err
 	}
 	return r.objectsOf(at, documents)
 }
 
-// ReadBytes returns the objects of a file that is not among the Reader's, such as a download.
+// ReadBytes returns the objects of a file that is not among the Reader's, such as a download. It decrypts nothing,
+// because an encrypted file says which key service to send the user's credentials to.
 func (r *Reader) ReadBytes(at Path, data []byte) ([]Object, error) {
 	if err := r.count(at, int64(len(data))); err != nil {
 		return nil, err
 	}
-	text, err := asUTF8(at, data)
+	content, err := open(at, data, encrypted.Decrypter{})
 	if err != nil {
 		return nil, err
 	}
-	documents, err := r.appendDocuments(nil, at, text)
+	documents, err := r.appendDocuments(nil, at, content)
 	if err != nil {
 		return nil, err
 	}
@@ -156,5 +163,21 @@ func (r *Reader) decode(doc document) decoded {
 	for _, root := range roots {
 		d.collect(root, typeMeta{})
 	}
+	if doc.standIn != nil {
+		MarkSensitive(d.objects, (&Reader{Minor: r.Minor}).decodeAll([]document{*doc.standIn})[0].objects)
+	}
 	return d.decoded
+}
+
+// MarkSensitive notes in each object the fields that differ from those built with stand-ins. Without twins, all do.
+func MarkSensitive(objects, twins []Object) {
+	bare := func(objects []Object) (all []*unstructured.Unstructured) {
+		for _, object := range objects {
+			all = append(all, object.Unstructured)
+		}
+		return all
+	}
+	for i, pointers := range encrypted.Sensitive(bare(objects), bare(twins)) {
+		objects[i].Sensitive = pointers
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -60,7 +61,7 @@ func newValidateCommand() *cobra.Command {
 		Use:   "validate [FILE]",
 		Short: "Check a spec and its manifests, offline",
 		Long: `Check a spec and the manifests that it names. It contacts neither the cluster nor Scaleway, and downloads only
-what is not cached.
+what is not cached. An encrypted file whose key is missing is checked without its values, with a warning.
 
 Every mistake is listed with its file, line and field, and with what to do about it.`,
 		Example: `  clusterctl validate
@@ -74,11 +75,19 @@ Every mistake is listed with its file, line and field, and with what to do about
 				}
 				spec.path = args[0]
 			}
-			cluster, _, err := spec.load(cmd)
+			loaded, err := spec.read(cmd)
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: the spec of %s is valid.\n", inputName(spec.path), cluster.Metadata.Name)
+			unchecked, err := loaded.Validate(cmd.Context(), sourceEvents(cmd))
+			verdict := "is valid"
+			for _, note := range unchecked {
+				cmd.PrintErrln("Warning:", printable.Text(note))
+				verdict = "is valid, as far as it could be checked"
+			}
+			if err == nil {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: the spec of %s %s.\n", inputName(spec.path), loaded.Cluster.Metadata.Name, verdict)
+			}
 			return err
 		},
 	}

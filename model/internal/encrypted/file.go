@@ -1,0 +1,82 @@
+// Package encrypted opens the files that SOPS has encrypted, and finds the fields that depend on their values.
+//
+// Each file comes with a twin in which a stand-in takes the place of every encrypted value. A source is built from
+// both, and whatever differs is sensitive, however it was copied, encoded or hashed on the way.
+package encrypted
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/clusterctl/clusterctl/internal/sops"
+	"github.com/clusterctl/clusterctl/internal/sources"
+)
+
+// File is a file's content, whether or not it was encrypted.
+type File struct {
+	// Plain is the content to use. If the file was encrypted, no error may quote it: report the one that StandIn gives.
+	Plain []byte
+	// StandIn is Plain with other values of the same type in place of the encrypted ones. An object keeps its
+	// apiVersion, kind, name and namespace, which every plan shows.
+	StandIn   []byte
+	Encrypted bool
+	// Unchecked means that there was no key, and that Plain is StandIn. Only a validation goes on like that.
+	Unchecked bool
+	// Opaque means that StandIn does not say which objects the file holds.
+	Opaque bool
+
+	lines map[int]int
+}
+
+// Line returns the line of the file on disk that a line of Plain comes from.
+func (f File) Line(plain int) int {
+	if !f.Encrypted {
+		return plain
+	}
+	for plain > 0 && f.lines[plain] == 0 {
+		plain--
+	}
+	return max(f.lines[plain], 1)
+}
+
+// Decrypter opens files for one build.
+type Decrypter struct {
+	decrypt   func(name string, encrypted []byte) ([]byte, error)
+	unchecked func(note string)
+}
+
+// NewDecrypter returns one that decrypts as the sources say, until the context ends.
+func NewDecrypter(ctx context.Context, from sources.Sources) Decrypter {
+	if from.Decrypt == nil {
+		return Decrypter{}
+	}
+	return Decrypter{func(name string, encrypted []byte) ([]byte, error) { return from.Decrypt(ctx, name, encrypted) }, from.Unchecked}
+}
+
+// Open decrypts a file if it is encrypted. An error's text is to follow the file's name.
+func (d Decrypter) Open(name string, data []byte) (File, error) {
+	format, err := sops.FormatOf(name, data)
+	switch {
+	case err != nil:
+		return File{}, err
+	case format == sops.NotEncrypted:
+		return File{Plain: data, StandIn: data}, nil
+	case d.decrypt == nil:
+		return File{}, errors.New("is encrypted, and only files on disk are decrypted, by clusterctl's own commands: check it in, and give its path")
+	}
+	file := File{Encrypted: true}
+	file.Plain, err = d.decrypt(name, data)
+	if file.Unchecked = errors.Is(err, sops.ErrNoKey) && d.unchecked != nil; file.Unchecked {
+		d.unchecked(fmt.Sprintf("the encrypted values of %s were not checked: it %v", name, err))
+	} else if err != nil {
+		return File{}, err
+	}
+	if err := file.makeStandIn(format, data); err != nil || !file.Unchecked {
+		return file, err
+	}
+	file.Plain = file.StandIn
+	err = file.makeStandIn(format, data) // again, to learn where the lines of this Plain come from
+	file.StandIn = file.Plain
+	return file, err
+}

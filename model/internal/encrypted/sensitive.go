@@ -1,0 +1,97 @@
+package encrypted
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+)
+
+// Sensitive returns, for each object, the JSON Pointers of the fields that are not the same when it is built from
+// stand-ins. All values count in an object that has no twin, so pass no twins if that build failed.
+func Sensitive(objects, twins []*unstructured.Unstructured) [][]string {
+	type identity struct {
+		kind            schema.GroupVersionKind
+		namespace, name string
+	}
+	identify := func(o *unstructured.Unstructured) identity {
+		return identity{o.GroupVersionKind(), o.GetNamespace(), o.GetName()}
+	}
+	byIdentity := map[identity]*unstructured.Unstructured{}
+	for _, twin := range twins {
+		byIdentity[identify(twin)] = twin
+	}
+	matched, renamed := make([]map[string]any, len(objects)), map[[2]string]bool{}
+	for i, object := range objects {
+		if twin := byIdentity[identify(object)]; twin != nil {
+			matched[i] = twin.Object
+		} else if len(twins) == len(objects) && twins[i].GroupVersionKind() == object.GroupVersionKind() {
+			// Its name follows its content, as with kustomize's hashes. A name is shown, and so is a reference to it.
+			matched[i], renamed[[2]string{object.GetName(), twins[i].GetName()}] = twins[i].Object, true
+		}
+	}
+	pointers := make([][]string, len(objects))
+	for i, object := range objects {
+		c := comparison{renamed: renamed}
+		c.compare(object.Object, matched[i], "")
+		pointers[i] = c.differing
+	}
+	return pointers
+}
+
+type comparison struct {
+	renamed   map[[2]string]bool
+	differing []string
+}
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+func (c *comparison) compare(value, twin any, pointer string) {
+	switch pointer {
+	case "/apiVersion", "/kind", "/metadata/name", "/metadata/namespace":
+		return
+	}
+	switch value := value.(type) {
+	case nil:
+		return
+	case map[string]any:
+		other := nested.AsMap(twin)
+		// Where each has keys that the other lacks, the keys come from values, and a pointer must not spell them out.
+		if pointer == "" || pointer == "/metadata" || other != nil && (!hasMore(value, other) || !hasMore(other, value)) {
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				c.compare(value[key], other[key], pointer+"/"+pointerEscapes.Replace(key))
+			}
+			return
+		}
+	case []any:
+		if other, _ := twin.([]any); len(other) == len(value) {
+			for i := range value {
+				c.compare(value[i], other[i], pointer+"/"+strconv.Itoa(i))
+			}
+			return
+		}
+	case string:
+		if other, isText := twin.(string); isText && (value == other || c.renamed[[2]string{value, other}]) {
+			return
+		}
+	default:
+		if value == twin {
+			return
+		}
+	}
+	c.differing = append(c.differing, pointer)
+}
+
+func hasMore(content, other map[string]any) bool {
+	for key := range content {
+		if _, found := other[key]; !found {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,119 @@
+package encrypted
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterctl/clusterctl/internal/sops"
+)
+
+var lineMetadata = regexp.MustCompile(`(?m)^sops_.*\n?|(?s:^\[sops\]\r?\n.*)`)
+
+// makeStandIn starts from the encrypted text, so nothing secret can slip through.
+func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
+	if format == sops.Dotenv || format == sops.INI {
+		f.StandIn = sops.Value.ReplaceAllFunc(lineMetadata.ReplaceAll(encrypted, nil), func(value []byte) []byte {
+			return []byte(standIn(string(value), "").Value)
+		})
+		return nil
+	}
+	documents, err := sops.Documents(encrypted)
+	if err != nil {
+		return err
+	}
+	if format == sops.Binary {
+		f.StandIn, f.Opaque = []byte(standIn(sops.Field(documents[0], "data").Value, "").Value), true
+		return nil
+	}
+	plain, _ := sops.Documents(f.Plain) // whoever uses it says what is wrong with it
+	f.lines = map[int]int{}
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	for i, document := range documents {
+		if document.Kind == yaml.MappingNode {
+			document.Content = slices.Concat(slices.DeleteFunc(slices.Collect(slices.Chunk(document.Content, 2)),
+				func(pair []*yaml.Node) bool { return pair[0].Value == "sops" })...)
+		}
+		f.keepIdentity(document, at(plain, i))
+		f.replace(document, at(plain, i))
+		if err := encoder.Encode(document); err != nil {
+			return err
+		}
+	}
+	err = encoder.Close()
+	f.StandIn = text.Bytes()
+	return err
+}
+
+func at(nodes []*yaml.Node, i int) *yaml.Node {
+	if i < len(nodes) {
+		return nodes[i]
+	}
+	return &yaml.Node{}
+}
+
+// keepIdentity decrypts what says which object a document is, or which ones a List holds.
+func (f *File) keepIdentity(document, plain *yaml.Node) {
+	if sops.Field(document, "apiVersion").IsZero() || sops.Field(document, "kind").IsZero() {
+		return
+	}
+	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
+		node, value := sops.Field(document, path...), sops.Field(plain, path...)
+		if !sops.IsValue(node.Value) {
+			continue
+		}
+		if f.Opaque = f.Opaque || value.IsZero(); !value.IsZero() {
+			node.Tag, node.Value = value.Tag, value.Value
+		}
+	}
+	if kind := sops.Field(document, "kind").Value; strings.HasSuffix(kind, "List") {
+		for i, item := range sops.Field(document, "items").Content {
+			f.keepIdentity(item, at(sops.Field(plain, "items").Content, i))
+		}
+	}
+}
+
+// replace puts stand-ins in an encrypted tree. Beside it goes the decrypted one, in which the same value has the same place.
+func (f *File) replace(node, plain *yaml.Node) {
+	if f.lines[plain.Line] == 0 {
+		f.lines[plain.Line] = node.Line
+	}
+	if sops.IsValue(node.Value) {
+		*node = *standIn(node.Value, plain.Value)
+	}
+	if node.Kind == yaml.SequenceNode { // an encrypted comment is stored as an item
+		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool { return strings.HasSuffix(item.Value, ",type:comment]") })
+	}
+	for i, child := range node.Content {
+		f.replace(child, at(plain.Content, i))
+	}
+}
+
+// standIn returns a value of an encrypted one's type, other than the real one.
+func standIn(encrypted, actual string) *yaml.Node {
+	either := func(tag, first, second string) *yaml.Node {
+		if actual == first {
+			first = second
+		}
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: first}
+	}
+	match := sops.Value.FindStringSubmatch(encrypted)
+	if match == nil {
+		return either("!!str", "", "")
+	}
+	switch match[2] {
+	case "bool":
+		return either("!!bool", "true", "false")
+	case "int":
+		return either("!!int", "1", "2")
+	case "float":
+		return either("!!float", "1.5", "2.5")
+	}
+	// It passes for a name, and for the base64 of text. Its length is about the real one, which the ciphertext shows anyway.
+	length := len(strings.TrimRight(match[1], "=")) * 3 / 4
+	return either("!!str", strings.Repeat("bnl0", (length+3)/4), strings.Repeat("dnl0", (length+3)/4))
+}
