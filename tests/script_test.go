@@ -49,6 +49,7 @@ func TestScript(t *testing.T) {
 			"need":       positive(need),
 			"shared":     positive(shared),
 			"serve":      positive(serve),
+			"released":   positive(released),
 			"world":      positive(startWorld),
 			"apiserver":  positive(apiServer),
 			"writes":     positive(writes),
@@ -104,4 +105,8 @@ func need(ts *testscript.TestScript, tools []string) {
 
 func shared(ts *testscript.TestScript, _ []string) {
 	ts.Setenv("SHARED", sandboxtest.Shared(worldOf(ts).tb))
+}
+
+func released(ts *testscript.TestScript, _ []string) {
+	ts.Setenv("RELEASED", checkout.Released(worldOf(ts).tb))
 }
