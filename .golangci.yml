@@ -36,7 +36,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Each folder imports only those below it: cmd, model, tasks, then upup and pkg.
+    # Each folder imports only those below it: cmd, the root package, model, tasks, internal, then upup and pkg.
     depguard:
       rules:
         everywhere:
@@ -52,10 +52,15 @@ linters:
           deny:
             - {pkg: github.com/clusterctl/clusterctl/tests, desc: only for tests}
             - {pkg: github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest, desc: only for tests}
+        libraries:
+          files: ["!$test", "!${config-path}/cmd/**", "!${config-path}/tests/**"]
+          deny:
+            - {pkg: github.com/clusterctl/clusterctl/cmd, desc: nothing imports the command}
+            - {pkg: github.com/spf13, desc: only the command knows flags}
         model:
           files: ["${config-path}/model/**", "!$test"]
           deny:
-            - {pkg: github.com/clusterctl/clusterctl/cmd, desc: "model imports only tasks, upup and pkg"}
+            - {pkg: github.com/clusterctl/clusterctl$, desc: "model imports only tasks, internal, upup and pkg"}
             - {pkg: os$, desc: files come in through an fs.FS}
             - {pkg: net/http, desc: builders never touch the network}
         tasks:
@@ -68,6 +73,22 @@ linters:
             - github.com/clusterctl/clusterctl/pkg/dnsname
           deny:
             - {pkg: github.com/clusterctl/clusterctl, desc: "a target imports only internal, upup and pkg/dnsname"}
+        kube-parts:
+          files: ["${config-path}/tasks/kube/internal/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/clusterctl/clusterctl/tasks/kube/internal/marks
+          deny:
+            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, its parts import only marks"}
+        internal:
+          files: ["${config-path}/internal/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/clusterctl/clusterctl/internal
+            - github.com/clusterctl/clusterctl/upup
+            - github.com/clusterctl/clusterctl/pkg
+          deny:
+            - {pkg: github.com/clusterctl/clusterctl, desc: "internal knows no task type: it imports only upup and pkg"}
         upup:
           files: ["${config-path}/upup/**", "!$test"]
           deny:
