@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -96,7 +97,7 @@ func (r *run) open(ctx context.Context) (err error) {
 func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 	connection, err := kube.LoadConnection(r.opts.Kubeconfig, cmp.Or(r.opts.Context, spec.Kubernetes.Context))
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
 	}
 	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
 	if spec.DNS != nil {

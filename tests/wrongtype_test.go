@@ -158,7 +158,7 @@ func TestWrongTypes(t *testing.T) {
 
 	env = append(env, sandboxtest.Start(t, sandbox.Options{NoDNS: true, NoControllers: true}).Env()...)
 	run(applied, "update --yes --wait=false", 0)
-	run(slices.Concat(applied, renamed), "plan", 1) // each as a creation
+	run(slices.Concat(applied, renamed), "plan", 1)                                              // each as a creation
 	for _, round := range rand.New(rand.NewPCG(1, 1)).Perm(most)[:min(*wrongTypeRounds, most)] { // and some as updates
 		var set []any
 		for _, choices := range variants {

@@ -266,6 +266,9 @@ const reachTimeout = 5 * time.Second
 
 var ErrUnreachable = errors.New("cannot reach the API server")
 
+// ErrNoConnection says that the kubeconfig leads to no cluster, so nothing was tried.
+var ErrNoConnection = errors.New("cannot connect to a cluster")
+
 // Version returns the server's version, such as "v1.34.3".
 func (c *Client) Version(ctx context.Context) (string, error) {
 	ctx, cancel := withTimeoutOnceConnecting(ctx, reachTimeout)

@@ -7,8 +7,11 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
@@ -38,11 +41,15 @@ func hint(err error) (text string) {
 		{planfile.ErrPipedSpec, ": give that spec again with -f"},
 		{planfile.ErrSpecNotFound, ": name it with -f"},
 		{planfile.ErrNotAPlan, ": make one with `clusterctl plan --out FILE`"},
+		{lease.ErrHeld, " with --timeout"},
 		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
 	} {
 		if errors.Is(err, h.cause) {
 			text += h.text
 		}
+	}
+	if errors.Is(err, kubeapi.ErrNoConnection) || apierrors.IsUnauthorized(err) {
+		text += "\nTo choose the cluster and its credentials, use --kubeconfig and --context"
 	}
 	if lock, ok := errors.AsType[*clusterctl.LockError](err); ok && lock.HasDNS {
 		text += "\nTo change DNS without the cluster, add --only dns"
