@@ -19,11 +19,13 @@ func readText(t *testing.T, elem ...string) string {
 	return string(data)
 }
 
-func TestTheArchitecturePageShowsTheExampleThatRuns(t *testing.T) {
+func TestTheLibraryPageShowsTheExamplesThatRun(t *testing.T) {
 	root := checkout.Root(t)
-	_, example, _ := strings.Cut(readText(t, root, "upup", "example_test.go"), "\n)\n\n")
-	if example == "" || !strings.Contains(readText(t, root, "docs", "architecture.md"), "```go\n"+example+"```") {
-		t.Error("docs/architecture.md does not show upup/example_test.go as it is now")
+	for _, file := range []string{"example_test.go", "upup/example_test.go"} {
+		_, example, _ := strings.Cut(readText(t, root, file), "\n)\n\n")
+		if example == "" || !strings.Contains(readText(t, root, "docs", "library.md"), "```go\n"+example+"```") {
+			t.Errorf("docs/library.md does not show %s as it is now", file)
+		}
 	}
 }
 

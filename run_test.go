@@ -1,0 +1,81 @@
+package clusterctl_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+func specOf(t *testing.T, cluster, address string) *clusterctl.Spec {
+	t.Helper()
+	spec, err := clusterctl.Read("spec", strings.NewReader(fmt.Sprintf(`{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s.example.com},
+  spec: {dns: {zone: example.com, records: [{name: www.example.com, type: A, values: [%s]}]}}}`, cluster, address)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func TestEachEndOfARunHasItsError(t *testing.T) {
+	dns := sandboxtest.Start(t, sandbox.Options{Zones: []string{"example.com"}, NoKubernetes: true}).DNS
+	opts := clusterctl.Options{Scaleway: &scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey, SecretKey: dns.SecretKey}}
+	ctx, spec, path := t.Context(), specOf(t, "prod", "192.0.2.1"), filepath.Join(t.TempDir(), "plan")
+	ends := func(want error, planned, executed bool) func(*clusterctl.Result, error) *clusterctl.Result {
+		return func(result *clusterctl.Result, err error) *clusterctl.Result {
+			t.Helper()
+			wrote := slices.ContainsFunc(dns.TakeRequests(), func(r sandbox.DNSRequest) bool { return r.Method != http.MethodGet })
+			if !errors.Is(err, want) || (result != nil) != planned || planned && (result.Execution != nil) != executed || wrote != executed {
+				t.Fatalf("got %+v and %v, want %v; wrote: %v", result, err, want, wrote)
+			}
+			return result
+		}
+	}
+
+	var previews sync.WaitGroup
+	for range 4 {
+		previews.Go(func() {
+			if result, err := clusterctl.Plan(ctx, spec, opts); err != nil || len(result.Plan.Changes()) != 1 {
+				t.Errorf("one of several runs at once: %v", err)
+			}
+		})
+	}
+	previews.Wait()
+
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	ends(context.Canceled, false, false)(clusterctl.Update(cancelled, spec, opts))
+	calledOff := opts
+	calledOff.Events.Executing = func(*upup.Plan) error { return io.EOF }
+	ends(io.EOF, false, false)(clusterctl.Update(ctx, spec, calledOff))
+
+	if err := ends(nil, true, false)(clusterctl.Plan(ctx, spec, opts)).Save(path); err != nil {
+		t.Fatal(err)
+	}
+	ends(clusterctl.ErrStale, false, false)(clusterctl.Apply(ctx, path, specOf(t, "prod", "192.0.2.2"), opts))
+	dns.SetFaults(sandbox.DNSFault{Method: http.MethodGet, Status: http.StatusForbidden, Times: 100})
+	ends(clusterctl.ErrIncomplete, true, false)(clusterctl.Apply(ctx, path, spec, opts))
+	dns.SetFaults(sandbox.DNSFault{Method: http.MethodPatch, Status: http.StatusForbidden, Times: 100})
+	ends(clusterctl.ErrUnfinished, true, true)(clusterctl.Apply(ctx, path, spec, opts))
+	dns.SetFaults()
+	ends(nil, true, true)(clusterctl.Apply(ctx, path, spec, opts))
+
+	refused := ends(upup.ErrRefused, true, false)(clusterctl.Update(ctx, specOf(t, "other", "192.0.2.2"), opts))
+	removal := ends(nil, true, false)(clusterctl.PlanDelete(ctx, spec, opts))
+	if refused.Save(path) == nil || removal.Save(path) == nil {
+		t.Error("a plan was saved that Apply would not execute")
+	}
+	ends(nil, true, true)(clusterctl.Delete(ctx, spec, opts))
+}
