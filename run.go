@@ -103,11 +103,7 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 	if spec.DNS != nil {
 		opts.Zone = spec.DNS.Zone
 	}
-	for _, task := range r.graph.Tasks() {
-		if former, ok := task.(kube.Task); ok && r.teardown {
-			opts.Former = append(opts.Former, former)
-		}
-	}
+	opts.Former = former[kube.Task](r)
 	if r.kube, err = kube.NewTarget(connection, opts); err == nil {
 		r.bindings = append(r.bindings, upup.Bind(Kubernetes, r.kube, 1))
 	}
@@ -116,6 +112,7 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 
 func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
 	config := scaleway.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID, RecordQuota: spec.DNS.RecordQuota}
+	config.Former = former[*scaleway.DNSRecord](r)
 	if r.opts.Scaleway != nil {
 		config.Credentials = *r.opts.Scaleway
 	} else if config.Credentials, err = scaleway.LoadCredentials(); err != nil {
@@ -125,6 +122,19 @@ func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
 		r.bindings = append(r.bindings, upup.Bind(DNS, r.dns, scaleway.BatchSize))
 	}
 	return err
+}
+
+// former returns the spec's tasks of one type, if the run tears them down.
+func former[T upup.Task](r *run) (tasks []T) {
+	if !r.teardown {
+		return nil
+	}
+	for _, task := range r.graph.Tasks() {
+		if typed, ok := task.(T); ok {
+			tasks = append(tasks, typed)
+		}
+	}
+	return tasks
 }
 
 // lock takes the cluster's Lease, and returns a context that ends if it is lost. Without a reachable cluster the run

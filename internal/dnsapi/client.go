@@ -90,18 +90,22 @@ func (c *Client) Records(ctx context.Context, zone string) ([]*domain.Record, er
 	})
 }
 
-// Write sends the changes once. After a failure, any part of them may have taken effect.
-func (c *Client) Write(ctx context.Context, zone string, changes []*domain.RecordChange) error {
-	_, err := c.writer.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
+// Write sends the changes once, and returns the records that it added or set, as stored.
+// After a failure, any part of them may have taken effect.
+func (c *Client) Write(ctx context.Context, zone string, changes []*domain.RecordChange) ([]*domain.Record, error) {
+	response, err := c.writer.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
 		DNSZone: dnsname.Unicode(zone), Changes: changes, ReturnAllRecords: new(false), DisallowNewZoneCreation: true,
 	}, scw.WithContext(ctx))
-	return c.explain(err)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return slices.DeleteFunc(response.Records, func(r *domain.Record) bool { return r == nil }), nil
 }
 
 type pageReader[T any] func(ctx context.Context, page int32, size uint32) (items []*T, total uint32, err error)
 
 var (
-	errListingMoved = errors.New("the pages of Scaleway's listing do not add up to its total: try again when the zone changes less")
+	errListingMoved = brokenError{errors.New("the pages of Scaleway's listing do not add up to its total: try again when the zone changes less")}
 	errNoList       = errors.New("its answer holds no list")
 )
 

@@ -107,10 +107,15 @@ func statusOf(err error) *statusError {
 	return cmp.Or(answer, &statusError{})
 }
 
-// IsTransient reports whether trying again could help: after a broken connection or answer, it can.
+// brokenError is a request that got no answer, or none that can be read.
+type brokenError struct{ error }
+
+func (e brokenError) Unwrap() error { return e.error }
+
+// IsTransient reports whether err is that of a request which may succeed if it is tried again.
 func IsTransient(err error) bool {
-	answer := statusOf(err)
-	return answer.transient() || answer.status == 0 && !errors.Is(err, errReadOnly)
+	_, broken := errors.AsType[brokenError](err)
+	return statusOf(err).transient() || broken && !errors.Is(err, errReadOnly)
 }
 
 // Retryable marks a failed request as one for the engine to try again, if it is.
@@ -130,7 +135,7 @@ func (c *Client) explain(err error) error {
 		return answer
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("cannot reach Scaleway's API at %s (%w): check the network and SCW_API_URL", c.host, failed.Err)
+		return brokenError{fmt.Errorf("cannot reach Scaleway's API at %s (%w): check the network and SCW_API_URL", c.host, failed.Err)}
 	}
-	return fmt.Errorf("cannot read the answer of Scaleway's API at %s (%w): check SCW_API_URL", c.host, err)
+	return brokenError{fmt.Errorf("cannot read the answer of Scaleway's API at %s (%w): check SCW_API_URL", c.host, err)}
 }

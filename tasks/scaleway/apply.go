@@ -1,22 +1,23 @@
 package scaleway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
 const (
 	// writeRounds is how often a batch is written before we conclude that the server stores something else.
-	writeRounds = 3
+	writeRounds = 4
 	// rejectionsInARow is when we conclude that the server rejects everything, and stop looking for culprits.
 	rejectionsInARow = 16
 )
+
+var errStoredOther = errors.New("after writing it, the zone holds something else: run the plan again to see what")
 
 // writer brings the zone in line with one batch. What it sends always follows from the latest listing, never from
 // what it sent before, so a lost reply or a half-applied request cannot lead to a duplicate.
@@ -30,6 +31,7 @@ type writer struct {
 // unit is what succeeds or fails as one: a change, or a bundle with its deletions first.
 type unit struct {
 	changes []*change
+	edits   []edits // what each change still needs, by the latest listing
 	err     error
 }
 
@@ -46,9 +48,10 @@ func (w *writer) apply(ctx context.Context, batch []change) []error {
 	}
 	w.refresh(ctx)
 	w.converge(ctx, units)
+	w.rollBack(ctx, units)
 	errs := make([]error, len(batch))
 	for i, u := range unitOf {
-		errs[i] = u.err
+		errs[i] = dnsapi.Retryable(u.err)
 	}
 	return errs
 }
@@ -59,15 +62,14 @@ func (w *writer) refresh(ctx context.Context) {
 	}
 	var err error
 	if w.live, err = w.read(ctx); err != nil {
-		w.broken = dnsapi.Retryable(err)
+		w.broken = err
 	}
 }
 
 func (w *writer) converge(ctx context.Context, units []*unit) {
 	var failure error
 	for round := 0; ; round++ {
-		var request edits
-		if units, request = w.unfinished(units); len(units) == 0 {
+		if units = w.unfinished(units); len(units) == 0 {
 			return
 		}
 		switch {
@@ -77,16 +79,16 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 			w.converge(ctx, units[:len(units)/2])
 			w.converge(ctx, units[len(units)/2:])
 		case failure != nil:
-			w.giveUp(ctx, units, failure)
+			w.giveUp(units, failure)
 		case round == writeRounds:
-			fail(units, errors.New("after writing it, the zone holds something else: run the plan again to see what"))
+			fail(units, errStoredOther)
 		default:
-			if failure = w.client.Write(ctx, w.zone, request); failure == nil {
+			if failure = w.send(ctx, units); failure == nil {
 				w.rejections = 0
 			}
 			sent := len(units)
 			w.refresh(ctx)
-			if units, _ = w.unfinished(units); len(units) < sent && dnsapi.IsRejected(failure) {
+			if units = w.unfinished(units); len(units) < sent && dnsapi.IsRejected(failure) {
 				// Some of it went in, so what is left has not been judged on its own.
 				failure, round, w.rejections = nil, round-1, 0
 			}
@@ -102,121 +104,46 @@ func fail(units []*unit, err error) {
 	}
 }
 
-// giveUp ends the units with the server's error. If that is final, it takes back those that went in by half.
-func (w *writer) giveUp(ctx context.Context, units []*unit, failure error) {
-	err := dnsapi.Retryable(failure)
-	if !dnsapi.IsTransient(failure) {
-		var request edits
-		for _, u := range units {
-			request = append(request, w.undo(u)...)
-		}
-		if len(request) > 0 {
-			if undoErr := w.client.Write(ctx, w.zone, request); undoErr != nil {
-				err = fmt.Errorf("%w; the part that was written could not be taken back: %s", err, undoErr.Error())
-			}
-			w.refresh(ctx)
+// send writes what the units need in one request, and notes it so that it can be taken back.
+func (w *writer) send(ctx context.Context, units []*unit) error {
+	var request edits
+	for _, u := range units {
+		request = append(request, slices.Concat(u.edits...)...)
+	}
+	stored, err := w.client.Write(ctx, w.zone, request)
+	reply := newZone(w.zone, w.owner, stored)
+	for _, u := range units {
+		for i, c := range u.changes {
+			w.journalOf(c).note(c, w.live, u.edits[i], reply, err)
 		}
 	}
-	fail(units, err)
+	return err
+}
+
+// giveUp ends the units with the server's error.
+func (w *writer) giveUp(units []*unit, failure error) {
+	fail(units, failure)
 	if !dnsapi.IsRejected(failure) {
-		w.broken = err
+		w.broken = failure
 	} else if w.rejections++; w.rejections == rejectionsInARow {
 		w.broken = fmt.Errorf("not tried on its own, after %d changes in a row were rejected: %w", rejectionsInARow, failure)
 	}
 }
 
-// unfinished returns the units that the zone does not satisfy yet, and the request that would.
-func (w *writer) unfinished(units []*unit) (left []*unit, request edits) {
+// unfinished returns the units that the zone does not satisfy yet, and that can still be written.
+func (w *writer) unfinished(units []*unit) (left []*unit) {
 	if w.live == nil {
-		return units, nil
+		return units
 	}
 	for _, u := range units {
-		var needed edits
+		u.edits = nil
 		for _, c := range u.changes {
 			e, err := w.editsFor(c)
-			needed, u.err = append(needed, e...), errors.Join(u.err, err)
+			u.edits, u.err = append(u.edits, e), cmp.Or(u.err, err)
 		}
-		if u.err == nil && len(needed) > 0 {
-			left, request = append(left, u), append(request, needed...)
-		}
-	}
-	return left, request
-}
-
-var errConflict = errors.New("someone changed the live record after the plan was made: plan again")
-
-// editsFor returns what a change still needs. It fails if that would touch anything that the plan did not show.
-func (w *writer) editsFor(c *change) (edits, error) {
-	key, isCompanion := c.Task.key().companionOf()
-	if !isCompanion {
-		key = c.Task.key()
-	}
-	live, planned := w.live.set(key), w.planned.set(key)
-	switch {
-	case isCompanion && live.marked() && live.exists() && !planned.exists():
-		return nil, errConflict
-	case isCompanion:
-		return remove(live.marks...), nil
-	case c.Task.Placeholder && w.live.addressAt(key.name) != nil && !live.isDoubledPlaceholder():
-		return nil, nil
-	case c.Action == upup.Delete && !live.exists():
-		return remove(live.marks...), nil
-	}
-	if reason := w.live.whyForeign(live); reason != "" {
-		return nil, fmt.Errorf("%w (%s)", errConflict, reason)
-	}
-	if c.Action == upup.Delete {
-		if !w.live.owns(live) || !live.holdsOnly(planned.values()) {
-			return nil, errConflict
-		}
-		return remove(slices.Concat(live.records, live.marks)...), nil
-	}
-	want, err := resolve(c)
-	if err != nil {
-		return nil, err
-	}
-	if want.Values == nil {
-		return nil, errors.New("it has no values")
-	}
-	known := planned.values()
-	if live.marked() {
-		known = append(known, want.Values...)
-	}
-	if !live.holdsOnly(known) || live.exists() && !live.marked() && !c.Adopts || w.newCNAMEConflict(key) {
-		return nil, errConflict
-	}
-	return live.editsTo(want, w.owner), nil
-}
-
-func (s *recordSet) holdsOnly(values []string) bool {
-	return !slices.ContainsFunc(s.records, func(r record) bool { return !slices.Contains(values, r.value) })
-}
-
-// isDoubledPlaceholder reports whether two runs at once have both written the placeholder.
-func (s *recordSet) isDoubledPlaceholder() bool {
-	return len(s.records)+len(s.marks) > 2 && s.exists() && s.marked() && s.holdsOnly([]string{PlaceholderAddress})
-}
-
-// newCNAMEConflict reports whether someone else has, since the plan, made a set that key's cannot stand beside.
-func (w *writer) newCNAMEConflict(key setKey) bool {
-	return slices.ContainsFunc(w.live.named[key.name], func(other *recordSet) bool {
-		return other.kind != key.kind && (other.kind == dnsname.CNAME || key.kind == dnsname.CNAME) && !w.planned.set(other.setKey).exists()
-	})
-}
-
-// undo returns what puts a unit's sets back as the plan found them.
-func (w *writer) undo(u *unit) edits {
-	var e edits
-	for _, c := range slices.Backward(u.changes) {
-		live, planned := w.live.set(c.Task.key()), w.planned.set(c.Task.key())
-		before := planned.task(w.zone)
-		switch {
-		case len(live.marks) == len(planned.marks) && slices.Equal(live.values(), before.Values):
-		case planned.marked():
-			e = append(e, live.editsTo(before, w.owner)...)
-		default:
-			e = slices.Concat(e, live.valueEdits(before), remove(live.marks...))
+		if u.err == nil && len(slices.Concat(u.edits...)) > 0 {
+			left = append(left, u)
 		}
 	}
-	return e
+	return left
 }

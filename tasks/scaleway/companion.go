@@ -54,6 +54,14 @@ func (k setKey) companionOf() (setKey, bool) {
 	return setKey{name, dnsname.Type(strings.ToUpper(kind))}, k.kind == dnsname.TXT && prefixed && dotted
 }
 
+// subject returns the set that k is the companion of, or else k.
+func (k setKey) subject() setKey {
+	if key, isCompanion := k.companionOf(); isCompanion {
+		return key
+	}
+	return k
+}
+
 // ownership is what a companion record says. Its version is 0 if the text is not in any version of the format.
 type ownership struct {
 	version int
@@ -80,7 +88,7 @@ func (c ownership) isOf(owner string) bool {
 	return c.version == companionVersion && c.owner == owner && owner != ""
 }
 
-// checksum sums up what we write to a set. It is kept in the companion's comment, and only ever explains a change:
+// checksum sums up what we write to a set. It is kept in the companion's comment, and nothing may rest on it alone:
 // it is not known whether Scaleway keeps comments.
 func (r *DNSRecord) checksum() string {
 	return fmt.Sprintf("%s%08x", checksumPrefix, crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", r.TTL, strings.Join(r.Values, "\n"))))
@@ -88,8 +96,16 @@ func (r *DNSRecord) checksum() string {
 
 // lastChecksum returns the checksum of what we last wrote to the set, or nothing if that is not on record.
 func (s *recordSet) lastChecksum() string {
-	if !s.marked() || s.marks[0].Comment == nil || !strings.HasPrefix(*s.marks[0].Comment, checksumPrefix) {
+	if !s.marked() {
 		return ""
 	}
-	return *s.marks[0].Comment
+	return s.marks[0].checksum()
+}
+
+// checksum returns the one in a companion's comment, or nothing.
+func (r record) checksum() string {
+	if r.Comment == nil || !strings.HasPrefix(*r.Comment, checksumPrefix) {
+		return ""
+	}
+	return *r.Comment
 }

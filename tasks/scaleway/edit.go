@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
 // edits is a list of changes in the API's terms. They name records by id only, so they cannot hit one that we have not seen.
@@ -15,6 +17,14 @@ func add(r *domain.Record) *domain.RecordChange {
 
 func overwrite(old record, r *domain.Record) *domain.RecordChange {
 	return &domain.RecordChange{Set: &domain.RecordChangeSet{ID: &old.ID, Records: []*domain.Record{r}}}
+}
+
+// replace overwrites where it can: the server reads a priority of 0 as "keep the stored one".
+func replace(old record, r *domain.Record) edits {
+	if r.Priority == 0 && old.Priority != 0 && !dnsname.Type(r.Type).IsAddress() {
+		return append(edits{add(r)}, remove(old)...)
+	}
+	return edits{overwrite(old, r)}
 }
 
 func remove(records ...record) edits {
@@ -66,30 +76,26 @@ func (s *recordSet) editsTo(want *DNSRecord, owner string) edits {
 
 // valueEdits leaves alone the records that are right, and reuses the others where it can.
 func (s *recordSet) valueEdits(want *DNSRecord) edits {
-	missing := slices.Clone(want.Values)
+	present := map[string]bool{}
 	var spare []record
 	var retimed edits
 	for _, r := range s.records {
-		i := slices.Index(missing, r.value)
-		if i < 0 {
+		if present[r.value] || !contains(want.Values, r.value) {
 			spare = append(spare, r)
 			continue
 		}
-		missing = slices.Delete(missing, i, i+1)
+		present[r.value] = true
 		if r.TTL != want.TTL {
 			retimed = append(retimed, overwrite(r, want.apiRecord(r.value)))
 		}
 	}
+	missing := slices.DeleteFunc(slices.Clone(want.Values), func(value string) bool { return present[value] })
 	e := remove(spare[min(len(missing), len(spare)):]...)
 	for i, value := range missing {
-		switch r := want.apiRecord(value); {
-		case i >= len(spare):
+		if r := want.apiRecord(value); i < len(spare) {
+			e = append(e, replace(spare[i], r)...)
+		} else {
 			e = append(e, add(r))
-		case r.Priority == 0 && spare[i].Priority != 0 && !want.Type.IsAddress():
-			// The server reads a 0 as "keep the stored priority".
-			e = append(append(e, add(r)), remove(spare[i])...)
-		default:
-			e = append(e, overwrite(spare[i], r))
 		}
 	}
 	return append(e, retimed...)

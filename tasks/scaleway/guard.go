@@ -9,59 +9,14 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// guardShadow refuses a record that no resolver would be given, because another zone answers for its name.
-func (p *planner) guardShadow(c *change) {
-	if c.Err != nil {
-		return
-	}
-	for name := c.Task.Name; name != p.zone.name; _, name, _ = strings.Cut(name, ".") {
-		delegation := setKey{name, dnsname.NS}
-		servers, planned := p.zone.set(delegation).values(), p.byKey[delegation]
-		if planned != nil {
-			servers = planned.Task.Values
-		}
-		var reason string
-		switch {
-		case c.Task.key() == delegation:
-		case p.zones[name]:
-			reason = fmt.Sprintf("the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", name)
-		case planned != nil && planned.Action == upup.Delete:
-		case len(servers) > 0 && (!c.Task.Type.IsAddress() || !slices.Contains(servers, c.Task.Name+".")): // glue may be there
-			reason = fmt.Sprintf("the NS records at %s delegate this name to other servers: publish it there, or use another name", name)
-		}
-		if reason != "" {
-			c.Guards = append(c.Guards, upup.Guard{Reason: reason})
-			return
-		}
-	}
-}
-
-// guardDelegation asks for consent to a new delegation that would hide other people's records from resolvers.
-func (p *planner) guardDelegation(c *change) {
-	if c.Task.Type != dnsname.NS || c.Action != upup.Create {
-		return
-	}
-	var hidden []*recordSet
-	for _, set := range p.zone.sorted() {
-		isGlue := set.kind.IsAddress() && slices.Contains(c.Task.Values, set.name+".")
-		if set.exists() && !p.zone.owns(set) && dnsname.Within(set.name, c.Task.Name) && !isGlue {
-			hidden = append(hidden, set)
-		}
-	}
-	if len(hidden) > 0 {
-		c.Guards = append(c.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: fmt.Sprintf(
-			"the delegation hides record sets that are not this cluster's (%d, such as %s): resolvers will ask the other servers instead",
-			len(hidden), hidden[0].setKey)})
-	}
-}
-
 // guardAPIRecord asks for consent to delete an API record, unless another address takes its place.
 func (p *planner) guardAPIRecord(c *change) {
 	if !c.Owned || !c.Task.API && !isUsualAPIName(c.Task.key(), p.owner) {
 		return
 	}
-	replaced := c.Bundle != "" && slices.ContainsFunc(p.changes, func(other change) bool {
-		return other.Bundle == c.Bundle && other.Action == upup.Create && other.Task.Type.IsAddress()
+	replaced := c.Bundle != "" && slices.ContainsFunc(dnsname.Types(), func(kind dnsname.Type) bool {
+		other := p.byKey[setKey{c.Task.Name, kind}]
+		return kind.IsAddress() && other != nil && other.Bundle == c.Bundle && other.Action == upup.Create
 	})
 	if !replaced {
 		c.Guards = append(c.Guards, upup.Guard{
@@ -148,6 +103,9 @@ func (p *planner) guardEtcd() {
 			}
 		}
 	}
+	for _, addresses := range remaining {
+		slices.Sort(addresses)
+	}
 	for _, set := range p.zone.sorted() {
 		if cluster, found := set.etcdCluster(); found && p.zone.owns(set) {
 			p.guardMajority(set, remaining[cluster])
@@ -164,7 +122,7 @@ func (p *planner) guardMajority(discovery *recordSet, remaining []string) {
 			continue
 		}
 		members++
-		if slices.ContainsFunc(member.values(), func(address string) bool { return slices.Contains(remaining, address) }) {
+		if slices.ContainsFunc(member.values(), func(address string) bool { return contains(remaining, address) }) {
 			kept++
 		} else {
 			touched = append(touched, p.byKey[key])

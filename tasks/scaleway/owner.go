@@ -55,20 +55,65 @@ func (z *zone) registryMark(set *recordSet) string {
 		return "" // the forms below are guesses, which must not take away what is ours
 	case z.registry[set.name] && set.kind.IsAddress():
 		return set.name
-	case !set.exists():
-		return ""
 	}
-	for _, mark := range slices.Sorted(maps.Keys(z.registry)) {
-		if mayMark(mark, set.setKey) && !z.explains(mark, set) {
-			return mark
+	return z.guesses()[set.setKey]
+}
+
+// words spells a name so that a run of whole words can be searched for in it.
+func words(text string) string {
+	return "-" + strings.ReplaceAll(strings.ReplaceAll(text, ".", "-"), "_", "-") + "-"
+}
+
+// guessRegistryMarks gives each registry record that is in neither plain form to the sets that it spells out most of.
+// It looks those up by each run of words in the record's name, so its time is linear in the zone.
+func (z *zone) guessRegistryMarks() map[setKey]string {
+	type place struct{ label, parent string }
+	sets := map[place][]setKey{}
+	for key, set := range z.sets {
+		if label, parent, _ := strings.Cut(key.name, "."); set.exists() {
+			at := place{words(label), parent}
+			sets[at] = append(sets[at], key)
 		}
 	}
-	return ""
+	guesses := map[setKey]string{}
+	for _, mark := range slices.Sorted(maps.Keys(z.registry)) {
+		if kind, name, _ := strings.Cut(mark, "-"); z.addressAt(mark) != nil || z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists() {
+			continue
+		}
+		var candidates []setKey
+		for label, parent, more := strings.Cut(mark, "."); more; label, parent, more = strings.Cut(parent, ".") {
+			for _, run := range wordRuns(words(label)) {
+				candidates = append(candidates, sets[place{run, parent}]...)
+			}
+		}
+		candidates = slices.DeleteFunc(candidates, func(key setKey) bool { return key.name == mark || !mayMark(mark, key) })
+		var longest int
+		for _, key := range candidates {
+			longest = max(longest, len(key.name))
+		}
+		for _, key := range candidates {
+			if len(key.name) == longest && guesses[key] == "" {
+				guesses[key] = mark
+			}
+		}
+	}
+	return guesses
+}
+
+// wordRuns returns each part of text that starts and ends with a hyphen.
+func wordRuns(text string) (runs []string) {
+	for start := range len(text) {
+		for end := start + 1; text[start] == '-' && end < len(text); end++ {
+			if text[end] == '-' {
+				runs = append(runs, text[start:end+1])
+			}
+		}
+	}
+	return runs
 }
 
 // mayMark allows for the prefix or suffix that external-dns can be told to put around the first label.
 func mayMark(mark string, key setKey) bool {
-	words := func(text string) string { return "-" + strings.NewReplacer(".", "-", "_", "-").Replace(text) + "-" }
 	label, parent, _ := strings.Cut(key.name, ".")
 	head, below := strings.CutSuffix(mark, "."+parent)
 	before, after, found := strings.Cut(words(head), words(label))
@@ -82,19 +127,4 @@ func mayMark(mark string, key setKey) bool {
 		}
 	}
 	return key.kind.IsAddress()
-}
-
-// explains reports whether a mark that may be the suspect's is rather that of another set that exists: in one of its
-// two plain forms, or because it spells out more of that set's name.
-func (z *zone) explains(mark string, suspect *recordSet) bool {
-	kind, name, _ := strings.Cut(mark, "-")
-	if z.addressAt(mark) != nil || z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists() {
-		return true
-	}
-	for key, set := range z.sets {
-		if len(key.name) > len(suspect.name) && set.exists() && key.name != mark && mayMark(mark, key) {
-			return true
-		}
-	}
-	return false
 }

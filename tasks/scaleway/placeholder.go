@@ -38,3 +38,8 @@ func (z *zone) hiddenWildcard(name string) []string {
 	}
 	return nil
 }
+
+// isDoubledPlaceholder reports whether two runs at once have both written the placeholder.
+func (s *recordSet) isDoubledPlaceholder() bool {
+	return len(s.records)+len(s.marks) > 2 && s.exists() && s.marked() && s.holdsOnly([]string{PlaceholderAddress})
+}

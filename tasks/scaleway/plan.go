@@ -1,6 +1,7 @@
 package scaleway
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,8 +35,8 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 		p.byKey[p.changes[i].Task.key()] = &p.changes[i]
 	}
 	for i := range want {
-		p.guardShadow(&p.changes[i])
-		p.guardDelegation(&p.changes[i])
+		p.guardOccluded(&p.changes[i])
+		p.guardOccluding(&p.changes[i])
 		p.makeRoom(&p.changes[i])
 	}
 	for i := len(want); i < len(p.changes); i++ {
@@ -113,7 +114,9 @@ func (p *planner) compare(c *change) {
 	}
 	if reason := p.zone.whyForeign(live); reason != "" {
 		remedy := "take it out of the spec, or have its owner remove it"
-		if len(live.foreignMarks) > 0 {
+		if len(live.foreignMarks) > 0 && live.marked() {
+			remedy = "this cluster marks it too, so take it out of one of the two specs, and update that cluster first"
+		} else if len(live.foreignMarks) > 0 {
 			remedy += ". If that is this cluster under a former name, add that ownerID under spec"
 		}
 		c.Why, c.Guards = "", []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: " + remedy}}
@@ -166,6 +169,19 @@ func (p *planner) deletion(set *recordSet, why string) change {
 		Task: set.task(p.zone.name),
 		Step: upup.Step{Action: upup.Delete, Before: set.document(), Fields: fields(set, nil), Why: why},
 	}
+}
+
+// leftBehind names the record sets of a former spec that are in the zone, and that no deletion removes.
+func (p *planner) leftBehind(former []*DNSRecord) (warnings []string) {
+	for _, task := range former {
+		for _, set := range p.zone.named[task.Name] {
+			if (set.kind == task.Type || task.Placeholder && set.kind.IsAddress()) && !p.zone.owns(set) {
+				reason := cmp.Or(p.zone.whyForeign(set), "it has no ownership record of this cluster")
+				warnings = append(warnings, fmt.Sprintf("%s is in the spec, but stays: %s", set.task("").Meta().Key, reason))
+			}
+		}
+	}
+	return warnings
 }
 
 // companions returns our marks on the set, as a set of their own.

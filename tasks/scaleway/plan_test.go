@@ -220,6 +220,38 @@ func TestDelegation(t *testing.T) {
 	a.apply("sub NS a.sub.example.com|b.sub.example.com", "a.sub A 192.0.2.1", "b.sub A 192.0.2.2")
 }
 
+func TestDNAME(t *testing.T) {
+	a := newAccount(t)
+	a.byHand("old DNAME example.net.", "mail.corp A 192.0.2.1", "lab TXT x")
+	const never = "[never: the DNAME record at old.example.com"
+	a.expect(a.plan("a.b.old A 192.0.2.1", "*.old TXT x", "old A 192.0.2.1", "a.bold A 192.0.2.1"), never, never, "create old/A (", "create a.bold/A (")
+	ours := a.sets("corp NS example.net", "lab NS example.net")
+	for _, task := range ours {
+		task.(*scaleway.DNSRecord).Type = "DNAME"
+	}
+	a.expect(a.planTasks(granting(), ours), "[allow-destructive: the DNAME hides...mail.corp", "create lab/DNAME (")
+	a.byHand(" DNAME example.org.")
+	a.expect(a.plan("@ TXT x", "www A 192.0.2.1"), "create example.com/TXT (", "[never: the DNAME record at example.com")
+}
+
+func TestATeardownNamesWhatItLeaves(t *testing.T) {
+	a := newAccount(t)
+	a.apply("ours A 192.0.2.1", "unmarked A 192.0.2.1")
+	a.deleteByHand("_clusterctl-a.unmarked", "TXT")
+	a.byHand("api CNAME lb.example.net.", "shop A 192.0.2.1", "a-shop "+heritage, "ours TXT x")
+	for _, line := range []string{"ours A 192.0.2.1", "unmarked A 192.0.2.1", "absent A 192.0.2.1", "api A placeholder", "shop A 192.0.2.1"} {
+		a.config.Former = append(a.config.Former, a.set(line))
+	}
+	want := []string{
+		"DNSRecord/unmarked.example.com/A is in the spec, but stays: it has no ownership record of this cluster",
+		"DNSRecord/api.example.com/CNAME is in the spec, but stays: it has no ownership record of this cluster",
+		"DNSRecord/shop.example.com/A is in the spec, but stays: external-dns marks it as its own, in the TXT record a-shop.example.com",
+	}
+	if diff := cmp.Diff(want, a.plan().Targets[0].Warnings); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestQuota(t *testing.T) {
 	a := newAccount(t)
 	a.config.RecordQuota = 6

@@ -20,6 +20,8 @@ const BatchSize = 500
 
 const defaultRecordQuota = 1000
 
+var errNotPlanned = errors.New("the zone was not planned")
+
 // Config says which zone a [Target] manages, and for whom.
 type Config struct {
 	Credentials Credentials
@@ -28,16 +30,20 @@ type Config struct {
 	OwnerID string
 	// RecordQuota is the most records that the zone may hold. The default is Scaleway's, 1,000.
 	RecordQuota int
+	// Former lists tasks that are no longer wanted. The plan warns of those that it leaves in the zone.
+	Former []*DNSRecord
 }
 
 // Target is one Scaleway DNS zone. It implements [upup.Target] for [*DNSRecord].
 type Target struct {
 	zone, owner string
 	quota       int
+	former      []*DNSRecord
 	client      *dnsapi.Client // other targets may use it too
 
-	mu      sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
-	planned *zone
+	mu       sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
+	planned  *zone
+	journals map[setKey]*journal
 }
 
 type change = upup.Change[*DNSRecord]
@@ -56,7 +62,7 @@ func NewTarget(config Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), client: client}, nil
+	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), former: config.Former, client: client}, nil
 }
 
 // Plan implements [upup.Target]. It costs three requests: for the zone, its subzones and its records.
@@ -86,6 +92,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup
 		p.zones[liveName(z.Subdomain, z.Domain)] = true
 	}
 	survey := p.survey(want)
+	survey.Warnings, t.journals = p.leftBehind(t.former), map[setKey]*journal{}
 	survey.Identity = fmt.Sprintf("zone %s in project %s", t.zone, found.ProjectID)
 	return survey, nil
 }
@@ -102,11 +109,10 @@ func (t *Target) read(ctx context.Context) (*zone, error) {
 func (t *Target) Apply(ctx context.Context, batch []upup.Change[*DNSRecord]) []error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	w := &writer{Target: t}
 	if t.planned == nil {
-		w.broken = errors.New("the zone was not planned")
+		return slices.Repeat([]error{errNotPlanned}, len(batch))
 	}
-	return w.apply(ctx, batch)
+	return (&writer{Target: t}).apply(ctx, batch)
 }
 
 // Ready implements [upup.Target]. A record is ready once Apply has read it back.
@@ -118,7 +124,7 @@ func (t *Target) Exists(_ context.Context, before upup.Document) (bool, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.planned == nil {
-		return false, errors.New("the zone was not planned")
+		return false, errNotPlanned
 	}
 	name, _ := before["name"].(string)
 	kind, _ := before["type"].(string)

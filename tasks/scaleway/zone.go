@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
@@ -20,6 +21,10 @@ type zone struct {
 	named map[string][]*recordSet // those that have records, by name
 	// registry holds the names of external-dns's ownership records.
 	registry map[string]bool
+
+	// These are indexes, made when first asked for.
+	below   func() map[string][]*recordSet // the sets that exist at or below each name
+	guesses func() map[setKey]string       // the registry record that is likely to be a set's
 }
 
 // recordSet is the live records of one name and type, and the companion records that claim them. Either may be missing.
@@ -41,6 +46,7 @@ func (r record) isDynamic() bool {
 
 func newZone(name, owner string, listing []*domain.Record) *zone {
 	z := &zone{name: name, size: len(listing), sets: map[setKey]*recordSet{}, named: map[string][]*recordSet{}, registry: map[string]bool{}}
+	z.below, z.guesses = sync.OnceValue(z.indexAncestors), sync.OnceValue(z.guessRegistryMarks)
 	records := make([]record, len(listing))
 	for i, r := range listing {
 		records[i] = record{r, liveValue(r, name)}
@@ -49,14 +55,11 @@ func newZone(name, owner string, listing []*domain.Record) *zone {
 	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.ID, b.ID)) })
 	for _, r := range records {
 		own := setKey{liveName(r.Name, name), dnsname.Type(r.Type)}
-		key, isCompanion := own.companionOf()
-		if !isCompanion {
-			key = own
-		}
+		key := own.subject()
 		set := z.set(key)
 		z.sets[key] = set
 		switch {
-		case !isCompanion:
+		case key == own:
 			set.records = append(set.records, r)
 		case parseOwnership(r.value).isOf(owner):
 			set.marks = append(set.marks, r)
@@ -138,6 +141,15 @@ func (s *recordSet) values() []string {
 		values[i] = r.value
 	}
 	return values
+}
+
+// byID returns the set's records and our companions.
+func (s *recordSet) byID() map[string]record {
+	found := map[string]record{}
+	for _, r := range slices.Concat(s.records, s.marks) {
+		found[r.ID] = r
+	}
+	return found
 }
 
 // ttl returns the longest of the records' TTLs, which need not agree.

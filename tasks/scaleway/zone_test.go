@@ -1,6 +1,7 @@
 package scaleway
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -32,4 +33,27 @@ func FuzzListing(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Each size should take about ten times as long as the one before.
+func BenchmarkPlanInASharedZone(b *testing.B) {
+	for _, n := range []int{100, 1000, 10000} {
+		var listing []*domain.Record
+		var want []change
+		pool := &DNSRecord{Zone: "example.com", Name: "pool.example.com", Type: dnsname.TXT, TTL: 60}
+		for i := range n {
+			host := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("host%d.example.com", i), Type: dnsname.A, TTL: 60, Values: []string{"192.0.2.1"}}
+			away := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("away%d.example.com", i), Type: dnsname.NS, TTL: 60, Values: []string{"ns.example.net."}}
+			want, pool.Values = append(want, change{Task: host}, change{Task: away}), append(pool.Values, fmt.Sprintf("%05d", i))
+			listing = append(listing, host.apiRecord("192.0.2.1"), pool.apiRecord(fmt.Sprint("old", i)),
+				&domain.Record{Name: fmt.Sprint("app", i), Type: "A", Data: "192.0.2.2"},
+				&domain.Record{Name: fmt.Sprint("edns-a-app", i), Type: "TXT", Data: "heritage=external-dns"})
+		}
+		want = append(want, change{Task: pool})
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				(&planner{zone: newZone(pool.Zone, "a", listing), owner: "a", quota: 1 << 20}).survey(want)
+			}
+		})
+	}
 }

@@ -46,6 +46,12 @@ func (s *Simulator) resolve(answer *dns.Msg, name string, asked uint16, aliasesL
 		return
 	}
 	answer.Authoritative = true
+	if owner, r := tree.redirection(name); r != nil {
+		alias := &domain.Record{Type: domain.RecordTypeCNAME, TTL: r.TTL, Data: strings.TrimSuffix(name, owner) + r.Data}
+		answer.Answer = slices.Concat(answer.Answer, resource(owner, r), resource(name, alias))
+		s.resolve(answer, canonical(alias.Data), asked, aliasesLeft-1)
+		return
+	}
 	records, exists := tree.lookup(name)
 	before := len(answer.Answer)
 	if name == z.name && asked == dns.TypeSOA {
@@ -125,6 +131,16 @@ func (t tree) delegation(name, apex string) []dns.RR {
 		}
 	}
 	return servers
+}
+
+// redirection returns the DNAME record above name that is nearest to the apex, and its name.
+func (t tree) redirection(name string) (owner string, found *domain.Record) {
+	for _, name, _ = strings.Cut(name, "."); name != ""; _, name, _ = strings.Cut(name, ".") {
+		if i := slices.IndexFunc(t[name], func(r *domain.Record) bool { return r.Type == domain.RecordTypeDNAME }); i >= 0 {
+			owner, found = name, t[name][i]
+		}
+	}
+	return owner, found
 }
 
 func (z *zone) startOfAuthority() []dns.RR {

@@ -1,0 +1,225 @@
+package scaleway_test
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// intercepted returns another cluster's view of the account. Its request number n, counted from its first write,
+// waits for hook(n). So hook(0) runs between the last listing and the write, and hook(1) before it is read back.
+func (a *account) intercepted(owner string, hook func(n int)) *account {
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(a.dns.URL)))
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	var count atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = io.NopCloser(strings.NewReader(string(must(io.ReadAll(r.Body)))))
+		if r.Method == http.MethodPatch || count.Load() > 0 {
+			hook(int(count.Add(1)) - 1)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	a.t.Cleanup(server.Close)
+	b := *a
+	b.config.OwnerID, b.config.Credentials.APIURL = owner, server.URL
+	return &b
+}
+
+func (a *account) overtakenBy(owner string, first func()) *account {
+	return a.intercepted(owner, func(n int) {
+		if n == 0 {
+			first()
+		}
+	})
+}
+
+// races are pairs of specs that cannot both be had, and what the zone holds at first.
+func races() map[string]struct{ zone, one, other string } {
+	return map[string]struct{ zone, one, other string }{
+		"create":       {"", "www A 192.0.2.1", "www A 192.0.2.2|192.0.2.3"},
+		"same value":   {"", "www A 192.0.2.1", "www A 192.0.2.1"},
+		"shared value": {"", "www A 192.0.2.1|192.0.2.2", "www A 192.0.2.2|192.0.2.3"},
+		"CNAME":        {"", "www CNAME a.example.net", "www TXT x"},
+		"delegation":   {"", "lab NS ns.example.net", "www.lab A 192.0.2.1"},
+		"occluded":     {"", "www.lab A 192.0.2.1", "lab NS ns.example.net"},
+		"adopt":        {"www A 192.0.2.9", "www A 192.0.2.1", "www A 192.0.2.2"},
+		"adopt as is":  {"www A 192.0.2.9", "www A 192.0.2.9", "www A 192.0.2.2"},
+	}
+}
+
+// allAtOnce runs subtests that mostly wait for a backoff, without the limit that t.Parallel has.
+func allAtOnce(t *testing.T) (run func(string, func(*testing.T)), wait func()) {
+	t.Parallel()
+	var tests sync.WaitGroup
+	return func(name string, test func(*testing.T)) { tests.Go(func() { t.Run(name, test) }) }, tests.Wait
+}
+
+func forEachRace(t *testing.T, test func(a *account, one, other []upup.Task)) {
+	run, wait := allAtOnce(t)
+	defer wait()
+	for behaviorName, behavior := range behaviors() {
+		for name, race := range races() {
+			run(behaviorName+"/"+name, func(t *testing.T) {
+				a := newAccount(t)
+				a.dns.SetBehavior(behavior)
+				if race.zone != "" {
+					a.byHand(race.zone)
+				}
+				test(a, a.sets(race.one), a.sets(race.other))
+			})
+		}
+	}
+}
+
+func TestTheLaterRunTakesBackItsPartAndNoMore(t *testing.T) {
+	forEachRace(t, func(a *account, one, other []upup.Task) {
+		won := byID(nil)
+		late := a.overtakenBy("late", func() {
+			a.execute(a.planTasks(granting(upup.Adopt), one))
+			won = byID(a.records())
+		})
+		if failures := late.execute(late.planTasks(granting(upup.Adopt), other)); len(failures) != 1 {
+			a.t.Errorf("failures are %v", failures)
+		}
+		if diff := gocmp.Diff(won, byID(a.records())); diff != "" {
+			a.t.Errorf("the zone is not as the winner left it:\n%s", diff)
+		}
+		a.expect(a.planTasks(granting(), one))
+	})
+}
+
+// meet returns a hook for two runs, which keeps them in step for their first requests.
+func meet(requests int) func(int) {
+	steps := make([]chan struct{}, requests)
+	for i := range steps {
+		steps[i] = make(chan struct{})
+	}
+	return func(n int) {
+		if n < requests {
+			select {
+			case steps[n] <- struct{}{}:
+			case <-steps[n]:
+			case <-time.After(3 * time.Second): // the other needed fewer
+			}
+		}
+	}
+}
+
+func TestOfTwoRunsThatSeeEachOtherOneWins(t *testing.T) {
+	forEachRace(t, func(a *account, one, other []upup.Task) {
+		hook := meet(4) // write, read back, take back, look again
+		clusters, specs := []*account{a.intercepted("one", hook), a.intercepted("other", hook)}, [][]upup.Task{one, other}
+		plans := []*upup.Plan{clusters[0].planTasks(granting(upup.Adopt), one), clusters[1].planTasks(granting(upup.Adopt), other)}
+		var failures [2]map[upup.Key]error
+		var runs sync.WaitGroup
+		for i, cluster := range clusters {
+			runs.Go(func() { failures[i] = cluster.execute(plans[i]) })
+		}
+		runs.Wait()
+		if len(failures[0])+len(failures[1]) != 1 {
+			a.t.Fatalf("failures are %v", failures)
+		}
+		winner := len(failures[0])
+		a.expect(clusters[winner].planTasks(granting(), specs[winner]))
+		clusters[winner].apply()
+		a.holds()
+	})
+}
+
+func TestAChangeThatMeetsSomeoneElses(t *testing.T) {
+	run, wait := allAtOnce(t)
+	defer wait()
+	const mark = "_clusterctl-a.www"
+	for name, test := range map[string]struct {
+		had, wants, theirs string
+		failures           int
+		zone               []string
+	}{
+		"create":       {"", "www A 192.0.2.1", "www A 192.0.2.7", 1, nil},
+		"external-dns": {"", "www A 192.0.2.1", "a-www " + heritage, 1, nil},
+		"DNAME":        {"", "x.www A 192.0.2.1", "www DNAME example.net.", 1, nil},
+		"placeholder":  {"", "www A placeholder", "www A 192.0.2.7", 0, nil},
+		"IPv6":         {"", "www A placeholder", "www AAAA 2001:db8::7", 0, nil},
+		"update":       {"www A 192.0.2.1", "www A 192.0.2.2|192.0.2.3", "www A 192.0.2.7", 1, []string{"www A 192.0.2.1", mark}},
+		"shrink":       {"www A 192.0.2.1|192.0.2.2", "www A 192.0.2.2", "www A 192.0.2.7", 1, []string{"www A 192.0.2.1", "www A 192.0.2.2", mark}},
+		"swap":         {"www A 192.0.2.1", "www CNAME a.example.net", "www A 192.0.2.7", 2, []string{"www A 192.0.2.1", mark}},
+		"delete":       {"www A 192.0.2.1", "", "www A 192.0.2.7", 0, nil},
+	} {
+		for trouble, faults := range map[string][]sandbox.DNSFault{
+			"":                nil,
+			"lost reply":      {{Method: "PATCH", Times: 1, Drop: true, Applied: -1}},
+			"undone in parts": {{Method: "PATCH", Skip: 1, Times: 5, Status: 503, Applied: 1}},
+			"undo retried":    {{Method: "PATCH", Skip: 1, Times: 4, Status: 503}, {Method: "GET", Times: 1, Status: 429}},
+		} {
+			run(name+"/"+trouble, func(t *testing.T) {
+				a := newAccount(t)
+				a.dns.SetBehavior(sandbox.DNSBehavior{AllowCNAMEClash: true})
+				lines := func(line string) []string { return strings.FieldsFunc(line, func(r rune) bool { return r == '\n' }) }
+				a.apply(lines(test.had)...)
+				late := a.overtakenBy(a.config.OwnerID, func() {
+					a.byHand(test.theirs)
+					a.dns.SetFaults(faults...)
+				})
+				if failures := late.execute(late.plan(lines(test.wants)...)); len(failures) != test.failures {
+					t.Errorf("failures are %v", failures)
+				}
+				a.dns.SetFaults()
+				a.holds(append([]string{test.theirs}, test.zone...)...)
+			})
+		}
+	}
+}
+
+func TestTwoRunsOfOneCluster(t *testing.T) {
+	for _, test := range [][3]string{
+		{"", "www A 192.0.2.1", "www A 192.0.2.2"},
+		{"www A 192.0.2.9", "www A 192.0.2.1|192.0.2.9", "www A 192.0.2.2|192.0.2.9"},
+	} {
+		a := newAccount(t)
+		a.apply(cmp.Or(test[0], "other TXT x"))
+		late := a.overtakenBy(a.config.OwnerID, func() { a.execute(a.plan(test[1])) })
+		if failures := late.execute(late.plan(test[2])); failures["DNSRecord/www.example.com/A"] == nil {
+			t.Errorf("%v: failures are %v", test, failures)
+		}
+		a.expect(a.plan(test[1]))
+	}
+}
+
+func TestASetThatStoppedBeingOursIsNotWritten(t *testing.T) {
+	a := newAccount(t)
+	a.apply("a A 192.0.2.1", "b A 192.0.2.1", "c A 192.0.2.1")
+	plan := a.plan("a A 192.0.2.2", "b A 192.0.2.2")
+	a.deleteByHand("b", "A")
+	for _, name := range []string{"a", "b", "c"} {
+		a.deleteByHand("_clusterctl-a."+name, "TXT")
+	}
+	if failures := a.execute(plan); len(failures) != 3 {
+		t.Errorf("failures are %v", failures)
+	}
+	a.holds("a A 192.0.2.1", "c A 192.0.2.1")
+}
+
+func TestTwoCompanionsThatAKilledRunLeftHaveAWayOut(t *testing.T) {
+	a := newAccount(t)
+	a.apply("www A 192.0.2.1")
+	a.byHand("www A 192.0.2.2", `_clusterctl-a.www TXT "v=1 owner=killed"`)
+	a.expect(a.plan("www A 192.0.2.1"), "`ownerID: killed`...one of the two specs")
+	killed := *a
+	killed.config.OwnerID = "killed"
+	killed.apply()
+	a.apply("www A 192.0.2.1")
+	a.holds("www A 192.0.2.1", "_clusterctl-a.www")
+}
