@@ -124,9 +124,9 @@ func TestEncryptedManifests(t *testing.T) {
 		stripped:                                          "a.yaml holds values that SOPS encrypted, but not the sops section",
 		"<<<<<<< ours\n" + both:                           "a.yaml holds encrypted values, but is not valid YAML",
 		encrypt("a.yaml", "kind: Secret\napiVersion: v1\nmetadata:\n  name: a\ndata:\n  a: |\n    aGVs\n    bG8=\n  b: hunter2", onlyData): `a.yaml:7: data of Secret "a": the value of key "b" is not base64`,
-		encrypt("a.bin", "a: hunter2: *hunter2"):                                                                   "invalid YAML",
-		oneLiner("v1", "ConfigMap", "name: a", fmt.Sprintf("data: {file: %q}", both)):                              "<nil>",
-		encrypt("a.yaml", oneLiner("example.com/v1", "SopsSecret", "name: a", "spec: {value: hunter2}"), onlyData): "<nil>",
+		encrypt("a.bin", "a: hunter2: *hunter2"):                                                                                   "invalid YAML",
+		oneLiner("v1", "ConfigMap", "name: a", fmt.Sprintf("data: {file: %q}", both)):                                              "<nil>",
+		encrypt("a.yaml", "{apiVersion: example.com/v1, kind: SopsSecret, metadata: {name: a}, spec: {value: hunter2}}", onlyData): "<nil>",
 	} {
 		manifests, err := buildEncrypted(t, "path: a.yaml", map[string]string{"a.yaml": text}, nil)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hunter") || err == nil && strings.Contains(fmt.Sprint(manifests[0].Object), "hunter") {
