@@ -6,8 +6,12 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
+	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,24 +82,32 @@ func Values(content map[string]any, paths []string, placeholder func(key string,
 }
 
 // Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. pointers are the
-// JSON Pointers of its sensitive fields. Copies of values in its labels and annotations become [Hidden].
+// JSON Pointers of its sensitive fields. A label or annotation that may hold a copy is hidden whole, under a key such
+// as "labels/app".
 func Object(object *unstructured.Unstructured, pointers []string, placeholder func(key string, value any) any) (found bool) {
 	paths := Paths(object, pointers)
 	copies := copiesOf(paths, object)
+	hide := func(key string, value any) any {
+		found = true
+		return placeholder(key, value)
+	}
+	Values(object.Object, paths, hide)
 	for _, section := range []string{"labels", "annotations"} {
 		entries := nested.Map(object.Object, "metadata", section)
-		for key, value := range entries {
-			if text, ok := value.(string); ok {
-				entries[key] = without(copies, text)
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			text := fmt.Sprint(entries[key])
+			if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
+				(without(copies, text) != text || isSecret(object.Object) && opaque.MatchString(text)) {
+				entries[key] = hide(section+"/"+key, entries[key])
 			}
 		}
 	}
-	Values(object.Object, paths, func(key string, value any) any {
-		found = true
-		return placeholder(key, value)
-	})
 	return found
 }
+
+// opaque matches a text that could hold a value which no search would find, such as a former one: a document, an
+// encoded blob or a digest.
+var opaque = regexp.MustCompile(`\{|\n.|[A-Za-z0-9+/]{24}`)
 
 // Mask wraps each sensitive value of a copy of the object in [Masked], in place.
 func (r *Redactor) Mask(content map[string]any) map[string]any {
@@ -123,8 +135,9 @@ func (r *Redactor) Document(content map[string]any) map[string]any {
 func (r *Redactor) replace(content map[string]any, placeholder func(string, any) any) {
 	paths := append(slices.Clone(r.paths), pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
 	if r.secret { // tools keep whole copies of a Secret in annotations of their own
-		for key := range nested.Map(content, "metadata", "annotations") {
-			if nested.String(r.stated, key) == "" {
+		annotations := nested.Map(content, "metadata", "annotations")
+		for key := range annotations {
+			if nested.String(r.stated, key) == "" || opaque.MatchString(nested.String(annotations, key)) {
 				paths = append(paths, pointerOf([]string{"metadata", "annotations", key}))
 			}
 		}
@@ -169,6 +182,11 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 				for _, form := range append(strings.Split(text, "\n"), quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text))) {
 					forms[form] = true
 				}
+				if len(text) >= shortest {
+					for _, form := range encodings(text) {
+						forms[form] = true
+					}
+				}
 			}
 		}
 		return value
@@ -180,6 +198,20 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 	}
 	maps.DeleteFunc(forms, func(form string, _ bool) bool { return len(strings.TrimSpace(form)) < shortest })
 	return slices.SortedFunc(maps.Keys(forms), func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+}
+
+// encodings returns the less usual spellings of a value. Those in base64 also cover its place in a longer text, as in
+// "user:password".
+func encodings(text string) []string {
+	inJSON, _ := json.Marshal(text) // strings always marshal
+	forms := []string{string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(text), url.PathEscape(text), fmt.Sprintf("%x", text), fmt.Sprintf("%X", text)}
+	for offset := range 3 {
+		rest := text[offset:]
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			forms = append(forms, encoding.EncodeToString([]byte(rest[:len(rest)/3*3])))
+		}
+	}
+	return forms
 }
 
 // Error returns an error that is safe to show, and short enough: some quote a whole pod template.

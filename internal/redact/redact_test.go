@@ -1,8 +1,11 @@
 package redact_test
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -56,6 +59,28 @@ func TestRedactor(t *testing.T) {
 		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), r.Mask(nested.Clone(live.Object))})
 		if got := string(text); strings.Contains(got, "marker") || strings.Contains(got, "bWFya2Vy") || !strings.Contains(got, c.shown) {
 			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestCopiesInMetadata(t *testing.T) {
+	const password = "p<ss w/rd"
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	for text, hidden := range map[string]bool{
+		password: true, encode(password): true, encode("u:" + password): true, encode("us:" + password + "!"): true,
+		`"p\u003css w/rd"`: true, "db://u:p%3Css%20w%2Frd@host": true, "p%3Css+w%2Frd": true, fmt.Sprintf("%x", password): true,
+		fmt.Sprintf("%x", sha256.Sum256([]byte(password))): true, `{"data":{"k":"former"}}`: true, "data:\n  k: former": true,
+		"kube-prometheus-stack-88.5.3": false, "Renewed by the platform team.\n": false, "true": false,
+	} {
+		secret := parse(t, `{apiVersion: v1, kind: Secret, data: {k: `+encode(password)+`}}`)
+		secret.SetLabels(map[string]string{"x": text})
+		secret.SetAnnotations(map[string]string{"x": text})
+		planned := redact.New(secret, nil).Document(nested.Clone(secret.Object))
+		redact.Object(secret, nil, func(string, any) any { return redact.Hidden })
+		for _, got := range []string{secret.GetLabels()["x"], secret.GetAnnotations()["x"], nested.String(planned, "metadata", "annotations", "x")} {
+			if strings.Contains(got, redact.Hidden) != hidden {
+				t.Errorf("%q shows as %q", text, got)
+			}
 		}
 	}
 }

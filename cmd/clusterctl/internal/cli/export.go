@@ -18,7 +18,8 @@ func newExportCommand() *cobra.Command {
 	terraform := &cobra.Command{
 		Use:   "terraform",
 		Short: "Write the spec as a Terraform or OpenTofu configuration",
-		Long: `Write the spec as scaleway_domain_record and kubernetes_manifest resources. It contacts no target.
+		Long: `Write the spec as scaleway_domain_record, kubernetes_manifest and kubernetes_secret_v1 resources.
+It contacts no target.
 
 Secret values, and addresses that are known only later, become variables.`,
 		Example: `  clusterctl export terraform

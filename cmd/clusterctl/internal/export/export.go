@@ -5,8 +5,6 @@ package export
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -45,24 +43,4 @@ func objectOf(task upup.Task) *unstructured.Unstructured {
 		object.SetNamespace(manifest.DefaultNamespace)
 	}
 	return object
-}
-
-// HideSecret replaces each value of a Secret with what stand returns for it, and reports whether there was any.
-// It leaves other objects as they are.
-func HideSecret(object *unstructured.Unstructured, stand func(key string, value any) any) (hidden bool) {
-	if object.GetKind() != "Secret" || object.GroupVersionKind().Group != "" {
-		return false
-	}
-	for _, section := range []string{"data", "stringData"} {
-		switch values := object.Object[section].(type) {
-		case nil:
-		case map[string]any:
-			for _, key := range slices.Sorted(maps.Keys(values)) {
-				values[key], hidden = stand(key, values[key]), true
-			}
-		default: // the server would refuse it, but it may be a secret all the same
-			object.Object[section], hidden = stand(section, values), true
-		}
-	}
-	return hidden
 }

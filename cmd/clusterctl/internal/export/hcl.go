@@ -73,14 +73,29 @@ type namer map[string]bool
 
 // name adds a digest where two addresses would read alike.
 func (n namer) name(address string) string {
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(address, "*", "wildcard")), "_"), "_")
-	if name == "" || name[0] < 'a' {
-		name = "_" + name
-	}
+	name := readable(address)
 	for n[name] {
-		sum := sha256.Sum256([]byte(address))
-		name += fmt.Sprintf("_%x", sum[:4])
+		name += digest(address)
 	}
 	n[name] = true
 	return name
+}
+
+// valueName depends on its arguments alone, so no other record can come to bear it.
+func valueName(address, value string) string {
+	const longest = 40
+	return readable(address+"/"+value[:min(len(value), longest)]) + digest(address+"/"+value)
+}
+
+func readable(address string) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(address, "*", "wildcard")), "_"), "_")
+	if name == "" || name[0] < 'a' {
+		return "_" + name
+	}
+	return name
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("_%x", sum[:4])
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -24,7 +25,7 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 		if object == nil {
 			continue
 		}
-		hidden := !showSecrets && HideSecret(object, func(string, any) any { return "(sensitive)" })
+		hidden := !showSecrets && redact.Object(object, nil, func(string, any) any { return redact.Hidden })
 		document, err := encodeYAML(object.Object)
 		if err != nil {
 			return Output{}, fmt.Errorf("%s: %w", meta.Key, err)

@@ -51,18 +51,16 @@ resource "kubernetes_manifest" "namespace_web" {
   }
 }
 
-resource "kubernetes_manifest" "secret_web_key" {
-  manifest = {
-    apiVersion = "v1"
-    data = {
-      der      = var.secret_web_key_der
-      password = base64encode(var.secret_web_key_password)
-    }
-    kind = "Secret"
-    metadata = {
-      name      = "key"
-      namespace = "web"
-    }
+resource "kubernetes_secret_v1" "secret_web_key" {
+  metadata {
+    name      = "key"
+    namespace = "web"
+  }
+  data = {
+    password = var.secret_web_key_password
+  }
+  binary_data = {
+    der = var.secret_web_key_der
   }
 
   depends_on = [
@@ -89,7 +87,7 @@ resource "kubernetes_manifest" "deployment_web_app" {
 
   depends_on = [
     kubernetes_manifest.namespace_web,
-    kubernetes_manifest.secret_web_key,
+    kubernetes_secret_v1.secret_web_key,
   ]
 }
 
@@ -144,7 +142,7 @@ resource "scaleway_domain_record" "example_com_alias" {
   data     = "lb.example.net."
 }
 
-resource "scaleway_domain_record" "example_com_mx" {
+resource "scaleway_domain_record" "example_com_mx_10_a_example_net_7daf5226" {
   dns_zone = "example.com"
   name     = ""
   type     = "MX"
@@ -153,7 +151,7 @@ resource "scaleway_domain_record" "example_com_mx" {
   priority = 10
 }
 
-resource "scaleway_domain_record" "example_com_mx_2" {
+resource "scaleway_domain_record" "example_com_mx_20_b_example_net_6c93e4d6" {
   dns_zone = "example.com"
   name     = ""
   type     = "MX"
@@ -162,15 +160,20 @@ resource "scaleway_domain_record" "example_com_mx_2" {
   priority = 20
 }
 
-resource "scaleway_domain_record" "example_com_txt" {
+resource "scaleway_domain_record" "example_com_txt_say_hi_b6a12e57" {
   dns_zone = "example.com"
   name     = ""
   type     = "TXT"
   ttl      = 300
-  data     = "say \"$${hi}\"; \\ é"
+  data     = "\"say \\\"$${hi}\\\"; \\\\ é\""
+
+  # The provider reads the text back without its outer quotes.
+  lifecycle {
+    ignore_changes = [data]
+  }
 }
 
-resource "scaleway_domain_record" "sip_tcp_example_com_srv" {
+resource "scaleway_domain_record" "sip_tcp_example_com_srv_5_1_5060_sip_example_net_871bf093" {
   dns_zone = "example.com"
   name     = "_sip._tcp"
   type     = "SRV"
@@ -179,11 +182,57 @@ resource "scaleway_domain_record" "sip_tcp_example_com_srv" {
   priority = 5
 }
 
-resource "scaleway_domain_record" "sip_tcp_example_com_srv_e5771026" {
+resource "scaleway_domain_record" "sip_tcp_example_com_srv_5_1_5060_sip_example_net_46dfce12" {
   dns_zone = "example.com"
   name     = "sip.tcp"
   type     = "SRV"
   ttl      = 300
   data     = "5 1 5060 sip.example.net."
   priority = 5
+}
+
+# The rest only matters to a state that has these resources under their former addresses.
+
+variable "import_secrets" {
+  description = "Take over Secrets that exist already, as after an export that made them with kubernetes_manifest"
+  type        = bool
+  default     = false
+}
+
+removed {
+  from = kubernetes_manifest.secret_web_key
+  lifecycle {
+    destroy = false
+  }
+}
+
+import {
+  for_each = toset(var.import_secrets ? ["true"] : [])
+  to       = kubernetes_secret_v1.secret_web_key
+  id       = "web/key"
+}
+
+moved {
+  from = scaleway_domain_record.example_com_mx
+  to   = scaleway_domain_record.example_com_mx_10_a_example_net_7daf5226
+}
+
+moved {
+  from = scaleway_domain_record.example_com_mx_2
+  to   = scaleway_domain_record.example_com_mx_20_b_example_net_6c93e4d6
+}
+
+moved {
+  from = scaleway_domain_record.example_com_txt
+  to   = scaleway_domain_record.example_com_txt_say_hi_b6a12e57
+}
+
+moved {
+  from = scaleway_domain_record.sip_tcp_example_com_srv
+  to   = scaleway_domain_record.sip_tcp_example_com_srv_5_1_5060_sip_example_net_871bf093
+}
+
+moved {
+  from = scaleway_domain_record.sip_tcp_example_com_srv_e5771026
+  to   = scaleway_domain_record.sip_tcp_example_com_srv_5_1_5060_sip_example_net_46dfce12
 }
