@@ -2,19 +2,17 @@ package kubeapi
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
+// ErrNotServed is the answer for a kind that the server does not know.
 var ErrNotServed = errors.New("the cluster does not serve this kind")
 
 // Discovery finds resources by asking only about the API versions in use, so a dead one that we do not use costs nothing.
@@ -60,84 +58,35 @@ func (d *Discovery) AnyVersion(ctx context.Context, kind schema.GroupVersionKind
 }
 
 func (d *Discovery) read(ctx context.Context, path string, into any) error {
-	ctx, cancel := withTimeoutOnceConnecting(ctx, reachTimeout)
-	defer cancel()
 	if err := d.client.getPath(ctx, path, into); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("the API %s does not answer: %w", path, Explain(err))
 	}
 	return nil
 }
 
-// DefinedBy returns the resource that a CRD gives a kind, if it serves that kind in that version.
-func DefinedBy(crd map[string]any, kind schema.GroupVersionKind) (Resource, bool) {
-	served := slices.ContainsFunc(nested.List(crd, "spec", "versions"), func(version any) bool {
-		return nested.AsMap(version)["name"] == kind.Version && nested.AsMap(version)["served"] == true
-	})
-	return Resource{kind, nested.String(crd, "spec", "names", "plural"), nested.String(crd, "spec", "scope") == "Namespaced"}, served
+// ErrUnreachable is wrapped by the error of [Client.Version] if the API server does not answer.
+var ErrUnreachable = errors.New("cannot reach the API server")
+
+// Version returns the server's version, such as "v1.34.3".
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var info struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	switch err := c.getPath(ctx, "/version", &info); {
+	case err == nil || apierrors.IsUnauthorized(err) || IsDenied(err):
+		return info.GitVersion, Explain(err)
+	case apierrors.IsTooManyRequests(err):
+		return "", fmt.Errorf("the API server at %s is overloaded: %w: try again later", c.host, err)
+	default:
+		return "", fmt.Errorf("%w at %s: %w: check the network and the kubeconfig", ErrUnreachable, c.host, err)
+	}
 }
 
-func KindDefinedBy(crd map[string]any) schema.GroupKind {
-	return schema.GroupKind{Group: nested.String(crd, "spec", "group"), Kind: nested.String(crd, "spec", "names", "kind")}
-}
-
-// Memo computes each key's value once, however many ask at the same time.
-type Memo[K comparable, V any] struct {
-	mu      sync.Mutex
-	entries map[K]func() (V, error)
-}
-
-func (m *Memo[K, V]) Get(key K, compute func() (V, error)) (V, error) {
-	m.mu.Lock()
-	if m.entries == nil {
-		m.entries = map[K]func() (V, error){}
+// getPath reads what a working server answers at once.
+func (c *Client) getPath(ctx context.Context, path string, into any) error {
+	answer, err := c.send(ctx, c.rest.Get().AbsPath(path), promptly)
+	if err != nil {
+		return err
 	}
-	if m.entries[key] == nil {
-		m.entries[key] = sync.OnceValues(compute)
-	}
-	entry := m.entries[key]
-	m.mu.Unlock()
-	return entry()
-}
-
-func (m *Memo[K, V]) Forget(key K) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.entries, key)
-}
-
-func NewDiscovery(client *Client) *Discovery { return &Discovery{client: client} }
-
-// Forget has the next question about a version asked of the server again.
-func (d *Discovery) Forget(version schema.GroupVersion) { d.versions.Forget(version) }
-
-// All returns every resource that can be listed, once, in its preferred version. If a group does not answer, it returns
-// the others' with the error.
-func (d *Discovery) All(ctx context.Context) ([]Resource, error) {
-	var list metav1.APIGroupList
-	if err := d.read(ctx, "/apis", &list); err != nil {
-		return nil, err
-	}
-	versions := []schema.GroupVersion{{Version: "v1"}}
-	for _, group := range list.Groups {
-		for _, version := range group.Versions { // the preferred one is first
-			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: version.Version})
-		}
-	}
-	served, errs := make([]metav1.APIResourceList, len(versions)), make([]error, len(versions))
-	var asking sync.WaitGroup
-	for i, version := range versions {
-		asking.Go(func() { errs[i] = d.read(ctx, apiPath(version), &served[i]) })
-	}
-	asking.Wait()
-	var all []Resource
-	seen := map[schema.GroupKind]bool{}
-	for i, version := range versions {
-		for _, r := range served[i].APIResources {
-			if kind := version.WithKind(r.Kind); !seen[kind.GroupKind()] && !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "list") {
-				seen[kind.GroupKind()] = true
-				all = append(all, Resource{kind, r.Name, r.Namespaced})
-			}
-		}
-	}
-	return all, errors.Join(errs...)
+	return json.Unmarshal(answer.Body, into)
 }

@@ -38,6 +38,7 @@ func IsWorkload(kind schema.GroupKind) bool {
 	return false
 }
 
+// IsCustom reports a kind that extends the API: a custom resource, or the CRD or APIService that adds one.
 func IsCustom(kind schema.GroupKind) bool {
 	group, _ := strings.CutSuffix(kind.Group, ".k8s.io")
 	return !slices.Contains([]string{
@@ -46,6 +47,7 @@ func IsCustom(kind schema.GroupKind) bool {
 	}, group)
 }
 
+// PodSpec returns the spec of the pods that a workload or a CronJob makes, or nil.
 func PodSpec(content map[string]any) map[string]any {
 	kind := schema.FromAPIVersionAndKind(nested.String(content, "apiVersion"), nested.String(content, "kind")).GroupKind()
 	switch {
@@ -77,17 +79,4 @@ func ClaimKind() schema.GroupKind { return schema.GroupKind{Kind: "PersistentVol
 
 func KindOf(object *unstructured.Unstructured) schema.GroupKind {
 	return object.GroupVersionKind().GroupKind()
-}
-
-func Namespaces() Resource { return coreResource("Namespace", "namespaces", false) }
-func ConfigMaps() Resource { return coreResource("ConfigMap", "configmaps", true) }
-func Secrets() Resource    { return coreResource("Secret", "secrets", true) }
-func Services() Resource   { return coreResource("Service", "services", true) }
-func Pods() Resource       { return coreResource("Pod", "pods", true) }
-func CRDs() Resource {
-	return Resource{CRDKind().WithVersion("v1"), "customresourcedefinitions", false}
-}
-
-func Leases() Resource {
-	return Resource{schema.GroupVersionKind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}, "leases", true}
 }

@@ -3,7 +3,6 @@ package kubeapi
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,29 +10,14 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
-// The server tells several cases apart only by their wording, so these predicates read it.
-
-func statusOf(err error) metav1.Status {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return status.ErrStatus
-	}
-	return metav1.Status{}
-}
-
-func Causes(err error) []metav1.StatusCause {
-	if details := statusOf(err).Details; details != nil {
-		return details.Causes
-	}
-	return nil
-}
+// The server tells several cases apart only by their wording, so these predicates read it. No other file does, and
+// wording_test.go holds the phrases to each supported version of the server.
 
 func mentions(err error, phrases ...string) bool {
 	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
@@ -47,29 +31,24 @@ func IsDenied(err error) bool {
 
 // IsMalformed reports an unknown field or a wrong type, which the server answers with a 500.
 func IsMalformed(err error) bool {
-	return mentions(err, "failed to create typed patch object", "failed to convert new object", "strict decoding error")
+	return mentions(err, "failed to create typed patch object", "failed to convert new object", "strict decoding error") && !IsUnconvertible(err)
 }
 
+// IsWebhookDown reports an admission or conversion webhook that does not answer.
 func IsWebhookDown(err error) bool {
 	return mentions(err, "failed calling webhook", "conversion webhook for")
 }
 
-// IsUnconvertible reports that an object's managedFields name a version that its CRD has dropped.
+// IsUnconvertible reports that nobody can apply to an object, because its managedFields are in a version that its CRD
+// has dropped, or in one that lacks a field of the manifest.
 func IsUnconvertible(err error) bool {
-	return mentions(err, "request to convert CR to an invalid group/version")
-}
-
-func IsNamespaceTerminating(err error) bool {
-	return apierrors.HasStatusCause(err, "NamespaceTerminating")
+	return mentions(err, "request to convert CR to an invalid group/version") ||
+		mentions(err, "field not declared in schema") && mentions(err, "failed to prune fields", "failed to convert new object: ", "failed to convert old object: ")
 }
 
 // IsGone reports that the object that a precondition named no longer exists.
 func IsGone(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsConflict(err) && mentions(err, "UID in", "uid mismatch")
-}
-
-func IsFieldConflict(err error) bool {
-	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }
 
 // IsTransient reports an error that says nothing about the request: the server or the way to it is in trouble.
@@ -85,48 +64,42 @@ func IsTransient(err error) bool {
 	return transport && !mentions(err, "getting credentials") || mentions(err, "when reading response body")
 }
 
-// Explain adds the remedy to an error about credentials, and marks a denied permission for the engine.
-func Explain(err error) error {
-	switch {
-	case IsDenied(err):
-		return fmt.Errorf("%w: %w: grant it, or use other credentials", upup.ErrDenied, err)
-	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("the API server does not accept the kubeconfig's credentials: renew them, or choose others: %w", err)
-	}
-	return err
-}
-
 // ConflictingManagers reads who is in the way from the causes of a conflict, such as `conflict with "kubectl" using v1`.
 func ConflictingManagers(err error) []string {
 	var names []string
 	for _, cause := range Causes(err) {
-		if parts := strings.Split(cause.Message, `"`); len(parts) > 2 && !slices.Contains(names, parts[1]) {
-			names = append(names, parts[1])
+		quoted, _ := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "conflict with "))
+		if name, err := strconv.Unquote(quoted); err == nil && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return names
 }
 
-// IsAnswer reports that the server sent a status.
-func IsAnswer(err error) bool { return statusOf(err).Code != 0 }
-
+// IsDryRunUnsupported reports a webhook with side effects. Only one that was registered before Kubernetes 1.22 can have them.
 func IsDryRunUnsupported(err error) bool { return mentions(err, "does not support dry run") }
 
+// IsMissingReference reports that admission misses another object, such as a pod's ServiceAccount or a binding's role.
 func IsMissingReference(err error) bool {
-	return !apierrors.IsInvalid(err) && mentions(err, "not found", "was found", "does not exist")
+	return !apierrors.IsInvalid(err) && !apierrors.IsConflict(err) && mentions(err, "not found", "was found", "does not exist")
 }
 
+// IsOutOfServiceRange reports a clusterIP or nodePort outside the cluster's range.
 func IsOutOfServiceRange(err error) bool {
 	return mentions(err, "not in the valid range", "does not match the current range")
 }
 
+// IsStoredVersionDropped reports a CRD that leaves out a version in which objects may be stored.
 func IsStoredVersionDropped(err error) bool { return mentions(err, "storedVersions") }
 
+// IsOtherUID reports an apply whose UID is not that of the live object.
 func IsOtherUID(err error) bool { return mentions(err, "metadata.uid") }
 
+// IsAlreadyAllocated reports a clusterIP or nodePort that another Service has.
 func IsAlreadyAllocated(err error) bool { return mentions(err, "already allocated") }
 
+// IsNamespaceUnprepared reports that the controllers have not yet seen to a new namespace or quota.
 func IsNamespaceUnprepared(err error) bool {
 	return mentions(err, `serviceaccount "default" not found`, "status unknown for quota")
 }
@@ -150,7 +123,7 @@ func phrasesOf(kind schema.GroupKind, policy map[string]any) (phrases []string, 
 	case "LimitRange":
 		phrases = []string{" usage per ", " limit to request ratio per "}
 	case "ResourceQuota":
-		phrases = []string{" quota: " + name}
+		phrases = []string{" quota: " + name + ",", " quota: " + name + ":"}
 	case "ValidatingAdmissionPolicy.admissionregistration.k8s.io":
 		phrases = []string{"ValidatingAdmissionPolicy '" + name + "'"}
 	case "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
