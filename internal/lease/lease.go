@@ -1,9 +1,12 @@
 // Package lease is a lock between runs, kept in a Kubernetes Lease.
+//
+// A holder renews its Lease, and deletes it when done. Another run takes it over only after seeing it unchanged for its
+// whole duration, so the two machines' clocks need not agree. Every write names the version that it replaces, so of
+// two runs that try at once, one fails.
 package lease
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -17,241 +20,171 @@ import (
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
-// A holder gives up well before its Lease expires, so that its last writes are over when the next run starts.
+// A holder stops writing well before its Lease expires, so that its last writes are over when the next run starts.
 const (
-	leaseDuration = 15 * time.Second
-	leasePatience = 10 * time.Second
-	leaseRenewal  = 2 * time.Second
-	leaseRetry    = 500 * time.Millisecond
+	duration      = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	renewInterval = 2 * time.Second
+	retryInterval = 500 * time.Millisecond
+	// longestOutage is how long a server that does not answer is waited for.
+	longestOutage  = time.Minute
+	releaseTimeout = 5 * time.Second
 )
 
-// Holder is a run that holds the cluster's lock.
-type Holder struct {
-	Name  string
-	Since time.Time
-}
-
-func (h Holder) String() string {
-	return fmt.Sprintf("%s, since %s", h.Name, h.Since.UTC().Format(time.RFC3339))
-}
-
-// Options say who asks for the lock, and how patiently.
-type Options struct {
-	Namespace, Name string
-	// Identity tells people who is running, such as "user@host".
-	Identity string
-	// Timeout bounds the wait for another run.
-	Timeout time.Duration
-	// Waiting, if set, is called once for each run that is waited for.
-	Waiting func(Holder)
-}
-
-// holderOf returns nil for a Lease that is free or has expired.
-func holderOf(live *unstructured.Unstructured) *Holder {
-	spec := nested.Map(live.Object, "spec")
-	renewed, _ := time.Parse(time.RFC3339Nano, nested.String(spec, "renewTime"))
-	since, _ := time.Parse(time.RFC3339Nano, nested.String(spec, "acquireTime"))
-	if nested.String(spec, "holderIdentity") == "" || time.Since(renewed) > durationOf(live) {
-		return nil
-	}
-	return &Holder{nested.String(spec, "holderIdentity"), since}
-}
-
-func durationOf(live *unstructured.Unstructured) time.Duration {
-	seconds, _ := nested.Value(live.Object, "spec", "leaseDurationSeconds").(int64)
-	return time.Duration(seconds) * time.Second
-}
-
+// Lease is a lock that is held. Its methods do nothing on nil.
 type Lease struct {
-	client          *kubeapi.Client
-	namespace, name string
-	identity        string
-	stopRenewing    func()
-	attempted       bool
+	client *kubeapi.Client
+	opts   Options
+	// live is the Lease as we last wrote it, or nil if it must be read first. Acquire, keep and Release use it in turn.
+	live *unstructured.Unstructured
+	// written is set once a write may have reached the server.
+	written bool
+
+	// held ends when the Lease is lost, or with the caller's context.
+	held         context.Context
+	stopRenewing func()
+	releasing    sync.Once
 
 	mu      sync.Mutex
-	renewed time.Time
-	lost    error
+	renewed time.Time // when the last successful write was sent
 }
 
-func (l *Lease) ours(live *unstructured.Unstructured) bool {
-	return nested.String(live.Object, "spec", "holderIdentity") == l.identity
-}
+func (l *Lease) String() string { return "Lease " + l.opts.Namespace + "/" + l.opts.Name }
 
-func (l *Lease) acquire(ctx context.Context, opts Options) error {
-	deadline := time.Now().Add(opts.Timeout)
-	var announced, version string
-	var moved, answered = time.Now(), time.Now()
-	for {
-		live, err := l.client.Get(ctx, kubeapi.Leases(), l.namespace, l.name)
-		var holder *Holder
-		if err == nil && !l.ours(live) {
-			if live.GetResourceVersion() != version {
-				version, moved = live.GetResourceVersion(), time.Now()
-			}
-			// A Lease that has stood still for its whole duration is dead, whatever its holder's clock said.
-			if time.Since(moved) <= durationOf(live) {
-				holder = holderOf(live)
-			}
-		}
-		if holder == nil && (err == nil || apierrors.IsNotFound(err)) {
-			if err = l.write(ctx, live); err == nil {
-				return nil
-			}
-		}
-		switch {
-		case holder != nil && time.Now().After(deadline):
-			return fmt.Errorf("%w (Lease %s/%s): %s: wait for it, or allow more time", ErrHeld, l.namespace, l.name, holder)
-		case holder != nil:
-			answered = time.Now()
-			if holder.Name != announced && opts.Waiting != nil {
-				opts.Waiting(*holder)
-			}
-			announced = holder.Name
-		case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) && live != nil:
-		case !kubeapi.IsTransient(err) || time.Since(answered) > leaseDuration:
-			return fmt.Errorf("taking the lock (Lease %s/%s): %w", l.namespace, l.name, kubeapi.Explain(err))
-		}
-		if !kubeapi.Sleep(ctx, leaseRetry) {
-			return context.Cause(ctx)
-		}
-	}
+func (l *Lease) read(ctx context.Context) (*unstructured.Unstructured, error) {
+	return l.client.Get(ctx, kubeapi.Leases(), l.opts.Namespace, l.opts.Name)
 }
 
 // write takes or renews the Lease, provided that it is still as it was read. A nil live means that there was none.
-func (l *Lease) write(ctx context.Context, live *unstructured.Unstructured) error {
+func (l *Lease) write(ctx context.Context, live *unstructured.Unstructured) (err error) {
 	now := time.Now()
 	stamp := now.UTC().Format(metav1.RFC3339Micro)
 	spec := map[string]any{
-		"holderIdentity": l.identity, "leaseDurationSeconds": int64(leaseDuration / time.Second),
+		"holderIdentity": l.opts.Identity, "leaseDurationSeconds": int64(duration / time.Second),
 		"acquireTime": stamp, "renewTime": stamp,
 	}
-	metadata := map[string]any{"namespace": l.namespace, "name": l.name}
-	send := l.client.Create
+	send, metadata := l.client.Create, map[string]any{"namespace": l.opts.Namespace, "name": l.opts.Name}
 	if live != nil {
 		send, metadata = l.client.Update, nested.Map(live.Object, "metadata")
-		if l.ours(live) {
+		if holderOf(live).Name == l.opts.Identity {
 			spec["acquireTime"] = nested.Value(live.Object, "spec", "acquireTime")
 		}
 	}
-	l.attempted = true
-	_, err := send(ctx, kubeapi.Leases(), &unstructured.Unstructured{Object: map[string]any{
+	l.written = true
+	l.live, err = kubeapi.ObjectOf(send(ctx, kubeapi.Leases(), &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec,
-	}})
+	}}))
 	if err == nil {
 		l.mu.Lock()
+		defer l.mu.Unlock()
 		l.renewed = now
-		l.mu.Unlock()
 	}
 	return err
 }
 
-// keep renews the Lease until ctx ends. It returns an error if the Lease is lost first.
+// age is the time since the last renewal. The monotonic clock stands still while a laptop sleeps, so both are asked.
+func (l *Lease) age() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(time.Since(l.renewed), time.Since(l.renewed.Round(0)))
+}
+
+var errTaken = errors.New("lost the lock")
+
+// current returns the Lease if it is still ours, and otherwise an error that wraps errTaken.
+func (l *Lease) current(ctx context.Context) (*unstructured.Unstructured, error) {
+	if l.live != nil {
+		return l.live, nil
+	}
+	live, err := l.read(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("%w, because someone deleted it: run again", errTaken)
+	case err == nil && holderOf(live).Name != l.opts.Identity:
+		return nil, fmt.Errorf("%w, because it is now held by %q: run again", errTaken, holderOf(live).Name)
+	}
+	return live, err
+}
+
+// renew costs one request, unless the last one failed or someone has touched the Lease.
+func (l *Lease) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, renewDeadline)
+	defer cancel()
+	for {
+		remembered := l.live != nil
+		live, err := l.current(ctx)
+		if err == nil {
+			err = l.write(ctx, live)
+		}
+		if !remembered || !apierrors.IsConflict(err) {
+			return err
+		}
+	}
+}
+
+// keep renews the Lease until ctx ends, or returns why it is lost. An outage alone does not lose it: a renewal
+// succeeds only if nobody took the Lease meanwhile, and Check holds writes back until then.
 func (l *Lease) keep(ctx context.Context) error {
-	for pause := leaseRenewal; kubeapi.Sleep(ctx, pause); {
-		if err := l.Check(); err != nil {
-			return err
+	// A starting server refuses for a moment what it will allow, so one refusal is not the last word.
+	const mostRefusals = 10
+	for pause, refusals := renewInterval-l.age(), 0; kubeapi.Sleep(ctx, pause); {
+		err := l.renew(ctx)
+		if refusals++; !kubeapi.IsAnswer(err) || kubeapi.IsTransient(err) {
+			refusals = 0
 		}
-		attempt, cancel := context.WithTimeout(ctx, leaseRenewal)
-		live, err := l.client.Get(attempt, kubeapi.Leases(), l.namespace, l.name)
-		switch {
-		case apierrors.IsNotFound(err):
-			l.lose("someone deleted it")
-		case err == nil && !l.ours(live):
-			l.lose(fmt.Sprintf("it is now held by %q", nested.String(live.Object, "spec", "holderIdentity")))
+		switch pause = retryInterval; {
+		case ctx.Err() != nil:
 		case err == nil:
-			err = l.write(attempt, live)
-		}
-		cancel()
-		if pause = leaseRenewal; err != nil {
-			pause = leaseRetry
-		}
-		if err := l.Check(); err != nil {
+			pause = max(renewInterval-l.age(), retryInterval)
+		case errors.Is(err, errTaken):
 			return err
+		case l.age() > l.patience() || l.age() > renewDeadline && refusals > mostRefusals:
+			return fmt.Errorf("lost the lock, because the %s could not be renewed for %s: %w", l, l.age().Round(time.Second), kubeapi.Explain(err))
 		}
 	}
 	return nil
 }
 
-func (l *Lease) lose(why string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lost == nil {
-		l.lost = errors.New("lost the lock, because " + why + ": run again")
-	}
+// patience is how long renewals may fail.
+func (l *Lease) patience() time.Duration {
+	return max(renewDeadline, min(l.opts.Timeout, longestOutage))
 }
 
-// Check returns an error once writing is no longer safe. A target that was never locked may always write.
+// Check returns nil if it is safe to write now. While a renewal is overdue it waits for the outcome.
 func (l *Lease) Check() error {
 	if l == nil {
 		return nil
 	}
-	l.mu.Lock()
-	stale := time.Since(l.renewed) > leasePatience
-	l.mu.Unlock()
-	if stale {
-		l.lose("it could not be renewed for " + leasePatience.String())
+	for l.age() > renewDeadline && kubeapi.Sleep(l.held, retryInterval/5) {
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.lost
+	return context.Cause(l.held)
 }
 
-// Release deletes the Lease if it is still ours.
-func (l *Lease) Release(ctx context.Context) error {
-	if l == nil {
-		return nil
+// Release deletes the Lease if it is still ours, even if ctx has ended. A second call does nothing.
+func (l *Lease) Release(ctx context.Context) (err error) {
+	if l != nil {
+		l.releasing.Do(func() {
+			l.stopRenewing()
+			err = l.remove(ctx)
+		})
 	}
-	if l.stopRenewing != nil {
-		l.stopRenewing()
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	return err
+}
+
+func (l *Lease) remove(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	for l.attempted {
-		live, err := l.client.Get(ctx, kubeapi.Leases(), l.namespace, l.name)
-		if err == nil && l.ours(live) {
+	for l.written {
+		live, err := l.current(ctx)
+		if l.live = nil; err == nil {
 			_, err = l.client.Delete(ctx, kubeapi.Leases(), live)
 		}
 		switch {
-		case err == nil || apierrors.IsNotFound(err):
-			l.attempted = false
-		case !kubeapi.IsTransient(err) || !kubeapi.Sleep(ctx, leaseRetry/5):
-			l.attempted = false
-			return fmt.Errorf("the lock was not released, and expires within %s: %w", leaseDuration, kubeapi.Explain(err))
+		case err == nil || errors.Is(err, errTaken):
+			return nil
+		case !kubeapi.IsTransient(err) && !apierrors.IsConflict(err) || !kubeapi.Sleep(ctx, retryInterval/5):
+			return fmt.Errorf("the lock was not released, so the next run waits %s for it: %w", duration, kubeapi.Explain(err))
 		}
 	}
 	return nil
-}
-
-var ErrHeld = errors.New("another run holds the lock")
-
-// Acquire takes the Lease and renews it until Release. The returned context ends if it is lost.
-func Acquire(ctx context.Context, writer *kubeapi.Client, opts Options) (*Lease, context.Context, error) {
-	l := &Lease{client: writer, namespace: opts.Namespace, name: opts.Name, identity: opts.Identity + " " + rand.Text()[:6]}
-	if err := l.acquire(ctx, opts); err != nil {
-		_ = l.Release(ctx) // it may have been taken by a request whose answer was lost
-		return nil, nil, err
-	}
-	held, lose := context.WithCancelCause(ctx)
-	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var done sync.WaitGroup
-	done.Go(func() {
-		if err := l.keep(renewing); err != nil {
-			lose(err)
-		}
-	})
-	l.stopRenewing = func() { stop(); done.Wait() }
-	return l, held, nil
-}
-
-// HolderOf returns the run that holds the lock now, or nil.
-func HolderOf(ctx context.Context, reader *kubeapi.Client, namespace, name string) (*Holder, error) {
-	live, err := reader.Get(ctx, kubeapi.Leases(), namespace, name)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the lock: %w", kubeapi.Explain(err))
-	}
-	return holderOf(live), nil
 }

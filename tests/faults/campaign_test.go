@@ -51,7 +51,7 @@ func (w *world) try(t *testing.T, name, kind string, next spec, trouble func(t *
 		if !next.Delete {
 			w.checkStillReal(t, addresses)
 		}
-		w.expireLease(t)
+		w.freeLease(t)
 		w.converge(t, next)
 	})
 	if !passed {
@@ -71,7 +71,7 @@ func (w *world) under(next spec, f fault) func(*testing.T, []string) bool {
 
 // reset empties both targets of all that is ours.
 func (w *world) reset(t *testing.T) {
-	w.expireLease(t)
+	w.freeLease(t)
 	w.converge(t, spec{Delete: true, Consent: true})
 	w.awaitEmpty(t)
 }

@@ -72,6 +72,9 @@ func (w *world) interruptTwice(t *testing.T) {
 	if strings.Contains(r.output(), "Not finished.") || !w.isLocked(t) {
 		t.Fatal("the run tidied up instead of quitting at once")
 	}
+	if !*soak {
+		w.patchLease(t, `{"leaseDurationSeconds": 1}`)
+	}
 	next := w.start(t, s, noFault, "update", "--yes")
 	next.succeed("the next run")
 	if !strings.Contains(next.output(), "Waiting for the lock") {

@@ -143,10 +143,12 @@ func (w *world) isLocked(t *testing.T) bool {
 	return err == nil
 }
 
-// expireLease spares a case the seconds that a dead run's Lease takes to expire.
-func (w *world) expireLease(t *testing.T) {
-	patch := `{"spec": {"renewTime": "` + time.Now().Add(-time.Hour).UTC().Format(metav1.RFC3339Micro) + `"}}`
-	if _, err := w.leases().Patch(t.Context(), "clusterctl", types.MergePatchType, []byte(patch), metav1.PatchOptions{}); !apierrors.IsNotFound(err) {
+// patchLease changes the spec of the Lease, if a dead run has left one.
+func (w *world) patchLease(t *testing.T, spec string) {
+	if _, err := w.leases().Patch(t.Context(), "clusterctl", types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{}); !apierrors.IsNotFound(err) {
 		must(t, err)
 	}
 }
+
+// freeLease spares a case the seconds that a dead run's Lease takes to expire. interruptTwice waits for one.
+func (w *world) freeLease(t *testing.T) { w.patchLease(t, `{"holderIdentity": null}`) }
