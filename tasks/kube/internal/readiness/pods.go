@@ -17,15 +17,8 @@ import (
 
 // podTrouble returns why a workload's pods are not ready, in their own words, or "".
 func (t *Tracker) podTrouble(ctx context.Context, workload *unstructured.Unstructured) string {
-	if workload.GetKind() == "Pod" {
-		reason, _ := troubleOf(workload)
-		return reason
-	}
-	if !kubeapi.IsWorkload(workload.GroupVersionKind().GroupKind()) {
+	if !kubeapi.IsWorkload(kubeapi.KindOf(workload)) || holds(workload, "ReplicaFailure") {
 		return ""
-	}
-	if refused := condition(workload.Object, "ReplicaFailure"); refused["status"] == "True" {
-		return nested.String(refused, "message")
 	}
 	selector := selectorOf(workload)
 	pods, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Pods(), Namespace: workload.GetNamespace()})
@@ -65,8 +58,8 @@ func selectorOf(workload *unstructured.Unstructured) labels.Selector {
 // troubleOf returns what holds a pod up, and how telling that is: 0 for nothing, 2 for a fault.
 func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 	const slow, faulty = 1, 2
-	if scheduled := condition(pod.Object, "PodScheduled"); scheduled["status"] == "False" {
-		return sentence(nested.String(scheduled, "reason"), nested.String(scheduled, "message")), faulty
+	if scheduled := conditionOf(pod, "PodScheduled"); scheduled.isFalse() {
+		return sentence(scheduled.reason, scheduled.message), faulty
 	}
 	for _, entry := range slices.Concat(nested.List(pod.Object, "status", "initContainerStatuses"), nested.List(pod.Object, "status", "containerStatuses")) {
 		container := nested.AsMap(entry)
@@ -104,8 +97,4 @@ func exitOf(terminated map[string]any) string {
 	}
 	message := strings.TrimSpace(nested.String(terminated, "message"))
 	return sentence(fmt.Sprintf("exited with status %d", code), nested.String(terminated, "reason"), message[strings.LastIndex(message, "\n")+1:])
-}
-
-func sentence(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,15 +21,16 @@ import (
 type Tracker struct {
 	reader     *kubeapi.Client
 	labels     string
-	watches    kubeapi.Memo[kubeapi.Query, *watch]
-	background context.Context // ends at Close
+	watches    kubeapi.Memo[kubeapi.Query, *mirror]
+	classes    kubeapi.Memo[struct{}, []*unstructured.Unstructured] // for Check
+	background context.Context                                      // ends at Close
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 }
 
 // NewTracker sends no request. Its watches see the objects that match the selector.
 func NewTracker(reader *kubeapi.Client, labelSelector string) *Tracker {
-	t := &Tracker{reader: reader, labels: labelSelector}
+	t := &Tracker{reader: reader.Impatient(), labels: labelSelector}
 	t.background, t.stop = context.WithCancel(context.Background())
 	return t
 }
@@ -61,36 +61,68 @@ func (t *Tracker) Ready(ctx context.Context, o Object) error {
 	if object == nil {
 		return err
 	}
-	return t.explainWait(ctx, object)
+	err = assessWith(object, func() ([]*unstructured.Unstructured, error) {
+		classes, err := t.watching(ctx, storageClasses())
+		if err != nil {
+			return nil, err
+		}
+		return classes.snapshot(), nil
+	})
+	if err == nil {
+		return nil
+	}
+	if reason := t.podTrouble(ctx, object); reason != "" {
+		err = fmt.Errorf("%w; %s", err, reason)
+	}
+	if _, failed := errors.AsType[failure](err); failed {
+		return err
+	}
+	return upup.Retry(err)
 }
 
 // Check says why an object at hand is not ready, or returns nil. It starts no watch.
-func (t *Tracker) Check(_ context.Context, live *unstructured.Unstructured) error {
-	return Assess(live)
+func (t *Tracker) Check(ctx context.Context, live *unstructured.Unstructured) error {
+	return assessWith(live, func() ([]*unstructured.Unstructured, error) {
+		return t.classes.Get(struct{}{}, func() (classes []*unstructured.Unstructured, err error) {
+			_, err = t.reader.List(ctx, storageClasses(), func(class *unstructured.Unstructured) { classes = append(classes, class) })
+			return classes, err
+		})
+	})
+}
+
+// assessWith is Assess that can look up the StorageClasses.
+func assessWith(object *unstructured.Unstructured, lookup func() ([]*unstructured.Unstructured, error)) error {
+	if err := Assess(object); !errors.Is(err, errUnclaimed) {
+		return err
+	}
+	classes, err := lookup()
+	if err != nil {
+		return fmt.Errorf("%w, and its StorageClass cannot be read: %s", errUnclaimed, err.Error())
+	}
+	return unclaimed(object, classes)
 }
 
 // Gone returns nil once the object with this UID no longer exists.
 func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 	seen, err := t.sight(ctx, o)
-	if err != nil || seen.current == nil || seen.current.GetUID() != uid {
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
+	live := seen.current
+	if err == nil && (live == nil || live.GetUID() != uid) {
+		live, err = t.get(ctx, o)
 	}
-	if finalizers := seen.current.GetFinalizers(); len(finalizers) > 0 {
-		return upup.Retry(fmt.Errorf("it is held by the finalizers %s", strings.Join(finalizers, ", ")))
+	switch {
+	case err != nil && !apierrors.IsNotFound(err): // its kind may have gone too
+		return unread(err)
+	case live == nil || live.GetUID() != uid:
+		return nil
 	}
-	return upup.Retry(errors.New("it is being deleted"))
+	return upup.Retry(terminating(live))
 }
 
+// Addresses returns a Service's external addresses, or an [upup.Retry] while it has none. It need not be ours.
 func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]string, error) {
 	w, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Services(), Namespace: namespace, Fields: "metadata.name=" + name})
-	if kubeapi.IsTransient(err) {
-		return nil, upup.Retry(err)
-	}
 	if err != nil {
-		return nil, kubeapi.Explain(err)
+		return nil, unread(err)
 	}
 	service := w.lookup(namespace, name).current
 	if service == nil {
@@ -107,31 +139,12 @@ func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]stri
 	return addresses, nil
 }
 
-func (t *Tracker) sight(ctx context.Context, o Object) (sighting, error) {
-	q := kubeapi.Query{Resource: o.Resource, Labels: t.labels}
-	if o.GroupKind() == kubeapi.SecretKind() {
-		q.Namespace = o.Namespace
-	}
-	w, err := t.watching(ctx, q)
-	if kubeapi.IsDenied(err) && o.Namespace != "" {
-		q.Namespace = o.Namespace
-		w, err = t.watching(ctx, q)
-	}
-	switch {
-	case kubeapi.IsTransient(err):
-		return sighting{}, upup.Retry(err)
-	case err != nil:
-		return sighting{}, kubeapi.Explain(err)
-	}
-	return w.lookup(o.Namespace, o.Name), nil
-}
-
 // latest returns the object as it is now, and never as it was before our write. It is nil for a Job that has finished
 // and deleted itself.
 func (t *Tracker) latest(ctx context.Context, o Object) (*unstructured.Unstructured, error) {
 	seen, err := t.sight(ctx, o)
 	if err != nil {
-		return nil, err
+		return nil, unread(err)
 	}
 	fresh := func(object *unstructured.Unstructured) bool {
 		return object != nil && (o.Written == nil || object.GetUID() == o.Written.GetUID() && object.GetGeneration() >= o.Written.GetGeneration())
@@ -141,26 +154,50 @@ func (t *Tracker) latest(ctx context.Context, o Object) (*unstructured.Unstructu
 		return seen.current, nil
 	case o.Written != nil && !fresh(seen.departed) && seen.listedAt.Before(o.WrittenAt):
 		return o.Written, nil // the watch has not caught up
+	}
+	switch live, err := t.get(ctx, o); {
+	case err != nil:
+		return nil, unread(err)
+	case fresh(live):
+		return live, nil
 	case !o.SelfDeleting:
 		return nil, errors.New("someone deleted it in the meantime: run again")
-	case fresh(seen.departed) && condition(seen.departed.Object, "Failed")["status"] == "True":
+	case fresh(seen.departed) && holds(seen.departed, "Failed"):
 		return seen.departed, nil
 	}
 	return nil, nil
 }
 
-// explainWait returns nil for a ready object, and otherwise adds its pods' own reason to its status.
-func (t *Tracker) explainWait(ctx context.Context, object *unstructured.Unstructured) error {
-	err := Assess(object)
-	if err == nil {
-		return nil
+// sight looks in the mirror of the object's kind, or of its namespace alone if the credentials reach no further.
+func (t *Tracker) sight(ctx context.Context, o Object) (sighting, error) {
+	q := kubeapi.Query{Resource: o.Resource, Labels: t.labels}
+	if o.GroupKind() == kubeapi.SecretKind() {
+		q.Namespace = o.Namespace
 	}
-	_, failed := errors.AsType[failure](err)
-	if reason := t.podTrouble(ctx, object); reason != "" {
-		err = fmt.Errorf("%w; %s", err, reason)
+	m, err := t.watching(ctx, q)
+	if kubeapi.IsDenied(err) && o.Namespace != "" {
+		q.Namespace = o.Namespace
+		m, err = t.watching(ctx, q)
 	}
-	if failed {
-		return err
+	if err != nil {
+		return sighting{}, err
 	}
-	return upup.Retry(err)
+	return m.lookup(o.Namespace, o.Name), nil
+}
+
+// get returns nil for an object that does not exist. A mirror cannot say so: losing the label looks like a deletion.
+func (t *Tracker) get(ctx context.Context, o Object) (*unstructured.Unstructured, error) {
+	live, err := t.reader.Get(ctx, o.Resource, o.Namespace, o.Name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// unread tells the engine whether a failed read is worth another try.
+func unread(err error) error {
+	if kubeapi.IsTransient(err) {
+		return upup.Retry(err)
+	}
+	return kubeapi.Explain(err)
 }
