@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
+	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
@@ -17,17 +18,18 @@ import (
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import",
-		Short: "Turn a kops file or a salt pillar into a spec",
-		Long: `Print the spec for a kops Cluster file or a salt pillar. It contacts nothing.
+		Short: "Turn a kops file, a salt pillar or Helm releases into a spec",
+		Long: `Print the spec for a kops Cluster file, a salt pillar, or a cluster's Helm releases.
 
 What was changed or left out goes to standard error. Passwords and tokens are never printed.`,
 		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
-  clusterctl import salt master.sls --name prod.example.com > cluster.yaml`,
+  clusterctl import salt master.sls --name prod.example.com > cluster.yaml
+  clusterctl import helm --name prod.example.com > cluster.yaml`,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name the file's format: `clusterctl import kops FILE` or `clusterctl import salt FILE`")
+			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE` or `clusterctl import helm`")
 		},
 	}
-	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand())
+	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand())
 	return cmd
 }
 
@@ -89,14 +91,31 @@ func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Op
 		if err != nil {
 			return errors.New(printable.Text(withHeading("the import failed", err).Error()))
 		}
-		if _, err := cmd.OutOrStdout().Write(result.Spec); err != nil {
-			return err
-		}
-		printList(cmd, "Left out:", result.LeftOut)
-		printList(cmd, "Notes:", result.Notes)
-		return nil
+		return deliverImport(cmd, result)
 	}
 	return cmd
+}
+
+// deliverImport prints the spec and writes its files, or does neither.
+func deliverImport(cmd *cobra.Command, result *importer.Result) error {
+	var files []outfile.File
+	var paths []string
+	for _, file := range result.Files {
+		files, paths = append(files, outfile.File{Path: file.Name, Data: file.Data}), append(paths, file.Name)
+	}
+	surviveBrokenPipes()
+	undo, err := outfile.Create(files...)
+	if err != nil {
+		return err
+	}
+	if _, err := cmd.OutOrStdout().Write(result.Spec); err != nil {
+		undo()
+		return err
+	}
+	printList(cmd, "Wrote these values, which may hold passwords: encrypt them with sops before you commit them.", paths)
+	printList(cmd, "Left out:", result.LeftOut)
+	printList(cmd, "Notes:", result.Notes)
+	return nil
 }
 
 func printList(cmd *cobra.Command, heading string, lines []string) {

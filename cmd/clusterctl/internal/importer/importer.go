@@ -1,4 +1,4 @@
-// Package importer turns kops Cluster files and salt pillars into specs.
+// Package importer turns kops Cluster files, salt pillars and Helm releases into specs.
 //
 // An importer asks for the values that it knows (value.go) and sets them in a draft (draft.go), which is
 // validated before it is returned. What it never asked for is listed by key and never by value: that is
@@ -21,7 +21,7 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
-// File is a file to import.
+// File is a file to import, or one that an imported spec names.
 type File struct {
 	Name string
 	Data []byte
@@ -33,9 +33,11 @@ type Options struct {
 	Params     map[string]string
 }
 
-// Result is a valid spec, and what its reader must know.
+// Result is a spec, and what its reader must know.
 type Result struct {
 	Spec []byte
+	// Files may hold secrets, and are not to be printed.
+	Files []File
 	// Notes say what was changed or assumed, and LeftOut what has no place in the spec.
 	Notes, LeftOut []string
 }

@@ -95,6 +95,8 @@ func (c *Chart) validate(at field) {
 		at.errorf("has a path, so it takes no repository, name or version: remove one or the others")
 	case c.Path != "":
 		checkLocal(at.child("path"), c.Path, "give repository, name and version in place of path")
+	case c.Repository == "" && c.Name != "":
+		at.child("repository").errorf("is missing: give the https:// or oci:// address that has the chart %q, or replace all three fields by a path", c.Name)
 	case c.Repository == "":
 		at.errorf("names no chart: add path, or repository, name and version")
 	default:
