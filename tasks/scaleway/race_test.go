@@ -2,11 +2,14 @@ package scaleway_test
 
 import (
 	"cmp"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,14 +74,14 @@ func forEachRace(t *testing.T, test func(a *account, one, other []upup.Task)) {
 	run, wait := allAtOnce(t)
 	defer wait()
 	for behaviorName, behavior := range behaviors() {
-		for name, race := range races() {
+		for name, pair := range races() {
 			run(behaviorName+"/"+name, func(t *testing.T) {
 				a := newAccount(t)
 				a.dns.SetBehavior(behavior)
-				if race.zone != "" {
-					a.byHand(race.zone)
+				if pair.zone != "" {
+					a.byHand(pair.zone)
 				}
-				test(a, a.sets(race.one), a.sets(race.other))
+				test(a, a.sets(pair.one), a.sets(pair.other))
 			})
 		}
 	}
@@ -101,42 +104,69 @@ func TestTheLaterRunTakesBackItsPartAndNoMore(t *testing.T) {
 	})
 }
 
-// meet returns a hook for two runs, which keeps them in step for their first requests.
-func meet(requests int) func(int) {
-	steps := make([]chan struct{}, requests)
-	for i := range steps {
-		steps[i] = make(chan struct{})
+// race runs the clusters' plans at once, and checks that one wins, and that the zone holds nothing of the others.
+func race(a *account, clusters []*account, specs [][]upup.Task, ended func()) {
+	var plans []*upup.Plan
+	for i, cluster := range clusters {
+		plans = append(plans, cluster.planTasks(granting(upup.Adopt), specs[i]))
 	}
-	return func(n int) {
-		if n < requests {
-			select {
-			case steps[n] <- struct{}{}:
-			case <-steps[n]:
-			case <-time.After(3 * time.Second): // the other needed fewer
-			}
-		}
+	failures := make([]int, len(clusters))
+	var runs sync.WaitGroup
+	for i, cluster := range clusters {
+		runs.Go(func() {
+			defer ended()
+			failures[i] = len(cluster.execute(plans[i]))
+		})
 	}
+	runs.Wait()
+	winner := slices.Index(failures, 0)
+	if winner < 0 || slices.Contains(failures[winner+1:], 0) {
+		a.t.Fatalf("the runs had %v failures", failures)
+	}
+	a.expect(clusters[winner].planTasks(granting(), specs[winner]))
+	clusters[winner].apply()
+	a.holds()
 }
 
 func TestOfTwoRunsThatSeeEachOtherOneWins(t *testing.T) {
 	forEachRace(t, func(a *account, one, other []upup.Task) {
-		hook := meet(4) // write, read back, take back, look again
-		clusters, specs := []*account{a.intercepted("one", hook), a.intercepted("other", hook)}, [][]upup.Task{one, other}
-		plans := []*upup.Plan{clusters[0].planTasks(granting(upup.Adopt), one), clusters[1].planTasks(granting(upup.Adopt), other)}
-		var failures [2]map[upup.Key]error
-		var runs sync.WaitGroup
-		for i, cluster := range clusters {
-			runs.Go(func() { failures[i] = cluster.execute(plans[i]) })
+		meeting, over := make(chan struct{}), make(chan struct{})
+		inStep := func(n int) {
+			if n < 4 { // write, read back, take back, look again
+				select {
+				case meeting <- struct{}{}:
+				case <-meeting:
+				case <-over:
+				}
+			}
 		}
-		runs.Wait()
-		if len(failures[0])+len(failures[1]) != 1 {
-			a.t.Fatalf("failures are %v", failures)
-		}
-		winner := len(failures[0])
-		a.expect(clusters[winner].planTasks(granting(), specs[winner]))
-		clusters[winner].apply()
-		a.holds()
+		race(a, []*account{a.intercepted("one", inStep), a.intercepted("other", inStep)}, [][]upup.Task{one, other}, sync.OnceFunc(func() { close(over) }))
 	})
+}
+
+func TestOfManyRunsOneWins(t *testing.T) {
+	run, wait := allAtOnce(t)
+	defer wait()
+	for name, behavior := range behaviors() {
+		for seed := range uint64(4) {
+			run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
+				a := newAccount(t)
+				a.dns.SetBehavior(behavior)
+				if seed%2 == 1 {
+					a.byHand("www A 192.0.2.9")
+				}
+				var clusters []*account
+				var specs [][]upup.Task
+				for i := range uint64(4) {
+					clusters = append(clusters, a.intercepted(fmt.Sprint("cluster-", i), func(n int) {
+						time.Sleep(time.Duration(rand.New(rand.NewPCG(seed, i<<16+uint64(n))).IntN(20)) * time.Millisecond)
+					}))
+					specs = append(specs, a.sets(fmt.Sprint("www A 192.0.2.", i)))
+				}
+				race(a, clusters, specs, func() {})
+			})
+		}
+	}
 }
 
 func TestAChangeThatMeetsSomeoneElses(t *testing.T) {
