@@ -13,7 +13,6 @@ import (
 	"github.com/clusterctl/clusterctl/internal/sops"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -46,11 +45,6 @@ func newKey(t *testing.T) func(name, text string, flags ...string) string {
 // buildEncrypted builds one entry. With notes, it does so as a validation does.
 func buildEncrypted(t *testing.T, entry string, files map[string]string, notes *[]string) ([]*kube.Manifest, error) {
 	t.Helper()
-	cluster, err := v1.Load("cluster.yaml", []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\n"+
-		"spec: {kubernetes: {}, manifests: [{name: app, "+entry+"}]}"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	tree := fstest.MapFS{}
 	for name, text := range files {
 		tree["repo/"+name] = &fstest.MapFile{Data: []byte(text)}
@@ -59,7 +53,7 @@ func buildEncrypted(t *testing.T, entry string, files map[string]string, notes *
 	if notes != nil {
 		from.Unchecked = func(note string) { *notes = append(*notes, note) }
 	}
-	graph, err := model.BuildFrom(t.Context(), cluster, from)
+	graph, err := model.BuildFrom(t.Context(), specWithEntry(t, entry), from)
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,14 @@ package model
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/clusterctl/clusterctl/model/internal/kustomize"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
-func (e *entry) readKustomization(context.Context) ([]*kube.Manifest, error) {
-	return nil, fmt.Errorf("%s: this version of clusterctl cannot read kustomizations", e.source("kustomize"))
+func (e *entry) readKustomization(ctx context.Context) ([]*kube.Manifest, error) {
+	at := e.locate(e.Kustomize, "kustomize")
+	at.Source += ": addon " + e.Name
+	objects, err := kustomize.Read(ctx, e.reader, at)
+	return e.manifestsOf(objects), err
 }

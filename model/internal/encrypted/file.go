@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/sops"
 	"github.com/clusterctl/clusterctl/internal/sources"
@@ -68,7 +69,8 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	file := File{Encrypted: true}
 	file.Plain, err = d.decrypt(name, data)
 	if file.Unchecked = errors.Is(err, sops.ErrNoKey) && d.unchecked != nil; file.Unchecked {
-		d.unchecked(fmt.Sprintf("the encrypted values of %s were not checked: it %v", name, err))
+		cause, _, _ := strings.Cut(err.Error(), ":") // without the remedy, since nothing is wrong
+		d.unchecked(fmt.Sprintf("the encrypted values of %s were not checked: it %s", name, cause))
 	} else if err != nil {
 		return File{}, err
 	}
@@ -80,3 +82,6 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	file.StandIn = file.Plain
 	return file, err
 }
+
+// Skip notes what else a validation cannot check because of a file that is [File.Unchecked].
+func (d Decrypter) Skip(note string) { d.unchecked(note) }

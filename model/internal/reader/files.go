@@ -89,7 +89,7 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 	case !named && !isManifestName(at.Name) && (err != nil || !info.IsDir()):
 		return nil, nil
 	case err != nil:
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return nil, at.errorf("is not a regular file: save the manifests in one")
 	case !info.IsDir():
@@ -98,14 +98,14 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 		return nil, at.errorf("is more than %d folders deep, which is the limit: name a folder further down", maxFolderDepth)
 	}
 	if at.Name, err = EvalLinks(r.Files, at.Name); err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	} else if seen[at.Name] {
 		return nil, nil
 	}
 	seen[at.Name] = true
 	entries, err := fs.ReadDir(r.Files, at.Name)
 	if err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	}
 	var files []Path
 	for _, entry := range entries {
@@ -161,19 +161,19 @@ func (r *Reader) content(at Path) ([]byte, error) {
 	}
 	file, err := r.Files.Open(at.Name)
 	if err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	}
 	if err := r.count(at, info.Size()); err != nil {
 		return nil, err
 	}
 	data := make([]byte, info.Size())
 	if _, err := io.ReadFull(file, data); err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	}
 	return data, nil
 }
@@ -184,7 +184,7 @@ func asUTF8(at Path, data []byte) (_ []byte, err error) {
 		return data, nil // decoding UTF-8 would hide its errors, and copy the file
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, at.unreadable(err)
+		return nil, at.Unreadable(err)
 	}
 	return data, nil
 }
@@ -193,7 +193,8 @@ func (p Path) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %s %w", p.Source, p.Shown, fmt.Errorf(format, args...))
 }
 
-func (p Path) unreadable(err error) error {
+// Unreadable explains an error of the file system.
+func (p Path) Unreadable(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return p.errorf("does not exist: a manifest's path starts from the spec's folder")
 	}
