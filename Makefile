@@ -9,6 +9,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 
 LDFLAGS = -X github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
+# kustomize would link in Go plugins, which we never load. They keep the linker from dropping unused code: 22 MB of it.
+TAGS = kustomize_disable_go_plugin_support
 
 # Starts a recipe line: fetches the pinned etcd, kube-apiserver and kubectl unless they are cached, and puts them first.
 # A KUBEBUILDER_ASSETS of the caller's own is kept, unless K8S asks for a version.
@@ -19,7 +21,7 @@ WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --
 .PHONY: generate build demo test soak bench e2e lint api install dist clean help
 
 build: ## Build bin/clusterctl
-	$(GO) build -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
+	$(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
 
 demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in the sandbox
 	@$(WITH_KUBERNETES) PATH="$(CURDIR)/bin:$$PATH" bin/clusterctl sandbox -- sh docs/examples/demo.sh
@@ -57,7 +59,7 @@ dist: ## Build static archives for PLATFORMS, and their checksums, in dist
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=clusterctl_$(or $(VERSION),devel)_$${os}_$$arch; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -ldflags '-s -w $(LDFLAGS)' -o dist/$$name/clusterctl ./cmd/clusterctl; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -tags $(TAGS) -trimpath -ldflags '-s -w $(LDFLAGS)' -o dist/$$name/clusterctl ./cmd/clusterctl; \
 		cp LICENSE README.md dist/$$name; \
 		tar -C dist/$$name -czf dist/$$name.tar.gz clusterctl LICENSE README.md; \
 		rm -r dist/$$name; \

@@ -83,7 +83,7 @@ func (e *ExternalDNS) validate(c *Cluster, at field) {
 	if len(validation.IsQualifiedName(e.AnnotationPrefix+"hostname")) > 0 || e.AnnotationPrefix == "" {
 		at.child("annotationPrefix").errorf("%q cannot start an annotation: write a domain and a slash, such as external-dns.kubernetes.io/", e.AnnotationPrefix)
 	}
-	if e.OwnerID != c.Spec.OwnerID && !ownerIDPattern.MatchString(e.OwnerID) {
+	if e.OwnerID != c.Spec.OwnerID && !isOwnerID(e.OwnerID) {
 		at.child("ownerID").errorf("%q cannot be written into a TXT record: use letters, digits, dots, hyphens and underscores", e.OwnerID)
 	}
 	if e.WatchNamespace != "" {

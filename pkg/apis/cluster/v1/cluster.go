@@ -120,7 +120,7 @@ func (c *Cluster) setDefaults() {
 func (c *Cluster) validate(root field) {
 	spec := root.child("spec")
 	checkDomain(root.child("metadata").child("name"), c.Metadata.Name)
-	if id := spec.child("ownerID"); id.isSet() && !ownerIDPattern.MatchString(c.Spec.OwnerID) {
+	if id := spec.child("ownerID"); id.isSet() && !isOwnerID(c.Spec.OwnerID) {
 		id.errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens and underscores", c.Spec.OwnerID)
 	}
 	if c.Spec.Kubernetes != nil {
@@ -133,7 +133,10 @@ func (c *Cluster) validate(root field) {
 	c.validateManifests(spec.child("manifests"))
 }
 
-var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// isOwnerID counts the length itself: in the pattern, that would cost every start a millisecond.
+func isOwnerID(id string) bool { return len(id) <= 253 && ownerIDPattern.MatchString(id) }
 
 func (k *Kubernetes) setDefaults() {
 	if k.Version == "" {
