@@ -45,7 +45,7 @@ func waitForClusterDNS(manifests []*kube.Manifest) {
 	for _, manifest := range manifests {
 		switch object := manifest.Object; {
 		case manifest.Addon == "clusterDNS" && clusterdns.Answers(object):
-			resolver = append(resolver, manifest.Meta().Key)
+			resolver, manifest.Interchangeable = append(resolver, manifest.Meta().Key), true // its providers share nothing else
 		case (manifest.Addon == "zoneDNS" || manifest.Addon == "externalDNS") && object.GetAPIVersion() == "apps/v1":
 			manifest.Needs = slices.Concat(manifest.Needs, resolver)
 		}

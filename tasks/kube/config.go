@@ -28,18 +28,18 @@ func LoadConnection(kubeconfig, contextName string) (Connection, error) {
 
 	raw, err := loader.RawConfig()
 	if err != nil {
-		return Connection{}, fmt.Errorf("cannot read the kubeconfig: %s: fix it, or name another with --kubeconfig or KUBECONFIG", withoutQuotedInput(err))
+		return Connection{}, fmt.Errorf("cannot read the kubeconfig: %s: fix it, or name another in KUBECONFIG", withoutQuotedInput(err))
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(raw.Contexts)), ", ")
 	if len(raw.Contexts) > 0 && contextName != "" && raw.Contexts[contextName] == nil {
-		return Connection{}, fmt.Errorf("the kubeconfig has no context %q: set spec.kubernetes.context or --context to one of %s", contextName, names)
+		return Connection{}, fmt.Errorf("the kubeconfig has no context %q: set spec.kubernetes.context to one of %s", contextName, names)
 	}
 	config, err := loader.ClientConfig()
 	switch {
 	case err != nil && len(raw.Contexts) > 0 && contextName == "" && raw.CurrentContext == "":
-		return Connection{}, fmt.Errorf("the kubeconfig has no current context: set spec.kubernetes.context or --context to one of %s", names)
+		return Connection{}, fmt.Errorf("the kubeconfig has no current context: set spec.kubernetes.context to one of %s", names)
 	case err != nil && len(raw.Contexts) == 0:
-		return Connection{}, errors.New("no Kubernetes credentials: set KUBECONFIG, pass --kubeconfig, or create ~/.kube/config")
+		return Connection{}, errors.New("no Kubernetes credentials: set KUBECONFIG, or create ~/.kube/config")
 	case err != nil:
 		return Connection{}, fmt.Errorf("the kubeconfig is not usable: %w", err)
 	}

@@ -5,14 +5,19 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // etcdLabel names the etcd cluster on its EndpointSlice, so that a slice that left the spec keeps its address.
-const etcdLabel = markPrefix + "etcd-cluster"
+const etcdLabel = marks.Prefix + "etcd-cluster"
 
 // EtcdEndpoint is the EndpointSlice that puts an etcd cluster's members behind a Service without selector.
 type EtcdEndpoint struct {
@@ -40,20 +45,12 @@ type EtcdMember struct {
 // Meta implements [upup.Task].
 func (e *EtcdEndpoint) Meta() upup.Meta {
 	return upup.Meta{
-		Key: etcdKey(e.Cluster), Group: groupOf(e.Addon), Source: e.Source,
+		Key: etcdKey(e.Cluster), Group: plan.Group(e.Addon), Source: e.Source,
 		After: e.After, Lifecycle: e.Lifecycle,
 	}
 }
 
 func etcdKey(cluster string) upup.Key { return upup.Key("EtcdEndpoint/" + cluster) }
-
-// etcdClusterOf returns the name of the etcd cluster whose slice the live object is, or "".
-func etcdClusterOf(it *item) string {
-	if it.live == nil || it.kind.Kind != "EndpointSlice" {
-		return ""
-	}
-	return stringAt(it.live.Object, "metadata", "labels", etcdLabel)
-}
 
 // Desired implements [Task].
 func (e *EtcdEndpoint) Desired() *unstructured.Unstructured {
@@ -93,19 +90,44 @@ func (e *EtcdEndpoint) Desired() *unstructured.Unstructured {
 
 func (e *EtcdEndpoint) addon() string { return e.Addon }
 
-// describeEtcd restates a slice's step in terms of members, and guards their majority.
-func describeEtcd(step *upup.Step, live, wanted *unstructured.Unstructured) {
+// describeEtcd has the plan speak of etcd clusters where it changes their slices.
+func describeEtcd(p *plan.Plan) {
+	wanted := map[upup.Key]*plan.Change{}
+	for _, change := range p.Wanted {
+		if key := change.Task.Meta.Key; key.Type() == etcdKey("").Type() {
+			if wanted[key] = change; change.Step.Action == upup.Create {
+				describeMembers(&change.Step, nil, change.Want)
+			} else if change.Step.Action != upup.NoOp {
+				describeMembers(&change.Step, change.Live, change.Want)
+			}
+		}
+	}
+	for _, change := range p.Pruned {
+		name := nested.String(change.Live.Object, "metadata", "labels", etcdLabel)
+		switch successor := wanted[etcdKey(name)]; {
+		case name == "" || change.Resource.Kind != "EndpointSlice":
+		case successor != nil: // the cluster moves to another namespace
+			guardMajority(&change.Step, etcdView(change.Live), etcdView(successor.Want))
+		default:
+			change.Task.Meta = (&EtcdEndpoint{Cluster: name, Addon: change.Task.Addon}).Meta()
+			describeMembers(&change.Step, change.Live, nil)
+		}
+	}
+}
+
+// describeMembers restates a slice's step in terms of members, and guards their majority.
+func describeMembers(step *upup.Step, live, wanted *unstructured.Unstructured) {
 	before, after := etcdView(live), etcdView(wanted)
 	manager := ""
 	var rest []upup.Field
 	for _, field := range step.Fields {
-		if field.Path == "endpoints" || field.Path == "ports" || hasAnyPrefix(field.Path, "endpoints[", "ports[") {
+		if list, _, _ := strings.Cut(field.Path, "["); list == "endpoints" || list == "ports" {
 			manager = max(manager, field.Manager)
 		} else if step.Action == upup.Update || step.Action == upup.Replace {
 			rest = append(rest, field)
 		}
 	}
-	members := diffDocuments(before, after)
+	members := ssa.Fields(before, after)
 	if len(members) == 0 {
 		return // what differs is not a member or a port, so the raw fields say it best
 	}
@@ -124,24 +146,24 @@ func etcdView(slice *unstructured.Unstructured) map[string]any {
 	if slice == nil {
 		return view
 	}
-	for i, endpoint := range listAt(slice.Object, "endpoints") {
-		name := stringAt(asMap(endpoint), "hostname")
+	for i, endpoint := range nested.List(slice.Object, "endpoints") {
+		name := nested.String(nested.AsMap(endpoint), "hostname")
 		if name == "" {
 			name = fmt.Sprintf("unnamed-%d", i+1)
 		}
-		if addresses := listAt(asMap(endpoint), "addresses"); len(addresses) > 0 {
+		if addresses := nested.List(nested.AsMap(endpoint), "addresses"); len(addresses) > 0 {
 			members[name] = addresses[0]
 		}
 	}
-	for _, port := range listAt(slice.Object, "ports") {
-		ports[stringAt(asMap(port), "name")] = asMap(port)["port"]
-		view["tls"] = asMap(port)["appProtocol"] == "https"
+	for _, port := range nested.List(slice.Object, "ports") {
+		ports[nested.String(nested.AsMap(port), "name")] = nested.AsMap(port)["port"]
+		view["tls"] = nested.AsMap(port)["appProtocol"] == "https"
 	}
 	return view
 }
 
 func guardMajority(step *upup.Step, liveView, wantedView map[string]any) {
-	before, remaining := mapAt(liveView, "members"), slices.Collect(maps.Values(mapAt(wantedView, "members")))
+	before, remaining := nested.Map(liveView, "members"), slices.Collect(maps.Values(nested.Map(wantedView, "members")))
 	var kept int
 	for _, address := range before {
 		if slices.Contains(remaining, address) {

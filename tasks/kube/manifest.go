@@ -3,6 +3,9 @@ package kube
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -29,6 +32,9 @@ type Manifest struct {
 	Fixed []FixedField
 	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.
 	Sensitive []string
+	// Interchangeable marks the object that stays while the rest of its addon is swapped for another implementation.
+	// In a small spec that is most of the objects, but no sign of a wrong spec, so it is no mass deletion.
+	Interchangeable bool
 	// Warnings are shown with every plan.
 	Warnings []string
 }
@@ -43,12 +49,12 @@ type FixedField struct {
 // Meta implements [upup.Task].
 func (m *Manifest) Meta() upup.Meta {
 	return upup.Meta{
-		Key: addressOf(m.Object), Type: "Manifest", Group: groupOf(m.Addon), Source: m.Source,
+		Key: kubeapi.AddressOf(m.Object), Type: "Manifest", Group: plan.Group(m.Addon), Source: m.Source,
 		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
 	}
 }
 
 // Desired implements [Task].
-func (m *Manifest) Desired() *unstructured.Unstructured { return normalize(m.Object) }
+func (m *Manifest) Desired() *unstructured.Unstructured { return ssa.Normalize(m.Object) }
 
 func (m *Manifest) addon() string { return m.Addon }

@@ -2,13 +2,17 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -34,31 +38,25 @@ func (s *ServiceAddress) Desired() *unstructured.Unstructured { return nil }
 
 func (s *ServiceAddress) addon() string { return "" }
 
-func (s *ServiceAddress) service() upup.Key { return Address(kindService(), s.Namespace, s.Name) }
-
-func externalAddresses(service *unstructured.Unstructured) []string {
-	var addresses []string
-	for _, ingress := range listAt(service.Object, "status", "loadBalancer", "ingress") {
-		for _, key := range []string{"ip", "hostname"} {
-			if address := stringAt(asMap(ingress), key); address != "" {
-				addresses = append(addresses, address)
-			}
+// planAddresses gives each ServiceAddress its output, where the Service has one that this plan leaves alone.
+func planAddresses(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes []upup.Change[Task]) {
+	services := map[upup.Key]*plan.Change{}
+	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
+		if change.Kind() == kubeapi.ServiceKind() {
+			services[change.Address] = change
 		}
 	}
-	if len(addresses) == 0 {
-		addresses, _, _ = unstructured.NestedStringSlice(service.Object, "spec", "externalIPs")
-	}
-	return addresses
-}
-
-// planAddresses gives each ServiceAddress its output, where the Service has one that this plan leaves alone.
-func (p *planner) planAddresses(ctx context.Context, changes []upup.Change[Task]) {
 	var group errgroup.Group
-	group.SetLimit(p.opts.Parallelism)
+	group.SetLimit(cluster.Parallelism)
 	for i := range changes {
 		if task, ok := changes[i].Task.(*ServiceAddress); ok {
 			group.Go(func() error {
-				changes[i].Output = p.planAddress(ctx, task, &changes[i].Step)
+				live, err := cluster.Reader.Get(ctx, kubeapi.Services(), task.Namespace, task.Name)
+				if err != nil && !apierrors.IsNotFound(err) {
+					changes[i].Err = kubeapi.Explain(err)
+				} else {
+					changes[i].Output, changes[i].Step = planAddress(live, services[Address(kubeapi.ServiceKind(), task.Namespace, task.Name)])
+				}
 				return nil
 			})
 		}
@@ -66,52 +64,26 @@ func (p *planner) planAddresses(ctx context.Context, changes []upup.Change[Task]
 	_ = group.Wait() // errors are the steps' own
 }
 
-func (p *planner) planAddress(ctx context.Context, task *ServiceAddress, step *upup.Step) []string {
-	live, err := p.reader.get(ctx, services(), task.Namespace, task.Name)
-	if ignoreNotFound(err) != nil {
-		step.Err = explain(err)
-		return nil
-	}
-	future, ours := live, p.byAddress[task.service()]
-	if ours != nil && ours.step.Action != upup.NoOp {
-		future = ours.want
+// planAddress takes the live Service and our change of it. Either may be nil.
+func planAddress(live *unstructured.Unstructured, ours *plan.Change) (output []string, step upup.Step) {
+	future := live
+	if ours != nil && ours.Step.Action != upup.NoOp {
+		future = ours.Want
 	}
 	switch {
-	case slices.ContainsFunc(p.orphans, func(it *item) bool { return it.address == task.service() }):
-		refuse(step, "this plan deletes the Service: keep it in the spec, or remove the record that takes its address")
+	case ours != nil && ours.Want == nil:
+		step.Guards = []upup.Guard{{Reason: "this plan deletes the Service: keep it in the spec, or remove the record that takes its address"}}
 	case future == nil:
 		step.Warnings = []string{"the Service does not exist, and the spec does not create it: an update will wait for it"}
-	case stringAt(future.Object, "spec", "type") != "LoadBalancer" && len(listAt(future.Object, "spec", "externalIPs")) == 0:
-		refuse(step, "the Service will never have an external address: make it a LoadBalancer, or give it externalIPs")
-	case future == live || ours.step.Action == upup.Update && !slices.ContainsFunc(ours.step.Fields, movesAddress):
-		return externalAddresses(live)
+	case nested.String(future.Object, "spec", "type") != "LoadBalancer" && len(nested.List(future.Object, "spec", "externalIPs")) == 0:
+		step.Guards = []upup.Guard{{Reason: "the Service will never have an external address: make it a LoadBalancer, or give it externalIPs"}}
+	case future == live || live != nil && ours.Step.Action == upup.Update && !slices.ContainsFunc(ours.Step.Fields, movesAddress):
+		output = readiness.ExternalAddresses(live)
 	}
-	return nil
+	return output, step
 }
 
 func movesAddress(field upup.Field) bool {
-	return hasAnyPrefix(field.Path, "spec.type", "spec.externalIPs", "spec.loadBalancerIP", "spec.ipFamil")
-}
-
-func (t *Target) awaitAddress(ctx context.Context, task *ServiceAddress) ([]string, error) {
-	w, err := t.watching(ctx, query{resource: services(), namespace: task.Namespace, fields: "metadata.name=" + task.Name})
-	if isHiccup(err) {
-		return nil, upup.Retry(err)
-	}
-	if err != nil {
-		return nil, explain(err)
-	}
-	service := w.lookup(task.Namespace, task.Name).current
-	if service == nil {
-		return nil, upup.Retry(errors.New("the Service does not exist"))
-	}
-	addresses := externalAddresses(service)
-	// After a change of loadBalancerIP the old address lingers until the load balancer has caught up.
-	if asked := stringAt(service.Object, "spec", "loadBalancerIP"); len(addresses) > 0 && asked != "" && !slices.Contains(addresses, asked) {
-		return nil, upup.Retry(fmt.Errorf("the Service does not have its loadBalancerIP %s yet", asked))
-	}
-	if len(addresses) == 0 {
-		return nil, upup.Retry(errors.New("the Service has no external address yet"))
-	}
-	return addresses, nil
+	return slices.ContainsFunc([]string{"spec.type", "spec.externalIPs", "spec.loadBalancerIP", "spec.ipFamil"},
+		func(prefix string) bool { return strings.HasPrefix(field.Path, prefix) })
 }

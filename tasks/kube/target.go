@@ -4,25 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http/httptrace"
-	"sync"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/lease"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 )
 
-const (
-	systemNamespace    = "kube-system"
-	reachTimeout       = 5 * time.Second
-	defaultParallelism = 32
-)
+const defaultParallelism = 32
 
 // ErrUnreachable is wrapped by the errors of a target whose API server does not answer.
-var ErrUnreachable = errors.New("cannot reach the API server")
+var ErrUnreachable = kubeapi.ErrUnreachable
 
 // Options say whose objects a [Target] manages, and how.
 type Options struct {
@@ -36,33 +33,25 @@ type Options struct {
 	Parallelism int
 	// Teardown makes the target remove its inventory and its lock once nothing of ours is left.
 	Teardown bool
-	// Former lists tasks that are no longer wanted, whose kinds are searched even if the inventory is lost.
+	// Former lists tasks that are no longer wanted, whose objects are looked for even if the inventory is lost.
 	Former []Task
 }
 
-// Target is one cluster, for one plan and its execution. It implements [upup.Target] for [Task]; bind it with a batch
-// size of one. Close it when done.
+// Target is one cluster. It implements [upup.Target] for [Task]; bind it with a batch size of one. It can be planned
+// again and again, one plan at a time; only the latest can be executed. Close it when done.
 type Target struct {
 	opts           Options
-	owner          owner
 	connection     Connection
-	reader, writer *client
-	discovery      discovery
-	reached        memo[struct{}, string]
+	reader, writer *kubeapi.Client
+	discovery      *kubeapi.Discovery // renewed for each plan
+	tracker        *readiness.Tracker
 
-	// What Plan found, for Apply, Ready and Finish.
-	items      map[upup.Key]*item
-	inventory  *inventory
-	unsearched map[schema.GroupKind]bool // kinds that could not be listed
+	lease *lease.Lease
+	// What Lock found, so that the plan after it neither waits for a dead server again nor writes without the lock.
+	unreachable error
+	refusal     string
 
-	lease      *lease
-	refusal    string // why Lock left the cluster alone
-	watches    memo[query, *watch]
-	background context.Context // ends at Close
-	stop       context.CancelFunc
-	running    sync.WaitGroup
-	widening   sync.Mutex
-	widened    bool
+	applier *apply.Applier // of the latest plan
 }
 
 // NewTarget prepares a target. It sends no request.
@@ -73,65 +62,35 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 	if opts.Parallelism <= 0 {
 		opts.Parallelism = defaultParallelism
 	}
-	t := &Target{opts: opts, owner: owner(opts.OwnerID), connection: connection}
+	t := &Target{opts: opts, connection: connection}
 	var err error
-	if t.reader, t.writer, err = newClients(connection.Config, t.owner.manager()); err != nil {
+	if t.reader, t.writer, err = kubeapi.NewClients(connection.Config, t.owner().Manager()); err != nil {
 		return nil, err
 	}
-	t.discovery.client = t.reader
-	t.background, t.stop = context.WithCancel(context.Background())
+	t.discovery, t.tracker = kubeapi.NewDiscovery(t.reader), readiness.NewTracker(t.reader, t.owner().Selector())
 	return t, nil
 }
 
+func (t *Target) owner() marks.Owner { return marks.Owner(t.opts.OwnerID) }
+
 // Close ends the target's watches and releases its lock.
 func (t *Target) Close(ctx context.Context) error {
-	t.stop()
-	t.running.Wait()
-	return t.lease.release(ctx)
-}
-
-// reach returns the server's version. It asks once, so that an unreachable server costs one timeout.
-func (t *Target) reach(ctx context.Context) (string, error) {
-	return t.reached.get(struct{}{}, func() (string, error) {
-		ctx, cancel := withTimeoutOnceConnecting(ctx, reachTimeout)
-		defer cancel()
-		var info struct {
-			GitVersion string `json:"gitVersion"`
-		}
-		err := t.reader.getPath(ctx, "/version", &info)
-		switch {
-		case err == nil:
-			return info.GitVersion, nil
-		case apierrors.IsUnauthorized(err) || isDenied(err):
-			return "", explain(err)
-		}
-		return "", fmt.Errorf("%w at %s: %w: check the network and the kubeconfig", ErrUnreachable, t.connection.Config.Host, err)
-	})
-}
-
-// withTimeoutOnceConnecting starts the clock at the first attempt to connect. Before that a credential plugin runs,
-// and may wait for a person to log in.
-func withTimeoutOnceConnecting(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	start := sync.OnceFunc(func() {
-		time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer within %s", timeout)) })
-	})
-	trace := &httptrace.ClientTrace{GetConn: func(string) { start() }, GotConn: func(httptrace.GotConnInfo) { start() }}
-	return httptrace.WithClientTrace(ctx, trace), func() { cancel(nil) }
+	t.tracker.Close()
+	return t.lease.Release(ctx)
 }
 
 // objection says why this cluster must not be touched at all, or returns "".
-func (t *Target) objection(serverVersion string, stored *inventory) string {
+func (t *Target) objection(serverVersion string, stored inventory.Stored) string {
 	host := t.connection.Config.Host
 	switch {
-	case stored.Version > formatVersion:
+	case stored.Version > inventory.Version:
 		return fmt.Sprintf("the inventory at %s has format %d, from a newer clusterctl: upgrade this one", host, stored.Version)
-	case stored.exists() && stored.Owner != t.owner:
-		return fmt.Sprintf("the cluster at %s is managed as %q, not as %q. If it is the wrong cluster, choose another with "+
-			"--context. If the cluster was renamed, add this line under spec: ownerID: %s", host, stored.Owner, t.owner, stored.Owner)
-	case !stored.exists() && t.connection.Guessed != "" && !t.opts.Teardown:
-		return fmt.Sprintf("nobody manages the cluster at %s yet, and the kubeconfig has several contexts. To claim it, name the "+
-			"right one in spec.kubernetes.context or with --context (the current one is %s)", host, t.connection.Guessed)
+	case stored.Exists() && stored.Owner != t.owner():
+		return fmt.Sprintf("the cluster at %s is managed as %q, not as %q. If it is the wrong cluster, choose another context "+
+			"of the kubeconfig. If the cluster was renamed, add this line under spec: ownerID: %s", host, stored.Owner, t.owner(), stored.Owner)
+	case !stored.Exists() && t.connection.Guessed != "" && !t.opts.Teardown:
+		return fmt.Sprintf("nobody manages the cluster at %s yet, and the kubeconfig has several contexts. To start managing it, "+
+			"name the right one in spec.kubernetes.context (the current one is %s)", host, t.connection.Guessed)
 	}
 	server, serverErr := version.ParseGeneric(serverVersion)
 	wanted, wantedErr := version.ParseGeneric(t.opts.Version)
@@ -144,14 +103,12 @@ func (t *Target) objection(serverVersion string, stored *inventory) string {
 
 // identify returns the UID of kube-system, which lasts as long as the cluster does.
 func (t *Target) identify(ctx context.Context) (string, error) {
-	namespace, err := t.reader.get(ctx, namespaces(), "", systemNamespace)
-	if isDenied(err) {
+	namespace, err := t.reader.Get(ctx, kubeapi.Namespaces(), "", metav1.NamespaceSystem)
+	if kubeapi.IsDenied(err) {
 		return t.connection.Config.Host, nil
 	}
 	if err != nil {
-		return "", fmt.Errorf("reading the namespace %s: %w", systemNamespace, explain(err))
+		return "", fmt.Errorf("reading the namespace %s: %w", metav1.NamespaceSystem, kubeapi.Explain(err))
 	}
 	return string(namespace.GetUID()), nil
 }
-
-func namespaces() resource { return coreResource("Namespace", "namespaces", false) }

@@ -1,10 +1,14 @@
-// Package kube is the Kubernetes target: its task types, and how they are read, compared, guarded and written.
+// Package kube is the Kubernetes target: its task types, and the [Target] that plans and applies them.
+//
+// The work is done by the packages under internal, each of which imports only those after it: apply, plan, then ssa,
+// readiness and inventory, then marks.
 package kube
 
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -19,14 +23,5 @@ type Task interface {
 
 // Address returns an object's key, such as "Deployment.apps/kube-system/coredns" or "Namespace/tools".
 func Address(kind schema.GroupKind, namespace, name string) upup.Key {
-	if namespace == "" {
-		return upup.Key(kind.String() + "/" + name)
-	}
-	return upup.Key(kind.String() + "/" + namespace + "/" + name)
+	return kubeapi.Address(kind, namespace, name)
 }
-
-func addressOf(object *unstructured.Unstructured) upup.Key {
-	return Address(object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName())
-}
-
-func groupOf(addon string) string { return "addon " + addon }

@@ -1,0 +1,107 @@
+// Package apply carries out a plan's changes, follows them until they are ready, and keeps the inventory.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Applier executes one plan. Its methods may be called at once for different keys.
+type Applier struct {
+	cluster plan.Cluster
+	writer  *kubeapi.Client
+	plan    *plan.Plan
+	zone    string
+	changes map[upup.Key]*progress
+
+	mu        sync.Mutex
+	inventory inventory.Stored
+	widened   bool
+}
+
+// progress is how far one change has come.
+type progress struct {
+	*plan.Change
+	attempts  int
+	writtenAt time.Time // zero until the server has accepted the write
+	answer    kubeapi.Reply
+	// probed is set once readiness has been asked about, and done once the object was seen ready, or gone.
+	probed, done bool
+}
+
+func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, stored inventory.Stored, zone string) *Applier {
+	a := &Applier{cluster: cluster, writer: writer, plan: p, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
+	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
+		a.changes[change.Task.Meta.Key] = &progress{Change: change}
+	}
+	return a
+}
+
+// Write makes one change. An error that may pass is an [upup.Retry].
+func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
+	p := a.changes[key]
+	p.attempts++
+	if p.Step.Action == upup.Delete {
+		p.done, err = a.delete(ctx, p)
+	} else if err = a.widen(ctx); err == nil {
+		p.answer, err = a.write(ctx, p)
+	}
+	if err != nil {
+		return p.classify(err)
+	}
+	p.writtenAt = time.Now()
+	return nil
+}
+
+// classify tells the engine whether a failed write is worth another try.
+func (p *progress) classify(err error) error {
+	// Attempts for the server to load a changed CRD, and for a changed policy to be written and loaded.
+	const schemaLag, policyLag = 6, 8
+	passing := kubeapi.IsTransient(err) || kubeapi.IsWebhookDown(err) || errors.Is(err, errStillThere) || movedOn(err) ||
+		kubeapi.IsNamespaceTerminating(err) || kubeapi.IsNamespaceUnprepared(err) ||
+		p.Step.Bundle != "" && kubeapi.IsAlreadyAllocated(err) ||
+		p.Policy != nil && p.attempts < policyLag && kubeapi.IsRejectionBy(err, p.Policy) ||
+		p.Provider != upup.NoOp && (apierrors.IsNotFound(err) || errors.Is(err, kubeapi.ErrNotServed)) ||
+		p.Provider == upup.Update && p.attempts < schemaLag && (kubeapi.IsMalformed(err) || apierrors.IsInvalid(err))
+	switch {
+	case passing:
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		return upup.RetryAfter(time.Duration(seconds)*time.Second, p.Redact(err))
+	case kubeapi.IsFieldConflict(err):
+		return p.Redact(fmt.Errorf("%w: %w", errStale, err))
+	}
+	return p.Redact(kubeapi.Explain(err))
+}
+
+// Ready returns nil once the object is ready or, after its deletion, gone.
+func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
+	p := a.changes[key]
+	object := readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, WrittenAt: p.writtenAt, SelfDeleting: p.SelfDeleting()}
+	switch written := !p.writtenAt.IsZero(); {
+	case written && p.done:
+	case p.Want == nil:
+		err = a.cluster.Tracker.Gone(ctx, object, p.Live.GetUID())
+	case written && readiness.HasStatus(p.Kind()):
+		if object.Written, err = kubeapi.ObjectOf(p.answer, nil); err == nil {
+			err = a.cluster.Tracker.Ready(ctx, object)
+		}
+	case !written && (p.HasStatus || p.Unready != nil):
+		err = a.cluster.Tracker.Ready(ctx, object)
+	}
+	if p.probed, p.done = true, err == nil; p.done {
+		p.answer = kubeapi.Reply{}
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package apply
+
+import (
+	"context"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// widen makes the inventory cover all that this run may write, and owe its readiness. Once that has succeeded it does
+// nothing.
+func (a *Applier) widen(ctx context.Context) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.widened {
+		return nil
+	}
+	next := a.inventory.Widened(a.cluster.Owner, a.zone)
+	for _, p := range a.changes {
+		writes := p.Want != nil && p.Step.Action != upup.NoOp
+		if p.Exists || writes {
+			addPlace(next, p.Change)
+		}
+		if writes && readiness.HasStatus(p.Kind()) {
+			next.Unready.Add(p.Address)
+		}
+	}
+	err := a.inventory.Write(ctx, a.writer, next)
+	a.widened = err == nil
+	return err
+}
+
+func addPlace(inv *inventory.Inventory, change *plan.Change) {
+	namespace := change.Namespace
+	if namespace == "" && !change.Served() {
+		namespace = change.Task.DefaultNamespace
+	}
+	inv.Add(change.Resource.GroupVersionKind, namespace)
+}
+
+// Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
+func (a *Applier) Finish(ctx context.Context) error {
+	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
+	for kind, namespaces := range a.inventory.Places {
+		if a.plan.Unsearched[kind.GroupKind()] {
+			next.Add(kind, namespaces...)
+			onlyKept = false
+		}
+	}
+	for _, p := range a.changes {
+		written := !p.writtenAt.IsZero()
+		if p.Want == nil && written && p.done {
+			continue // only now: an accepted deletion can still wait for a finalizer
+		}
+		onlyKept = onlyKept && plan.HoldsData(p.Kind())
+		if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
+			addPlace(next, p.Change)
+		}
+		if p.Exists || written {
+			next.Existed.Add(p.Address)
+		}
+		if p.owed() || p.Step.Err != nil && a.inventory.Unready.Has(p.Address) {
+			next.Unready.Add(p.Address)
+		}
+		if digest := a.finishedDigest(p); digest != "" {
+			next.FinishedJobs[p.Address] = digest
+		}
+	}
+	if a.cluster.Teardown && onlyKept {
+		return a.inventory.Delete(ctx, a.writer)
+	}
+	return a.inventory.Write(ctx, a.writer, next)
+}
+
+// owed reports whether the object may be unready because of this run or an earlier one.
+func (p *progress) owed() bool {
+	if p.done || p.Want == nil || !readiness.HasStatus(p.Kind()) {
+		return false
+	}
+	if written, err := kubeapi.ObjectOf(p.answer, nil); err == nil && !p.probed {
+		return readiness.Assess(written) != nil
+	}
+	return p.attempts > 0 || p.Unready != nil
+}
+
+// finishedDigest returns the digest to remember for a Job that deletes itself, or "".
+func (a *Applier) finishedDigest(p *progress) string {
+	switch written := !p.writtenAt.IsZero(); {
+	case !p.SelfDeleting() || !p.done && (p.probed || !written && p.Unready != nil):
+		return ""
+	case written || p.Unchanged:
+		return marks.Digest(p.Want)
+	}
+	return a.inventory.FinishedJobs[p.Address]
+}

@@ -1,0 +1,117 @@
+// Package marks reads and writes the label and annotations that say whose an object is.
+// They are stored in users' clusters, so every later release must read them.
+package marks
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+)
+
+const (
+	Prefix = "clusterctl.dev/"
+
+	OwnerLabel        = Prefix + "owner" // a hash of the id, which may be too long for a label
+	ownerAnnotation   = Prefix + "owner-id"
+	AddressAnnotation = Prefix + "address" // tells the object from children that copied its annotations
+	addonAnnotation   = Prefix + "addon"
+	digestAnnotation  = Prefix + "digest" // of the manifest last applied, without its sensitive values
+	formatAnnotation  = Prefix + "format"
+
+	format = 1
+
+	// LastApplied is kubectl's copy of the whole object, which can hold a Secret's values.
+	LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+)
+
+// Owner is the id in a cluster's ownership marks.
+type Owner string
+
+func (o Owner) Hash() string { return Sum([]byte(o)) }
+
+func (o Owner) Selector() string { return OwnerLabel + "=" + o.Hash() }
+
+// Manager returns the field manager's name. With the id in it, two owners conflict instead of overwriting each other.
+func (o Owner) Manager() string {
+	const limit = 128
+	name := "clusterctl/" + string(o)
+	if len(name) > limit {
+		name = "clusterctl/" + o.Hash()
+	}
+	return name
+}
+
+func (o Owner) Mark(object *unstructured.Unstructured, addon, digest string) {
+	nested.EnsureMap(object.Object, "metadata", "labels")[OwnerLabel] = o.Hash()
+	annotations := nested.EnsureMap(object.Object, "metadata", "annotations")
+	annotations[ownerAnnotation] = string(o)
+	annotations[AddressAnnotation] = string(kubeapi.AddressOf(object))
+	annotations[addonAnnotation] = addon
+	annotations[digestAnnotation] = digest
+	annotations[formatAnnotation] = strconv.Itoa(format)
+}
+
+// OwnerOf returns whose marks an object bears, or "" if it has none of its own.
+func OwnerOf(object *unstructured.Unstructured) Owner {
+	if Annotation(object, AddressAnnotation) != string(kubeapi.AddressOf(object)) {
+		return ""
+	}
+	return Owner(Annotation(object, ownerAnnotation))
+}
+
+func Addon(object *unstructured.Unstructured) string { return Annotation(object, addonAnnotation) }
+
+func Digest(object *unstructured.Unstructured) string { return Annotation(object, digestAnnotation) }
+
+func Label(object *unstructured.Unstructured) string {
+	return nested.String(object.Object, "metadata", "labels", OwnerLabel)
+}
+
+func Annotation(object *unstructured.Unstructured, key string) string {
+	return nested.String(object.Object, "metadata", "annotations", key)
+}
+
+// Same reports whether two states of an object bear the same marks.
+func Same(a, b *unstructured.Unstructured) bool {
+	return Label(a) == Label(b) && !slices.ContainsFunc(
+		[]string{ownerAnnotation, AddressAnnotation, addonAnnotation, digestAnnotation, formatAnnotation},
+		func(key string) bool { return Annotation(a, key) != Annotation(b, key) })
+}
+
+// CheckFormat returns an error for an object whose marks a later release wrote.
+func CheckFormat(object *unstructured.Unstructured) error {
+	if version, _ := strconv.Atoi(Annotation(object, formatAnnotation)); version > format {
+		return fmt.Errorf("its ownership marks have format %d, from a newer clusterctl: upgrade this one", version)
+	}
+	return nil
+}
+
+// Strip removes our marks, and [LastApplied].
+func Strip(content map[string]any) {
+	metadata := nested.Map(content, "metadata")
+	delete(nested.Map(metadata, "labels"), OwnerLabel)
+	for key := range nested.Map(metadata, "annotations") {
+		if strings.HasPrefix(key, Prefix) || key == LastApplied {
+			delete(nested.Map(metadata, "annotations"), key)
+		}
+	}
+	for _, key := range []string{"labels", "annotations"} {
+		if m := nested.Map(metadata, key); m != nil && len(m) == 0 {
+			delete(metadata, key)
+		}
+	}
+}
+
+// Sum returns a digest that is short enough for a label.
+func Sum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}

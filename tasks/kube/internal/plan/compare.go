@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// comparison is what can be said about an object without asking the server.
+type comparison struct {
+	Observed
+	// action is Update for every object that may differ. Whether it does, only a preview shows.
+	action upup.Action
+	// why is set for a creation.
+	why string
+
+	owned, adopts bool
+	pair          ssa.Pair
+	// takeover is set if the object's fields are not ours yet.
+	takeover *ssa.Rewrite
+}
+
+// compare decides what kind of write an object needs, and whether it is ours to make.
+func compare(o Observed, s *snapshot) comparison {
+	c := comparison{Observed: o, owned: o.Exists}
+	switch {
+	case o.refusal != "":
+		c.action = upup.Create
+	case o.Unchanged || o.ignored() || o.err != nil:
+	case o.Live == nil:
+		c.action, c.why = creation(o, s)
+	case kubeapi.IsTerminating(o.Live):
+		c.action, c.why = upup.Create, "someone is deleting the live object"
+	default:
+		c.action, c.owned, c.refusal = upup.Update, marks.OwnerOf(o.Live) == s.owner, objection(o, s.owner)
+		c.adopts = !c.owned && c.refusal == ""
+		c.pair = ssa.NewPair(s.owner, c.Want, o.Live)
+		c.takeover = c.pair.Takeover(c.adopts)
+	}
+	return c
+}
+
+func creation(o Observed, s *snapshot) (action upup.Action, why string) {
+	switch {
+	case o.SelfDeleting() && s.inventory.FinishedJobs[o.Address] == marks.Digest(o.Want) && !s.awaitsOthers(o.Desired):
+		return upup.NoOp, "" // a Job that has done its work runs again only if what it worked on is made anew
+	case !s.inventory.Existed.Has(o.Address):
+		return upup.Create, "new in the spec"
+	case o.SelfDeleting():
+		return upup.Create, "this Job has not been seen to finish as it is now"
+	}
+	return upup.Create, "someone deleted the live object"
+}
+
+// objection says why a live object must not be written at all, or returns "".
+func objection(o Observed, owner marks.Owner) string {
+	switch holder, parent := marks.OwnerOf(o.Live), metav1.GetControllerOfNoCopy(o.Live); {
+	case marks.CheckFormat(o.Live) != nil:
+		return marks.CheckFormat(o.Live).Error()
+	case holder == owner:
+	case holder != "":
+		return fmt.Sprintf("it belongs to the cluster %q: remove it from one of the two specs or, if that cluster is gone, "+
+			"remove its %s* annotations and adopt it", holder, marks.Prefix)
+	case parent != nil:
+		return fmt.Sprintf("it is controlled by %s %s: remove it from the spec, or rename it", parent.Kind, parent.Name)
+	}
+	return ""
+}

@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// describe adds to a change what people and saved plans need.
+func describe(g guarded) *Change {
+	step := &g.Step
+	if g.rescoped {
+		step.Address = g.Address
+	}
+	step.Warnings = append(step.Warnings, g.Task.Warnings...)
+	if step.Action == upup.NoOp {
+		if g.Unready != nil {
+			step.Warnings = append(step.Warnings, fmt.Sprintf("an earlier run wrote it, and it is still not ready: %v", g.Redact(g.Unready)))
+		}
+		return g.Change
+	}
+	r := g.Redactor()
+	if step.Action == upup.Update {
+		g.Want = g.pair.Want
+	}
+	step.After = r.Document(ssa.View(g.Want))
+	if step.Action == upup.Create {
+		step.Fields = highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r)
+		return g.Change
+	}
+	var taken []string
+	if g.Rewrite != nil {
+		taken = g.Rewrite.From
+	}
+	step.Before, step.Why = r.Document(g.pair.Managed(taken...)), why(g)
+	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("spec", "template") })
+	step.Effects = podEffects(g.Live, step.Action, rolls)
+	if step.Action == upup.Replace {
+		step.Effects = slices.Insert(step.Effects, 0, "the object is gone for a moment and gets a new UID")
+		describeLosses(g.Change, g.pair)
+		return g.Change
+	}
+	for _, manager := range slices.Sorted(maps.Keys(g.verdict.TakenOver)) {
+		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager, Abridge(g.verdict.TakenOver[manager])))
+	}
+	return g.Change
+}
+
+func why(g guarded) string {
+	const spec, drift = "the spec changed", "someone changed the live object"
+	conflicts := len(g.verdict.Overruled) > 0
+	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
+	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon ||
+		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool { return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent })
+	switch {
+	case g.Step.Adopts:
+		return "new in the spec"
+	case len(g.Step.Fields) == 0 && len(g.verdict.TakenOver) > 0:
+		return "the spec has what someone set by hand"
+	case specChanged && conflicts:
+		return spec + ", and " + drift
+	case specChanged:
+		return spec
+	case g.pair.Unfinished() && len(g.Step.Fields) == 0:
+		return "an earlier run was interrupted while taking it over"
+	}
+	return drift
+}
+
+// describeLosses says what goes with an object that is deleted or replaced.
+func describeLosses(c *Change, pair ssa.Pair) {
+	step := &c.Step
+	switch {
+	case takesItsClaims(c.Live):
+		step.Effects = append(step.Effects, "its pods' claims and their data are deleted")
+	case nested.Value(c.Live.Object, "spec", "volumeClaimTemplates") != nil:
+		step.Effects = append(step.Effects, "its pods' claims and their data are kept")
+	}
+	for _, lost := range pair.Foreign(c.Redactor()) {
+		if !slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return f.Path == lost.Path }) {
+			step.Fields = append(step.Fields, lost)
+		}
+	}
+	if step.Cascade = LostFields(pair); len(step.Cascade) > 0 {
+		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(step.Cascade))
+	}
+}
+
+// podEffects says what a change of a live workload does to its pods.
+func podEffects(live *unstructured.Unstructured, action upup.Action, rolls bool) []string {
+	if !kubeapi.IsWorkload(kubeapi.KindOf(live)) {
+		return nil
+	}
+	pods := "its pods"
+	for _, path := range [][]string{{"spec", "replicas"}, {"status", "desiredNumberScheduled"}} {
+		switch count, known := nested.Value(live.Object, path...).(int64); {
+		case !known:
+		case count == 0:
+			return nil
+		case count == 1:
+			pods = "its pod"
+		default:
+			pods = fmt.Sprintf("its %d pods", count)
+		}
+	}
+	switch {
+	case action == upup.Delete:
+		return []string{"stops " + pods}
+	case action == upup.Replace:
+		return []string{"restarts " + pods + ", all at once"}
+	case rolls && nested.String(live.Object, "spec", "updateStrategy", "type") != "OnDelete" && !strings.HasPrefix(live.GetKind(), "Replica") && live.GetKind() != "Job":
+		return []string{"restarts " + pods}
+	}
+	return nil
+}
+
+// Abridge lists names, but not so many that the list hides the plan.
+func Abridge(names []string) string {
+	const listed = 30
+	if len(names) > listed {
+		return fmt.Sprintf("%s, and %d more", strings.Join(names[:listed], ", "), len(names)-listed)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// guarded is a change whose action and objections are settled, with what describing it takes.
+type guarded struct {
+	*Change
+	pair    ssa.Pair
+	verdict ssa.Verdict
+}
+
+// guard turns a verification into a change, and states the objections to it.
+func guard(v verification, held allocations) guarded {
+	g := guarded{pair: v.pair, Change: &Change{
+		Observed: v.Observed, Rewrite: v.preview.Rewrite, Defaults: v.defaults, Pending: v.pending,
+		Step: upup.Step{Owned: v.owned, Err: v.err, Await: v.Unready != nil},
+	}}
+	if v.action == upup.NoOp || v.err != nil {
+		return g
+	}
+	step, r := &g.Step, v.Redactor()
+	if v.preview.Result != nil {
+		g.verdict = v.pair.Compare(v.preview, v.adopts, r)
+		g.Force, g.HasStatus, step.Fields = g.verdict.Force, v.Live.Object["status"] != nil, g.verdict.Fields
+		if !v.adopts {
+			step.Fields = append(step.Fields, markChanges(v)...)
+		}
+		if v.action == upup.Update && !v.adopts && v.refusal == "" && len(step.Fields)+len(g.verdict.TakenOver) == 0 && !v.pair.Unfinished() {
+			return g
+		}
+	}
+	step.Action, step.Adopts, step.Why, step.Unverified = v.action, v.adopts, v.why, v.unverified
+	step.Guards, step.Bundle = guardsOf(v, g.verdict), held.bundleOf(v.Address)
+	for _, warning := range v.warnings {
+		step.Warnings = append(step.Warnings, r.Text(warning))
+	}
+	if v.action != upup.Update {
+		held.check(v.Desired, step)
+	}
+	return g
+}
+
+// guardsOf lists the objections to a creation, an update or a replacement. Those to a deletion are deletionGuards.
+func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
+	object := func(consent upup.Consent, reason string) {
+		guards = append(guards, upup.Guard{Consent: consent, Reason: reason})
+	}
+	if v.adopts {
+		object(upup.Adopt, "it exists and is not ours")
+	}
+	if v.refusal != "" {
+		object("", v.refusal)
+	}
+	if v.denied != nil {
+		guards = append(guards, deniedGuard(v.denied.Error()))
+	}
+	if v.action == upup.Replace {
+		object(upup.AllowDestructive, v.immutable+" cannot be changed in place, so the object must be deleted and created again")
+	}
+	if v.preview.Result == nil {
+		return guards
+	}
+	if len(verdict.Overruled) > 0 && !v.adopts && v.action == upup.Update {
+		reason := "it would overrule what was set by " + strings.Join(verdict.Overruled, ", ")
+		if slices.ContainsFunc(verdict.Fields, func(f upup.Field) bool { return f.Path == "spec.replicas" && f.Manager != "" }) {
+			reason += " (if an autoscaler is to keep the count, remove replicas from the spec)"
+		}
+		object(upup.ForceConflicts, reason)
+	}
+	for _, fixed := range v.Task.Fixed {
+		want, live := nested.Value(v.Want.Object, fixed.Path...), nested.Value(v.Live.Object, fixed.Path...)
+		// Putting back what someone else changed restores the value that the object was made with.
+		if !v.pair.SameManifest() && !ssa.Matches(want, live) {
+			object("", fmt.Sprintf("%s would change from %s to %s: %s", strings.Join(fixed.Path, "."), ssa.ValueOf(live).Text, ssa.ValueOf(want).Text, fixed.Reason))
+		}
+	}
+	// A restorer holds all of a Secret's keys, so one that left the manifest looks just like one that a controller
+	// generated, and that nothing would bring back.
+	if v.Kind() == kubeapi.SecretKind() && !v.adopts && v.preview.Rewrite != nil && len(v.preview.Rewrite.From) > 0 &&
+		slices.ContainsFunc(verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("data") && d.After == nil }) {
+		object(upup.AllowDestructive, "it was restored from a backup, so the keys that would go may be a controller's")
+	}
+	return guards
+}
+
+// deletionGuards lists the objections to a deletion. users are the wanted objects that would go with it.
+func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
+	keep := func(consent upup.Consent, reason string) []upup.Guard {
+		return []upup.Guard{{Keep: true, Consent: consent, Reason: reason}}
+	}
+	switch kind := o.Kind(); {
+	case marks.CheckFormat(o.Live) != nil:
+		return []upup.Guard{{Reason: marks.CheckFormat(o.Live).Error()}}
+	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, o.Name):
+		return keep("", "a system namespace is never deleted")
+	case len(users) > 0:
+		return keep("", fmt.Sprintf("%s still needs it", users[0]))
+	case kind == kubeapi.NamespaceKind():
+		return keep(upup.AllowDestructive, "deleting a namespace deletes all that is in it, ours or not")
+	case kind == kubeapi.CRDKind():
+		return keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
+	case HoldsData(kind):
+		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
+	case takesItsClaims(o.Live):
+		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"}}
+	case kind == kubeapi.ServiceKind() && o.Name == "kube-dns":
+		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"}}
+	}
+	return nil
+}
+
+// markChanges lists what changes only in our own bookkeeping on the object.
+func markChanges(v verification) []upup.Field {
+	document := func(addon, apiVersion, label string) map[string]any {
+		content := map[string]any{"addon": addon, "apiVersion": apiVersion}
+		if labels := nested.EnsureMap(content, "metadata", "labels"); label != "" {
+			labels[marks.OwnerLabel] = label
+		}
+		return content
+	}
+	return ssa.Fields(
+		document(marks.Addon(v.Live), cmp.Or(v.pair.AppliedVersion(), v.Want.GetAPIVersion()), marks.Label(v.Live)),
+		document(v.Task.Addon, v.Want.GetAPIVersion(), marks.Label(v.Want)))
+}

@@ -1,0 +1,230 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Observed is a desired object together with what the cluster has.
+type Observed struct {
+	Desired
+	// Live is not kept for an object that is certainly unchanged.
+	Live *unstructured.Unstructured
+	// Exists is set if the listing found the object as ours.
+	Exists, Unchanged, HasStatus bool
+	// Unready says why an object is not ready whose readiness an earlier run still owes.
+	Unready error
+}
+
+// snapshot is all of ours that the cluster has. Nothing changes it once it is made.
+type snapshot struct {
+	owner     marks.Owner
+	inventory *inventory.Inventory
+	// objects are the wanted ones, and orphans the others.
+	objects, orphans []Observed
+	// Indexes into objects.
+	byAddress, byKey map[upup.Key]int
+	providers        providers
+
+	warnings   []string
+	unsearched map[schema.GroupKind]bool
+	incomplete error
+}
+
+// listing is the search for our objects of one kind.
+type listing struct {
+	versions   []schema.GroupVersionKind // each that is wanted, or else one that has been used
+	namespaces map[string]bool
+	wanted     []int
+	orphans    map[upup.Key]Observed
+	err        error
+}
+
+// observe lists our objects of every kind that is wanted or in the inventory.
+func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
+	s := &snapshot{
+		owner: c.Owner, inventory: stored.Inventory, objects: make([]Observed, len(desired)), providers: providersOf(desired),
+		byAddress: make(map[upup.Key]int, len(desired)), byKey: make(map[upup.Key]int, len(desired)), unsearched: map[schema.GroupKind]bool{},
+	}
+	for i, d := range slices.Backward(desired) { // of twins, the first counts
+		s.objects[i].Desired, s.byAddress[d.Address], s.byKey[d.Task.Meta.Key] = d, i, i
+	}
+	listings := listingsFor(c, desired, stored)
+	each(c.Parallelism, len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
+
+	var problems []string
+	for _, l := range listings {
+		if s.orphans = slices.AppendSeq(s.orphans, maps.Values(l.orphans)); l.err == nil {
+			continue
+		}
+		kind, blamed := l.versions[0].GroupKind(), false
+		s.unsearched[kind] = true
+		for _, i := range l.wanted {
+			if o := &s.objects[i]; !o.Exists {
+				o.err, blamed = cmp.Or(o.err, l.err), true
+			}
+		}
+		if _, inUse := stored.Kinds[kind.String()]; inUse && !blamed {
+			problems = append(problems, l.err.Error())
+		}
+	}
+	if slices.Sort(problems); len(problems) > 0 {
+		s.incomplete = fmt.Errorf("objects to delete may be missing from the plan: %s", strings.Join(problems, "; "))
+	}
+	s.lookForFormer(ctx, c)
+	return s
+}
+
+func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listing {
+	listings := map[schema.GroupKind]*listing{}
+	add := func(kind schema.GroupVersionKind, namespaces ...string) *listing {
+		l := listings[kind.GroupKind()]
+		if l == nil {
+			l = &listing{versions: []schema.GroupVersionKind{kind}, namespaces: map[string]bool{}, orphans: map[upup.Key]Observed{}}
+			listings[kind.GroupKind()] = l
+		}
+		for _, namespace := range namespaces {
+			if namespace != "" {
+				l.namespaces[namespace] = true
+			}
+		}
+		return l
+	}
+	for i, d := range desired {
+		l := add(d.Resource.GroupVersionKind, d.Namespace)
+		if l.wanted = append(l.wanted, i); !slices.Contains(l.versions, d.Resource.GroupVersionKind) {
+			l.versions = append(l.versions, d.Resource.GroupVersionKind)
+		}
+	}
+	for kind, namespaces := range stored.Places {
+		add(kind, namespaces...)
+	}
+	for _, object := range c.Former {
+		add(object.GroupVersionKind(), object.GetNamespace())
+	}
+	if c.Teardown && !stored.Exists() { // an earlier teardown has removed the inventory, but kept these
+		for _, kind := range dataKinds() {
+			add(kind.WithVersion("v1"))
+		}
+	}
+	return slices.Collect(maps.Values(listings))
+}
+
+// list asks for a kind in each version that is wanted, so that every object is compared in its manifest's own.
+func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
+	for _, version := range l.versions {
+		in, err := c.Discovery.AnyVersion(ctx, version)
+		if errors.Is(err, kubeapi.ErrNotServed) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		query := kubeapi.Query{Resource: in, Labels: c.Owner.Selector()}
+		err = c.list(ctx, query, slices.Sorted(maps.Keys(l.namespaces)), func(live *unstructured.Unstructured) {
+			switch i, wanted := s.byAddress[kubeapi.AddressOf(live)]; {
+			case marks.OwnerOf(live) != c.Owner: // a controller's child, which has copied the label
+			case !wanted:
+				l.orphans[kubeapi.AddressOf(live)] = Orphan(live, in)
+			case s.objects[i].Resource.GroupVersionKind == version:
+				s.objects[i] = s.found(ctx, c, s.objects[i].Desired, live)
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("listing %s: %w", version.GroupKind(), kubeapi.Explain(err))
+		}
+	}
+	return nil
+}
+
+// Orphan makes up the task that a live object once had.
+func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
+	task := &Task{Addon: marks.Addon(live), Meta: upup.Meta{Key: kubeapi.AddressOf(live), Type: "Manifest", Group: Group(marks.Addon(live))}}
+	return Observed{Desired: locate(task, live, in), Live: live, Exists: true}
+}
+
+func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstructured.Unstructured) Observed {
+	o := Observed{Desired: d, Exists: true, HasStatus: live.Object["status"] != nil}
+	// A Job that deletes itself is always seen to its end, since nobody could tell later how it ended.
+	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
+		o.Unready = c.Tracker.Check(ctx, live)
+	}
+	if o.Unchanged = live.GetAPIVersion() == d.Want.GetAPIVersion() && ssa.Unchanged(c.Owner, d.Want, live); !o.Unchanged {
+		o.Live = live
+	}
+	return o
+}
+
+// list asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
+func (c Cluster) list(ctx context.Context, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured)) error {
+	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
+		if _, err := c.Reader.List(ctx, q, visit); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
+			return ignoreNotFound(err) // a kind whose CRD has just gone has no objects
+		}
+	}
+	var first error
+	for _, q.Namespace = range namespaces {
+		if _, err := c.Reader.List(ctx, q, visit); first == nil {
+			first = ignoreNotFound(err)
+		}
+	}
+	return first
+}
+
+// lookForFormer asks by name for each object of the spec that a teardown's listings did not find. It may have lost its
+// label and still be ours; if it is not, the plan says that it stays.
+func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
+	listed := map[upup.Key]bool{}
+	for _, o := range s.orphans {
+		listed[o.Address] = true
+	}
+	found, errs := make([]Observed, len(c.Former)), make([]error, len(c.Former))
+	each(c.Parallelism, len(c.Former), func(i int) {
+		object := c.Former[i]
+		in, err := c.Discovery.AnyVersion(ctx, object.GroupVersionKind())
+		namespace := object.GetNamespace()
+		if !in.Namespaced {
+			namespace = ""
+		}
+		if err != nil || listed[kubeapi.Address(in.GroupKind(), namespace, object.GetName())] {
+			return
+		}
+		live, err := c.Reader.Get(ctx, in, namespace, object.GetName())
+		if errs[i] = ignoreNotFound(err); err == nil && !kubeapi.IsTerminating(live) {
+			found[i] = Orphan(live, in)
+		}
+	})
+	for i, o := range found {
+		switch {
+		case errs[i] != nil:
+			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v", kubeapi.AddressOf(c.Former[i]), kubeapi.Explain(errs[i])))
+		case o.Live == nil:
+		case marks.OwnerOf(o.Live) == c.Owner:
+			s.orphans = append(s.orphans, o)
+		default:
+			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, but is left: it is not ours", o.Address))
+		}
+	}
+}
+
+// awaitsOthers reports whether the object comes after one that does not exist as ours yet.
+func (s *snapshot) awaitsOthers(d Desired) bool {
+	return slices.ContainsFunc(d.Task.Meta.Dependencies(), func(key upup.Key) bool {
+		i, known := s.byKey[key]
+		return known && !s.objects[i].Exists && !s.objects[i].ignored() && !s.objects[i].SelfDeleting()
+	})
+}

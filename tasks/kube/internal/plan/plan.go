@@ -1,0 +1,137 @@
+// Package plan works out what must change in a cluster. It only reads, and makes dry runs.
+//
+// Planning is a pipeline. Each stage takes the value of the one before it, and returns that with its own findings:
+//
+//	Task ─resolve─▶ Desired ─observe─▶ Observed ─compare─▶ comparison ─verify─▶ verification ─guard─▶ Change
+//
+// resolve finds where a kind is served, and observe lists each kind once. compare and guard are pure functions, and
+// verify asks the server. Objects of ours that no task wants go from observe to prune.
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Cluster is what a plan reads, and for whom.
+type Cluster struct {
+	Reader      *kubeapi.Client
+	Discovery   *kubeapi.Discovery
+	Tracker     *readiness.Tracker
+	Owner       marks.Owner
+	Parallelism int
+	// Locked is set if the same credentials will make the changes.
+	Locked bool
+	// Teardown is set if all of ours is to go. Former lists what the spec had, to be looked for without an inventory.
+	Teardown bool
+	Former   []*unstructured.Unstructured
+}
+
+// Plan is what becomes of each object.
+type Plan struct {
+	// Wanted has a change for each task, in their order. Pruned has one for each object of ours that none wants.
+	Wanted, Pruned []*Change
+	Warnings       []string
+	// Unsearched holds the kinds that could not be listed. Incomplete names those of them that no task speaks for.
+	Unsearched map[schema.GroupKind]bool
+	Incomplete error
+}
+
+// Change is one object's step, and what it takes to carry that out.
+type Change struct {
+	Observed
+	Step upup.Step
+
+	Force   bool
+	Rewrite *ssa.Rewrite
+	// Defaults are the server's values that a person's tool gives up together with its hotfix.
+	Defaults *fieldpath.Set
+	Pending
+}
+
+// Pending holds the changes of the same plan that a write may have to wait for.
+type Pending struct {
+	NewNamespace bool
+	// Provider is what becomes of the CRD or APIService that serves the kind.
+	Provider upup.Action
+	// Policy rejects the object as it is now.
+	Policy *unstructured.Unstructured
+}
+
+// Make plans the objects that [Resolve] returned.
+func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *Plan {
+	s := observe(ctx, c, desired, stored)
+	v := newVerifier(ctx, c, s)
+	p := &Plan{Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete}
+	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
+	for _, first := range []bool{true, false} {
+		each(c.Parallelism, len(desired), func(i int) {
+			if s.objects[i].isContainer() == first {
+				p.Wanted[i] = v.plan(ctx, s.objects[i])
+			}
+		})
+		v.decided = p.Wanted
+	}
+	p.Pruned = prune(ctx, c, s, v.allocations)
+	checkRequired(ctx, c, p.Wanted)
+	if c.Locked {
+		checkAccess(ctx, c, slices.Concat(p.Wanted, p.Pruned))
+	}
+	return p
+}
+
+// plan takes one object through the last three stages.
+func (v *verifier) plan(ctx context.Context, o Observed) *Change {
+	found := v.verify(ctx, compare(o, v.snapshot))
+	// The server may know of an object that a listing by label could not see, or of a later state than was listed,
+	// which would look like our change.
+	for attempt := 0; found.newer != nil && attempt < 5; attempt++ {
+		o.Live = found.newer
+		found = v.verify(ctx, compare(o, v.snapshot))
+	}
+	return describe(guard(found, v.allocations))
+}
+
+// checkRequired warns of the objects that a task cannot run without, and that neither exist nor are in the spec.
+func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
+	for _, change := range changes {
+		for _, address := range change.Task.Requires {
+			if _, err := c.Find(ctx, address); apierrors.IsNotFound(err) {
+				change.Step.Warnings = append(change.Step.Warnings,
+					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create that, or its pods will not start", address))
+			}
+		}
+	}
+}
+
+// each calls do for every index below n. Lasting workers keep their grown stacks, which a goroutine each would not.
+func each(parallelism, n int, do func(int)) {
+	queue := make(chan int, n)
+	for i := range n {
+		queue <- i
+	}
+	close(queue)
+	var workers sync.WaitGroup
+	for range min(parallelism, n) {
+		workers.Go(func() {
+			for i := range queue {
+				do(i)
+			}
+		})
+	}
+	workers.Wait()
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// prune plans the deletion of each object of ours that is no longer wanted.
+func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Change {
+	// The cluster sees to a Namespace or volume that is on its way out, and may take long.
+	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(o Observed) bool { return kubeapi.IsTerminating(o.Live) && HoldsData(o.Kind()) })
+	if len(orphans) == 0 {
+		return nil
+	}
+	slices.SortFunc(orphans, func(a, b Observed) int {
+		return cmp.Or(cmp.Compare(deletionStage(a.Kind()), deletionStage(b.Kind())), cmp.Compare(a.Address, b.Address))
+	})
+	swapping := map[string]bool{}
+	for _, o := range s.objects {
+		swapping[o.Task.Addon] = swapping[o.Task.Addon] || o.Task.Interchangeable
+	}
+	users, enclosed := byContainer(s.objects), byContainer(orphans)
+	changes := make([]*Change, len(orphans))
+	each(c.Parallelism, len(orphans), func(i int) {
+		o, container := orphans[i], containerOf(orphans[i].Live)
+		changes[i] = Deletion(c.Owner, o)
+		step := &changes[i].Step
+		step.Owned, step.Bundle = !swapping[o.Task.Addon], held.bundleOf(o.Address)
+		step.Guards, step.Encloses = deletionGuards(o, users[container]), enclosed[container]
+		if !c.Teardown {
+			step.Why = "no longer in the spec"
+		}
+	})
+	describeContents(ctx, c, changes)
+	return changes
+}
+
+// Deletion describes the deletion of an object, without guarding it.
+func Deletion(owner marks.Owner, o Observed) *Change {
+	pair := ssa.NewPair(owner, o.Identity(), o.Live)
+	change := &Change{Observed: o, Step: upup.Step{
+		Action: upup.Delete, Stage: deletionStage(o.Kind()), Before: o.Redactor().Document(pair.Managed()), Effects: podEffects(o.Live, upup.Delete, false),
+	}}
+	describeLosses(change, pair)
+	return change
+}
+
+// container is a namespace, or the kind that a CRD defines: what other objects are deleted with.
+type container struct {
+	namespace string
+	kind      schema.GroupKind
+}
+
+func containerOf(live *unstructured.Unstructured) container {
+	switch kubeapi.KindOf(live) {
+	case kubeapi.NamespaceKind():
+		return container{namespace: live.GetName()}
+	case kubeapi.CRDKind():
+		return container{kind: kubeapi.KindDefinedBy(live.Object)}
+	}
+	return container{}
+}
+
+func byContainer(objects []Observed) map[container][]upup.Key {
+	contents := map[container][]upup.Key{}
+	for _, o := range objects {
+		for _, in := range []container{{namespace: o.Namespace}, {kind: o.Kind()}} {
+			contents[in] = append(contents[in], o.Address)
+		}
+	}
+	delete(contents, container{})
+	return contents
+}
+
+func dataKinds() []schema.GroupKind {
+	return []schema.GroupKind{kubeapi.NamespaceKind(), kubeapi.CRDKind(), kubeapi.ClaimKind(), {Kind: "PersistentVolume"}}
+}
+
+// HoldsData reports whether deleting an object of the kind can destroy things that no manifest brings back.
+func HoldsData(kind schema.GroupKind) bool { return slices.Contains(dataKinds(), kind) }
+
+// The stages of deletion put each object before those that it needs in order to go.
+const (
+	stageInterceptors = iota - 1
+	stageInstances
+	stageWorkloads
+	stageConfiguration
+	stageStorage
+	stageNamespaces
+)
+
+func deletionStage(kind schema.GroupKind) int {
+	switch {
+	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() || strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
+		return stageInterceptors // left in place without a backend, they would block everything else
+	case kind == kubeapi.NamespaceKind():
+		return stageNamespaces
+	case HoldsData(kind):
+		return stageStorage
+	case kubeapi.IsCustom(kind) || kind.Kind == "Ingress" || kind.Kind == "HorizontalPodAutoscaler":
+		return stageInstances // their finalizers need the controller
+	case kubeapi.IsWorkload(kind) || kind == kubeapi.ServiceKind() || kind.Kind == "CronJob" || kind.Kind == "Pod":
+		return stageWorkloads
+	}
+	return stageConfiguration
+}
+
+func takesItsClaims(live *unstructured.Unstructured) bool {
+	spec := nested.Map(live.Object, "spec")
+	return spec["volumeClaimTemplates"] != nil && nested.String(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+}

@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// providers finds the index of the task that serves a kind: a CRD by its kind, an APIService by its group and version.
+type providers map[schema.GroupVersionKind]int
+
+func providersOf(objects []Desired) providers {
+	p := providers{}
+	for i, d := range objects {
+		switch content := d.Want.Object; d.Kind() {
+		case kubeapi.CRDKind():
+			p[kubeapi.KindDefinedBy(content).WithVersion("")] = i
+		case kubeapi.APIServiceKind():
+			p[schema.GroupVersionKind{Group: nested.String(content, "spec", "group"), Version: nested.String(content, "spec", "version")}] = i
+		}
+	}
+	return p
+}
+
+func (p providers) of(kind schema.GroupVersionKind) (int, bool) {
+	if i, found := p[kind.GroupKind().WithVersion("")]; found {
+		return i, true
+	}
+	i, found := p[kind.GroupVersion().WithKind("")]
+	return i, found
+}
+
+// Resolve completes each task's object, and finds out where its kind is served and so its final address.
+func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
+	objects := complete(c.Owner, tasks)
+	r := &resolver{Cluster: c, objects: objects, providers: providersOf(objects)}
+	var kinds []schema.GroupVersionKind
+	index := map[schema.GroupVersionKind]int{}
+	for _, d := range objects {
+		if _, known := index[d.Resource.GroupVersionKind]; !known {
+			index[d.Resource.GroupVersionKind], kinds = len(kinds), append(kinds, d.Resource.GroupVersionKind)
+		}
+	}
+	resources, errs := make([]kubeapi.Resource, len(kinds)), make([]error, len(kinds))
+	each(c.Parallelism, len(kinds), func(i int) {
+		resources[i], errs[i] = r.resource(ctx, kinds[i])
+		resources[i].GroupVersionKind = kinds[i]
+	})
+	// Nulls are settled by the wanted CRDs, so before any object is marked.
+	for i, d := range objects {
+		if ssa.MayHoldNulls(d.Kind()) {
+			ssa.SettleNulls(d.Want.Object, func() (root map[string]any) {
+				root, objects[i].err = r.schema(ctx, resources[index[d.Resource.GroupVersionKind]])
+				return root
+			})
+		}
+	}
+	each(c.Parallelism, len(objects), func(i int) {
+		d, kind := &objects[i], index[objects[i].Resource.GroupVersionKind]
+		if *d = d.ServedBy(resources[kind], c.Owner); errors.Is(errs[kind], kubeapi.ErrNotServed) {
+			d.refusal = errs[kind].Error()
+		} else {
+			d.err = cmp.Or(errs[kind], d.err)
+		}
+	})
+	first := make(map[upup.Key]*Task, len(objects))
+	for i, d := range objects {
+		if twin := first[d.Address]; twin == nil {
+			first[d.Address] = d.Task
+		} else {
+			objects[i].refusal = fmt.Sprintf("%s is defined twice, here and in %s: remove one", d.Address, cmp.Or(twin.Meta.Source, twin.Meta.Group))
+		}
+	}
+	return objects
+}
+
+// complete adds to each object what follows from the other tasks.
+func complete(owner marks.Owner, tasks []*Task) []Desired {
+	objects := make([]Desired, len(tasks))
+	byKey, scaled := make(map[upup.Key]*Task, len(tasks)), map[upup.Key]bool{}
+	for _, task := range tasks {
+		byKey[task.Meta.Key] = task
+		if target := nested.Map(task.Object.Object, "spec", "scaleTargetRef"); task.Object.GetKind() == "HorizontalPodAutoscaler" {
+			kind := schema.FromAPIVersionAndKind(nested.String(target, "apiVersion"), nested.String(target, "kind"))
+			scaled[kubeapi.Address(kind.GroupKind(), task.Object.GetNamespace(), nested.String(target, "name"))] = true
+		}
+	}
+	for i, task := range tasks {
+		d := locate(task, task.Object, kubeapi.Resource{GroupVersionKind: task.Object.GroupVersionKind()})
+		d.Want = task.Object
+		ssa.StateAliases(d.Want)
+		if scaled[d.Address] {
+			d.FirstReplicas = ssa.Replicas(d.Want)
+			delete(nested.Map(d.Want.Object, "spec"), "replicas")
+		}
+		if len(task.RestartOn) > 0 { // the pod template then depends on the Secrets that its pods must restart for
+			stamp := hmac.New(sha256.New, []byte(string(owner)+" "+string(d.Address)))
+			for _, key := range task.RestartOn {
+				if secret := byKey[key]; secret != nil {
+					_ = json.NewEncoder(stamp).Encode(secret.Object.Object["data"]) // it holds JSON values only
+				}
+			}
+			nested.EnsureMap(d.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = hex.EncodeToString(stamp.Sum(nil)[:8])
+		}
+		objects[i] = d
+	}
+	return objects
+}
+
+type resolver struct {
+	Cluster
+	objects   []Desired
+	providers providers
+	schemas   kubeapi.Memo[schema.GroupVersionKind, map[string]any]
+}
+
+// resource looks on the server, then among the CRDs of this plan. It is empty if an APIService of this plan will serve
+// the kind.
+func (r *resolver) resource(ctx context.Context, kind schema.GroupVersionKind) (kubeapi.Resource, error) {
+	found, err := r.Discovery.Exact(ctx, kind)
+	if !errors.Is(err, kubeapi.ErrNotServed) {
+		return found, err
+	}
+	if i, provided := r.providers.of(kind); provided {
+		if r.objects[i].Kind() == kubeapi.APIServiceKind() {
+			return kubeapi.Resource{}, nil
+		}
+		if found, served := kubeapi.DefinedBy(r.objects[i].Want.Object, kind); served {
+			return found, nil
+		}
+	}
+	remedy := "check the spelling of kind and apiVersion, or add its CustomResourceDefinition to the spec " +
+		"(if an operator installs that as it runs, name the operator's addon in dependsOn)"
+	if other, err := r.Discovery.AnyVersion(ctx, kind); err == nil {
+		remedy = "use apiVersion " + other.GroupVersion().String()
+	}
+	return kubeapi.Resource{}, fmt.Errorf("%w (%s in %s): %s", kubeapi.ErrNotServed, kind.Kind, kind.GroupVersion(), remedy)
+}
+
+// schema returns the schema that a kind has after this plan, or nil if no CRD defines it.
+func (r *resolver) schema(ctx context.Context, in kubeapi.Resource) (map[string]any, error) {
+	return r.schemas.Get(in.GroupVersionKind, func() (map[string]any, error) {
+		var crd map[string]any
+		if i, provided := r.providers.of(in.GroupVersionKind); provided {
+			crd = r.objects[i].Want.Object
+		} else if in.Plural != "" {
+			live, err := r.Reader.Get(ctx, kubeapi.CRDs(), "", in.Plural+"."+in.Group)
+			if err != nil {
+				return nil, kubeapi.Explain(ignoreNotFound(err))
+			}
+			crd = live.Object
+		}
+		for _, version := range nested.List(crd, "spec", "versions") {
+			if nested.AsMap(version)["name"] == in.Version {
+				return nested.Map(nested.AsMap(version), "schema", "openAPIV3Schema"), nil
+			}
+		}
+		return nil, nil
+	})
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

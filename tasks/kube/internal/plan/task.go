@@ -1,0 +1,156 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Task is one object that should exist. The fields are those of package kube's Manifest.
+type Task struct {
+	Meta  upup.Meta
+	Addon string
+	// Object is normalized, and the planner's to change.
+	Object           *unstructured.Unstructured
+	DefaultNamespace string
+
+	RestartOn, Requires []upup.Key
+	Fixed               []FixedField
+	Sensitive           []string
+	Warnings            []string
+	Interchangeable     bool
+}
+
+type FixedField struct {
+	Path   []string
+	Reason string
+}
+
+// Group returns the heading that an addon's objects are shown under.
+func Group(addon string) string { return "addon " + addon }
+
+// Desired is a task's object, as it is sent and where.
+type Desired struct {
+	Task *Task
+	// Address is the object's own, which a task's key need not be.
+	Address         upup.Key
+	Namespace, Name string
+	// Resource has no plural while the kind is not served.
+	Resource kubeapi.Resource
+
+	// Want bears our marks. It is nil for an object that is to be deleted.
+	Want *unstructured.Unstructured
+	// FirstReplicas is the count to start with, where an autoscaler takes over after creation.
+	FirstReplicas any
+
+	// rescoped is set if the address differs from the one that was guessed offline.
+	rescoped bool
+	err      error
+	refusal  string
+}
+
+func locate(task *Task, object *unstructured.Unstructured, in kubeapi.Resource) Desired {
+	return Desired{Task: task, Address: kubeapi.AddressOf(object), Namespace: object.GetNamespace(), Name: object.GetName(), Resource: in}
+}
+
+func (d Desired) Kind() schema.GroupKind { return d.Resource.GroupKind() }
+
+func (d Desired) Served() bool { return d.Resource.Plural != "" }
+
+// ServedBy puts our marks on the object, in the scope that the server gives its kind.
+func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
+	want := d.Want
+	switch {
+	case in.Plural == "":
+	case !in.Namespaced:
+		want.SetNamespace("")
+	case d.Namespace == "":
+		want.SetNamespace(cmp.Or(d.Task.DefaultNamespace, "default"))
+	}
+	digest := marks.Digest(want)
+	if digest == "" {
+		paths, content := redact.Paths(want, d.Task.Sensitive), want.Object
+		if redact.Store(want, paths); len(paths) > 0 || d.Kind() == kubeapi.SecretKind() {
+			content = nested.Clone(content)
+			redact.Values(content, paths, func(string, any) any { return redact.Hidden })
+		}
+		text, _ := json.Marshal(content) // it holds JSON values only
+		digest = marks.Sum(text)
+	}
+	owner.Mark(want, d.Task.Addon, digest)
+	address := kubeapi.AddressOf(want)
+	d.Resource, d.Namespace, d.Address, d.rescoped = in, want.GetNamespace(), address, address != d.Address
+	return d
+}
+
+// Creation returns the object to send when it must not exist yet. No stored object has this resourceVersion, so the
+// server creates it or reports a conflict, but never merges into what someone else has just made.
+func (d Desired) Creation(inNewNamespace bool) *unstructured.Unstructured {
+	object := d.Want
+	if d.FirstReplicas != nil {
+		object = ssa.With(object, "spec", "replicas", d.FirstReplicas)
+	}
+	if inNewNamespace && d.Resource.Kind == "ServiceAccount" && d.Name == "default" {
+		return object // the cluster makes this one in each namespace, and may be first
+	}
+	return ssa.With(object, "metadata", "resourceVersion", "1")
+}
+
+// Identity returns an object with nothing but the name.
+func (d Desired) Identity() *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(d.Resource.GroupVersionKind)
+	object.SetNamespace(d.Namespace)
+	object.SetName(d.Name)
+	return object
+}
+
+// SelfDeleting reports a Job that goes once it has finished.
+func (d Desired) SelfDeleting() bool {
+	return d.Want != nil && d.Kind() == kubeapi.JobKind() && nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
+}
+
+func (d Desired) ignored() bool { return d.Task.Meta.Lifecycle == upup.Ignore }
+
+// isContainer reports the kinds that other objects are in, or are of.
+func (d Desired) isContainer() bool {
+	return d.Kind() == kubeapi.NamespaceKind() || d.Kind() == kubeapi.CRDKind() || d.Kind() == kubeapi.APIServiceKind()
+}
+
+// Redactor knows what is sensitive in the object.
+func (o Observed) Redactor() *redact.Redactor { return redact.New(o.Want, o.Live) }
+
+// Redact returns an error about the object that is safe to show.
+func (o Observed) Redact(err error) error {
+	r := o.Redactor()
+	if r.Sensitive() && kubeapi.IsMalformed(err) {
+		return errors.New("it has an unknown field or a value of the wrong type (the server's message would show its sensitive values)")
+	}
+	return r.Error(err)
+}
+
+// Find reads the object at an address, in whichever version its kind is served.
+func (c Cluster) Find(ctx context.Context, address upup.Key) (*unstructured.Unstructured, error) {
+	in, err := c.Discovery.AnyVersion(ctx, schema.ParseGroupKind(address.Type()).WithVersion("v1"))
+	if err != nil {
+		return nil, err
+	}
+	var namespace string
+	_, name, _ := strings.Cut(string(address), "/")
+	if in.Namespaced {
+		namespace, name, _ = strings.Cut(name, "/")
+	}
+	return c.Reader.Get(ctx, in, namespace, name)
+}

@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// verification is a comparison together with the server's opinion. Its action may have become Replace.
+type verification struct {
+	comparison
+	pending  Pending
+	warnings []string
+	// unverified says why the server gave no opinion. denied is set if the write itself will be denied.
+	unverified string
+	denied     error
+
+	preview  ssa.Preview
+	defaults *fieldpath.Set
+	// immutable names the fields that make an update a replacement.
+	immutable string
+	// newer is the live object, if the server has another state of it than was compared.
+	newer *unstructured.Unstructured
+}
+
+// verifier makes the dry runs of one plan.
+type verifier struct {
+	Cluster
+	*snapshot
+	allocations allocations
+	// policies are the live objects of ours that admit or reject others, and that this plan changes. A dry run is
+	// judged by them as they are now, so their rejection says nothing about the time after.
+	policies []*unstructured.Unstructured
+	// decided holds the changes of namespaces and kinds, by the snapshot's indexes, once there are any.
+	decided    []*Change
+	namespaces kubeapi.Memo[string, bool] // whether each exists
+}
+
+func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
+	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s)}
+	for _, o := range s.objects {
+		if o.Live != nil && kubeapi.IsPolicy(o.Kind()) && !o.ignored() && marks.Digest(o.Live) != marks.Digest(o.Want) {
+			v.policies = append(v.policies, o.Live)
+		}
+	}
+	for _, o := range s.orphans {
+		if kubeapi.IsPolicy(o.Kind()) && deletionStage(o.Kind()) < 0 {
+			v.policies = append(v.policies, o.Live)
+		}
+	}
+	return v
+}
+
+// verify has the server judge a change by dry runs.
+func (v *verifier) verify(ctx context.Context, c comparison) verification {
+	found := verification{comparison: c}
+	if c.action == upup.NoOp || c.refusal != "" {
+		return found
+	}
+	switch found.pending = v.pendingFor(c.Desired); {
+	case c.action == upup.Update:
+		v.verifyUpdate(ctx, &found)
+	case c.Live != nil:
+		found.unverified = "it is created once the old one is gone"
+	case found.pending.NewNamespace:
+		found.unverified = "its namespace is created by this plan"
+	case found.pending.Provider == upup.Create:
+		found.unverified, found.refusal = "its kind is created by this plan", v.checkNamespace(ctx, c.Namespace)
+	default:
+		v.verifyCreation(ctx, &found)
+	}
+	return found
+}
+
+func (v *verifier) pendingFor(d Desired) (pending Pending) {
+	if i, provided := v.providers.of(d.Resource.GroupVersionKind); provided && v.decided != nil {
+		pending.Provider = v.decided[i].Step.Action
+	}
+	if !d.Served() {
+		pending.Provider = upup.Create
+	}
+	if i, wanted := v.byAddress[kubeapi.Address(kubeapi.NamespaceKind(), "", d.Namespace)]; wanted && v.decided != nil {
+		pending.NewNamespace = v.decided[i].Step.Action == upup.Create
+	}
+	return pending
+}
+
+func (v *verifier) verifyCreation(ctx context.Context, found *verification) {
+	answer, err := v.Reader.Apply(ctx, found.Resource, v.allocations.withoutFreed(found.Creation(false)), false)
+	if found.warnings = answer.Warnings; err == nil {
+		return
+	}
+	switch live, lookupErr := v.Reader.Get(ctx, found.Resource, found.Namespace, found.Name); {
+	case lookupErr == nil:
+		found.newer = live
+	case !apierrors.IsNotFound(lookupErr):
+		found.err = kubeapi.Explain(lookupErr)
+	default:
+		if found.refusal = v.checkNamespace(ctx, found.Namespace); found.refusal == "" {
+			v.judge(found, err)
+		}
+	}
+}
+
+// checkNamespace objects to a namespace that neither exists nor is in the spec.
+func (v *verifier) checkNamespace(ctx context.Context, namespace string) string {
+	exists, _ := v.namespaces.Get(namespace, func() (bool, error) {
+		if namespace == "" {
+			return true, nil
+		}
+		_, err := v.Reader.Get(ctx, kubeapi.Namespaces(), "", namespace)
+		return !apierrors.IsNotFound(err), nil
+	})
+	if exists {
+		return ""
+	}
+	return fmt.Sprintf("the namespace %q does not exist and the spec does not create it: check its spelling, or add a Namespace", namespace)
+}
+
+// judge records what a failed dry run means: that the change cannot be checked now, that the object could not be
+// evaluated, or that the server will not have it.
+func (v *verifier) judge(found *verification, err error) {
+	switch found.pending.Policy = v.policyAgainst(found.Namespace, err); {
+	case found.pending.Policy != nil:
+		found.unverified = fmt.Sprintf("%s rejects it as it is now, and this plan changes that", kubeapi.AddressOf(found.pending.Policy))
+	case kubeapi.IsDenied(err):
+		if found.unverified = "these credentials may not make a dry run"; v.Locked {
+			found.denied = found.Redact(err)
+		}
+	case kubeapi.IsWebhookDown(err):
+		found.unverified = "an admission webhook is not answering"
+	case kubeapi.IsDryRunUnsupported(err):
+		found.unverified = "an admission webhook does not allow dry runs"
+	case kubeapi.IsUnconvertible(err):
+		found.unverified = "it was last written in an API version that cannot hold it now"
+	case kubeapi.IsNamespaceTerminating(err):
+		found.unverified = "its namespace is being deleted"
+	case kubeapi.IsTransient(err) || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err) || !kubeapi.IsAnswer(err):
+		found.err = found.Redact(kubeapi.Explain(err))
+	case found.pending.Provider != upup.NoOp:
+		found.unverified = "its kind is changed by this plan"
+	case kubeapi.IsMissingReference(err) && v.awaitsOthers(found.Desired):
+		found.unverified = "it refers to an object that this plan creates"
+	case found.Kind() == kubeapi.ServiceKind() && kubeapi.IsOutOfServiceRange(err):
+		found.refusal = fmt.Sprintf("the server rejects it: %v: use an address or port of the cluster's own range; "+
+			"for a built-in addon, correct spec.kubernetes.serviceCIDR or the addon's clusterIP", found.Redact(err))
+	case found.Kind() == kubeapi.CRDKind() && kubeapi.IsStoredVersionDropped(err):
+		found.refusal = fmt.Sprintf("it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
+			"and take the old one out of the CRD's status.storedVersions", err)
+	default:
+		found.refusal = fmt.Sprintf("the server rejects it: %v: correct the manifest", found.Redact(err))
+	}
+}
+
+// policyAgainst returns the changing policy that an error comes from, or nil.
+func (v *verifier) policyAgainst(namespace string, err error) *unstructured.Unstructured {
+	i := slices.IndexFunc(v.policies, func(policy *unstructured.Unstructured) bool {
+		scope := policy.GetNamespace()
+		if kubeapi.KindOf(policy) == kubeapi.NamespaceKind() {
+			scope = policy.GetName()
+		}
+		return (scope == "" || scope == namespace) && kubeapi.IsRejectionBy(err, policy)
+	})
+	if i < 0 {
+		return nil
+	}
+	return v.policies[i]
+}

@@ -1,0 +1,100 @@
+package ssa
+
+import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+)
+
+// The server fills in a default once, and an apply never touches it again, also where it was derived from a field
+// that has changed since. Which values are such defaults only the server knows. These functions prepare the questions.
+
+// Unowned returns the values of an object that no manager holds: defaults, and what admission has added.
+func Unowned(object *unstructured.Unstructured) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	var walk func(path fieldpath.Path, owned fields, current any)
+	walk = func(path fieldpath.Path, owned fields, current any) {
+		list, _ := current.([]any)
+		switch {
+		case owned.whole():
+		case !owned.exists() && len(nested.AsMap(current)) == 0:
+			if len(path) > 2 || !isMetadata(path) && (len(path) > 1 || !isIdentity("", *path[0].FieldName)) {
+				set.Insert(path.Copy())
+			}
+		default:
+			for key, child := range nested.AsMap(current) {
+				walk(append(path, fieldpath.FieldNameElement(key)), owned.at(key), child)
+			}
+			for _, item := range list {
+				if element, found := owned.elementOf(item); found {
+					walk(append(path, element), owned.child(element), item)
+				}
+			}
+		}
+	}
+	var managers []manager
+	for _, e := range entriesOf(object) {
+		managers = append(managers, e.parse())
+	}
+	walk(nil, rootOf(union(managers, everyone)), View(object))
+	return set
+}
+
+// OutsideMetadata returns a set without its labels and annotations.
+func OutsideMetadata(set *fieldpath.Set) *fieldpath.Set {
+	return set.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata")))
+}
+
+// Without returns a copy of an object without the values of a set, and without the maps that only these made up.
+func Without(object *unstructured.Unstructured, set *fieldpath.Set) *unstructured.Unstructured {
+	content := without(object.Object, set)
+	for emptied := set; !emptied.Empty(); content = without(content, emptied) {
+		parents := &fieldpath.Set{}
+		for path := range emptied.All() {
+			if parent := nested.AsMap(valueAt(content, path[:len(path)-1]...)); len(path) > 2 && parent != nil && len(parent) == 0 {
+				parents.Insert(path[:len(path)-1].Copy())
+			}
+		}
+		emptied = parents
+	}
+	return &unstructured.Unstructured{Object: content}
+}
+
+// Differing returns those paths of a set at which two objects differ.
+func Differing(set *fieldpath.Set, a, b *unstructured.Unstructured) *fieldpath.Set {
+	differing := &fieldpath.Set{}
+	for path := range set.All() {
+		if !reflect.DeepEqual(valueAt(a.Object, path...), valueAt(b.Object, path...)) {
+			differing.Insert(path.Copy())
+		}
+	}
+	return differing
+}
+
+// Present returns those paths of a set at which an object has a value.
+func Present(set *fieldpath.Set, object *unstructured.Unstructured) *fieldpath.Set {
+	return Differing(set, object, &unstructured.Unstructured{})
+}
+
+// Unknown stands for a value that is known only after apply. From says what it comes from.
+type Unknown struct{ From string }
+
+func (Unknown) MarshalJSON() ([]byte, error) { return []byte(`"(known after apply)"`), nil }
+
+// ByServer is a value that the server or a webhook chooses anew at each write.
+func ByServer() Unknown { return Unknown{"the API server"} }
+
+// WithUnknown returns a copy of an object in which the values of a set are [ByServer].
+func WithUnknown(object *unstructured.Unstructured, set *fieldpath.Set) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: nested.AsMap(rootOf(set).replace(object.Object, func(any) any { return ByServer() }))}
+}
+
+// isStamp reports a value that nobody owns and that a webhook sets anew at every write, such as a time.
+func (p Pair) isStamp(d Difference) bool {
+	return d.Before != nil && d.After != nil && d.Path.has("annotations") &&
+		!slices.ContainsFunc(p.managers, func(m manager) bool { return m.fields().holds(p.Live.Object, d.Path) })
+}

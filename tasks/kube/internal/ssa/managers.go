@@ -1,0 +1,107 @@
+package ssa
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+)
+
+// entry is one entry of an object's managedFields.
+type entry map[string]any
+
+func entriesOf(live *unstructured.Unstructured) []entry {
+	var all []entry
+	for _, raw := range nested.List(live.Object, "metadata", "managedFields") {
+		all = append(all, nested.AsMap(raw))
+	}
+	return all
+}
+
+func (e entry) name() string { return nested.String(e, "manager") }
+
+// main reports whether the entry is about the object itself, not its status or scale.
+func (e entry) main() bool { return e["subresource"] == nil }
+
+func (e entry) isApplyOf(o marks.Owner) bool {
+	return e["operation"] == "Apply" && e.name() == o.Manager()
+}
+
+// isUpdateOf reports an entry that a rewrite of ours leaves until it is finished.
+func (e entry) isUpdateOf(o marks.Owner) bool {
+	return e["operation"] == "Update" && e.name() == o.Manager()
+}
+
+// isPerson reports a tool that people edit objects with by hand. Browsers go by the first word of their user agent.
+func (e entry) isPerson() bool {
+	name := strings.TrimSuffix(strings.ToLower(e.name()), ".exe")
+	return e["subresource"] != "status" && (strings.HasPrefix(name, "kubectl") || slices.Contains([]string{
+		"k9s", "oc", "k3s-kubectl", "lens", "openlens", "freelens", "node-fetch", "headlamp", "headlamp-server", "dashboard",
+		"dashboard-api", "kubernetes-dashboard", "kubenav", "kdash", "aptakube", "mozilla", "curl", "googlecloudconsole",
+	}, name))
+}
+
+// isInstaller reports a tool that makes whole objects from manifests.
+func (e entry) isInstaller() bool {
+	return slices.Contains([]string{"kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubeadm", "kops", "helm"}, e.name()) ||
+		e["operation"] == "Apply" && e.name() == "kubectl"
+}
+
+// isControlPlane reports a part of Kubernetes itself.
+func (e entry) isControlPlane() bool {
+	return slices.Contains([]string{
+		"kube-controller-manager", "kube-apiserver", "kube-scheduler", "kubelet", "clusterrole-aggregation-controller",
+	}, e.name())
+}
+
+// manager is an entry with its fields parsed.
+type manager struct {
+	entry
+	set *fieldpath.Set
+}
+
+func (e entry) parse() manager {
+	m := manager{e, &fieldpath.Set{}}
+	text, _ := json.Marshal(e["fieldsV1"])    // it was decoded from JSON
+	_ = m.set.FromJSON(bytes.NewReader(text)) // the server stores only sets that it can read
+	return m
+}
+
+func (m manager) fields() fields { return rootOf(m.set) }
+
+func (m manager) holdsMarks() bool {
+	return m.fields().at("metadata", "annotations", marks.AddressAnnotation).exists()
+}
+
+// encode returns the entries of the managers that still hold something.
+func encode(managers []manager) []any {
+	var entries []any
+	for _, m := range managers {
+		if !m.set.Empty() {
+			text, _ := m.set.ToJSON() // it was decoded from JSON
+			encoded := maps.Clone(map[string]any(m.entry))
+			encoded["fieldsV1"] = json.RawMessage(text)
+			entries = append(entries, encoded)
+		}
+	}
+	return entries
+}
+
+func union(managers []manager, pick func(manager) bool) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	for _, m := range managers {
+		if pick(m) {
+			set = set.Union(m.set)
+		}
+	}
+	return set
+}
+
+func everyone(manager) bool { return true }

@@ -1,0 +1,124 @@
+package ssa
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+)
+
+// Rewrite is a way to write an object where an apply cannot: an apply leaves whatever other managers or defaults have
+// put there. The object is sent whole instead, which a dry run previews exactly, and then applied to own its fields.
+type Rewrite struct {
+	// From names the former appliers and restorers whose fields become ours. What the manifest lacks of them goes.
+	From []string
+	// Overruled names editors whose fields go as well, which needs consent.
+	Overruled []string
+	// Stale holds defaults that the server is to choose afresh. DropUnowned has it choose them all.
+	Stale       *fieldpath.Set
+	DropUnowned bool
+	// KeepAll drops nothing at all.
+	KeepAll bool
+}
+
+// Takeover returns the rewrite that makes the live object's fields ours, or nil if they are already.
+func (p Pair) Takeover(adopt bool) *Rewrite {
+	restored := !p.ours.holdsMarks()
+	var r Rewrite
+	for _, m := range p.managers {
+		// An installer's fields go; those of a controller that fills in a part of the object stay.
+		installed := adopt && !m.isControlPlane() && (m.isInstaller() || m.fields().overlaps(p.Want.Object))
+		if m.main() && !p.isOurs(m) && (m.name() == "before-first-apply" || installed || restored && m.holdsMarks()) {
+			r.From = append(r.From, m.name())
+		}
+	}
+	if !adopt && !restored && !p.Unfinished() && r.From == nil {
+		return nil
+	}
+	r.KeepAll = !adopt && p.SameManifest()
+	r.DropUnowned = len(p.managers) == 0 && !r.KeepAll
+	return &r
+}
+
+// Variants lists the ways to try, for when a default clashes with the manifest or what would go cannot.
+func (r Rewrite) Variants() []Rewrite {
+	fresh, cautious := r, r
+	fresh.DropUnowned, fresh.KeepAll = true, false
+	cautious.DropUnowned, cautious.KeepAll = false, true
+	return []Rewrite{r, fresh, cautious}
+}
+
+// Repairs lists the rewrites to try when the server finds the result of an apply invalid. An apply only adds and
+// overrides, so a default, or someone's edit next to the fields that the server names, can spoil the sum.
+func (p Pair) Repairs(causes []metav1.StatusCause) []Rewrite {
+	var editors []string
+	for _, cause := range causes {
+		field, _, inList := strings.Cut(cause.Field, "[")
+		path := strings.Split(field, ".")
+		if !inList && len(path) > 2 {
+			path = path[:len(path)-1]
+		}
+		for _, m := range p.managers {
+			if m.main() && !p.isOurs(m) && m.fields().at(path...).exists() {
+				editors = append(editors, m.name())
+			}
+		}
+	}
+	repairs := []Rewrite{{}, {DropUnowned: true}}
+	if len(editors) > 0 {
+		repairs = append(repairs, Rewrite{DropUnowned: true, Overruled: editors})
+	}
+	return repairs
+}
+
+// Body returns the whole object that a rewrite sends.
+func (p Pair) Body(r Rewrite) *unstructured.Unstructured {
+	body := p.merged(r, merge{isDefault: func(string) bool { return false }})
+	if status := p.Live.Object["status"]; status != nil {
+		body.Object["status"] = status
+	}
+	// An empty list would be ignored, so a stub of ours stands in for the entries that go.
+	stub := manager{
+		entry{"manager": p.owner.Manager(), "operation": "Apply", "apiVersion": p.Want.GetAPIVersion(), "fieldsType": "FieldsV1"},
+		fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "labels", marks.OwnerLabel)),
+	}
+	kept := slices.DeleteFunc(slices.Clone(p.managers), func(m manager) bool { return p.takes(r, m) })
+	nested.Map(body.Object, "metadata")["managedFields"] = encode(append(kept, stub))
+	return body
+}
+
+// Guess returns what a write would make of the live object, for when the server cannot be asked. r may be nil.
+func (p Pair) Guess(r *Rewrite) Preview {
+	rewrite := Rewrite{}
+	if r != nil {
+		rewrite = *r
+	}
+	result := p.merged(rewrite, merge{isDefault: func(key string) bool {
+		// With the same manifest nothing was dropped, so whatever else a value of ours holds is a default.
+		return p.SameManifest() || slices.Contains([]string{
+			"apiGroup", "apiVersion", "creationTimestamp", "defaultMode", "divisor", "expirationSeconds", "kind", "protocol",
+			"rollingUpdate", "scope", "status", "volumeMode",
+		}, key)
+	}})
+	result.SetAPIVersion(p.Live.GetAPIVersion())
+	return Preview{Result: result, Rewrite: r, Local: true}
+}
+
+func (p Pair) takes(r Rewrite, m manager) bool {
+	return m.main() && (p.isOurs(m) || slices.Contains(r.From, m.name()) || slices.Contains(r.Overruled, m.name()))
+}
+
+func (p Pair) merged(r Rewrite, m merge) *unstructured.Unstructured {
+	mine := union(p.managers, func(m manager) bool { return !r.KeepAll && p.takes(r, m) })
+	others := union(p.managers, func(m manager) bool { return r.KeepAll || !p.takes(r, m) })
+	live := p.Live
+	if m.dropUnowned = r.DropUnowned; r.Stale != nil {
+		live = Without(live, r.Stale)
+	}
+	return m.object(p.Want, live, rootOf(mine), rootOf(others))
+}
