@@ -1,5 +1,5 @@
-// Command bench times clusterctl, kubectl, Helm and a bare client-go floor against one real kube-apiserver, and
-// prints their medians and how the ratios stand to the goals. It needs kubectl, diff and helm on PATH.
+// Command bench times clusterctl, kubectl, Helm, helmfile and a bare client-go floor against a real kube-apiserver, and
+// prints their medians and how the ratios stand to the goals. It needs kubectl, diff, helm and helmfile on PATH.
 package main
 
 import (
@@ -32,16 +32,17 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context) (err error) {
+func compare(ctx context.Context) error {
 	var names []string
-	for _, r := range rows(0) {
+	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
-	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,floor")
+	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
 	runs := flag.Int("runs", 3, "timed runs of each tool, after one that warms up and counts requests")
 	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
+	samples := flag.String("charts", "../shared/samples/charts", "the `folder` of the sample charts")
 	flag.Parse()
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if !slices.Contains(names, name) {
@@ -56,18 +57,40 @@ func compare(ctx context.Context) (err error) {
 		return err
 	}
 
-	s, err := newStage(ctx, programs)
+	byServer := map[bool][]row{}
+	for _, r := range rows(*objects, *samples) {
+		if !slices.Contains(strings.Split(*chosen, ","), r.name) {
+			continue
+		}
+		if err := r.workload.available(); err != nil {
+			fmt.Printf("SKIPPED: %s: %v\n", r.name, err)
+			continue
+		}
+		controllers := r.workload.needsControllers()
+		byServer[controllers] = append(byServer[controllers], r)
+	}
+	for _, controllers := range []bool{false, true} {
+		if err := measureRows(ctx, byServer[controllers], programs, controllers, *runs); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measureRows has the rows share one server.
+func measureRows(ctx context.Context, rows []row, programs map[string]string, controllers bool, runs int) (err error) {
+	if len(rows) == 0 {
+		return nil
+	}
+	s, err := newStage(ctx, programs, controllers)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	fmt.Printf("kube-apiserver %s on loopback, %d processors, whole processes, median of %d\n", s.version, runtime.NumCPU(), *runs)
-	for _, r := range rows(*objects) {
-		if !slices.Contains(strings.Split(*chosen, ","), r.name) {
-			continue
-		}
+	fmt.Printf("\nkube-apiserver %s on loopback, %d processors, whole processes, median of %d\n", s.version, runtime.NumCPU(), runs)
+	for _, r := range rows {
 		r.trials = slices.DeleteFunc(r.trials, func(t trial) bool { return programs[t.tool] == "" })
-		results, err := s.measure(ctx, r, *runs)
+		results, err := s.measure(ctx, r, runs)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
@@ -88,10 +111,13 @@ func findPrograms(binary, only string) (map[string]string, error) {
 		return nil, err
 	}
 	programs := map[string]string{"clusterctl": binary, "floor": self}
-	for _, peer := range []string{"kubectl", "helm"} {
+	for _, peer := range []string{"kubectl", "helm", "helmfile"} {
 		if programs[peer], err = exec.LookPath(peer); err != nil {
 			fmt.Printf("SKIPPED: %v\n", err)
 		}
+	}
+	if programs["helm"] == "" {
+		programs["helmfile"] = "" // it runs helm
 	}
 	if only == "" {
 		return programs, nil

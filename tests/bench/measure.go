@@ -12,6 +12,16 @@ import (
 	"time"
 )
 
+// workload is what a row's tools work on.
+type workload interface {
+	// available says why the workload cannot be had here, if that is so.
+	available() error
+	needsControllers() bool
+	// prepare sets the server and the files up for a trial, and check sees that the trial has done its work.
+	prepare(context.Context, *stage, row, trial) error
+	check(context.Context, *stage, trial) error
+}
+
 // measure runs each trial once to warm up and to count its requests, and then the given number of times. Creations
 // alternate between the tools, so that the server's ageing is no tool's burden. For a plan, each tool has the server
 // to itself, with the objects as it installed them.
@@ -24,7 +34,7 @@ func (s *stage) measure(ctx context.Context, r row, runs int) (map[trial]*result
 	results := map[trial]*result{}
 	for range rounds {
 		for _, t := range r.trials {
-			if err := s.prepare(ctx, r, t); err != nil {
+			if err := r.workload.prepare(ctx, s, r, t); err != nil {
 				return nil, err
 			}
 			for range repeats {
@@ -37,70 +47,57 @@ func (s *stage) measure(ctx context.Context, r row, runs int) (map[trial]*result
 	return results, nil
 }
 
-func (s *stage) prepare(ctx context.Context, r row, t trial) error {
-	if err := s.empty(ctx); err != nil {
-		return err
-	}
-	if err := s.expect(ctx, 0); err != nil {
-		return err
-	}
-	if err := writeWorkload(s.dir, t.objects, 0); err != nil || r.creates {
-		return err
-	}
-	if _, _, err := s.run(ctx, trial{t.tool, install[t.tool], 0, t.objects}, s.direct); err != nil {
-		return err
-	}
-	return writeWorkload(s.dir, t.objects, r.changed)
-}
-
 func (s *stage) sample(ctx context.Context, r row, t trial, results map[trial]*result) error {
 	m, kubeconfig := results[t], s.direct
 	if m == nil || r.delay > 0 {
 		kubeconfig = s.proxied
 	}
 	s.requests.Store(0)
-	state, took, err := s.run(ctx, t, kubeconfig)
+	used, err := s.run(ctx, t, kubeconfig)
 	if err != nil {
 		return err
 	}
 	if m == nil {
 		results[t] = &result{requests: s.requests.Load()}
 	} else {
-		m.times, m.cpuTimes = append(m.times, took), append(m.cpuTimes, state.UserTime()+state.SystemTime())
-		m.peakBytes = max(m.peakBytes, peakBytes(state))
+		m.times, m.cpuTimes = append(m.times, used.time), append(m.cpuTimes, used.cpuTime)
+		m.peakBytes = max(m.peakBytes, used.peakBytes)
 	}
-	return s.expect(ctx, t.objects)
+	return r.workload.check(ctx, s, t)
 }
 
-func (s *stage) expect(ctx context.Context, objects int) error {
-	count, err := s.count(ctx)
-	if err == nil && count != objects {
-		return fmt.Errorf("the server has %d objects, where it should have %d", count, objects)
-	}
-	return err
+// usage is what one run of a trial's commands took.
+type usage struct {
+	time, cpuTime time.Duration
+	peakBytes     int64
 }
 
-func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (*os.ProcessState, time.Duration, error) {
+func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (used usage, err error) {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	if err != nil {
-		return nil, 0, err
+		return used, err
 	}
 	defer log.Close()
-	cmd := exec.CommandContext(ctx, s.programs[t.tool], strings.Fields(t.args)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
-	cmd.Env = append(s.sandbox.Env(), "KUBECONFIG="+kubeconfig, "KUBECTL_EXTERNAL_DIFF=", "HELM_DRIVER=secret", "HELM_NAMESPACE="+namespace,
-		"HELM_CACHE_HOME="+s.dir, "HELM_CONFIG_HOME="+s.dir, "HELM_DATA_HOME="+s.dir)
-	began := time.Now()
-	err = cmd.Run()
-	took := time.Since(began)
-	if cmd.ProcessState == nil {
-		return nil, 0, err
+	for args := range strings.SplitSeq(t.args, ";") {
+		cmd := exec.CommandContext(ctx, s.programs[t.tool], strings.Fields(args)...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+		cmd.Env = append(s.sandbox.Env(), "KUBECONFIG="+kubeconfig, "KUBECTL_EXTERNAL_DIFF=", "HELM_DRIVER=secret", "HELM_NAMESPACE="+namespace,
+			"HELM_CACHE_HOME="+s.dir, "HELM_CONFIG_HOME="+s.dir, "HELM_DATA_HOME="+s.dir, "HELMFILE_CACHE_HOME="+s.dir)
+		began := time.Now()
+		err = cmd.Run()
+		used.time += time.Since(began)
+		state := cmd.ProcessState
+		if state == nil {
+			return used, err
+		}
+		if status := state.ExitCode(); status != t.status {
+			output, _ := os.ReadFile(log.Name()) // only to explain the status
+			return used, fmt.Errorf("%v ended with status %d, not %d:\n%s", t, status, t.status, output[max(len(output)-2000, 0):])
+		}
+		used.cpuTime += state.UserTime() + state.SystemTime()
+		used.peakBytes = max(used.peakBytes, peakBytes(state))
 	}
-	if status := cmd.ProcessState.ExitCode(); status != t.status {
-		output, _ := os.ReadFile(log.Name()) // only to explain the status
-		return nil, 0, fmt.Errorf("%v ended with status %d, not %d:\n%s", t, status, t.status, output[max(len(output)-2000, 0):])
-	}
-	return cmd.ProcessState, took, nil
+	return used, nil
 }
 
 func peakBytes(state *os.ProcessState) int64 {

@@ -14,17 +14,19 @@ const changedObjects = 10
 // row is one kind of work, the commands that do it, and the goals among them.
 type row struct {
 	name, title string
+	workload    workload
 	// creates says that each run starts from an empty namespace. Otherwise the tool installs the objects first.
 	creates bool
 	changed int
 	delay   time.Duration
 	trials  []trial
 	goals   []goal
-	// memoryGoal, if set, bounds the first trial's peak memory.
+	// memoryGoal and cpuGoal, if set, bound the first trial's peak memory and processor time.
 	memoryGoal int64
+	cpuGoal    time.Duration
 }
 
-// trial is one tool's command for a row.
+// trial is one tool's command for a row, or several with semicolons between them.
 type trial struct {
 	tool    string
 	args    string
@@ -33,6 +35,13 @@ type trial struct {
 }
 
 func (t trial) String() string {
+	verb, _, _ := strings.Cut(t.args, " ")
+	switch commands := strings.Count(t.args, ";") + 1; {
+	case commands > 1:
+		return fmt.Sprintf("%s %s, %d times", t.tool, verb, commands)
+	case t.objects == 0:
+		return t.tool + " " + t.args
+	}
 	return fmt.Sprintf("%s %s (%d)", t.tool, strings.TrimPrefix(t.args, t.tool+" "), t.objects)
 }
 
@@ -51,7 +60,15 @@ var install = map[string]string{
 	"floor":      "floor create",
 }
 
-func rows(objects int) []row {
+func rows(objects int, samples string) []row {
+	all := objectRows(objects)
+	for i := range all {
+		all[i].workload = plainObjects{}
+	}
+	return append(all, chartRows(samples)...)
+}
+
+func objectRows(objects int) []row {
 	create := func(tool string) trial { return trial{tool, install[tool], 0, objects} }
 	with := func(t trial, status, objects int) trial { return trial{t.tool, t.args, status, objects} }
 	plan := trial{"clusterctl", "update --detailed-exitcode", 0, objects}
@@ -60,9 +77,12 @@ func rows(objects int) []row {
 	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
 	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0, 10*objects), with(floor, 0, 10*objects)
 	return []row{{
+		name: "version", title: "start and exit", cpuGoal: 25 * time.Millisecond,
+		trials: []trial{{tool: "clusterctl", args: "version"}, {tool: "helm", args: "version"}, {tool: "kubectl", args: "version --client"}},
+	}, {
 		name: "unchanged", title: "plan, nothing changed",
 		trials: []trial{plan, diff, {"helm", "upgrade bench chart", 0, objects}, {"floor", "floor list", 0, objects}},
-		goals:  []goal{{title: "kubectl / clusterctl", of: diff, over: plan, atLeast: 20}},
+		goals:  []goal{{title: "kubectl / clusterctl", of: diff, over: plan, atLeast: 35}},
 	}, {
 		name: "changed", title: fmt.Sprintf("plan, %d objects changed", changedObjects), changed: changedObjects,
 		trials: []trial{pendingPlan, pendingDiff},
@@ -111,7 +131,7 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 	fmt.Fprintf(w, "\n%s: %s\n  command (objects)\tmedian\trange\town CPU\trequests\tpeak memory\n", r.name, r.title)
 	for _, t := range r.trials {
 		m := results[t]
-		fmt.Fprintf(w, "  %v\t%.3f s\t%.3f-%.3f\t%.2f s\t%d\t%d MB\n",
+		fmt.Fprintf(w, "  %v\t%.3f s\t%.3f-%.3f\t%.3f s\t%d\t%d MB\n",
 			t, median(m.times), slices.Min(m.times).Seconds(), slices.Max(m.times).Seconds(), median(m.cpuTimes), m.requests, m.peakBytes/1e6)
 	}
 	for _, g := range r.goals {
@@ -132,6 +152,10 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 	if r.memoryGoal > 0 && len(r.trials) > 0 {
 		peak := results[r.trials[0]].peakBytes
 		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6, verdict[peak < r.memoryGoal])
+	}
+	if r.cpuGoal > 0 && len(r.trials) > 0 && r.trials[0].tool == "clusterctl" {
+		used := median(results[r.trials[0]].cpuTimes)
+		fmt.Fprintf(w, "  own CPU = %.1f ms; the goal is under %s: %s\n", used*1e3, r.cpuGoal, verdict[used < r.cpuGoal.Seconds()])
 	}
 	return w.Flush()
 }

@@ -37,21 +37,20 @@ type stage struct {
 	requests, delay atomic.Int64
 }
 
-func newStage(ctx context.Context, programs map[string]string) (*stage, error) {
+func newStage(ctx context.Context, programs map[string]string, controllers bool) (*stage, error) {
 	dir, err := os.MkdirTemp("", "clusterctl-bench-")
 	if err != nil {
 		return nil, err
 	}
 	s := &stage{programs: programs, dir: dir, direct: filepath.Join(dir, "direct"), proxied: filepath.Join(dir, "proxied")}
-	if err := s.start(ctx); err != nil {
+	if err := s.start(ctx, controllers); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-func (s *stage) start(ctx context.Context) (err error) {
-	// Stand-in controllers would take processor time from whichever tool is running.
-	if s.sandbox, err = sandbox.Start(ctx, sandbox.Options{NoDNS: true, NoControllers: true}); err != nil {
+func (s *stage) start(ctx context.Context, controllers bool) (err error) {
+	if s.sandbox, err = sandbox.Start(ctx, sandbox.Options{NoDNS: true, NoControllers: !controllers}); err != nil {
 		return err
 	}
 	if s.client, err = newClient(s.sandbox.RESTConfig()); err != nil {
@@ -113,13 +112,8 @@ func (s *stage) close() (err error) {
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
-// empty removes the workload and the tools' own records of it. It reads no answer, since a child process's peak
-// memory starts at that of this one.
-func (s *stage) empty(ctx context.Context) error {
-	paths := []string{"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/" + namespace + "/secrets"}
-	for _, kind := range kinds {
-		paths = append(paths, kind.path)
-	}
+// delete removes objects or collections. It reads no answer, since a child process's peak memory starts at that of this one.
+func (s *stage) delete(ctx context.Context, paths []string) error {
 	return inParallel(len(paths), func(i int) error {
 		answer, err := s.client.Delete().AbsPath(paths[i]).Timeout(10 * time.Minute).Stream(ctx)
 		switch {
@@ -132,21 +126,17 @@ func (s *stage) empty(ctx context.Context) error {
 	})
 }
 
-// count returns how many objects of the workload's kinds exist.
-func (s *stage) count(ctx context.Context) (total int, err error) {
-	for _, kind := range kinds {
-		var list struct {
-			Metadata metav1.ListMeta
-			Items    []struct{}
-		}
-		if err := decode(ctx, s.client.Get().AbsPath(kind.path).Param("limit", "1"), &list); err != nil {
-			return 0, err
-		}
-		if total += len(list.Items); list.Metadata.RemainingItemCount != nil {
-			total += int(*list.Metadata.RemainingItemCount)
-		}
+// count returns how many objects a collection has. With a field selector it only tells none from some.
+func (s *stage) count(ctx context.Context, path, fields string) (int, error) {
+	var list struct {
+		Metadata metav1.ListMeta
+		Items    []struct{}
 	}
-	return total, nil
+	err := decode(ctx, s.client.Get().AbsPath(path).Param("limit", "1").Param("fieldSelector", fields), &list)
+	if list.Metadata.RemainingItemCount != nil {
+		return len(list.Items) + int(*list.Metadata.RemainingItemCount), err
+	}
+	return len(list.Items), err
 }
 
 func decode(ctx context.Context, request *rest.Request, into any) error {

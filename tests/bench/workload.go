@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -111,13 +112,61 @@ func writeWorkload(dir string, objects, changed int) error {
 	if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(manifestFile)), 0o700); err != nil {
 		return err
 	}
-	for name, data := range map[string][]byte{
+	return writeFiles(dir, map[string][]byte{
 		manifestFile: manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
 		"chart/Chart.yaml": []byte("{apiVersion: v2, name: bench, version: 1.0.0}"),
-	} {
+	})
+}
+
+func writeFiles(dir string, files map[string][]byte) error {
+	for name, data := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// plainObjects is the workload of those kinds. A trial says how many.
+type plainObjects struct{}
+
+func (plainObjects) available() error { return nil }
+
+// needsControllers: they would only take processor time from whichever tool is running.
+func (plainObjects) needsControllers() bool { return false }
+
+func (p plainObjects) prepare(ctx context.Context, s *stage, r row, t trial) error {
+	// The tools' own records go too.
+	paths := []string{"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/" + namespace + "/secrets"}
+	for _, kind := range kinds {
+		paths = append(paths, kind.path)
+	}
+	if err := s.delete(ctx, paths); err != nil {
+		return err
+	}
+	if err := p.check(ctx, s, trial{}); err != nil || t.objects == 0 {
+		return err
+	}
+	if err := writeWorkload(s.dir, t.objects, 0); err != nil || r.creates {
+		return err
+	}
+	if _, err := s.run(ctx, trial{t.tool, install[t.tool], 0, t.objects}, s.direct); err != nil {
+		return err
+	}
+	return writeWorkload(s.dir, t.objects, r.changed)
+}
+
+func (plainObjects) check(ctx context.Context, s *stage, t trial) error {
+	total := 0
+	for _, kind := range kinds {
+		count, err := s.count(ctx, kind.path, "")
+		if err != nil {
+			return err
+		}
+		total += count
+	}
+	if total != t.objects {
+		return fmt.Errorf("the server has %d objects, where it should have %d", total, t.objects)
 	}
 	return nil
 }
