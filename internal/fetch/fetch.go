@@ -2,14 +2,10 @@
 package fetch
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/internal/chartindex"
@@ -139,23 +135,6 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 	}
 	f.cache.put(got)
 	return got, nil
-}
-
-// checkArchive keeps a login page or half a file out of the lock and the cache. What is inside is the loader's to judge.
-func checkArchive(content []byte) error {
-	const maxUnpacked = 128 << 20 // more than the loader takes
-	unpacked, err := gzip.NewReader(bytes.NewReader(content))
-	if err != nil {
-		return errors.New("what the server sent is not a chart archive")
-	}
-	unpacked.Multistream(false)
-	switch _, err := io.CopyN(io.Discard, unpacked, maxUnpacked); {
-	case err == nil:
-		return errors.New("the archive unpacks to more than the limit of 100 MiB")
-	case !errors.Is(err, io.EOF):
-		return fmt.Errorf("the archive is truncated or damaged: %w", err)
-	}
-	return nil
 }
 
 func hash(content []byte) string {

@@ -103,11 +103,11 @@ func TestUpgrade(t *testing.T) {
 	} {
 		_, changes, err := New(options).Lock(t.Context(), wants)
 		check(t, err)
-		got := ""
+		var moves []string
 		for _, change := range changes {
-			got += change.Old.Version + ">" + change.New.Version
+			moves = append(moves, change.Old.Version+">"+change.New.Version)
 		}
-		if got != want {
+		if got := strings.Join(moves, " "); got != want {
 			t.Errorf("%v: got the changes %q, want %q", wants, got, want)
 		}
 	}

@@ -1,6 +1,8 @@
 package fetch
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -146,6 +148,8 @@ func TestArchives(t *testing.T) {
 	}{
 		{archive("app", "2.0.0", ""), hash(whole), "the repository's index gives the digest " + hash(whole)},
 		{whole[:len(whole)-9], "", "the archive is truncated"},
+		{archive("../app", "2.0.0", ""), "", `leads outside the chart: "../app/Chart.yaml"`},
+		{bomb(), "", "unpacks to more than the limit of 100 MiB"},
 		{[]byte("<html>Sign in</html>"), "", "not a chart archive"},
 	} {
 		write(t, filepath.Join(s.dir, "bad.tgz"), c.content)
@@ -153,4 +157,14 @@ func TestArchives(t *testing.T) {
 		_, err := New(Options{}).Fetch(t.Context(), s.app("2.0.0"))
 		wantError(t, err, c.want)
 	}
+}
+
+func bomb() []byte {
+	var out bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
+	for block, n := make([]byte, 1<<20), 0; n <= maxUnpacked; n += len(block) {
+		_, _ = zipped.Write(block)
+	}
+	_ = zipped.Close()
+	return out.Bytes()
 }

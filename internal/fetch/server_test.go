@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -150,10 +152,7 @@ func (s *site) publish(t *testing.T, version, description string) []byte {
 
 func (s *site) list(t *testing.T, version, address, digest string) {
 	s.index[version] = fmt.Sprintf("  - {version: %q, urls: [%q], digest: %q}\n", version, address, digest)
-	text := "entries:\n  app:\n"
-	for _, line := range s.index {
-		text += line
-	}
+	text := "entries:\n  app:\n" + strings.Join(slices.Sorted(maps.Values(s.index)), "")
 	write(t, filepath.Join(s.dir, "index.yaml"), []byte(text))
 }
 
