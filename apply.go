@@ -28,6 +28,7 @@ func (r *Result) Save(path string) error {
 	}
 	opts := r.run.opts
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
+	flags.Regenerate = opts.Regenerate
 	saved, err := planfile.New(planfile.Locate(r.run.spec.path, path), flags, r.run.spec.wanted(r.run.graph), r.Plan)
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func (r *Result) Save(path string) error {
 }
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
-// Only, Overrides and Grants come from that file, and so does Context if it is empty. A nil spec is loaded from where
+// Only, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is loaded from where
 // the file says.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
 	saved, err := planfile.Read(path)
@@ -48,18 +49,18 @@ func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result,
 	}
 	if err == nil {
 		opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
+		opts.Regenerate = saved.Flags.Regenerate
 		opts.Overrides, opts.Grants, err = saved.Flags.Parse()
 	}
 	if err != nil {
 		return nil, err
 	}
-	graph, err := spec.build(ctx, opts.Events, false)
-	if err != nil {
-		return nil, err
-	}
 	r := &run{spec: spec, opts: opts, writes: true}
-	if differences, err := saved.CompareSpec(spec.wanted(graph)); err != nil || len(differences) > 0 {
-		return nil, cmp.Or(err, staleError(path, spec.name, differences))
+	r.approved = func(graph *upup.Graph) error {
+		if differences, err := saved.CompareSpec(spec.wanted(graph)); err != nil || len(differences) > 0 {
+			return cmp.Or(err, staleError(path, spec.name, differences))
+		}
+		return nil
 	}
 	r.review = func(ctx context.Context, plan *upup.Plan) error {
 		if !plan.Evaluated() {
@@ -104,7 +105,11 @@ func content(task upup.Task) any {
 		if object == nil {
 			return nil
 		}
-		redact.Values(object.Object, nil, func(string, any) any { return "" })
+		var paths []string
+		if manifest, ok := task.(*kube.Manifest); ok {
+			paths = redact.Paths(object, manifest.Sensitive)
+		}
+		redact.Values(object.Object, paths, func(string, any) any { return "" })
 		return object.Object
 	}
 	return nil

@@ -28,6 +28,9 @@ type Options struct {
 	// Overrides maps a task type or an address to the lifecycle that replaces the task's own.
 	Overrides map[string]upup.Lifecycle
 	Grants    []upup.Grant
+	// Regenerate names the addons whose charts may replace live generated values. A chart that calls for no new one
+	// has all of them made anew.
+	Regenerate []string
 
 	// Parallelism bounds the requests in flight. The default is 32.
 	Parallelism int

@@ -11,7 +11,8 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/facts"
+	"github.com/clusterctl/clusterctl/internal/sources"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -33,8 +34,12 @@ type run struct {
 	teardown bool // plan the removal of all that the cluster owns
 	// review, if set, sees the plan while the targets are open. An error ends the run before its first change.
 	review func(context.Context, *upup.Plan) error
+	// approved, if set, sees each graph that is built, and can end the run likewise.
+	approved func(*upup.Graph) error
 
 	graph    *upup.Graph
+	facts    *facts.Cluster  // what the charts were rendered with; nil without any
+	from     sources.Sources // likewise
 	bindings []upup.Binding
 	kube     *kube.Target     // nil if the target is off or left out
 	dns      *scaleway.Target // likewise
@@ -67,12 +72,12 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	return result, result.err()
 }
 
-// open finds every mistake that needs no server: it builds the graph offline, and reads the credentials.
+// open finds every mistake that needs no lock: it builds the graph, and reads the credentials.
 func (r *run) open(ctx context.Context) (err error) {
-	if r.graph, err = r.spec.build(ctx, r.opts.Events, false); r.teardown {
+	if err = r.build(ctx); r.teardown {
 		err = r.forgoSources(err)
 	}
-	if err != nil {
+	if err = cmp.Or(err, r.approve()); err != nil {
 		return err
 	}
 	spec := &r.spec.Cluster.Spec
@@ -95,9 +100,9 @@ func (r *run) open(ctx context.Context) (err error) {
 }
 
 func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
-	connection, err := kube.LoadConnection(r.opts.Kubeconfig, cmp.Or(r.opts.Context, spec.Kubernetes.Context))
+	connection, err := r.connection()
 	if err != nil {
-		return fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
+		return err
 	}
 	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
 	if spec.DNS != nil {
@@ -150,7 +155,7 @@ func (r *run) lock(ctx context.Context) (context.Context, error) {
 	case err != nil:
 		return ctx, &LockError{err, r.dns != nil}
 	}
-	return held, nil
+	return held, r.rebuild(held)
 }
 
 func whoAmI() string {
@@ -162,7 +167,6 @@ func whoAmI() string {
 	return fmt.Sprintf("%s@%s pid %d", name, host, os.Getpid())
 }
 
-// plan is the first to rely on r.graph, and comes after the lock: tasks that depend on the live cluster belong here.
 func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	began, wanted := time.Now(), r.graph
 	if r.teardown {

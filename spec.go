@@ -29,7 +29,6 @@ type Spec struct {
 
 	building sync.Mutex
 	graph    *upup.Graph
-	from     sources.Sources // what graph was built from; it downloads nothing twice
 }
 
 // Load reads and checks the spec at path. Its manifests are read later, by [Spec.Graph] or the first run.
@@ -80,7 +79,8 @@ func folderOf(path string) (string, error) {
 }
 
 // Graph returns the spec's tasks. It contacts neither the cluster nor Scaleway, and downloads only what is not cached.
-// The first call that succeeds reads the manifests; to see later edits, load the spec again.
+// Charts are rendered as for an empty cluster, with generated values that no run will use. The first call that
+// succeeds reads the manifests; to see later edits, load the spec again.
 func (s *Spec) Graph(ctx context.Context, events Events) (*upup.Graph, error) {
 	return s.build(ctx, events, true)
 }
@@ -92,11 +92,8 @@ func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upu
 	if err := context.Cause(ctx); err != nil || s.graph != nil {
 		return s.graph, err
 	}
-	from := s.sources(events, preferCache)
-	graph, err := model.BuildFrom(ctx, s.Cluster, from)
-	if err == nil {
-		s.graph, s.from = graph, from
-	}
+	graph, err := model.BuildFrom(ctx, s.Cluster, s.sources(events, preferCache))
+	s.graph = graph
 	return graph, err
 }
 

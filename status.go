@@ -39,6 +39,8 @@ type AddonHealth struct {
 	Ready    bool      `json:"ready"`
 	Objects  int       `json:"objects"`
 	Problems []Problem `json:"problems"`
+	// Warnings are a chart's, such as of a generated certificate that expires soon. They leave it ready.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ZoneHealth is the state of the cluster's record sets.
@@ -152,6 +154,10 @@ func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.
 		i, r.Addons = len(r.Addons), append(r.Addons, AddonHealth{Name: task.Addon, Ready: true, Problems: []Problem{}})
 	}
 	addon := &r.Addons[i]
+	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
+	if task.Hook != nil || task.Lifecycle == upup.Ignore {
+		return
+	}
 	addon.Objects++
 	reason := absence(step)
 	if reason == "" {

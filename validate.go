@@ -2,10 +2,13 @@ package clusterctl
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/model"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // Validate finds the mistakes that [Spec.Graph] does, but needs no key: it checks an encrypted file that it cannot
@@ -18,8 +21,23 @@ func (s *Spec) Validate(ctx context.Context, events Events) (unchecked []string,
 		defer noting.Unlock()
 		unchecked = append(unchecked, note)
 	}
-	_, err = model.BuildFrom(ctx, s.Cluster, from)
+	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	if err == nil && events.Warning != nil {
+		for _, task := range graph.Tasks() {
+			for _, warning := range chartWarnings(task) {
+				events.Warning(fmt.Errorf("%s: %s", task.Meta().Group, warning))
+			}
+		}
+	}
 	noting.Lock() // a build that was cancelled may still be winding down
 	defer noting.Unlock()
 	return slices.Compact(slices.Sorted(slices.Values(unchecked))), err
+}
+
+// chartWarnings returns a task's warnings if it is a chart's: those of unknown values and of expiring certificates.
+func chartWarnings(task upup.Task) []string {
+	if manifest, ok := task.(*kube.Manifest); ok && manifest.Release != nil {
+		return manifest.Warnings
+	}
+	return nil
 }

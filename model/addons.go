@@ -5,9 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/clusterctl/clusterctl/model/internal/clusterdns"
 	"github.com/clusterctl/clusterctl/model/internal/dashboard"
 	"github.com/clusterctl/clusterctl/model/internal/externaldns"
@@ -55,9 +52,9 @@ func waitForClusterDNS(manifests []*kube.Manifest) {
 // addNamespacesOf asks for the addons' namespaces, but not for those that every cluster has or that a task makes.
 // One that exists may well be someone else's, so it is used as it is.
 func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
-	present := map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true, metav1.NamespacePublic: true, "kube-node-lease": true}
+	present := standingNamespaces()
 	for _, task := range b.tasks {
-		if manifest, ok := task.(*kube.Manifest); ok && manifest.Object.GetKind() == "Namespace" {
+		if manifest, ok := task.(*kube.Manifest); ok && isNamespace(manifest) {
 			present[manifest.Object.GetName()] = true
 		}
 	}
@@ -67,9 +64,6 @@ func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
 			continue
 		}
 		present[name] = true
-		b.add(&kube.Manifest{
-			Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly,
-			Object: &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}},
-		})
+		b.add(&kube.Manifest{Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly, Object: namespace(name)})
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -22,16 +24,53 @@ func buildManifests(ctx context.Context, b *build) error {
 	}
 	entries := b.entries(ctx)
 	sideBySide(entries, func(e *entry) { e.manifests, e.err = e.read(ctx) })
-	errs := []error{checkDependsOn(b.cluster)}
+	errs := []error{checkDependsOn(b.cluster), b.renderCharts(ctx, entries)}
 	var manifests []*kube.Manifest
 	for _, e := range entries {
 		manifests, errs = append(manifests, e.manifests...), append(errs, e.err)
 	}
+	manifests = append(manifests, namespacesFor(entries)...)
 	settleNamespaces(manifests)
 	for _, manifest := range manifests {
 		b.add(manifest)
 	}
 	return errors.Join(append(errs, checkTwins(manifests))...)
+}
+
+// namespacesFor returns the namespaces that entries ask to have created, but not those that an addon has.
+func namespacesFor(entries []*entry) (namespaces []*kube.Manifest) {
+	present := standingNamespaces()
+	for _, e := range entries {
+		for _, m := range e.manifests {
+			if isNamespace(m) {
+				present[m.Object.GetName()] = true
+			}
+		}
+	}
+	for _, e := range entries {
+		// It goes to an addon that the others can wait for.
+		follows := func(other *entry) bool {
+			return other.CreateNamespace && other.Namespace == e.Namespace && slices.Contains(e.DependsOn, other.Name)
+		}
+		if e.CreateNamespace && !present[e.Namespace] && !slices.ContainsFunc(entries, follows) {
+			present[e.Namespace] = true
+			namespaces = append(namespaces, &kube.Manifest{Addon: e.Name, Source: e.source("createNamespace"), Object: namespace(e.Namespace), IfMissing: true})
+		}
+	}
+	return namespaces
+}
+
+// standingNamespaces returns the namespaces that every cluster has.
+func standingNamespaces() map[string]bool {
+	return map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true, metav1.NamespacePublic: true, "kube-node-lease": true}
+}
+
+func isNamespace(m *kube.Manifest) bool {
+	return m.Hook == nil && kubeapi.KindOf(m.Object) == kubeapi.NamespaceKind()
+}
+
+func namespace(name string) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
 }
 
 // settleNamespaces gives each object the namespace that the server will, so that it has one address however it is
@@ -75,15 +114,6 @@ func checkTwins(manifests []*kube.Manifest) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// hookWarnings warns of a rendered chart's object that Helm itself would not create on an install or an upgrade.
-func hookWarnings(object *unstructured.Unstructured) []string {
-	hooks, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", "helm.sh/hook")
-	if hooks == "" || strings.Contains(hooks, "install") || strings.Contains(hooks, "upgrade") {
-		return nil
-	}
-	return []string{fmt.Sprintf("it is a Helm hook for %q, but is applied like any other object: remove it, unless it should run now", hooks)}
 }
 
 // checkDependsOn reports the first cycle among the addons' dependsOn.

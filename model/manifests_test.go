@@ -89,19 +89,6 @@ func TestManifestMistakes(t *testing.T) {
 	}
 }
 
-func TestHelmHooksAreWarnedOf(t *testing.T) {
-	for hook, want := range map[string]int{"pre-delete": 1, "test": 1, "'post-install,post-upgrade'": 0} {
-		graph, err := buildWithFiles("manifests: [{name: a, path: a.yaml}]",
-			map[string]string{"a.yaml": oneLiner("batch/v1", "Job", "name: x, annotations: {helm.sh/hook: "+hook+"}", "")})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := graph.Tasks()[0].(*kube.Manifest).Warnings; len(got) != want {
-			t.Errorf("%s: got %q", hook, got)
-		}
-	}
-}
-
 func BenchmarkBuild(b *testing.B) {
 	for _, size := range []int{1_000, 10_000} {
 		var text strings.Builder

@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -62,6 +64,12 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 	if len(b.tasks) > maxTasks {
 		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"), len(b.tasks), maxTasks)
 	}
-	order.Infer(b.tasks, dependsOn(cluster))
+	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isHook), dependsOn(cluster))
 	return upup.NewGraph(b.tasks)
+}
+
+// isHook reports whether a task is a Helm hook, run or ignored. Those take no part in the inferred order.
+func isHook(task upup.Task) bool {
+	m, ok := task.(*kube.Manifest)
+	return ok && (m.Hook != nil || m.Lifecycle == upup.Ignore)
 }

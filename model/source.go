@@ -13,6 +13,7 @@ import (
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
+	"github.com/clusterctl/clusterctl/model/internal/release"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -29,6 +30,8 @@ type entry struct {
 
 	manifests []*kube.Manifest
 	err       error
+	release   *release.Release // a chart that is loaded
+	unchecked bool             // its values have stand-ins, for want of a key
 }
 
 func (b *build) entries(ctx context.Context) []*entry {
@@ -54,7 +57,7 @@ func sideBySide(entries []*entry, do func(*entry)) {
 func (e *entry) read(ctx context.Context) ([]*kube.Manifest, error) {
 	switch {
 	case e.Chart != nil:
-		return e.readChart(ctx)
+		return nil, e.loadChart(ctx)
 	case e.Kustomize != "":
 		return e.readKustomization(ctx)
 	case e.URL != "":
@@ -83,10 +86,10 @@ func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
 	for i, object := range objects {
 		manifests[i] = &kube.Manifest{
 			Addon: e.Name, Object: object.Unstructured, Source: object.Source, Sensitive: object.Sensitive,
-			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: append(object.Warnings, hookWarnings(object.Unstructured)...),
+			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: object.Warnings,
 		}
 	}
-	return manifests
+	return release.SortHooks(manifests, e.Hooks)
 }
 
 // source returns "file:line" for one of the entry's fields.

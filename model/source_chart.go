@@ -1,12 +1,137 @@
 package model
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
+	"reflect"
+	"slices"
 
+	"github.com/clusterctl/clusterctl/internal/sources"
+	"github.com/clusterctl/clusterctl/model/internal/chart"
+	"github.com/clusterctl/clusterctl/model/internal/release"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
-func (e *entry) readChart(context.Context) ([]*kube.Manifest, error) {
-	return nil, fmt.Errorf("%s: this version of clusterctl cannot read charts", e.source("chart"))
+// loadChart gets the entry's chart ready for renderCharts, which needs all other entries first.
+func (e *entry) loadChart(ctx context.Context) error {
+	r := &release.Release{
+		Addon: e.Name, Name: cmp.Or(e.ReleaseName, e.Name), Namespace: cmp.Or(e.Namespace, "default"),
+		Hooks: e.Hooks == nil || *e.Hooks, Regenerate: slices.Contains(e.from.Regenerate, e.Name), Minor: e.reader.Minor,
+	}
+	files, err := e.chartFiles(ctx)
+	if err = errors.Join(err, e.readValues(r)); err != nil {
+		return err
+	}
+	if r.Chart, err = chart.New(ctx, files, r.Values, !e.unchecked); err != nil {
+		return e.chartError(err)
+	}
+	for _, file := range r.Chart.CRDs() {
+		objects, err := e.reader.ReadRendered(file.Name, file.Text)
+		if err != nil {
+			return e.chartError(err)
+		}
+		for _, object := range objects {
+			r.CRDs = append(r.CRDs, r.ManifestOf(object))
+		}
+	}
+	e.release = r
+	return nil
+}
+
+func (e *entry) chartFiles(ctx context.Context) (*chart.Files, error) {
+	if e.Chart.Path == "" {
+		data, err := e.fetch(ctx, sources.Remote{Repository: e.Chart.Repository, Name: e.Chart.Name, Version: e.Chart.Version}, "chart")
+		if err != nil {
+			return nil, err
+		}
+		files, err := chart.Unpack(ctx, data)
+		return files, e.chartError(err)
+	}
+	name := e.locate(e.Chart.Path, "chart.path").Name
+	if _, err := fs.Stat(e.from.Files, name); errors.Is(err, fs.ErrNotExist) {
+		return nil, e.chartError(errors.New("it does not exist: a chart's path starts from the spec's folder"))
+	}
+	files, err := chart.Read(ctx, e.from.Files, name)
+	return files, e.chartError(err)
+}
+
+func (e *entry) readValues(r *release.Release) error {
+	values, standIns, encrypted := chart.Values{}, chart.Values{}, false
+	for i, name := range e.ValuesFiles {
+		at := e.locate(name, fmt.Sprintf("valuesFiles[%d]", i))
+		file, err := e.reader.ReadFile(at)
+		if err != nil {
+			return err
+		}
+		if values, err = chart.MergeValues(values, file.Plain); err == nil {
+			standIns, err = chart.MergeValues(standIns, file.StandIn)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %s %w", at.Source, at.Shown, err)
+		}
+		encrypted, e.unchecked = encrypted || file.Encrypted, e.unchecked || file.Unchecked
+	}
+	inline, err := json.Marshal(e.Values) // Helm's reader gives them the types that charts expect
+	if err == nil {
+		r.Values, err = chart.MergeValues(values, inline)
+	}
+	if err == nil && encrypted {
+		r.StandIns, err = chart.MergeValues(standIns, inline)
+	}
+	return e.chartError(err)
+}
+
+func (e *entry) chartError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: addon %s: chart %s: %w", e.source("chart"), e.Name, cmp.Or(e.Chart.Path, e.Chart.Name), err)
+}
+
+// renderCharts fills in the entries that loadChart has got ready.
+func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
+	var releases []*release.Release
+	var others []*kube.Manifest
+	for _, e := range entries {
+		if others = append(others, e.manifests...); e.release != nil {
+			releases = append(releases, e.release)
+		}
+	}
+	if len(releases) == 0 {
+		return nil
+	}
+	shareCRDs(releases)
+	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from.Cluster, b.cluster.Spec.Kubernetes.Minor()); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.release == nil {
+			continue
+		}
+		e.manifests, e.err = e.release.Manifests, e.chartError(e.release.Err)
+		if _, inTemplate := errors.AsType[*chart.TemplateError](e.err); inTemplate && e.unchecked {
+			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render without its encrypted values", e.Name))
+			e.err = nil
+		}
+	}
+	return nil
+}
+
+// shareCRDs leaves to the first release what several have in their crds folders, as two releases of one chart do.
+func shareCRDs(releases []*release.Release) {
+	first := map[upup.Key]*kube.Manifest{}
+	for _, r := range releases {
+		r.CRDs = slices.DeleteFunc(r.CRDs, func(m *kube.Manifest) bool {
+			key := m.Meta().Key
+			if first[key] == nil {
+				first[key] = m
+			}
+			return first[key].Addon != m.Addon && reflect.DeepEqual(first[key].Object, m.Object)
+		})
+	}
 }

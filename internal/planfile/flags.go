@@ -23,6 +23,7 @@ type Flags struct {
 	ForceConflicts     []string `json:"force_conflicts,omitempty"`
 	AllowDestructive   []string `json:"allow_destructive,omitempty"`
 	AllowMassDeletion  []string `json:"allow_mass_deletion,omitempty"`
+	Regenerate         []string `json:"regenerate,omitempty"`
 }
 
 // Consents returns the list of addresses for each consent.

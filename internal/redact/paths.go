@@ -52,7 +52,8 @@ func Store(object *unstructured.Unstructured, paths []string) {
 	}
 }
 
-func stored(object *unstructured.Unstructured) []string {
+// Stored returns the paths that are on an object.
+func Stored(object *unstructured.Unstructured) []string {
 	text := nested.String(object.Object, "metadata", "annotations", PathsAnnotation)
 	var paths []string
 	if text != "" && json.Unmarshal([]byte(text), &paths) != nil {

@@ -48,7 +48,7 @@ func New(want, live *unstructured.Unstructured) *Redactor {
 	r := &Redactor{}
 	states := slices.DeleteFunc([]*unstructured.Unstructured{want, live}, func(o *unstructured.Unstructured) bool { return o == nil })
 	for _, object := range states {
-		r.secret, r.paths = isSecret(object.Object), append(r.paths, stored(object)...)
+		r.secret, r.paths = isSecret(object.Object), append(r.paths, Stored(object)...)
 	}
 	if want != nil {
 		r.stated = nested.Map(want.Object, "metadata", "annotations")

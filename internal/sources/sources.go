@@ -22,6 +22,8 @@ type Sources struct {
 	Unchecked func(note string)
 	// Cluster is nil offline.
 	Cluster Cluster
+	// Regenerate names the addons whose generated values may be replaced.
+	Regenerate []string
 }
 
 // Remote is a file at a URL, or a chart in a repository.
@@ -33,6 +35,8 @@ type Cluster interface {
 	Capabilities(ctx context.Context) (version string, apiVersions []string, err error)
 	// Lookup returns the object of that name, or all of them if the name is empty. Callers must not change them.
 	Lookup(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) ([]map[string]any, error)
+	// AddonOf returns the addon of ours that an object from Lookup belongs to, or "".
+	AddonOf(object map[string]any) string
 	// Generated returns the stored record of an addon's generated values, or nil.
 	Generated(ctx context.Context, addon string) ([]byte, error)
 }

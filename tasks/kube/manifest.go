@@ -32,11 +32,39 @@ type Manifest struct {
 	Fixed []FixedField
 	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.
 	Sensitive []string
+	// Generated lists, likewise, the fields that depend on values that a chart generated. Unknown lists those of them
+	// that depend on one which is not stored yet, and so is another in each run.
+	Generated, Unknown []string
 	// Interchangeable marks the object that stays while the rest of its addon is swapped for another implementation.
 	// In a small spec that is most of the objects, but no sign of a wrong spec, so it is no mass deletion.
 	Interchangeable bool
 	// Warnings are shown with every plan.
 	Warnings []string
+
+	// Release is set for a chart's objects, which all share it.
+	Release *Release
+	// Hook is set for an object that is run as a hook.
+	Hook *Hook
+	// IfMissing has the object made if it does not exist, and left alone if it is someone else's.
+	IfMissing bool
+}
+
+// Release is the chart that an addon's objects come from.
+type Release struct {
+	Name, Namespace, Chart, Version string
+	// Generated is the record of the chart's generated values, or nil. It is secret, and carries its own format version.
+	Generated []byte
+	// Regenerate allows live generated values to be replaced.
+	Regenerate bool
+}
+
+// Hook is what Helm's hook annotations say.
+type Hook struct {
+	// Events are "pre-" or "post-", and "install", "upgrade" or "delete".
+	Events []string
+	Weight int
+	// DeletePolicies are as written, such as "hook-succeeded".
+	DeletePolicies []string
 }
 
 // FixedField is a field whose change is refused.

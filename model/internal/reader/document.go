@@ -26,6 +26,8 @@ type document struct {
 	lineOnDisk func(int) int
 	// standIn is set if the text was decrypted.
 	standIn *document
+	// rendered is set if the text is a chart's, and is to be read as leniently as Helm does.
+	rendered bool
 }
 
 func (d document) source(line int) string {
@@ -33,6 +35,9 @@ func (d document) source(line int) string {
 		if line = d.lineOnDisk(line); line == 0 {
 			return d.file
 		}
+	}
+	if d.rendered {
+		return fmt.Sprintf("%s, line %d of its output", d.file, line)
 	}
 	return d.file + ":" + strconv.Itoa(line)
 }
@@ -124,7 +129,7 @@ func (d document) parseYAML() ([]*yaml.Node, error) {
 		case err != nil:
 			return nil, d.explain(err)
 		}
-		if err := d.checkProperties(&root); err != nil {
+		if err := d.checkProperties(&root); err != nil && !d.rendered {
 			return nil, err
 		}
 		roots = append(roots, root.Content...)
@@ -181,7 +186,7 @@ func (d document) explain(err error) error {
 // it only ever explains another error.
 func (d document) templateError() error {
 	at := templateText.FindIndex(d.text)
-	if at == nil {
+	if at == nil || d.rendered {
 		return nil
 	}
 	return d.errorf(d.lineAt(at[0]), "this document is not valid YAML and looks like a Helm template, but %s", helmAdvice)

@@ -18,7 +18,7 @@ import (
 
 const (
 	kustomizeAdvice = "path is for plain manifests: write `kustomize: FOLDER` in its place"
-	helmAdvice      = "clusterctl reads plain manifests: save the output of `helm template --include-crds NAME CHART` and give that file's path"
+	helmAdvice      = "path is for plain manifests: write `chart: {path: FOLDER}` in its place"
 )
 
 // filesAtOnce is for encrypted files, each of which waits for a program and perhaps for a key service.

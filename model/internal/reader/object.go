@@ -38,8 +38,12 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 			d.errs = append(d.errs, d.errorf(node.Line, "%w", errTooManyObjects))
 			return
 		}
+		first := len(d.objects)
 		for _, item := range items.Content {
 			d.collect(item, typeMeta{find(node, "apiVersion").Value, itemKind})
+		}
+		for i := first; i < len(d.objects); i++ {
+			d.objects[i].InList = true
 		}
 		return
 	}
@@ -66,6 +70,9 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 		content["apiVersion"], content["kind"] = implied.apiVersion, implied.kind
 	}
 	object := &unstructured.Unstructured{Object: content}
+	if d.rendered {
+		nameHook(object)
+	}
 	for _, check := range []func(*unstructured.Unstructured) *flaw{d.checkType, checkName, checkSecretFields, checkTextMaps} {
 		if f := check(object); f != nil {
 			return nil, d.errorf(find(node, f.path...).Line, "%s", f.text)

@@ -46,6 +46,8 @@ type Object struct {
 	Warnings []string
 	// Sensitive lists, as JSON Pointers, the fields that were encrypted.
 	Sensitive []string
+	// InList is set for an item of a List.
+	InList bool
 }
 
 // Reader reads the manifests of one spec. It is safe for concurrent use.

@@ -63,7 +63,7 @@ func (d document) mapping(node *yaml.Node) (map[string]any, error) {
 			return nil, err
 		}
 		// Rendered charts often repeat a label with the same value, which leaves no doubt about the meaning.
-		if former, repeated := content[key]; repeated && !merged[key] && !reflect.DeepEqual(former, value) {
+		if former, repeated := content[key]; repeated && !merged[key] && !d.rendered && !reflect.DeepEqual(former, value) {
 			return nil, d.duplicateKey(node, pair[0], key)
 		}
 		content[key] = value

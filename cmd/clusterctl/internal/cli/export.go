@@ -48,6 +48,9 @@ Secret values, and addresses that are known only later, become variables.`,
 }
 
 func exportTerraform(cmd *cobra.Command, cluster *v1.Cluster, graph *upup.Graph, dir string) error {
+	if err := export.CheckTerraform(graph); err != nil {
+		return err
+	}
 	return deliver(cmd, dir, export.Terraform(cluster, graph))
 }
 

@@ -56,6 +56,7 @@ func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
 	f.registerConsent(cmd, upup.AllowMassDeletion, "allow deletions that are refused only for being over 30% of what is ours")
+	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil, "replace the passwords and certificates that the chart of this `ADDON` has generated")
 }
 
 func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strconv"
@@ -57,6 +58,7 @@ func registerVerbosity(root *cobra.Command) {
 	root.PersistentFlags().IntVar(verbosity, "v", 0, "kubectl's spelling of --verbosity")
 	_ = root.PersistentFlags().MarkHidden("v") // the flag exists
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		slog.SetDefault(slog.New(slog.DiscardHandler)) // for the log package too: Helm's library logs values there
 		if *verbosity <= 0 {
 			klog.SetLogger(klog.Logger{}) // what client-go would log, it also returns as an error
 			return nil

@@ -21,7 +21,8 @@ func newRenderCommand() *cobra.Command {
 
 Standard output takes one format: the Kubernetes objects or, with --only dns or a spec
 that has no Kubernetes target, the zone file. --out writes both, as objects.yaml and records.zone.
-A Secret that has values is commented out, unless you pass --show-secrets.`,
+A Secret that has values is commented out, as is any object with a sensitive field, unless you pass --show-secrets.
+Hooks are left out, and what a chart generates is made anew each time.`,
 		Example: `  clusterctl render | kubectl apply --server-side -f -
   clusterctl render --only dns
   clusterctl render --out rendered`,

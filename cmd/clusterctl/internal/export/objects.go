@@ -15,8 +15,8 @@ import (
 
 // Objects returns the Kubernetes objects as YAML, each after those that it depends on.
 //
-// Unless showSecrets is set, a Secret that has values becomes a comment: with stand-ins for values it could be
-// applied over the real one.
+// Unless showSecrets is set, an object that has sensitive values becomes a comment: with stand-ins for values it
+// could be applied over the real one.
 func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) {
 	out := Output{Name: "objects.yaml", Private: showSecrets}
 	text := bytes.NewBufferString(header("#", owner))
@@ -25,7 +25,7 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 		if object == nil {
 			continue
 		}
-		hidden := !showSecrets && redact.Object(object, nil, func(string, any) any { return redact.Hidden })
+		hidden := !showSecrets && redact.Object(object, manifestOf(task).Sensitive, func(string, any) any { return redact.Hidden })
 		document, err := encodeYAML(object.Object)
 		if err != nil {
 			return Output{}, fmt.Errorf("%s: %w", meta.Key, err)

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,29 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
+
+// CheckTerraform names each addon that a Terraform configuration cannot stand for.
+func CheckTerraform(graph *upup.Graph) error {
+	var problems []string
+	for _, task := range graph.Tasks() {
+		switch m := manifestOf(task); {
+		case m.Hook != nil:
+			problems = append(problems, fmt.Sprintf("addon %s has hooks, which Terraform would not run: set `hooks: false` if it works without them", m.Addon))
+		case len(m.Generated) > 0:
+			problems = append(problems, fmt.Sprintf("addon %s has generated values, which each export would replace: give them to the chart as values", m.Addon))
+		case slices.ContainsFunc(m.Sensitive, func(pointer string) bool { return m.Object.GetKind() != "Secret" || !isSecretValue(pointer) }):
+			problems = append(problems, fmt.Sprintf("addon %s has secret values outside a Secret, which Terraform's plans would show: move them into one", m.Addon))
+		}
+	}
+	if slices.Sort(problems); len(problems) > 0 {
+		return errors.New(strings.Join(slices.Compact(problems), "\n"))
+	}
+	return nil
+}
+
+func isSecretValue(pointer string) bool {
+	return strings.HasPrefix(pointer, "/data") || strings.HasPrefix(pointer, "/stringData")
+}
 
 // Terraform returns the graph as one Terraform configuration.
 func Terraform(cluster *v1.Cluster, graph *upup.Graph) Output {

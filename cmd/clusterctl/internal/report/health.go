@@ -38,6 +38,9 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	for _, addon := range r.Addons {
 		line("addon %s: %s (%d of %d objects)", addon.Name, pick(addon.Ready, "ready", "not ready"), addon.Objects-len(addon.Problems), addon.Objects)
 		problems(addon.Problems)
+		for _, warning := range addon.Warnings {
+			line("    warning: %s", warning)
+		}
 	}
 	if r.DNS != nil {
 		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems), r.DNS.RecordSets)

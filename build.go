@@ -1,0 +1,82 @@
+package clusterctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/internal/facts"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/model"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+)
+
+// build makes the run's graph. Only charts depend on the cluster, so a spec without any makes no request for it.
+func (r *run) build(ctx context.Context) (err error) {
+	spec := &r.spec.Cluster.Spec
+	for _, name := range r.opts.Regenerate {
+		if !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Name == name && m.Chart != nil }) {
+			return fmt.Errorf("%s has no chart entry named %q, whose values could be regenerated", r.spec.name, name)
+		}
+	}
+	if r.opts.Only == DNS || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Chart != nil }) {
+		r.graph, err = r.spec.build(ctx, r.opts.Events, false)
+		return err
+	}
+	connection, err := r.connection()
+	if err != nil {
+		return err
+	}
+	client, _, err := kubeapi.NewClients(connection.Config, "")
+	if err != nil {
+		return err
+	}
+	r.from, r.facts = r.spec.sources(r.opts.Events, false), facts.New(client, spec.OwnerID)
+	r.from.Regenerate = r.opts.Regenerate
+	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {
+		// DNS can be written without the cluster, and the plan will say that it is out of reach.
+		r.from.Cluster = nil
+		if graph, offline := model.BuildFrom(ctx, r.spec.Cluster, r.from); offline == nil {
+			r.graph, err = graph, nil
+		}
+	}
+	return err
+}
+
+func (r *run) render(ctx context.Context) (err error) {
+	r.from.Cluster = r.facts
+	r.graph, err = model.BuildFrom(ctx, r.spec.Cluster, r.from)
+	return err
+}
+
+// rebuild follows the lock. The charts were rendered before it, so that a mistake or a download holds nobody up, and
+// another run may have stored generated values since.
+func (r *run) rebuild(ctx context.Context) error {
+	if r.facts == nil || r.teardown {
+		return nil
+	}
+	if now := r.facts.Again(ctx); now != nil {
+		r.facts = now
+		return cmp.Or(r.render(ctx), r.approve())
+	}
+	return nil
+}
+
+// approve holds the graph to a saved plan, if there is one.
+func (r *run) approve() error {
+	if r.approved == nil || r.graph == nil {
+		return nil
+	}
+	return r.approved(r.graph)
+}
+
+func (r *run) connection() (kube.Connection, error) {
+	connection, err := kube.LoadConnection(r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+	if err != nil {
+		return connection, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
+	}
+	return connection, nil
+}

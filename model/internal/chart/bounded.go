@@ -1,0 +1,55 @@
+package chart
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	maxTime   = 30 * time.Second
+	maxMemory = 1 << 30
+)
+
+// ErrLimit is wrapped by the error of a chart that takes too long or too much memory.
+var ErrLimit = errors.New("which is the limit")
+
+// bounded gives up on work that does not end. A Go template cannot be stopped from outside, so that work goes on in
+// the background until it ends or the program does.
+func bounded[T any](ctx context.Context, what string, work func() (T, error)) (none T, _ error) {
+	var result T
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if recover() != nil {
+				err = fmt.Errorf("%s failed inside Helm's library: see whether `helm template` takes it", what)
+			}
+		}()
+		result, err = work()
+	}()
+	ceiling, timeout, tick := heap()+maxMemory, time.After(maxTime), time.Tick(50*time.Millisecond)
+	for {
+		select {
+		case <-done:
+			return result, err
+		case <-ctx.Done():
+			return none, context.Cause(ctx)
+		case <-timeout:
+			return none, fmt.Errorf("%s takes more than %s, %w", what, maxTime, ErrLimit)
+		case <-tick:
+			if heap() > ceiling {
+				return none, fmt.Errorf("%s takes more than %d GiB of memory, %w", what, maxMemory>>30, ErrLimit)
+			}
+		}
+	}
+}
+
+func heap() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}

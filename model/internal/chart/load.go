@@ -1,0 +1,161 @@
+// Package chart loads and renders one Helm chart with Helm's own library, and makes the checks that Helm leaves to its
+// command. It reads no environment, resolves no name and fetches nothing.
+package chart
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	helm "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/ignore"
+)
+
+// The limits count a chart together with its subcharts, packed or not.
+const (
+	maxBytes = 100 << 20
+	maxFiles = 20_000
+	maxDepth = 40 // folders
+)
+
+// Files are the files of a chart and its subcharts, all unpacked.
+type Files struct {
+	all   []*archive.BufferedFile
+	bytes int64
+}
+
+// Read returns the files of a chart's folder or archive.
+func Read(ctx context.Context, tree fs.FS, name string) (*Files, error) {
+	return bounded(ctx, "reading it", func() (*Files, error) { return read(tree, name) })
+}
+
+func read(tree fs.FS, name string) (*Files, error) {
+	info, err := fs.Stat(tree, name)
+	if err != nil {
+		return nil, err
+	}
+	f := &Files{}
+	if !info.IsDir() {
+		data, err := f.readFile(tree, name, info)
+		if err != nil {
+			return nil, err
+		}
+		return f, f.unpack("", data)
+	}
+	rules := ignore.Empty()
+	if text, err := fs.ReadFile(tree, path.Join(name, ignore.HelmIgnore)); err == nil {
+		if rules, err = ignore.Parse(bytes.NewReader(text)); err != nil {
+			return nil, fmt.Errorf("%s: %w", ignore.HelmIgnore, err)
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	rules.AddDefaults()
+	if _, err := fs.Stat(tree, path.Join(name, "Chart.yaml")); err != nil {
+		return nil, errors.New("it has no Chart.yaml: give a chart's own folder, or its archive")
+	}
+	return f, f.walk(tree, name, "", rules)
+}
+
+// walk follows links, as Helm does.
+func (f *Files) walk(tree fs.FS, root, folder string, rules *ignore.Rules) error {
+	entries, err := fs.ReadDir(tree, path.Join(root, folder))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(folder, entry.Name())
+		info, err := fs.Stat(tree, path.Join(root, name))
+		switch {
+		case err != nil:
+		case rules.Ignore(name, info):
+		case strings.Count(name, "/") > maxDepth:
+			err = fmt.Errorf("it is more than %d folders deep, which is the limit: does a link lead back to its own folder?", maxDepth)
+		case info.IsDir():
+			err = f.walk(tree, root, name, rules)
+		default:
+			var data []byte
+			if data, err = f.readFile(tree, path.Join(root, name), info); err == nil {
+				err = f.add(name, bytes.TrimPrefix(data, []byte("\uFEFF")))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errTooLarge = fmt.Errorf("with its subcharts it unpacks to more than %d MiB or %d files, which is the limit", maxBytes>>20, maxFiles)
+
+func (f *Files) readFile(tree fs.FS, name string, info fs.FileInfo) ([]byte, error) {
+	switch {
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", info.Name())
+	case f.bytes+info.Size() > maxBytes:
+		return nil, errTooLarge
+	}
+	return fs.ReadFile(tree, name)
+}
+
+// Unpack returns the files of a chart's archive.
+func Unpack(ctx context.Context, data []byte) (*Files, error) {
+	return bounded(ctx, "unpacking it", func() (*Files, error) {
+		f := &Files{}
+		return f, f.unpack("", data)
+	})
+}
+
+func (f *Files) unpack(folder string, data []byte) error {
+	files, err := archive.LoadArchiveFiles(bytes.NewReader(data))
+	if err != nil {
+		return fmt.Errorf("%s cannot be unpacked as a chart archive: %w", cmp.Or(strings.TrimSuffix(folder, ".d"), "it"), err)
+	}
+	for _, file := range files {
+		if err := f.add(path.Join(folder, file.Name), file.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var packedSubchart = regexp.MustCompile(`^(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz$`)
+
+// add unpacks a subchart at once, because Helm would give each one a limit of its own.
+func (f *Files) add(name string, data []byte) error {
+	if f.bytes += int64(len(data)); f.bytes > maxBytes || len(f.all) == maxFiles || strings.Count(name, "/") > maxDepth {
+		return errTooLarge
+	}
+	if strings.HasSuffix(name, ".tgz") && packedSubchart.MatchString(name) {
+		return f.unpack(name+".d", data)
+	}
+	f.all = append(f.all, &archive.BufferedFile{Name: name, Data: data})
+	return nil
+}
+
+func (f *Files) load() (*helm.Chart, error) {
+	loaded, err := loader.LoadFiles(f.all)
+	switch {
+	case err != nil:
+		return nil, err
+	case loaded.Metadata.APIVersion != helm.APIVersionV1 && loaded.Metadata.APIVersion != helm.APIVersionV2:
+		return nil, fmt.Errorf("Chart.yaml has apiVersion %q, and only v1 and v2 are supported", loaded.Metadata.APIVersion) //nolint:staticcheck // a file's name
+	case loaded.Metadata.Type == "library":
+		return nil, errors.New("it is a library chart, which holds no objects: use a chart that depends on it")
+	}
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return sub.Name() == wanted.Name }) {
+			return nil, fmt.Errorf("it depends on %s, which is not in its charts folder: run `helm dependency build`", wanted.Name)
+		}
+	}
+	return loaded, nil
+}
