@@ -76,7 +76,7 @@ func Acquire(ctx context.Context, writer *kubeapi.Client, opts Options) (*Lease,
 			lose(err)
 		}
 	})
-	l.held, l.stopRenewing = held, func() { stop(); done.Wait(); lose(errors.New("the lock was released")) }
+	l.held, l.stopRenewing = held, func() { stop(); done.Wait() }
 	return l, held, nil
 }
 

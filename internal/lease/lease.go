@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,7 +44,7 @@ type Lease struct {
 	// held ends when the Lease is lost, or with the caller's context.
 	held         context.Context
 	stopRenewing func()
-	releasing    sync.Once
+	released     atomic.Bool
 
 	mu      sync.Mutex
 	renewed time.Time // when the last successful write was sent
@@ -155,20 +156,22 @@ func (l *Lease) Check() error {
 	if l == nil {
 		return nil
 	}
-	for l.age() > renewDeadline && kubeapi.Sleep(l.held, retryInterval/5) {
+	for !l.released.Load() && l.age() > renewDeadline && kubeapi.Sleep(l.held, retryInterval/5) {
+	}
+	if l.released.Load() {
+		return errors.New("the lock was released")
 	}
 	return context.Cause(l.held)
 }
 
 // Release deletes the Lease if it is still ours, even if ctx has ended. A second call does nothing.
-func (l *Lease) Release(ctx context.Context) (err error) {
-	if l != nil {
-		l.releasing.Do(func() {
-			l.stopRenewing()
-			err = l.remove(ctx)
-		})
+// The context that Acquire returned goes on: a teardown still has its DNS records to delete.
+func (l *Lease) Release(ctx context.Context) error {
+	if l == nil || l.released.Swap(true) {
+		return nil
 	}
-	return err
+	l.stopRenewing()
+	return l.remove(ctx)
 }
 
 func (l *Lease) remove(ctx context.Context) error {
