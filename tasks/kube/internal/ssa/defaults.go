@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
@@ -14,13 +15,14 @@ import (
 // that has changed since. Which values are such defaults only the server knows. These functions prepare the questions.
 
 // Unowned returns the values of an object that no manager holds: defaults, and what admission has added.
+// Scaling records no manager for a count that had none, so what may be a count is left out.
 func Unowned(object *unstructured.Unstructured) *fieldpath.Set {
-	set := &fieldpath.Set{}
+	set, custom := &fieldpath.Set{}, kubeapi.IsCustom(kubeapi.KindOf(object))
 	var walk func(path fieldpath.Path, owned fields, current any)
 	walk = func(path fieldpath.Path, owned fields, current any) {
 		list, _ := current.([]any)
-		switch {
-		case owned.whole():
+		switch _, number := current.(int64); {
+		case owned.whole(), number && (custom || path.String() == ".spec.replicas"):
 		case !owned.exists() && len(nested.AsMap(current)) == 0:
 			if len(path) > 2 || !isMetadata(path) && (len(path) > 1 || !isIdentity("", *path[0].FieldName)) {
 				set.Insert(path.Copy())
