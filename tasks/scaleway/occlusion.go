@@ -31,6 +31,16 @@ func (z *zone) whyOccluded(key setKey, valuesOf func(setKey) []string) string {
 	return ""
 }
 
+// subzoneOver returns the one of zones that answers in the set's place, or nothing.
+func (z *zone) subzoneOver(key setKey, zones map[string]bool) string {
+	for name := key.name; name != z.name && name != ""; _, name, _ = strings.Cut(name, ".") {
+		if zones[name] && key != (setKey{name, dnsname.NS}) {
+			return name
+		}
+	}
+	return ""
+}
+
 // occludedBy returns the sets that are not ours, and that the task would keep resolvers from.
 func (z *zone) occludedBy(task *DNSRecord) []*recordSet {
 	if task.Type != dnsname.NS && task.Type != dname {
@@ -56,12 +66,10 @@ func (p *planner) guardOccluded(c *change) {
 	if c.Err != nil {
 		return
 	}
-	for name := c.Task.Name; name != p.zone.name; _, name, _ = strings.Cut(name, ".") {
-		if p.zones[name] && c.Task.key() != (setKey{name, dnsname.NS}) {
-			c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
-				"the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", name)})
-			return
-		}
+	if subzone := p.zone.subzoneOver(c.Task.key(), p.zones); subzone != "" {
+		c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
+			"the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", subzone)})
+		return
 	}
 	afterPlan := func(key setKey) []string {
 		switch planned := p.byKey[key]; {

@@ -70,31 +70,43 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var none upup.Survey[*DNSRecord]
-	zones, err := t.client.Zones(ctx, domain.ListDNSZonesRequest{DNSZones: []string{dnsname.Unicode(t.zone)}})
+	found, zones, err := t.find(ctx)
 	if err != nil {
-		return none, fmt.Errorf("looking up the zone %s: %w", t.zone, err)
+		return none, err
 	}
-	i := slices.IndexFunc(zones, func(z *domain.DNSZone) bool { return liveName(z.Subdomain, z.Domain) == t.zone })
-	if i < 0 {
+	if found == nil {
 		none.Refusal = fmt.Sprintf("the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
 			"correct spec.dns.zone or the credentials, or create the zone first", t.zone)
 		return none, nil
 	}
-	found := zones[i]
-	if zones, err = t.client.Zones(ctx, domain.ListDNSZonesRequest{Domain: found.Domain}); err != nil {
-		return none, fmt.Errorf("looking for subzones of %s: %w", t.zone, err)
-	}
 	if t.planned, err = t.read(ctx); err != nil {
 		return none, err
 	}
-	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, zones: map[string]bool{}}
-	for _, z := range zones {
-		p.zones[liveName(z.Subdomain, z.Domain)] = true
-	}
+	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, zones: zones}
 	survey := p.survey(want)
 	survey.Warnings, t.journals = p.leftBehind(t.former), map[setKey]*journal{}
 	survey.Identity = fmt.Sprintf("zone %s in project %s", t.zone, found.ProjectID)
 	return survey, nil
+}
+
+// find returns the zone, or nil if the account lacks it, and the names of all zones of the same domain.
+func (t *Target) find(ctx context.Context) (*domain.DNSZone, map[string]bool, error) {
+	zones, err := t.client.Zones(ctx, domain.ListDNSZonesRequest{DNSZones: []string{dnsname.Unicode(t.zone)}})
+	if err != nil {
+		return nil, nil, fmt.Errorf("looking up the zone %s: %w", t.zone, err)
+	}
+	i := slices.IndexFunc(zones, func(z *domain.DNSZone) bool { return liveName(z.Subdomain, z.Domain) == t.zone })
+	if i < 0 {
+		return nil, nil, nil
+	}
+	found, names := zones[i], map[string]bool{}
+	if zones, err = t.client.Zones(ctx, domain.ListDNSZonesRequest{Domain: found.Domain}); err != nil {
+		return nil, nil, fmt.Errorf("looking for subzones of %s: %w", t.zone, err)
+	}
+	for _, z := range zones {
+		names[liveName(z.Subdomain, z.Domain)] = true
+	}
+	return found, names, nil
 }
 
 func (t *Target) read(ctx context.Context) (*zone, error) {

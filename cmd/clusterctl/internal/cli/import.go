@@ -18,18 +18,19 @@ import (
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import",
-		Short: "Turn a kops file, a salt pillar or Helm releases into a spec",
-		Long: `Print the spec for a kops Cluster file, a salt pillar, or a cluster's Helm releases.
+		Short: "Turn a kops file, a salt pillar, Helm releases or a DNS zone into a spec",
+		Long: `Print the spec for a kops Cluster file, a salt pillar, a cluster's Helm releases, or a DNS zone.
 
 What was changed or left out goes to standard error. Passwords and tokens are never printed.`,
 		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
   clusterctl import salt master.sls --name prod.example.com > cluster.yaml
-  clusterctl import helm --name prod.example.com > cluster.yaml`,
+  clusterctl import helm --name prod.example.com > cluster.yaml
+  clusterctl import zone example.com --name prod.example.com > cluster.yaml`,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE` or `clusterctl import helm`")
+			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE`, `clusterctl import helm` or `clusterctl import zone ZONE`")
 		},
 	}
-	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand())
+	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand(), newImportZoneCommand())
 	return cmd
 }
 

@@ -1,4 +1,4 @@
-// Package importer turns kops Cluster files, salt pillars and Helm releases into specs.
+// Package importer turns kops Cluster files, salt pillars, Helm releases and DNS zones into specs.
 //
 // An importer asks for the values that it knows (value.go) and sets them in a draft (draft.go), which is
 // validated before it is returned. What it never asked for is listed by key and never by value: that is
