@@ -9,6 +9,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/internal/specfile"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -20,45 +21,71 @@ var ErrStale = errors.New("no longer matches")
 // Save writes a result of [Plan] to path, for [Apply]. It refuses a plan that is refused or incomplete, and replaces
 // no file but an earlier plan.
 func (r *Result) Save(path string) error {
+	saved, err := r.approval()
+	if err != nil {
+		return err
+	}
+	saved.Spec = planfile.Locate(r.run.spec.input.Path, path)
+	return saved.Write(path)
+}
+
+func (r *Result) approval() (*planfile.Saved, error) {
 	if r.run == nil || r.run.teardown || r.run.writes {
-		return errors.New("only what Plan returns can be saved")
+		return nil, errors.New("only what Plan returns can be saved")
 	}
 	if err := r.err(); err != nil {
-		return err
+		return nil, err
 	}
 	opts := r.run.opts
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate = opts.Regenerate
-	saved, err := planfile.New(planfile.Locate(r.run.spec.path, path), flags, r.run.spec.wanted(r.run.graph), r.Plan)
-	if err != nil {
-		return err
+	saved, err := planfile.New(planfile.Location{}, flags, r.run.spec.wanted(r.run.graph), r.Plan)
+	if err == nil {
+		saved.Vars = r.run.spec.savedVars(r.run.graph)
 	}
-	return saved.Write(path)
+	return saved, err
 }
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
 // Only, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is loaded from where
-// the file says.
+// the file says, with the variables that it keeps.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
 	saved, err := planfile.Read(path)
 	if err == nil && spec == nil {
-		var found string
-		if found, err = saved.Spec.Find(path); err == nil {
-			spec, err = Load(found)
-		}
-	}
-	if err == nil {
-		opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
-		opts.Regenerate = saved.Flags.Regenerate
-		opts.Overrides, opts.Grants, err = saved.Flags.Parse()
+		spec, err = specOf(saved, path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r := &run{spec: spec, opts: opts, writes: true}
+	return (&run{spec: spec, opts: opts, writes: true}).heldTo(ctx, "the saved plan "+path, saved)
+}
+
+func specOf(saved *planfile.Saved, path string) (*Spec, error) {
+	found, err := saved.Spec.Find(path)
+	var in specfile.Input
+	if err == nil {
+		in.File, err = specfile.Open(found)
+	}
+	if err == nil {
+		in.Vars, err = saved.Vars.Complete(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return load(in)
+}
+
+// heldTo does the run with the flags of an approved plan, and ends it if it would do anything else.
+func (r *run) heldTo(ctx context.Context, name string, saved *planfile.Saved) (_ *Result, err error) {
+	spec, opts := r.spec, &r.opts
+	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
+	opts.Regenerate = saved.Flags.Regenerate
+	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err != nil {
+		return nil, err
+	}
 	r.approved = func(graph *upup.Graph) error {
 		if differences, err := saved.CompareSpec(spec.wanted(graph)); err != nil || len(differences) > 0 {
-			return cmp.Or(err, staleError(path, spec.name, differences))
+			return cmp.Or(err, staleError(name, spec.name, differences))
 		}
 		return nil
 	}
@@ -74,20 +101,20 @@ func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result,
 			return r.kube.Exists(ctx, before)
 		})
 		if err != nil || len(differences) > 0 {
-			return cmp.Or(err, staleError(path, "what is live", differences))
+			return cmp.Or(err, staleError(name, "what is live", differences))
 		}
 		return nil
 	}
 	return r.do(ctx)
 }
 
-func staleError(path, what string, differences []string) error {
+func staleError(name, what string, differences []string) error {
 	const listed = 50
 	if len(differences) > listed {
 		differences = append(differences[:listed], fmt.Sprintf("and %d more", len(differences)-listed))
 	}
-	return fmt.Errorf("the saved plan %s %w %s, so nothing was changed:\n  %s\nPlan again, and review the new plan",
-		path, ErrStale, what, strings.Join(differences, "\n  "))
+	return fmt.Errorf("%s %w %s, so nothing was changed:\n  %s\nPlan again, and review the new plan",
+		name, ErrStale, what, strings.Join(differences, "\n  "))
 }
 
 func (s *Spec) wanted(graph *upup.Graph) planfile.Wanted {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/facts"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -39,7 +38,7 @@ func (r *run) build(ctx context.Context) (err error) {
 	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {
 		// DNS can be written without the cluster, and the plan will say that it is out of reach.
 		r.from.Cluster = nil
-		if graph, offline := model.BuildFrom(ctx, r.spec.Cluster, r.from); offline == nil {
+		if graph, offline := r.spec.buildFrom(ctx, r.from); offline == nil {
 			r.graph, err = graph, nil
 		}
 	}
@@ -48,7 +47,7 @@ func (r *run) build(ctx context.Context) (err error) {
 
 func (r *run) render(ctx context.Context) (err error) {
 	r.from.Cluster = r.facts
-	r.graph, err = model.BuildFrom(ctx, r.spec.Cluster, r.from)
+	r.graph, err = r.spec.buildFrom(ctx, r.from)
 	return err
 }
 

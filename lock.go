@@ -9,7 +9,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/fetch"
 	"github.com/clusterctl/clusterctl/internal/outfile"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
 
 // SourceChange is a difference that [LockSources] has made to the lock file.
@@ -23,35 +22,46 @@ type SourceChange struct {
 }
 
 // LockFile is the path of the spec's lock file: prod.yaml has prod.lock. A spec that is in no file has cluster.lock.
-func (s *Spec) LockFile() string { return fetch.LockPath(cmp.Or(s.path, "cluster.yaml")) }
+func (s *Spec) LockFile() string { return s.shared().LockFile }
 
 // LockSources downloads each remote source, and records its version and SHA-256 in the lock file, which nothing else
 // writes. What is locked stays, except for the addons in upgrade: they take the newest version in their range, or
 // their URL's present content. With an error, the file is left as it was.
 func LockSources(ctx context.Context, spec *Spec, upgrade []string, events Events) ([]SourceChange, error) {
-	if spec.path == "" {
+	if spec.input.Path == "" {
 		return nil, fmt.Errorf("a lock file is named after its spec, and %s is no file: save the spec first", spec.name)
 	}
-	manifests := spec.Cluster.Spec.Manifests
-	for _, name := range upgrade {
-		if !slices.ContainsFunc(manifests, func(m v1.Manifest) bool { return m.Name == name }) {
-			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", spec.name, name)
-		}
-	}
+	return lockSources(ctx, []*Spec{spec}, upgrade, events)
+}
+
+// lockSources takes specs that share their lock file.
+func lockSources(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
 	var wants []fetch.Want
-	for i, manifest := range manifests {
-		source := fetch.Source{URL: manifest.URL}
-		if chart := manifest.Chart; chart != nil {
-			source = fetch.Source{Repository: chart.Repository, Name: chart.Name, Version: chart.Version}
-		}
-		if source != (fetch.Source{}) {
-			wants = append(wants, fetch.Want{
-				Source: source, Upgrade: slices.Contains(upgrade, manifest.Name),
-				Addon: manifest.Name, Place: spec.Cluster.Source(fmt.Sprintf("spec.manifests[%d]", i)),
-			})
+	entries := map[string]bool{}
+	for _, spec := range specs {
+		for i, manifest := range spec.Cluster.Spec.Manifests {
+			source := fetch.Source{URL: manifest.URL}
+			if chart := manifest.Chart; chart != nil {
+				source = fetch.Source{Repository: chart.Repository, Name: chart.Name, Version: chart.Version}
+			}
+			if entries[manifest.Name] = true; source != (fetch.Source{}) {
+				wants = append(wants, fetch.Want{
+					Source: source, Upgrade: slices.Contains(upgrade, manifest.Name),
+					Addon: manifest.Name, Place: spec.Cluster.Source(fmt.Sprintf("spec.manifests[%d]", i)),
+				})
+			}
 		}
 	}
-	fetcher, err := spec.fetcher(events, false)
+	spec, subject := specs[0], specs[0].name
+	if len(specs) > 1 {
+		subject = "the fleet"
+	}
+	for _, name := range upgrade {
+		if !entries[name] {
+			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", subject, name)
+		}
+	}
+	fetcher, err := spec.shared().Fetcher(fetchOptions(events, false))
 	if err != nil {
 		return nil, err
 	}
@@ -76,12 +86,10 @@ func LockSources(ctx context.Context, spec *Spec, upgrade []string, events Event
 	return made, nil
 }
 
-// fetcher reads the lock file.
-func (s *Spec) fetcher(events Events, preferCache bool) (*fetch.Fetcher, error) {
-	lock, err := fetch.ReadLock(s.LockFile())
-	options := fetch.Options{Lock: lock, CacheDir: fetch.DefaultCacheDir(), PreferCache: preferCache, Warning: events.Warning}
+func fetchOptions(events Events, preferCache bool) fetch.Options {
+	options := fetch.Options{PreferCache: preferCache, Warning: events.Warning}
 	if events.Download != nil {
 		options.Progress = func(progress fetch.Progress) { events.Download(Download(progress)) }
 	}
-	return fetch.New(options), err
+	return options
 }

@@ -1,20 +1,18 @@
 package clusterctl
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/internal/fetch"
-	"github.com/clusterctl/clusterctl/internal/sops"
 	"github.com/clusterctl/clusterctl/internal/sources"
+	"github.com/clusterctl/clusterctl/internal/specfile"
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -23,59 +21,50 @@ type Spec struct {
 	// Cluster has its defaults filled in. It must not be changed.
 	Cluster *v1.Cluster
 
-	name string // for messages
-	path string // empty unless it is a file that can be read again
-	dir  string // where its paths start: absolute, and without links, so that ../ means what it does to the shell
+	input specfile.Input
+	name  string // for messages
 
 	building sync.Mutex
 	graph    *upup.Graph
 }
 
-// Load reads and checks the spec at path. Its manifests are read later, by [Spec.Graph] or the first run.
+// Load reads and checks the spec at path, with the layers that it extends. Its manifests are read later, by
+// [Spec.Graph] or the first run.
 func Load(path string) (*Spec, error) {
-	file, err := os.Open(path)
+	file, err := specfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || path == "/dev/stdin" {
-		return Read(path, file)
-	}
-	return read(path, path, file)
+	return load(specfile.Input{File: file})
 }
 
 // Read is [Load] for a spec that is in no file. Messages call it name, and its paths start from the current folder.
-func Read(name string, input io.Reader) (*Spec, error) { return read(name, "", input) }
-
-func read(name, path string, input io.Reader) (*Spec, error) {
-	data, err := io.ReadAll(io.LimitReader(input, yamlfile.MaxBytes+1))
+func Read(name string, input io.Reader) (*Spec, error) {
+	file, err := specfile.Read(name, input)
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := v1.Load(name, data)
-	if err != nil {
-		if strings.Contains(err.Error(), "\n") { // so that each starts its line with its file and line
-			err = fmt.Errorf("the spec has several mistakes:\n%w", err)
-		}
-		return nil, err
-	}
-	dir, err := folderOf(path)
-	if err != nil {
-		return nil, fmt.Errorf("finding the folder of %s: %w", name, err)
-	}
-	return &Spec{Cluster: cluster, name: name, path: path, dir: dir}, nil
+	return load(specfile.Input{File: file})
 }
 
-func folderOf(path string) (string, error) {
-	dir, _ := filepath.Split(path)
-	if !filepath.IsAbs(dir) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		dir = current + "/" + dir // Join would resolve .. before the links
+func load(in specfile.Input) (*Spec, error) {
+	cluster, err := v1.Loader{Dir: in.Dir, Member: in.Member, Vars: in.Vars}.Load(in.Name, in.Data)
+	if err != nil {
+		return nil, specfile.Mistakes("spec", err)
 	}
-	return filepath.EvalSymlinks(dir)
+	spec := &Spec{Cluster: cluster, input: in, name: in.Name}
+	if err := spec.checkVars(false); err != nil {
+		return nil, err
+	}
+	return spec, nil
+}
+
+// checkVars leaves a member to its fleet, where another may use what this one does not.
+func (s *Spec) checkVars(built bool) error {
+	if s.input.Member != nil {
+		return nil
+	}
+	return specfile.CheckVars(s.input.Vars, built, s.Cluster)
 }
 
 // Graph returns the spec's tasks. It contacts neither the cluster nor Scaleway, and downloads only what is not cached.
@@ -92,24 +81,37 @@ func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upu
 	if err := context.Cause(ctx); err != nil || s.graph != nil {
 		return s.graph, err
 	}
-	graph, err := model.BuildFrom(ctx, s.Cluster, s.sources(events, preferCache))
+	graph, err := s.buildFrom(ctx, s.sources(events, preferCache))
 	s.graph = graph
 	return graph, err
 }
 
+func (s *Spec) buildFrom(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
+	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	if err = cmp.Or(err, s.checkVars(true)); err != nil {
+		return nil, err
+	}
+	return graph, nil
+}
+
+// shared returns what a fleet's members have in common or, for any other spec, a new one.
+func (s *Spec) shared() *specfile.Shared {
+	return cmp.Or(s.input.Shared, &specfile.Shared{LockFile: s.input.LockFile()})
+}
+
 func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
-	// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
-	fetcher := sync.OnceValues(func() (*fetch.Fetcher, error) { return s.fetcher(events, preferCache) })
+	shared := s.shared()
 	return sources.Sources{
 		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
-		Files: os.DirFS("/"), Dir: filepath.Join(".", s.dir),
+		Files: os.DirFS("/"), Dir: filepath.Join(".", s.input.Dir),
+		// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
 		Fetch: func(ctx context.Context, remote sources.Remote) ([]byte, error) {
-			f, err := fetcher()
+			fetcher, err := shared.Fetcher(fetchOptions(events, preferCache))
 			if err != nil {
 				return nil, err
 			}
-			return f.Fetch(ctx, fetch.Source(remote))
+			return fetcher.Fetch(ctx, fetch.Source(remote))
 		},
-		Decrypt: new(sops.Program).Decrypt,
+		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts,
 	}
 }

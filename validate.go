@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/clusterctl/clusterctl/model"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -21,7 +20,7 @@ func (s *Spec) Validate(ctx context.Context, events Events) (unchecked []string,
 		defer noting.Unlock()
 		unchecked = append(unchecked, note)
 	}
-	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	graph, err := s.buildFrom(ctx, from)
 	if err == nil && events.Warning != nil {
 		for _, task := range graph.Tasks() {
 			for _, warning := range chartWarnings(task) {

@@ -76,7 +76,7 @@ func (b *build) addEtcdService(etcd *v1.EtcdCluster, source string) {
 		ClientPort: etcd.ClientPort, PeerPort: etcd.PeerPort, TLS: etcd.TLS, Source: source, After: []upup.Key{service.Meta().Key},
 	}
 	for _, member := range etcd.Members {
-		endpoint.Members = append(endpoint.Members, kube.EtcdMember(member))
+		endpoint.Members = append(endpoint.Members, kube.EtcdMember{Name: member.Name, Address: member.Address})
 	}
 	b.add(service, endpoint)
 }

@@ -77,7 +77,7 @@ func (e *entry) readURL(ctx context.Context) ([]*kube.Manifest, error) {
 		return nil, err
 	}
 	shown, _, _ := strings.Cut(e.URL, "?") // a query may hold a token
-	objects, err := e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url")}, data)
+	objects, err := e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url"), Substitute: e.substitute()}, data)
 	return e.manifestsOf(objects), err
 }
 
@@ -101,7 +101,14 @@ func (e *entry) locate(written, field string) reader.Path {
 	if !path.IsAbs(name) {
 		name = path.Join("/", e.from.Dir, name)
 	}
-	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: e.source(field)}
+	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: e.source(field), Substitute: e.substitute()}
+}
+
+func (e *entry) substitute() reader.Substitute {
+	if !e.Substitute {
+		return nil
+	}
+	return e.cluster.Substitute
 }
 
 func (e *entry) fetch(ctx context.Context, remote sources.Remote, field string) (data []byte, err error) {

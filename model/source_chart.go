@@ -68,6 +68,12 @@ func (e *entry) readValues(r *release.Release) error {
 		if err != nil {
 			return err
 		}
+		if file.Plain, err = e.reader.SubstituteValues(at, file.Plain); err == nil {
+			file.StandIn, err = e.reader.SubstituteValues(at, file.StandIn)
+		}
+		if err != nil {
+			return err
+		}
 		if values, err = chart.MergeValues(values, file.Plain); err == nil {
 			standIns, err = chart.MergeValues(standIns, file.StandIn)
 		}

@@ -31,7 +31,9 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 	var distinct []Want
 	addons := map[Request][]string{}
 	for _, want := range wants {
-		addons[requestOf(want.Source)] = append(addons[requestOf(want.Source)], want.Addon)
+		if request := requestOf(want.Source); !slices.Contains(addons[request], want.Addon) {
+			addons[request] = append(addons[request], want.Addon)
+		}
 		if i := slices.IndexFunc(distinct, func(w Want) bool { return requestOf(w.Source) == requestOf(want.Source) }); i >= 0 {
 			distinct[i].Upgrade = distinct[i].Upgrade || want.Upgrade
 		} else {

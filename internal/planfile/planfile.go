@@ -38,6 +38,7 @@ type envelope struct {
 type Saved struct {
 	Spec  Location `json:"spec"`
 	Flags Flags    `json:"flags"`
+	Vars  Vars     `json:"vars,omitempty"`
 	Owner string   `json:"owner"`
 	// Targets maps each target's name to its identity.
 	Targets map[string]string `json:"targets"`

@@ -4,6 +4,7 @@ package sources
 import (
 	"context"
 	"io/fs"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -20,6 +21,8 @@ type Sources struct {
 	// Unchecked, if set, lets the build go on with stand-ins where there is no key, and is told what that left
 	// unchecked. The tasks of such a build must not be used.
 	Unchecked func(note string)
+	// Charts keeps the charts that have been loaded, for other entries and other builds. Only the model reads it.
+	Charts *sync.Map
 	// Cluster is nil offline.
 	Cluster Cluster
 	// Regenerate names the addons whose generated values may be replaced.

@@ -16,6 +16,7 @@ const maxSearched = 64 << 10
 var (
 	parserError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	templateTag  = regexp.MustCompile(`\{[{%#]`)
+	bareVariable = regexp.MustCompile(`[\[{](.*[,:])?[^"',:]*\$\{vars\.`)
 	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
 	bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*(::|[*@%`])")
 	conflictMark = regexp.MustCompile(`^(<{7}|={7}|>{7})`)
@@ -52,6 +53,8 @@ func explain(text []byte, err error) (line int, cause string) {
 		return line, "a no-break space (U+00A0) here or on the line above: replace it with a plain space"
 	case conflictMark.Match(culprit):
 		return line, "a merge conflict marker: resolve the conflict"
+	case bareVariable.Match(culprit):
+		return line, "not valid YAML (" + cause + "): inside [...] or {...}, put quotes around text that holds ${vars.NAME}"
 	case templateTag.Match(culprit):
 		return line, "this looks like a template: render it to plain YAML first"
 	case tabIndent.Match(culprit):

@@ -26,6 +26,8 @@ type document struct {
 	lineOnDisk func(int) int
 	// standIn is set if the text was decrypted.
 	standIn *document
+	// substitute is set if it may hold variables.
+	substitute Substitute
 	// rendered is set if the text is a chart's, and is to be read as leniently as Helm does.
 	rendered bool
 }

@@ -116,7 +116,7 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 		case name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization":
 			return nil, at.errorf("has a %s, and %s", name, kustomizeAdvice)
 		default:
-			found, err := r.find(Path{path.Join(at.Name, name), path.Join(at.Shown, name), at.Source}, depth+1, seen)
+			found, err := r.find(Path{Name: path.Join(at.Name, name), Shown: path.Join(at.Shown, name), Source: at.Source}, depth+1, seen)
 			if err != nil {
 				return nil, err
 			}

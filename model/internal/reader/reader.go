@@ -70,6 +70,8 @@ type Path struct {
 	Name, Shown string
 	// Source is where it was asked for. Errors about a whole file or folder start with it.
 	Source string
+	// Substitute, if set, replaces the variables in what is read there.
+	Substitute Substitute
 }
 
 // Read returns the objects at a path, in the order of their files' names and then as written.
@@ -101,6 +103,9 @@ func (r *Reader) ReadBytes(at Path, data []byte) ([]Object, error) {
 func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 	var objects []Object
 	var errs []error
+	for i := range documents {
+		documents[i].substitute = at.Substitute
+	}
 	for _, result := range r.decodeAll(documents) {
 		objects, errs = append(objects, result.objects...), append(errs, result.errs...)
 	}
@@ -154,11 +159,8 @@ func (r *Reader) decode(doc document) decoded {
 	weight := int64(min(values, maxValues))
 	_ = r.parsing.Acquire(context.Background(), weight) // fails only if the context ends
 	defer r.parsing.Release(weight)
-	roots, err := doc.parse(values)
+	roots, err := r.parse(doc, values)
 	if err != nil {
-		return decoded{errs: []error{err}}
-	}
-	if err := r.checkSize(doc, roots); err != nil {
 		return decoded{errs: []error{err}}
 	}
 	d := decoder{document: doc, minor: r.Minor}
@@ -166,6 +168,7 @@ func (r *Reader) decode(doc document) decoded {
 		d.collect(root, typeMeta{})
 	}
 	if doc.standIn != nil {
+		doc.standIn.substitute = doc.substitute
 		MarkSensitive(d.objects, (&Reader{Minor: r.Minor}).decodeAll([]document{*doc.standIn})[0].objects)
 	}
 	return d.decoded

@@ -28,7 +28,7 @@ func readFiles(path string, files map[string]string) ([]Object, error) {
 	for name, text := range files {
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	return (&Reader{Files: tree, Minor: 30}).Read(Path{path, path, "cluster.yaml:7"})
+	return (&Reader{Files: tree, Minor: 30}).Read(Path{Name: path, Shown: path, Source: "cluster.yaml:7"})
 }
 
 func read(text string) ([]Object, error) {

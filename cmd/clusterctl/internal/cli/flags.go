@@ -69,7 +69,7 @@ func (f *runFlags) registerExecution(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "give up on the changes, or on waiting for the lock, after this `DURATION`")
 }
 
-// parse reads the spec, and checks the flags. The spec is nil if the command leaves it to a saved plan.
+// parse reads the spec, and checks the flags.
 func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts clusterctl.Options, err error) {
 	opts = f.opts
 	opts.NoWait, opts.Events = !f.wait, sourceEvents(cmd)
@@ -80,7 +80,7 @@ func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts cluste
 		err = errors.New("--parallelism must be at least 1")
 	case opts.Timeout <= 0 && cmd.Flags().Changed("timeout"):
 		err = errors.New("--timeout must be positive, such as 90s or 10m")
-	case f.spec.path != "" || cmd.Flags().Lookup("file").DefValue != "":
+	default:
 		spec, err = f.spec.read(cmd)
 	}
 	return spec, opts, err

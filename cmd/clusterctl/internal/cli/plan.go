@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
@@ -82,8 +83,12 @@ differences are named. Changes that are in place already are passed over, so it 
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			surviveBrokenPipes()
+			saved, err := o.spec.follow(args[0])
+			if err != nil {
+				return err
+			}
 			result, err := o.call(cmd, func(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error) {
-				return clusterctl.Apply(ctx, args[0], spec, opts)
+				return private.Root.Apply(ctx, "the saved plan "+args[0], saved, spec, opts)
 			})
 			if errors.Is(err, upup.ErrRefused) {
 				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
@@ -94,8 +99,21 @@ differences are named. Changes that are in place already are passed over, so it 
 		},
 	}
 	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "", "the spec `FILE`, or - for standard input (default: where the plan says)")
+	cmd.Flags().Var(&o.spec.vars, "var", "give again, as `NAME=VALUE`, a variable that the plan leaves out as a secret")
 	o.registerConnection(cmd)
 	o.registerExecution(cmd)
 	o.registerFormat(cmd)
 	return cmd
+}
+
+// follow reads a saved plan, and takes from it the variables and, unless one is named, the spec.
+func (s *specFlag) follow(path string) (*planfile.Saved, error) {
+	saved, err := planfile.Read(path)
+	if err == nil && s.path == "" {
+		s.path, err = saved.Spec.Find(path)
+	}
+	if err == nil {
+		s.vars, err = saved.Vars.Complete(s.vars)
+	}
+	return saved, err
 }

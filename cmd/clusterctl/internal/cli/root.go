@@ -41,6 +41,7 @@ func hint(err error) (text string) {
 		{planfile.ErrPipedSpec, ": give that spec again with -f"},
 		{planfile.ErrSpecNotFound, ": name it with -f"},
 		{planfile.ErrNotAPlan, ": make one with `clusterctl plan --out FILE`"},
+		{planfile.ErrWithheld, " with --var"},
 		{lease.ErrHeld, " with --timeout"},
 		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
 	} {

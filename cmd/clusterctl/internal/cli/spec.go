@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/internal/specfile"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -19,23 +23,57 @@ const (
 	stdio = "-"
 )
 
-// specFlag is the -f of the commands that read a spec.
-type specFlag struct{ path string }
+// specFlag is the -f of the commands that read a spec, and what goes with it.
+type specFlag struct {
+	path string
+	vars varsFlag
+}
 
 func (s *specFlag) register(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&s.path, "file", "f", defaultSpec, "the spec `FILE`, or - for standard input")
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // fails only for a flag that does not exist
+	cmd.Flags().Var(&s.vars, "var", "set a variable of the spec, as `NAME=VALUE`; repeatable")
 }
 
-func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
+func (s *specFlag) open(cmd *cobra.Command) (specfile.File, error) {
 	if s.path == stdio {
-		return clusterctl.Read(inputName(s.path), cmd.InOrStdin())
+		return specfile.Read(inputName(s.path), cmd.InOrStdin())
 	}
-	spec, err := clusterctl.Load(s.path)
+	file, err := specfile.Open(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", err)
 	}
-	return spec, err
+	return file, err
+}
+
+func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
+	file, err := s.open(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return private.Root.Load(specfile.Input{File: file, Vars: s.vars})
+}
+
+// varsFlag takes all after the first = as one value, commas and quotes included.
+type varsFlag map[string]string
+
+func (v *varsFlag) String() string { return "" }
+func (v *varsFlag) Type() string   { return "stringArray" }
+
+func (v *varsFlag) Set(pair string) error {
+	name, value, found := strings.Cut(pair, "=")
+	switch former, given := (*v)[name]; {
+	case !found:
+		return errors.New("write NAME=VALUE")
+	case !utf8.ValidString(pair):
+		return errors.New("it is not UTF-8 text")
+	case given && former != value:
+		return fmt.Errorf("%s has another value already: keep one", name)
+	case *v == nil:
+		*v = varsFlag{}
+	}
+	(*v)[name] = value
+	return nil
 }
 
 // load reads the spec and its manifests, for the commands that contact no target.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
 )
 
 const (
@@ -24,12 +26,18 @@ type Cluster struct {
 	APIVersion string `json:"apiVersion" required:"true" enum:"clusterctl.dev/v1"`
 	// Kind is the kind of document.
 	Kind string `json:"kind" required:"true" enum:"Cluster"`
+	// Extends names the layers that this file is laid over, in order, each relative to its folder. Loading merges them
+	// and leaves this empty.
+	Extends []string `json:"extends"`
+	// Vars are the values of ${vars.NAME}. A later layer wins, then a fleet, then the command line.
+	Vars map[string]any `json:"vars"`
 	// Metadata names the cluster.
 	Metadata Metadata `json:"metadata" required:"true"`
 	// Spec is what should exist.
 	Spec ClusterSpec `json:"spec"`
 
-	origin *origin
+	origin   *origin
+	document *layers.Document
 }
 
 // Metadata names a cluster.
@@ -57,9 +65,9 @@ type ClusterSpec struct {
 	Manifests []Manifest `json:"manifests"`
 }
 
-// Switch is embedded in a section that is on when its key is present.
+// Switch is embedded in a section that is on when its key is present, and in a list's named entry.
 type Switch struct {
-	// Enabled turns the section off when false, as if it were not there.
+	// Enabled turns the section or entry off when false, as if it were not there.
 	Enabled *bool `json:"enabled"`
 }
 

@@ -39,6 +39,14 @@ func fieldsOf(t reflect.Type) []structField {
 	return fields
 }
 
+func keysOf(fields []structField) []string {
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.key
+	}
+	return keys
+}
+
 // hasFields reports whether t is a struct that is read field by field, not one that reads itself.
 func hasFields(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct &&
@@ -51,6 +59,9 @@ func hasFields(t reflect.Type) bool {
 func decode(at field, node *yaml.Node, out reflect.Value, tag reflect.StructTag) {
 	if at.problems.full() || !checkTag(at, node) {
 		return
+	}
+	if node.LineComment != "" && at.problems.kind == reflect.TypeFor[Cluster]() {
+		at.problems.notes[at.path] = node.LineComment
 	}
 	switch target := out.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
@@ -127,6 +138,7 @@ func entries(at field, mapping *yaml.Node, under func(key string) field) iter.Se
 			case len(key.Value) > maxKey:
 				at.errorAt(key.Line, "a key is longer than the limit of %d bytes: shorten it", maxKey)
 			case isDuplicate:
+				_, first = at.problems.files.Locate(first)
 				under(key.Value).errorAt(key.Line, "duplicate key, already set on line %d: keep one of them", first)
 			default:
 				seen[key.Value] = key.Line
@@ -179,10 +191,7 @@ func decodeStruct(at field, node *yaml.Node, out reflect.Value) {
 // matchFields returns the values by field. A misspelt key is reported and then read as the field
 // that it resembles, so that the mistakes under it are found too and none follows from its absence.
 func matchFields(at field, node *yaml.Node, fields []structField) map[string]*yaml.Node {
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.key
-	}
+	keys := keysOf(fields)
 	given := map[string]*yaml.Node{}
 	for key, value := range entries(at, node, at.child) {
 		if slices.Contains(keys, key) {

@@ -24,6 +24,7 @@ type DNS struct {
 
 // Record is one record set: all the values of one type at one name.
 type Record struct {
+	Switch
 	// Name is the full name, such as www.example.com. Its first label may be *.
 	Name string `json:"name" required:"true"`
 	// Type is the record type.

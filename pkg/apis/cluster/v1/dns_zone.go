@@ -32,8 +32,8 @@ func checkZone(zone string, sets []recordSet) {
 			for _, other := range named[name] {
 				glue := set.kind.IsAddress() && slices.Contains(other.values, set.name+".")
 				if other.kind == dnsname.NS && !glue && (name != set.name || set.kind != dnsname.NS) {
-					set.at.errorf("the NS record on line %d delegates %s to other servers, so nobody would see this record: publish it there",
-						other.at.line(), name)
+					set.at.errorf("the NS record on line %s delegates %s to other servers, so nobody would see this record: publish it there",
+						other.at.lineFrom(set.at), name)
 				}
 			}
 		}
@@ -71,12 +71,12 @@ func (s recordSet) fitsBeside(others []recordSet) bool {
 	for _, other := range others {
 		switch {
 		case other.kind == s.kind:
-			s.at.errorf("the %s record of %s is defined twice, here and by %s on line %d: keep one, with all the values",
-				s.kind, s.name, other.at.path, other.at.line())
+			s.at.errorf("the %s record of %s is defined twice, here and by %s on line %s: keep one, with all the values",
+				s.kind, s.name, other.at.path, other.at.lineFrom(s.at))
 			return false
 		case other.kind == dnsname.CNAME || s.kind == dnsname.CNAME:
-			s.at.errorf("a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %d: "+
-				"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.line())
+			s.at.errorf("a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %s: "+
+				"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.lineFrom(s.at))
 			return false
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 // EtcdCluster is an etcd cluster that runs outside Kubernetes' control.
 type EtcdCluster struct {
+	Switch
 	// Name is the etcd cluster's name, such as main or events.
 	Name string `json:"name" required:"true"`
 	// Members are its servers.
@@ -28,6 +29,7 @@ type EtcdCluster struct {
 
 // EtcdMember is one etcd server.
 type EtcdMember struct {
+	Switch
 	// Name is the member's name, such as a.
 	Name string `json:"name" required:"true"`
 	// Address is its IP address.

@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -76,7 +77,11 @@ func TestDocumentedSpecsAreValid(t *testing.T) {
 	check := checkSchema(t)
 	for name, spec := range documentedSpecs(t) {
 		name = strings.TrimRight(name, "+")
-		if _, err := Load(name, []byte(spec)); err != nil {
+		_, err := Load(name, []byte(spec))
+		if errors.Is(err, ErrFleet) {
+			_, err = LoadFleet(name, []byte(spec))
+		}
+		if err != nil && !strings.Contains(spec, "\nextends:") { // scripts run those, with their layers
 			t.Error(err)
 		}
 		if err := check(spec); err != nil {

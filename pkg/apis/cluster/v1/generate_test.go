@@ -99,27 +99,43 @@ type object = map[string]any
 
 func (g generator) schema() object {
 	definitions := object{}
-	root := g.structSchema(reflect.TypeFor[Cluster](), definitions)
-	root["$schema"], root["title"], root["type"] = "http://json-schema.org/draft-07/schema#", "clusterctl cluster spec", "object"
-	root["definitions"] = definitions
-	return root
+	cluster, fleet := reflect.TypeFor[Cluster](), reflect.TypeFor[Fleet]()
+	spec := g.structSchema(cluster, definitions)
+	// A layer may leave out any field. Only a file that names a cluster and extends nothing is known to be whole.
+	spec["if"], spec["then"] = object{"required": []string{"metadata"}, "not": object{"required": []string{"extends"}}}, requirements(cluster)
+	return object{
+		"$schema": "http://json-schema.org/draft-07/schema#", "title": "clusterctl cluster spec, layer or fleet", "type": "object",
+		"if":          object{"properties": object{"kind": object{"const": fleetKind}}, "required": []string{"kind"}},
+		"then":        object{"allOf": []object{g.structSchema(fleet, definitions), requirements(fleet)}},
+		"else":        spec,
+		"definitions": definitions,
+	}
 }
 
-func (g generator) structSchema(t reflect.Type, definitions object) object {
-	properties := object{}
+// requirements returns a schema of what must be present in a value, which is empty if nothing must.
+func requirements(t reflect.Type) object {
+	schema, properties := object{}, object{}
+	switch {
+	case t.Kind() == reflect.Pointer:
+		if schema = requirements(t.Elem()); hasFields(t.Elem()) && slices.ContainsFunc(fieldsOf(t.Elem()), structField.required) {
+			schema["not"] = object{"type": "null"} // a section without a value is on, and then lacks its required fields
+		}
+		return schema
+	case t.Kind() == reflect.Slice && len(requirements(t.Elem())) > 0:
+		return object{"items": requirements(t.Elem())}
+	case !hasFields(t):
+		return schema
+	}
 	var required []string
 	for _, f := range fieldsOf(t) {
-		property := g.valueSchema(f.Type, f.Tag, !f.required(), definitions)
-		property["description"] = g.comment(t, f)
-		if text := f.Tag.Get("default"); text != "" {
-			property["default"] = g.yamlValue(text)
-		}
 		if f.required() {
 			required = append(required, f.key)
+			schema["required"] = required
 		}
-		properties[f.key] = property
+		if inner := requirements(f.Type); len(inner) > 0 {
+			properties[f.key], schema["properties"] = inner, properties
+		}
 	}
-	schema := object{"properties": properties, "additionalProperties": false}
 	if t == reflect.TypeFor[Manifest]() {
 		var sources []object
 		for _, key := range []string{"path", "url", "chart", "kustomize"} {
@@ -127,24 +143,33 @@ func (g generator) structSchema(t reflect.Type, definitions object) object {
 		}
 		schema["anyOf"] = sources
 	}
-	switch {
-	case required == nil:
-	case t.Implements(reflect.TypeFor[switched]()):
-		schema["if"] = object{"properties": object{"enabled": object{"const": false}}, "required": []string{"enabled"}}
-		schema["else"] = object{"required": required}
-	default:
-		schema["required"] = required
+	if len(schema) > 0 && t.Implements(reflect.TypeFor[switched]()) {
+		return object{"if": object{"type": "object", "properties": object{"enabled": object{"const": false}}, "required": []string{"enabled"}}, "else": schema}
 	}
 	return schema
+}
+
+// reference is a variable that stands alone, which may take the place of a value of any type.
+const reference = `^\$\{vars\.[A-Za-z0-9_-]+\}$`
+
+func (g generator) structSchema(t reflect.Type, definitions object) object {
+	properties := object{}
+	for _, f := range fieldsOf(t) {
+		property := g.valueSchema(f.Type, f.Tag, !f.required(), definitions)
+		property["description"] = g.comment(t, f)
+		if text := f.Tag.Get("default"); text != "" {
+			property["default"] = g.yamlValue(text)
+		}
+		properties[f.key] = property
+	}
+	return object{"properties": properties, "additionalProperties": false}
 }
 
 func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable bool, definitions object) object {
 	schema, types := object{}, []string{"integer"}
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
-		// A section without a value is on, and then lacks its required fields.
-		needsFields := hasFields(t.Elem()) && slices.ContainsFunc(fieldsOf(t.Elem()), structField.required)
-		return g.valueSchema(t.Elem(), tag, nullable && !needsFields, definitions)
+		return g.valueSchema(t.Elem(), tag, nullable, definitions)
 	case kind == reflect.Interface:
 		return schema
 	case hasFields(t):
@@ -166,7 +191,7 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 		if nullable {
 			choices = append(choices, nil)
 		}
-		return object{"enum": choices}
+		return object{"anyOf": []object{{"enum": choices}, {"type": "string", "pattern": reference}}}
 	case kind == reflect.String:
 		types = []string{"string", "number", "boolean"} // Load takes 1.30 and no as text
 	case kind == reflect.Bool:
@@ -180,6 +205,9 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 				schema[keyword] = json.Number(limit)
 			}
 		}
+	}
+	if !slices.Contains(types, "string") {
+		schema["pattern"], types = reference, append(types, "string")
 	}
 	if nullable {
 		types = append(types, "null")
@@ -207,9 +235,10 @@ type page struct {
 func (g generator) reference() string {
 	p := &page{generator: g, headings: map[reflect.Type]string{reflect.TypeFor[Overrides](): "Overrides"}}
 	p.WriteString("# Fields\n\n<!-- Generated from pkg/apis/cluster/v1 by `make generate`. -->\n\n" +
-		"Every field of a spec. [The spec file](../spec.md) says how values are read.\n")
+		"Every field of a spec, and then of a [fleet](#fleet). [The spec file](../spec.md) says how values are read.\n")
 	p.table(reflect.TypeFor[Cluster](), "")
 	p.table(reflect.TypeFor[Overrides](), "Overrides")
+	p.table(reflect.TypeFor[Fleet](), "Fleet")
 	return p.String()
 }
 

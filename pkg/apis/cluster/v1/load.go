@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -8,12 +9,63 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
 // Load reads a spec, fills in its defaults and validates it. The name stands for the file in errors.
 // Unless the file cannot be read as a spec at all, the error joins a [FieldError] for each mistake, in the file's order.
-func Load(name string, data []byte) (*Cluster, error) {
+// It reads no other file, so a spec that extends one needs a [Loader].
+func Load(name string, data []byte) (*Cluster, error) { return Loader{}.Load(name, data) }
+
+// Loader is what goes into a spec besides its own file.
+type Loader struct {
+	// Dir is the spec's folder, absolute and without links. Its layers are read from there.
+	Dir string
+	// Member, from [LoadFleet], brings a fleet's variables.
+	Member *Member
+	// Vars win over all others. Each takes the type of the value that it replaces.
+	Vars map[string]string
+}
+
+// Load is [Load] for a spec with layers and variables. An error names the layer that caused it.
+func (l Loader) Load(name string, data []byte) (*Cluster, error) {
+	documents, err := parseSpec(name, data)
+	if err != nil {
+		return nil, err
+	}
+	in := layers.Input{Name: name, Dir: l.Dir, Root: documents[0], Parse: parseLayer, Shape: clusterShape(), Own: neverInherited(), Overrides: l.Vars}
+	in.OuterName, in.OuterVars = l.Member.variables()
+	document, err := layers.Merge(in)
+	if err != nil {
+		return nil, err
+	}
+	root := newRoot(document.Files...)
+	if len(documents) > 1 {
+		root.errorAt(documents[1].Line, secondDocument)
+	}
+	for _, problem := range document.Problems {
+		field{problem.Path, root.problems}.errorAt(problem.Line, "%s", problem.Message)
+	}
+	cluster := &Cluster{origin: &root.problems.origin, document: document}
+	if len(document.Problems) == 0 {
+		root.place(document.Root)
+		decode(root, document.Root, reflect.ValueOf(cluster).Elem(), "")
+		if !root.problems.full() {
+			cluster.setDefaults()
+			cluster.validate(root)
+		}
+	}
+	if err := root.problems.err(); err != nil {
+		return nil, err
+	}
+	return cluster, nil
+}
+
+const secondDocument = "a second document: a spec is one document, and Kubernetes objects go in files that spec.manifests names"
+
+// parse returns a file's documents, of which the first is a mapping that is meant for us.
+func parse(name string, data []byte) ([]*yaml.Node, error) {
 	documents, err := yamlfile.Parse(name, data)
 	if err != nil {
 		return nil, err
@@ -21,24 +73,31 @@ func Load(name string, data []byte) (*Cluster, error) {
 	if len(documents) == 0 {
 		return nil, fmt.Errorf("%s: the file is empty: `clusterctl init` writes a spec to start from", name)
 	}
-	if err := refuseOtherFormats(name, documents); err != nil {
+	return documents, refuseOtherFormats(name, documents)
+}
+
+func parseSpec(name string, data []byte) ([]*yaml.Node, error) {
+	documents, err := parse(name, data)
+	if err != nil {
 		return nil, err
 	}
-	root := newRoot(name)
-	root.place(documents[0])
-	if len(documents) > 1 {
-		root.errorAt(documents[1].Line, "a second document: a spec is one document, and Kubernetes objects go in files that spec.manifests names")
+	if kind := lookup(documents[0], "kind"); kind != nil && closest(kind.Value, []string{fleetKind}) != "" {
+		return nil, fmt.Errorf("%s:%d: %w", name, kind.Line, ErrFleet)
 	}
-	cluster := &Cluster{origin: &root.problems.origin}
-	decode(root, documents[0], reflect.ValueOf(cluster).Elem(), "")
-	if !root.problems.full() {
-		cluster.setDefaults()
-		cluster.validate(root)
-	}
-	if err := root.problems.err(); err != nil {
+	return documents, nil
+}
+
+func parseLayer(name string, data []byte) (*yaml.Node, error) {
+	switch documents, err := parseSpec(name, data); {
+	case errors.Is(err, ErrFleet): // the spec itself is none
+		return nil, fmt.Errorf("%s: a fleet cannot be a layer: remove it from extends", name)
+	case err != nil:
 		return nil, err
+	case len(documents) > 1:
+		return nil, FieldError{File: name, Line: documents[1].Line, Message: secondDocument}
+	default:
+		return documents[0], nil
 	}
-	return cluster, nil
 }
 
 // withDefaults returns a section as it would be read from `{}`.

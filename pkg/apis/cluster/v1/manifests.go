@@ -9,6 +9,7 @@ import (
 
 // Manifest is an addon of the user's own. It has exactly one of Path, URL, Chart and Kustomize.
 type Manifest struct {
+	Switch
 	// Name is the addon's name in plans, in status and in dependsOn.
 	Name string `json:"name" required:"true"`
 	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute. An entry has
@@ -33,6 +34,8 @@ type Manifest struct {
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
 	Hooks *bool `json:"hooks"`
+	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles.
+	Substitute bool `json:"substitute"`
 	// DependsOn names the manifests and built-in addons that must be ready first.
 	DependsOn []string `json:"dependsOn"`
 }
@@ -59,7 +62,7 @@ func (c *Cluster) validateManifests(at field) {
 		name := at.index(i).child("name")
 		checkLabel(name, manifest.Name)
 		if first, taken := position[manifest.Name]; taken {
-			name.errorf("%q is already the name of the manifest on line %d: choose another", manifest.Name, at.index(first).line())
+			name.errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name, at.index(first).lineFrom(name))
 		} else if builtIn[manifest.Name] {
 			name.errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
 		} else if manifest.Name != "" {

@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
 )
 
-// origin remembers where each field of a spec stands in its file.
+// origin remembers where each field of a spec stands. A line here, as in a node, is a position among the files.
 type origin struct {
-	file  string
+	files layers.Files
 	lines map[string]int // by field path
 }
 
@@ -36,7 +39,7 @@ func (c *Cluster) Source(fieldPath string) string {
 	if c.origin == nil {
 		return fieldPath
 	}
-	return c.origin.file + ":" + strconv.Itoa(c.origin.line(fieldPath))
+	return c.origin.files.Source(c.origin.line(fieldPath))
 }
 
 // FieldError is one mistake in a spec.
@@ -62,13 +65,18 @@ const maxProblems = 200
 // problems collects all that is wrong with one spec.
 type problems struct {
 	origin
+	kind    reflect.Type      // of the document
+	notes   map[string]string // by path, which variables went into a value
 	found   []FieldError
 	refused map[string]bool // paths whose value was not read; what follows from that is not worth reporting
 	blank   map[string]bool // paths of keys without a value, which count as left out
 }
 
-func newRoot(file string) field {
-	return field{problems: &problems{origin: origin{file, map[string]int{}}, refused: map[string]bool{}, blank: map[string]bool{}}}
+func newRoot(files ...string) field {
+	return field{problems: &problems{
+		origin: origin{files, map[string]int{}}, kind: reflect.TypeFor[Cluster](),
+		notes: map[string]string{}, refused: map[string]bool{}, blank: map[string]bool{},
+	}}
 }
 
 func (p *problems) full() bool { return len(p.found) >= maxProblems }
@@ -79,10 +87,14 @@ func (p *problems) err() error {
 	})
 	var errs []error
 	for _, found := range slices.Compact(p.found) {
+		found.File, found.Line = p.files.Locate(found.Line)
+		if note := p.notes[found.Path]; note != "" {
+			found.Message += " (" + note + ")"
+		}
 		errs = append(errs, found)
 	}
 	if p.full() {
-		errs = append(errs, fmt.Errorf("%s: stopped after %d errors", p.file, maxProblems))
+		errs = append(errs, fmt.Errorf("%s: stopped after %d errors", p.files[0], maxProblems))
 	}
 	return errors.Join(errs...)
 }
@@ -120,6 +132,15 @@ func (f field) root() field { return field{"", f.problems} }
 
 func (f field) line() int { return f.problems.line(f.path) }
 
+// lineFrom returns the field's line for a message about another field, with its file if that is not the same.
+func (f field) lineFrom(other field) string {
+	file, line := f.problems.files.Locate(f.line())
+	if otherFile, _ := f.problems.files.Locate(other.line()); file != otherFile {
+		return fmt.Sprintf("%d of %s", line, file)
+	}
+	return strconv.Itoa(line)
+}
+
 // isSet reports whether the file has this field, as opposed to a default.
 func (f field) isSet() bool {
 	_, found := f.problems.lines[f.path]
@@ -148,7 +169,7 @@ func (f field) errorf(format string, args ...any) {
 
 func (f field) errorAt(line int, format string, args ...any) {
 	if !f.problems.full() {
-		f.problems.found = append(f.problems.found, FieldError{f.problems.file, line, f.path, fmt.Sprintf(format, args...)})
+		f.problems.found = append(f.problems.found, FieldError{Line: line, Path: f.path, Message: fmt.Sprintf(format, args...)})
 	}
 }
 

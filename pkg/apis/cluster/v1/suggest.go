@@ -62,7 +62,7 @@ func suggestField(at field, key string, keys []string) string {
 	if meant := meantField(key, keys); meant != "" {
 		return suggest(meant, keys)
 	}
-	homes := homesOf(key, "", reflect.TypeFor[Cluster]())
+	homes := homesOf(key, "", at.problems.kind)
 	nearby := slices.DeleteFunc(slices.Clone(homes), func(home string) bool {
 		return !strings.HasPrefix(at.path, home) && parentPath(home) != at.path
 	})

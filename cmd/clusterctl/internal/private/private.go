@@ -1,0 +1,23 @@
+// Package private is the part of package clusterctl that only this command may use.
+package private
+
+import (
+	"context"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/bridge"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/specfile"
+)
+
+// Root holds the forms of the exported verbs that take variables, a fleet's members, or a plan that is in no file.
+var Root = bridge.Root.(interface {
+	Load(specfile.Input) (*clusterctl.Spec, error)
+	// Lock is [clusterctl.LockSources] for specs that share one lock file.
+	Lock(ctx context.Context, specs []*clusterctl.Spec, upgrade []string, events clusterctl.Events) ([]clusterctl.SourceChange, error)
+	// Approve returns what [clusterctl.Result.Save] would write, but for the place of the spec.
+	Approve(*clusterctl.Result) (*planfile.Saved, error)
+	// Apply is [clusterctl.Apply]. Messages call the plan name. Check ends where Apply would begin to write, and takes no lock.
+	Apply(ctx context.Context, name string, saved *planfile.Saved, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error)
+	Check(ctx context.Context, name string, saved *planfile.Saved, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error)
+})

@@ -1,0 +1,97 @@
+package reader
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+)
+
+// Substitute replaces variables in a parsed document, as [v1.Cluster.Substitute] does.
+type Substitute func(root *yaml.Node) (added int, err error)
+
+// parse returns a document's values, with its variables replaced and within the limits.
+func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
+	roots, err := doc.parse(values)
+	if err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(roots) && doc.substitute != nil; i++ {
+		keepText(roots[i])
+		added, err := doc.substitute(roots[i])
+		if mistake, ok := errors.AsType[v1.FieldError](err); ok {
+			return nil, doc.errorf(mistake.Line, "%s", strings.TrimPrefix(mistake.Path+": "+mistake.Message, ": "))
+		}
+		if r.bytes.Add(int64(added)) > maxBytes {
+			return nil, doc.errorf(1, "with their variables replaced, the manifests are past %d MiB in all, which is the limit", maxBytes>>20)
+		}
+	}
+	return roots, r.checkSize(doc, roots)
+}
+
+// keepText tags the values that Kubernetes takes only as text, so that a variable that is a number is text there.
+func keepText(node *yaml.Node) {
+	tag := func(values ...*yaml.Node) {
+		for _, value := range values {
+			if value.Tag == "!!str" && strings.HasPrefix(value.Value, "${") {
+				value.Style |= yaml.TaggedStyle
+			}
+		}
+	}
+	holds := func(key string) bool { return find(node, key) != node }
+	for i, child := range node.Content {
+		keepText(child)
+		if node.Kind != yaml.MappingNode || i%2 == 0 {
+			continue
+		}
+		switch key := node.Content[i-1].Value; {
+		case key == "metadata":
+			for _, field := range []string{"labels", "annotations"} {
+				if entries := find(child, field); entries != resolve(child) {
+					tag(entries.Content...)
+				}
+			}
+		case (key == "data" || key == "stringData") && slices.Contains([]string{"ConfigMap", "Secret"}, find(node, "kind").Value),
+			(key == "args" || key == "command") && holds("image"), key == "matchLabels", key == "nodeSelector":
+			tag(child.Content...)
+		case key == "env" && holds("image"):
+			for _, variable := range child.Content {
+				if variable.Kind == yaml.MappingNode {
+					tag(find(variable, "value"))
+				}
+			}
+		}
+	}
+}
+
+// SubstituteValues returns a chart's values file with its variables replaced, as documents of JSON.
+func (r *Reader) SubstituteValues(at Path, data []byte) ([]byte, error) {
+	text, err := asUTF8(at, data)
+	if err != nil || at.Substitute == nil {
+		return data, err
+	}
+	var out bytes.Buffer
+	for doc := range split(at.Shown, text) {
+		doc.substitute, doc.rendered = at.Substitute, true // as for Helm, the last of two equal keys wins
+		roots, err := r.parse(doc, doc.countValues())
+		if err != nil {
+			return nil, err
+		}
+		for _, root := range roots {
+			value, err := doc.value(root)
+			if err == nil {
+				out.WriteString("---\n")
+				err = json.NewEncoder(&out).Encode(value)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return out.Bytes(), nil
+}

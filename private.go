@@ -1,0 +1,30 @@
+package clusterctl
+
+import (
+	"context"
+
+	"github.com/clusterctl/clusterctl/internal/bridge"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/specfile"
+)
+
+// private is for the command, whose package of that name describes it.
+type private struct{}
+
+func init() { bridge.Root = private{} }
+
+func (private) Load(in specfile.Input) (*Spec, error) { return load(in) }
+
+func (private) Lock(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
+	return lockSources(ctx, specs, upgrade, events)
+}
+
+func (private) Approve(result *Result) (*planfile.Saved, error) { return result.approval() }
+
+func (private) Apply(ctx context.Context, name string, saved *planfile.Saved, spec *Spec, opts Options) (*Result, error) {
+	return (&run{spec: spec, opts: opts, writes: true}).heldTo(ctx, name, saved)
+}
+
+func (private) Check(ctx context.Context, name string, saved *planfile.Saved, spec *Spec, opts Options) (*Result, error) {
+	return (&run{spec: spec, opts: opts}).heldTo(ctx, name, saved)
+}
