@@ -12,6 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
@@ -22,7 +24,7 @@ import (
 // TestTarget runs every scenario against one API server, each under its own owner and in its own namespace.
 func TestTarget(t *testing.T) {
 	world := sandboxtest.Start(t, sandbox.Options{NoDNS: true})
-	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios, shortcutScenarios) {
+	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios, raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios) {
 		t.Run(scenario.name, func(t *testing.T) {
 			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com", timeout: time.Minute}
 			c.kubectl("create namespace " + c.namespace)
@@ -43,6 +45,9 @@ type cluster struct {
 	namespace, owner string
 	timeout          time.Duration
 	teardown         bool
+	former           []upup.Task
+	locked           bool     // plans are made under the lock
+	verbose          bool     // plans are shown with their effects and warnings
 	user             string   // whom the target acts as, if not the administrator
 	only             upup.Key // the address that consents are limited to
 }
@@ -64,6 +69,20 @@ func (c *cluster) kubectl(args string, input ...string) string {
 func (c *cluster) get(object, path string) string {
 	c.Helper()
 	return c.kubectl("get " + object + " -o jsonpath=" + path)
+}
+
+// objects returns a client for the kind and namespace of an object.
+func (c *cluster) objects(like *unstructured.Unstructured, plural string) dynamic.ResourceInterface {
+	config := c.world.RESTConfig()
+	config.WarningHandler = rest.NoWarnings{}
+	return dynamic.NewForConfigOrDie(config).Resource(like.GroupVersionKind().GroupVersion().WithResource(plural)).Namespace(like.GetNamespace())
+}
+
+func (c *cluster) must(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
 }
 
 func (c *cluster) expand(documents []string) string {
@@ -92,11 +111,20 @@ func (c *cluster) plan(tasks []upup.Task, consents ...upup.Consent) *upup.Plan {
 	c.Helper()
 	config := c.world.RESTConfig()
 	config.Impersonate.UserName = c.user
-	target, err := kube.NewTarget(kube.Connection{Config: config}, kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown})
+	options := kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown}
+	for _, task := range c.former {
+		options.Former = append(options.Former, task.(kube.Task))
+	}
+	target, err := kube.NewTarget(kube.Connection{Config: config}, options)
 	if err != nil {
 		c.Fatal(err)
 	}
 	c.Cleanup(func() { _ = target.Close(context.Background()) })
+	if c.locked {
+		_, err := target.Lock(c.Context(), kube.LockOptions{Name: "test"})
+		c.must(err)
+		defer target.Close(c.Context())
+	}
 	graph, err := upup.NewGraph(tasks)
 	if err != nil {
 		c.Fatal(err)
@@ -163,6 +191,11 @@ func (c *cluster) show(plan *upup.Plan) string {
 		}
 		for _, guard := range step.Guards {
 			fmt.Fprintf(&out, "  guard[%s] %s\n", guard.Consent, guard.Reason)
+		}
+		for _, effect := range slices.Concat(step.Effects, step.Warnings) {
+			if c.verbose {
+				fmt.Fprintf(&out, "  note: %s\n", effect)
+			}
 		}
 		if step.Unverified != "" {
 			fmt.Fprintf(&out, "  unverified: %s\n", step.Unverified)

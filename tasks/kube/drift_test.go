@@ -73,22 +73,28 @@ var driftScenarios = []scenario{
 		c.kubectl("scale deployment/web --replicas 7")
 		c.has(c.apply(c.tasks(edit(unstated, "app: web", "app: x")), upup.AllowDestructive), "replace Deployment")
 		c.same(c.get("deployment/web", "{.spec.replicas}"), "7")
+
+		// Scaling a count that nobody holds leaves it so, like a default.
+		c.kubectl("delete deployment web")
+		c.apply(c.tasks(unstated))
+		c.kubectl("scale deployment/web --replicas 6")
+		c.has(c.apply(c.tasks(edit(unstated, "web:1", "web:2"))), "!replicas")
 	}},
 	{"immutable", func(c *cluster) {
-		nodePort := edit(service, "{selector", "{type: NodePort, clusterIP: 10.96.7.1, selector", "port: 80", "port: 80, nodePort: 30701")
+		nodePort := edit(service, "{selector", "{type: NodePort, clusterIP: 10.96.0.71, selector", "port: 80", "port: 80, nodePort: 30007")
 		claim := `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $NS}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}}`
 		c.apply(c.tasks(deployment, nodePort, job, claim))
-		c.kubectl("create service clusterip other --tcp 80 --clusterip 10.96.7.2")
+		c.kubectl("create service clusterip other --tcp 80 --clusterip 10.96.0.72")
 
-		c.has(c.preview(c.tasks(edit(deployment, "replicas: 3", "replicas: -1", "app: web", "app: x"), edit(nodePort, "7.1", "7.2"),
+		c.has(c.preview(c.tasks(edit(deployment, "replicas: 3", "replicas: -1", "app: web", "app: x"), edit(nodePort, ".71", ".72"),
 			edit(job, "image", "imaeg"), edit(claim, "2Gi", "1Gi"))),
-			"must be greater than or equal to 0", "10.96.7.2 is taken by Service/other", "imaeg", "would destroy its data",
+			"must be greater than or equal to 0", "10.96.0.72 is taken by Service/other", "imaeg", "would destroy its data",
 			"!replace Deployment", "!replace Job", "!replace PersistentVolumeClaim")
 
-		c.has(c.apply(c.tasks(edit(deployment, "app: web", "app: x"), edit(nodePort, "7.1", "7.3"), edit(job, "once:1", "once:2"), claim), upup.AllowDestructive),
+		c.has(c.apply(c.tasks(edit(deployment, "app: web", "app: x"), edit(nodePort, ".71", ".73"), edit(job, "once:1", "once:2"), claim), upup.AllowDestructive),
 			"replace Deployment.apps/web", "guard[allow-destructive] spec.selector cannot be changed in place",
 			"replace Service/web", "spec.clusterIPs[0] cannot", "replace Job.batch/once", "spec.template cannot")
-		c.same(c.get("service/web", "{.spec.clusterIP}:{.spec.ports[0].nodePort}"), "10.96.7.3:30701")
+		c.same(c.get("service/web", "{.spec.clusterIP}:{.spec.ports[0].nodePort}"), "10.96.0.73:30007")
 	}},
 	{"fixed-and-restart", func(c *cluster) {
 		secret := `{apiVersion: v1, kind: Secret, metadata: {name: tls, namespace: $NS}, stringData: {key: first}}`

@@ -42,10 +42,10 @@ var pruneScenarios = []scenario{
 			"spec.colour:  -> red", "spec.size: 1 ->", "unverified: its kind is changed")
 	}},
 	{"making-room", func(c *cluster) {
-		fixed := edit(service, "{selector", "{type: NodePort, clusterIP: 10.96.8.1, selector", "port: 80", "port: 80, nodePort: 30801")
+		fixed := edit(service, "{selector", "{type: NodePort, clusterIP: 10.96.0.81, selector", "port: 80", "port: 80, nodePort: 30008")
 		c.apply(c.tasks(fixed))
 		renamed := edit(fixed, "name: web", "name: renamed")
-		c.has(c.preview(c.tasks(fixed, renamed)), "10.96.8.1 is taken by Service/web")
+		c.has(c.preview(c.tasks(fixed, renamed)), "10.96.0.81 is taken by Service/web")
 		c.same(c.apply(c.tasks(renamed)), "create Service/renamed (new in the spec)", "delete Service/web (no longer in the spec)")
 	}},
 	{"held", func(c *cluster) {
@@ -69,6 +69,13 @@ var pruneScenarios = []scenario{
 		c.apply(c.tasks(deployment))
 		c.has(c.kubectl("-n kube-system get configmap clusterctl-inventory -o yaml"), "!unready")
 	}},
+	{"never-waited-for", func(c *cluster) {
+		c.verbose = true
+		stuck := c.tasks(edit(deployment, "name: web,", "name: web, annotations: {sandbox.clusterctl.dev/hold: x},"))
+		_, err := c.plan(stuck).Execute(c.Context(), upup.ExecuteOptions{NoWait: true})
+		c.must(err)
+		c.has(c.preview(stuck), "an earlier run wrote it, and it is still not ready")
+	}},
 	{"data", func(c *cluster) {
 		home := `{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`
 		const storage = `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
@@ -86,5 +93,10 @@ var pruneScenarios = []scenario{
 		c.kubectl(`patch widgets.finalizers.example.com w --type merge -p {"metadata":{"finalizers":["example.com/cleanup"]}}`)
 		c.timeout = 2 * time.Second
 		c.has(c.execute(c.plan(c.tasks(crd))), "held by the finalizers example.com/cleanup", "held Deployment.apps/finalizers/web")
+		// Its deletion was accepted, but the next run must not take its controller away either.
+		c.has(c.execute(c.plan(c.tasks(crd))), "held by the finalizers example.com/cleanup", "held Deployment.apps/finalizers/web")
+		c.kubectl(`patch widgets.finalizers.example.com w --type merge -p {"metadata":{"finalizers":null}}`)
+		c.timeout = time.Minute
+		c.same(c.apply(c.tasks(crd)), "delete Deployment.apps/web (no longer in the spec)")
 	}},
 }

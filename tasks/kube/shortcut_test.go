@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -9,10 +8,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -32,55 +27,47 @@ var subjects = map[string]string{
 }
 
 var shortcutScenarios = []scenario{{"shortcut-agrees-with-the-dry-run", func(c *cluster) {
-	random := rand.New(rand.NewPCG(1, 2))
-	config := c.world.RESTConfig()
-	config.WarningHandler = rest.NoWarnings{}
-	client := dynamic.NewForConfigOrDie(config)
-	verdicts := map[bool]int{}
-	for round := range 240 {
-		plural := []string{"deployments", "services", "deployments", "networkpolicies", "deployments", "configmaps"}[round%6]
-		tasks := c.tasks(subjects[plural])
-		desired := tasks[0].(kube.Task).Desired()
-		objects := client.Resource(desired.GroupVersionKind().GroupVersion().WithResource(plural)).Namespace(c.namespace)
-		if trouble := c.execute(c.plan(tasks)); trouble != "" {
-			c.Fatal(trouble)
-		}
+	random := rand.New(rand.NewPCG(*seed, 2))
+	plurals := []string{"deployments", "services", "deployments", "networkpolicies", "deployments", "configmaps"}
+	var tasks []upup.Task
+	for i := range 240 {
+		tasks = append(tasks, c.tasks(subjects[plurals[i%len(plurals)]])...)
+		tasks[i].(*kube.Manifest).Object.SetName(fmt.Sprint("subject-", i))
+	}
+	c.same(c.execute(c.plan(tasks)))
+
+	differs, edits, verdicts := map[upup.Key]bool{}, map[upup.Key][]string{}, map[bool]int{}
+	for i, task := range tasks {
+		plural, desired := plurals[i%len(plurals)], task.(kube.Task).Desired()
+		objects, section := c.objects(desired, plural), map[bool]string{true: "data", false: "spec"}[plural == "configmaps"]
 		live, err := objects.Get(c.Context(), desired.GetName(), metav1.GetOptions{})
-		if err != nil {
-			c.Fatal(err)
-		}
+		c.must(err)
 		desired.SetLabels(live.GetLabels())
 		desired.SetAnnotations(live.GetAnnotations())
 
-		var edits []string
+		var made []string
 		for range 1 + random.IntN(2) {
-			section := map[bool]string{true: "data", false: "spec"}[plural == "configmaps"]
-			live.Object[section] = mutate(random, live.Object[section], section, &edits)
+			live.Object[section] = mutate(random, live.Object[section], section, &made)
 		}
 		live.SetResourceVersion("")
 		if live, err = objects.Update(c.Context(), live, metav1.UpdateOptions{FieldManager: "someone"}); err == nil {
-			body, _ := json.Marshal(desired.Object)
-			result, err := objects.Patch(c.Context(), desired.GetName(), types.ApplyPatchType, body,
-				metav1.PatchOptions{FieldManager: "clusterctl/" + c.owner, Force: new(true), DryRun: []string{metav1.DryRunAll}})
-			differs := err != nil || !reflect.DeepEqual(content(live), content(result))
-			plan := c.plan(tasks)
-			if ours := plan.Steps()[0].Action != upup.NoOp; ours != differs {
-				c.Errorf("round %d, %s after %q: the dry run differs: %v (%v), but the plan is:\n%s", round, plural, edits, differs, err, c.show(plan))
-			}
-			verdicts[differs]++
+			result, err := objects.Apply(c.Context(), desired.GetName(), desired,
+				metav1.ApplyOptions{FieldManager: "clusterctl/" + c.owner, Force: true, DryRun: []string{metav1.DryRunAll}})
+			verdict := err != nil || !reflect.DeepEqual(live.Object[section], result.Object[section])
+			differs[task.Meta().Key], edits[task.Meta().Key] = verdict, made
+			verdicts[verdict]++
 		}
-		if err := objects.Delete(c.Context(), desired.GetName(), metav1.DeleteOptions{}); err != nil {
-			c.Fatal(err)
+	}
+	for _, step := range c.plan(tasks).Steps() {
+		if step.Err != nil || (step.Action != upup.NoOp) != differs[step.Address] {
+			c.Errorf("%s after %q: the dry run differs: %v, but the plan has %s %v %v",
+				step.Address, edits[step.Address], differs[step.Address], step.Action, step.Fields, step.Err)
 		}
 	}
 	if verdicts[true] < 40 || verdicts[false] < 15 {
 		c.Errorf("too few edits of one sort were valid: %v", verdicts)
 	}
 }}}
-
-func content(object *unstructured.Unstructured) []any {
-	return []any{object.Object["spec"], object.Object["data"]}
-}
 
 // mutate edits, deletes, adds or reorders something at a random place below value.
 func mutate(random *rand.Rand, value any, path string, edits *[]string) any {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -157,7 +158,7 @@ func (v *verifier) judge(found *verification, err error) {
 		found.refusal = fmt.Sprintf("it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
 			"and take the old one out of the CRD's status.storedVersions", err)
 	default:
-		found.refusal = fmt.Sprintf("the server rejects it: %v: correct the manifest", found.Redact(err))
+		found.refusal = fmt.Sprintf("the server rejects it: %v: correct %s", found.Redact(err), cmp.Or(found.Task.Meta.Source, "the manifest"))
 	}
 }
 

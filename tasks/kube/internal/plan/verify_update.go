@@ -71,7 +71,7 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 		return err
 	}
 	found.warnings, found.preview.Result = answer.Warnings, result
-	if found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).Companions()); err != nil || pair.SameManifest() {
+	if found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).MaybeDefaults()); err != nil || pair.SameManifest() {
 		return err
 	}
 	unowned := ssa.Unowned(result)

@@ -51,8 +51,9 @@ func Normalize(manifest *unstructured.Unstructured) *unstructured.Unstructured {
 // keeps what it filled in unless we own both.
 func StateAliases(object *unstructured.Unstructured) {
 	pod := kubeapi.PodSpec(object.Object)
-	switch name, alias := pod["serviceAccountName"], pod["serviceAccount"]; {
-	case name != nil && alias == nil:
+	name, alias := pod["serviceAccountName"], pod["serviceAccount"]
+	switch _, named := name.(string); {
+	case named && alias == nil:
 		pod["serviceAccount"] = name
 	case nested.String(pod, "serviceAccount") != "" && (name == nil || name == ""):
 		pod["serviceAccountName"] = alias

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -124,6 +125,9 @@ func (p Pair) StillHolds(later Pair, r *Rewrite, retried bool) bool {
 	written := retried && marks.Same(later.Live, p.Want)
 	if later.Live.GetUID() != p.Live.GetUID() || kubeapi.IsTerminating(later.Live) || !written && !marks.Same(later.Live, p.Live) {
 		return false
+	}
+	if marks.OwnerOf(p.Live) != p.owner && !written && metav1.GetControllerOfNoCopy(later.Live) != nil {
+		return false // what a controller owns is never adopted
 	}
 	if later.Live.GetAPIVersion() != p.Live.GetAPIVersion() {
 		return true // the two cannot be compared; the server still reports conflicts

@@ -69,18 +69,21 @@ func locate(content map[string]any, set *fieldpath.Set) []Difference {
 	return Differences(content, without(content, set.RecursiveDifference(items).Union(items)))
 }
 
-// Companions returns the values that people's tools hold inside the maps and items which the manifest has caught up
-// with, and that it does not state. Many are defaults: an edit is credited with all that the server fills in.
-func (p Pair) Companions() *fieldpath.Set {
+// MaybeDefaults returns the values that people's tools hold and the manifest does not state, in those list items that
+// it does state. An edit is credited with all that the server fills in, also for a field that the edit removed.
+func (p Pair) MaybeDefaults() *fieldpath.Set {
 	set := &fieldpath.Set{}
 	for _, m := range p.managers {
-		caughtUp := p.caughtUp(m)
-		made := caughtUp.Union(p.shared)
-		for path := range m.set.Difference(caughtUp).Leaves().All() {
-			for n := 1; m.isPerson() && n < len(path); n++ {
-				if made.Has(path[:n]) && !isMetadata(path) {
-					set.Insert(path.Copy())
-				}
+		if !m.isPerson() {
+			continue
+		}
+		for path := range m.set.Difference(p.caughtUp(m)).Leaves().All() {
+			stated := !isMetadata(path) && path.String() != ".spec.replicas"
+			for n, element := range path {
+				stated = stated && (element.FieldName != nil || n < len(path)-1 && p.ours.set.Has(path[:n+1]))
+			}
+			if stated {
+				set.Insert(path.Copy())
 			}
 		}
 	}
@@ -97,6 +100,10 @@ func (p Pair) Settle(defaults *fieldpath.Set) (entries []any, changed bool) {
 			taken := p.caughtUp(m)
 			if defaults != nil {
 				taken = taken.Union(m.set.Intersection(defaults))
+			}
+			// A map that only what is taken made up goes too.
+			for emptied := taken; !emptied.Empty(); taken = taken.Union(emptied) {
+				emptied = m.set.Difference(taken).Leaves().Difference(m.set.Leaves())
 			}
 			m.set, changed = m.set.Difference(taken), changed || !taken.Empty()
 		}
