@@ -7,9 +7,11 @@ K8S     ?=
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
+RACE      ?= -race
 
 LDFLAGS = -X github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
 # kustomize would link in Go plugins, which we never load. They keep the linker from dropping unused code: 22 MB of it.
+# Every go command gets the tag, so that they all share what they compile.
 TAGS = kustomize_disable_go_plugin_support
 
 # Starts a recipe line: fetches the pinned etcd, kube-apiserver and kubectl unless they are cached, and puts them first.
@@ -18,7 +20,7 @@ ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
 WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
 	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
 
-.PHONY: generate build demo test soak bench e2e lint api install dist clean help
+.PHONY: generate build demo test test-raced test-black-box soak bench e2e e2e-images lint api install dist clean help
 
 build: ## Build bin/clusterctl
 	$(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
@@ -26,30 +28,46 @@ build: ## Build bin/clusterctl
 demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in the sandbox
 	@$(WITH_KUBERNETES) PATH="$(CURDIR)/bin:$$PATH" bin/clusterctl sandbox -- sh docs/examples/demo.sh
 
-test: build ## Run all tests with the race detector; K8S=1.30 picks the API server, PACKAGES the packages
-	$(WITH_KUBERNETES) $(GO) test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+# The packages in tests drive the binary from outside, where the race detector sees nothing of it. They mostly wait for
+# other processes, so they run beside the rest. go vet is left to lint.
+GO_TEST = $(GO) test -tags $(TAGS) -vet off -timeout 30m $(TESTFLAGS)
+BLACK_BOX = $(filter $(shell $(GO) list ./tests/...),$(shell $(GO) list $(PACKAGES)))
+RACED = $(filter-out $(BLACK_BOX),$(shell $(GO) list $(PACKAGES)))
 
-soak: build ## Run the whole fault campaign; SEED picks other random cases
-	$(WITH_KUBERNETES) $(GO) test -C tests/faults -count 1 -timeout 3h $(TESTFLAGS) -soak -seed $(or $(SEED),1)
+test: build ## Run all tests; K8S=1.30 picks the API server, PACKAGES the packages, RACE= no race detector
+	@$(GO) list $(PACKAGES) > /dev/null
+	@$(WITH_KUBERNETES) $(MAKE) --no-print-directory -j 2 test-raced test-black-box
+
+test-raced:
+	@$(if $(RACED),GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) $(RACED),true)
+
+test-black-box:
+	@$(if $(BLACK_BOX),$(GO_TEST) $(BLACK_BOX),true)
+
+soak: build ## Run many random histories and the whole fault campaign; SEED picks other random cases
+	$(WITH_KUBERNETES) $(GO) test -C tasks/kube -tags $(TAGS) -count 1 -timeout 1h -run Target/the-past -histories 64 -seed $(or $(SEED),1)
+	$(WITH_KUBERNETES) $(GO) test -C tests/faults -tags $(TAGS) -count 1 -timeout 3h $(TESTFLAGS) -soak -seed $(or $(SEED),1)
 
 bench: build ## Time us against kubectl, Helm and bare client-go, then the engine; BENCHFLAGS=-h lists the choices
-	$(WITH_KUBERNETES) $(GO) run ./tests/bench $(BENCHFLAGS)
+	$(WITH_KUBERNETES) $(GO) run -tags $(TAGS) ./tests/bench $(BENCHFLAGS)
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./upup
 
 e2e: build ## Prove the built-in addons with real pods on one real node (Linux, as root)
-	$(WITH_KUBERNETES) $(GO) test -tags e2e -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e
+	$(WITH_KUBERNETES) $(GO) test -tags e2e,$(TAGS) -vet off -count 1 -timeout 50m -v $(TESTFLAGS) ./tests/e2e
+
+e2e-images:
+	$(GO) test -tags e2e,$(TAGS) -vet off -count 1 -timeout 50m -v -run Images ./tests/e2e
 
 # golangci-lint finds cached results by content, but they hold absolute paths. Given those of a checkout that has moved
 # or gone, it misses the nolint comments and exclusions. So each path has a cache of its own.
-lint: ## Run go vet and golangci-lint on all code
-	$(GO) vet -tags e2e ./...
+lint: ## Run golangci-lint, which includes go vet, on all code
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache$(CURDIR)" golangci-lint run
 
 api: ## Record the exported Go API, the commands and their flags in tests/testdata
-	$(GO) test ./tests -run TestRecord -update
+	$(GO) test -tags $(TAGS) ./tests -run TestRecord -update
 
 generate: ## Regenerate the JSON Schema and docs/reference from the code
-	$(GO) test ./pkg/apis/cluster/v1 ./cmd/clusterctl/internal/cli -run '^TestGenerated$$' -update
+	$(GO) test -tags $(TAGS) ./pkg/apis/cluster/v1 ./cmd/clusterctl/internal/cli -run '^TestGenerated$$' -update
 
 install: build ## Install as PREFIX/bin/NAME
 	install -d "$(DESTDIR)$(PREFIX)/bin"

@@ -39,6 +39,14 @@ var addonImages = []image{
 
 var probeImage = image{name: "e2e.invalid/probe:v1", pkg: "./internal/probe", path: "/probe"}
 
+// TestImages fills the cache. It needs no node, so CI runs it beside the other tests.
+func TestImages(t *testing.T) {
+	if os.Getenv(programsVariable) == "" {
+		skipUnlessHostAllows(t)
+		buildPrograms(t, t.TempDir())
+	}
+}
+
 // buildPrograms fills a folder with the images' binaries, each under its base name.
 func buildPrograms(t *testing.T, dir string) {
 	cache, err := os.UserCacheDir()

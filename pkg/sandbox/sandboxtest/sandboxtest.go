@@ -15,6 +15,8 @@ import (
 // Start starts a sandbox that ends with the test.
 func Start(tb testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	tb.Helper()
+	// A test's server is small and short-lived. 100 MB more spare it a third of the CPU that it takes to start.
+	options.APIServerEnv = append([]string{"GOGC=400"}, options.APIServerEnv...)
 	s, err := sandbox.Start(tb.Context(), options)
 	if errors.Is(err, sandbox.ErrNoBinaries) {
 		missing(tb, err)

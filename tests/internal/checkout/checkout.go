@@ -63,7 +63,7 @@ func Released(tb testing.TB) string {
 
 func build(tb testing.TB, dir, binary string) {
 	tb.Helper()
-	run(tb, dir, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")
+	run(tb, dir, "go", "build", "-buildvcs=false", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")
 }
 
 func run(tb testing.TB, dir, program string, args ...string) {
