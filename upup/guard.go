@@ -15,6 +15,8 @@ const (
 	AllowDestructive Consent = "allow-destructive"
 	// AllowMassDeletion is the part of AllowDestructive that lifts only the guard against deleting too much at once.
 	AllowMassDeletion Consent = "allow-mass-deletion"
+	// RemoveAdditions lifts no guard. A target that is given it removes what it would list as [Step.Additions].
+	RemoveAdditions Consent = "remove-additions"
 )
 
 // Guard is an objection to a change. Unless it is granted, the whole plan is refused before its first change.

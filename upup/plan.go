@@ -16,14 +16,17 @@ type PlanOptions struct {
 	// Teardown marks a plan that removes everything on purpose. It is its own consent to destructive changes, bar
 	// those that are kept by default, and it is executed one target after another.
 	Teardown bool
+	// Scope is the one that the targets were given.
+	Scope Scope
 }
 
 // Plan is the difference between a graph and its targets. Making one writes nothing.
 type Plan struct {
 	// Targets holds one entry for each binding, in the order given.
 	Targets []TargetPlan
-	// Partial is set when some tasks were left out because no binding takes them.
+	// Partial is set when some tasks were left out because no binding takes them, or by the scope.
 	Partial  bool
+	Scope    Scope
 	Warnings []string
 
 	teardown bool
@@ -52,6 +55,8 @@ func NewPlan(ctx context.Context, graph *Graph, opts PlanOptions, bindings ...Bi
 	p := &planner{
 		Plan: &Plan{
 			Targets:  make([]TargetPlan, len(bindings)),
+			Partial:  opts.Scope.partial(),
+			Scope:    opts.Scope,
 			teardown: opts.Teardown,
 			bindings: bindings,
 			graph:    graph,

@@ -98,11 +98,16 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		}
 		e.lifecycle = p.opts.lifecycleOf(meta, step.Address)
 		e.lifecycle.limit(step)
+		p.opts.guardUnread(step)
 		p.opts.applyGrants(step, meta.Key)
 		if bundle != "" && step.Action != action {
 			broken[bundle] = step.Address
 		}
-		if vital != "" && step.Action != action {
+		switch {
+		case vital == "" || step.Action == action:
+		case step.Kept != "":
+			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("%s, but %s", step.Kept, vital)})
+		default:
 			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, vital)})
 		}
 		steps[n] = step

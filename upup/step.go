@@ -22,6 +22,8 @@ type Step struct {
 	Action Action
 	// Adopts is set on an update or replacement that takes over an object that was not ours.
 	Adopts bool
+	// Disowns is set on an update that only removes our marks, and leaves the object to others.
+	Disowns bool
 	// Owned is set when the object exists and is ours. Owned objects are what a mass deletion is measured against.
 	Owned bool
 	// Before and After are the managed part of the object now and as wanted; nil where there is none. They leave out
@@ -31,11 +33,13 @@ type Step struct {
 	Unknown []string
 	// Fields lists what differs, without ownership marks. For a creation or deletion it lists the highlights.
 	Fields []Field
+	// Additions lists what people have added to the object, and what stays. It is no change.
+	Additions []Addition
 	// Why says where the difference comes from: the spec, or someone else.
 	Why string
 	// Effects say what the operator will notice, such as pods that restart.
 	Effects []string
-	// Cascade names what is not ours and is lost with a deletion or replacement: objects by address, fields by path.
+	// Cascade names what is not ours and is lost with the change: objects by address, fields by path.
 	// A saved plan is held to it.
 	Cascade []string
 	// Unverified says why the server could not check this change beforehand.
@@ -73,7 +77,7 @@ type Step struct {
 	InputFrom Key
 	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
 	Kept string
-	// Ignored is set when a lifecycle took the task out of the plan's hands. Its action is then NoOp.
+	// Ignored is set when a lifecycle or the scope took the task out of the plan's hands. Its action is then NoOp.
 	Ignored bool
 }
 
@@ -97,6 +101,13 @@ type Field struct {
 	Before, After Value
 	// Manager names who else set the live value, if that is known.
 	Manager string
+}
+
+// Addition is a field that someone has added to an object, and that its task says nothing about.
+type Addition struct {
+	Address Key    `json:"address"`
+	Path    string `json:"path"`
+	Manager string `json:"manager"`
 }
 
 // Value is one side of a [Field].

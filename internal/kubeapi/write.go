@@ -91,11 +91,15 @@ func (c *Client) Update(ctx context.Context, in Resource, object *unstructured.U
 
 // SetManagedFields replaces an object's managedFields. It fails with a conflict if the object has moved on.
 func (c *Client) SetManagedFields(ctx context.Context, in Resource, live *unstructured.Unstructured, entries []any) error {
+	return c.PatchMetadata(ctx, in, live, map[string]any{"managedFields": entries})
+}
+
+// PatchMetadata is a merge patch of an object's metadata. It fails with a conflict if the object has moved on.
+func (c *Client) PatchMetadata(ctx context.Context, in Resource, live *unstructured.Unstructured, metadata map[string]any) error {
+	metadata["resourceVersion"] = live.GetResourceVersion()
 	request := c.request(http.MethodPatch, in, live.GetNamespace(), live.GetName()).
 		SetHeader("Content-Type", string(types.MergePatchType))
-	_, err := c.writeJSON(ctx, request, map[string]any{"metadata": map[string]any{
-		"resourceVersion": live.GetResourceVersion(), "managedFields": entries,
-	}})
+	_, err := c.writeJSON(ctx, request, map[string]any{"metadata": metadata})
 	return err
 }
 

@@ -35,6 +35,9 @@ func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string,
 // Finish implements [upup.Finisher]. It narrows the inventory to what is still there or, at the end of a teardown,
 // removes it and the lock.
 func (t *Target) Finish(ctx context.Context) error {
+	if t.opts.Disown {
+		return nil // an inventory may be too wide
+	}
 	const attempts, pause = 8, 250 * time.Millisecond
 	for attempt := 1; ; attempt++ {
 		err := t.lease.Check()

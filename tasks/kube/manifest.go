@@ -24,10 +24,12 @@ type Manifest struct {
 	Needs, After []upup.Key
 	Lifecycle    upup.Lifecycle
 
-	// RestartOn lists Secrets of the same graph whose change must roll this workload's pods.
+	// RestartOn lists ConfigMaps and Secrets of the same graph whose change must roll this workload's pods.
 	RestartOn []upup.Key
 	// Requires lists objects outside the graph without which it cannot run. The plan warns of each that does not exist.
 	Requires []upup.Key
+	// Protect is stored on the object, which is then never deleted or replaced until it is applied without.
+	Protect bool
 	// Fixed lists fields that the server would let us change, but that must not change on a live object.
 	Fixed []FixedField
 	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,13 +43,17 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 		return upup.Survey[Task]{Refusal: refusal}, nil
 	}
 
+	if t.opts.Disown {
+		return t.planDisown(ctx, survey, stored)
+	}
+
 	p := plan.Make(ctx, cluster, desired, stored)
 	describeEtcd(p)
 	for i, change := range p.Wanted {
 		want[places[i]].Step = change.Step
 	}
 	planAddresses(ctx, cluster, p, want)
-	for _, change := range p.Pruned {
+	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		want = append(want, upup.Change[Task]{Task: former{change}, Step: change.Step})
 	}
 	t.applier = apply.New(cluster, t.writer, p, stored, t.opts.Zone)
@@ -63,11 +68,12 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{
 		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
-		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown,
+		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope, Grants: t.opts.Grants,
 	}
 	for _, task := range t.opts.Former {
 		if planned := plannedTask(task); planned != nil {
 			planned.Object.SetNamespace(cmp.Or(planned.Object.GetNamespace(), planned.DefaultNamespace))
+			c.Owner.Mark(planned.Object, planned.Addon, "")
 			c.Former = append(c.Former, planned.Object)
 		}
 	}
@@ -94,6 +100,7 @@ func plannedTask(task Task) *plan.Task {
 	if m, ok := task.(*Manifest); ok {
 		planned.DefaultNamespace, planned.RestartOn, planned.Requires = m.DefaultNamespace, m.RestartOn, m.Requires
 		planned.Sensitive, planned.Warnings, planned.Interchangeable = m.Sensitive, m.Warnings, m.Interchangeable
+		planned.Protect = m.Protect
 		for _, fixed := range m.Fixed {
 			planned.Fixed = append(planned.Fixed, plan.FixedField(fixed))
 		}

@@ -71,6 +71,8 @@ func planAddress(live *unstructured.Unstructured, ours *plan.Change) (output []s
 		future = ours.Want
 	}
 	switch {
+	case ours != nil && ours.Task.Outside && (live == nil || len(readiness.ExternalAddresses(live)) == 0):
+		step.Ignored = true
 	case ours != nil && ours.Want == nil:
 		step.Guards = []upup.Guard{{Reason: "this plan deletes the Service: keep it in the spec, or remove the record that takes its address"}}
 	case future == nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 const defaultParallelism = 32
@@ -35,6 +36,13 @@ type Options struct {
 	Teardown bool
 	// Former lists tasks that are no longer wanted, whose objects are looked for even if the inventory is lost.
 	Former []Task
+	// Scope names the addons that may be changed. The tasks of the others must still be planned, or be Unread.
+	Scope upup.Scope
+	// Grants say of which objects to remove additions, by [upup.RemoveAdditions]. The engine sees to other consents.
+	Grants []upup.Grant
+	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
+	Disown    bool
+	Addresses []upup.Key
 }
 
 // Target is one cluster. It implements [upup.Target] for [Task]; bind it with a batch size of one. It can be planned
@@ -88,13 +96,13 @@ func (t *Target) objection(serverVersion string, stored inventory.Stored) string
 	case stored.Exists() && stored.Owner != t.owner():
 		return fmt.Sprintf("the cluster at %s is managed as %q, not as %q. If it is the wrong cluster, choose another context "+
 			"of the kubeconfig. If the cluster was renamed, add this line under spec: ownerID: %s", host, stored.Owner, t.owner(), stored.Owner)
-	case !stored.Exists() && t.connection.Guessed != "" && !t.opts.Teardown:
+	case !stored.Exists() && t.connection.Guessed != "" && !t.opts.Teardown && !t.opts.Disown:
 		return fmt.Sprintf("nobody manages the cluster at %s yet, and the kubeconfig has several contexts. To start managing it, "+
 			"name the right one in spec.kubernetes.context (the current one is %s)", host, t.connection.Guessed)
 	}
 	server, serverErr := version.ParseGeneric(serverVersion)
 	wanted, wantedErr := version.ParseGeneric(t.opts.Version)
-	if serverErr == nil && wantedErr == nil && !t.opts.Teardown && server.LessThan(wanted.WithPatch(0)) {
+	if serverErr == nil && wantedErr == nil && !t.opts.Teardown && !t.opts.Disown && server.LessThan(wanted.WithPatch(0)) {
 		return fmt.Sprintf("the spec is for Kubernetes %s, but the cluster at %s runs %s: lower spec.kubernetes.version, or upgrade the cluster first",
 			t.opts.Version, host, serverVersion)
 	}

@@ -31,7 +31,7 @@ func (j *journal) note(c *change, live *zone, sent edits, reply *zone, err error
 	if j.before == nil {
 		j.before = live.set(key)
 	}
-	if c.Action != upup.Delete {
+	if c.Action != upup.Delete && !c.Disowns {
 		j.want, _ = resolve(c) // or nothing would have been sent
 	}
 	for _, edit := range sent {

@@ -32,6 +32,8 @@ type Config struct {
 	RecordQuota int
 	// Former lists tasks that are no longer wanted. The plan warns of those that it leaves in the zone.
 	Former []*DNSRecord
+	// Disown, if it lists any address, has a plan only remove our ownership records of those sets.
+	Disown []upup.Key
 }
 
 // Target is one Scaleway DNS zone. It implements [upup.Target] for [*DNSRecord].
@@ -39,6 +41,7 @@ type Target struct {
 	zone, owner string
 	quota       int
 	former      []*DNSRecord
+	disown      []upup.Key
 	client      *dnsapi.Client // other targets may use it too
 
 	mu       sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
@@ -62,7 +65,7 @@ func NewTarget(config Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), former: config.Former, client: client}, nil
+	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), former: config.Former, disown: config.Disown, client: client}, nil
 }
 
 // Plan implements [upup.Target]. It costs three requests: for the zone, its subzones and its records.
@@ -83,8 +86,14 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup
 		return none, err
 	}
 	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, zones: zones}
-	survey := p.survey(want)
-	survey.Warnings, t.journals = p.leftBehind(t.former), map[setKey]*journal{}
+	var survey upup.Survey[*DNSRecord]
+	if len(t.disown) > 0 {
+		survey = p.disown(t.disown)
+	} else {
+		survey = p.survey(want)
+		survey.Warnings = p.leftBehind(t.former)
+	}
+	t.journals = map[setKey]*journal{}
 	survey.Identity = fmt.Sprintf("zone %s in project %s", t.zone, found.ProjectID)
 	return survey, nil
 }

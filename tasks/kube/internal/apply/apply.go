@@ -53,10 +53,16 @@ func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, stored inve
 func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
 	p.attempts++
-	if p.Step.Action == upup.Delete {
+	switch {
+	case p.Step.Action == upup.Delete:
 		p.done, err = a.delete(ctx, p)
-	} else if err = a.widen(ctx); err == nil {
-		p.answer, err = a.write(ctx, p)
+	case p.Step.Disowns:
+		err = a.disown(ctx, p)
+		p.done = err == nil
+	default:
+		if err = a.widen(ctx); err == nil {
+			p.answer, err = a.write(ctx, p)
+		}
 	}
 	if err != nil {
 		return p.classify(err)

@@ -45,6 +45,9 @@ func addPlace(inv *inventory.Inventory, change *plan.Change) {
 // Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
 func (a *Applier) Finish(ctx context.Context) error {
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
+	if !a.cluster.Scope.Whole() { // the inventory does not say which addon an entry is for
+		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zone), false
+	}
 	for kind, namespaces := range a.inventory.Places {
 		if a.plan.Unsearched[kind.GroupKind()] {
 			next.Add(kind, namespaces...)
@@ -52,6 +55,10 @@ func (a *Applier) Finish(ctx context.Context) error {
 		}
 	}
 	for _, p := range a.changes {
+		if p.Task.Outside {
+			continue
+		}
+		next.Forget(p.Address)
 		written := !p.writtenAt.IsZero()
 		if p.Want == nil && written && p.done {
 			continue // only now: an accepted deletion can still wait for a finalizer
@@ -70,7 +77,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 			next.FinishedJobs[p.Address] = digest
 		}
 	}
-	if a.cluster.Teardown && onlyKept {
+	if a.cluster.Teardown && (onlyKept || !a.inventory.Exists() && !a.cluster.Scope.Whole()) {
 		return a.inventory.Delete(ctx, a.writer)
 	}
 	return a.inventory.Write(ctx, a.writer, next)

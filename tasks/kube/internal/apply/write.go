@@ -169,7 +169,7 @@ func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error
 		return nil
 	}
 	contents, _ := a.cluster.Contents(ctx, p.Live) // the plan has said what cannot be listed
-	if err := unplanned(contents[0]); err != nil {
+	if err := unplanned(slices.Concat(contents[0].Protected, contents[0].Foreign)); err != nil {
 		return false, err
 	}
 	err = a.conditionally(ctx, p, p.Live, func(live *unstructured.Unstructured) error {

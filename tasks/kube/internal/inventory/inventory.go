@@ -74,6 +74,16 @@ func (inv *Inventory) Add(kind schema.GroupVersionKind, namespaces ...string) {
 	inv.Kinds[key] = Place{kind.Version, known}
 }
 
+// Forget drops all that is known of one object.
+func (inv *Inventory) Forget(address upup.Key) {
+	if len(inv.Existed)+len(inv.Unready) > 0 {
+		key := hash(address)
+		delete(inv.Existed, key)
+		delete(inv.Unready, key)
+	}
+	delete(inv.FinishedJobs, address)
+}
+
 // Places yields each kind with its namespaces.
 func (inv *Inventory) Places(yield func(schema.GroupVersionKind, []string) bool) {
 	for key, place := range inv.Kinds {

@@ -26,7 +26,11 @@ const (
 	digestAnnotation  = Prefix + "digest" // of the manifest last applied, without its sensitive values
 	formatAnnotation  = Prefix + "format"
 
-	format = 1
+	protectAnnotation  = Prefix + "protect"
+	revisionAnnotation = Prefix + "revision" // moves with sensitive data that pods restart for
+
+	// An object that must not be pruned has the later format, which a release that would prune it refuses.
+	plainFormat, format = 1, 2
 
 	// LastApplied is kubectl's copy of the whole object, which can hold a Secret's values.
 	LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -56,7 +60,28 @@ func (o Owner) Mark(object *unstructured.Unstructured, addon, digest string) {
 	annotations[AddressAnnotation] = string(kubeapi.AddressOf(object))
 	annotations[addonAnnotation] = addon
 	annotations[digestAnnotation] = digest
-	annotations[formatAnnotation] = strconv.Itoa(format)
+	annotations[formatAnnotation] = strconv.Itoa(plainFormat)
+}
+
+// Protect adds to an object's marks that it is never deleted or replaced.
+func Protect(object *unstructured.Unstructured) {
+	annotations := nested.EnsureMap(object.Object, "metadata", "annotations")
+	annotations[protectAnnotation], annotations[formatAnnotation] = "true", strconv.Itoa(format)
+}
+
+// Protected reports whether an object bears that mark, and not just a copy of its parent's.
+func Protected(object *unstructured.Unstructured) bool {
+	return Annotation(object, protectAnnotation) != "" && OwnerOf(object) != ""
+}
+
+func Revision(object *unstructured.Unstructured) string {
+	return Annotation(object, revisionAnnotation)
+}
+
+func SetRevision(object *unstructured.Unstructured, revision string) {
+	if revision != "" {
+		nested.EnsureMap(object.Object, "metadata", "annotations")[revisionAnnotation] = revision
+	}
 }
 
 // OwnerOf returns whose marks an object bears, or "" if it has none of its own.
@@ -82,7 +107,7 @@ func Annotation(object *unstructured.Unstructured, key string) string {
 // Same reports whether two states of an object bear the same marks.
 func Same(a, b *unstructured.Unstructured) bool {
 	return Label(a) == Label(b) && !slices.ContainsFunc(
-		[]string{ownerAnnotation, AddressAnnotation, addonAnnotation, digestAnnotation, formatAnnotation},
+		[]string{ownerAnnotation, AddressAnnotation, addonAnnotation, digestAnnotation, formatAnnotation, protectAnnotation},
 		func(key string) bool { return Annotation(a, key) != Annotation(b, key) })
 }
 

@@ -41,8 +41,12 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 	contents, err := c.Contents(ctx, objects...)
 	for i, change := range deletable {
 		step := &change.Step
-		if step.Cascade = append(step.Cascade, contents[i]...); len(contents[i]) > 0 {
-			step.Effects = append(step.Effects, "deleting it deletes what is not ours: "+Abridge(contents[i]))
+		if protected := contents[i].Protected; len(protected) > 0 {
+			step.Guards = []upup.Guard{{Keep: true, Reason: fmt.Sprintf("deleting it would delete %s, which is protected", protected[0])}}
+			continue
+		}
+		if step.Cascade = append(step.Cascade, contents[i].Foreign...); len(contents[i].Foreign) > 0 {
+			step.Effects = append(step.Effects, "deleting it deletes what is not ours: "+Abridge(contents[i].Foreign))
 		}
 		if err != nil {
 			step.Effects = append(step.Effects, fmt.Sprintf("it may hold more that is not ours: %v", err))
@@ -50,9 +54,12 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 	}
 }
 
-// Contents returns, for each Namespace or CRD, the addresses of what is in it and is not ours, claims first. Its error
-// says what could not be listed.
-func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstructured) ([][]string, error) {
+// Contents holds addresses in a Namespace or of a CRD's kind, claims first.
+type Contents struct{ Foreign, Protected []string }
+
+// Contents returns, for each Namespace or CRD, what is in it and is protected or not ours. Its error says what could
+// not be listed.
+func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstructured) ([]Contents, error) {
 	var namespaces []string
 	var resources []kubeapi.Resource
 	var failure error
@@ -76,20 +83,24 @@ func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstruct
 	foreign, errs := make([][]*unstructured.Unstructured, len(resources)), make([]error, len(resources))
 	each(c.Parallelism, len(resources), func(i int) {
 		errs[i] = c.list(ctx, kubeapi.Query{Resource: resources[i], MetadataOnly: true}, namespaces, func(live *unstructured.Unstructured) {
-			if marks.OwnerOf(live) != c.Owner && !kubeapi.IsTerminating(live) && (!resources[i].Namespaced || !isDerived(live)) {
+			if !kubeapi.IsTerminating(live) && (marks.Protected(live) || marks.OwnerOf(live) != c.Owner && (!resources[i].Namespaced || !isDerived(live))) {
 				foreign[i] = append(foreign[i], live)
 			}
 		})
 	})
 	var unlisted []string
-	found := map[container][]string{}
+	found, protected := map[container][]string{}, map[container][]string{}
 	for i, in := range resources {
 		for _, live := range foreign[i] {
 			where := container{kind: in.GroupKind()}
 			if in.Namespaced {
 				where = container{namespace: live.GetNamespace()}
 			}
-			found[where] = append(found[where], string(kubeapi.AddressOf(live)))
+			into := found
+			if marks.Protected(live) {
+				into = protected
+			}
+			into[where] = append(into[where], string(kubeapi.AddressOf(live)))
 		}
 		if errs[i] != nil {
 			unlisted = append(unlisted, in.Plural)
@@ -98,9 +109,12 @@ func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstruct
 	if slices.Sort(unlisted); len(unlisted) > 0 {
 		failure = fmt.Errorf("%s could not be listed", Abridge(unlisted))
 	}
-	contents := make([][]string, len(objects))
+	contents := make([]Contents, len(objects))
+	sorted := func(addresses []string) []string {
+		return slices.Compact(slices.SortedFunc(slices.Values(addresses), claimsFirst))
+	}
 	for i, object := range objects {
-		contents[i] = slices.Compact(slices.SortedFunc(slices.Values(found[containerOf(object)]), claimsFirst))
+		contents[i] = Contents{sorted(found[containerOf(object)]), sorted(protected[containerOf(object)])}
 	}
 	return contents, failure
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,6 +24,8 @@ type comparison struct {
 	pair          ssa.Pair
 	// takeover is set if the object's fields are not ours yet.
 	takeover *ssa.Rewrite
+	// additions are what people have added. The takeover removes them, if that is granted.
+	additions []ssa.Addition
 }
 
 // compare decides what kind of write an object needs, and whether it is ours to make.
@@ -31,7 +34,12 @@ func compare(o Observed, s *snapshot) comparison {
 	switch {
 	case o.refusal != "":
 		c.action = upup.Create
-	case o.Unchanged || o.ignored() || o.err != nil:
+	case o.ignored() || o.err != nil:
+	case o.Unchanged:
+		if o.Live != nil && ssa.TouchedByHand(o.Live) {
+			c.pair = ssa.NewPair(s.owner, c.Want, o.Live)
+			c.findAdditions(s.grants)
+		}
 	case o.Live == nil:
 		c.action, c.why = creation(o, s)
 	case kubeapi.IsTerminating(o.Live):
@@ -41,8 +49,38 @@ func compare(o Observed, s *snapshot) comparison {
 		c.adopts = !c.owned && c.refusal == ""
 		c.pair = ssa.NewPair(s.owner, c.Want, o.Live)
 		c.takeover = c.pair.Takeover(c.adopts)
+		c.findAdditions(s.grants)
 	}
 	return c
+}
+
+func (c *comparison) findAdditions(grants []upup.Grant) {
+	if !c.pair.EditedByHand() {
+		return
+	}
+	c.additions = c.pair.Additions(c.Want, c.takeover)
+	if len(c.additions) > 0 && slices.ContainsFunc(grants, func(g upup.Grant) bool {
+		return g.Consent == upup.RemoveAdditions && (g.Address == "" || g.Address == c.Address || g.Address == c.Task.Meta.Key)
+	}) {
+		c.action, c.takeover = upup.Update, ssa.Removing(c.takeover, c.additions)
+	}
+}
+
+func (c comparison) removesAdditions() bool { return c.takeover != nil && c.takeover.Additions != nil }
+
+// describeAdditions lists the additions: as lost with the change, or as staying.
+func (c comparison) describeAdditions(step *upup.Step) {
+	if len(c.additions) == 0 || c.action == upup.Replace { // a replacement names all that it loses
+		return
+	}
+	r := c.Redactor()
+	for _, a := range c.additions {
+		if path := r.Text(a.Path.String()); c.removesAdditions() {
+			step.Cascade = append(step.Cascade, path)
+		} else {
+			step.Additions = append(step.Additions, upup.Addition{Address: c.Address, Path: path, Manager: a.Manager})
+		}
+	}
 }
 
 func creation(o Observed, s *snapshot) (action upup.Action, why string) {

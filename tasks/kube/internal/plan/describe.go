@@ -49,6 +49,9 @@ func describe(g guarded) *Change {
 		describeLosses(g.Change, g.pair)
 		return g.Change
 	}
+	if len(step.Cascade) > 0 {
+		step.Effects = append(step.Effects, "removes what was added by hand: "+Abridge(step.Cascade))
+	}
 	for _, manager := range slices.Sorted(maps.Keys(g.verdict.TakenOver)) {
 		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager, Abridge(g.verdict.TakenOver[manager])))
 	}
@@ -59,7 +62,7 @@ func why(g guarded) string {
 	const spec, drift = "the spec changed", "someone changed the live object"
 	conflicts := len(g.verdict.Overruled) > 0
 	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
-	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon ||
+	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon || marks.Protected(g.Live) != g.Task.Protect ||
 		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool { return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent })
 	switch {
 	case g.Step.Adopts:

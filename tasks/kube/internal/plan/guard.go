@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
@@ -26,7 +28,7 @@ func guard(v verification, held allocations) guarded {
 		Observed: v.Observed, Rewrite: v.preview.Rewrite, Defaults: v.defaults, Pending: v.pending,
 		Step: upup.Step{Owned: v.owned, Err: v.err, Await: v.Unready != nil},
 	}}
-	if v.action == upup.NoOp || v.err != nil {
+	if v.describeAdditions(&g.Step); v.action == upup.NoOp || v.err != nil {
 		return g
 	}
 	step, r := &g.Step, v.Redactor()
@@ -36,7 +38,7 @@ func guard(v verification, held allocations) guarded {
 		if !v.adopts {
 			step.Fields = append(step.Fields, markChanges(v)...)
 		}
-		if v.action == upup.Update && !v.adopts && v.refusal == "" && len(step.Fields)+len(g.verdict.TakenOver) == 0 && !v.pair.Unfinished() {
+		if v.action == upup.Update && !v.adopts && v.refusal == "" && len(step.Fields)+len(g.verdict.TakenOver) == 0 && !v.pair.Unfinished() && !v.removesAdditions() {
 			return g
 		}
 	}
@@ -65,7 +67,11 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 	if v.denied != nil {
 		guards = append(guards, deniedGuard(v.denied.Error()))
 	}
-	if v.action == upup.Replace {
+	switch {
+	case v.action != upup.Replace:
+	case marks.Protected(v.Live) || v.Task.Protect:
+		object("", v.immutable+" cannot be changed in place, and the object is protected: undo the change, or first apply a spec that does not protect it")
+	default:
 		object(upup.AllowDestructive, v.immutable+" cannot be changed in place, so the object must be deleted and created again")
 	}
 	if v.preview.Result == nil {
@@ -102,6 +108,8 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 	switch kind := o.Kind(); {
 	case marks.CheckFormat(o.Live) != nil:
 		return []upup.Guard{{Reason: marks.CheckFormat(o.Live).Error()}}
+	case marks.Protected(o.Live):
+		return keep("", "it is protected: to let it go, apply a spec that has it without protecting it, or disown it")
 	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, o.Name):
 		return keep("", "a system namespace is never deleted")
 	case len(users) > 0:
@@ -122,14 +130,12 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 
 // markChanges lists what changes only in our own bookkeeping on the object.
 func markChanges(v verification) []upup.Field {
-	document := func(addon, apiVersion, label string) map[string]any {
-		content := map[string]any{"addon": addon, "apiVersion": apiVersion}
-		if labels := nested.EnsureMap(content, "metadata", "labels"); label != "" {
-			labels[marks.OwnerLabel] = label
+	document := func(object *unstructured.Unstructured, apiVersion string) map[string]any {
+		content := map[string]any{"addon": marks.Addon(object), "apiVersion": apiVersion, "protect": marks.Protected(object)}
+		if labels := nested.EnsureMap(content, "metadata", "labels"); marks.Label(object) != "" {
+			labels[marks.OwnerLabel] = marks.Label(object)
 		}
 		return content
 	}
-	return ssa.Fields(
-		document(marks.Addon(v.Live), cmp.Or(v.pair.AppliedVersion(), v.Want.GetAPIVersion()), marks.Label(v.Live)),
-		document(v.Task.Addon, v.Want.GetAPIVersion(), marks.Label(v.Want)))
+	return ssa.Fields(document(v.Live, cmp.Or(v.pair.AppliedVersion(), v.Want.GetAPIVersion())), document(v.Want, v.Want.GetAPIVersion()))
 }

@@ -22,7 +22,7 @@ import (
 // Observed is a desired object together with what the cluster has.
 type Observed struct {
 	Desired
-	// Live is not kept for an object that is certainly unchanged.
+	// Live is not kept for an object that is certainly unchanged, unless people may have added to it.
 	Live *unstructured.Unstructured
 	// Exists is set if the listing found the object as ours.
 	Exists, Unchanged, HasStatus bool
@@ -34,8 +34,9 @@ type Observed struct {
 type snapshot struct {
 	owner     marks.Owner
 	inventory *inventory.Inventory
-	// objects are the wanted ones, and orphans the others.
-	objects, orphans []Observed
+	grants    []upup.Grant
+	// objects are the wanted ones. The others are orphans or, beyond the scope, outside.
+	objects, orphans, outside []Observed
 	// Indexes into objects.
 	byAddress, byKey map[upup.Key]int
 	providers        providers
@@ -57,7 +58,7 @@ type listing struct {
 // observe lists our objects of every kind that is wanted or in the inventory.
 func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
 	s := &snapshot{
-		owner: c.Owner, inventory: stored.Inventory, objects: make([]Observed, len(desired)), providers: providersOf(desired),
+		owner: c.Owner, grants: c.Grants, inventory: stored.Inventory, objects: make([]Observed, len(desired)), providers: providersOf(desired),
 		byAddress: make(map[upup.Key]int, len(desired)), byKey: make(map[upup.Key]int, len(desired)), unsearched: map[schema.GroupKind]bool{},
 	}
 	for i, d := range slices.Backward(desired) { // of twins, the first counts
@@ -86,6 +87,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 		s.incomplete = fmt.Errorf("objects to delete may be missing from the plan: %s", strings.Join(problems, "; "))
 	}
 	s.lookForFormer(ctx, c)
+	s.narrow(c)
 	return s
 }
 
@@ -163,10 +165,21 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
 		o.Unready = c.Tracker.Check(ctx, live)
 	}
-	if o.Unchanged = live.GetAPIVersion() == d.Want.GetAPIVersion() && ssa.Unchanged(c.Owner, d.Want, live); !o.Unchanged {
+	if slices.Contains(c.Scope.Unread, marks.Addon(live)) { // that addon may still want it, as with a namespace that both use
+		d.Task.leaveOut()
+	}
+	if d.Task.revised {
+		marks.SetRevision(d.Want, marks.Revision(live))
+	}
+	// A workload's manifest is not complete before its configuration is planned.
+	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 || ssa.TouchedByHand(live) {
 		o.Live = live
 	}
 	return o
+}
+
+func unchanged(owner marks.Owner, want, live *unstructured.Unstructured) bool {
+	return live.GetAPIVersion() == want.GetAPIVersion() && ssa.Unchanged(owner, want, live)
 }
 
 // list asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
@@ -212,7 +225,7 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 		switch {
 		case errs[i] != nil:
 			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v", kubeapi.AddressOf(c.Former[i]), kubeapi.Explain(errs[i])))
-		case o.Live == nil:
+		case o.Live == nil || marks.OwnerOf(o.Live) != c.Owner && !c.Scope.Covers(marks.Addon(c.Former[i])):
 		case marks.OwnerOf(o.Live) == c.Owner:
 			s.orphans = append(s.orphans, o)
 		default:

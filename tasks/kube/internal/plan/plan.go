@@ -39,13 +39,18 @@ type Cluster struct {
 	// Teardown is set if all of ours is to go. Former lists what the spec had, to be looked for without an inventory.
 	Teardown bool
 	Former   []*unstructured.Unstructured
+	// Scope names addons. Of Grants, only those to remove additions matter here.
+	Scope  upup.Scope
+	Grants []upup.Grant
 }
 
 // Plan is what becomes of each object.
 type Plan struct {
 	// Wanted has a change for each task, in their order. Pruned has one for each object of ours that none wants.
 	Wanted, Pruned []*Change
-	Warnings       []string
+	// Outside stands in for Pruned outside the scope.
+	Outside  []*Change
+	Warnings []string
 	// Unsearched holds the kinds that could not be listed. Incomplete names those of them that no task speaks for.
 	Unsearched map[schema.GroupKind]bool
 	Incomplete error
@@ -61,6 +66,8 @@ type Change struct {
 	// Defaults are the server's values that a person's tool gives up together with its hotfix.
 	Defaults *fieldpath.Set
 	Pending
+
+	newData bool // of a ConfigMap or Secret
 }
 
 // Pending holds the changes of the same plan that a write may have to wait for.
@@ -78,14 +85,20 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	v := newVerifier(ctx, c, s)
 	p := &Plan{Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
-	for _, first := range []bool{true, false} {
+	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
+	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool { return len(d.Task.RestartOn) == 0 }, nil} {
+		v.restarts = newRestarts(c, s, slices.Clone(p.Wanted))
 		each(c.Parallelism, len(desired), func(i int) {
-			if s.objects[i].isContainer() == first {
+			if p.Wanted[i] == nil && (turn == nil || turn(s.objects[i].Desired)) {
 				p.Wanted[i] = v.plan(ctx, s.objects[i])
 			}
 		})
 		v.decided = p.Wanted
 	}
+	for _, o := range s.outside {
+		p.Outside = append(p.Outside, leftAlone(o))
+	}
+	checkOutside(ctx, c, s, p.Wanted)
 	p.Pruned = prune(ctx, c, s, v.allocations)
 	checkRequired(ctx, c, p.Wanted)
 	if c.Locked {
@@ -96,6 +109,10 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 
 // plan takes one object through the last three stages.
 func (v *verifier) plan(ctx context.Context, o Observed) *Change {
+	if o.Task.Outside {
+		return leftAlone(o)
+	}
+	o, causes := v.restarts.stamp(o)
 	found := v.verify(ctx, compare(o, v.snapshot))
 	// The server may know of an object that a listing by label could not see, or of a later state than was listed,
 	// which would look like our change.
@@ -103,12 +120,21 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 		o.Live = found.newer
 		found = v.verify(ctx, compare(o, v.snapshot))
 	}
-	return describe(guard(found, v.allocations))
+	g := guard(found, v.allocations)
+	v.revise(g)
+	change := describe(g)
+	if change.Step.Action == upup.Update {
+		change.Step.Effects = append(change.Step.Effects, causes...)
+	}
+	return change
 }
 
 // checkRequired warns of the objects that a task cannot run without, and that neither exist nor are in the spec.
 func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 	for _, change := range changes {
+		if change.Task.Outside {
+			continue
+		}
 		for _, address := range change.Task.Requires {
 			if _, err := c.Find(ctx, address); apierrors.IsNotFound(err) {
 				change.Step.Warnings = append(change.Step.Warnings,

@@ -30,7 +30,7 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 	for _, o := range s.objects {
 		swapping[o.Task.Addon] = swapping[o.Task.Addon] || o.Task.Interchangeable
 	}
-	users, enclosed := byContainer(s.objects), byContainer(orphans)
+	users, enclosed := byContainer(slices.Concat(s.objects, s.outside)), byContainer(orphans)
 	changes := make([]*Change, len(orphans))
 	each(c.Parallelism, len(orphans), func(i int) {
 		o, container := orphans[i], containerOf(orphans[i].Live)

@@ -3,10 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -15,8 +11,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -47,7 +41,7 @@ func (p providers) of(kind schema.GroupVersionKind) (int, bool) {
 
 // Resolve completes each task's object, and finds out where its kind is served and so its final address.
 func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
-	objects := complete(c.Owner, tasks)
+	objects := complete(c, tasks)
 	r := &resolver{Cluster: c, objects: objects, providers: providersOf(objects)}
 	var kinds []schema.GroupVersionKind
 	index := map[schema.GroupVersionKind]int{}
@@ -90,11 +84,14 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 }
 
 // complete adds to each object what follows from the other tasks.
-func complete(owner marks.Owner, tasks []*Task) []Desired {
+func complete(c Cluster, tasks []*Task) []Desired {
+	watch(c, tasks)
 	objects := make([]Desired, len(tasks))
-	byKey, scaled := make(map[upup.Key]*Task, len(tasks)), map[upup.Key]bool{}
+	scaled := map[upup.Key]bool{}
 	for _, task := range tasks {
-		byKey[task.Meta.Key] = task
+		if !c.Scope.Covers(task.Addon) {
+			task.leaveOut()
+		}
 		if target := nested.Map(task.Object.Object, "spec", "scaleTargetRef"); task.Object.GetKind() == "HorizontalPodAutoscaler" {
 			kind := schema.FromAPIVersionAndKind(nested.String(target, "apiVersion"), nested.String(target, "kind"))
 			scaled[kubeapi.Address(kind.GroupKind(), task.Object.GetNamespace(), nested.String(target, "name"))] = true
@@ -107,15 +104,6 @@ func complete(owner marks.Owner, tasks []*Task) []Desired {
 		if scaled[d.Address] {
 			d.FirstReplicas = ssa.Replicas(d.Want)
 			delete(nested.Map(d.Want.Object, "spec"), "replicas")
-		}
-		if len(task.RestartOn) > 0 { // the pod template then depends on the Secrets that its pods must restart for
-			stamp := hmac.New(sha256.New, []byte(string(owner)+" "+string(d.Address)))
-			for _, key := range task.RestartOn {
-				if secret := byKey[key]; secret != nil {
-					_ = json.NewEncoder(stamp).Encode(secret.Object.Object["data"]) // it holds JSON values only
-				}
-			}
-			nested.EnsureMap(d.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = hex.EncodeToString(stamp.Sum(nil)[:8])
 		}
 		objects[i] = d
 	}

@@ -31,6 +31,11 @@ type Task struct {
 	Sensitive           []string
 	Warnings            []string
 	Interchangeable     bool
+	Protect             bool
+
+	// Outside is set by the planner, together with the lifecycle Ignore, if the task is outside the scope.
+	Outside bool
+	revised bool // its object bears a revision
 }
 
 type FixedField struct {
@@ -89,10 +94,20 @@ func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
 		text, _ := json.Marshal(content) // it holds JSON values only
 		digest = marks.Sum(text)
 	}
-	owner.Mark(want, d.Task.Addon, digest)
+	if owner.Mark(want, d.Task.Addon, digest); d.Task.Protect {
+		marks.Protect(want)
+	}
 	address := kubeapi.AddressOf(want)
 	d.Resource, d.Namespace, d.Address, d.rescoped = in, want.GetNamespace(), address, address != d.Address
 	return d
+}
+
+// remarked renews the marks of an object that has been changed since it got them.
+func (d Desired) remarked(owner marks.Owner) Desired {
+	marks.Strip(d.Want.Object)
+	again := d.ServedBy(d.Resource, owner)
+	again.rescoped = d.rescoped
+	return again
 }
 
 // Creation returns the object to send when it must not exist yet. No stored object has this resourceVersion, so the

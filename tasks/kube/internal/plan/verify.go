@@ -43,6 +43,7 @@ type verifier struct {
 	policies []*unstructured.Unstructured
 	// decided holds the changes of namespaces and kinds, by the snapshot's indexes, once there are any.
 	decided    []*Change
+	restarts   restarts
 	namespaces kubeapi.Memo[string, bool] // whether each exists
 }
 

@@ -42,7 +42,7 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 		diffs = nil
 	}
 	v := Verdict{Differences: diffs, TakenOver: p.takenOver(preview.Rewrite, diffs)}
-	rivals := p.rivals(preview, adopt)
+	rivals, overruled := p.rivals(preview, adopt), p.withoutAdditions(preview.Rewrite).rivals(preview, adopt)
 	for _, m := range rivals {
 		// A webhook can hide from the differences what the server takes for a conflict.
 		if slices.Contains(preview.Conflicts, m.name()) && !m.isPerson() {
@@ -54,8 +54,9 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 			d.After = ByServer()
 		}
 		field := d.Field(r)
-		if field.Manager = p.holderOf(d.Path, rivals); field.Manager != "" {
-			v.Overruled = append(v.Overruled, field.Manager)
+		field.Manager = p.holderOf(d.Path, rivals)
+		if holder := p.holderOf(d.Path, overruled); holder != "" {
+			v.Overruled = append(v.Overruled, holder)
 		}
 		v.Fields = append(v.Fields, field)
 	}

@@ -22,8 +22,10 @@ type Rewrite struct {
 	// Stale holds defaults that the server is to choose afresh. DropUnowned has it choose them all.
 	Stale       *fieldpath.Set
 	DropUnowned bool
-	// KeepAll drops nothing at all.
+	// KeepAll drops nothing at all, bar Additions.
 	KeepAll bool
+	// Additions holds what people have added, and what goes.
+	Additions *fieldpath.Set
 }
 
 // Takeover returns the rewrite that makes the live object's fields ours, or nil if they are already.
@@ -41,7 +43,7 @@ func (p Pair) Takeover(adopt bool) *Rewrite {
 		return nil
 	}
 	r.KeepAll = !adopt && p.SameManifest()
-	r.DropUnowned = len(p.managers) == 0 && !r.KeepAll
+	r.DropUnowned = (len(p.managers) == 0 || Disowned(p.Live)) && !r.KeepAll
 	return &r
 }
 
@@ -78,6 +80,7 @@ func (p Pair) Repairs(causes []metav1.StatusCause) []Rewrite {
 
 // Body returns the whole object that a rewrite sends.
 func (p Pair) Body(r Rewrite) *unstructured.Unstructured {
+	p = p.withoutAdditions(&r)
 	body := p.merged(r, merge{isDefault: func(string) bool { return false }})
 	if status := p.Live.Object["status"]; status != nil {
 		body.Object["status"] = status
@@ -98,7 +101,7 @@ func (p Pair) Guess(r *Rewrite) Preview {
 	if r != nil {
 		rewrite = *r
 	}
-	result := p.merged(rewrite, merge{isDefault: func(key string) bool {
+	result := p.withoutAdditions(r).merged(rewrite, merge{isDefault: func(key string) bool {
 		// With the same manifest nothing was dropped, so whatever else a value of ours holds is a default.
 		return p.SameManifest() || slices.Contains([]string{
 			"apiGroup", "apiVersion", "creationTimestamp", "defaultMode", "divisor", "expirationSeconds", "kind", "protocol",

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// A wanted object is in the scope of the addon that wants it, and any other in that of the addon that it is marked
+// with. What is outside is still listed, so that a move across the edge is no deletion.
+
+func (t *Task) leaveOut() { t.Outside, t.Meta.Lifecycle = true, upup.Ignore }
+
+// narrow takes out of the plan's hands the orphans that are outside its scope.
+func (s *snapshot) narrow(c Cluster) {
+	wantedOutside := map[upup.Key]bool{} // a teardown has no tasks to say so
+	for _, object := range c.Former {
+		if addon := marks.Addon(object); addon != "" && !c.Scope.Covers(addon) {
+			wantedOutside[kubeapi.AddressOf(object)] = true
+			wantedOutside[kubeapi.Address(kubeapi.KindOf(object), "", object.GetName())] = true // its kind may have no namespaces
+		}
+	}
+	s.orphans = slices.DeleteFunc(s.orphans, func(o Observed) bool {
+		if !c.Scope.Covers(o.Task.Addon) || wantedOutside[o.Address] {
+			o.Task.leaveOut()
+			s.outside = append(s.outside, o)
+		}
+		return o.Task.Outside
+	})
+}
+
+// leftAlone is the change of an object outside the scope.
+func leftAlone(o Observed) *Change {
+	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists}}
+	if o.rescoped {
+		change.Step.Address = o.Address
+	}
+	return change
+}
+
+// checkOutside names what a change depends on, and what neither exists nor is made by this plan because it is outside
+// the scope. That is a refusal where the write cannot succeed, or would come before all of an addon that it must follow.
+func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change) {
+	if c.Scope.Whole() {
+		return
+	}
+	missing, installed := missingOutside(ctx, c, s, changes), map[string]bool{}
+	for _, o := range s.objects {
+		installed[o.Task.Addon] = installed[o.Task.Addon] || o.Exists
+	}
+	for _, change := range changes {
+		if change.Step.Action == upup.NoOp {
+			continue
+		}
+		names, vital, rejected := map[string][]string{}, map[string]bool{}, false
+		for _, key := range change.Task.Meta.Dependencies() {
+			o, lacking := missing[key]
+			if !lacking {
+				continue
+			}
+			provider, provided := s.providers.of(change.Resource.GroupVersionKind)
+			contains := o.Kind() == kubeapi.NamespaceKind() && o.Name == change.Namespace || provided && s.objects[provider].Address == o.Address
+			first := change.Step.Action == upup.Create && !installed[o.Task.Addon] && slices.Contains(change.Task.Meta.Needs, key)
+			names[o.Task.Addon] = append(names[o.Task.Addon], string(o.Address))
+			vital[o.Task.Addon], rejected = vital[o.Task.Addon] || contains || first, rejected || contains
+		}
+		if rejected {
+			change.Step.Guards = nil // the server's objection is the same, without the cause
+		}
+		for _, addon := range slices.Sorted(maps.Keys(names)) {
+			text := fmt.Sprintf("it depends on addon %s, which this run leaves out and which lacks %s", addon, Abridge(names[addon]))
+			if vital[addon] {
+				change.Step.Guards = append(change.Step.Guards, upup.Guard{Reason: text + ": apply that addon first, or in the same run"})
+			} else {
+				change.Step.Warnings = append(change.Step.Warnings, text)
+			}
+		}
+	}
+}
+
+// missingOutside returns those dependencies of the changes that are outside the scope, and exist as nobody's.
+func missingOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change) map[upup.Key]Observed {
+	missing := map[upup.Key]Observed{}
+	for _, change := range changes {
+		if change.Step.Action == upup.NoOp {
+			continue
+		}
+		for _, key := range change.Task.Meta.Dependencies() {
+			if i, known := s.byKey[key]; known {
+				if o := s.objects[i]; o.Task.Outside && !o.Exists && s.inventory.FinishedJobs[o.Address] == "" {
+					missing[key] = o
+				}
+			}
+		}
+	}
+	keys := slices.Collect(maps.Keys(missing))
+	absent := make([]bool, len(keys))
+	each(c.Parallelism, len(keys), func(i int) {
+		o := missing[keys[i]]
+		if absent[i] = !o.Served(); o.Served() {
+			_, err := c.Reader.Get(ctx, o.Resource, o.Namespace, o.Name)
+			absent[i] = apierrors.IsNotFound(err)
+		}
+	})
+	for i, key := range keys {
+		if !absent[i] {
+			delete(missing, key)
+		}
+	}
+	return missing
+}
