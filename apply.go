@@ -30,25 +30,25 @@ func (r *Result) Save(path string) error {
 }
 
 func (r *Result) approval() (*planfile.Saved, error) {
-	if r.run == nil || r.run.teardown || r.run.writes {
-		return nil, errors.New("only what Plan returns can be saved")
+	if r.run == nil || r.run.teardown || r.run.writes || r.run.disowns() {
+		return nil, errors.New("only what Plan returns for an update can be saved")
 	}
 	if err := r.err(); err != nil {
 		return nil, err
 	}
 	opts := r.run.opts
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
-	flags.Regenerate = opts.Regenerate
-	saved, err := planfile.New(planfile.Location{}, flags, r.run.spec.wanted(r.run.graph), r.Plan)
+	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
+	saved, err := planfile.New(planfile.Location{}, flags, r.run.wanted(r.run.graph), r.Plan)
 	if err == nil {
-		saved.Vars = r.run.spec.savedVars(r.run.graph)
+		saved.Vars = r.run.spec.savedVars(r.run.graph, len(r.run.scope.Unread) == 0)
 	}
 	return saved, err
 }
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
-// Only, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is loaded from where
-// the file says, with the variables that it keeps.
+// The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is
+// loaded from where the file says, with the variables that it keeps.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
 	saved, err := planfile.Read(path)
 	if err == nil && spec == nil {
@@ -79,12 +79,12 @@ func specOf(saved *planfile.Saved, path string) (*Spec, error) {
 func (r *run) heldTo(ctx context.Context, name string, saved *planfile.Saved) (_ *Result, err error) {
 	spec, opts := r.spec, &r.opts
 	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
-	opts.Regenerate = saved.Flags.Regenerate
+	opts.Regenerate, opts.Addons, opts.SkipAddons = saved.Flags.Regenerate, saved.Flags.Addons, saved.Flags.SkipAddons
 	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err != nil {
 		return nil, err
 	}
 	r.approved = func(graph *upup.Graph) error {
-		if differences, err := saved.CompareSpec(spec.wanted(graph)); err != nil || len(differences) > 0 {
+		if differences, err := saved.CompareSpec(r.wanted(graph)); err != nil || len(differences) > 0 {
 			return cmp.Or(err, staleError(name, spec.name, differences))
 		}
 		return nil
@@ -117,8 +117,8 @@ func staleError(name, what string, differences []string) error {
 		name, ErrStale, what, strings.Join(differences, "\n  "))
 }
 
-func (s *Spec) wanted(graph *upup.Graph) planfile.Wanted {
-	return planfile.Wanted{Owner: s.Cluster.Spec.OwnerID, Graph: graph, Content: content}
+func (r *run) wanted(graph *upup.Graph) planfile.Wanted {
+	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Graph: graph, Content: content, Holds: r.scope.holds}
 }
 
 // content returns what a task asks for, without where it was written. Saved plans hold its digest, so it never
@@ -133,10 +133,14 @@ func content(task upup.Task) any {
 			return nil
 		}
 		var paths []string
-		if manifest, ok := task.(*kube.Manifest); ok {
+		manifest, ok := task.(*kube.Manifest)
+		if ok {
 			paths = redact.Paths(object, manifest.Sensitive)
 		}
 		redact.Values(object.Object, paths, func(string, any) any { return "" })
+		if ok && manifest.Protect {
+			return []any{object.Object, "protect"}
+		}
 		return object.Object
 	}
 	return nil

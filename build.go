@@ -21,8 +21,9 @@ func (r *run) build(ctx context.Context) (err error) {
 			return fmt.Errorf("%s has no chart entry named %q, whose values could be regenerated", r.spec.name, name)
 		}
 	}
-	if r.opts.Only == DNS || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Chart != nil }) {
-		r.graph, err = r.spec.build(ctx, r.opts.Events, false)
+	r.from = r.sources()
+	if !r.scope.targets[Kubernetes] || r.disowns() || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Chart != nil }) {
+		r.graph, err = r.spec.build(ctx, r.from)
 		return err
 	}
 	connection, err := r.connection()
@@ -33,8 +34,7 @@ func (r *run) build(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.from, r.facts = r.spec.sources(r.opts.Events, false), facts.New(client, spec.OwnerID)
-	r.from.Regenerate = r.opts.Regenerate
+	r.facts = facts.New(client, spec.OwnerID)
 	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {
 		// DNS can be written without the cluster, and the plan will say that it is out of reach.
 		r.from.Cluster = nil
@@ -59,7 +59,11 @@ func (r *run) rebuild(ctx context.Context) error {
 	}
 	if now := r.facts.Again(ctx); now != nil {
 		r.facts = now
-		return cmp.Or(r.render(ctx), r.approve())
+		unread := len(r.scope.Unread)
+		if err := r.render(ctx); err != nil || len(r.scope.Unread) == unread {
+			return cmp.Or(err, r.approve())
+		}
+		return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
 	}
 	return nil
 }

@@ -25,6 +25,13 @@ type Options struct {
 
 	// Only names the one target to contact.
 	Only string
+	// Addons narrows the run to these addons, and leaves DNS out. SkipAddons narrows it to all but those. Outside
+	// that scope nothing is written or pruned. A name must be that of an addon in the spec or in the cluster.
+	Addons, SkipAddons []string
+	// Disown makes [Plan] and [Update] do nothing but remove our marks from these objects and record sets, which
+	// stay as they are. DisownAddons does that for all objects of those addons.
+	Disown       []upup.Key
+	DisownAddons []string
 	// Overrides maps a task type or an address to the lifecycle that replaces the task's own.
 	Overrides map[string]upup.Lifecycle
 	Grants    []upup.Grant

@@ -37,19 +37,22 @@ type run struct {
 	// approved, if set, sees each graph that is built, and can end the run likewise.
 	approved func(*upup.Graph) error
 
+	scope    scope
 	graph    *upup.Graph
 	facts    *facts.Cluster  // what the charts were rendered with; nil without any
-	from     sources.Sources // likewise
+	from     sources.Sources // what the graph was built from
 	bindings []upup.Binding
 	kube     *kube.Target     // nil if the target is off or left out
 	dns      *scaleway.Target // likewise
-	leftOut  bool             // the run excludes a target that is on
 }
 
 func (r *run) do(ctx context.Context) (*Result, error) {
 	r.opts.Timeout = cmp.Or(r.opts.Timeout, defaultTimeout)
 	defer r.close(ctx)
 	err := r.open(ctx)
+	if err == nil {
+		err = r.checkStrangers(ctx)
+	}
 	if err == nil && r.writes {
 		ctx, err = r.lock(ctx)
 	}
@@ -74,6 +77,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 
 // open finds every mistake that needs no lock: it builds the graph, and reads the credentials.
 func (r *run) open(ctx context.Context) (err error) {
+	if err := r.narrow(); err != nil {
+		return err
+	}
 	if err = r.build(ctx); r.teardown {
 		err = r.forgoSources(err)
 	}
@@ -81,19 +87,11 @@ func (r *run) open(ctx context.Context) (err error) {
 		return err
 	}
 	spec := &r.spec.Cluster.Spec
-	on := map[string]bool{Kubernetes: spec.Kubernetes != nil, DNS: spec.DNS != nil}
-	if only := r.opts.Only; only != "" {
-		if !on[only] {
-			return fmt.Errorf("the run is for %s only, and that target is off in the spec", only)
-		}
-		r.leftOut = on[Kubernetes] && on[DNS]
-		on = map[string]bool{only: true}
-	}
 	// Kubernetes comes first: DNS takes values from it, and must outlast it in a teardown.
-	if on[Kubernetes] {
+	if r.scope.targets[Kubernetes] {
 		err = r.bindKubernetes(spec)
 	}
-	if on[DNS] {
+	if r.scope.targets[DNS] {
 		err = errors.Join(err, r.bindDNS(spec))
 	}
 	return err
@@ -105,7 +103,8 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 		return err
 	}
 	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
-	if spec.DNS != nil {
+	opts.Scope, opts.Grants, opts.Disown, opts.Addresses = r.scope.Scope, r.opts.Grants, r.disowns(), r.disowned(Kubernetes)
+	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) { // or the inventory would forget where the records are
 		opts.Zone = spec.DNS.Zone
 	}
 	opts.Former = former[kube.Task](r)
@@ -117,7 +116,7 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 
 func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
 	config := scaleway.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID, RecordQuota: spec.DNS.RecordQuota}
-	config.Former = former[*scaleway.DNSRecord](r)
+	config.Former, config.Disown = former[*scaleway.DNSRecord](r), r.disowned(DNS)
 	if r.opts.Scaleway != nil {
 		config.Credentials = *r.opts.Scaleway
 	} else if config.Credentials, err = scaleway.LoadCredentials(); err != nil {
@@ -129,9 +128,9 @@ func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
 	return err
 }
 
-// former returns the spec's tasks of one type, if the run tears them down.
+// former returns the spec's tasks of one type, if the run tears them down or disowns some.
 func former[T upup.Task](r *run) (tasks []T) {
-	if !r.teardown {
+	if !r.teardown && !r.disowns() {
 		return nil
 	}
 	for _, task := range r.graph.Tasks() {
@@ -169,16 +168,21 @@ func whoAmI() string {
 
 func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	began, wanted := time.Now(), r.graph
-	if r.teardown {
+	if r.teardown || r.disowns() {
 		wanted, _ = upup.NewGraph(nil) // no task, no mistake
 	}
 	plan, err := upup.NewPlan(ctx, wanted, upup.PlanOptions{
-		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
+		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Scope: r.scope.Scope,
+		Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
 	}, r.bindings...)
 	if err != nil {
 		return nil, err
 	}
-	plan.Partial = plan.Partial || r.leftOut
+	plan.Partial = plan.Partial || r.scope.partial
+	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.teardown)...)
+	if r.disowns() {
+		plan.Warnings = append(plan.Warnings, r.stillWanted(plan)...)
+	}
 	klog.V(1).InfoS("Planned", "tasks", len(plan.Steps()), "changes", len(plan.Changes()), "took", time.Since(began))
 	return plan, nil
 }

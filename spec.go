@@ -71,27 +71,41 @@ func (s *Spec) checkVars(built bool) error {
 // Charts are rendered as for an empty cluster, with generated values that no run will use. The first call that
 // succeeds reads the manifests; to see later edits, load the spec again.
 func (s *Spec) Graph(ctx context.Context, events Events) (*upup.Graph, error) {
-	return s.build(ctx, events, true)
+	return s.build(ctx, s.sources(events, true))
 }
 
-// build is Graph. Without preferCache, only what the lock file vouches for is taken from the cache.
-func (s *Spec) build(ctx context.Context, events Events, preferCache bool) (*upup.Graph, error) {
+// build is Graph. It does not remember a graph that lacks an addon.
+func (s *Spec) build(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
 	s.building.Lock()
 	defer s.building.Unlock()
 	if err := context.Cause(ctx); err != nil || s.graph != nil {
 		return s.graph, err
 	}
-	graph, err := s.buildFrom(ctx, s.sources(events, preferCache))
-	s.graph = graph
+	whole := watchUnread(&from)
+	graph, err := s.buildFrom(ctx, from)
+	if *whole {
+		s.graph = graph
+	}
 	return graph, err
 }
 
 func (s *Spec) buildFrom(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
+	whole := watchUnread(&from)
 	graph, err := model.BuildFrom(ctx, s.Cluster, from)
-	if err = cmp.Or(err, s.checkVars(true)); err != nil {
+	if err == nil && *whole { // or what could not be read may use any variable
+		err = s.checkVars(true)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return graph, nil
+}
+
+// watchUnread returns a flag that a build from these sources clears if it does without an addon.
+func watchUnread(from *sources.Sources) (whole *bool) {
+	whole, unread := new(true), from.Unread
+	from.Unread = func(addon string, why error) { *whole = false; unread(addon, why) }
+	return whole
 }
 
 // shared returns what a fleet's members have in common or, for any other spec, a new one.
@@ -99,6 +113,7 @@ func (s *Spec) shared() *specfile.Shared {
 	return cmp.Or(s.input.Shared, &specfile.Shared{LockFile: s.input.LockFile()})
 }
 
+// sources takes from the cache, without preferCache, only what the lock file vouches for.
 func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 	shared := s.shared()
 	return sources.Sources{

@@ -27,6 +27,8 @@ type Health struct {
 	// Lock is nil if nobody holds it.
 	Lock           *Lock `json:"lock"`
 	PendingChanges int   `json:"pending_changes"`
+	// Additions lists what people have added to our objects. It leaves the cluster healthy.
+	Additions []upup.Addition `json:"additions"`
 	// Errors says what could not be read.
 	Errors []string `json:"errors"`
 	// LockRead is set if a nil Lock means that it is free.
@@ -35,10 +37,12 @@ type Health struct {
 
 // AddonHealth is the readiness of one addon's objects.
 type AddonHealth struct {
-	Name     string    `json:"name"`
-	Ready    bool      `json:"ready"`
-	Objects  int       `json:"objects"`
-	Problems []Problem `json:"problems"`
+	Name  string `json:"name"`
+	Ready bool   `json:"ready"`
+	// Suspended is set if the spec freezes the addon. Only those of its objects that exist are then counted.
+	Suspended bool      `json:"suspended"`
+	Objects   int       `json:"objects"`
+	Problems  []Problem `json:"problems"`
 	// Warnings are a chart's, such as of a generated certificate that expires soon. They leave it ready.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -93,7 +97,7 @@ func Status(ctx context.Context, spec *Spec, opts Options) (health *Health, err 
 func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Health {
 	r := &Health{
 		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()),
-		Addons: []AddonHealth{}, Placeholders: []string{}, Etcd: []EtcdHealth{}, Errors: []string{},
+		Addons: []AddonHealth{}, Placeholders: []string{}, Etcd: []EtcdHealth{}, Errors: []string{}, Additions: []upup.Addition{},
 	}
 	for _, t := range plan.Targets {
 		if t.Refusal != "" {
@@ -102,19 +106,34 @@ func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan 
 			r.Errors = append(r.Errors, fmt.Sprintf("%s: %v", t.Name, t.Err))
 		}
 	}
+	asked := upup.Scope{Only: plan.Scope.Only, Skip: plan.Scope.Skip}
 	for _, task := range graph.Tasks() {
 		step := plan.Step(task.Meta().Key)
 		if step == nil {
 			continue
 		}
+		r.Additions = append(r.Additions, step.Additions...)
 		switch task := task.(type) {
 		case *kube.Manifest:
-			r.addObject(ctx, target, task, step)
+			if asked.Covers(task.Addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, task.Addon)) {
+				r.addObject(ctx, target, task, step)
+			}
 		case *scaleway.DNSRecord:
 			r.addRecord(task, step)
 		}
 	}
-	r.addEtcd(cluster, plan)
+	for _, name := range plan.Scope.Suspended {
+		if target == nil || !asked.Covers(name) {
+			continue
+		}
+		addon := r.addon(name)
+		if addon.Suspended = true; slices.Contains(plan.Scope.Unread, name) {
+			addon.Warnings = append(addon.Warnings, "its source could not be read, so its objects were not looked at")
+		}
+	}
+	if asked.Covers("etcdClusters") {
+		r.addEtcd(cluster, plan)
+	}
 	if target != nil && plan.Targets[0].Identity != "" {
 		r.addLock(ctx, target)
 	}
@@ -148,12 +167,16 @@ func mismatch(step *upup.Step) string {
 	return "it differs from the spec"
 }
 
-func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
-	i := slices.IndexFunc(r.Addons, func(a AddonHealth) bool { return a.Name == task.Addon })
+func (r *Health) addon(name string) *AddonHealth {
+	i := slices.IndexFunc(r.Addons, func(a AddonHealth) bool { return a.Name == name })
 	if i < 0 {
-		i, r.Addons = len(r.Addons), append(r.Addons, AddonHealth{Name: task.Addon, Ready: true, Problems: []Problem{}})
+		i, r.Addons = len(r.Addons), append(r.Addons, AddonHealth{Name: name, Ready: true, Problems: []Problem{}})
 	}
-	addon := &r.Addons[i]
+	return &r.Addons[i]
+}
+
+func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
+	addon := r.addon(task.Addon)
 	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
 	if task.Hook != nil || task.Lifecycle == upup.Ignore {
 		return

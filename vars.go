@@ -12,8 +12,9 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// savedVars returns the run's variables for a saved plan. It withholds a value that shows in sensitive fields alone.
-func (s *Spec) savedVars(graph *upup.Graph) planfile.Vars {
+// savedVars returns the run's variables for a saved plan. It withholds a value that shows in sensitive fields alone,
+// or that may, since the graph is not whole.
+func (s *Spec) savedVars(graph *upup.Graph, whole bool) planfile.Vars {
 	if len(s.input.Vars) == 0 {
 		return nil
 	}
@@ -32,7 +33,7 @@ func (s *Spec) savedVars(graph *upup.Graph) planfile.Vars {
 	}
 	vars := planfile.Vars{}
 	for name, value := range s.input.Vars {
-		if vars[name] = &value; strings.Contains(hidden.String(), value) && !strings.Contains(public.String(), value) {
+		if vars[name] = &value; (!whole || strings.Contains(hidden.String(), value)) && !strings.Contains(public.String(), value) {
 			vars[name] = nil
 		}
 	}

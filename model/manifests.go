@@ -23,10 +23,14 @@ func buildManifests(ctx context.Context, b *build) error {
 		return nil
 	}
 	entries := b.entries(ctx)
-	sideBySide(entries, func(e *entry) { e.manifests, e.err = e.read(ctx) })
+	sideBySide(entries, func(e *entry) {
+		e.manifests, e.err = e.read(ctx)
+		e.override()
+	})
 	errs := []error{checkDependsOn(b.cluster), b.renderCharts(ctx, entries)}
 	var manifests []*kube.Manifest
 	for _, e := range entries {
+		e.forgo()
 		manifests, errs = append(manifests, e.manifests...), append(errs, e.err)
 	}
 	manifests = append(manifests, namespacesFor(entries)...)

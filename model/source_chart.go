@@ -22,6 +22,7 @@ func (e *entry) loadChart(ctx context.Context) error {
 	r := &release.Release{
 		Addon: e.Name, Name: cmp.Or(e.ReleaseName, e.Name), Namespace: cmp.Or(e.Namespace, "default"),
 		Hooks: e.Hooks == nil || *e.Hooks, Regenerate: slices.Contains(e.from.Regenerate, e.Name), Minor: e.reader.Minor,
+		Unseen: func(addon string) bool { return e.from.Cluster != nil && e.outside(addon) && !e.outside(e.Name) },
 	}
 	files, err := e.chartFiles(ctx)
 	if err = errors.Join(err, e.readValues(r)); err != nil {
@@ -124,6 +125,7 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render without its encrypted values", e.Name))
 			e.err = nil
 		}
+		e.override()
 	}
 	return nil
 }

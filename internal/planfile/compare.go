@@ -20,7 +20,7 @@ func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 		return nil, err
 	}
 	var found []string
-	for _, task := range wanted.Graph.Tasks() {
+	for _, task := range wanted.tasks() {
 		meta := task.Meta()
 		where := ""
 		if meta.Source != "" {

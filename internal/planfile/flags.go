@@ -18,6 +18,9 @@ const Everything = "all"
 type Flags struct {
 	Context            string   `json:"context,omitempty"`
 	Only               string   `json:"only,omitempty"`
+	Addons             []string `json:"addons,omitempty"`
+	SkipAddons         []string `json:"skip_addons,omitempty"`
+	RemoveAdditions    []string `json:"remove_additions,omitempty"`
 	LifecycleOverrides []string `json:"lifecycle_overrides,omitempty"`
 	Adopt              []string `json:"adopt,omitempty"`
 	ForceConflicts     []string `json:"force_conflicts,omitempty"`
@@ -30,7 +33,7 @@ type Flags struct {
 func (f *Flags) Consents() map[upup.Consent]*[]string {
 	return map[upup.Consent]*[]string{
 		upup.Adopt: &f.Adopt, upup.ForceConflicts: &f.ForceConflicts,
-		upup.AllowDestructive: &f.AllowDestructive, upup.AllowMassDeletion: &f.AllowMassDeletion,
+		upup.AllowDestructive: &f.AllowDestructive, upup.AllowMassDeletion: &f.AllowMassDeletion, upup.RemoveAdditions: &f.RemoveAdditions,
 	}
 }
 
@@ -38,6 +41,14 @@ func (f *Flags) Consents() map[upup.Consent]*[]string {
 // object's name may hold commas, quotes and white space, though never a percent sign.
 func Escape(address upup.Key) string {
 	return strings.NewReplacer("%2F", "/", "%3A", ":", "%40", "@", "%2A", "*", "+", "%20").Replace(url.QueryEscape(string(address)))
+}
+
+// Unescape is the reverse of [Escape]. It also takes an address as it is.
+func Unescape(address string) upup.Key {
+	if plain, err := url.PathUnescape(address); err == nil {
+		return upup.Key(plain)
+	}
+	return upup.Key(address)
 }
 
 // NewFlags is the reverse of [Flags.Parse].
@@ -76,10 +87,7 @@ func (f *Flags) Parse() (overrides map[string]upup.Lifecycle, grants []upup.Gran
 			case !strings.Contains(address, "/"):
 				return nil, nil, fmt.Errorf("%s: %q is not an address: copy one from the plan, such as Service/kube-system/kube-dns", consent, address)
 			default:
-				if plain, err := url.PathUnescape(address); err == nil {
-					address = plain
-				}
-				grants = append(grants, upup.Grant{Consent: consent, Address: upup.Key(address)})
+				grants = append(grants, upup.Grant{Consent: consent, Address: Unescape(address)})
 			}
 		}
 	}

@@ -78,7 +78,7 @@ func newWorld() *world {
 func (w *world) wanted(t testing.TB) Wanted {
 	graph, err := upup.NewGraph(w.tasks)
 	check(t, err)
-	return Wanted{owner, graph, func(t upup.Task) any { return t.(*task).content }}
+	return Wanted{Owner: owner, Graph: graph, Content: func(t upup.Task) any { return t.(*task).content }}
 }
 
 // forgetOld takes the deletion out of the plan, and puts the given steps in its place.

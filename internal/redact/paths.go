@@ -44,6 +44,30 @@ func Paths(object *unstructured.Unstructured, pointers []string) []string {
 	return slices.Compact(paths)
 }
 
+// Pointers is the reverse of [Paths]: it returns the JSON Pointers of the values that an object has at the paths.
+func Pointers(object *unstructured.Unstructured, paths []string) (pointers []string) {
+	var walk func(value any, at, rest []string)
+	walk = func(value any, at, rest []string) {
+		if len(rest) == 0 {
+			pointers = append(pointers, pointerOf(at))
+			return
+		}
+		if child := nested.AsMap(value)[rest[0]]; child != nil {
+			walk(child, append(at, rest[0]), rest[1:])
+		}
+		list, _ := value.([]any)
+		for i, item := range list {
+			if rest[0] == everyItem || nested.String(nested.AsMap(item), "name") == rest[0] {
+				walk(item, append(at, strconv.Itoa(i)), rest[1:])
+			}
+		}
+	}
+	for _, path := range paths {
+		walk(object.Object, nil, Split(path))
+	}
+	return pointers
+}
+
 // Store puts paths on an object.
 func Store(object *unstructured.Unstructured, paths []string) {
 	if len(paths) > 0 {

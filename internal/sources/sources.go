@@ -27,6 +27,10 @@ type Sources struct {
 	Cluster Cluster
 	// Regenerate names the addons whose generated values may be replaced.
 	Regenerate []string
+	// Outside, if set, reports the addons that the run leaves out. One of them that cannot be read has no tasks, and
+	// is no error: Unread is told of it, one call at a time.
+	Outside func(addon string) bool
+	Unread  func(addon string, why error)
 }
 
 // Remote is a file at a URL, or a chart in a repository.

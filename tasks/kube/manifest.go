@@ -24,7 +24,7 @@ type Manifest struct {
 	Needs, After []upup.Key
 	Lifecycle    upup.Lifecycle
 
-	// RestartOn lists ConfigMaps and Secrets of the same graph whose change must roll this workload's pods.
+	// RestartOn lists ConfigMaps and Secrets of the same spec whose change must roll this workload's pods.
 	RestartOn []upup.Key
 	// Requires lists objects outside the graph without which it cannot run. The plan warns of each that does not exist.
 	Requires []upup.Key

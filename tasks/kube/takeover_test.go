@@ -100,10 +100,10 @@ var takeoverScenarios = []scenario{
 			`{"version":1,"owner":"stored-format.example.com","zone":"example.com",`+
 				`"kinds":{"ConfigMap":{"version":"v1","namespaces":["stored-format"]}},"traces":"fE4jw7U="}`)
 
-		c.kubectl("annotate configmap settings --overwrite clusterctl.dev/format=2")
-		c.has(c.preview(c.tasks(configMap)), "guard[] its ownership marks have format 2")
-		c.has(c.preview(nil), "guard[] its ownership marks have format 2")
+		c.kubectl("annotate configmap settings --overwrite clusterctl.dev/format=3")
+		c.has(c.preview(c.tasks(configMap)), "guard[] its ownership marks have format 3")
+		c.has(c.preview(nil), "guard[] its ownership marks have format 3")
 		c.kubectl(`-n kube-system patch configmap clusterctl-inventory -p {"data":{"inventory.json":"{\"version\":2,\"kinds\":[]}"}}`)
-		c.has(c.preview(nil), "has format 2, from a newer clusterctl")
+		c.has(c.preview(nil), "has format 3, from a newer clusterctl")
 	}},
 }

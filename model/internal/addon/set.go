@@ -112,7 +112,7 @@ func dropUnset(value any) {
 
 // Manifests applies the user's patches and returns the set's tasks.
 func (s *Set) Manifests() ([]*kube.Manifest, error) {
-	if err := s.patch(); err != nil {
+	if err := s.override(); err != nil {
 		return nil, err
 	}
 	var manifests []*kube.Manifest

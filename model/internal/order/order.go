@@ -17,10 +17,13 @@ import (
 )
 
 // Infer adds to the Needs and After of every [kube.Manifest] among the tasks. dependsOn lists, for an addon, the
-// addons that must be ready before it starts; it must have no cycle. It leaves in RestartOn only what is among the
-// tasks, and in Requires only what is not.
-func Infer(tasks []upup.Task, dependsOn map[string][]string) {
+// addons that must be ready before it starts; it must have no cycle. It leaves in Requires only what is not among the
+// tasks and, if they are the whole spec, in RestartOn only what is.
+func Infer(tasks []upup.Task, dependsOn map[string][]string, whole bool) {
 	in := newInference(tasks)
+	for _, o := range in.objects {
+		o.RestartOn = slices.DeleteFunc(slices.Clone(o.RestartOn), func(key upup.Key) bool { return whole && in.byKey[key] == nil })
+	}
 	addons := in.orderAddons(dependsOn)
 	if !in.acyclic() {
 		return // the builders made a cycle, which the engine will report
@@ -69,10 +72,11 @@ func newInference(tasks []upup.Task) *inference {
 		}
 	}
 	for _, o := range in.objects {
-		o.RestartOn = slices.DeleteFunc(slices.Clone(o.RestartOn), func(key upup.Key) bool { return in.byKey[key] == nil })
 		o.Requires = slices.DeleteFunc(slices.Clone(o.Requires), func(key upup.Key) bool { return in.byKey[key] != nil })
 		for _, key := range o.RestartOn {
-			in.record(o.comesAfter(in.byKey[key]))
+			if configuration := in.byKey[key]; configuration != nil {
+				in.record(o.comesAfter(configuration))
+			}
 		}
 	}
 	for i, meta := range metas {

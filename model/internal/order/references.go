@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 const (
@@ -53,13 +56,16 @@ var podReferences = []reference{
 	{"spec.imagePullSecrets.name", kindSecret},
 	{"spec.priorityClassName", schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
 	{"spec.runtimeClassName", schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}},
+	{"spec.volumes.csi.nodePublishSecretRef.name", kindSecret},
+	{"spec.volumes.persistentVolumeClaim.claimName", kindClaim},
+	{"spec.volumes.ephemeral.volumeClaimTemplate.spec.storageClassName", kindStorageClass},
+}
+
+var mountReferences = []reference{
 	{"spec.volumes.configMap.name", kindConfigMap},
 	{"spec.volumes.secret.secretName", kindSecret},
 	{"spec.volumes.projected.sources.configMap.name", kindConfigMap},
 	{"spec.volumes.projected.sources.secret.name", kindSecret},
-	{"spec.volumes.csi.nodePublishSecretRef.name", kindSecret},
-	{"spec.volumes.persistentVolumeClaim.claimName", kindClaim},
-	{"spec.volumes.ephemeral.volumeClaimTemplate.spec.storageClassName", kindStorageClass},
 }
 
 var containerReferences = []reference{
@@ -97,7 +103,8 @@ func (in *inference) references() []edge {
 		switch {
 		case o.pod != nil:
 			name := cmp.Or(first[string](o.pod, "spec.serviceAccountName"), first[string](o.pod, "spec.serviceAccount"), "default")
-			named = slices.Concat(named, in.resolve(o, o.pod, podReferences), in.resolve(o, o.containers(), containerReferences),
+			named = slices.Concat(named, in.resolve(o, o.pod, podReferences), in.resolve(o, o.pod, mountReferences),
+				in.resolve(o, o.containers(), containerReferences),
 				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}], limits[o.namespace])
 		case o.isBinding():
 			role := schema.GroupKind{Group: rbacGroup, Kind: first[string](o.content(), "roleRef.kind")}
@@ -113,6 +120,26 @@ func (in *inference) references() []edge {
 		}
 	}
 	return edges
+}
+
+// ConfigurationOf returns the ConfigMaps and Secrets that a workload's pods mount or take variables from, if it is of a
+// kind that replaces its pods when their template changes.
+func ConfigurationOf(manifest *kube.Manifest) []upup.Key {
+	o := newObject(manifest, "", 0)
+	if o.kind.Group != "apps" || o.pod == nil || o.kind.Kind == "ReplicaSet" {
+		return nil
+	}
+	var keys []upup.Key
+	add := func(part any, references []reference) {
+		for _, ref := range references {
+			for _, name := range all[string](part, ref.path) {
+				keys = append(keys, kube.Address(ref.kind, o.namespace, name))
+			}
+		}
+	}
+	add(o.pod, mountReferences)
+	add(o.containers(), containerReferences)
+	return sorted(keys, nil)
 }
 
 // resolve returns the objects that a part of o names, with nil for one that is not a task.

@@ -3,6 +3,7 @@ package reader
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -79,6 +80,14 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 		}
 	}
 	return object, nil
+}
+
+// Check finds what a patch may have done to an object that was read, and that no message of the server's should show.
+func Check(object *unstructured.Unstructured) error {
+	if f := cmp.Or(checkSecretFields(object), checkTextMaps(object)); f != nil {
+		return errors.New(f.text)
+	}
+	return nil
 }
 
 // flaw is what is wrong with a field.

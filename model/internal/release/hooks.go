@@ -1,6 +1,7 @@
 package release
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -43,6 +44,17 @@ func HookOf(object *unstructured.Unstructured) (hook *kube.Hook, unknown string)
 		}
 	}
 	return hook, unknown
+}
+
+// PatchedHook returns what a hook's annotations say once it has been patched.
+func PatchedHook(before, after *kube.Manifest) (*kube.Hook, error) {
+	was, _ := HookOf(before.Object)
+	hook, _ := HookOf(after.Object)
+	if hook == nil || !slices.Equal(hook.Events, was.Events) {
+		return nil, errors.New("a patch cannot change a hook's events: exclude the hook, or set `hooks: false`")
+	}
+	hook.Events = before.Hook.Events
+	return hook, nil
 }
 
 func runsOn(hook *kube.Hook, occasion string) bool {

@@ -38,6 +38,8 @@ type Release struct {
 	Regenerate bool
 	// Minor is the spec's minor Kubernetes version.
 	Minor int
+	// Unseen, if set, reports the addons that this run leaves out, whose objects the chart sees as they are now.
+	Unseen func(addon string) bool
 
 	Manifests []*kube.Manifest
 	Err       error

@@ -54,7 +54,7 @@ func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 // plannedFor returns the spec's objects of a kind, as far as a release gets to see them.
 func (v *view) plannedFor(r *Release, kind schema.GroupKind) []planned {
 	return slices.DeleteFunc(slices.Clone(v.planned[kind]), func(p planned) bool {
-		return r.changes >= maxChanges && p.pass != nil && p.pass.release == r
+		return r.changes >= maxChanges && p.pass != nil && p.pass.release == r || r.Unseen != nil && r.Unseen(p.Addon)
 	})
 }
 

@@ -36,15 +36,17 @@ func (f *runFlags) registerConnection(cmd *cobra.Command) {
 	cmd.Flags().IntVar(&f.opts.Parallelism, "parallelism", 32, "send at most `N` requests at once")
 }
 
-func (f *runFlags) registerOnly(cmd *cobra.Command) {
+func (f *runFlags) registerScope(cmd *cobra.Command) {
 	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", dnsTarget, kubernetesTarget)
+	cmd.Flags().Var(names{&f.opts.Addons}, "addon", "leave out all but the addon with this `NAME`, DNS too; repeatable")
+	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "leave out the addon with this `NAME`; repeatable")
 }
 
 // registerPlan adds the flags that every command takes which makes a plan of its own.
 func (f *runFlags) registerPlan(cmd *cobra.Command) {
 	f.spec.register(cmd)
 	f.registerConnection(cmd)
-	f.registerOnly(cmd)
+	f.registerScope(cmd)
 	f.registerFormat(cmd)
 	cmd.Flags().BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
 	cmd.Flags().StringSliceVar(&f.plan.LifecycleOverrides, "lifecycle-overrides", nil,
@@ -56,6 +58,7 @@ func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
 	f.registerConsent(cmd, upup.AllowMassDeletion, "allow deletions that are refused only for being over 30% of what is ours")
+	f.registerConsent(cmd, upup.RemoveAdditions, "remove what people have added to our objects")
 	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil, "replace the passwords and certificates that the chart of this `ADDON` has generated")
 }
 
@@ -66,6 +69,10 @@ func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usa
 
 func (f *runFlags) registerExecution(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait until what was changed is ready")
+	f.registerTimeout(cmd)
+}
+
+func (f *runFlags) registerTimeout(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "give up on the changes, or on waiting for the lock, after this `DURATION`")
 }
 
@@ -84,6 +91,18 @@ func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts cluste
 		spec, err = f.spec.read(cmd)
 	}
 	return spec, opts, err
+}
+
+// names is a flag's list of names. Unlike pflag's, it keeps an empty one, as an unset variable gives: to drop that
+// would widen the run to everything.
+type names struct{ list *[]string }
+
+func (n names) String() string { return strings.Join(*n.list, ",") }
+func (n names) Type() string   { return "strings" }
+
+func (n names) Set(text string) error {
+	*n.list = append(*n.list, strings.Split(text, ",")...)
+	return nil
 }
 
 // once is a flag's value that refuses a second, different one. Otherwise the first would be passed over in silence.

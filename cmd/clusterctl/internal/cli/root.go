@@ -77,6 +77,7 @@ func newRootCommand() *cobra.Command {
 		newPlanCommand(),
 		newApplyCommand(),
 		newDeleteCommand(),
+		newDisownCommand(),
 		newStatusCommand(),
 
 		// Writing a spec.

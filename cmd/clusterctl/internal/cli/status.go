@@ -41,7 +41,7 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
 	}
 	o.spec.register(cmd)
 	o.registerConnection(cmd)
-	o.registerOnly(cmd)
+	o.registerScope(cmd)
 	registerChoice(cmd, &o.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON)
 	return cmd
 }

@@ -21,6 +21,10 @@ type changeOptions struct {
 func (o *changeOptions) register(cmd *cobra.Command) {
 	o.registerPlan(cmd)
 	o.registerExecution(cmd)
+	o.registerYes(cmd)
+}
+
+func (o *changeOptions) registerYes(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "make the changes instead of only showing them")
 }
 
@@ -102,7 +106,8 @@ func newDeleteCommand() *cobra.Command {
 		Long: `Plan the removal of every record and object that bears this cluster's ownership mark. Without --yes nothing
 is written. Objects go first and DNS last, since the cluster may be reached through one of those names.
 
-Namespaces, CRDs, volumes and claims are kept and reported, unless --allow-destructive is given.`,
+Namespaces, CRDs, volumes and claims are kept and reported, unless --allow-destructive is given. Protected
+objects and suspended addons are always kept.`,
 		Example: `  clusterctl delete
   clusterctl delete --yes
   clusterctl delete --yes --only dns`,

@@ -36,7 +36,8 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	}
 
 	for _, addon := range r.Addons {
-		line("addon %s: %s (%d of %d objects)", addon.Name, pick(addon.Ready, "ready", "not ready"), addon.Objects-len(addon.Problems), addon.Objects)
+		line("addon %s: %s (%d of %d objects)", addon.Name, pick(addon.Suspended, "suspended, ", "")+pick(addon.Ready, "ready", "not ready"),
+			addon.Objects-len(addon.Problems), addon.Objects)
 		problems(addon.Problems)
 		for _, warning := range addon.Warnings {
 			line("    warning: %s", warning)
@@ -57,6 +58,7 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"), strings.Join(members, ", "))
 		problems(etcd.Problems)
 	}
+	renderBlocks(&out, Style{}, additionsBlock(r.Additions))
 	if r.Lock != nil {
 		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))
 	} else if r.LockRead {

@@ -15,17 +15,19 @@ const formatVersion = "1.2"
 
 // The types below are a promise to users' scripts: keys may be added, never renamed or removed.
 type jsonPlan struct {
-	FormatVersion   string         `json:"format_version"`
-	Complete        bool           `json:"complete"`
-	Summary         counts         `json:"summary"`
-	Targets         []jsonTarget   `json:"targets"`
-	ResourceChanges []jsonResource `json:"resource_changes"`
-	Refusals        []jsonNote     `json:"refusals"`
-	Warnings        []jsonNote     `json:"warnings"`
-	Kept            []jsonNote     `json:"kept"`
-	NotReady        []jsonNote     `json:"not_ready"`
-	Errors          []jsonNote     `json:"errors"`
-	Result          *jsonResult    `json:"result,omitempty"`
+	FormatVersion   string          `json:"format_version"`
+	Complete        bool            `json:"complete"`
+	Summary         counts          `json:"summary"`
+	Targets         []jsonTarget    `json:"targets"`
+	ResourceChanges []jsonResource  `json:"resource_changes"`
+	Refusals        []jsonNote      `json:"refusals"`
+	Warnings        []jsonNote      `json:"warnings"`
+	Kept            []jsonNote      `json:"kept"`
+	NotReady        []jsonNote      `json:"not_ready"`
+	Errors          []jsonNote      `json:"errors"`
+	Additions       []upup.Addition `json:"additions"`
+	Suspended       []string        `json:"suspended"`
+	Result          *jsonResult     `json:"result,omitempty"`
 }
 
 type jsonTarget struct {
@@ -44,6 +46,7 @@ type jsonResource struct {
 	Group      string       `json:"group,omitempty"`
 	Source     string       `json:"source,omitempty"`
 	Adopts     bool         `json:"adopts,omitempty"`
+	Disowns    bool         `json:"disowns,omitempty"`
 	Fields     []jsonField  `json:"fields,omitempty"`
 	Why        string       `json:"why,omitempty"`
 	Effects    []string     `json:"effects,omitempty"`
@@ -100,6 +103,7 @@ func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
 		// Scripts iterate over these, so none may be null.
 		Targets: []jsonTarget{}, ResourceChanges: []jsonResource{},
 		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, NotReady: []jsonNote{}, Errors: []jsonNote{},
+		Additions: additionsOf(plan), Suspended: append([]string{}, plan.Scope.Suspended...),
 	}
 	for _, target := range plan.Targets {
 		doc.addTarget(target)
@@ -176,7 +180,7 @@ func resourceOf(step *upup.Step) jsonResource {
 	kind, name, _ := strings.Cut(string(step.Address), "/")
 	resource := jsonResource{
 		Address: step.Address, Mode: "managed", Type: kind, Name: name, Change: change,
-		Target: step.Target, Group: step.Group, Source: step.Source, Adopts: step.Adopts,
+		Target: step.Target, Group: step.Group, Source: step.Source, Adopts: step.Adopts, Disowns: step.Disowns,
 		Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified, Refused: step.Refused(),
 	}
 	for _, field := range step.Fields {

@@ -26,6 +26,7 @@ func Markdown(w io.Writer, plan *upup.Plan) error {
 		summary: summary(plan),
 		open:    []block{refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructiveBlock(plan), warningBlock(plan)},
 	}
+	page.open = append(page.open, suspendedBlock(plan), additionsBlock(additionsOf(plan)))
 	groups := groupsOf(plan)
 	for _, name := range groups.keys {
 		b := groupBlock(name, groups.steps[name])

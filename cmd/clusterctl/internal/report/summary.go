@@ -13,6 +13,7 @@ type counts struct {
 	Create       int `json:"create"`
 	Update       int `json:"update"`
 	Adopt        int `json:"adopt"`
+	Disown       int `json:"disown,omitempty"`
 	Replace      int `json:"replace"`
 	Delete       int `json:"delete"`
 	Unchanged    int `json:"unchanged"`
@@ -31,6 +32,8 @@ func count(steps []*upup.Step) counts {
 			c.Create++
 		case step.Action == upup.Update && step.Adopts:
 			c.Adopt++
+		case step.Disowns:
+			c.Disown++
 		case step.Action == upup.Update:
 			c.Update++
 		case step.Action == upup.Replace:
@@ -66,12 +69,12 @@ func whyNotReady(step *upup.Step) string {
 
 func (c counts) planned() string {
 	return tally(amount{c.Create, "to create"}, amount{c.Update, "to update"}, amount{c.Adopt, "to adopt"},
-		amount{c.Replace, "to replace"}, amount{c.Delete, "to delete"})
+		amount{c.Disown, "to disown"}, amount{c.Replace, "to replace"}, amount{c.Delete, "to delete"})
 }
 
 func (c counts) done() string {
 	return tally(amount{c.Create, "created"}, amount{c.Update, "updated"}, amount{c.Adopt, "adopted"},
-		amount{c.Replace, "replaced"}, amount{c.Delete, "deleted"})
+		amount{c.Disown, "disowned"}, amount{c.Replace, "replaced"}, amount{c.Delete, "deleted"})
 }
 
 type amount struct {
@@ -114,8 +117,5 @@ func summary(plan *upup.Plan) string {
 	case !plan.Evaluated():
 		text += " The plan is incomplete: what was not evaluated may differ from the spec."
 	}
-	if plan.Partial && len(plan.Targets) == 1 {
-		text += " Only " + plan.Targets[0].Name + " was looked at."
-	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(text + scopeNote(plan))
 }

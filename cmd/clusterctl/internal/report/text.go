@@ -13,7 +13,7 @@ import (
 func Text(w io.Writer, plan *upup.Plan, style Style) error {
 	var out strings.Builder
 	renderBlocks(&out, style, groupBlocks(plan)...)
-	renderBlocks(&out, style, warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
+	renderBlocks(&out, style, additionsBlock(additionsOf(plan)), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
 	out.WriteString(style.paint(bold, oneLine(summary(plan))) + "\n")
 	_, err := io.WriteString(w, out.String())
 	return err
@@ -69,6 +69,9 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 	}
 	if step.Adopts && step.Action != upup.NoOp {
 		e[0].text += " (adopt)"
+	}
+	if step.Disowns {
+		e[0].text += " (disown)"
 	}
 	if step.Kept != "" {
 		say(yellow, "kept", step.Kept)

@@ -29,6 +29,8 @@ type Addons struct {
 // Dashboard runs Headlamp. It is bound to no role: people log in with a token of their own.
 type Dashboard struct {
 	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
 	// PublicAddress is an IP address, routed to the nodes, on which the dashboard answers over plain HTTP.
 	PublicAddress netip.Addr `json:"publicAddress"`
 	Overrides
@@ -37,6 +39,8 @@ type Dashboard struct {
 // MetricsServer runs metrics-server. Its default image follows kubernetes.version.
 type MetricsServer struct {
 	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
 	// Replicas is the number of pods.
 	Replicas int32 `json:"replicas" min:"1" default:"1"`
 	// KubeletInsecureTLS accepts kubelet certificates that the cluster's CA did not sign, as kubeadm's are by default.

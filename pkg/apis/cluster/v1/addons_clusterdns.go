@@ -19,6 +19,8 @@ const clusterDNSOffset = 10
 // ClusterDNS is the cluster's own DNS server, behind the Service kube-dns.
 type ClusterDNS struct {
 	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
 	// Provider is the DNS server to run.
 	Provider string `json:"provider" enum:"CoreDNS,KubeDNS" default:"CoreDNS"`
 	// ClusterIP is the Service's address, which must be the kubelets' clusterDNS. It defaults to the tenth

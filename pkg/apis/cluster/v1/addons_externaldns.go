@@ -19,6 +19,8 @@ const (
 // ExternalDNS runs external-dns, which publishes the names of Services and Ingresses.
 type ExternalDNS struct {
 	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
 	// Provider is where it writes records: coredns (the etcd of zoneDNS), scaleway, or any other of external-dns's
 	// providers, set up with extraArgs, env and credentialsSecret.
 	Provider string `json:"provider" required:"true"`

@@ -30,6 +30,8 @@ type Overrides struct {
 	ExtraArgs []string `json:"extraArgs"`
 	// Patches change anything else. They apply last, in order.
 	Patches []Patch `json:"patches"`
+	// Protect picks objects that are never deleted or replaced, until a run has applied them without this.
+	Protect []ObjectSelector `json:"protect"`
 }
 
 // Resources are a container's requests and limits.
@@ -54,13 +56,16 @@ type Toleration struct {
 	TolerationSeconds *int64 `json:"tolerationSeconds"`
 }
 
-// Patch changes objects of a built-in addon. It is an error if it matches none, or leaves one invalid.
+// Patch changes objects of an addon. It is an error if it matches none, or leaves one invalid.
 type Patch struct {
 	// Kind is the kind of the objects to change, such as Deployment.
 	Kind string `json:"kind" required:"true"`
 	// Name picks one object of that kind. Without it, all of them are changed.
 	Name string `json:"name"`
+	// Namespace picks the objects in that namespace.
+	Namespace string `json:"namespace"`
 	// Patch is a strategic merge patch, as kubectl patch takes it: a part of the object, in which null removes a field.
+	// For a custom resource it is a JSON merge patch, which replaces lists.
 	Patch any `json:"patch"`
 	// JSONPatch is a list of RFC 6902 operations, each with op, path and perhaps value, in place of patch.
 	JSONPatch []any `json:"jsonPatch"`

@@ -12,6 +12,8 @@ import (
 // ZoneDNS is a second CoreDNS, which serves zones from etcd. Cluster DNS forwards these zones to it.
 type ZoneDNS struct {
 	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
 	// Zones are the zones to serve, whether external-dns, a federation or anything else writes their records.
 	Zones []string `json:"zones" required:"true"`
 	// ClusterIP is the address of the Service zone-dns. It defaults to the eleventh address of kubernetes.serviceCIDR.

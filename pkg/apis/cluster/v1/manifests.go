@@ -38,6 +38,43 @@ type Manifest struct {
 	Substitute bool `json:"substitute"`
 	// DependsOn names the manifests and built-in addons that must be ready first.
 	DependsOn []string `json:"dependsOn"`
+	// Exclude picks objects to leave out, as if the source did not have them.
+	Exclude []ObjectSelector `json:"exclude"`
+	// Patches change the objects that are left, in order.
+	Patches []Patch `json:"patches"`
+	// Protect picks objects that are never deleted or replaced, until a run has applied them without this.
+	Protect []ObjectSelector `json:"protect"`
+	// RestartOnChange rolls the addon's workloads when a ConfigMap or Secret of the spec that they use changes.
+	RestartOnChange bool `json:"restartOnChange"`
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
+}
+
+// ObjectSelector picks objects of an addon. It is an error if it matches none.
+type ObjectSelector struct {
+	// Kind is the objects' kind, such as Deployment or, with its group, Deployment.apps.
+	Kind string `json:"kind" required:"true"`
+	// Name picks the objects of that name. Without it, all of the kind are picked.
+	Name string `json:"name"`
+	// Namespace picks the objects in that namespace.
+	Namespace string `json:"namespace"`
+}
+
+// AddonNames maps the name of each addon that the spec has, built in or not, to whether it is suspended.
+func (s *ClusterSpec) AddonNames() map[string]bool {
+	names := map[string]bool{}
+	for _, f := range fieldsOf(reflect.TypeFor[Addons]()) {
+		if addon := reflect.ValueOf(s.Addons).FieldByIndex(f.Index); f.isSection() && !addon.IsNil() {
+			names[f.key] = addon.Elem().FieldByName("Suspend").Bool()
+		}
+	}
+	if len(s.EtcdClusters) > 0 {
+		names["etcdClusters"] = false
+	}
+	for _, manifest := range s.Manifests {
+		names[manifest.Name] = manifest.Suspend
+	}
+	return names
 }
 
 // all yields each built-in addon's key, and whether it is on.
@@ -72,6 +109,9 @@ func (c *Cluster) validateManifests(at field) {
 			checkLabel(at.index(i).child("namespace"), manifest.Namespace)
 		}
 		manifest.validateSource(at.index(i))
+		for j, patch := range manifest.Patches {
+			patch.validate(at.index(i).child("patches").index(j))
+		}
 	}
 	known := slices.Concat(slices.Sorted(maps.Keys(position)), slices.Sorted(maps.Keys(builtIn)))
 	for i, manifest := range manifests {

@@ -1,0 +1,63 @@
+package patch
+
+import (
+	"errors"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/redact"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+)
+
+// Manifest is [Apply] for a manifest that may have sensitive fields. Their pointers follow the items of a list that
+// the patch reorders, and no error shows their values.
+func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
+	paths := redact.Paths(m.Object, m.Sensitive)
+	object, err := Apply(m.Object, p)
+	if err != nil {
+		marked := &unstructured.Unstructured{Object: nested.Clone(m.Object.Object)}
+		redact.Store(marked, paths)
+		return nil, redact.New(marked, nil).Error(err)
+	}
+	if p.Patch == nil { // a merge moves nothing
+		secrets, before := split(m.Object, paths)
+		_, after := split(object, paths)
+		for value := range secrets {
+			if value != "" && after[value] > before[value] {
+				return nil, errors.New("it would move or copy a sensitive value to where it is not hidden: change the source instead")
+			}
+		}
+	}
+	patched := *m
+	patched.Object = object
+	for _, pointers := range []*[]string{&patched.Sensitive, &patched.Generated, &patched.Unknown} {
+		*pointers = redact.Pointers(object, redact.Paths(m.Object, *pointers))
+	}
+	return &patched, nil
+}
+
+// split counts the texts of an object: those that are sensitive, and the others.
+func split(object *unstructured.Unstructured, paths []string) (hidden, shown map[string]int) {
+	hidden, shown = map[string]int{}, map[string]int{}
+	content := nested.Clone(object.Object)
+	redact.Values(content, paths, func(_ string, value any) any { count(value, hidden); return nil })
+	count(content, shown)
+	return hidden, shown
+}
+
+func count(value any, texts map[string]int) {
+	switch value := value.(type) {
+	case string:
+		texts[value]++
+	case []any:
+		for _, child := range value {
+			count(child, texts)
+		}
+	case map[string]any:
+		for _, child := range value {
+			count(child, texts)
+		}
+	}
+}

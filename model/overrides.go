@@ -1,0 +1,111 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/model/internal/chart"
+	"github.com/clusterctl/clusterctl/model/internal/order"
+	"github.com/clusterctl/clusterctl/model/internal/patch"
+	"github.com/clusterctl/clusterctl/model/internal/reader"
+	"github.com/clusterctl/clusterctl/model/internal/release"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+)
+
+// forgo turns the failure of an entry that the run leaves out into a note.
+func (e *entry) forgo() {
+	// A chart that has run away has ended the rendering of all others.
+	if e.err != nil && e.outside(e.Name) && !errors.Is(e.err, chart.ErrLimit) {
+		e.from.Unread(e.Name, e.err)
+		e.manifests, e.err, e.unread = nil, nil, true
+	}
+}
+
+func (b *build) outside(addon string) bool { return b.from.Outside != nil && b.from.Outside(addon) }
+
+// override applies exclude, patches, protect and restartOnChange to an entry's objects, in that order.
+func (e *entry) override() {
+	if e.err != nil || len(e.manifests) == 0 {
+		return
+	}
+	e.manifests = slices.Clone(e.manifests)
+	if e.err = e.exclude(); e.err == nil {
+		e.err = errors.Join(e.patch(), e.protect())
+	}
+	for _, m := range e.manifests {
+		if e.RestartOnChange && m.Hook == nil {
+			m.RestartOn = order.ConfigurationOf(m)
+		}
+	}
+}
+
+func (e *entry) errorAt(list string, i int, err error) error {
+	field := fmt.Sprintf("%s[%d]", list, i)
+	return fmt.Errorf("%s: %s.%s: %w", e.source(field), e.field, field, err)
+}
+
+func (e *entry) exclude() error {
+	var errs []error
+	excluded := map[*kube.Manifest]bool{}
+	for i, selector := range e.Exclude {
+		picked, err := patch.Select(selector, e.manifests)
+		if err != nil {
+			errs = append(errs, e.errorAt("exclude", i, err))
+		}
+		for _, j := range picked {
+			excluded[e.manifests[j]] = true
+		}
+	}
+	var warnings []string
+	e.manifests = slices.DeleteFunc(e.manifests, func(m *kube.Manifest) bool {
+		if excluded[m] && m.Release != nil { // one object carries those about the whole chart
+			warnings = append(warnings, m.Warnings...)
+		}
+		return excluded[m]
+	})
+	if release.Warn(e.manifests, warnings); len(e.manifests) == 0 {
+		return fmt.Errorf("%s: %s.exclude: leaves no object: to delete the addon, remove it from the spec", e.source("exclude"), e.field)
+	}
+	return errors.Join(errs...)
+}
+
+func (e *entry) patch() error {
+	for i, p := range e.Patches {
+		picked, err := patch.Select(patch.Target(p), e.manifests)
+		if err != nil {
+			return e.errorAt("patches", i, err)
+		}
+		for _, j := range picked {
+			patched, err := patch.Manifest(e.manifests[j], p)
+			if err == nil {
+				err = reader.Check(patched.Object)
+			}
+			if object := e.manifests[j].Object; err != nil {
+				return e.errorAt("patches", i, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err))
+			}
+			if patched.Hook != nil {
+				if patched.Hook, err = release.PatchedHook(e.manifests[j], patched); err != nil {
+					return e.errorAt("patches", i, err)
+				}
+			}
+			e.manifests[j] = patched
+		}
+	}
+	return nil
+}
+
+func (e *entry) protect() error {
+	var errs []error
+	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool { return isHook(m) }) // a hook is deleted to run again
+	for i, selector := range e.Protect {
+		picked, err := patch.Select(selector, lasting)
+		if err != nil {
+			errs = append(errs, e.errorAt("protect", i, err))
+		}
+		for _, j := range picked {
+			lasting[j].Protect = true
+		}
+	}
+	return errors.Join(errs...)
+}
