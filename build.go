@@ -57,15 +57,16 @@ func (r *run) rebuild(ctx context.Context) error {
 	if r.facts == nil || r.teardown {
 		return nil
 	}
-	if now := r.facts.Again(ctx); now != nil {
-		r.facts = now
-		unread := len(r.scope.Unread)
-		if err := r.render(ctx); err != nil || len(r.scope.Unread) == unread {
-			return cmp.Or(err, r.approve())
-		}
-		return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
+	now := r.facts.Again(ctx)
+	if now == nil && r.from.Cluster != nil { // what was rendered without the cluster is never written to it
+		return nil
 	}
-	return nil
+	r.facts = cmp.Or(now, r.facts)
+	unread := len(r.scope.Unread)
+	if err := r.render(ctx); err != nil || len(r.scope.Unread) == unread {
+		return cmp.Or(err, r.approve())
+	}
+	return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
 }
 
 // approve holds the graph to a saved plan, if there is one.

@@ -113,7 +113,7 @@ func findPrograms(binary, only string) (map[string]string, error) {
 	programs := map[string]string{"clusterctl": binary, "floor": self}
 	for _, peer := range []string{"kubectl", "helm", "helmfile"} {
 		if programs[peer], err = exec.LookPath(peer); err != nil {
-			fmt.Printf("SKIPPED: %v\n", err)
+			fmt.Printf("SKIPPED: %v. To get the peers: micromamba install --channel conda-forge kubernetes-client kubernetes-helm helmfile\n", err)
 		}
 	}
 	if programs["helm"] == "" {

@@ -92,8 +92,11 @@ func (d document) hasTooManyObjects() bool {
 	if len(d.text) <= maxObjects*shortestObject {
 		return false
 	}
-	if first := firstListItem.FindSubmatch(d.text); first != nil {
-		return bytes.Count(d.text, first[1]) > maxObjects
+	// A search for plain text is a hundred times faster than one for the start of a line.
+	if at := bytes.Index(d.text, []byte("\nitems:")); at >= 0 || bytes.HasPrefix(d.text, []byte("items:")) {
+		if first := firstListItem.FindSubmatch(d.text[at+1:]); first != nil {
+			return bytes.Count(d.text, first[1]) > maxObjects
+		}
 	}
 	count := 0
 	for stream := json.NewDecoder(bytes.NewReader(d.text)); count <= maxObjects; {

@@ -96,7 +96,7 @@ func (p *pass) render(ctx context.Context, values chart.Values, calls *generated
 func (r *Release) manifestsIn(files []chart.File) (manifests []*kube.Manifest, warnings []string, _ error) {
 	rendered := &reader.Reader{Minor: r.Minor} // with limits of its own, as a chart is rendered more than once
 	for _, file := range files {
-		objects, err := rendered.ReadRendered(file.Name, file.Text)
+		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) { return rendered.ReadRendered(file.Name, file.Text) })
 		if err != nil {
 			return nil, nil, err
 		}
@@ -124,7 +124,7 @@ func (r *Release) manifestsIn(files []chart.File) (manifests []*kube.Manifest, w
 
 // ManifestOf returns the task of one of the chart's objects.
 func (r *Release) ManifestOf(object reader.Object) *kube.Manifest {
-	m := &kube.Manifest{Addon: r.Addon, Object: object.Unstructured, Source: object.Source, DefaultNamespace: r.Namespace, Warnings: object.Warnings}
+	m := &kube.Manifest{Addon: r.Addon, Object: object.Unstructured, Source: object.Source, DefaultNamespace: r.Namespace, Warnings: slices.Clip(object.Warnings)}
 	if kubeapi.KindOf(m.Object) == kubeapi.SecretKind() {
 		m.Object = m.Desired() // with all values under data, where lookups and pointers expect them
 	}

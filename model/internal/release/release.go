@@ -13,9 +13,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/chart"
 	"github.com/clusterctl/clusterctl/model/internal/generated"
+	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
@@ -47,6 +49,8 @@ type Release struct {
 	record    *generated.Record
 	recordErr error // matters only if the chart generates something
 	last      *pass
+	// parsed spares later passes the files that come out the same, which most do.
+	parsed kubeapi.Memo[chart.File, []reader.Object]
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
 	hidden   map[query]bool
 	changes  int
