@@ -12,6 +12,7 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
@@ -25,8 +26,15 @@ import (
 // applied is what the next build learns of a cluster that has these manifests. The scripts use a real one.
 type applied []*kube.Manifest
 
-func (applied) Capabilities(context.Context) (string, []string, error) {
-	return "v1.34.3-gke.1", []string{"v1", "v1/Secret", "apps/v1", "policy/v1", "networking.k8s.io/v1"}, nil
+func (a applied) Capabilities(context.Context) (string, []string, error) {
+	served := []string{"v1", "v1/Secret", "apps/v1", "policy/v1", "networking.k8s.io/v1"}
+	for _, m := range a {
+		for _, version := range nested.List(m.Object.Object, "spec", "versions") {
+			name := nested.String(m.Object.Object, "spec", "group") + "/" + nested.String(nested.AsMap(version), "name")
+			served = append(served, name, name+"/"+nested.String(m.Object.Object, "spec", "names", "kind"))
+		}
+	}
+	return "v1.34.3-gke.1", served, nil
 }
 
 func (a applied) Lookup(_ context.Context, kind schema.GroupVersionKind, namespace, name string) (found []map[string]any, _ error) {
@@ -175,7 +183,7 @@ func TestRecordsThatCannotBeUsed(t *testing.T) {
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	for record, want := range map[string]string{`{"format": 2}`: "from a newer clusterctl", `{"format": 1, "val`: "is damaged", "": "is damaged"} {
-		stored := applied{{Addon: "app", Release: &kube.Release{Generated: []byte(record)}}}
+		stored := applied{{Addon: "app", Object: &unstructured.Unstructured{}, Release: &kube.Release{Generated: []byte(record)}}}
 		_, err := model.BuildFrom(t.Context(), specWithEntry(t, "chart: {path: shop}"), sources.Sources{Files: tree, Dir: ".", Cluster: stored})
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v", record, err)
