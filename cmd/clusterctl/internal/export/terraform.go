@@ -22,7 +22,7 @@ func CheckTerraform(graph *upup.Graph) error {
 			problems = append(problems, fmt.Sprintf("addon %s has hooks, which Terraform would not run: set `hooks: false` if it works without them", m.Addon))
 		case len(m.Generated) > 0:
 			problems = append(problems, fmt.Sprintf("addon %s has generated values, which each export would replace: give them to the chart as values", m.Addon))
-		case slices.ContainsFunc(m.Sensitive, func(pointer string) bool { return m.Object.GetKind() != "Secret" || !isSecretValue(pointer) }):
+		case len(m.Sensitive) > 0 && task.Meta().Key.Type() != "Secret":
 			problems = append(problems, fmt.Sprintf("addon %s has secret values outside a Secret, which Terraform's plans would show: move them into one", m.Addon))
 		}
 	}
@@ -30,10 +30,6 @@ func CheckTerraform(graph *upup.Graph) error {
 		return errors.New(strings.Join(slices.Compact(problems), "\n"))
 	}
 	return nil
-}
-
-func isSecretValue(pointer string) bool {
-	return strings.HasPrefix(pointer, "/data") || strings.HasPrefix(pointer, "/stringData")
 }
 
 // Terraform returns the graph as one Terraform configuration.
@@ -106,7 +102,7 @@ func (m *module) add(task upup.Task) {
 		m.addRecord(record, dependencies)
 	default:
 		m.hasObjects = true
-		m.addObject(meta.Key, object, metaArguments(meta, dependencies, nil))
+		m.addObject(meta.Key, object, manifestOf(task).Sensitive, metaArguments(meta, dependencies, nil))
 	}
 }
 

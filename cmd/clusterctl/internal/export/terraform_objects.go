@@ -19,10 +19,11 @@ import (
 // importSecrets names the variable that turns the import blocks on. They would fail where a Secret does not exist yet.
 const importSecrets = "import_secrets"
 
-func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, tail []string) {
+func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sensitive []string, tail []string) {
 	kind, name := label(key)
 	address := kind + "/" + name
 	if key.Type() == "Secret" {
+		m.hideFields(key, address, object, sensitive)
 		m.addSecret(key, address, object, tail)
 		return
 	}
@@ -35,6 +36,17 @@ func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, tail
 		lines = append(lines, "", hclBlock("wait", wait))
 	}
 	m.resource(key, "kubernetes_manifest", m.names.name(address), lines, tail)
+}
+
+// hideFields makes variables of what is sensitive in a Secret beside its values, such as a label that was encrypted.
+func (m *module) hideFields(key upup.Key, address string, object *unstructured.Unstructured, sensitive []string) {
+	for _, path := range redact.Paths(object, sensitive) {
+		if parts := redact.Split(path); parts[0] != "data" && parts[0] != "stringData" {
+			redact.Replace(object.Object, path, func(string, any) any {
+				return expression(m.variable(address+path, fmt.Sprintf("The field %s of %s", strings.Join(parts, "."), key), "sensitive = true"))
+			})
+		}
+	}
 }
 
 // addSecret uses the Secret's own resource type, because the plan of a kubernetes_manifest prints all its content.
