@@ -51,6 +51,12 @@ func (c *conversion) finishZone(sets []scaleway.Listed, held func(taken []scalew
 	for i := range sets {
 		sets[i].Obstacle = cmp.Or(sets[i].Obstacle, whyUnwritable(sets[i].DNSRecord))
 	}
+	const batch = 100 // validation stops after so many mistakes, and would start over on the whole zone each time
+	for some := range slices.Chunk(sets, batch) {
+		if _, err := c.validSets(some); err != nil {
+			return nil, err
+		}
+	}
 	taken, err := c.validSets(sets)
 	if err != nil {
 		return nil, err

@@ -125,6 +125,8 @@ f:2: the records of one name and type differ in TTL
 f:3: a name that ends in the zone's
 f:3: words without quotes`},
 
+	{name: "pasted", zone: "example.com", text: "a\u00a060\u00a0TXT \"x\u00a0y\" z", want: "values: [x\u00a0yz]\nf:1: words without quotes\nf:1: the text keeps its no-break space"},
+
 	{name: "no zone", text: "www 300 IN A 192.0.2.1", want: "f: the file does not name its zone, in an SOA record or with $ORIGIN: give it with --zone"},
 	{name: "another zone", zone: "example.org", text: "$ORIGIN example.com.\nwww 300 A 192.0.2.1", want: "no record of the file is in the zone example.org"},
 	{name: "include", text: "$ORIGIN example.com.\n$include other.zone", want: "f:2: $INCLUDE is not followed"},

@@ -154,8 +154,9 @@ func convert(rr dns.RR, e entry, zone, obstacle string) (r Record, doubtful stri
 		r.Value = fmt.Sprintf(`%d %s "%s"`, rr.Flag, rr.Tag, rr.Value)
 	case *dns.TXT:
 		r.Value, _ = dnsname.Unquote(`"` + strings.Join(rr.Txt, `" "`) + `"`)
-		r.noteIf(len(e.data) > 1 && e.kind != "" && !strings.HasPrefix(e.data[0], `"`),
+		r.noteIf(len(e.data) > 1 && e.kind != "" && slices.ContainsFunc(e.data, func(word string) bool { return word[0] != '"' }),
 			"words without quotes are joined without their spaces, as a name server does; put the text in quotes to keep them")
+		r.noteIf(strings.ContainsRune(r.Value, '\u00a0'), "the text keeps its no-break space, which SPF and the like do not take for a space")
 	default:
 		r.Obstacle = Unsupported
 	}
