@@ -35,8 +35,18 @@ type Step struct {
 	Fields []Field
 	// Additions lists what people have added to the object, and what stays. It is no change.
 	Additions []Addition
+	// Hook is the event that the step is run for, such as "pre-install", if it is a hook.
+	Hook string
 	// Why says where the difference comes from: the spec, or someone else.
 	Why string
+	// Drift is set when the change undoes what someone else did.
+	Drift bool
+	// Versions lists what the object runs or comes from, such as "image nginx", with the version now and as wanted.
+	Versions []Field
+	// Access says what far-reaching access the object gives that it did not before.
+	Access string
+	// Restarts counts the pods that the change restarts.
+	Restarts int
 	// Effects say what the operator will notice, such as pods that restart.
 	Effects []string
 	// Cascade names what is not ours and is lost with the change: objects by address, fields by path.
@@ -101,6 +111,8 @@ type Field struct {
 	Before, After Value
 	// Manager names who else set the live value, if that is known.
 	Manager string
+	// Routine marks one of many details for which the step's effects stand, so that a long plan may only count them.
+	Routine bool
 }
 
 // Addition is a field that someone has added to an object, and that its task says nothing about.

@@ -101,6 +101,9 @@ func plannedTask(task Task) *plan.Task {
 		planned.DefaultNamespace, planned.RestartOn, planned.Requires = m.DefaultNamespace, m.RestartOn, m.Requires
 		planned.Sensitive, planned.Warnings, planned.Interchangeable = m.Sensitive, m.Warnings, m.Interchangeable
 		planned.Protect = m.Protect
+		if m.Release != nil {
+			planned.Chart.Name, planned.Chart.Version = m.Release.Chart, m.Release.Version
+		}
 		for _, fixed := range m.Fixed {
 			planned.Fixed = append(planned.Fixed, plan.FixedField(fixed))
 		}

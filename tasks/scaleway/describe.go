@@ -67,30 +67,30 @@ func jsonValue[T []string | uint32](value T) upup.Value {
 }
 
 // why tells the spec's changes from other people's, by the checksum of what we last wrote.
-func why(live *recordSet, want *DNSRecord, differences []upup.Field) string {
+func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text string, drift bool) {
 	source := "the spec"
 	if want.ValuesFrom != "" {
 		source = "the spec or the Service's address"
 	}
 	switch last := live.lastChecksum(); {
 	case !live.marked() && !live.exists():
-		return "new in the spec"
+		return "new in the spec", false
 	case !live.marked():
-		return "new in the spec, and already in the zone"
+		return "new in the spec, and already in the zone", false
 	case !live.exists():
-		return "someone deleted the live record, or a run stopped before it was written"
+		return "someone deleted the live record, or a run stopped before it was written", true
 	case len(differences) == 0:
-		return "its ownership record is out of date"
+		return "its ownership record is out of date", false
 	case want.Values == nil:
-		return "the Service's address is not known yet; the record stays as it is until then"
+		return "the Service's address is not known yet; the record stays as it is until then", false
 	case last == "":
-		return source + " changed, or someone changed the live record: the zone does not tell which"
+		return source + " changed, or someone changed the live record: the zone does not tell which", false
 	case last == live.task("").checksum() && !slices.ContainsFunc(live.records, func(r record) bool { return r.TTL != live.ttl() }):
-		return source + " changed"
+		return source + " changed", false
 	case last == want.checksum():
-		return "someone changed the live record"
+		return "someone changed the live record", true
 	default:
-		return source + " changed, and someone changed the live record too"
+		return source + " changed, and someone changed the live record too", true
 	}
 }
 

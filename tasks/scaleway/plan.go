@@ -108,7 +108,8 @@ func (p *planner) compare(c *change) {
 		c.Action = upup.Update
 	}
 	c.Fields = fields(live, want)
-	c.Why, c.Effects = why(live, want, c.Fields), effects(live, want, c.Fields)
+	c.Why, c.Drift = why(live, want, c.Fields)
+	c.Effects = effects(live, want, c.Fields)
 	if want.Placeholder {
 		c.Warnings = p.zone.hiddenWildcard(want.Name)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"syscall"
 
@@ -27,23 +28,31 @@ const (
 
 // outputFlags say how a plan is shown, and what it makes of the exit status.
 type outputFlags struct {
-	format           string
-	detailedExitCode bool
+	format                 string
+	full, detailedExitCode bool
 }
 
 func (f *outputFlags) registerFormat(cmd *cobra.Command) {
 	registerChoice(cmd, &f.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON, formatMarkdown)
+	cmd.Flags().BoolVar(&f.full, "full", false, "show every field; by default a long plan folds what is routine")
 }
 
-func (f *outputFlags) show(cmd *cobra.Command, plan *upup.Plan) error {
+// show writes a plan. As text, it ends with the closing lines.
+func (f *outputFlags) show(cmd *cobra.Command, plan *upup.Plan, closing ...string) error {
 	out := cmd.OutOrStdout()
 	switch f.format {
 	case formatJSON:
 		return report.JSON(out, plan, nil)
 	case formatMarkdown:
-		return report.Markdown(out, plan)
+		return report.Markdown(out, plan, f.style(out))
 	}
-	return report.Text(out, plan, report.StyleFor(out))
+	return report.Text(out, plan, f.style(out), closing...)
+}
+
+func (f *outputFlags) style(out io.Writer) report.Style {
+	style := report.StyleFor(out)
+	style.Full = f.full
+	return style
 }
 
 // verb is a function of package clusterctl that makes a plan.
@@ -86,10 +95,13 @@ func (f *outputFlags) finish(cmd *cobra.Command, result *clusterctl.Result, verd
 	}
 	var err error
 	pending := result.Execution == nil && len(result.Plan.Changes()) > 0
-	if result.Execution != nil {
+	switch {
+	case result.Execution != nil:
 		err = f.showOutcome(cmd, result.Plan, result.Execution)
-	} else if err = f.show(cmd, result.Plan); f.format == formatText && pending && !result.Plan.Refused() && next != "" {
-		fmt.Fprintln(cmd.OutOrStdout(), next)
+	case pending && !result.Plan.Refused() && next != "":
+		err = f.show(cmd, result.Plan, next)
+	default:
+		err = f.show(cmd, result.Plan)
 	}
 	switch {
 	case err != nil:

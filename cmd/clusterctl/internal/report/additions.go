@@ -18,8 +18,11 @@ func additionsOf(plan *upup.Plan) []upup.Addition {
 }
 
 // additionsBlock lists additions by object. Their values are not shown, since people put passwords there.
-func additionsBlock(additions []upup.Addition) block {
-	const listedObjects = 25
+func additionsBlock(additions []upup.Addition, full bool) block {
+	listedObjects, listedFields := 25, listedSteps
+	if full {
+		listedObjects, listedFields = len(additions), len(additions)
+	}
 	var objects []entry
 	for i, addition := range additions {
 		if i == 0 || addition.Address != additions[i-1].Address {
@@ -30,8 +33,8 @@ func additionsBlock(additions []upup.Addition) block {
 	}
 	b := block{title: "Added by hand, and not in the spec:", tone: yellow}
 	for _, e := range objects[:min(len(objects), listedObjects)] {
-		if more := len(e) - 1 - listedSteps; more > 0 {
-			e = append(e[:1+listedSteps], message(1, faint, fmt.Sprintf("and %d more, which -o json lists", more))...)
+		if more := len(e) - 1 - listedFields; more > 0 {
+			e = append(e[:1+listedFields], message(1, faint, fmt.Sprintf("and %d more, which -o json lists", more))...)
 		}
 		b.entries = append(b.entries, e)
 	}

@@ -1,10 +1,14 @@
 package report
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/diff"
 	"sigs.k8s.io/yaml"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -12,11 +16,39 @@ import (
 
 const (
 	// inlineWidth is the longest list or map that is shown on one line.
-	inlineWidth  = 72
-	contextLines = 3
+	inlineWidth = 72
+	// A folded plan shows so much of one step, of one value, and of one line on each side of where it differs.
+	briefFields, briefLines, briefContext = 200, 40, 40
 )
 
-func fieldLines(field upup.Field) []line {
+// stepFields shows the fields of a step.
+func stepFields(step *upup.Step, level detail) (lines []line) {
+	fields := step.Fields
+	if level == brief {
+		fields = slices.DeleteFunc(slices.Clone(fields), func(f upup.Field) bool { return f.Routine })
+	}
+	for i, field := range fields {
+		if i == briefFields && level != everything {
+			lines = append(lines, line{depth: 1, text: fmt.Sprintf("... and %d more fields", len(fields)-i), tone: faint})
+			break
+		}
+		lines = append(lines, fieldLines(field, level)...)
+	}
+	if n := len(step.Fields) - len(fields); n > 0 {
+		lines = append(lines, routineLine(n))
+	}
+	if level == everything && step.Action == upup.Create && step.After["apiVersion"] != nil { // its fields are only highlights
+		manifest, _ := json.Marshal(step.After) // a document holds JSON values only
+		lines = append(lines, fieldLines(upup.Field{Path: "manifest", After: upup.Value{Kind: upup.JSON, Text: string(manifest)}}, level)...)
+	}
+	return lines
+}
+
+func routineLine(fields int) line {
+	return line{depth: 1, mark: changed, text: plural(fields, "field") + " of the schema", tone: faint}
+}
+
+func fieldLines(field upup.Field, level detail) []line {
 	head := line{depth: 1, mark: changed, text: field.Path + ":"}
 	if field.Manager != "" {
 		head.aside = "set by " + field.Manager
@@ -31,16 +63,73 @@ func fieldLines(field upup.Field) []line {
 		head.mark = unmarked
 		before = upup.Value{}
 	}
+	if level == brief {
+		before, after = narrowed(before, after)
+	}
 	if needsLines(before) || needsLines(after) {
-		return append([]line{head}, lineDiff(asLines(before), asLines(after))...)
+		lines := lineDiff(asLines(before), asLines(after))
+		if level == brief && isWordList(before) && isWordList(after) { // each of a command's arguments speaks for itself
+			lines = slices.DeleteFunc(lines, func(l line) bool { return l.mark == unmarked })
+		}
+		if more := len(lines) - briefLines; level == brief && more > 1 {
+			lines = append(lines[:briefLines], line{depth: 2, text: fmt.Sprintf("... and %d more lines", more), tone: faint})
+		}
+		return append([]line{head}, lines...)
 	}
 	switch {
 	case head.mark == changed:
 		head.text += " " + inline(before) + " -> " + inline(after)
 	case before.Kind != upup.Absent || after.Kind != upup.Absent:
-		head.text += " " + inline(before) + inline(after)
+		value := inline(before) + inline(after)
+		if level == brief && head.mark == removed {
+			value = clip(value, screenWidth)
+		}
+		head.text += " " + value
 	}
 	return []line{head}
+}
+
+// isWordList reports whether a value is a list of lines, none of which is a flag that has its value in the next.
+func isWordList(value upup.Value) bool {
+	var words []string
+	if value.Kind != upup.JSON || json.Unmarshal([]byte(value.Text), &words) != nil {
+		return false
+	}
+	for i, word := range words {
+		if strings.Contains(word, "\n") || i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "-") {
+			return false
+		}
+	}
+	return true
+}
+
+// narrowed makes readable the change of a very long line, such as a dashboard: it breaks JSON into lines, and of other
+// text keeps the part that differs.
+func narrowed(before, after upup.Value) (_, _ upup.Value) {
+	if before.Kind != upup.String || after.Kind != upup.String || needsLines(before) || needsLines(after) || min(len(before.Text), len(after.Text)) < screenWidth {
+		return before, after
+	}
+	var was, is bytes.Buffer
+	if json.Indent(&was, []byte(before.Text), "", "  ") == nil && json.Indent(&is, []byte(after.Text), "", "  ") == nil && was.String() != is.String() {
+		before.Text, after.Text = was.String(), is.String()
+		return before, after
+	}
+	a, b := []rune(before.Text), []rune(after.Text)
+	start, end := 0, 0
+	for start < min(len(a), len(b)) && a[start] == b[start] {
+		start++
+	}
+	for start+end < min(len(a), len(b)) && a[len(a)-1-end] == b[len(b)-1-end] {
+		end++
+	}
+	if start > briefContext {
+		a, b = append([]rune("…"), a[start-briefContext:]...), append([]rune("…"), b[start-briefContext:]...)
+	}
+	if end > briefContext {
+		a, b = append(a[:len(a)-end+briefContext], '…'), append(b[:len(b)-end+briefContext], '…')
+	}
+	before.Text, after.Text = string(a), string(b)
+	return before, after
 }
 
 func inline(value upup.Value) string {
@@ -79,39 +168,37 @@ func asLines(value upup.Value) string {
 	return inline(value) + "\n"
 }
 
-// lineDiff shows the lines that differ, with a few around them.
-func lineDiff(before, after string) []line {
+// lineDiff shows the lines that differ, with a few around them. The library's diff takes O(n log n) however many do.
+func lineDiff(before, after string) (lines []line) {
 	if before == after { // values of different types that read alike
 		return append(lineDiff(before, ""), lineDiff("", after)...)
 	}
-	// The edits are the library's own, so they are consistent with the text.
-	diff, _ := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), contextLines)
 	endsDiffer := before != "" && after != "" && strings.HasSuffix(before, "\n") != strings.HasSuffix(after, "\n")
-	var lines []line
 	skipped := line{depth: 2, text: "...", tone: faint}
 	next := 1 // the first line of before that is not shown yet
-	for _, hunk := range diff.Hunks {
-		if hunk.FromLine > next {
-			lines = append(lines, skipped)
-		}
-		next = hunk.FromLine
-		for _, l := range hunk.Lines {
-			text, ended := strings.CutSuffix(l.Content, "\n")
-			shown := line{depth: 2, text: text}
-			switch l.Kind {
-			case udiff.Insert:
-				shown.mark, shown.tone = added, green
-			case udiff.Delete:
-				shown.mark, shown.tone = removed, red
-				next++
-			case udiff.Equal:
-				next++
+	_, hunks, _ := strings.Cut(string(diff.Diff("", []byte(before), "", []byte(after))), "+++ \n")
+	for text := range strings.Lines(hunks) {
+		shown := line{depth: 2, text: strings.TrimSuffix(text[1:], "\n")}
+		switch text[0] {
+		case '@':
+			var from, count int
+			_, _ = fmt.Sscanf(text, "@@ -%d,%d", &from, &count) // that is how each hunk starts
+			if from > next {
+				lines = append(lines, skipped)
 			}
-			if endsDiffer && !ended {
-				shown.aside = "no final newline"
+			next = from + count
+			continue
+		case '\\':
+			if endsDiffer {
+				lines[len(lines)-1].aside = "no final newline"
 			}
-			lines = append(lines, shown)
+			continue
+		case '+':
+			shown.mark, shown.tone = added, green
+		case '-':
+			shown.mark, shown.tone = removed, red
 		}
+		lines = append(lines, shown)
 	}
 	if before != "" && next <= strings.Count(strings.TrimSuffix(before, "\n"), "\n")+1 {
 		lines = append(lines, skipped)

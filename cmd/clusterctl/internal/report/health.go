@@ -58,7 +58,7 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"), strings.Join(members, ", "))
 		problems(etcd.Problems)
 	}
-	renderBlocks(&out, Style{}, additionsBlock(r.Additions))
+	renderBlocks(&out, Style{}, additionsBlock(r.Additions, false))
 	if r.Lock != nil {
 		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))
 	} else if r.LockRead {

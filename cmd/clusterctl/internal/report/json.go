@@ -49,6 +49,9 @@ type jsonResource struct {
 	Disowns    bool         `json:"disowns,omitempty"`
 	Fields     []jsonField  `json:"fields,omitempty"`
 	Why        string       `json:"why,omitempty"`
+	Drift      bool         `json:"drift,omitempty"`
+	Access     string       `json:"access,omitempty"`
+	Restarts   int          `json:"restarts,omitempty"`
 	Effects    []string     `json:"effects,omitempty"`
 	Cascade    []string     `json:"cascade,omitempty"`
 	Unverified string       `json:"unverified,omitempty"`
@@ -182,6 +185,7 @@ func resourceOf(step *upup.Step) jsonResource {
 		Address: step.Address, Mode: "managed", Type: kind, Name: name, Change: change,
 		Target: step.Target, Group: step.Group, Source: step.Source, Adopts: step.Adopts, Disowns: step.Disowns,
 		Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified, Refused: step.Refused(),
+		Drift: step.Drift, Access: step.Access, Restarts: step.Restarts,
 	}
 	for _, field := range step.Fields {
 		f := jsonField{

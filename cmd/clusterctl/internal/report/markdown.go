@@ -6,7 +6,6 @@ import (
 	"html"
 	"io"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -20,41 +19,49 @@ const (
 )
 
 // Markdown writes the plan as a pull request comment: counts, obstacles and destructive changes first, then each group
-// folded. Values stand only in code blocks, where they cannot become markup, links or mentions.
-func Markdown(w io.Writer, plan *upup.Plan) error {
-	page := markdownPage{
-		summary: summary(plan),
-		open:    []block{refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructiveBlock(plan), warningBlock(plan)},
+// collapsed. Of a long plan, only what is routine is collapsed. Values stand only in code blocks, where they cannot
+// become markup, links or mentions.
+func Markdown(w io.Writer, plan *upup.Plan, style Style) error {
+	l := layOut(plan, style.Full)
+	destructive, others := block{title: "Destructive changes:"}, block{title: "Other changes to review:"}
+	var collapsed []block
+	for _, s := range l.sections {
+		b := block{title: s.name + ": " + cmp.Or(s.counts.planned(), "nothing to change"), entries: s.changes}
+		if l.folded {
+			destructive.entries, others.entries, b.entries = append(destructive.entries, s.destructive...), append(others.entries, s.changes...), s.routine
+		}
+		if len(b.entries) > 0 {
+			collapsed = append(collapsed, b)
+		}
 	}
-	page.open = append(page.open, suspendedBlock(plan), additionsBlock(additionsOf(plan)))
-	groups := groupsOf(plan)
-	for _, name := range groups.keys {
-		b := groupBlock(name, groups.steps[name])
-		b.title += ": " + cmp.Or(count(groups.steps[name]).planned(), "nothing to change")
-		page.folded = append(page.folded, b)
+	if !l.folded {
+		destructive.entries = destructiveEntries(plan)
+	}
+	groups := block{title: "Overview:"}
+	for _, text := range l.overview {
+		groups.entries = append(groups.entries, entry{{text: text}})
+	}
+	page := markdownPage{
+		summary: summary(plan), folded: collapsed,
+		open: []block{
+			groups, refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructive, others,
+			additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
+		},
+	}
+	if l.folded {
+		page.closing = "What is routine is folded. To see every field, add `--full`."
 	}
 	_, err := io.WriteString(w, page.fit())
 	return err
 }
 
-func destructiveBlock(plan *upup.Plan) block {
-	b := block{title: "Destructive changes:"}
+func destructiveEntries(plan *upup.Plan) (entries []entry) {
 	for _, step := range plan.Changes() {
-		destructive := step.Action == upup.Delete || step.Action == upup.Replace
-		head := line{mark: markOf(step.Action), text: string(step.Address)}
-		if step.Adopts && slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return f.Before.Kind != upup.Absent }) {
-			destructive, head.aside = true, "adopting it overwrites what someone else wrote"
-		}
-		for _, guard := range step.Guards {
-			if guard.Consent == upup.AllowDestructive {
-				destructive, head.aside = true, guard.Reason
-			}
-		}
-		if destructive {
-			b.entries = append(b.entries, append(entry{head}, cascadeLines(step)...))
+		if destructive, why := isDestructive(step); destructive {
+			entries = append(entries, append(entry{{mark: markOf(step.Action), text: string(step.Address), aside: why}}, cascadeLines(step)...))
 		}
 	}
-	return b
+	return entries
 }
 
 func cascadeLines(step *upup.Step) (lines entry) {
@@ -78,8 +85,8 @@ func notReadyBlock(plan *upup.Plan) block {
 }
 
 type markdownPage struct {
-	summary      string
-	open, folded []block
+	summary, closing string
+	open, folded     []block
 }
 
 // budget is how much of a page is shown.
@@ -94,7 +101,7 @@ type budget struct {
 func (p markdownPage) fit() string {
 	b := budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
 	text := p.render(b, "")
-	const notice = "> **This plan is shortened to fit a comment.** `clusterctl update` prints all of it.\n\n"
+	const notice = "> **This plan is shortened to fit a comment.** `clusterctl update --full` prints all of it.\n\n"
 	const start = 1024
 	for b = (budget{markdownWidth, start, start, start}); len(text) > markdownLimit; {
 		text = p.render(b, notice)
@@ -120,13 +127,13 @@ func (p markdownPage) render(b budget, notice string) string {
 	}
 	for i, folded := range p.folded {
 		if i == b.folded {
-			fmt.Fprintf(&out, "Groups not shown: %d.\n", len(p.folded)-i)
+			fmt.Fprintf(&out, "Groups not shown: %d.\n\n", len(p.folded)-i)
 			break
 		}
 		fmt.Fprintf(&out, "<details><summary><code>%s</code></summary>\n\n%s\n</details>\n\n",
 			html.EscapeString(clip(oneLine(folded.title), b.width)), codeBlock(folded.entries, b.folded, b.lines, b.width))
 	}
-	return strings.TrimRight(out.String(), "\n") + "\n"
+	return strings.TrimRight(out.String()+p.closing, "\n") + "\n"
 }
 
 func codeBlock(entries []entry, maxEntries, maxLines, width int) string {

@@ -3,12 +3,13 @@ package report
 import (
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// listedDone is how many finished changes are named after a run that did not finish them all.
+// listedDone is up to how many finished changes are named after a run that did not finish them all.
 const listedDone = 50
 
 // Outcome writes how an execution ended: what was done, and what was not and why.
@@ -28,7 +29,7 @@ func Outcome(w io.Writer, result *upup.Result, style Style) error {
 
 	var out strings.Builder
 	if !result.OK() && len(done) > 0 {
-		renderBlocks(&out, style, block{"Done:", green, []entry{stepList(0, done, listedDone)}})
+		renderBlocks(&out, style, block{"Done:", green, doneEntries(done)})
 	}
 	var undone []amount
 	for _, section := range []struct {
@@ -59,6 +60,24 @@ func Outcome(w io.Writer, result *upup.Result, style Style) error {
 	out.WriteString(style.paint(t, last) + "\n")
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+// doneEntries names the steps or, of many, counts those of each group and names only what was destroyed.
+func doneEntries(done []*upup.Step) (entries []entry) {
+	if len(done) <= listedDone {
+		return []entry{stepList(0, done, listedDone)}
+	}
+	var groups folder[string]
+	for _, step := range done {
+		groups.add(groupOf(step), step)
+	}
+	for _, name := range groups.keys {
+		steps := groups.steps[name]
+		e := entry{{text: name + ": " + cmp.Or(count(steps).done(), "ready")}}
+		destroyed := slices.DeleteFunc(steps, func(s *upup.Step) bool { return s.Action != upup.Delete && s.Action != upup.Replace })
+		entries = append(entries, append(e, stepList(1, destroyed, listedSteps)...))
+	}
+	return entries
 }
 
 // cause says why a step did not end well, and whether its target has changed all the same.

@@ -18,8 +18,8 @@ const (
 	redrawEvery = 100 * time.Millisecond
 	// A log is told how far the run is and what it waits for: soon at first, then ever more rarely.
 	firstReminder, rarestReminder = 10 * time.Second, time.Minute
-	// loggedChanges is the size of plan up to which each change gets a line. Past it, counts say more than lines.
-	loggedChanges = 200
+	// loggedChanges is the size of plan up to which each change gets a line. Past it, each group does, and each Job of a hook.
+	loggedChanges = 50
 	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
 	loggedTroubles = 50
 	listedActive   = 8
@@ -39,12 +39,19 @@ type Progress struct {
 	stop  func()
 
 	mu       sync.Mutex
-	log      []upup.Event // not yet written
+	log      strings.Builder // not yet written
+	groups   map[string]*groupProgress
 	active   map[*upup.Step]activity
 	arrivals int
 	done     int
 	undone   int
 	troubles int
+}
+
+// groupProgress counts the changes of one addon or zone.
+type groupProgress struct {
+	left int
+	done []*upup.Step
 }
 
 // activity is a step that has begun and not ended.
@@ -69,7 +76,12 @@ func NewProgress(w io.Writer, plan *upup.Plan) *Progress {
 func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, int)) *Progress {
 	p := &Progress{
 		w: w, style: style, size: size, total: len(plan.Changes()), began: time.Now(),
-		active: map[*upup.Step]activity{},
+		active: map[*upup.Step]activity{}, groups: map[string]*groupProgress{},
+	}
+	for _, step := range plan.Changes() {
+		group := cmp.Or(p.groups[groupOf(step)], &groupProgress{})
+		group.left++
+		p.groups[groupOf(step)] = group
 	}
 	closing := make(chan struct{})
 	var writer sync.WaitGroup
@@ -97,7 +109,8 @@ func (p *Progress) Observe(event upup.Event) {
 	defer p.mu.Unlock()
 	current, known := p.active[event.Step]
 	if p.worthALine(event, current.event.State) {
-		p.log = append(p.log, event)
+		word, t := wordFor(event)
+		fmt.Fprintf(&p.log, "%s %s\n", p.style.paint(t, word), subject(event))
 	}
 	if event.State == upup.Started || event.State == upup.Retrying || event.State == upup.Waiting {
 		if !known {
@@ -113,13 +126,27 @@ func (p *Progress) Observe(event upup.Event) {
 	case event.Step.Action == upup.NoOp:
 	case event.State == upup.Done:
 		p.done++
+		p.advanceGroup(event.Step)
 	default:
 		p.undone++
 	}
 }
 
+// advanceGroup gives a group of a large plan its line, once all of its changes are done.
+func (p *Progress) advanceGroup(step *upup.Step) {
+	group := p.groups[groupOf(step)]
+	if p.total <= loggedChanges || group.left == 0 {
+		return
+	}
+	group.done = append(group.done, step)
+	if group.left--; group.left == 0 {
+		fmt.Fprintf(&p.log, "%s %s: %s\n", p.style.paint(green, "finished"), oneLine(groupOf(step)), count(group.done).done())
+	}
+}
+
 func (p *Progress) worthALine(event upup.Event, former upup.State) bool {
-	small, logging := p.total <= loggedChanges, p.size == nil
+	isJob := event.Step.Hook != "" && strings.HasPrefix(event.Step.Address.Type(), "Job")
+	small, logging := p.total <= loggedChanges || isJob, p.size == nil
 	switch {
 	case event.State == former:
 		return false
@@ -166,15 +193,9 @@ func (p *Progress) write(closing <-chan struct{}) {
 
 func (p *Progress) takeLog() string {
 	p.mu.Lock()
-	events := p.log
-	p.log = nil
-	p.mu.Unlock()
-	var out strings.Builder
-	for _, event := range events {
-		word, t := wordFor(event)
-		fmt.Fprintf(&out, "%s %s\n", p.style.paint(t, word), subject(event))
-	}
-	return out.String()
+	defer p.mu.Unlock()
+	defer p.log.Reset()
+	return p.log.String()
 }
 
 // liveLines draws the status below the cursor and goes back up. The cursor thus rests on an empty line, where a

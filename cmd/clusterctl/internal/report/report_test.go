@@ -115,7 +115,7 @@ func formats(t fataler, plan *upup.Plan, result *upup.Result) map[string]string 
 	reports := map[string]string{}
 	for name, write := range map[string]func(io.Writer) error{
 		"plan.txt":    func(w io.Writer) error { return Text(w, plan, Style{}) },
-		"plan.md":     func(w io.Writer) error { return Markdown(w, plan) },
+		"plan.md":     func(w io.Writer) error { return Markdown(w, plan, Style{}) },
 		"result.json": func(w io.Writer) error { return JSON(w, plan, result) },
 		"outcome.txt": func(w io.Writer) error { return Outcome(w, result, Style{}) },
 	} {
@@ -281,9 +281,12 @@ func TestMarkdownFitsAComment(t *testing.T) {
 				Fields: []upup.Field{{Path: "data.text", After: str(c.value)}},
 			})
 		}
-		var out bytes.Buffer
-		if err := Markdown(&out, planOf(steps...)); err != nil {
+		var out, folded bytes.Buffer
+		if err := errors.Join(Markdown(&out, planOf(steps...), Style{Full: true}), Markdown(&folded, planOf(steps...), Style{})); err != nil {
 			t.Fatal(err)
+		}
+		if open, _, _ := strings.Cut(folded.String(), "<details>"); folded.Len() > markdownLimit || !strings.Contains(open, "precious") {
+			t.Errorf("%s, folded: %d bytes, starting with:\n%s", name, folded.Len(), clip(open, 500))
 		}
 		open, _, _ := strings.Cut(out.String(), "<details>")
 		if out.Len() > markdownLimit || !strings.Contains(markup(t, out.String()), "shortened") ||

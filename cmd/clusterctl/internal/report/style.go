@@ -14,9 +14,11 @@ import (
 	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
-// Style says how text may be decorated.
+// Style says how text may be decorated, and how much of a plan is shown.
 type Style struct {
 	Color bool
+	// Full shows every field, however long that makes the plan.
+	Full bool
 }
 
 // StyleFor returns the style that suits w: colour on a terminal, unless NO_COLOR is set.

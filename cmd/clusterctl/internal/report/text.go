@@ -1,64 +1,81 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Text writes the plan for a person: the changes by group, then whatever stands in their way, then one line of counts.
-func Text(w io.Writer, plan *upup.Plan, style Style) error {
+// Text writes the plan for a person: a line for each group, the changes, whatever stands in their way, and one line of
+// counts. The closing lines follow that. Of a long plan, what is routine is folded and comes after the other changes.
+func Text(w io.Writer, plan *upup.Plan, style Style, closing ...string) error {
 	var out strings.Builder
-	renderBlocks(&out, style, groupBlocks(plan)...)
-	renderBlocks(&out, style, additionsBlock(additionsOf(plan)), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
+	l := layOut(plan, style.Full)
+	for _, text := range l.overview {
+		out.WriteString(oneLine(text) + "\n")
+	}
+	if len(l.overview) > 0 {
+		out.WriteByte('\n')
+	}
+	for _, s := range l.sections {
+		renderBlocks(&out, style, block{s.name, bold, slices.Concat(s.destructive, s.changes)})
+	}
+	for _, s := range l.sections {
+		renderBlocks(&out, style, block{s.name + ", folded", bold, s.routine})
+	}
+	renderBlocks(&out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
 	out.WriteString(style.paint(bold, oneLine(summary(plan))) + "\n")
+	for _, text := range closing {
+		out.WriteString(text + "\n")
+	}
+	if l.folded {
+		out.WriteString("What is routine is folded. To see every field, add --full.\n")
+	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
-func groupBlocks(plan *upup.Plan) []block {
-	var blocks []block
-	groups := groupsOf(plan)
-	for _, name := range groups.keys {
-		blocks = append(blocks, groupBlock(name, groups.steps[name]))
+// detail is how much is shown of a step.
+type detail int
+
+const (
+	brief detail = iota // in a folded plan
+	usual
+	everything
+)
+
+func stepEntries(steps []*upup.Step, level detail) (entries []entry) {
+	unverified := byUnverified(steps)
+	for _, step := range steps {
+		entries = append(entries, stepEntry(step, level, len(unverified.steps[step.Unverified]) == 1))
 	}
-	return blocks
+	return append(entries, unverifiedEntries(steps, 2)...)
 }
 
-// groupsOf gathers the steps about which there is something to say.
-func groupsOf(plan *upup.Plan) folder[string] {
-	var groups folder[string]
-	for _, step := range plan.Steps() {
-		if step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await {
-			groups.add(cmp.Or(step.Group, step.Target), step)
-		}
-	}
-	return groups
-}
-
-func groupBlock(name string, steps []*upup.Step) block {
-	var unverified folder[string]
+func byUnverified(steps []*upup.Step) (reasons folder[string]) {
 	for _, step := range steps {
 		if step.Unverified != "" && step.Action != upup.NoOp {
-			unverified.add(step.Unverified, step)
+			reasons.add(step.Unverified, step)
 		}
 	}
-	b := block{title: name, tone: bold}
-	for _, step := range steps {
-		b.entries = append(b.entries, stepEntry(step, len(unverified.steps[step.Unverified]) == 1))
-	}
-	for _, why := range unverified.keys {
-		if n := len(unverified.steps[why]); n > 1 {
-			b.entries = append(b.entries, message(0, faint, fmt.Sprintf("unverified (%d of these changes): %s", n, why)))
-		}
-	}
-	return b
+	return reasons
 }
 
-func stepEntry(step *upup.Step, sayUnverified bool) entry {
+// unverifiedEntries gives each reason once that at least so many steps have.
+func unverifiedEntries(steps []*upup.Step, least int) (entries []entry) {
+	reasons := byUnverified(steps)
+	for _, why := range reasons.keys {
+		if n := len(reasons.steps[why]); n >= least {
+			entries = append(entries, message(0, faint, fmt.Sprintf("unverified (%d of these changes): %s", n, why)))
+		}
+	}
+	return entries
+}
+
+func stepEntry(step *upup.Step, level detail, sayUnverified bool) entry {
 	e := entry{{mark: markOf(step.Action), text: string(step.Address), tone: bold}}
 	say := func(t tone, label string, texts ...string) {
 		for _, text := range texts {
@@ -73,24 +90,26 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 	if step.Disowns {
 		e[0].text += " (disown)"
 	}
+	if step.Hook != "" {
+		e[0].text += " (" + step.Hook + " hook)"
+	}
 	if step.Kept != "" {
 		say(yellow, "kept", step.Kept)
 		say(cyan, "if deleted", step.Effects...)
 		return e
 	}
-	const listedFields = 200 // a large CRD's upgrade can change thousands of descriptions
-	for _, field := range step.Fields[:min(len(step.Fields), listedFields)] {
-		e = append(e, fieldLines(field)...)
-	}
-	if more := len(step.Fields) - listedFields; more > 0 {
-		e = append(e, message(1, faint, fmt.Sprintf("... and %d more fields, which -o json lists", more))...)
-	}
-	if step.Action == upup.Create || step.Action == upup.Delete {
+	e = append(e, stepFields(step, level)...)
+	if step.Action == upup.Create || step.Action == upup.Delete || level == brief {
 		e[0].aside = step.Why // these come by the dozen, and mostly for one reason
 	} else {
 		say(normal, "why", step.Why)
 	}
-	say(cyan, "effect", step.Effects...)
+	say(yellow, "access", step.Access)
+	if level == brief && step.Restarts > 0 && len(step.Effects) == 1 { // an upgrade has one for each workload
+		e[0].aside = strings.TrimPrefix(step.Why+"; "+step.Effects[0], "; ")
+	} else {
+		say(cyan, "effect", step.Effects...)
+	}
 	if sayUnverified {
 		say(faint, "unverified", step.Unverified)
 	}
@@ -99,7 +118,7 @@ func stepEntry(step *upup.Step, sayUnverified bool) entry {
 		switch {
 		case guard.Granted:
 			say(yellow, "allowed", guard.Reason)
-		case guard.Consent == "":
+		case guard.Consent == "" || level == brief: // the plan's end has the flags
 			say(alarm, "refused", guard.Reason)
 		default:
 			say(alarm, "refused", fmt.Sprintf("%s (needs %s)", guard.Reason, quoted(hint(guard, step))))

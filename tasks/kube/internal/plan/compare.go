@@ -92,7 +92,7 @@ func creation(o Observed, s *snapshot) (action upup.Action, why string) {
 	case o.SelfDeleting():
 		return upup.Create, "this Job has not been seen to finish as it is now"
 	}
-	return upup.Create, "someone deleted the live object"
+	return upup.Create, deletedByHand
 }
 
 // objection says why a live object must not be written at all, or returns "".

@@ -11,6 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -35,15 +36,19 @@ func describe(g guarded) *Change {
 	step.After = r.Document(ssa.View(g.Want))
 	if step.Action == upup.Create {
 		step.Fields = highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r)
+		step.Drift = step.Why == deletedByHand
+		summarize(g)
 		return g.Change
 	}
 	var taken []string
 	if g.Rewrite != nil {
 		taken = g.Rewrite.From
 	}
-	step.Before, step.Why = r.Document(g.pair.Managed(taken...)), why(g)
+	step.Before = r.Document(g.pair.Managed(taken...))
+	step.Why, step.Drift = why(g)
 	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("spec", "template") })
-	step.Effects = podEffects(g.Live, step.Action, rolls)
+	step.Effects, step.Restarts = podEffects(g.Live, step.Action, rolls)
+	summarize(g)
 	if step.Action == upup.Replace {
 		step.Effects = slices.Insert(step.Effects, 0, "the object is gone for a moment and gets a new UID")
 		describeLosses(g.Change, g.pair)
@@ -58,25 +63,36 @@ func describe(g guarded) *Change {
 	return g.Change
 }
 
-func why(g guarded) string {
-	const spec, drift = "the spec changed", "someone changed the live object"
+// summarize adds what stands for a step's fields in a long plan.
+func summarize(g guarded) {
+	step := &g.Step
+	step.Versions, step.Access = review.Versions(step, g.Task.Chart), g.Redactor().Text(review.Access(step.Before, step.After))
+	if step.Action == upup.Update && g.Kind() == kubeapi.CRDKind() {
+		review.Schema(step)
+	}
+}
+
+const deletedByHand = "someone deleted the live object"
+
+func why(g guarded) (text string, drift bool) {
+	const spec, byHand = "the spec changed", "someone changed the live object"
 	conflicts := len(g.verdict.Overruled) > 0
 	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
 	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon || marks.Protected(g.Live) != g.Task.Protect ||
 		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool { return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent })
 	switch {
 	case g.Step.Adopts:
-		return "new in the spec"
+		return "new in the spec", false
 	case len(g.Step.Fields) == 0 && len(g.verdict.TakenOver) > 0:
-		return "the spec has what someone set by hand"
+		return "the spec has what someone set by hand", false
 	case specChanged && conflicts:
-		return spec + ", and " + drift
+		return spec + ", and " + byHand, true
 	case specChanged:
-		return spec
+		return spec, false
 	case g.pair.Unfinished() && len(g.Step.Fields) == 0:
-		return "an earlier run was interrupted while taking it over"
+		return "an earlier run was interrupted while taking it over", false
 	}
-	return drift
+	return byHand, true
 }
 
 // describeLosses says what goes with an object that is deleted or replaced.
@@ -98,32 +114,32 @@ func describeLosses(c *Change, pair ssa.Pair) {
 	}
 }
 
-// podEffects says what a change of a live workload does to its pods.
-func podEffects(live *unstructured.Unstructured, action upup.Action, rolls bool) []string {
+// podEffects says what a change of a live workload does to its pods, and how many of them restart.
+func podEffects(live *unstructured.Unstructured, action upup.Action, rolls bool) (effects []string, restarts int) {
 	if !kubeapi.IsWorkload(kubeapi.KindOf(live)) {
-		return nil
+		return nil, 0
 	}
-	pods := "its pods"
+	pods, restarts := "its pods", 1
 	for _, path := range [][]string{{"spec", "replicas"}, {"status", "desiredNumberScheduled"}} {
 		switch count, known := nested.Value(live.Object, path...).(int64); {
 		case !known:
 		case count == 0:
-			return nil
+			return nil, 0
 		case count == 1:
 			pods = "its pod"
 		default:
-			pods = fmt.Sprintf("its %d pods", count)
+			pods, restarts = fmt.Sprintf("its %d pods", count), int(count)
 		}
 	}
 	switch {
 	case action == upup.Delete:
-		return []string{"stops " + pods}
+		return []string{"stops " + pods}, 0
 	case action == upup.Replace:
-		return []string{"restarts " + pods + ", all at once"}
+		return []string{"restarts " + pods + ", all at once"}, restarts
 	case rolls && nested.String(live.Object, "spec", "updateStrategy", "type") != "OnDelete" && !strings.HasPrefix(live.GetKind(), "Replica") && live.GetKind() != "Job":
-		return []string{"restarts " + pods}
+		return []string{"restarts " + pods}, restarts
 	}
-	return nil
+	return nil, 0
 }
 
 // Abridge lists names, but not so many that the list hides the plan.

@@ -50,8 +50,9 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 func Deletion(owner marks.Owner, o Observed) *Change {
 	pair := ssa.NewPair(owner, o.Identity(), o.Live)
 	change := &Change{Observed: o, Step: upup.Step{
-		Action: upup.Delete, Stage: deletionStage(o.Kind()), Before: o.Redactor().Document(pair.Managed()), Effects: podEffects(o.Live, upup.Delete, false),
+		Action: upup.Delete, Stage: deletionStage(o.Kind()), Before: o.Redactor().Document(pair.Managed()),
 	}}
+	change.Step.Effects, _ = podEffects(o.Live, upup.Delete, false)
 	describeLosses(change, pair)
 	return change
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -22,6 +23,7 @@ import (
 type Task struct {
 	Meta  upup.Meta
 	Addon string
+	Chart review.Chart
 	// Object is normalized, and the planner's to change.
 	Object           *unstructured.Unstructured
 	DefaultNamespace string

@@ -1,0 +1,124 @@
+package report
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const (
+	// oneScreen is how many lines of changes are shown as they are. Past it, what is routine is folded.
+	oneScreen = 50
+	// twoScreens is up to where new objects are shown one by one, and a plan with nothing routine stays as it is.
+	twoScreens = 90
+	// fewChanges is up to how many changes that holds whatever their length.
+	fewChanges = 20
+	// screenWidth is what a line may take before it counts as several.
+	screenWidth = 160
+)
+
+// layout is what is shown of a plan's steps, in any format.
+type layout struct {
+	overview []string
+	sections []section
+	// folded is set if the plan was too long to be shown as it is.
+	folded bool
+}
+
+// section is what is shown of one addon or zone. Unless the plan is folded, all of it is in changes.
+type section struct {
+	name   string
+	counts counts
+	// destructive and changes name each step that deserves a look. In routine, one entry stands for many.
+	destructive, changes, routine []entry
+}
+
+// layOut decides what is shown. It reads nothing but the plan, and changes nothing in it.
+func layOut(plan *upup.Plan, full bool) layout {
+	groups, level := groupsOf(plan), usual
+	if full {
+		level = everything
+	}
+	l, lines, room := layout{overview: overview(groups)}, 0, twoScreens
+	if len(plan.Changes()) <= fewChanges {
+		room = math.MaxInt
+	}
+	for _, name := range groups.keys {
+		if lines > room && !full {
+			break
+		}
+		s := section{name: name, counts: count(groups.steps[name]), changes: stepEntries(groups.steps[name], level)}
+		l.sections, lines = append(l.sections, s), lines+height(s.changes)
+	}
+	if full || lines <= oneScreen {
+		return l
+	}
+	folded := foldGroups(groups, room)
+	// Nothing routine was found, and no long value was cut.
+	if lines <= room && !slices.ContainsFunc(folded, func(s section) bool { return len(s.routine) > 0 }) && lines <= totalHeight(folded)+oneScreen {
+		return l
+	}
+	return layout{l.overview, folded, true}
+}
+
+// groupsOf gathers the steps about which there is something to say.
+func groupsOf(plan *upup.Plan) folder[string] {
+	var groups folder[string]
+	for _, step := range plan.Steps() {
+		if step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await {
+			groups.add(groupOf(step), step)
+		}
+	}
+	return groups
+}
+
+func groupOf(step *upup.Step) string { return cmp.Or(step.Group, step.Target) }
+
+// foldGroups folds each group. Then it gives what room is left to new objects, the shortest groups first.
+func foldGroups(groups folder[string], room int) []section {
+	type alternative struct {
+		index, extra int
+		section      section
+	}
+	var sections []section
+	var detailed []alternative
+	for i, name := range groups.keys {
+		s := fold(name, groups.steps[name], false)
+		sections, room = append(sections, s), room-s.height()
+		if n := s.counts.Create; n > 0 && n < twoScreens {
+			other := fold(name, groups.steps[name], true)
+			detailed = append(detailed, alternative{i, other.height() - s.height(), other})
+		}
+	}
+	slices.SortStableFunc(detailed, func(a, b alternative) int { return a.extra - b.extra })
+	for _, a := range detailed {
+		if room -= a.extra; room >= 0 {
+			sections[a.index] = a.section
+		}
+	}
+	return sections
+}
+
+// height counts a section's lines, with its headings and its line in the overview.
+func (s section) height() int {
+	const headings = 5
+	return headings + height(s.destructive) + height(s.changes) + height(s.routine)
+}
+
+func totalHeight(sections []section) (lines int) {
+	for _, s := range sections {
+		lines += s.height()
+	}
+	return lines
+}
+
+func height(entries []entry) (lines int) {
+	for _, e := range entries {
+		for _, l := range e {
+			lines += 1 + len(l.text)/screenWidth
+		}
+	}
+	return lines
+}
