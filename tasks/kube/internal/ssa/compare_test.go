@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/clusterctl/clusterctl/internal/redact"
 )
@@ -49,6 +50,17 @@ func TestNormalize(t *testing.T) {
 		if got, want := compact(Normalize(given).Object), compact(parse(t, "{"+test[1]+"}")); got != want || compact(given.Object) != before {
 			t.Errorf("got %s, want %s, from %s", got, want, compact(given.Object))
 		}
+	}
+}
+
+func TestManagedFieldsAreReadAsTheLibraryReadsThem(t *testing.T) {
+	const text = `{"f:a":{},"f:b":{".":{}},"f:c":{".":{},"f:d":{}},"f:e":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{".":{},"f:port":{}},"v:\"x\"":{},"i:1":{}},"z:later":{}}`
+	want := &fieldpath.Set{}
+	if err := want.FromJSON(strings.NewReader(text)); err != nil {
+		t.Fatal(err)
+	}
+	if got := (entry{"fieldsV1": parse(t, text)}).parse().set; !got.Equals(want) {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

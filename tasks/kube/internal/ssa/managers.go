@@ -1,7 +1,6 @@
 package ssa
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -69,9 +68,29 @@ type manager struct {
 
 func (e entry) parse() manager {
 	m := manager{e, &fieldpath.Set{}}
-	text, _ := json.Marshal(e["fieldsV1"])    // it was decoded from JSON
-	_ = m.set.FromJSON(bytes.NewReader(text)) // the server stores only sets that it can read
+	addFields(m.set, nested.Map(e, "fieldsV1"))
 	return m
+}
+
+// addFields is [fieldpath.Set.FromJSON] for what is decoded already. Encoding that again would cost a tenth of a plan.
+func addFields(set *fieldpath.Set, node map[string]any) {
+	for _, key := range slices.Sorted(maps.Keys(node)) { // a set is sorted, so this only appends
+		if key == "." {
+			continue
+		}
+		element, err := fieldpath.DeserializePathElement(key)
+		if err != nil {
+			continue // of a later Kubernetes
+		}
+		below := nested.AsMap(node[key])
+		_, member := below["."]
+		if member || len(below) == 0 {
+			set.Members.Insert(element)
+		}
+		if len(below) > 1 || len(below) == 1 && !member {
+			addFields(set.Children.Descend(element), below)
+		}
+	}
 }
 
 func (m manager) fields() fields { return rootOf(m.set) }
