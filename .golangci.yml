@@ -74,12 +74,12 @@ linters:
           deny:
             - {pkg: github.com/clusterctl/clusterctl, desc: "a target imports only internal, upup and pkg/dnsname"}
         kube-parts:
-          files: ["${config-path}/tasks/kube/internal/**", "!$test"]
+          files: ["${config-path}/tasks/kube/internal/{ssa,readiness,inventory,marks}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/clusterctl/clusterctl/tasks/kube/internal/marks
           deny:
-            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, its parts import only marks"}
+            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, its lowest parts import only marks"}
         internal:
           files: ["${config-path}/internal/**", "!$test"]
           list-mode: lax
