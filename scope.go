@@ -69,13 +69,11 @@ func (r *run) narrow() error {
 
 func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
 
-// holds reports whether a task is outside no choice of addons. A saved plan is held to those that are.
+// holds reports whether the choice of addons leaves a task in the run. A saved plan is held only to those.
 func (s *scope) holds(task upup.Task) bool {
-	addon, found := addonOf(task.Meta().Group)
+	addon, found := strings.CutPrefix(task.Meta().Group, "addon ")
 	return found && s.Covers(addon) || !found && len(s.Only) == 0
 }
-
-func addonOf(group string) (string, bool) { return strings.CutPrefix(group, "addon ") }
 
 // sources returns the spec's sources, of which the run can do without those outside its scope.
 func (r *run) sources() sources.Sources {
@@ -112,8 +110,8 @@ func (r *run) checkStrangers(ctx context.Context) error {
 		return err
 	}
 	known := r.spec.Cluster.Spec.AddonNames()
-	for _, step := range plan.Steps() {
-		if addon, found := addonOf(step.Group); found {
+	if r.kube != nil {
+		for _, addon := range r.kube.Addons() {
 			known[addon] = true
 		}
 	}

@@ -40,7 +40,6 @@ type build struct {
 	cluster *v1.Cluster
 	from    sources.Sources
 	tasks   []upup.Task
-	unread  bool // an entry outside the run has no tasks
 }
 
 func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }
@@ -65,7 +64,7 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 	if len(b.tasks) > maxTasks {
 		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"), len(b.tasks), maxTasks)
 	}
-	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isHook), dependsOn(cluster), !b.unread)
+	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isHook), dependsOn(cluster), from.Outside == nil)
 	return upup.NewGraph(b.tasks)
 }
 

@@ -19,6 +19,7 @@ func (t *Target) planDisown(ctx context.Context, survey upup.Survey[Task], store
 	for _, change := range p.Pruned {
 		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: former{change}, Step: change.Step})
 	}
+	t.addons = p.Addons()
 	t.applier = apply.New(cluster, t.writer, p, stored, t.opts.Zone)
 	survey.Refusal, survey.Incomplete, survey.Warnings = refusal, p.Incomplete, p.Warnings
 	return survey, ctx.Err()

@@ -49,6 +49,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 
 	p := plan.Make(ctx, cluster, desired, stored)
 	describeEtcd(p)
+	t.addons = p.Addons()
 	for i, change := range p.Wanted {
 		want[places[i]].Step = change.Step
 	}
@@ -64,6 +65,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 	return survey, ctx.Err()
 }
+
+// Addons returns the addons that the latest plan found objects of in the cluster, sorted.
+func (t *Target) Addons() []string { return t.addons }
 
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{

@@ -60,6 +60,7 @@ type Target struct {
 	refusal     string
 
 	applier *apply.Applier // of the latest plan
+	addons  []string       // likewise
 }
 
 // NewTarget prepares a target. It sends no request.

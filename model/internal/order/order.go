@@ -18,7 +18,7 @@ import (
 
 // Infer adds to the Needs and After of every [kube.Manifest] among the tasks. dependsOn lists, for an addon, the
 // addons that must be ready before it starts; it must have no cycle. It leaves in Requires only what is not among the
-// tasks and, if they are the whole spec, in RestartOn only what is.
+// tasks and, if whole, in RestartOn only what is: a narrowed run also counts what it finds outside its scope.
 func Infer(tasks []upup.Task, dependsOn map[string][]string, whole bool) {
 	in := newInference(tasks)
 	for _, o := range in.objects {

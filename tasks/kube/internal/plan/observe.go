@@ -26,6 +26,8 @@ type Observed struct {
 	Live *unstructured.Unstructured
 	// Exists is set if the listing found the object as ours.
 	Exists, Unchanged, HasStatus bool
+	// Marked is the addon that the listing found it marked with.
+	Marked string
 	// Unready says why an object is not ready whose readiness an earlier run still owes.
 	Unready error
 }
@@ -156,11 +158,11 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 // Orphan makes up the task that a live object once had.
 func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
 	task := &Task{Addon: marks.Addon(live), Meta: upup.Meta{Key: kubeapi.AddressOf(live), Type: "Manifest", Group: Group(marks.Addon(live))}}
-	return Observed{Desired: locate(task, live, in), Live: live, Exists: true}
+	return Observed{Desired: locate(task, live, in), Live: live, Exists: true, Marked: task.Addon}
 }
 
 func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstructured.Unstructured) Observed {
-	o := Observed{Desired: d, Exists: true, HasStatus: live.Object["status"] != nil}
+	o := Observed{Desired: d, Exists: true, Marked: marks.Addon(live), HasStatus: live.Object["status"] != nil}
 	// A Job that deletes itself is always seen to its end, since nobody could tell later how it ended.
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
 		o.Unready = c.Tracker.Check(ctx, live)
@@ -168,7 +170,7 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if slices.Contains(c.Scope.Unread, marks.Addon(live)) { // that addon may still want it, as with a namespace that both use
 		d.Task.leaveOut()
 	}
-	if d.Task.revised {
+	if d.Task.watched || len(c.Scope.Unread) > 0 {
 		marks.SetRevision(d.Want, marks.Revision(live))
 	}
 	// A workload's manifest is not complete before its configuration is planned.

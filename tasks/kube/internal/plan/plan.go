@@ -121,7 +121,7 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 		found = v.verify(ctx, compare(o, v.snapshot))
 	}
 	g := guard(found, v.allocations)
-	v.revise(g)
+	v.restarts.revise(g)
 	change := describe(g)
 	if change.Step.Action == upup.Update {
 		change.Step.Effects = append(change.Step.Effects, causes...)

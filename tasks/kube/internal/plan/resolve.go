@@ -85,7 +85,7 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 
 // complete adds to each object what follows from the other tasks.
 func complete(c Cluster, tasks []*Task) []Desired {
-	watch(c, tasks)
+	watch(tasks)
 	objects := make([]Desired, len(tasks))
 	scaled := map[upup.Key]bool{}
 	for _, task := range tasks {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -29,7 +30,7 @@ import (
 // configuration is a ConfigMap or a Secret as it will be after the plan.
 type configuration struct {
 	address upup.Key
-	object  *unstructured.Unstructured // nil if it will not exist
+	object  *unstructured.Unstructured // nil if someone has deleted it, and this plan does not bring it back
 	changes bool
 }
 
@@ -37,11 +38,12 @@ type configuration struct {
 type restarts struct {
 	*snapshot
 	decided []*Change
-	unread  map[upup.Key]*unstructured.Unstructured // what the addons that could not be read have in the cluster
+	unread  bool
+	staying map[upup.Key]*unstructured.Unstructured // what no task wants, and what is not pruned
 }
 
-// watch notes which tasks' objects need a revision. If an addon could not be read, its pods may read any of them.
-func watch(c Cluster, tasks []*Task) {
+// watch notes which tasks' objects the spec's pods restart for.
+func watch(tasks []*Task) {
 	read := map[upup.Key]bool{}
 	for _, task := range tasks {
 		for _, key := range task.RestartOn {
@@ -49,13 +51,33 @@ func watch(c Cluster, tasks []*Task) {
 		}
 	}
 	for _, task := range tasks {
-		task.revised = (read[task.Meta.Key] || len(c.Scope.Unread) > 0) && (len(task.Sensitive) > 0 && task.Object.GetKind() == "ConfigMap" ||
-			kubeapi.KindOf(task.Object) == kubeapi.SecretKind())
+		task.watched = read[task.Meta.Key]
 	}
 }
 
+// isRevised reports an object whose version is a revision, and not its data.
+func isRevised(object *unstructured.Unstructured) bool {
+	return kubeapi.KindOf(object) == kubeapi.SecretKind() || object.GetKind() == "ConfigMap" && marks.Annotation(object, redact.PathsAnnotation) != ""
+}
+
+// watchedUnread reports whether a stamped workload that may be in an addon that could not be read names the object.
+func (r restarts) watchedUnread(d Desired) bool {
+	for _, live := range r.staying {
+		if r.unread && live.GetNamespace() == d.Namespace && stampOf(live) != "" {
+			if pod, _ := json.Marshal(kubeapi.PodSpec(live.Object)); bytes.Contains(pod, []byte(`"`+d.Name+`"`)) { // it was decoded from JSON
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func stampOf(workload *unstructured.Unstructured) string {
+	return nested.String(workload.Object, "spec", "template", "metadata", "annotations", redact.SecretsAnnotation)
+}
+
 // revise moves an object's revision if the change gives it other data.
-func (s *snapshot) revise(g guarded) {
+func (r restarts) revise(g guarded) {
 	isData := func(path string) bool {
 		return strings.HasPrefix(path, "data") || strings.HasPrefix(path, "binaryData")
 	}
@@ -64,20 +86,20 @@ func (s *snapshot) revise(g guarded) {
 		g.newData = g.newData || slices.ContainsFunc(paths, isData)
 	}
 	switch {
-	case !g.Task.revised || !g.newData:
+	case !g.newData || !isRevised(g.Want) || !g.Task.watched && !r.watchedUnread(g.Desired):
 	case g.Step.Action != upup.Create:
 		marks.SetRevision(g.Want, marks.Sum([]byte(marks.Revision(g.Live))))
 		marks.SetRevision(g.pair.Want, marks.Revision(g.Want))
-	case s.inventory.Existed.Has(g.Address): // its last revision went with it
+	case r.inventory.Existed.Has(g.Address): // its last revision went with it
 		marks.SetRevision(g.Want, rand.Text())
 	}
 }
 
 func newRestarts(c Cluster, s *snapshot, decided []*Change) restarts {
-	r := restarts{s, decided, map[upup.Key]*unstructured.Unstructured{}}
-	for _, o := range s.outside {
-		if slices.Contains(c.Scope.Unread, o.Task.Addon) {
-			r.unread[o.Address] = o.Live
+	r := restarts{s, decided, len(c.Scope.Unread) > 0, map[upup.Key]*unstructured.Unstructured{}}
+	for _, o := range slices.Concat(s.outside, s.orphans) {
+		if o.Task.Outside || r.unread {
+			r.staying[o.Address] = o.Live
 		}
 	}
 	return r
@@ -93,9 +115,13 @@ func (r restarts) configurationOf(workload *Task) (all []configuration) {
 			if !change.Unchanged && !change.takesEffect() && (change.Step.Action != upup.NoOp || change.ignored()) {
 				next.object = r.applied(change.Live)
 			}
-			all = append(all, next)
-		case r.unread[key] != nil:
-			all = append(all, configuration{address: key, object: r.applied(r.unread[key])})
+			if next.object != nil || r.inventory.Existed.Has(key) {
+				all = append(all, next)
+			}
+		case r.staying[key] != nil:
+			all = append(all, configuration{address: key, object: r.applied(r.staying[key])})
+		case r.unread && r.inventory.Existed.Has(key):
+			all = append(all, configuration{address: key})
 		}
 	}
 	return all
@@ -131,22 +157,22 @@ func (r restarts) stamp(o Observed) (_ Observed, effects []string) {
 		}
 		switch {
 		case c.object == nil:
-		case kubeapi.KindOf(c.object) == kubeapi.SecretKind() || marks.Annotation(c.object, redact.PathsAnnotation) != "":
+		case isRevised(c.object):
 			versions = append(versions, c.address, marks.Revision(c.object))
 		default: // the server drops an empty map
 			versions = append(versions, c.address, fmt.Sprintf("%q %q", nested.Map(c.object.Object, "data"), nested.Map(c.object.Object, "binaryData")))
 		}
 	}
 	text, _ := json.Marshal(versions) // strings only
-	stamp, path := marks.Sum(text), []string{"spec", "template", "metadata", "annotations"}
+	stamp := marks.Sum(text)
 	if o.Live != nil {
 		// New pods would not start without what is missing.
 		waits := len(effects) == 0 && slices.ContainsFunc(all, func(c configuration) bool { return c.object == nil })
-		if live := nested.String(o.Live.Object, append(path, redact.SecretsAnnotation)...); live != "" && (waits || live == r.firstStamp(o, all)) {
+		if live := stampOf(o.Live); live != "" && (waits || live == r.firstStamp(o, all)) {
 			stamp = live
 		}
 	}
-	nested.EnsureMap(o.Want.Object, path...)[redact.SecretsAnnotation] = stamp
+	nested.EnsureMap(o.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = stamp
 	o.Desired = o.remarked(r.owner)
 	o.Unchanged = o.Live != nil && unchanged(r.owner, o.Want, o.Live)
 	return o, effects

@@ -36,6 +36,16 @@ func (s *snapshot) narrow(c Cluster) {
 	})
 }
 
+// Addons returns the addons that live objects are marked with, sorted.
+func (p *Plan) Addons() []string {
+	marked := map[string]bool{}
+	for _, change := range slices.Concat(p.Wanted, p.Pruned, p.Outside) {
+		marked[change.Marked] = true
+	}
+	delete(marked, "")
+	return slices.Sorted(maps.Keys(marked))
+}
+
 // leftAlone is the change of an object outside the scope.
 func leftAlone(o Observed) *Change {
 	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists}}

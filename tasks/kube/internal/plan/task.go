@@ -37,7 +37,7 @@ type Task struct {
 
 	// Outside is set by the planner, together with the lifecycle Ignore, if the task is outside the scope.
 	Outside bool
-	revised bool // its object bears a revision
+	watched bool // some workload restarts for it
 }
 
 type FixedField struct {
