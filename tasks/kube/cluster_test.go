@@ -28,7 +28,7 @@ func TestTarget(t *testing.T) {
 		t.Run(scenario.name, func(t *testing.T) {
 			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com", timeout: time.Minute}
 			c.kubectl("create namespace " + c.namespace)
-			defer c.kubectl("-n kube-system delete configmap clusterctl-inventory --ignore-not-found")
+			defer c.kubectl("-n kube-system delete configmap clusterctl-inventory --ignore-not-found --wait=false")
 			scenario.run(c)
 		})
 	}

@@ -1,15 +1,19 @@
 package kube_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 var hotfixScenarios = []scenario{
 	{"kubectl-in-all-its-forms", func(c *cluster) {
 		c.verbose = true
+		c.apply(c.tasks(deployment))
+		original := c.get("deployment/web", "{.spec}{.metadata.labels}")
 		for _, form := range []struct{ command, old, fixed, next string }{
 			{"set image deployment/web web=web:2", "web:1", "web:2", "web:3"},
 			{"scale deployment/web --replicas 5", "replicas: 3", "replicas: 5", "replicas: 4"},
@@ -22,8 +26,7 @@ var hotfixScenarios = []scenario{
 			{"apply -f -", "web:1", "web:2", "web:3"},
 			{"apply --server-side --force-conflicts -f -", "web:1", "web:2", "web:3"},
 		} {
-			c.apply(c.tasks(deployment))
-			original, fixed := c.get("deployment/web", "{.spec}{.metadata.labels}"), edit(deployment, form.old, form.fixed)
+			fixed := edit(deployment, form.old, form.fixed)
 			c.kubectl(form.command, fixed)
 			c.has(c.apply(c.tasks(fixed)), "takes over from kubectl", "!guard", "!restarts")
 			c.has(c.apply(c.tasks(edit(deployment, form.old, form.next))), "update Deployment", "!guard")
@@ -51,6 +54,39 @@ var hotfixScenarios = []scenario{
 		c.has(c.apply(c.tasks(edit(secret, "marker-1", "marker-2, b: marker-3"))), "takes over from kubectl-patch", "data.a, data.b", "!guard", "!marker", "!bWFya2")
 		c.has(c.apply(c.tasks(secret)), "data.b", "!guard")
 		c.same(c.get("secret/s", "{.data}"), `{"a":"bWFya2VyLTE="}`)
+	}},
+	{"what-the-server-assigned-is-not-stale", func(c *cluster) {
+		patch := base64.StdEncoding.EncodeToString([]byte(`[{"op":"add","path":"/spec/template/spec/priorityClassName","value":"injected"}]`))
+		c.webhook("Mutating", "deployments", func(object string) string {
+			if strings.Contains(object, `"uid"`) { // only at creation
+				return `"allowed":true`
+			}
+			return `"allowed":true,"patchType":"JSONPatch","patch":"` + patch + `"`
+		})
+		c.until("injected", func() string { return c.kubectl("create --dry-run=server -o yaml -f -", deployment) })
+		const storage = `accessModes: [ReadWriteOnce], `
+		documents := []string{
+			deployment, job, crd, widget,
+			edit(service, "{selector", "{type: LoadBalancer, externalTrafficPolicy: Local, selector"),
+			edit(service, "name: web,", "name: headless,", "{selector", "{clusterIP: None, selector"),
+			`{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`,
+			`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: c}]}}`,
+			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {` + storage + `capacity: {storage: 1Gi}, hostPath: {path: /x}}}`,
+			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {` + storage + `resources: {requests: {storage: 1Gi}}}}`,
+			`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: x}`,
+			`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}`,
+		}
+		c.apply(c.tasks(documents...))
+		tasks := c.tasks(documents...)
+		for _, task := range tasks {
+			task.(*kube.Manifest).Object.SetLabels(map[string]string{"a": "b"})
+		}
+		for _, step := range c.plan(tasks).Steps() {
+			if len(step.Fields) != 1 || step.Fields[0].Path != "metadata.labels.a" || step.Action != upup.Update || len(step.Guards) > 0 {
+				c.Errorf("%s %s: %v %v %v", step.Action, step.Address, step.Fields, step.Guards, step.Err)
+			}
+		}
+		c.apply(tasks)
 	}},
 	{"made-up-values", func(c *cluster) {
 		c.apply(c.tasks(service))

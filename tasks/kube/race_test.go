@@ -1,8 +1,13 @@
 package kube_test
 
 import (
+	"encoding/json"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -16,6 +21,7 @@ var raceScenarios = []scenario{
 			add      = `patch configmap/settings -p {"data":{"c":"theirs"}}`
 			label    = "label configmap/settings theirs=x"
 		)
+		configMaps := c.objects(c.tasks(configMap)[0].(kube.Task).Desired(), "configmaps")
 		changed := edit(configMap, `"1"`, `"9"`)
 		frozen := edit(configMap, " data:", " immutable: true, data:")
 		writes := map[string]func() *upup.Plan{
@@ -57,11 +63,17 @@ var raceScenarios = []scenario{
 			plan := writes[race.write]()
 			c.kubectl(race.meanwhile, configMap)
 			trouble := c.execute(plan)
-			if data := c.kubectl("get configmap/settings --ignore-not-found -o jsonpath={.data}"); data != race.data || (trouble == "") != (race.err == "") {
+			data := ""
+			if live, err := configMaps.Get(c.Context(), "settings", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				c.must(err)
+				text, _ := json.Marshal(live.Object["data"])
+				data = string(text)
+				c.must(configMaps.Delete(c.Context(), "settings", metav1.DeleteOptions{}))
+			}
+			if data != race.data || (trouble == "") != (race.err == "") {
 				c.Errorf("%+v: %s, and %q", race, data, trouble)
 			}
 			c.has(trouble, race.err)
-			c.kubectl("delete configmap/settings --ignore-not-found --wait=false")
 		}
 	}},
 	{"what-goes-along", func(c *cluster) {

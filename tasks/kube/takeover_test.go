@@ -104,6 +104,6 @@ var takeoverScenarios = []scenario{
 		c.has(c.preview(c.tasks(configMap)), "guard[] its ownership marks have format 3")
 		c.has(c.preview(nil), "guard[] its ownership marks have format 3")
 		c.kubectl(`-n kube-system patch configmap clusterctl-inventory -p {"data":{"inventory.json":"{\"version\":2,\"kinds\":[]}"}}`)
-		c.has(c.preview(nil), "has format 3, from a newer clusterctl")
+		c.has(c.preview(nil), "has format 2, from a newer clusterctl")
 	}},
 }
