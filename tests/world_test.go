@@ -51,15 +51,15 @@ func startWorld(ts *testscript.TestScript, args []string) {
 	w := worldOf(ts)
 	options := sandbox.Options{NoDNS: true, NoKubernetes: true}
 	for _, arg := range args {
-		switch name, zones, _ := strings.Cut(arg, "="); name {
+		switch name, names, _ := strings.Cut(arg, "="); name {
 		case "dns":
-			options.NoDNS, options.Zones = false, strings.Split(cmp.Or(zones, "example.com"), ",")
+			options.NoDNS, options.Zones = false, strings.Split(cmp.Or(names, "example.com"), ",")
 		case "kubernetes":
-			options.NoKubernetes = false
+			options.NoKubernetes, options.Clusters = false, strings.Split(cmp.Or(names, "sandbox"), ",")
 		case "-no-controllers":
 			options.NoControllers = true
 		default:
-			ts.Fatalf("usage: world [dns[=ZONE,...]] [kubernetes] [-no-controllers]")
+			ts.Fatalf("usage: world [dns[=ZONE,...]] [kubernetes[=CONTEXT,...]] [-no-controllers]")
 		}
 	}
 	if !options.NoKubernetes {

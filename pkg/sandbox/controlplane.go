@@ -37,17 +37,18 @@ const (
 
 // controlPlane is etcd, kube-apiserver, and what stands in for the rest of a cluster.
 type controlPlane struct {
-	workspace *workspace
-	program   string // kube-apiserver
-	options   Options
-	port      int
-	admin     *rest.Config
+	workspace    *workspace
+	name, folder string // its context, and its part of the workspace
+	program      string // kube-apiserver
+	options      Options
+	port         int
+	admin        *rest.Config
 
 	etcd, apiServer *process
 	standIns        *standin.Cluster
 }
 
-func (c *controlPlane) start(ctx context.Context, options Options, kubeconfig string) error {
+func (c *controlPlane) start(ctx context.Context, options Options) error {
 	etcd, err := findProgram(options.Binaries, "etcd")
 	if err != nil {
 		return err
@@ -56,11 +57,11 @@ func (c *controlPlane) start(ctx context.Context, options Options, kubeconfig st
 		return err
 	}
 	c.options = options
-	if err := c.startEtcd(etcd); err != nil {
-		return err
-	}
 	standInToken, err := c.writeCredentials()
 	if err != nil {
+		return err
+	}
+	if err := c.startEtcd(etcd); err != nil {
 		return err
 	}
 	if c.standIns, err = standin.Listen(ctx); err != nil {
@@ -69,24 +70,28 @@ func (c *controlPlane) start(ctx context.Context, options Options, kubeconfig st
 	if err := c.startOnFreePort(ctx); err != nil {
 		return err
 	}
-	if !options.NoControllers {
-		config := rest.CopyConfig(c.admin)
-		config.BearerToken = standInToken
-		if err := c.standIns.Control(ctx, config); err != nil {
-			return err
-		}
+	if options.NoControllers {
+		return nil
 	}
-	const name = "sandbox"
-	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: c.admin.Host, CertificateAuthorityData: c.admin.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: c.admin.BearerToken}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	}, kubeconfig)
+	config := rest.CopyConfig(c.admin)
+	config.BearerToken = standInToken
+	return c.standIns.Control(ctx, config)
+}
+
+// writeKubeconfig gives each control plane a context. The first is the current one.
+func writeKubeconfig(path string, all []*controlPlane) error {
+	config := clientcmdapi.NewConfig()
+	for _, c := range all {
+		config.Clusters[c.name] = &clientcmdapi.Cluster{Server: c.admin.Host, CertificateAuthorityData: c.admin.CAData}
+		config.AuthInfos[c.name] = &clientcmdapi.AuthInfo{Token: c.admin.BearerToken}
+		config.Contexts[c.name] = &clientcmdapi.Context{Cluster: c.name, AuthInfo: c.name}
+	}
+	config.CurrentContext = all[0].name
+	return clientcmd.WriteToFile(*config, path)
 }
 
 func (c *controlPlane) startEtcd(program string) (err error) {
-	c.etcd, err = c.workspace.run(program, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}, []string{
+	c.etcd, err = c.workspace.run(c.folder, program, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}, []string{
 		"--data-dir=etcd-data",
 		"--listen-client-urls=unix://" + etcdSocket,
 		"--advertise-client-urls=unix://" + etcdSocket,
@@ -116,10 +121,10 @@ func (c *controlPlane) writeCredentials() (standInToken string, err error) {
 	c.admin = &rest.Config{BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
 	standInToken = rand.Text()
 	return standInToken, c.workspace.write(map[string][]byte{
-		"serving.crt": certificate,
-		"serving.key": key,
-		"signing.key": signingKey,
-		"tokens.csv": fmt.Appendf(nil, "%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
+		c.folder + "/serving.crt": certificate,
+		c.folder + "/serving.key": key,
+		c.folder + "/signing.key": signingKey,
+		c.folder + "/tokens.csv": fmt.Appendf(nil, "%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
 			c.admin.BearerToken, standInToken),
 	})
 }
@@ -143,7 +148,7 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 	defer cancel()
 	// Started before etcd listens, kube-apiserver would back off for a second.
 	err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		_, err := os.Stat(c.workspace.path(etcdSocket))
+		_, err := os.Stat(c.workspace.path(c.folder + "/" + etcdSocket))
 		return err == nil, c.etcd.failure()
 	})
 	if err != nil {
@@ -151,7 +156,7 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 	}
 	// Calls to webhooks and aggregated APIs go to the stand-ins, and so never leave this machine.
 	env := append([]string{"HTTPS_PROXY=" + c.standIns.ProxyURL(), "NO_PROXY=etcd"}, c.options.APIServerEnv...)
-	c.apiServer, err = c.workspace.run(c.program, env, slices.Concat([]string{
+	c.apiServer, err = c.workspace.run(c.folder, c.program, env, slices.Concat([]string{
 		"--etcd-servers=unix://" + etcdSocket,
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",

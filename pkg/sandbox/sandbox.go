@@ -5,12 +5,16 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/internal/standin"
@@ -20,6 +24,9 @@ import (
 type Options struct {
 	// Zones are the DNS zones that exist at the start.
 	Zones []string
+	// Clusters names the contexts of the kubeconfig, each of which gets an API server of its own. The default is one,
+	// named sandbox. The first is the current context, and the one that the methods of [Sandbox] are about.
+	Clusters []string
 	// NoDNS and NoKubernetes each leave one half out.
 	NoDNS, NoKubernetes bool
 	// NoControllers leaves the stand-in controllers out: nothing gets a status, no namespace gets its default
@@ -43,13 +50,17 @@ type Sandbox struct {
 	DNS *DNS
 
 	workspace    *workspace
-	controlPlane *controlPlane
+	controlPlane *controlPlane // the first of all
+	all          []*controlPlane
 	variables    []string
 	close        func() error
 }
 
 // Start returns once everything answers. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Sandbox, error) {
+	if err := checkClusters(options.Clusters); err != nil {
+		return nil, err
+	}
 	workspace, err := newWorkspace()
 	if err != nil {
 		return nil, err
@@ -84,8 +95,37 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 	if options.NoKubernetes {
 		return nil
 	}
-	s.controlPlane = &controlPlane{workspace: s.workspace}
-	return s.controlPlane.start(ctx, options, s.Kubeconfig)
+	names := options.Clusters
+	if len(names) == 0 {
+		names = []string{"sandbox"}
+	}
+	starts, ctx := errgroup.WithContext(ctx)
+	starts.SetLimit(runtime.NumCPU()) // a start is bound by the processor, and has a time limit
+	for i, name := range names {
+		c := &controlPlane{workspace: s.workspace, name: name, folder: strconv.Itoa(i)}
+		s.all = append(s.all, c)
+		starts.Go(func() error { return c.start(ctx, options) })
+	}
+	if err := starts.Wait(); err != nil {
+		return err
+	}
+	s.controlPlane = s.all[0]
+	return writeKubeconfig(s.Kubeconfig, s.all)
+}
+
+// maxClusters keeps a slip from filling the memory, of which each takes some 300 MB.
+const maxClusters = 20
+
+func checkClusters(names []string) error {
+	if len(names) > maxClusters {
+		return fmt.Errorf("a sandbox has at most %d clusters: rehearse a part of the fleet", maxClusters)
+	}
+	for i, name := range names {
+		if name == "" || slices.Index(names, name) < i {
+			return fmt.Errorf("the cluster name %q is empty or given twice: give each cluster a name of its own", name)
+		}
+	}
+	return nil
 }
 
 // Env returns the whole environment for a command that runs in the sandbox: the caller's own, without anything that
@@ -135,8 +175,8 @@ func (s *Sandbox) StartAPIServer(ctx context.Context) error {
 func (s *Sandbox) Close() error { return s.close() }
 
 func (s *Sandbox) stop() error {
-	if s.controlPlane != nil {
-		s.controlPlane.stop()
+	for _, c := range s.all {
+		c.stop()
 	}
 	var err error
 	if s.DNS != nil {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -23,6 +24,7 @@ rm -rf "$1" || { sleep 1; rm -rf "$1"; }`
 // terminal's, so that Ctrl-C reaches only the user's command.
 type workspace struct {
 	dir       string
+	starting  sync.Mutex // the first process founds the group
 	group     int
 	janitor   *exec.Cmd
 	toJanitor io.WriteCloser
@@ -53,23 +55,25 @@ func (w *workspace) path(name string) string { return filepath.Join(w.dir, name)
 
 func (w *workspace) write(files map[string][]byte) error {
 	for name, content := range files {
-		if err := os.WriteFile(w.path(name), content, 0o600); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(w.path(name)), 0o700), os.WriteFile(w.path(name), content, 0o600)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// run starts a program with only the given environment: etcd, for one, takes any ETCD_* variable for a flag.
-func (w *workspace) run(program string, env, args []string) (*process, error) {
+// run starts a program in a subfolder, with only the given environment: etcd, for one, takes any ETCD_* variable for a flag.
+func (w *workspace) run(folder, program string, env, args []string) (*process, error) {
+	w.starting.Lock()
+	defer w.starting.Unlock()
 	name := filepath.Base(program)
-	log, err := os.Create(w.path(name + ".log"))
+	log, err := os.Create(w.path(folder + "/" + name + ".log"))
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	cmd := exec.Command(program, args...) //nolint:noctx // It outlives the context of the start.
-	cmd.Dir, cmd.Stdout, cmd.Stderr = w.dir, log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = w.path(folder), log, log
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + w.dir}, env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: w.group}
 	if err := cmd.Start(); err != nil {

@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 )
 
@@ -27,7 +29,7 @@ func newSandboxCommand() *cobra.Command {
 		onlyFetch bool
 	)
 	cmd := &cobra.Command{
-		Use:   "sandbox [--zone ZONE]... [-- COMMAND...]",
+		Use:   "sandbox [--zone ZONE]... [--cluster NAME]... [-- COMMAND...]",
 		Short: "Run a command, or a shell, against a throw-away cluster and DNS service",
 		Long: `Run a command (by default your shell) against a real etcd and kube-apiserver and a simulator of
 Scaleway DNS, all on loopback, and exit with its status. Your own credentials are hidden from
@@ -38,7 +40,8 @@ There are no nodes: workloads are marked as rolled out, but no container runs.
 etcd and kube-apiserver are looked for in KUBEBUILDER_ASSETS, on PATH and in your cache folder.
 If they are in none, they are downloaded to the last.`,
 		Example: `  clusterctl sandbox
-  clusterctl sandbox --zone example.org -- clusterctl update -f prod.yaml --yes`,
+  clusterctl sandbox --zone example.org -- clusterctl update -f prod.yaml --yes
+  clusterctl sandbox --cluster staging --cluster prod -- clusterctl update -f fleet.yaml --yes`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			signals := make(chan os.Signal, 1)
@@ -64,7 +67,7 @@ If they are in none, they are downloaded to the last.`,
 			if err != nil {
 				return err
 			}
-			introduceSandbox(cmd.ErrOrStderr(), world, options.Zones, len(args) == 0)
+			introduceSandbox(cmd.ErrOrStderr(), world, options, len(args) == 0)
 			status, err := world.Run(sandboxedCommand(cmd, world, args), signals)
 			if err := errors.Join(err, world.Close()); err != nil || status == 0 {
 				return err
@@ -75,6 +78,7 @@ If they are in none, they are downloaded to the last.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringSliceVar(&options.Zones, "zone", nil, "a DNS `zone` to serve; repeatable (default: example.com and the zone of ./cluster.yaml)")
+	flags.StringSliceVar(&options.Clusters, "cluster", nil, "start an API server as the context of this `NAME`; repeatable (default: one, named sandbox)")
 	flags.StringVar(&version, "kubernetes-version", "", "run this `version`, such as 1.30, downloading it if need be")
 	flags.BoolVar(&onlyFetch, "fetch", false, "only download etcd, kube-apiserver and kubectl, and print their folder")
 	return cmd
@@ -82,13 +86,17 @@ If they are in none, they are downloaded to the last.`,
 
 var endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
 
-// defaultZones reads just the one field, since a sandbox is the very place to work on a spec that is not yet valid.
+// defaultZones also takes the zone of a spec that is not valid yet, since a sandbox is the very place to work on one.
 func defaultZones() []string {
 	zones := []string{"example.com"}
+	if spec, err := clusterctl.Load(defaultSpec); err == nil && spec.Cluster.Spec.DNS != nil {
+		return slices.Compact(append(zones, spec.Cluster.Spec.DNS.Zone))
+	}
 	var cluster struct {
 		Spec struct{ DNS struct{ Zone string } }
 	}
-	if data, err := os.ReadFile("cluster.yaml"); err == nil && yaml.Unmarshal(data, &cluster) == nil && cluster.Spec.DNS.Zone != "" {
+	if data, err := os.ReadFile("cluster.yaml"); err == nil && yaml.Unmarshal(data, &cluster) == nil && cluster.Spec.DNS.Zone != "" &&
+		!strings.Contains(cluster.Spec.DNS.Zone, "${") {
 		zones = append(zones, strings.ToLower(strings.TrimSuffix(cluster.Spec.DNS.Zone, ".")))
 	}
 	return slices.Compact(zones)
@@ -105,12 +113,15 @@ func startSandbox(ctx context.Context, options sandbox.Options, progress io.Writ
 	return sandbox.Start(ctx, options)
 }
 
-func introduceSandbox(w io.Writer, world *sandbox.Sandbox, zones []string, shell bool) {
+func introduceSandbox(w io.Writer, world *sandbox.Sandbox, options sandbox.Options, shell bool) {
 	fmt.Fprintln(w, "Sandbox ready. Your own credentials are hidden, and nothing here outlasts it.")
 	fmt.Fprintf(w, "  Kubernetes  %s, without nodes: workloads are marked as rolled out, but nothing runs\n", world.RESTConfig().Host)
-	fmt.Fprintf(w, "  DNS         %s, simulating Scaleway for %s\n", world.DNS.URL, strings.Join(zones, ", "))
+	if len(options.Clusters) > 0 {
+		fmt.Fprintf(w, "              that is the current context, of these: %s\n", printable.Text(strings.Join(options.Clusters, ", ")))
+	}
+	fmt.Fprintf(w, "  DNS         %s, simulating Scaleway for %s\n", world.DNS.URL, strings.Join(options.Zones, ", "))
 	host, port, _ := strings.Cut(world.DNS.Addr, ":")
-	fmt.Fprintf(w, "              ask it with: dig @%s -p %s %s NS\n", host, port, zones[0])
+	fmt.Fprintf(w, "              ask it with: dig @%s -p %s %s NS\n", host, port, options.Zones[0])
 	if shell {
 		fmt.Fprintln(w, "This is a new shell. Leave it to end the sandbox.")
 	}
