@@ -51,6 +51,9 @@ func (r *Result) approval() (*planfile.Saved, error) {
 // loaded from where the file says, with the variables that it keeps.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
 	saved, err := planfile.Read(path)
+	if err == nil && saved.Fleet != nil {
+		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
+	}
 	if err == nil && spec == nil {
 		spec, err = specOf(saved, path)
 	}

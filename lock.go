@@ -28,8 +28,8 @@ func (s *Spec) LockFile() string { return s.shared().LockFile }
 // writes. What is locked stays, except for the addons in upgrade: they take the newest version in their range, or
 // their URL's present content. With an error, the file is left as it was.
 func LockSources(ctx context.Context, spec *Spec, upgrade []string, events Events) ([]SourceChange, error) {
-	if spec.input.Path == "" {
-		return nil, fmt.Errorf("a lock file is named after its spec, and %s is no file: save the spec first", spec.name)
+	if err := spec.input.CheckLockable(); err != nil {
+		return nil, err
 	}
 	return lockSources(ctx, []*Spec{spec}, upgrade, events)
 }

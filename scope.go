@@ -102,7 +102,8 @@ func (s *scope) warnings(teardown bool) (all []string) {
 
 // checkStrangers makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
 func (r *run) checkStrangers(ctx context.Context) error {
-	if len(r.scope.strangers) == 0 || r.approved != nil { // a saved plan may have pruned the addon already
+	// A saved plan may have pruned the addon already, and in a fleet another member may have it.
+	if len(r.scope.strangers) == 0 || r.approved != nil || r.spec.input.WithOthers {
 		return nil
 	}
 	plan, err := r.plan(ctx)

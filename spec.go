@@ -61,7 +61,7 @@ func load(in specfile.Input) (*Spec, error) {
 
 // checkVars leaves a member to its fleet, where another may use what this one does not.
 func (s *Spec) checkVars(built bool) error {
-	if s.input.Member != nil {
+	if s.input.WithOthers {
 		return nil
 	}
 	return specfile.CheckVars(s.input.Vars, built, s.Cluster)

@@ -46,18 +46,19 @@ func (e *entry) loadChart(ctx context.Context) error {
 
 func (e *entry) chartFiles(ctx context.Context) (*chart.Files, error) {
 	if e.Chart.Path == "" {
-		data, err := e.fetch(ctx, sources.Remote{Repository: e.Chart.Repository, Name: e.Chart.Name, Version: e.Chart.Version}, "chart")
+		remote := sources.Remote{Repository: e.Chart.Repository, Name: e.Chart.Name, Version: e.Chart.Version}
+		data, err := e.fetch(ctx, remote, "chart")
 		if err != nil {
 			return nil, err
 		}
-		files, err := chart.Unpack(ctx, data)
+		files, err := chart.Once(e.from.Charts, remote, func() (*chart.Files, error) { return chart.Unpack(ctx, data) })
 		return files, e.chartError(err)
 	}
 	name := e.locate(e.Chart.Path, "chart.path").Name
 	if _, err := fs.Stat(e.from.Files, name); errors.Is(err, fs.ErrNotExist) {
 		return nil, e.chartError(errors.New("it does not exist: a chart's path starts from the spec's folder"))
 	}
-	files, err := chart.Read(ctx, e.from.Files, name)
+	files, err := chart.Once(e.from.Charts, name, func() (*chart.Files, error) { return chart.Read(ctx, e.from.Files, name) })
 	return files, e.chartError(err)
 }
 

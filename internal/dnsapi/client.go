@@ -4,6 +4,7 @@ package dnsapi
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -34,11 +35,11 @@ const (
 // Client is one account's view of the API. Any number of targets and runs may use it at once, on any zones, and so
 // share its connections and its rate limit.
 type Client struct {
-	Limiter        *rate.Limiter
-	reader, writer *domain.API // the reader's transport refuses writes
-	host           string
-	pageSize       atomic.Uint32
-	answered       atomic.Bool
+	Limiter         *rate.Limiter
+	reader, writer  *domain.API // the reader's transport refuses writes
+	host, accessKey string
+	pageSize        atomic.Uint32
+	answered        atomic.Bool
 }
 
 // New returns a client without contacting Scaleway. With insecure, it does not check the server's certificate.
@@ -60,7 +61,7 @@ func New(apiURL, accessKey, secretKey string, insecure bool) (*Client, error) {
 	if errors.Join(addressErr, readerErr, writerErr) != nil { // the SDK's message would quote the key
 		return nil, errors.New("the Scaleway access key, secret key or API URL is malformed")
 	}
-	c.reader, c.writer, c.host = reader, writer, address.Host
+	c.reader, c.writer, c.host, c.accessKey = reader, writer, address.Host, accessKey
 	c.pageSize.Store(largestPage)
 	return c, nil
 }
@@ -68,7 +69,8 @@ func New(apiURL, accessKey, secretKey string, insecure bool) (*Client, error) {
 // Zones lists the zones that match a filter. A listing without any filter would not page reliably.
 func (c *Client) Zones(ctx context.Context, filter domain.ListDNSZonesRequest) ([]*domain.DNSZone, error) {
 	id := func(z *domain.DNSZone) string { return z.Subdomain + " " + z.Domain }
-	return list(ctx, c, id, func(ctx context.Context, page int32, size uint32) ([]*domain.DNSZone, uint32, error) {
+	request, _ := json.Marshal([]any{filter.OrganizationID, filter.ProjectID, filter.Domain, filter.DNSZones}) // all text
+	return once(ctx, c, "zones "+string(request), id, func(ctx context.Context, page int32, size uint32) ([]*domain.DNSZone, uint32, error) {
 		filter.Page, filter.PageSize = &page, &size
 		response, err := c.reader.ListDNSZones(&filter, scw.WithContext(ctx))
 		if err != nil {
@@ -80,7 +82,7 @@ func (c *Client) Zones(ctx context.Context, filter domain.ListDNSZonesRequest) (
 
 func (c *Client) Records(ctx context.Context, zone string) ([]*domain.Record, error) {
 	id := func(r *domain.Record) string { return r.ID }
-	return list(ctx, c, id, func(ctx context.Context, page int32, size uint32) ([]*domain.Record, uint32, error) {
+	return once(ctx, c, "records "+zone, id, func(ctx context.Context, page int32, size uint32) ([]*domain.Record, uint32, error) {
 		request := &domain.ListDNSZoneRecordsRequest{DNSZone: dnsname.Unicode(zone), Page: &page, PageSize: &size}
 		response, err := c.reader.ListDNSZoneRecords(request, scw.WithContext(ctx))
 		if err != nil {

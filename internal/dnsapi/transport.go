@@ -33,7 +33,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.readOnly && request.Method != http.MethodGet {
 		return nil, errReadOnly
 	}
-	if err := t.limiter.Wait(request.Context()); err != nil {
+	if err := limiterOf(request.Context(), t.limiter).Wait(request.Context()); err != nil {
 		return nil, err
 	}
 	log, start := klog.FromContext(request.Context()).V(requestLogLevel), time.Now()

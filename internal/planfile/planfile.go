@@ -19,6 +19,7 @@ import (
 
 const (
 	formatName    = "clusterctl-plan"
+	fleetFormat   = "clusterctl-fleet-plan" // another name, or earlier releases would take it for a cluster's
 	formatVersion = 1
 	maxBytes      = 512 << 20
 )
@@ -45,6 +46,7 @@ type Saved struct {
 	Changes []Change          `json:"changes"`
 	// Tasks holds a digest of what each task asks for, changed or not.
 	Tasks map[upup.Key]string `json:"tasks"`
+	Fleet *Fleet              `json:"fleet,omitempty"`
 }
 
 // Change is one approved step.
@@ -95,7 +97,8 @@ func CheckPath(path string) error { return fileAt(path, nil).Check() }
 
 func fileAt(path string, data []byte) outfile.File {
 	return outfile.File{Path: path, Data: data, Ours: func(existing []byte) bool {
-		return bytes.Contains(existing[:min(len(existing), 64)], []byte(`"`+formatName+`"`))
+		start := existing[:min(len(existing), 64)]
+		return bytes.Contains(start, []byte(`"`+formatName+`"`)) || bytes.Contains(start, []byte(`"`+fleetFormat+`"`))
 	}}
 }
 
@@ -110,10 +113,17 @@ func (s *Saved) Write(path string) error {
 		return err
 	}
 	var data bytes.Buffer
-	if err := printable.WriteJSON(&data, envelope{formatName, formatVersion, sum, plan}); err != nil {
+	if err := printable.WriteJSON(&data, envelope{s.format(), formatVersion, sum, plan}); err != nil {
 		return err
 	}
 	return outfile.Write(fileAt(path, data.Bytes()))
+}
+
+func (s *Saved) format() string {
+	if s.Fleet != nil {
+		return fleetFormat
+	}
+	return formatName
 }
 
 // Read opens a saved plan.
@@ -137,18 +147,18 @@ func Read(path string) (*Saved, error) {
 func parse(data []byte) (*Saved, error) {
 	var e envelope
 	err := json.Unmarshal(data, &e)
-	switch {
+	switch isPlan := e.Format == formatName || e.Format == fleetFormat; {
 	case len(data) > maxBytes:
 		return nil, fmt.Errorf("is larger than the %d MiB that a saved plan may have", maxBytes>>20)
-	case e.Format == formatName && e.Version > formatVersion:
+	case isPlan && e.Version > formatVersion:
 		return nil, fmt.Errorf("has format version %d, and this clusterctl reads version %d: upgrade it, or plan again", e.Version, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("is damaged (%w), or %w", err, ErrNotAPlan)
-	case e.Format != formatName:
+	case !isPlan:
 		return nil, fmt.Errorf("%w, and nor is a plan's JSON report", ErrNotAPlan)
 	}
 	var saved Saved
-	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 || decode(e.Plan, &saved) != nil {
+	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 || decode(e.Plan, &saved) != nil || !saved.Fleet.isWhole() {
 		return nil, fmt.Errorf("is damaged: its content does not match its checksum, so it %w", ErrNotAPlan)
 	}
 	return &saved, nil

@@ -21,6 +21,8 @@ type Input struct {
 	// Member and Shared are nil outside a fleet.
 	Member *v1.Member
 	Shared *Shared
+	// WithOthers leaves it to the fleet to refuse a variable or an addon that none of its members knows.
+	WithOthers bool
 }
 
 // Shared is what builds have in common: a lock file, and all that is fetched, decrypted or loaded. It serves one
@@ -35,6 +37,14 @@ type Shared struct {
 
 // LockFile is the path of the file's lock file.
 func (f File) LockFile() string { return fetch.LockPath(cmp.Or(f.Path, "cluster.yaml")) }
+
+// CheckLockable refuses to give a lock file to what is in no file.
+func (f File) CheckLockable() error {
+	if f.Path == "" {
+		return fmt.Errorf("a lock file is named after its spec, and %s is no file: save the spec first", f.Name)
+	}
+	return nil
+}
 
 // Fetcher reads the lock file when first asked. The listeners in the options are those of that first call.
 func (s *Shared) Fetcher(options fetch.Options) (*fetch.Fetcher, error) {

@@ -2,6 +2,7 @@
 package specfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,6 +32,22 @@ func Open(path string) (File, error) {
 		return Read(path, file)
 	}
 	return read(path, path, file)
+}
+
+// Open reads a file that this one names.
+func (f File) Open(written string) (File, error) {
+	name, path := written, written
+	if !filepath.IsAbs(written) {
+		name, path = filepath.Join(filepath.Dir(f.Name), written), f.Dir+"/"+written
+	}
+	if info, err := os.Stat(path); err != nil {
+		return File{}, fmt.Errorf("%s cannot be read: %w", name, errors.Unwrap(err))
+	} else if !info.Mode().IsRegular() { // opening a named pipe would wait for its writer
+		return File{}, fmt.Errorf("%s is not a regular file", name)
+	}
+	file, err := Open(path)
+	file.Name = name
+	return file, err
 }
 
 // Read is [Open] for what is in no file. Its paths start from the current folder.

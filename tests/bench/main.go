@@ -37,12 +37,14 @@ func compare(ctx context.Context) error {
 	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
+	names = append(names, "fleet-validate", "fleet")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
 	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
 	runs := flag.Int("runs", 3, "timed runs of each tool, after one that warms up and counts requests")
 	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
 	samples := flag.String("charts", "../shared/samples/charts", "the `folder` of the sample charts")
+	diffed := flag.Int("diffed", fleetMembers, "how many of the fleet's members kubectl takes, at some 20 s each")
 	flag.Parse()
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if !slices.Contains(names, name) {
@@ -51,6 +53,9 @@ func compare(ctx context.Context) error {
 	}
 	if *runs < 1 || *objects < changedObjects*len(kinds) || *objects%len(kinds) != 0 {
 		return fmt.Errorf("-runs must be at least 1, and -objects a multiple of %d from %d", len(kinds), changedObjects*len(kinds))
+	}
+	if *diffed < 1 || *diffed > fleetMembers {
+		return fmt.Errorf("-diffed must be from 1 to %d", fleetMembers)
 	}
 	programs, err := findPrograms(*binary, *only)
 	if err != nil {
@@ -74,7 +79,16 @@ func compare(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	wanted := func(name string) bool {
+		return programs["clusterctl"] != "" && slices.Contains(strings.Split(*chosen, ","), name)
+	}
+	if wanted("fleet-validate") {
+		err = measureFleetValidate(ctx, programs, *runs)
+	}
+	if wanted("fleet") && err == nil {
+		err = measureFleet(ctx, programs, *runs, *diffed)
+	}
+	return err
 }
 
 // measureRows has the rows share one server.

@@ -83,6 +83,7 @@ func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (used usage
 		cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 		cmd.Env = append(s.sandbox.Env(), "KUBECONFIG="+kubeconfig, "KUBECTL_EXTERNAL_DIFF=", "HELM_DRIVER=secret", "HELM_NAMESPACE="+namespace,
 			"HELM_CACHE_HOME="+s.dir, "HELM_CONFIG_HOME="+s.dir, "HELM_DATA_HOME="+s.dir, "HELMFILE_CACHE_HOME="+s.dir)
+		cmd.Env = append(cmd.Env, s.env...)
 		began := time.Now()
 		err = cmd.Run()
 		used.time += time.Since(began)

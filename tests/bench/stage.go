@@ -31,6 +31,7 @@ type stage struct {
 	sandbox  *sandbox.Sandbox
 	client   *rest.RESTClient
 	version  string
+	env      []string // beside the sandbox's
 
 	proxy           *httptest.Server
 	direct, proxied string // kubeconfigs

@@ -41,10 +41,10 @@ type Chart struct {
 	loaded *helm.Chart
 }
 
-// New loads a chart, and checks the values against it. The files cannot be used again.
+// New loads a chart, and checks the values against it. The files can be used again, with other values.
 func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*Chart, error) {
 	return bounded(ctx, "loading it", func() (*Chart, error) {
-		loaded, err := files.load()
+		loaded, err := files.chart()
 		if err != nil {
 			return nil, err
 		}

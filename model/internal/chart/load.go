@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
@@ -31,6 +32,9 @@ const (
 type Files struct {
 	all   []*archive.BufferedFile
 	bytes int64
+
+	loading sync.Mutex
+	loaded  *helm.Chart
 }
 
 // Read returns the files of a chart's folder or archive.

@@ -78,6 +78,13 @@ func (f *runFlags) registerTimeout(cmd *cobra.Command) {
 
 // parse reads the spec, and checks the flags.
 func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts clusterctl.Options, err error) {
+	if opts, err = f.options(cmd); err == nil {
+		spec, err = f.spec.read(cmd)
+	}
+	return spec, opts, err
+}
+
+func (f *runFlags) options(cmd *cobra.Command) (opts clusterctl.Options, err error) {
 	opts = f.opts
 	opts.NoWait, opts.Events = !f.wait, sourceEvents(cmd)
 	opts.Overrides, opts.Grants, err = f.plan.Parse()
@@ -87,10 +94,8 @@ func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts cluste
 		err = errors.New("--parallelism must be at least 1")
 	case opts.Timeout <= 0 && cmd.Flags().Changed("timeout"):
 		err = errors.New("--timeout must be positive, such as 90s or 10m")
-	default:
-		spec, err = f.spec.read(cmd)
 	}
-	return spec, opts, err
+	return opts, err
 }
 
 // names is a flag's list of names. Unlike pflag's, it keeps an empty one, as an unset variable gives: to drop that

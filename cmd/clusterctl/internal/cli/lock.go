@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
@@ -19,7 +21,7 @@ func newLockCommand() *cobra.Command {
 		Use:   "lock [--upgrade [ADDON...]]",
 		Short: "Record the version and hash of each remote chart and URL",
 		Long: `Download each chart and URL that the spec names, and record its exact version and SHA-256 in cluster.lock, which
-is named after the spec. Other commands refuse content that differs from it, and never write it.
+is named after the spec or the fleet. Other commands refuse content that differs from it, and never write it.
 
 What is locked stays as it is, and a version that was published again with other content is an error.`,
 		Example: `  clusterctl lock
@@ -29,26 +31,36 @@ What is locked stays as it is, and a version that was published again with other
 			if len(addons) > 0 && !upgrade {
 				return errors.New("addons go with --upgrade: without it the whole spec is locked, which -f names")
 			}
-			spec, err := file.read(cmd)
+			specs, err := file.lockable(cmd)
 			if err != nil {
 				return err
 			}
 			if upgrade && len(addons) == 0 {
-				for _, manifest := range spec.Cluster.Spec.Manifests {
-					addons = append(addons, manifest.Name)
+				for _, spec := range specs {
+					for _, manifest := range spec.Cluster.Spec.Manifests {
+						addons = append(addons, manifest.Name)
+					}
 				}
 			}
-			changes, err := clusterctl.LockSources(cmd.Context(), spec, addons, sourceEvents(cmd))
+			changes, err := private.Root.Lock(cmd.Context(), specs, addons, sourceEvents(cmd))
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), printable.Text(describeLock(spec.LockFile(), changes)))
+			_, err = fmt.Fprint(cmd.OutOrStdout(), printable.Text(describeLock(specs[0].LockFile(), changes)))
 			return err
 		},
 	}
-	file.register(cmd)
+	file.registerFile(cmd)
 	cmd.Flags().BoolVar(&upgrade, "upgrade", false, "take the newest version in each range, and each URL's present content; of all addons, or of those named")
 	return cmd
+}
+
+// lockable returns the spec, or all of a fleet's: one lock file holds the sources of them all.
+func (s *specFlag) lockable(cmd *cobra.Command) ([]*clusterctl.Spec, error) {
+	if s.isFleet(cmd) {
+		return s.whole.Specs(), s.file.CheckLockable()
+	}
+	return []*clusterctl.Spec{s.spec}, cmp.Or(s.err, s.file.CheckLockable())
 }
 
 func describeLock(path string, changes []clusterctl.SourceChange) string {

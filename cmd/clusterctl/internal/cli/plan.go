@@ -36,6 +36,7 @@ secret. A plan that is refused or incomplete is not saved.`,
 	}
 	o.registerPlan(cmd)
 	o.registerConsents(cmd)
+	o.spec.registerFleet(cmd)
 	cmd.Flags().StringVar(&o.out, "out", "", "save the plan as `FILE`")
 	return cmd
 }
@@ -49,19 +50,28 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
+	if o.spec.isFleet(cmd) {
+		return o.planFleet(cmd)
+	}
 	result, err := o.call(cmd, clusterctl.Plan)
 	switch {
 	case result == nil || o.out == "":
-		return o.finish(cmd, result, err, "This plan is not saved. To apply exactly these changes later, add --out FILE.")
+		return o.finish(cmd, result, err, afterUnsavedPlan)
 	case err != nil:
 		defer cmd.PrintErrln("The plan was not saved.")
 	default:
 		if err := result.Save(o.out); err != nil {
 			return err
 		}
-		defer cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + o.out))
+		defer o.saySaved(cmd)
 	}
 	return o.finish(cmd, result, err, "")
+}
+
+const afterUnsavedPlan = "This plan is not saved. To apply exactly these changes later, add --out FILE."
+
+func (o *planOptions) saySaved(cmd *cobra.Command) {
+	cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + o.out))
 }
 
 func newApplyCommand() *cobra.Command {
@@ -87,6 +97,9 @@ differences are named. Changes that are in place already are passed over, so it 
 			if err != nil {
 				return err
 			}
+			if saved.Fleet != nil {
+				return o.applyFleet(cmd, "the saved plan "+args[0], saved)
+			}
 			result, err := o.call(cmd, func(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error) {
 				return private.Root.Apply(ctx, "the saved plan "+args[0], saved, spec, opts)
 			})
@@ -98,8 +111,10 @@ differences are named. Changes that are in place already are passed over, so it 
 			return o.finish(cmd, result, err, "")
 		},
 	}
-	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "", "the spec `FILE`, or - for standard input (default: where the plan says)")
+	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "", "the spec or fleet `FILE`, or - for standard input (default: where the plan says)")
 	cmd.Flags().Var(&o.spec.vars, "var", "give again, as `NAME=VALUE`, a variable that the plan leaves out as a secret")
+	cmd.Flags().Var(names{&o.spec.selection.Clusters}, "cluster", "")
+	o.spec.registerFleet(cmd)
 	o.registerConnection(cmd)
 	o.registerExecution(cmd)
 	o.registerFormat(cmd)

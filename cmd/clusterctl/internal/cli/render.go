@@ -1,11 +1,18 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"errors"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 )
 
 type renderOptions struct {
@@ -27,7 +34,9 @@ that has no Kubernetes target, the zone file. --out writes both, as objects.yaml
 A Secret that has values is commented out, as is any object with a sensitive field, unless you pass --show-secrets.
 Hooks are left out, and what a chart generates is made anew each time.
 
---spec prints the spec itself instead, with its layers merged and its variables replaced.`,
+--spec prints the spec itself instead, with its layers merged and its variables replaced.
+
+Of a fleet, --out writes a folder for each member. Standard output takes the objects or records of one member only.`,
 		Example: `  clusterctl render | kubectl apply --server-side -f -
   clusterctl render --only dns
   clusterctl render --out rendered
@@ -36,6 +45,7 @@ Hooks are left out, and what a chart generates is made anew each time.
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.spec.register(cmd)
+	o.spec.registerFleet(cmd)
 	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", dnsTarget, kubernetesTarget)
 	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
@@ -47,47 +57,86 @@ Hooks are left out, and what a chart generates is made anew each time.
 	return cmd
 }
 
-func (o *renderOptions) printSpec(cmd *cobra.Command) error {
+func (o *renderOptions) run(cmd *cobra.Command) error {
+	if o.origins && !o.merged {
+		return errors.New("--show-origin goes with --spec: add that")
+	}
+	if o.spec.isFleet(cmd) && (o.merged || o.dir != "" && o.dir != stdio) {
+		return o.renderFleet(cmd)
+	}
 	spec, err := o.spec.read(cmd)
 	if err != nil {
 		return err
 	}
-	merged, err := spec.Cluster.Merged(o.origins)
-	if err == nil {
-		_, err = cmd.OutOrStdout().Write(merged)
-	}
-	return err
-}
-
-func (o *renderOptions) run(cmd *cobra.Command) error {
 	if o.merged {
-		return o.printSpec(cmd)
-	}
-	if o.origins {
-		return errors.New("--show-origin goes with --spec: add that")
-	}
-	cluster, graph, err := o.spec.load(cmd)
-	if err != nil {
-		return err
+		return o.printSpecs(cmd, spec)
 	}
 	only := o.only
 	if only == "" && o.dir == "" {
-		if only = kubernetesTarget; cluster.Spec.Kubernetes == nil {
+		if only = kubernetesTarget; spec.Cluster.Spec.Kubernetes == nil {
 			only = dnsTarget
-		} else if cluster.Spec.DNS != nil {
-			defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
 		}
 	}
-	var outputs []export.Output
-	if only != dnsTarget {
-		objects, err := export.Objects(cluster.Spec.OwnerID, graph, o.showSecrets)
-		if err != nil {
+	outputs, err := o.outputs(cmd.Context(), spec, only, sourceEvents(cmd))
+	if err != nil {
+		return err
+	}
+	if only != o.only && only == kubernetesTarget && spec.Cluster.Spec.DNS != nil {
+		defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
+	}
+	return deliver(cmd, o.dir, outputs...)
+}
+
+func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*clusterctl.Spec) (err error) {
+	documents := make([][]byte, len(specs))
+	for i, spec := range specs {
+		if documents[i], err = spec.Cluster.Merged(o.origins); err != nil {
 			return err
+		}
+	}
+	_, err = cmd.OutOrStdout().Write(bytes.Join(documents, []byte("---\n")))
+	return err
+}
+
+func (o *renderOptions) outputs(ctx context.Context, spec *clusterctl.Spec, only string, events clusterctl.Events) (outputs []export.Output, err error) {
+	graph, err := spec.Graph(ctx, events)
+	if err != nil {
+		return nil, err
+	}
+	owner := spec.Cluster.Spec.OwnerID
+	if only != dnsTarget {
+		objects, err := export.Objects(owner, graph, o.showSecrets)
+		if err != nil {
+			return nil, err
 		}
 		outputs = append(outputs, objects)
 	}
 	if only != kubernetesTarget {
-		outputs = append(outputs, export.Zone(cluster.Spec.OwnerID, graph))
+		outputs = append(outputs, export.Zone(owner, graph))
 	}
-	return deliver(cmd, o.dir, outputs...)
+	return outputs, nil
+}
+
+// renderFleet writes nothing unless every member renders.
+func (o *renderOptions) renderFleet(cmd *cobra.Command) error {
+	members, err := o.spec.members()
+	if err != nil {
+		return err
+	}
+	if o.merged {
+		return o.printSpecs(cmd, members.Specs()...)
+	}
+	events, all := sourceEvents(cmd), make([][]export.Output, len(members.Members))
+	err = members.Each(func(m *fleet.Member) error {
+		outputs, err := o.outputs(cmd.Context(), m.Spec, o.only, events)
+		for i := range outputs {
+			outputs[i].Name = filepath.Join(m.Name, outputs[i].Name)
+		}
+		all[slices.Index(members.Members, m)] = outputs
+		return err
+	})
+	if err = cmp.Or(err, members.CheckVars(true)); err != nil {
+		return err
+	}
+	return deliver(cmd, o.dir, slices.Concat(all...)...)
 }

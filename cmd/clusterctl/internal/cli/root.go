@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/internal/outfile"
@@ -42,6 +43,7 @@ func hint(err error) (text string) {
 		{planfile.ErrSpecNotFound, ": name it with -f"},
 		{planfile.ErrNotAPlan, ": make one with `clusterctl plan --out FILE`"},
 		{planfile.ErrWithheld, " with --var"},
+		{fleet.ErrNotOne, " with --cluster"},
 		{lease.ErrHeld, " with --timeout"},
 		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
 	} {

@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/internal/specfile"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -23,16 +25,36 @@ const (
 	stdio = "-"
 )
 
-// specFlag is the -f of the commands that read a spec, and what goes with it.
+// specFlag is the -f of the commands that read a spec or a fleet, and what goes with it.
 type specFlag struct {
-	path string
-	vars varsFlag
+	path      string
+	vars      varsFlag
+	selection planfile.Selection
+
+	// What the file holds, once it is read. Standard input can be read only once.
+	file  specfile.File
+	spec  *clusterctl.Spec
+	whole *fleet.Fleet
+	err   error
 }
 
+// register is for a command about one cluster, which may be a fleet's member.
 func (s *specFlag) register(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&s.path, "file", "f", defaultSpec, "the spec `FILE`, or - for standard input")
+	s.registerFile(cmd)
+	cmd.Flags().Var(names{&s.selection.Clusters}, "cluster", "of a fleet, the one member, by its `NAME` or context")
+}
+
+func (s *specFlag) registerFile(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&s.path, "file", "f", defaultSpec, "the spec or fleet `FILE`, or - for standard input")
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // fails only for a flag that does not exist
 	cmd.Flags().Var(&s.vars, "var", "set a variable of the spec, as `NAME=VALUE`; repeatable")
+}
+
+// registerFleet follows register, for a command that takes many members.
+func (s *specFlag) registerFleet(cmd *cobra.Command) {
+	cmd.Flags().Lookup("cluster").Usage = "of a fleet, only this member, by its `NAME` or context; repeatable"
+	cmd.Flags().Var(names{&s.selection.SkipClusters}, "skip-cluster", "of a fleet, leave out the member with this `NAME` or context; repeatable")
+	cmd.Flags().Var(names{&s.selection.Stages}, "stage", "of a fleet, only the stage with this `NAME`; repeatable")
 }
 
 func (s *specFlag) open(cmd *cobra.Command) (specfile.File, error) {
@@ -46,12 +68,35 @@ func (s *specFlag) open(cmd *cobra.Command) (specfile.File, error) {
 	return file, err
 }
 
-func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
-	file, err := s.open(cmd)
-	if err != nil {
-		return nil, err
+// isFleet reads the file. A mistake in it is left for read or members to return.
+func (s *specFlag) isFleet(cmd *cobra.Command) bool {
+	if s.spec == nil && s.whole == nil && s.err == nil {
+		if s.file, s.err = s.open(cmd); s.err == nil {
+			s.spec, s.err = private.Root.Load(specfile.Input{File: s.file, Vars: s.vars})
+		}
+		if errors.Is(s.err, v1.ErrFleet) {
+			s.whole, s.err = fleet.Load(s.file, s.vars)
+		}
 	}
-	return private.Root.Load(specfile.Input{File: file, Vars: s.vars})
+	return s.whole != nil
+}
+
+// members returns those that the flags choose, of a file that is a fleet.
+func (s *specFlag) members() (*fleet.Fleet, error) { return s.whole.Select(s.selection) }
+
+// read returns the spec or, of a fleet, that of the one member that is named.
+func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
+	if s.isFleet(cmd) {
+		members, err := s.members()
+		if err != nil {
+			return nil, err
+		}
+		return members.One()
+	}
+	if s.err == nil && !s.selection.IsZero() {
+		return nil, fmt.Errorf("--cluster, --skip-cluster and --stage choose from a fleet, and %s is the spec of one cluster: leave them out", inputName(s.path))
+	}
+	return s.spec, s.err
 }
 
 // varsFlag takes all after the first = as one value, commas and quotes included.
@@ -113,22 +158,30 @@ Every mistake is listed with its file, line and field, and with what to do about
 				}
 				spec.path = args[0]
 			}
+			if spec.isFleet(cmd) {
+				return validateFleet(cmd, &spec)
+			}
 			loaded, err := spec.read(cmd)
 			if err != nil {
 				return err
 			}
 			unchecked, err := loaded.Validate(cmd.Context(), sourceEvents(cmd))
-			verdict := "is valid"
-			for _, note := range unchecked {
-				cmd.PrintErrln("Warning:", printable.Text(note))
-				verdict = "is valid, as far as it could be checked"
-			}
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: the spec of %s %s.\n", inputName(spec.path), loaded.Cluster.Metadata.Name, verdict)
-			}
-			return err
+			return sayValid(cmd, fmt.Sprintf("%s: the spec of %s", inputName(spec.path), loaded.Cluster.Metadata.Name), unchecked, err)
 		},
 	}
 	spec.register(cmd)
+	spec.registerFleet(cmd)
 	return cmd
+}
+
+func sayValid(cmd *cobra.Command, subject string, unchecked []string, err error) error {
+	verdict := "is valid"
+	for _, note := range unchecked {
+		cmd.PrintErrln("Warning:", printable.Text(note))
+		verdict = "is valid, as far as it could be checked"
+	}
+	if err == nil {
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", printable.Text(subject), verdict)
+	}
+	return err
 }

@@ -19,6 +19,9 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
   clusterctl status -o json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.spec.isFleet(cmd) {
+				return o.fleetStatus(cmd)
+			}
 			spec, opts, err := o.parse(cmd)
 			if err != nil {
 				return err
@@ -40,6 +43,7 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
 		},
 	}
 	o.spec.register(cmd)
+	o.spec.registerFleet(cmd)
 	o.registerConnection(cmd)
 	o.registerScope(cmd)
 	registerChoice(cmd, &o.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON)

@@ -35,8 +35,10 @@ func (o *changeOptions) run(cmd *cobra.Command, preview, change verb) error {
 		surviveBrokenPipes()
 	}
 	result, err := o.call(cmd, do)
-	return o.finish(cmd, result, err, "This is a preview. To make these changes, run the command again with --yes.")
+	return o.finish(cmd, result, err, afterPreview)
 }
+
+const afterPreview = "This is a preview. To make these changes, run the command again with --yes."
 
 // optionalClusterWord accepts kops's "update cluster", and explains the likely slip behind any other argument.
 func optionalClusterWord(_ *cobra.Command, args []string) error {
@@ -52,7 +54,7 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 // checkExportFlags refuses the flags that an export would ignore. --yes passes, because kops's users give it.
 func checkExportFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"target", "out", "file", "var", "yes", "verbosity"}, flag.Name) {
+		if !slices.Contains([]string{"target", "out", "file", "var", "cluster", "yes", "verbosity"}, flag.Name) {
 			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no plan: leave it out", flag.Name)
 		}
 	})
@@ -72,6 +74,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 		Example: `  clusterctl update
   clusterctl update --yes
   clusterctl update --yes --adopt=Deployment.apps/kube-system/coredns
+  clusterctl update -f fleet.yaml --stage canary --yes
   clusterctl update -o json --detailed-exitcode`,
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -88,11 +91,15 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 			if out != "" {
 				return errors.New("--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
 			}
+			if o.spec.isFleet(cmd) {
+				return o.updateFleet(cmd)
+			}
 			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
 		},
 	}
 	o.register(cmd)
 	o.registerConsents(cmd)
+	o.spec.registerFleet(cmd)
 	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops", "direct", "direct", "terraform")
 	cmd.Flags().StringVar(&out, "out", "", "with --target=terraform, the `DIR` to write to")
 	return cmd

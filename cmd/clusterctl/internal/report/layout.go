@@ -67,11 +67,15 @@ func layOut(plan *upup.Plan, full bool) layout {
 func groupsOf(plan *upup.Plan) folder[string] {
 	var groups folder[string]
 	for _, step := range plan.Steps() {
-		if step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await {
+		if isListed(step) {
 			groups.add(groupOf(step), step)
 		}
 	}
 	return groups
+}
+
+func isListed(step *upup.Step) bool {
+	return step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await
 }
 
 func groupOf(step *upup.Step) string { return cmp.Or(step.Group, step.Target) }

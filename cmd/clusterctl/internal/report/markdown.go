@@ -22,6 +22,11 @@ const (
 // collapsed. Of a long plan, only what is routine is collapsed. Values stand only in code blocks, where they cannot
 // become markup, links or mentions.
 func Markdown(w io.Writer, plan *upup.Plan, style Style) error {
+	_, err := io.WriteString(w, pageOf(plan, style).fit())
+	return err
+}
+
+func pageOf(plan *upup.Plan, style Style) markdownPage {
 	l := layOut(plan, style.Full)
 	destructive, others := block{title: "Destructive changes:"}, block{title: "Other changes to review:"}
 	var collapsed []block
@@ -51,8 +56,7 @@ func Markdown(w io.Writer, plan *upup.Plan, style Style) error {
 	if l.folded {
 		page.closing = "What is routine is folded. To see every field, add `--full`."
 	}
-	_, err := io.WriteString(w, page.fit())
-	return err
+	return page
 }
 
 func destructiveEntries(plan *upup.Plan) (entries []entry) {
@@ -85,8 +89,8 @@ func notReadyBlock(plan *upup.Plan) block {
 }
 
 type markdownPage struct {
-	summary, closing string
-	open, folded     []block
+	summary, table, closing string
+	open, folded            []block
 }
 
 // budget is how much of a page is shown.
@@ -119,7 +123,7 @@ func (p markdownPage) fit() string {
 
 func (p markdownPage) render(b budget, notice string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "### clusterctl plan\n\n**%s**\n\n%s", p.summary, notice)
+	fmt.Fprintf(&out, "### clusterctl plan\n\n**%s**\n\n%s%s", p.summary, notice, p.table)
 	for _, open := range p.open {
 		if len(open.entries) > 0 {
 			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"), codeBlock(open.entries, b.open, b.open, b.width))

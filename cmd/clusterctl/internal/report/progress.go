@@ -9,28 +9,19 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 const (
-	redrawEvery = 100 * time.Millisecond
-	// A log is told how far the run is and what it waits for: soon at first, then ever more rarely.
-	firstReminder, rarestReminder = 10 * time.Second, time.Minute
 	// loggedChanges is the size of plan up to which each change gets a line. Past it, each group does, and each Job of a hook.
 	loggedChanges = 50
 	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
 	loggedTroubles = 50
-	listedActive   = 8
-
-	eraseBelow = "\r\x1b[J"
 )
 
 // Progress shows an execution as it goes: redrawn in place on a terminal, as plain lines elsewhere.
 // Observe only takes notes. A goroutine does the writing, so a slow terminal never slows the run.
 type Progress struct {
-	w     io.Writer
 	style Style
 	// size gives the terminal's columns and rows. It is nil if w is no terminal.
 	size  func() (int, int)
@@ -63,19 +54,12 @@ type activity struct {
 
 // NewProgress starts showing the execution of plan on w. Call Close before anything else is written there.
 func NewProgress(w io.Writer, plan *upup.Plan) *Progress {
-	var size func() (int, int)
-	if fd, ok := terminal(w); ok {
-		size = func() (int, int) {
-			columns, rows, _ := term.GetSize(fd)
-			return cmp.Or(max(columns, 0), 80), cmp.Or(max(rows, 0), 24)
-		}
-	}
-	return startProgress(w, plan, StyleFor(w), size)
+	return startProgress(w, plan, StyleFor(w), sizeOf(w))
 }
 
 func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, int)) *Progress {
 	p := &Progress{
-		w: w, style: style, size: size, total: len(plan.Changes()), began: time.Now(),
+		style: style, size: size, total: len(plan.Changes()), began: time.Now(),
 		active: map[*upup.Step]activity{}, groups: map[string]*groupProgress{},
 	}
 	for _, step := range plan.Changes() {
@@ -83,25 +67,12 @@ func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, 
 		group.left++
 		p.groups[groupOf(step)] = group
 	}
-	closing := make(chan struct{})
-	var writer sync.WaitGroup
-	writer.Go(func() { p.write(closing) })
-	p.stop = sync.OnceFunc(func() {
-		close(closing)
-		writer.Wait()
-	})
+	p.stop = display{w, style, size, p.takeLog, p.status}.start()
 	return p
 }
 
 // Close writes what is left and clears the live lines. It may be called more than once.
 func (p *Progress) Close() { p.stop() }
-
-// ClearProgress wipes the live lines off a terminal, for a process that ends without closing its [Progress].
-func ClearProgress(w io.Writer) {
-	if _, ok := terminal(w); ok {
-		_, _ = io.WriteString(w, eraseBelow) // there is nobody to tell of a failure
-	}
-}
 
 // Observe takes note of an event.
 func (p *Progress) Observe(event upup.Event) {
@@ -161,54 +132,11 @@ func (p *Progress) worthALine(event upup.Event, former upup.State) bool {
 	return false
 }
 
-func (p *Progress) write(closing <-chan struct{}) {
-	ticker := time.NewTicker(redrawEvery)
-	defer ticker.Stop()
-	remindAt, wrote := firstReminder, false
-	for last := false; !last; {
-		select {
-		case <-closing:
-			last = true
-		case <-ticker.C:
-		}
-		text := p.takeLog()
-		if p.size == nil && !last && time.Since(p.began) >= remindAt {
-			remindAt += min(remindAt, rarestReminder)
-			text += strings.Join(p.status(listedActive), "\n") + "\n"
-		}
-		if wrote = wrote || text != ""; wrote && last {
-			text += "\n"
-		}
-		if p.size != nil {
-			text = eraseBelow + text
-			if !last {
-				text += p.liveLines()
-			}
-		}
-		if text != "" {
-			_, _ = io.WriteString(p.w, text) // a run must not fail for want of an audience
-		}
-	}
-}
-
 func (p *Progress) takeLog() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.log.Reset()
 	return p.log.String()
-}
-
-// liveLines draws the status below the cursor and goes back up. The cursor thus rests on an empty line, where a
-// message from elsewhere can land without being drawn over. Wrapping is off meanwhile, so the count of lines holds.
-func (p *Progress) liveLines() string {
-	columns, rows := p.size()
-	const otherRows = 4
-	lines := p.status(max(min(listedActive, rows-otherRows), 0))
-	for i := range lines {
-		lines[i] = clip(lines[i], columns-1)
-	}
-	lines[0] = p.style.paint(bold, lines[0])
-	return fmt.Sprintf("\x1b[?7l\n%s\x1b[?7h\x1b[%dA\r", strings.Join(lines, "\n"), len(lines))
 }
 
 // status gives the counts, and then the steps that have been active the longest.

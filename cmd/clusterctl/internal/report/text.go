@@ -12,7 +12,11 @@ import (
 // Text writes the plan for a person: a line for each group, the changes, whatever stands in their way, and one line of
 // counts. The closing lines follow that. Of a long plan, what is routine is folded and comes after the other changes.
 func Text(w io.Writer, plan *upup.Plan, style Style, closing ...string) error {
-	var out strings.Builder
+	return TextParts(w, []Part{{Plan: plan}}, summary(plan), style, closing...)
+}
+
+// renderPlan writes all of a plan's text but its last lines.
+func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) (folded bool) {
 	l := layOut(plan, style.Full)
 	for _, text := range l.overview {
 		out.WriteString(oneLine(text) + "\n")
@@ -21,21 +25,13 @@ func Text(w io.Writer, plan *upup.Plan, style Style, closing ...string) error {
 		out.WriteByte('\n')
 	}
 	for _, s := range l.sections {
-		renderBlocks(&out, style, block{s.name, bold, slices.Concat(s.destructive, s.changes)})
+		renderBlocks(out, style, block{s.name, bold, slices.Concat(s.destructive, s.changes)})
 	}
 	for _, s := range l.sections {
-		renderBlocks(&out, style, block{s.name + ", folded", bold, s.routine})
+		renderBlocks(out, style, block{s.name + ", folded", bold, s.routine})
 	}
-	renderBlocks(&out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
-	out.WriteString(style.paint(bold, oneLine(summary(plan))) + "\n")
-	for _, text := range closing {
-		out.WriteString(text + "\n")
-	}
-	if l.folded {
-		out.WriteString("What is routine is folded. To see every field, add --full.\n")
-	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	renderBlocks(out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
+	return l.folded
 }
 
 // detail is how much is shown of a step.

@@ -232,6 +232,23 @@ func TestEachLayerCountsOnce(t *testing.T) {
 	}
 }
 
+func TestAMistakeInAFleetNamesItsLine(t *testing.T) {
+	for stages, want := range map[string]string{
+		`[]`:                          "spec.stages: is required",
+		`[{name: a, clusters: []}]`:   "spec.stages[0].clusters: is required",
+		`[{name: a, clusters: [{}]}]`: "spec.stages[0].clusters[0].file: is required",
+		`[{name: a, paralel: 2, clusters: [{file: a}]}]`:                       `spec.stages[0].paralel: unknown field: did you mean "parallel"?`,
+		`[{name: a, parallel: 0, clusters: [{file: a}]}]`:                      "spec.stages[0].parallel: 0 is too small",
+		`[{name: a, vars: {}, clusters: [{file: a}]}]`:                         "spec.stages[0].vars: unknown field: it belongs under spec.stages.clusters",
+		`[{name: a, clusters: [{file: a}]}, {name: a, clusters: [{file: b}]}]`: `spec.stages[1].name: "a" is already the name of the stage on line 4`,
+	} {
+		_, err := LoadFleet("f.yaml", []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec: {stages: "+stages+"}"))
+		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml:4: "+want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s\ngot  %v\nwant %s", stages, err, want)
+		}
+	}
+}
+
 func TestSchemaCoversLayersAndFleets(t *testing.T) {
 	const fleet = "apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec: "
 	check := checkSchema(t)

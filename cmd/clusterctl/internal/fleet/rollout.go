@@ -1,0 +1,70 @@
+package fleet
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+	"github.com/clusterctl/clusterctl/internal/dnsapi"
+)
+
+// State is how a member's turn ended.
+type State string
+
+const (
+	NotStarted State = "not started"
+	Done       State = "done"
+	Failed     State = "failed"
+)
+
+// Observer is told of each member's turn. Members of one stage call it at the same time.
+type Observer interface {
+	// Started returns the listeners for the member's own run.
+	Started(*Cluster) clusterctl.Events
+	Ended(*Cluster)
+}
+
+// Execute changes the members stage by stage, each under its own lock and held to its plan. A stage starts once every
+// member of the one before has been applied, and was ready, in this very run. After a failure or a cancellation, those
+// that are running finish and no other starts.
+//
+// It returns [clusterctl.ErrUnfinished] unless all are done. With any other error, none was started.
+func (r *Run) Execute(ctx context.Context, observer Observer) error {
+	if err := r.approve(); err != nil {
+		return err
+	}
+	for _, c := range r.Clusters {
+		c.State, c.result = NotStarted, nil
+	}
+	ctx = dnsapi.ShareLimit(ctx)
+	var stopped atomic.Bool
+	rest := r.Clusters
+	for _, members := range r.Stages() {
+		stage, opts := rest[:len(members)], r.opts
+		rest = rest[len(members):]
+		opts.NoWait = opts.NoWait && len(rest) == 0 // the next stage must know that this one is ready
+		atOnce(len(stage), members[0].Stage.Parallel, func(i int) {
+			if stopped.Load() || ctx.Err() != nil || !r.apply(ctx, stage[i], opts, observer) {
+				stopped.Store(true)
+			}
+		})
+	}
+	if stopped.Load() {
+		return clusterctl.ErrUnfinished
+	}
+	return nil
+}
+
+func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, observer Observer) (done bool) {
+	opts.Events = observer.Started(c)
+	defer observer.Ended(c)
+	result, err := private.Root.Apply(ctx, r.heldTo, c.approved, c.Spec, opts)
+	if result != nil {
+		c.Plan, c.Execution = result.Plan, result.Execution
+	}
+	if c.State, c.Err = Done, err; err != nil {
+		c.State = Failed
+	}
+	return err == nil
+}

@@ -1,0 +1,46 @@
+package chart
+
+import (
+	"sync"
+
+	helm "helm.sh/helm/v4/pkg/chart/v2"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Once returns what read gave the first time that the cache was asked for this source. A nil cache keeps nothing.
+func Once(cache *sync.Map, source any, read func() (*Files, error)) (*Files, error) {
+	if cache == nil {
+		return read()
+	}
+	first, _ := cache.LoadOrStore(source, sync.OnceValues(read))
+	return first.(func() (*Files, error))()
+}
+
+// chart parses the files once, and returns a copy for the caller's own values to shape.
+func (f *Files) chart() (*helm.Chart, error) {
+	f.loading.Lock()
+	defer f.loading.Unlock()
+	if f.loaded == nil {
+		loaded, err := f.load()
+		if err != nil {
+			return nil, err
+		}
+		f.loaded = loaded
+	}
+	return copyOf(f.loaded), nil
+}
+
+// copyOf copies what Helm changes when it turns subcharts on and off and imports their values. Files are shared.
+func copyOf(chart *helm.Chart) *helm.Chart {
+	out := *chart
+	out.Values, out.Metadata = runtime.DeepCopyJSON(chart.Values), new(*chart.Metadata)
+	out.Metadata.Dependencies = nil
+	for _, dependency := range chart.Metadata.Dependencies {
+		out.Metadata.Dependencies = append(out.Metadata.Dependencies, new(*dependency))
+	}
+	out.SetDependencies()
+	for _, sub := range chart.Dependencies() {
+		out.AddDependency(copyOf(sub))
+	}
+	return &out
+}
