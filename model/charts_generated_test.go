@@ -274,11 +274,11 @@ func TestLookedUpSecretsAreSensitive(t *testing.T) {
 // BenchmarkCharts is the model's part of a plan of the sample charts in which nothing has changed.
 func BenchmarkCharts(b *testing.B) {
 	archives, _ := filepath.Glob(filepath.Join(sandboxtest.Shared(b, "samples", "charts"), "*.tgz"))
-	spec := "apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  kubernetes: {}\n  manifests:\n"
+	spec := []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  kubernetes: {}\n  manifests:\n")
 	for i, archive := range archives {
-		spec += fmt.Sprintf("    - {name: c%d, namespace: c%[1]d, chart: {path: %q}}\n", i, archive)
+		spec = fmt.Appendf(spec, "    - {name: c%d, namespace: c%[1]d, chart: {path: %q}}\n", i, archive)
 	}
-	cluster, err := v1.Load("cluster.yaml", []byte(spec))
+	cluster, err := v1.Load("cluster.yaml", spec)
 	if err != nil {
 		b.Fatal(err)
 	}
