@@ -3,6 +3,7 @@ package clusterctl
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 )
+
+func init() {
+	_ = flag.Set("rapid.seed", "1") // the command line, parsed later, can still choose another
+}
 
 type mapping = map[string]any
 

@@ -67,6 +67,12 @@ type Member struct {
 // Source returns "file:line" for a member that [LoadFleet] has read.
 func (m *Member) Source() string { return fmt.Sprintf("%s:%d", m.fleet, m.node.Line) }
 
+// isFleet also knows one whose kind is missing or misspelt, so that this is the mistake that is reported.
+func isFleet(document *yaml.Node) bool {
+	kind, spec := lookup(document, "kind"), lookup(document, "spec")
+	return kind != nil && closest(kind.Value, []string{fleetKind}) != "" || spec != nil && lookup(spec, "stages") != nil
+}
+
 // LoadFleet reads and checks a fleet's own file, with errors like those of [Load]. [Loader] reads its members.
 func LoadFleet(name string, data []byte) (*Fleet, error) {
 	documents, err := parse(name, data)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -196,6 +197,7 @@ func TestAMistakeNamesItsLayer(t *testing.T) {
 		{`extends: ["${vars.a}.yaml"]`, "", `c.yaml:4: extends[0]: cannot use a variable`},
 		{extends, "# lost", `b.yaml: the file is empty`},
 		{extends, "kind: Fleet", `b.yaml: a fleet cannot be a layer`},
+		{extends, "spec: {stages: []}", `b.yaml: a fleet cannot be a layer`},
 		{extends, "spec: {}\n---\nspec: {}", `b.yaml:3: a second document`},
 		{extends, "spec: {ownerID: ${vars.a}}", `b.yaml:1: not valid YAML (did not find expected ',' or '}'): inside [...] or {...}, put quotes`},
 		{extends + "vars: {env: a}", `spec: {api: {addresses: ["${vars.evn}"]}}`, `b.yaml:1: spec.api.addresses[0]: there is no variable "evn": add it to vars, use one of env`},
@@ -247,6 +249,27 @@ func TestAMistakeInAFleetNamesItsLine(t *testing.T) {
 			t.Errorf("%s\ngot  %v\nwant %s", stages, err, want)
 		}
 	}
+}
+
+func FuzzVariablesAndFleets(f *testing.F) {
+	f.Add(preamble + `vars: {a: [1], b: "$${vars.a}${vars.c}", c: no}` + "\n" + `spec: {kubernetes: , manifests: [{name: a, chart: {path: a}, values: {a: "${vars.a}", "${vars.c}": "${vars.b}"}}]}`)
+	f.Add("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: a}\nspec: {stages: [{name: a, clusters: [&a {file: a, vars: {a: 1}}, {<<: *a}]}]}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if fleet, err := LoadFleet("f.yaml", []byte(text)); err == nil && !strings.HasPrefix(fleet.Spec.Stages[0].Clusters[0].Source(), "f.yaml:") {
+			t.Error("a member does not know its place")
+		}
+		cluster, err := Load("c.yaml", []byte(text))
+		if err != nil {
+			return
+		}
+		printed, err := cluster.Merged(true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := Load("merged.yaml", printed); err != nil || !reflect.DeepEqual(again.Spec, cluster.Spec) {
+			t.Errorf("this means something else (%v):\n%s", err, printed)
+		}
+	})
 }
 
 func TestSchemaCoversLayersAndFleets(t *testing.T) {

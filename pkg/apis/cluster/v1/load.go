@@ -81,8 +81,8 @@ func parseSpec(name string, data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind := lookup(documents[0], "kind"); kind != nil && closest(kind.Value, []string{fleetKind}) != "" {
-		return nil, fmt.Errorf("%s:%d: %w", name, kind.Line, ErrFleet)
+	if isFleet(documents[0]) {
+		return nil, fmt.Errorf("%s:%d: %w", name, documents[0].Line, ErrFleet)
 	}
 	return documents, nil
 }
