@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -47,9 +48,7 @@ func section(at mapping, path []any) mapping {
 			}
 		}
 		if len(entry) == 0 {
-			for field, value := range path[i].(mapping) {
-				entry[field] = value
-			}
+			entry = maps.Clone(path[i].(mapping))
 			at[key] = append(list, entry)
 		}
 		at = entry

@@ -127,6 +127,6 @@ func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 			}
 			return fetcher.Fetch(ctx, fetch.Source(remote))
 		},
-		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts,
+		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts, Parsed: shared.Parsed,
 	}
 }

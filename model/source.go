@@ -35,7 +35,7 @@ type entry struct {
 }
 
 func (b *build) entries(ctx context.Context) []*entry {
-	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(), Decrypt: encrypted.NewDecrypter(ctx, b.from)}
+	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(), Decrypt: encrypted.NewDecrypter(ctx, b.from), Parsed: b.from.Parsed}
 	entries := make([]*entry, len(b.cluster.Spec.Manifests))
 	for i, manifest := range b.cluster.Spec.Manifests {
 		entries[i] = &entry{Manifest: manifest, build: b, field: fmt.Sprintf("spec.manifests[%d]", i), reader: shared}

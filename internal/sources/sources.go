@@ -23,6 +23,8 @@ type Sources struct {
 	Unchecked func(note string)
 	// Charts keeps the charts that have been loaded, for other entries and other builds. Only the model reads it.
 	Charts *sync.Map
+	// Parsed does that for manifests. It pays only where many specs have the same.
+	Parsed *sync.Map
 	// Cluster is nil offline.
 	Cluster Cluster
 	// Regenerate names the addons whose generated values may be replaced.

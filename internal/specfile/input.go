@@ -31,6 +31,7 @@ type Shared struct {
 	LockFile string
 	Sops     sops.Program
 	Charts   sync.Map
+	Parsed   *sync.Map // nil outside a fleet
 
 	fetchers sync.Map
 }

@@ -29,7 +29,7 @@ const (
 
 // writeFleets writes one member's spec, and fleets of it named after their sizes.
 func writeFleets(dir string, sizes ...int) error {
-	member := `apiVersion: clusterctl.dev/v1
+	member := []byte(`apiVersion: clusterctl.dev/v1
 kind: Cluster
 metadata: {name: "${vars.env}.example.com"}
 spec:
@@ -38,11 +38,11 @@ spec:
   dns:
     zone: example.com
     records:
-`
+`)
 	for i := range memberRecords {
-		member += fmt.Sprintf("      - {name: \"r%d.${vars.env}.example.com\", type: A, values: [192.0.2.1]}\n", i)
+		member = fmt.Appendf(member, "      - {name: \"r%d.${vars.env}.example.com\", type: A, values: [192.0.2.1]}\n", i)
 	}
-	files := map[string][]byte{"member.yaml": []byte(member)}
+	files := map[string][]byte{"member.yaml": member}
 	for _, size := range sizes {
 		fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - name: all\n    parallel: 2\n    clusters:\n")
 		for i := range size {

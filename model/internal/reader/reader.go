@@ -57,6 +57,8 @@ type Reader struct {
 	Minor int
 	// Decrypt opens encrypted files. The zero value refuses them.
 	Decrypt encrypted.Decrypter
+	// Parsed, if set, keeps documents for other readers of the same files.
+	Parsed *sync.Map
 
 	bytes, objects, aliasBytes, mappings atomic.Int64
 
@@ -145,7 +147,7 @@ func (r *Reader) decodeAll(documents []document) []decoded {
 				if i >= len(documents) {
 					return
 				}
-				results[i] = r.decode(documents[i])
+				results[i] = r.decodeOnce(documents[i])
 				failures.Add(int64(len(results[i].errs)))
 			}
 		})

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -56,7 +57,7 @@ func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
 		return nil, specfile.Mistakes("fleet", err)
 	}
 	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars}
-	shared := &specfile.Shared{LockFile: file.LockFile()}
+	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sync.Map)}
 	for i := range written.Spec.Stages {
 		stage := &written.Spec.Stages[i]
 		for j := range stage.Clusters {

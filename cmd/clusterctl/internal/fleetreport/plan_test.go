@@ -37,11 +37,11 @@ func TestTheOddOneOutComesLast(t *testing.T) {
 	for _, part := range partsOf(run) {
 		got = append(got, part.Title)
 		for _, step := range part.Plan.Steps() {
-			line := string(step.Address)
+			words := []string{string(step.Address)}
 			for _, field := range step.Fields {
-				line += fmt.Sprintf(" %s:%s>%s", field.Path, field.Before.Text, field.After.Text)
+				words = append(words, field.Path+":"+field.Before.Text+">"+field.After.Text)
 			}
-			got = append(got, line)
+			got = append(got, strings.Join(words, " "))
 		}
 	}
 	want := []string{

@@ -239,7 +239,7 @@ func TestAMistakeInAFleetNamesItsLine(t *testing.T) {
 		`[]`:                          "spec.stages: is required",
 		`[{name: a, clusters: []}]`:   "spec.stages[0].clusters: is required",
 		`[{name: a, clusters: [{}]}]`: "spec.stages[0].clusters[0].file: is required",
-		`[{name: a, paralel: 2, clusters: [{file: a}]}]`:                       `spec.stages[0].paralel: unknown field: did you mean "parallel"?`,
+		`[{name: a, parallels: 2, clusters: [{file: a}]}]`:                     `spec.stages[0].parallels: unknown field: did you mean "parallel"?`,
 		`[{name: a, parallel: 0, clusters: [{file: a}]}]`:                      "spec.stages[0].parallel: 0 is too small",
 		`[{name: a, vars: {}, clusters: [{file: a}]}]`:                         "spec.stages[0].vars: unknown field: it belongs under spec.stages.clusters",
 		`[{name: a, clusters: [{file: a}]}, {name: a, clusters: [{file: b}]}]`: `spec.stages[1].name: "a" is already the name of the stage on line 4`,

@@ -1,0 +1,39 @@
+package reader
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+)
+
+// maxSharedBytes keeps what is parsed outside a Reader's own limits small.
+const maxSharedBytes = 256 << 10
+
+// decodeOnce is decode for readers that share their Parsed. Each gets a copy of what the first one made of a document.
+func (r *Reader) decodeOnce(doc document) decoded {
+	hasVariables := doc.substitute != nil && bytes.ContainsAny(doc.text, `$\`) // an escape may spell a $
+	if r.Parsed == nil || hasVariables || doc.rendered || doc.lineOnDisk != nil || len(doc.text) > maxSharedBytes {
+		return r.decode(doc)
+	}
+	doc.substitute = nil
+	type key struct {
+		file, text    string
+		offset, minor int
+	}
+	first, _ := r.Parsed.LoadOrStore(key{doc.file, string(doc.text), doc.offset, r.Minor}, sync.OnceValue(func() []Object {
+		alone := &Reader{Minor: r.Minor}
+		result := alone.decodeAll([]document{doc})[0]
+		if len(result.errs) > 0 || alone.aliasBytes.Load()+alone.mappings.Load() > 0 { // those count against each reader
+			return nil
+		}
+		return result.objects
+	}))
+	objects := slices.Clone(first.(func() []Object)())
+	if objects == nil {
+		return r.decode(doc)
+	}
+	for i := range objects {
+		objects[i].Unstructured, objects[i].Warnings = objects[i].DeepCopy(), slices.Clone(objects[i].Warnings)
+	}
+	return decoded{objects: objects}
+}
