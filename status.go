@@ -178,6 +178,9 @@ func (r *Health) addon(name string) *AddonHealth {
 func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
 	addon := r.addon(task.Addon)
 	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
+	if step.Hook != "" && step.Await {
+		addon.Ready, addon.Problems = false, append(addon.Problems, Problem{step.Address, "this " + step.Hook + " hook has yet to run: " + step.Why})
+	}
 	if task.Hook != nil || task.Lifecycle == upup.Ignore {
 		return
 	}

@@ -203,7 +203,7 @@ func TestHookAnnotations(t *testing.T) {
 		hook("b", "pre-delete") + hook("c", "test") + oneLiner("v1", "ConfigMap", "name: plain", "")
 	tree := shop("", files{"templates/a.yaml": hooks + hook("old", "crd-install"), "../plain.yaml": hooks,
 		"templates/b.yaml": "{{ if .Release.IsUpgrade }}" + hook("d", "'pre-install,pre-upgrade'") + oneLiner("v1", "ConfigMap", "name: later", "") + "{{ end }}"})
-	a, b := "{[pre-install post-upgrade] -5 [hook-succeeded]}", "{[pre-delete] 0 []}"
+	a, b := "{[pre-install] -5 [hook-succeeded]}{[post-upgrade] -5 [hook-succeeded]}", "{[pre-delete] 0 []}"
 	for entry, want := range map[string]map[string]string{
 		"chart: {path: shop}":               {"plain": "object", "a": a, "b": b, "d": "{[pre-upgrade] 0 []}"},
 		"chart: {path: shop}, hooks: false": {"plain": "object"},
@@ -216,7 +216,7 @@ func TestHookAnnotations(t *testing.T) {
 		for _, m := range manifests {
 			switch name := m.Object.GetName(); {
 			case m.Hook != nil:
-				got[name] = fmt.Sprint(*m.Hook)
+				got[name] += fmt.Sprint(*m.Hook)
 			case m.Lifecycle == upup.Ignore:
 				got[name] = "ignored"
 			default:

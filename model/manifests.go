@@ -35,10 +35,13 @@ func buildManifests(ctx context.Context, b *build) error {
 	}
 	manifests = append(manifests, namespacesFor(entries)...)
 	settleNamespaces(manifests)
-	for _, manifest := range manifests {
+	errs = append(errs, checkTwins(manifests))
+	operators := allDependencies(b.cluster)
+	for _, manifest := range sequenceHooks(manifests) {
+		manifest.DependsOn = operators(manifest.Addon)
 		b.add(manifest)
 	}
-	return errors.Join(append(errs, checkTwins(manifests))...)
+	return errors.Join(errs...)
 }
 
 // namespacesFor returns the namespaces that entries ask to have created, but not those that an addon has.
@@ -148,6 +151,22 @@ func checkDependsOn(cluster *v1.Cluster) error {
 		}
 	}
 	return nil
+}
+
+// allDependencies returns a function that lists what an addon depends on, directly or not.
+func allDependencies(cluster *v1.Cluster) func(addon string) []string {
+	const most = 100 // the nearest, so that a long chain costs no more than its length
+	direct, all := dependsOn(cluster), map[string][]string{}
+	return func(addon string) []string {
+		if all[addon] == nil {
+			names := slices.Clone(direct[addon])
+			for i := 0; i < len(names) && len(names) < most; i++ {
+				names = append(names, slices.DeleteFunc(slices.Clone(direct[names[i]]), func(name string) bool { return slices.Contains(names, name) })...)
+			}
+			all[addon] = names
+		}
+		return all[addon]
+	}
 }
 
 func dependsOn(cluster *v1.Cluster) map[string][]string {

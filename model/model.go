@@ -64,12 +64,12 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 	if len(b.tasks) > maxTasks {
 		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"), len(b.tasks), maxTasks)
 	}
-	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isHook), dependsOn(cluster), from.Outside == nil)
+	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isIdleHook), dependsOn(cluster), from.Outside == nil)
 	return upup.NewGraph(b.tasks)
 }
 
-// isHook reports whether a task is a Helm hook, run or ignored. Those take no part in the inferred order.
-func isHook(task upup.Task) bool {
+// isIdleHook reports a Helm hook that is never made, and so takes no part in the inferred order.
+func isIdleHook(task upup.Task) bool {
 	m, ok := task.(*kube.Manifest)
-	return ok && (m.Hook != nil || m.Lifecycle == upup.Ignore)
+	return ok && m.Lifecycle == upup.Ignore
 }

@@ -97,7 +97,7 @@ func (e *entry) patch() error {
 
 func (e *entry) protect() error {
 	var errs []error
-	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool { return isHook(m) }) // a hook is deleted to run again
+	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool { return m.Hook != nil || isIdleHook(m) }) // a hook is deleted to run again
 	for i, selector := range e.Protect {
 		picked, err := patch.Select(selector, lasting)
 		if err != nil {

@@ -26,6 +26,12 @@ type entry struct {
 	lifecycle     Lifecycle
 	input, output []string
 	step          *Step
+	unwanted      bool // the target added it
+}
+
+// removes reports a deletion, or a hook that goes with deletions.
+func (e *entry) removes() bool {
+	return e.step.Action == Delete || e.unwanted && e.step.Hook != "" && e.step.Action != NoOp
 }
 
 // Bind gives target all tasks of type T. Up to batchSize changes that are ready together share one call of Apply.
@@ -71,7 +77,7 @@ func (b bound[T]) plan(ctx context.Context, entries []entry) ([]entry, TargetPla
 	for i := range survey.Changes {
 		change := &survey.Changes[i]
 		if i == len(entries) {
-			entries = append(entries, entry{meta: new(change.Task.Meta())})
+			entries = append(entries, entry{meta: new(change.Task.Meta()), unwanted: true})
 		}
 		entries[i].task, entries[i].output, entries[i].step = change.Task, change.Output, &change.Step
 	}

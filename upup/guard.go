@@ -17,6 +17,8 @@ const (
 	AllowMassDeletion Consent = "allow-mass-deletion"
 	// RemoveAdditions lifts no guard. A target that is given it removes what it would list as [Step.Additions].
 	RemoveAdditions Consent = "remove-additions"
+	// Regenerate is given for a whole group, and to whatever builds the graph: no [Grant] lifts its guards.
+	Regenerate Consent = "regenerate"
 )
 
 // Guard is an objection to a change. Unless it is granted, the whole plan is refused before its first change.
@@ -64,7 +66,7 @@ func (o *PlanOptions) grants(guard Guard, address Key) bool {
 		return true
 	}
 	return slices.ContainsFunc(o.Grants, func(g Grant) bool {
-		return g.Consent != "" && (g.Consent == guard.Consent || g.Consent == guard.Narrower) && (g.Address == "" || g.Address == address)
+		return g.Consent != "" && g.Consent != Regenerate && (g.Consent == guard.Consent || g.Consent == guard.Narrower) && (g.Address == "" || g.Address == address)
 	})
 }
 

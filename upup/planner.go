@@ -131,16 +131,19 @@ func keepBundlesWhole(entries []entry, broken map[string]Key) {
 	}
 }
 
-// keepContainers keeps each object whose deletion would take along one that is to stay.
+// keepContainers keeps each object whose deletion would take along one that is to stay, or pass over a hook.
 func keepContainers(steps []*Step) {
-	stays := map[Key]bool{}
+	stays := map[Key]*Step{}
 	for _, step := range steps {
-		if i := slices.IndexFunc(step.Encloses, func(key Key) bool { return stays[key] }); i >= 0 && step.Action == Delete {
+		if i := slices.IndexFunc(step.Encloses, func(key Key) bool { return stays[key] != nil }); i >= 0 && step.Action != NoOp {
 			step.Action, step.Guards = NoOp, nil
 			step.Kept = fmt.Sprintf("deleting it would delete %s, which stays", step.Encloses[i])
+			if cause := stays[step.Encloses[i]]; cause.Hook != "" {
+				step.Kept = fmt.Sprintf("its %s hook %s does not run", cause.Hook, cause.Address)
+			}
 		}
 		if step.Kept != "" || step.Ignored {
-			stays[step.Address] = true
+			stays[step.Address] = step
 		}
 	}
 }

@@ -203,7 +203,7 @@ func (r *run) endRemaining(stop error) {
 		state := Interrupted
 		if timedOut {
 			state = Failed
-			if n.group != nil && n.state == Waiting && n.step.Action != Delete {
+			if n.group != nil && n.state == Waiting && !n.removes() {
 				n.group.unready = n
 			}
 		}

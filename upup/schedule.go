@@ -64,7 +64,7 @@ func (n *node) changes() bool { return n.entry != nil && n.step.Action != NoOp }
 
 // prunes reports whether the node is a deletion that must wait until all else has succeeded.
 func (n *node) prunes() bool {
-	return n.entry != nil && n.step.Action == Delete && n.step.Stage >= 0 && n.bundle == nil
+	return n.entry != nil && n.removes() && n.step.Stage >= 0 && n.bundle == nil
 }
 
 // require raises a node's readiness, unless a lifecycle has taken it out of our hands.
@@ -118,7 +118,7 @@ func gatherBundles(nodes []node) {
 }
 
 func (s *schedule) wireDependencies(n *node) {
-	if (n.changes() || n.step.Await) && !s.noWait {
+	if (n.changes() || n.step.Await) && !s.noWait || n.changes() && n.step.Hook != "" {
 		n.require(awaited)
 	}
 	for _, key := range n.meta.After {
@@ -129,7 +129,7 @@ func (s *schedule) wireDependencies(n *node) {
 	for _, key := range n.meta.Needs {
 		switch dependency := s.find(key, n); {
 		case dependency == nil:
-		case s.noWait:
+		case s.noWait && dependency.step.Hook == "":
 			n.waitFor(&dependency.onWritten)
 		default:
 			n.waitFor(&dependency.onReady)
@@ -171,7 +171,7 @@ func (s *schedule) find(key Key, dependant *node) *node {
 
 // wireDeletions chains one target's work: negative stages, then all other changes, then the other stages.
 func (s *schedule) wireDeletions(b int) {
-	if !slices.ContainsFunc(s.plan.entries[b], func(e entry) bool { return e.step.Action == Delete }) {
+	if !slices.ContainsFunc(s.plan.entries[b], func(e entry) bool { return e.removes() }) {
 		return
 	}
 	nodes := s.nodes[b]
@@ -180,7 +180,7 @@ func (s *schedule) wireDeletions(b int) {
 	for i := range nodes {
 		switch n := &nodes[i]; {
 		case !n.changes():
-		case n.step.Action == Delete && n.bundle == nil:
+		case n.removes() && n.bundle == nil:
 			stages[n.step.Stage] = append(stages[n.step.Stage], n)
 		default:
 			others = append(others, n)
@@ -230,7 +230,7 @@ func (s *schedule) wireGroups(nodes []node) {
 	}
 	for i := range nodes {
 		n := &nodes[i]
-		if g := groups[n.meta.Group]; g != nil && n.step.Action != Delete {
+		if g := groups[n.meta.Group]; g != nil && !n.removes() {
 			n.group = g
 			n.require(level)
 			g.barrier.waitFor(&n.onEnded)

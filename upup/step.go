@@ -35,8 +35,6 @@ type Step struct {
 	Fields []Field
 	// Additions lists what people have added to the object, and what stays. It is no change.
 	Additions []Addition
-	// Hook is the event that the step is run for, such as "pre-install", if it is a hook.
-	Hook string
 	// Why says where the difference comes from: the spec, or someone else.
 	Why string
 	// Drift is set when the change undoes what someone else did.
@@ -68,11 +66,15 @@ type Step struct {
 	Stage int
 	// Vital says why other changes would fail without this one. The plan is refused if a lifecycle takes it out.
 	Vital string
-	// Encloses lists the earlier deletions that this one would bring about by itself. It is kept if any of them is.
+	// Encloses lists the earlier deletions that this one would bring about by itself, and the hooks that must run for
+	// it. It is kept if any of them is.
 	Encloses []Key
 	// Completes names, on a deletion, the object whose interrupted deletion left this one behind. Whoever approved
 	// that deletion approved this one.
 	Completes Key
+	// Hook is the event for which the step runs something, rather than keeps it. It is waited for even with NoWait.
+	// One that the target adds to its deletions is ordered and held as they are.
+	Hook string
 	// Await has an execution wait for the task to be ready although it does not change.
 	Await bool
 

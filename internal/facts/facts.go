@@ -79,7 +79,7 @@ func (c *Cluster) read(ctx context.Context) *basics {
 func (c *Cluster) readRecords(ctx context.Context) (map[string][]byte, error) {
 	records := map[string][]byte{}
 	_, err := c.client.List(ctx, kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: "kube-system", Labels: recordSelector}, func(secret *unstructured.Unstructured) {
-		if annotations := secret.GetAnnotations(); cmp.Or(annotations[ownerAnnotation], c.owner) == c.owner {
+		if annotations := secret.GetAnnotations(); cmp.Or(annotations[ownerAnnotation], c.owner) == c.owner && nested.Value(secret.Object, "data", recordKey) != nil {
 			record, _ := base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", recordKey)) // the server has checked it
 			records[annotations[addonAnnotation]] = append([]byte{}, record...)                           // empty is damaged, not missing
 		}

@@ -60,6 +60,7 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 		switch step := steps[change.Address]; {
 		case step != nil && step.Action != upup.NoOp:
 			problem = change.compare(step)
+		case change.Hook != "": // it has run
 		case step != nil:
 			problem = change.compareSettled(step)
 		case change.Action != upup.Delete:
@@ -110,6 +111,8 @@ func (c *Change) compare(step *upup.Step) string {
 	case halfReplaced:
 	case step.Action != c.Action:
 		return fmt.Sprintf("its %s was approved, but now the plan is its %s", noun(c.Action), noun(step.Action))
+	case step.Hook != c.Hook:
+		return fmt.Sprintf("it would run as a %s hook, which was not approved", step.Hook)
 	case step.Adopts && !c.Adopts:
 		return "it is no longer this cluster's, and its adoption was not approved"
 	default:

@@ -62,6 +62,7 @@ type Change struct {
 	Sensitive []string `json:"sensitive,omitempty"`
 	// Cascade names what is not ours and may be lost with the change. Releases that did not show it saved none.
 	Cascade []string `json:"cascade,omitempty"`
+	Hook    string   `json:"hook,omitempty"`
 }
 
 // New records a plan, which must be evaluated in full and not refused.
@@ -76,7 +77,7 @@ func New(spec Location, flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, er
 	}
 	for _, step := range plan.Changes() {
 		saved.Changes = append(saved.Changes, Change{
-			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step), step.Cascade,
+			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step), step.Cascade, step.Hook,
 		})
 	}
 	return saved, nil

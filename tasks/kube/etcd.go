@@ -103,9 +103,12 @@ func describeEtcd(p *plan.Plan) {
 		}
 	}
 	for _, change := range p.Pruned {
+		if change.Task.Hook != nil || change.Resource.Kind != "EndpointSlice" {
+			continue
+		}
 		name := nested.String(change.Live.Object, "metadata", "labels", etcdLabel)
 		switch successor := wanted[etcdKey(name)]; {
-		case name == "" || change.Resource.Kind != "EndpointSlice":
+		case name == "":
 		case successor != nil: // the cluster moves to another namespace
 			guardMajority(&change.Step, etcdView(change.Live), etcdView(successor.Want))
 		default:

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -24,6 +26,8 @@ type Manifest struct {
 	Needs, After []upup.Key
 	Lifecycle    upup.Lifecycle
 
+	// DependsOn names the addons that this one comes after. They may install the object's kind as they run.
+	DependsOn []string
 	// RestartOn lists ConfigMaps and Secrets of the same spec whose change must roll this workload's pods.
 	RestartOn []upup.Key
 	// Requires lists objects outside the graph without which it cannot run. The plan warns of each that does not exist.
@@ -62,7 +66,7 @@ type Release struct {
 
 // Hook is what Helm's hook annotations say.
 type Hook struct {
-	// Events are "pre-" or "post-", and "install", "upgrade" or "delete".
+	// Events are "pre-" or "post-", and "install", "upgrade" or "delete". In a graph, a hook has one task for each.
 	Events []string
 	Weight int
 	// DeletePolicies are as written, such as "hook-succeeded".
@@ -78,8 +82,12 @@ type FixedField struct {
 
 // Meta implements [upup.Task].
 func (m *Manifest) Meta() upup.Meta {
+	key := kubeapi.AddressOf(m.Object)
+	if m.Hook != nil {
+		key += upup.Key("@" + strings.Join(m.Hook.Events, ","))
+	}
 	return upup.Meta{
-		Key: kubeapi.AddressOf(m.Object), Type: "Manifest", Group: plan.Group(m.Addon), Source: m.Source,
+		Key: key, Type: "Manifest", Group: plan.Group(m.Addon), Source: m.Source,
 		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
 	}
 }

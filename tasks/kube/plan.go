@@ -15,6 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -35,8 +36,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	cluster := t.cluster()
 	tasks, places := plannedTasks(want)
+	releases, releasesErr := release.Open(contact, cluster, tasks)
 	desired := plan.Resolve(contact, cluster, tasks)
-	if err := group.Wait(); err != nil {
+	if err := cmp.Or(group.Wait(), releasesErr); err != nil {
 		return upup.Survey[Task]{}, cmp.Or(unreachable, err)
 	}
 	if refusal := cmp.Or(t.refusal, t.objection(serverVersion, stored)); refusal != "" {
@@ -44,10 +46,13 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	if t.opts.Disown {
-		return t.planDisown(ctx, survey, stored)
+		return t.planDisown(ctx, survey, releases, stored)
 	}
 
 	p := plan.Make(ctx, cluster, desired, stored)
+	if err := releases.Plan(ctx, p, stored.Records); err != nil {
+		return upup.Survey[Task]{}, err
+	}
 	describeEtcd(p)
 	t.addons = p.Addons()
 	for i, change := range p.Wanted {
@@ -57,7 +62,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		want = append(want, upup.Change[Task]{Task: former{change}, Step: change.Step})
 	}
-	t.applier = apply.New(cluster, t.writer, p, stored, t.opts.Zone)
+	t.applier = apply.New(cluster, t.writer, p, releases, stored, t.opts.Zone)
 	survey.Changes, survey.Incomplete, survey.Warnings = want, p.Incomplete, p.Warnings
 	if old := stored.Zone; old != "" && old != t.opts.Zone && (t.opts.Zone != "" || t.opts.Teardown) {
 		survey.Warnings = append(survey.Warnings, fmt.Sprintf("this cluster's records were in the zone %s, where they stay. "+
@@ -75,7 +80,7 @@ func (t *Target) cluster() plan.Cluster {
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope, Grants: t.opts.Grants,
 	}
 	for _, task := range t.opts.Former {
-		if planned := plannedTask(task); planned != nil {
+		if planned := plannedTask(task); planned != nil && planned.Hook == nil {
 			planned.Object.SetNamespace(cmp.Or(planned.Object.GetNamespace(), planned.DefaultNamespace))
 			c.Owner.Mark(planned.Object, planned.Addon, "")
 			c.Former = append(c.Former, planned.Object)
@@ -108,6 +113,8 @@ func plannedTask(task Task) *plan.Task {
 		if m.Release != nil {
 			planned.Chart.Name, planned.Chart.Version = m.Release.Chart, m.Release.Version
 		}
+		planned.IfMissing, planned.DependsOn, planned.Generated, planned.Unknown = m.IfMissing, m.DependsOn, m.Generated, m.Unknown
+		planned.Release, planned.Hook = (*plan.Release)(m.Release), (*plan.Hook)(m.Hook)
 		for _, fixed := range m.Fixed {
 			planned.Fixed = append(planned.Fixed, plan.FixedField(fixed))
 		}

@@ -45,6 +45,7 @@ type jsonResource struct {
 	Target     string       `json:"target"`
 	Group      string       `json:"group,omitempty"`
 	Source     string       `json:"source,omitempty"`
+	Hook       string       `json:"hook,omitempty"`
 	Adopts     bool         `json:"adopts,omitempty"`
 	Disowns    bool         `json:"disowns,omitempty"`
 	Fields     []jsonField  `json:"fields,omitempty"`
@@ -183,7 +184,7 @@ func resourceOf(step *upup.Step) jsonResource {
 	kind, name, _ := strings.Cut(string(step.Address), "/")
 	resource := jsonResource{
 		Address: step.Address, Mode: "managed", Type: kind, Name: name, Change: change,
-		Target: step.Target, Group: step.Group, Source: step.Source, Adopts: step.Adopts, Disowns: step.Disowns,
+		Target: step.Target, Group: step.Group, Source: step.Source, Hook: step.Hook, Adopts: step.Adopts, Disowns: step.Disowns,
 		Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified, Refused: step.Refused(),
 		Drift: step.Drift, Access: step.Access, Restarts: step.Restarts,
 	}

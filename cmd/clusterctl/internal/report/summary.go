@@ -46,7 +46,7 @@ func count(steps []*upup.Step) counts {
 			c.Kept++
 		case step.Ignored:
 			c.Ignored++
-		case !step.Refused():
+		case !step.Refused() && step.Hook == "":
 			c.Unchanged++
 		}
 		if step.Refused() {

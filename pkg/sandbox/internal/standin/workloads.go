@@ -76,6 +76,9 @@ func podStatus(pod fields) fields {
 		len(items(pod, "status", "conditions"))+len(items(pod, "status", "containerStatuses")) > 0 {
 		return nil
 	}
+	if text(pod, "metadata", "annotations", "helm.sh/hook") != "" {
+		return fields{"phase": "Succeeded"}
+	}
 	return fields{"phase": "Running", "conditions": []fields{condition("Ready", "")}}
 }
 

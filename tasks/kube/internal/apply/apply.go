@@ -15,16 +15,18 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // Applier executes one plan. Its methods may be called at once for different keys.
 type Applier struct {
-	cluster plan.Cluster
-	writer  *kubeapi.Client
-	plan    *plan.Plan
-	zone    string
-	changes map[upup.Key]*progress
+	cluster  plan.Cluster
+	writer   *kubeapi.Client
+	plan     *plan.Plan
+	releases *release.Set
+	zone     string
+	changes  map[upup.Key]*progress
 
 	mu        sync.Mutex
 	inventory inventory.Stored
@@ -39,10 +41,12 @@ type progress struct {
 	answer    kubeapi.Reply
 	// probed is set once readiness has been asked about, and done once the object was seen ready, or gone.
 	probed, done bool
+	// A hook's leftover is cleared, the hook has finished, and its object is removed again.
+	cleared, finished, removed bool
 }
 
-func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, stored inventory.Stored, zone string) *Applier {
-	a := &Applier{cluster: cluster, writer: writer, plan: p, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
+func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored, zone string) *Applier {
+	a := &Applier{cluster: cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		a.changes[change.Task.Meta.Key] = &progress{Change: change}
 	}
@@ -53,16 +57,23 @@ func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, stored inve
 func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
 	p.attempts++
+	if p.Step.Action != upup.Delete && !p.Step.Disowns {
+		err = a.widen(ctx)
+	}
+	if err == nil {
+		err = a.releases.Before(ctx, a.writer, p.Change)
+	}
 	switch {
+	case err != nil:
 	case p.Step.Action == upup.Delete:
 		p.done, err = a.delete(ctx, p)
 	case p.Step.Disowns:
 		err = a.disown(ctx, p)
 		p.done = err == nil
+	case p.Task.Hook != nil:
+		p.answer, err = a.startHook(ctx, p)
 	default:
-		if err = a.widen(ctx); err == nil {
-			p.answer, err = a.write(ctx, p)
-		}
+		p.answer, err = a.write(ctx, p)
 	}
 	if err != nil {
 		return p.classify(err)
@@ -94,6 +105,9 @@ func (p *progress) classify(err error) error {
 // Ready returns nil once the object is ready or, after its deletion, gone.
 func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
+	if p.Task.Hook != nil {
+		return a.hookReady(ctx, p)
+	}
 	object := readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, WrittenAt: p.writtenAt, SelfDeleting: p.SelfDeleting()}
 	switch written := !p.writtenAt.IsZero(); {
 	case written && p.done:

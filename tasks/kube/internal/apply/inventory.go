@@ -8,6 +8,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -20,12 +21,13 @@ func (a *Applier) widen(ctx context.Context) error {
 		return nil
 	}
 	next := a.inventory.Widened(a.cluster.Owner, a.zone)
+	next.Records = a.releases.Recorded()
 	for _, p := range a.changes {
 		writes := p.Want != nil && p.Step.Action != upup.NoOp
 		if p.Exists || writes {
 			addPlace(next, p.Change)
 		}
-		if writes && readiness.HasStatus(p.Kind()) {
+		if writes && p.Task.Hook == nil && readiness.HasStatus(p.Kind()) {
 			next.Unready.Add(p.Address)
 		}
 	}
@@ -44,10 +46,14 @@ func addPlace(inv *inventory.Inventory, change *plan.Change) {
 
 // Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
 func (a *Applier) Finish(ctx context.Context) error {
+	if err := a.releases.Finish(ctx, a.writer, a.plan, a.outcome); err != nil {
+		return err
+	}
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
 	if !a.cluster.Scope.Whole() { // the inventory does not say which addon an entry is for
 		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zone), false
 	}
+	next.Records = a.releases.Recorded()
 	for kind, namespaces := range a.inventory.Places {
 		if a.plan.Unsearched[kind.GroupKind()] {
 			next.Add(kind, namespaces...)
@@ -62,6 +68,13 @@ func (a *Applier) Finish(ctx context.Context) error {
 		written := !p.writtenAt.IsZero()
 		if p.Want == nil && written && p.done {
 			continue // only now: an accepted deletion can still wait for a finalizer
+		}
+		if p.Task.Hook != nil {
+			if !p.removed && (p.Exists || p.Live != nil || p.attempts > 0) {
+				addPlace(next, p.Change)
+				onlyKept = false
+			}
+			continue
 		}
 		onlyKept = onlyKept && plan.HoldsData(p.Kind())
 		if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
@@ -81,6 +94,16 @@ func (a *Applier) Finish(ctx context.Context) error {
 		return a.inventory.Delete(ctx, a.writer)
 	}
 	return a.inventory.Write(ctx, a.writer, next)
+}
+
+func (a *Applier) outcome(change *plan.Change) release.Outcome {
+	switch p := a.changes[change.Task.Meta.Key]; {
+	case p.attempts == 0:
+		return release.Untried
+	case p.writtenAt.IsZero() || !p.done && (p.Want == nil || p.Task.Hook != nil):
+		return release.Tried
+	}
+	return release.Done
 }
 
 // owed reports whether the object may be unready because of this run or an earlier one.

@@ -20,9 +20,9 @@ const (
 	Prefix = "clusterctl.dev/"
 
 	OwnerLabel        = Prefix + "owner" // a hash of the id, which may be too long for a label
-	ownerAnnotation   = Prefix + "owner-id"
+	OwnerAnnotation   = Prefix + "owner-id"
 	AddressAnnotation = Prefix + "address" // tells the object from children that copied its annotations
-	addonAnnotation   = Prefix + "addon"
+	AddonAnnotation   = Prefix + "addon"
 	digestAnnotation  = Prefix + "digest" // of the manifest last applied, without its sensitive values
 	formatAnnotation  = Prefix + "format"
 
@@ -56,17 +56,22 @@ func (o Owner) Manager() string {
 func (o Owner) Mark(object *unstructured.Unstructured, addon, digest string) {
 	nested.EnsureMap(object.Object, "metadata", "labels")[OwnerLabel] = o.Hash()
 	annotations := nested.EnsureMap(object.Object, "metadata", "annotations")
-	annotations[ownerAnnotation] = string(o)
+	annotations[OwnerAnnotation] = string(o)
 	annotations[AddressAnnotation] = string(kubeapi.AddressOf(object))
-	annotations[addonAnnotation] = addon
+	annotations[AddonAnnotation] = addon
 	annotations[digestAnnotation] = digest
 	annotations[formatAnnotation] = strconv.Itoa(plainFormat)
 }
 
+// Guard keeps the first release, which knows no reason to spare an object, from deleting it.
+func Guard(object *unstructured.Unstructured) {
+	nested.EnsureMap(object.Object, "metadata", "annotations")[formatAnnotation] = strconv.Itoa(format)
+}
+
 // Protect adds to an object's marks that it is never deleted or replaced.
 func Protect(object *unstructured.Unstructured) {
-	annotations := nested.EnsureMap(object.Object, "metadata", "annotations")
-	annotations[protectAnnotation], annotations[formatAnnotation] = "true", strconv.Itoa(format)
+	Guard(object)
+	nested.EnsureMap(object.Object, "metadata", "annotations")[protectAnnotation] = "true"
 }
 
 // Protected reports whether an object bears that mark, and not just a copy of its parent's.
@@ -84,15 +89,27 @@ func SetRevision(object *unstructured.Unstructured, revision string) {
 	}
 }
 
+func Guarded(object *unstructured.Unstructured) bool {
+	return Annotation(object, formatAnnotation) == strconv.Itoa(format)
+}
+
+// Kept reports Helm's mark for an object that is never to be deleted.
+func Kept(object *unstructured.Unstructured) bool {
+	return strings.EqualFold(strings.TrimSpace(Annotation(object, "helm.sh/resource-policy")), "keep")
+}
+
+// IsHook reports Helm's mark for a hook.
+func IsHook(object *unstructured.Unstructured) bool { return Annotation(object, "helm.sh/hook") != "" }
+
 // OwnerOf returns whose marks an object bears, or "" if it has none of its own.
 func OwnerOf(object *unstructured.Unstructured) Owner {
 	if Annotation(object, AddressAnnotation) != string(kubeapi.AddressOf(object)) {
 		return ""
 	}
-	return Owner(Annotation(object, ownerAnnotation))
+	return Owner(Annotation(object, OwnerAnnotation))
 }
 
-func Addon(object *unstructured.Unstructured) string { return Annotation(object, addonAnnotation) }
+func Addon(object *unstructured.Unstructured) string { return Annotation(object, AddonAnnotation) }
 
 func Digest(object *unstructured.Unstructured) string { return Annotation(object, digestAnnotation) }
 
@@ -107,7 +124,7 @@ func Annotation(object *unstructured.Unstructured, key string) string {
 // Same reports whether two states of an object bear the same marks.
 func Same(a, b *unstructured.Unstructured) bool {
 	return Label(a) == Label(b) && !slices.ContainsFunc(
-		[]string{ownerAnnotation, AddressAnnotation, addonAnnotation, digestAnnotation, formatAnnotation, protectAnnotation},
+		[]string{OwnerAnnotation, AddressAnnotation, AddonAnnotation, digestAnnotation, formatAnnotation, protectAnnotation},
 		func(key string) bool { return Annotation(a, key) != Annotation(b, key) })
 }
 

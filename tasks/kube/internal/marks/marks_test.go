@@ -28,7 +28,7 @@ func TestMarks(t *testing.T) {
 		"no label":             {func(o *unstructured.Unstructured) { o.SetLabels(nil) }, "prod", false, false},
 		"a child's copy":       {func(o *unstructured.Unstructured) { o.SetKind("ReplicaSet") }, "", true, false},
 		"another manifest":     {annotate(digestAnnotation, "x"), "prod", false, false},
-		"another owner":        {annotate(ownerAnnotation, "test"), "test", false, false},
+		"another owner":        {annotate(OwnerAnnotation, "test"), "test", false, false},
 		"a later format":       {annotate(formatAnnotation, "99"), "prod", false, true},
 		"stripped":             {func(o *unstructured.Unstructured) { Strip(o.Object) }, "", false, false},
 	} {

@@ -32,8 +32,11 @@ type comparison struct {
 func compare(o Observed, s *snapshot) comparison {
 	c := comparison{Observed: o, owned: o.Exists}
 	switch {
+	case o.Task.Hook != nil: // see VerifyHooks
 	case o.refusal != "":
 		c.action = upup.Create
+	case o.unserved != "" && !s.awaitsOperator(o.Desired):
+		c.action, c.refusal = upup.Create, o.unserved
 	case o.ignored() || o.err != nil:
 	case o.Unchanged:
 		if o.Live != nil && ssa.TouchedByHand(o.Live) {
@@ -44,6 +47,7 @@ func compare(o Observed, s *snapshot) comparison {
 		c.action, c.why = creation(o, s)
 	case kubeapi.IsTerminating(o.Live):
 		c.action, c.why = upup.Create, "someone is deleting the live object"
+	case o.Task.IfMissing && marks.OwnerOf(o.Live) != s.owner:
 	default:
 		c.action, c.owned, c.refusal = upup.Update, marks.OwnerOf(o.Live) == s.owner, objection(o, s.owner)
 		c.adopts = !c.owned && c.refusal == ""

@@ -22,6 +22,9 @@ func describe(g guarded) *Change {
 	if g.rescoped {
 		step.Address = g.Address
 	}
+	if g.Task.Hook != nil {
+		step.Hook = g.Task.Hook.Event()
+	}
 	step.Warnings = append(step.Warnings, g.Task.Warnings...)
 	if step.Action == upup.NoOp {
 		if g.Unready != nil {
@@ -35,7 +38,7 @@ func describe(g guarded) *Change {
 	}
 	step.After = r.Document(ssa.View(g.Want))
 	if step.Action == upup.Create {
-		step.Fields = highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r)
+		step.Fields = showUnknown(g.Task, highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r))
 		step.Drift = step.Why == deletedByHand
 		summarize(g)
 		return g.Change
@@ -46,6 +49,7 @@ func describe(g guarded) *Change {
 	}
 	step.Before = r.Document(g.pair.Managed(taken...))
 	step.Why, step.Drift = why(g)
+	step.Fields = showUnknown(g.Task, step.Fields)
 	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("spec", "template") })
 	step.Effects, step.Restarts = podEffects(g.Live, step.Action, rolls)
 	summarize(g)
@@ -61,6 +65,19 @@ func describe(g guarded) *Change {
 		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager, Abridge(g.verdict.TakenOver[manager])))
 	}
 	return g.Change
+}
+
+// showUnknown marks the fields whose values a chart will generate only in the run that writes them.
+func showUnknown(task *Task, fields []upup.Field) []upup.Field {
+	for _, pointer := range task.Unknown {
+		path := ssa.PathTo(task.Object.Object, pointer).String()
+		for i, field := range fields {
+			if field.Path == path && field.After.Kind == upup.Sensitive {
+				fields[i].After = upup.Value{Kind: upup.Unknown}
+			}
+		}
+	}
+	return fields
 }
 
 // summarize adds what stands for a step's fields in a long plan.

@@ -64,7 +64,7 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 	if v.refusal != "" {
 		object("", v.refusal)
 	}
-	if v.denied != nil {
+	if guards = append(guards, v.Task.Guards...); v.denied != nil {
 		guards = append(guards, deniedGuard(v.denied.Error()))
 	}
 	switch {
@@ -110,6 +110,8 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return []upup.Guard{{Reason: marks.CheckFormat(o.Live).Error()}}
 	case marks.Protected(o.Live):
 		return keep("", "it is protected: to let it go, apply a spec that has it without protecting it, or disown it")
+	case marks.Kept(o.Live):
+		return keep("", "its annotation helm.sh/resource-policy says to keep it")
 	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, o.Name):
 		return keep("", "a system namespace is never deleted")
 	case len(users) > 0:
@@ -132,6 +134,9 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 func markChanges(v verification) []upup.Field {
 	document := func(object *unstructured.Unstructured, apiVersion string) map[string]any {
 		content := map[string]any{"addon": marks.Addon(object), "apiVersion": apiVersion, "protect": marks.Protected(object)}
+		if !marks.Protected(v.Live) && !v.Task.Protect {
+			content["guarded"] = marks.Guarded(object)
+		}
 		if labels := nested.EnsureMap(content, "metadata", "labels"); marks.Label(object) != "" {
 			labels[marks.OwnerLabel] = marks.Label(object)
 		}

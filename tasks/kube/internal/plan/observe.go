@@ -42,6 +42,8 @@ type snapshot struct {
 	// Indexes into objects.
 	byAddress, byKey map[upup.Key]int
 	providers        providers
+	// changing has the addons with an object that may change, or is not ready yet.
+	changing map[string]bool
 
 	warnings   []string
 	unsearched map[schema.GroupKind]bool
@@ -87,6 +89,12 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 	}
 	if slices.Sort(problems); len(problems) > 0 {
 		s.incomplete = fmt.Errorf("objects to delete may be missing from the plan: %s", strings.Join(problems, "; "))
+	}
+	s.changing = map[string]bool{}
+	for _, o := range s.objects {
+		if (!o.Unchanged || o.Unready != nil) && o.Task.Hook == nil && !o.ignored() && !o.Task.IfMissing {
+			s.changing[o.Task.Addon] = true
+		}
 	}
 	s.lookForFormer(ctx, c)
 	s.narrow(c)
@@ -163,6 +171,9 @@ func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
 
 func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstructured.Unstructured) Observed {
 	o := Observed{Desired: d, Exists: true, Marked: marks.Addon(live), HasStatus: live.Object["status"] != nil}
+	if d.Task.Hook != nil {
+		return o // what it left is not compared with anything
+	}
 	// A Job that deletes itself is always seen to its end, since nobody could tell later how it ended.
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
 		o.Unready = c.Tracker.Check(ctx, live)
@@ -240,6 +251,21 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 func (s *snapshot) awaitsOthers(d Desired) bool {
 	return slices.ContainsFunc(d.Task.Meta.Dependencies(), func(key upup.Key) bool {
 		i, known := s.byKey[key]
-		return known && !s.objects[i].Exists && !s.objects[i].ignored() && !s.objects[i].SelfDeleting()
+		return known && !s.objects[i].Exists && !s.objects[i].ignored() && !s.objects[i].SelfDeleting() && s.objects[i].Task.Hook == nil
 	})
+}
+
+// awaitsHooks reports whether the object is a hook or comes after one, which may make anything.
+func (s *snapshot) awaitsHooks(d Desired) bool {
+	return d.Task.Hook != nil || slices.ContainsFunc(d.Task.Meta.Needs, func(key upup.Key) bool {
+		i, known := s.byKey[key]
+		return known && s.objects[i].Task.Hook != nil
+	})
+}
+
+// awaitsOperator reports whether an addon that the object depends on may yet install its kind: because this run changes
+// that addon, or because an earlier run did and was waiting for the kind.
+func (s *snapshot) awaitsOperator(d Desired) bool {
+	_, awaited := s.inventory.Kinds[d.Kind().String()]
+	return awaited || slices.ContainsFunc(d.Task.DependsOn, func(addon string) bool { return s.changing[addon] })
 }

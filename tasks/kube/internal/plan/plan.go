@@ -54,6 +54,8 @@ type Plan struct {
 	// Unsearched holds the kinds that could not be listed. Incomplete names those of them that no task speaks for.
 	Unsearched map[schema.GroupKind]bool
 	Incomplete error
+
+	verifier *verifier
 }
 
 // Change is one object's step, and what it takes to carry that out.
@@ -83,7 +85,7 @@ type Pending struct {
 func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *Plan {
 	s := observe(ctx, c, desired, stored)
 	v := newVerifier(ctx, c, s)
-	p := &Plan{Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete}
+	p := &Plan{Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete, verifier: v}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
 	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool { return len(d.Task.RestartOn) == 0 }, nil} {

@@ -91,12 +91,14 @@ func dataKinds() []schema.GroupKind {
 // HoldsData reports whether deleting an object of the kind can destroy things that no manifest brings back.
 func HoldsData(kind schema.GroupKind) bool { return slices.Contains(dataKinds(), kind) }
 
-// The stages of deletion put each object before those that it needs in order to go.
+// The stages of deletion put each object before those that it needs in order to go. Hooks take one stage each.
 const (
-	stageInterceptors = iota - 1
-	stageInstances
-	stageWorkloads
+	stageInterceptors = -1
+	stageInstances    = (iota - 1) * 100_000
+	StagePreDelete
+	StageWorkloads
 	stageConfiguration
+	StagePostDelete
 	stageStorage
 	stageNamespaces
 )
@@ -112,7 +114,7 @@ func deletionStage(kind schema.GroupKind) int {
 	case kubeapi.IsCustom(kind) || kind.Kind == "Ingress" || kind.Kind == "HorizontalPodAutoscaler":
 		return stageInstances // their finalizers need the controller
 	case kubeapi.IsWorkload(kind) || kind == kubeapi.ServiceKind() || kind.Kind == "CronJob" || kind.Kind == "Pod":
-		return stageWorkloads
+		return StageWorkloads
 	}
 	return stageConfiguration
 }

@@ -66,17 +66,22 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 	}
 	each(c.Parallelism, len(objects), func(i int) {
 		d, kind := &objects[i], index[objects[i].Resource.GroupVersionKind]
-		if *d = d.ServedBy(resources[kind], c.Owner); errors.Is(errs[kind], kubeapi.ErrNotServed) {
-			d.refusal = errs[kind].Error()
-		} else {
+		switch *d = d.ServedBy(resources[kind], c.Owner); {
+		case !errors.Is(errs[kind], kubeapi.ErrNotServed):
 			d.err = cmp.Or(errs[kind], d.err)
+		case len(d.Task.DependsOn) > 0 && kubeapi.IsCustom(d.Kind()):
+			d.unserved = errs[kind].Error()
+		default:
+			d.refusal = errs[kind].Error()
 		}
 	})
 	first := make(map[upup.Key]*Task, len(objects))
 	for i, d := range objects {
-		if twin := first[d.Address]; twin == nil {
+		switch twin := first[d.Address]; {
+		case d.Task.Hook != nil: // each of its events has a task
+		case twin == nil:
 			first[d.Address] = d.Task
-		} else {
+		default:
 			objects[i].refusal = fmt.Sprintf("%s is defined twice, here and in %s: remove one", d.Address, cmp.Or(twin.Meta.Source, twin.Meta.Group))
 		}
 	}
@@ -100,7 +105,9 @@ func complete(c Cluster, tasks []*Task) []Desired {
 	for i, task := range tasks {
 		d := locate(task, task.Object, kubeapi.Resource{GroupVersionKind: task.Object.GroupVersionKind()})
 		d.Want = task.Object
-		ssa.StateAliases(d.Want)
+		if ssa.StateAliases(d.Want); task.Hook != nil {
+			outlastEnd(d.Want)
+		}
 		if scaled[d.Address] {
 			d.FirstReplicas = ssa.Replicas(d.Want)
 			delete(nested.Map(d.Want.Object, "spec"), "replicas")

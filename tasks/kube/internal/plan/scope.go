@@ -104,7 +104,7 @@ func missingOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Chan
 		}
 		for _, key := range change.Task.Meta.Dependencies() {
 			if i, known := s.byKey[key]; known {
-				if o := s.objects[i]; o.Task.Outside && !o.Exists && s.inventory.FinishedJobs[o.Address] == "" {
+				if o := s.objects[i]; o.Task.Outside && o.Task.Hook == nil && !o.Exists && s.inventory.FinishedJobs[o.Address] == "" {
 					missing[key] = o
 				}
 			}

@@ -34,10 +34,27 @@ type Task struct {
 	Warnings            []string
 	Interchangeable     bool
 	Protect             bool
+	IfMissing           bool
+	DependsOn           []string
+
+	Generated, Unknown []string
+	Release            *Release
+	Hook               *Hook
+
+	// Guards stand in the way of any write of the object.
+	Guards []upup.Guard
+	// Guarded keeps releases that know no better from deleting it.
+	Guarded bool
 
 	// Outside is set by the planner, together with the lifecycle Ignore, if the task is outside the scope.
 	Outside bool
 	watched bool // some workload restarts for it
+}
+
+type Release struct {
+	Name, Namespace, Chart, Version string
+	Generated                       []byte
+	Regenerate                      bool
 }
 
 type FixedField struct {
@@ -66,6 +83,8 @@ type Desired struct {
 	rescoped bool
 	err      error
 	refusal  string
+	// unserved is the refusal for a kind that another addon may yet install.
+	unserved string
 }
 
 func locate(task *Task, object *unstructured.Unstructured, in kubeapi.Resource) Desired {
@@ -98,6 +117,9 @@ func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
 	}
 	if owner.Mark(want, d.Task.Addon, digest); d.Task.Protect {
 		marks.Protect(want)
+	}
+	if d.Task.Guarded {
+		marks.Guard(want)
 	}
 	address := kubeapi.AddressOf(want)
 	d.Resource, d.Namespace, d.Address, d.rescoped = in, want.GetNamespace(), address, address != d.Address
@@ -136,7 +158,7 @@ func (d Desired) Identity() *unstructured.Unstructured {
 
 // SelfDeleting reports a Job that goes once it has finished.
 func (d Desired) SelfDeleting() bool {
-	return d.Want != nil && d.Kind() == kubeapi.JobKind() && nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
+	return d.Want != nil && d.Task.Hook == nil && d.Kind() == kubeapi.JobKind() && nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
 }
 
 func (d Desired) ignored() bool { return d.Task.Meta.Lifecycle == upup.Ignore }
@@ -156,6 +178,19 @@ func (o Observed) Redact(err error) error {
 		return errors.New("it has an unknown field or a value of the wrong type (the server's message would show its sensitive values)")
 	}
 	return r.Error(err)
+}
+
+// Get reads a task's object, whoever owns it.
+func (c Cluster) Get(ctx context.Context, task *Task) (*unstructured.Unstructured, error) {
+	in, err := c.Discovery.AnyVersion(ctx, task.Object.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	var namespace string
+	if in.Namespaced {
+		namespace = cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace, "default")
+	}
+	return c.Reader.Get(ctx, in, namespace, task.Object.GetName())
 }
 
 // Find reads the object at an address, in whichever version its kind is served.

@@ -73,6 +73,11 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 		v.verifyUpdate(ctx, &found)
 	case c.Live != nil:
 		found.unverified = "it is created once the old one is gone"
+	case c.unserved != "":
+		found.unverified = "its kind is not served yet, and is awaited from the addons that it depends on"
+		if !found.pending.NewNamespace {
+			found.refusal = v.checkNamespace(ctx, c.Namespace)
+		}
 	case found.pending.NewNamespace:
 		found.unverified = "its namespace is created by this plan"
 	case found.pending.Provider == upup.Create:
@@ -85,15 +90,23 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 
 func (v *verifier) pendingFor(d Desired) (pending Pending) {
 	if i, provided := v.providers.of(d.Resource.GroupVersionKind); provided && v.decided != nil {
-		pending.Provider = v.decided[i].Step.Action
+		pending.Provider = v.actionOn(i)
 	}
 	if !d.Served() {
 		pending.Provider = upup.Create
 	}
 	if i, wanted := v.byAddress[kubeapi.Address(kubeapi.NamespaceKind(), "", d.Namespace)]; wanted && v.decided != nil {
-		pending.NewNamespace = v.decided[i].Step.Action == upup.Create
+		pending.NewNamespace = v.actionOn(i) == upup.Create
 	}
 	return pending
+}
+
+// actionOn says what becomes of a namespace or a kind. One that is a hook is taken to be made, unless it is there.
+func (v *verifier) actionOn(i int) upup.Action {
+	if o := v.objects[i]; o.Task.Hook != nil && !o.Exists {
+		return upup.Create
+	}
+	return v.decided[i].Step.Action
 }
 
 func (v *verifier) verifyCreation(ctx context.Context, found *verification) {
@@ -150,7 +163,7 @@ func (v *verifier) judge(found *verification, err error) {
 		found.err = found.Redact(kubeapi.Explain(err))
 	case found.pending.Provider != upup.NoOp:
 		found.unverified = "its kind is changed by this plan"
-	case kubeapi.IsMissingReference(err) && v.awaitsOthers(found.Desired):
+	case kubeapi.IsMissingReference(err) && (v.awaitsOthers(found.Desired) || v.awaitsHooks(found.Desired)):
 		found.unverified = "it refers to an object that this plan creates"
 	case found.Kind() == kubeapi.ServiceKind() && kubeapi.IsOutOfServiceRange(err):
 		found.refusal = fmt.Sprintf("the server rejects it: %v: use an address or port of the cluster's own range; "+

@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,10 +75,34 @@ func (t *Tracker) Ready(ctx context.Context, o Object) error {
 	if reason := t.podTrouble(ctx, object); reason != "" {
 		err = fmt.Errorf("%w; %s", err, reason)
 	}
-	if _, failed := errors.AsType[failure](err); failed {
+	if HasFailed(err) {
 		return err
 	}
 	return upup.Retry(err)
+}
+
+// Finished is [Tracker.Ready] for a hook: a Job or a Pod must have run to its end, and most others need only be written.
+func (t *Tracker) Finished(ctx context.Context, o Object) error {
+	switch o.GroupKind().String() {
+	case "Job.batch", kubeapi.CRDKind().String():
+		return t.Ready(ctx, o)
+	case "Pod":
+		object, err := t.latest(ctx, o)
+		if object == nil || nested.String(object.Object, "status", "phase") == "Succeeded" {
+			return err
+		}
+		if err = pod(object); HasFailed(err) {
+			return err
+		}
+		return upup.Retry(cmp.Or(err, errors.New("the Pod has not finished")))
+	}
+	return nil
+}
+
+// HasFailed reports whether an object is not ready for a reason that no waiting will mend.
+func HasFailed(err error) bool {
+	_, failed := errors.AsType[failure](err)
+	return failed
 }
 
 // Check says why an object at hand is not ready, or returns nil. It starts no watch.

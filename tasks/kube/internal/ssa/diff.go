@@ -29,6 +29,23 @@ func (p Path) Item(name string, index int) Path {
 	return append(slices.Clip(p), pathPart{name, true, index})
 }
 
+// PathTo returns the path that a JSON Pointer into an object is shown as.
+func PathTo(value any, pointer string) (path Path) {
+	for _, part := range redact.Split(pointer) {
+		list, _ := value.([]any)
+		i, err := strconv.Atoi(part)
+		if err != nil || i < 0 || i >= len(list) {
+			path, value = path.Key(part), nested.AsMap(value)[part]
+			continue
+		}
+		if names := itemNames(list); names != nil {
+			part = names[i]
+		}
+		path, value = path.Item(part, i), list[i]
+	}
+	return path
+}
+
 // StartsWith reports whether the path leads through these keys.
 func (p Path) StartsWith(keys ...string) bool {
 	return len(p) >= len(keys) && slices.EqualFunc(p[:len(keys)], keys, func(part pathPart, key string) bool { return part.name == key })

@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Hook is package kube's, with one event.
+type Hook struct {
+	Events         []string
+	Weight         int
+	DeletePolicies []string
+}
+
+func (h *Hook) Event() string { return h.Events[0] }
+
+// outlastEnd keeps a hook's Job around for long enough to see how it ended.
+func outlastEnd(job *unstructured.Unstructured) {
+	const seconds = int64(60)
+	spec := nested.Map(job.Object, "spec")
+	if ttl, set := spec["ttlSecondsAfterFinished"].(int64); set && kubeapi.KindOf(job) == kubeapi.JobKind() {
+		spec["ttlSecondsAfterFinished"] = max(ttl, seconds)
+	}
+}
+
+// IsLeftover reports whether a live object is what an earlier run of a hook left, under Helm or under us.
+func IsLeftover(live *unstructured.Unstructured, owner marks.Owner) bool {
+	return marks.OwnerOf(live) == owner || marks.OwnerOf(live) == "" && marks.IsHook(live)
+}
+
+// VerifyHooks completes the changes of the hooks that are to run. [Make] leaves every hook unchanged, since whether it
+// runs follows from all else.
+func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
+	v := p.verifier
+	each(v.Parallelism, len(hooks), func(i int) {
+		hook := hooks[i]
+		found := v.verifyHook(ctx, hook.Desired)
+		hook.Live, hook.Pending = found.Live, found.pending
+		step, r := &hook.Step, hook.Redactor()
+		if step.Err = found.err; step.Err != nil {
+			step.Action = upup.NoOp
+			return
+		}
+		step.Adopts, step.Unverified, step.Guards = found.adopts, found.unverified, append(step.Guards, guardsOf(found, ssa.Verdict{})...)
+		step.After = r.Document(ssa.View(hook.Want))
+		step.Fields = showUnknown(hook.Task, highlights(r.Mask(ssa.View(hook.Want)), hook.Kind(), r))
+		if hook.Live != nil && !HoldsData(hook.Kind()) {
+			step.Effects = append(step.Effects, "the object of that name that exists now is deleted first")
+		}
+	})
+	if v.Locked {
+		checkAccess(ctx, v.Cluster, hooks)
+	}
+}
+
+func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
+	found := verification{comparison: comparison{Observed: Observed{Desired: d}, action: upup.Create}, pending: v.pendingFor(d)}
+	switch {
+	case d.err != nil || d.refusal != "":
+	case found.pending.NewNamespace:
+		found.unverified = "its namespace is created by this plan"
+	case found.pending.Provider == upup.Create:
+		found.unverified = "its kind is created by this plan"
+	default:
+		switch live, err := v.Reader.Get(ctx, d.Resource, d.Namespace, d.Name); {
+		case err == nil:
+			found.Live = live
+			found.refusal = objection(found.Observed, v.Owner)
+			found.adopts = found.refusal == "" && !IsLeftover(live, v.Owner)
+		case !apierrors.IsNotFound(err):
+			found.err = fmt.Errorf("looking for what an earlier run left: %w", kubeapi.Explain(err))
+			return found
+		}
+		// "Already exists" is only reached once the object has passed validation.
+		if _, err := v.Reader.Create(ctx, d.Resource, found.Replacement()); err != nil && !apierrors.IsAlreadyExists(err) && found.refusal == "" {
+			if found.refusal = v.checkNamespace(ctx, d.Namespace); found.refusal == "" {
+				v.judge(&found, err)
+			}
+		}
+	}
+	return found
+}

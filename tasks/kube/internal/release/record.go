@@ -1,0 +1,147 @@
+package release
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+)
+
+// A record is a Secret in kube-system. It bears no owner label, so no release prunes it. Package facts reads
+// generatedKey, whose content is the model's.
+const (
+	recordPrefix = "clusterctl-release-"
+	recordLabel  = marks.Prefix + "record"
+	recordValue  = "generated"
+	generatedKey = "generated"
+	stateKey     = "state.json.gz"
+
+	format   = 1
+	maxState = 64 << 20
+)
+
+// record is what is stored for one addon. docs/hooks.md describes it, and every later release must read it.
+type record struct {
+	Format int   `json:"format"`
+	Pins   []pin `json:"pins,omitempty"`
+	// Owed is what a run began and none has finished.
+	Owed occasion `json:"owed,omitempty"`
+	// Hooks is a digest of the upgrade hooks, as they were when nothing was owed.
+	Hooks string `json:"hooks,omitempty"`
+	// DeleteHooks are those that have yet to run. Objects tells a renamed addon from a removed one.
+	DeleteHooks []storedHook        `json:"deleteHooks,omitempty"`
+	Objects     inventory.Addresses `json:"objects,omitempty"`
+	// Retained is set once something that may use the generated values lives on without our marks.
+	Retained bool `json:"retained,omitempty"`
+
+	generated []byte
+}
+
+type storedHook struct {
+	Event          string          `json:"event"`
+	DeletePolicies []string        `json:"deletePolicies,omitempty"`
+	Object         json.RawMessage `json:"object"`
+}
+
+// data returns the Secret's data, or nil if there is nothing to remember.
+func (r record) data() map[string]any {
+	r.Format = format
+	state, _ := json.Marshal(r) // it holds JSON values only
+	if empty, _ := json.Marshal(record{Format: format}); r.generated == nil && bytes.Equal(state, empty) {
+		return nil
+	}
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, _ = packer.Write(state) // into memory
+	_ = packer.Close()
+	data := map[string]any{stateKey: base64.StdEncoding.EncodeToString(packed.Bytes())}
+	if r.generated != nil {
+		data[generatedKey] = base64.StdEncoding.EncodeToString(r.generated)
+	}
+	return data
+}
+
+func decode(secret *unstructured.Unstructured) (r record, err error) {
+	value := func(key string) io.Reader {
+		return base64.NewDecoder(base64.StdEncoding, strings.NewReader(nested.String(secret.Object, "data", key)))
+	}
+	state, err := gzip.NewReader(value(stateKey))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(state, maxState)).Decode(&r)
+	}
+	if nested.Value(secret.Object, "data", generatedKey) != nil {
+		r.generated, _ = io.ReadAll(value(generatedKey)) // the server has checked it
+	}
+	switch address := kubeapi.AddressOf(secret); {
+	case r.Format > format:
+		return r, fmt.Errorf("the record %s has format %d, from a newer clusterctl: upgrade this one", address, r.Format)
+	case err != nil || r.Format < 1:
+		return r, fmt.Errorf("the record %s is damaged: restore it, or delete it to have it rebuilt from the live objects", address)
+	}
+	return r, nil
+}
+
+// Read lists the records, once.
+func (s *Set) Read(ctx context.Context) error {
+	if s.listed {
+		return s.unreadable
+	}
+	query := kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem, Labels: recordLabel + "=" + recordValue}
+	_, err := s.cluster.Reader.List(ctx, query, func(secret *unstructured.Unstructured) {
+		if marks.Owner(marks.Annotation(secret, marks.OwnerAnnotation)) != s.cluster.Owner {
+			return
+		}
+		a, err := s.addon(marks.Addon(secret)), error(nil)
+		if a.stored, err = decode(secret); err != nil {
+			s.unreadable = err
+		}
+		a.secret, a.next, a.owedBefore = secret, a.stored, a.stored.Owed
+	})
+	if s.listed = true; err != nil {
+		s.unreadable = fmt.Errorf("reading the records of charts and hooks: %w", kubeapi.Explain(err))
+	}
+	return s.unreadable
+}
+
+// store makes the addon's Secret hold a record, and removes it for an empty one.
+func (a *addon) store(ctx context.Context, writer *kubeapi.Client, c plan.Cluster, r record) (err error) {
+	var secret *unstructured.Unstructured
+	switch data := r.data(); {
+	case data == nil && a.secret == nil, a.secret != nil && !a.unsure && sameData(data, a.stored.data()):
+		return nil
+	case data == nil:
+		a.secret.SetResourceVersion("") // a write whose answer was lost may have moved it
+		_, err = writer.Delete(ctx, kubeapi.Secrets(), a.secret)
+	default:
+		secret, err = kubeapi.ObjectOf(writer.Apply(ctx, kubeapi.Secrets(), &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1", "kind": "Secret", "data": data,
+			"metadata": map[string]any{
+				"namespace": metav1.NamespaceSystem, "name": recordPrefix + a.name,
+				"labels":      map[string]any{recordLabel: recordValue},
+				"annotations": map[string]any{marks.OwnerAnnotation: string(c.Owner), marks.AddonAnnotation: a.name},
+			},
+		}}, true))
+	}
+	if a.unsure = err != nil; a.unsure {
+		return fmt.Errorf("writing the record of addon %s: %w", a.name, err)
+	}
+	a.secret, a.stored = secret, r
+	return nil
+}
+
+func sameData(a, b map[string]any) bool {
+	return a[stateKey] == b[stateKey] && a[generatedKey] == b[generatedKey]
+}

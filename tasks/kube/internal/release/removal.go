@@ -1,0 +1,89 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
+func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
+	a.renamed = slices.ContainsFunc(p.Wanted, func(w *plan.Change) bool {
+		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !plan.HoldsData(w.Kind())
+	})
+	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool { return !plan.HoldsData(c.Kind()) && !marks.Kept(c.Live) })
+	if a.renamed {
+		a.next.DeleteHooks, a.next.Objects = nil, nil // they would uninstall what goes on running
+	}
+	if len(a.next.DeleteHooks) == 0 || !hasObjects && a.stored.Owed != removal {
+		return
+	}
+	tasks := make([]*plan.Task, len(a.next.DeleteHooks))
+	for i, stored := range a.next.DeleteHooks {
+		object := &unstructured.Unstructured{}
+		_ = object.UnmarshalJSON(stored.Object) // the record has been decoded, and the server will judge the rest
+		tasks[i] = &plan.Task{
+			Meta:  upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest", Group: plan.Group(a.name)},
+			Addon: a.name, Object: object, Guarded: true, Hook: &plan.Hook{Events: []string{stored.Event}, DeletePolicies: stored.DeletePolicies},
+		}
+	}
+	for _, d := range plan.Resolve(ctx, c, tasks) {
+		a.hooks = append(a.hooks, &plan.Change{Observed: plan.Observed{Desired: d}})
+	}
+	for i, hook := range a.hooks {
+		a.run(hook, "the addon is removed", a.hasHook(hook.Address, "pre-delete"))
+		if hook.Step.Stage = plan.StagePostDelete + i; isPre(hook) {
+			hook.Step.Stage = plan.StagePreDelete + i
+		}
+	}
+	// What an earlier attempt left of a hook, the hook clears away itself.
+	isLeftover := func(c *plan.Change) bool {
+		return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool { return hook.Address == c.Address })
+	}
+	a.pruned, p.Pruned = slices.DeleteFunc(a.pruned, isLeftover), slices.Concat(a.hooks, slices.DeleteFunc(p.Pruned, isLeftover))
+	a.guardRemoval()
+}
+
+// guardRemoval has the whole addon kept unless its first hook may run.
+func (a *addon) guardRemoval() {
+	first := a.hooks[0]
+	first.Step.Guards = []upup.Guard{{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything, so its addon is kept"}}
+	if i := slices.IndexFunc(a.pruned, func(c *plan.Change) bool { return marks.Protected(c.Live) }); i >= 0 {
+		first.Step.Guards = []upup.Guard{{Keep: true, Reason: fmt.Sprintf("a delete hook can destroy anything, and %s is protected", a.pruned[i].Address)}}
+	}
+	for _, c := range slices.Concat(a.hooks[1:], a.pruned) {
+		c.Step.Encloses = slices.Insert(slices.Clone(c.Step.Encloses), 0, first.Step.Address)
+		if len(a.running["pre-delete"]) > 0 && c.Want == nil && c.Step.Stage < plan.StagePreDelete {
+			c.Step.Stage += plan.StageWorkloads - 1 // an uninstaller may need the webhooks, and wants to find the instances
+		}
+	}
+}
+
+// finishRemoval drops the record once nothing is left that could use it.
+func (a *addon) finishRemoval(c plan.Cluster, p *plan.Plan, outcome func(*plan.Change) Outcome) {
+	if a.next.Owed != removal && !a.renamed && !c.Teardown {
+		return // nothing of it was deleted, so it may be running without our marks
+	}
+	left := len(p.Unsearched) > 0
+	for _, change := range slices.Concat(a.hooks, a.pruned) {
+		left = left || outcome(change) != Done && change.Kind() != kubeapi.CRDKind()
+		// A StatefulSet leaves its claims behind, and a database in them still has its password.
+		a.next.Retained = a.next.Retained || !c.Teardown && outcome(change) == Done && change.Want == nil &&
+			nested.Value(change.Live.Object, "spec", "volumeClaimTemplates") != nil
+	}
+	switch {
+	case left && len(a.next.DeleteHooks) > 0:
+	case (left || a.next.Retained) && (a.next.generated != nil || len(a.next.Pins) > 0):
+		a.next = record{generated: a.next.generated, Pins: a.next.Pins, Retained: a.next.Retained}
+	default:
+		a.next = record{}
+	}
+}
