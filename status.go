@@ -200,10 +200,16 @@ func (r *Health) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
 	if r.DNS == nil {
 		r.DNS = &ZoneHealth{Zone: task.Zone, Problems: []Problem{}}
 	}
+	reason := mismatch(step)
+	if task.FromNodes && reason == "" && !step.Ignored && len(step.Warnings) > 0 {
+		reason = step.Warnings[0] // it stays only because no node gives it values
+	} else if task.FromNodes && reason == "" && step.Before["type"] != string(task.Type) {
+		return // the name has no address of this family, and needs none
+	}
 	r.DNS.RecordSets++
-	if step.Before["placeholder"] == true && task.Placeholder {
+	if step.Before["placeholder"] == true && (task.Placeholder || task.FromNodes) {
 		r.Placeholders = append(r.Placeholders, task.Name)
-	} else if reason := mismatch(step); reason != "" && !step.Ignored {
+	} else if reason != "" && !step.Ignored {
 		r.DNS.Problems = append(r.DNS.Problems, Problem{step.Address, reason})
 	}
 }

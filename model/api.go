@@ -14,6 +14,14 @@ import (
 func buildAPI(b *build) error {
 	var errs []error
 	for _, api := range b.cluster.APINames() {
+		if api.Nodes != nil {
+			for _, kind := range []dnsname.Type{dnsname.A, dnsname.AAAA} {
+				record := &scaleway.DNSRecord{Name: api.Name, Type: kind, TTL: controlPlaneTTL, API: true, Source: b.cluster.Source(api.Field)}
+				b.followNodes(record, api.Nodes)
+				errs = append(errs, b.addRecord(record))
+			}
+			continue
+		}
 		targets, placeholder := api.Targets, len(api.Targets) == 0
 		if placeholder {
 			targets = map[dnsname.Type][]string{dnsname.A: {scaleway.PlaceholderAddress}}

@@ -3,10 +3,12 @@ package model
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -31,8 +33,10 @@ func buildRecords(b *build) error {
 			Name: record.Name, Type: dnsname.Type(record.Type), TTL: record.TTL, Values: record.Values,
 			Source: b.cluster.Source(fmt.Sprintf("spec.dns.records[%d]", i)),
 		}
-		if record.ValuesFrom != nil {
-			namespace, name, _ := strings.Cut(record.ValuesFrom.Service, "/")
+		if from := record.ValuesFrom; from != nil && from.Nodes != nil {
+			b.followNodes(task, from.Nodes)
+		} else if from != nil {
+			namespace, name, _ := strings.Cut(from.Service, "/")
 			address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: task.Source}
 			if service := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); keys[service] {
 				address.After = []upup.Key{service}
@@ -45,6 +49,16 @@ func buildRecords(b *build) error {
 		errs = append(errs, b.addRecord(task))
 	}
 	return errors.Join(errs...)
+}
+
+// followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads them.
+func (b *build) followNodes(record *scaleway.DNSRecord, nodes *v1.Nodes) {
+	addresses := &kube.NodeAddresses{Selector: nodes.Selector, AddressType: nodes.AddressType, Source: record.Source}
+	record.ValuesFrom, record.FromNodes = addresses.Meta().Key, true
+	if !slices.Contains(b.followed, *nodes) {
+		b.followed = append(b.followed, *nodes)
+		b.add(addresses)
+	}
 }
 
 // addRecord puts a record in the spec's zone, with its values in canonical form.

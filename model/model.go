@@ -40,6 +40,8 @@ type build struct {
 	cluster *v1.Cluster
 	from    sources.Sources
 	tasks   []upup.Task
+	// followed lists the nodes that one of the tasks reads.
+	followed []v1.Nodes
 }
 
 func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }

@@ -93,7 +93,9 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		}
 		step.Target, step.Group, step.Source, step.InputFrom = p.bindings[b].name, meta.Group, meta.Source, meta.Input
 		bundle, action, vital := step.Bundle, step.Action, step.Vital
-		if err := noInput[n]; err != nil {
+		if err := noInput[n]; err != nil && step.Provisional {
+			e.input = []string{} // so that it waits for none
+		} else if err != nil {
 			step.withoutInput(err)
 		}
 		e.lifecycle = p.opts.lifecycleOf(meta, step.Address)

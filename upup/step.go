@@ -77,6 +77,8 @@ type Step struct {
 	Hook string
 	// Await has an execution wait for the task to be ready although it does not change.
 	Await bool
+	// Provisional is set on a change that stands in for the task's input, and so is made even if that cannot be had.
+	Provisional bool
 
 	// The engine writes the rest.
 

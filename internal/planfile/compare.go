@@ -140,6 +140,8 @@ func (c *Change) compare(step *upup.Step) string {
 // compareSettled is for an approved change that the new plan does not make. That is right only if it is in place.
 func (c *Change) compareSettled(step *upup.Step) string {
 	switch {
+	case c.Action == upup.Delete && step.Before == nil && step.InputFrom != "":
+		return "" // it is gone, and its task asks for nothing
 	case c.Action == upup.Delete:
 		return "it was to be deleted, but now it would stay"
 	case !step.Owned && step.Before != nil: // with neither, it is a Job that ran and deleted itself

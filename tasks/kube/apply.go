@@ -25,9 +25,14 @@ func (t *Target) Apply(ctx context.Context, batch []upup.Change[Task]) []error {
 }
 
 // Ready implements [upup.Target]. It answers from one watch a kind, which it starts when an object is first not ready.
+// For a [NodeAddresses] it lists the nodes, and needs no plan.
 func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string, error) {
-	if address, ok := change.Task.(*ServiceAddress); ok {
-		return t.tracker.Addresses(ctx, address.Namespace, address.Name)
+	switch task := change.Task.(type) {
+	case *ServiceAddress:
+		return t.tracker.Addresses(ctx, task.Namespace, task.Name)
+	case *NodeAddresses:
+		output, _, err := task.read(ctx, t.reader)
+		return output, err
 	}
 	return nil, t.applier.Ready(ctx, change.Task.Meta().Key)
 }

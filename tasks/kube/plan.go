@@ -59,6 +59,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 		want[places[i]].Step = change.Step
 	}
 	planAddresses(ctx, cluster, p, want)
+	planNodes(ctx, t.reader, want)
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		want = append(want, upup.Change[Task]{Task: former{change}, Step: change.Step})
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Task is a task of this target: a *[Manifest], an *[EtcdEndpoint] or a *[ServiceAddress].
+// Task is a task of this target: a *[Manifest], an *[EtcdEndpoint], a *[ServiceAddress] or a *[NodeAddresses].
 type Task interface {
 	upup.Task
 	// Desired returns a copy of the object that the task asks for, without ownership marks, in the form that is

@@ -69,7 +69,9 @@ func jsonValue[T []string | uint32](value T) upup.Value {
 // why tells the spec's changes from other people's, by the checksum of what we last wrote.
 func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text string, drift bool) {
 	source := "the spec"
-	if want.ValuesFrom != "" {
+	if want.FromNodes {
+		source = "the spec or the nodes"
+	} else if want.ValuesFrom != "" {
 		source = "the spec or the Service's address"
 	}
 	switch last := live.lastChecksum(); {

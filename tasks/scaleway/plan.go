@@ -27,7 +27,11 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 	}
 	p.changes = slices.Clone(want)
 	for i := range p.changes {
-		p.compare(&p.changes[i])
+		if c := &p.changes[i]; c.Task.FromNodes {
+			p.compareWithNodes(c)
+		} else {
+			p.compare(c)
+		}
 	}
 	p.changes = append(p.changes, p.deletions()...)
 	p.byKey = map[setKey]*change{}
@@ -61,7 +65,7 @@ func (p *planner) newerFormat() string {
 
 // resolve returns the task with the values that it takes from its input. They are nil while that is unknown.
 func resolve(c *change) (*DNSRecord, error) {
-	if c.Task.ValuesFrom == "" || c.Input == nil {
+	if c.Task.ValuesFrom == "" || c.Task.FromNodes || c.Input == nil {
 		return c.Task, nil
 	}
 	want := *c.Task
@@ -131,9 +135,11 @@ func (p *planner) compare(c *change) {
 func (p *planner) deletions() []change {
 	wanted, placeholders := map[setKey]bool{}, map[string]bool{}
 	for _, c := range p.changes {
-		if c.Task.Placeholder && p.zone.addressAt(c.Task.Name) != nil {
+		switch {
+		case c.Task.Placeholder && p.zone.addressAt(c.Task.Name) != nil:
 			placeholders[c.Task.Name] = true
-		} else {
+		case c.Task.FromNodes && c.Task.Values == nil && !c.Owned: // there is nothing to publish, or to keep
+		default:
 			wanted[c.Task.key()] = true
 		}
 	}

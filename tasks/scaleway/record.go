@@ -23,6 +23,9 @@ type DNSRecord struct {
 	Values []string
 	// ValuesFrom names the task whose output, as far as it fits Type, gives the values.
 	ValuesFrom upup.Key
+	// FromNodes says that ValuesFrom reads nodes, and so may give nothing that fits Type. The set then stays as it is,
+	// and a set of type A is a placeholder while it gives nothing at all.
+	FromNodes bool
 	// Placeholder says that Values only stand in: any A, AAAA, CNAME or ALIAS at Name satisfies the task.
 	Placeholder bool
 	// API marks a name that leads to the control plane. Deleting it needs consent.

@@ -40,9 +40,14 @@ func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
 		"type = " + hclString(string(record.Type)), "ttl = " + hclValue(record.TTL),
 	}
 	if record.ValuesFrom != "" {
-		_, service := label(record.ValuesFrom)
-		values := m.variable("values/"+record.Name+"/"+string(record.Type),
-			fmt.Sprintf("Values of %s: the address of the Service %s, once it has one", meta.Key, service), "type = list(string)")
+		_, source := label(record.ValuesFrom)
+		meaning := fmt.Sprintf("the address of the Service %s, once it has one", source)
+		if record.FromNodes {
+			addressType, selector, _ := strings.Cut(source, "/")
+			meaning = fmt.Sprintf("each %s of that family among the ready nodes that match %s", addressType, selector)
+			m.note("%s: Terraform does not follow nodes: pass their addresses in its variable", meta.Key)
+		}
+		values := m.variable("values/"+record.Name+"/"+string(record.Type), fmt.Sprintf("Values of %s: %s", meta.Key, meaning), "type = list(string)")
 		data := "data = each.value"
 		if record.Type.IsAlias() { // without its final dot, a host name would get the zone appended
 			data = `data = "${trimsuffix(each.value, ".")}."`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,9 +18,13 @@ type API struct {
 	PublicName string `json:"publicName"`
 	// Addresses are published under the public name. Without them it gets a placeholder.
 	Addresses []netip.Addr `json:"addresses"`
+	// AddressesFrom takes those addresses from the cluster instead.
+	AddressesFrom *AddressesFrom `json:"addressesFrom"`
 	// InternalAddresses are published under api.internal and kops-controller.internal.
 	// Without them those get placeholders.
 	InternalAddresses []netip.Addr `json:"internalAddresses"`
+	// InternalAddressesFrom takes those addresses from the cluster instead.
+	InternalAddressesFrom *AddressesFrom `json:"internalAddressesFrom"`
 	// LoadBalancer says that a load balancer stands in front of the API server. It replaces addresses.
 	LoadBalancer *LoadBalancer `json:"loadBalancer"`
 }
@@ -39,7 +44,11 @@ type APIName struct {
 	Targets map[dnsname.Type][]string
 	// Field is the path of the field that gives the targets, or would.
 	Field string
+	// Nodes, if set, give the addresses in place of Targets.
+	Nodes *Nodes
 }
+
+func (n APIName) isUnknown() bool { return len(n.Targets) == 0 && n.Nodes == nil }
 
 // APINames returns the names that the api section asks for: the public one, api.internal and
 // kops-controller.internal, less those that lead to a load balancer whose address the spec does not give.
@@ -50,7 +59,7 @@ func (c *Cluster) APINames() []APIName {
 	}
 	var names []APIName
 	add := func(name, field string, targets ...string) {
-		next := APIName{name, map[dnsname.Type][]string{}, "spec.api." + field}
+		next := APIName{Name: name, Targets: map[dnsname.Type][]string{}, Field: "spec.api." + field}
 		for _, target := range targets {
 			kind := dnsname.TypeFor(target)
 			if kind == dnsname.CNAME && name == c.Spec.DNS.Zone {
@@ -60,7 +69,11 @@ func (c *Cluster) APINames() []APIName {
 		}
 		names = addAPIName(names, next)
 	}
-	direct := func(name, field string, addresses []netip.Addr) {
+	direct := func(name, field string, addresses []netip.Addr, from *AddressesFrom) {
+		if nodes := from.nodes(); nodes != nil {
+			names = addAPIName(names, APIName{Name: name, Field: "spec.api." + field + "From", Nodes: nodes})
+			return
+		}
 		var targets []string
 		for _, address := range addresses {
 			targets = append(targets, address.String())
@@ -76,14 +89,14 @@ func (c *Cluster) APINames() []APIName {
 	if api.LoadBalancer != nil {
 		balanced(api.PublicName)
 	} else {
-		direct(api.PublicName, "addresses", api.Addresses)
+		direct(api.PublicName, "addresses", api.Addresses, api.AddressesFrom)
 	}
 	if internal := "api.internal." + c.Metadata.Name; api.LoadBalancer != nil && api.LoadBalancer.UseForInternalAPI {
 		balanced(internal)
 	} else {
-		direct(internal, "internalAddresses", api.InternalAddresses)
+		direct(internal, "internalAddresses", api.InternalAddresses, api.InternalAddressesFrom)
 	}
-	direct("kops-controller.internal."+c.Metadata.Name, "internalAddresses", api.InternalAddresses)
+	direct("kops-controller.internal."+c.Metadata.Name, "internalAddresses", api.InternalAddresses, api.InternalAddressesFrom)
 	return names
 }
 
@@ -92,10 +105,10 @@ func addAPIName(names []APIName, next APIName) []APIName {
 	i := slices.IndexFunc(names, func(n APIName) bool { return n.Name == next.Name })
 	switch {
 	case i < 0:
-	case len(names[i].Targets) == 0:
+	case names[i].isUnknown():
 		names[i] = next
 		return names
-	case len(next.Targets) == 0 || maps.EqualFunc(names[i].Targets, next.Targets, slices.Equal):
+	case next.isUnknown() || maps.EqualFunc(names[i].Targets, next.Targets, slices.Equal) && reflect.DeepEqual(names[i].Nodes, next.Nodes):
 		return names
 	}
 	return append(names, next)
@@ -108,6 +121,8 @@ func (c *Cluster) setAPIDefaults() {
 		return
 	}
 	api.PublicName = canonicalDNSName(cmp.Or(api.PublicName, "api."+c.Metadata.Name))
+	api.AddressesFrom.nodes().setDefaults("ExternalIP")
+	api.InternalAddressesFrom.nodes().setDefaults("InternalIP")
 	if api.LoadBalancer != nil {
 		api.LoadBalancer.Address = strings.TrimSpace(api.LoadBalancer.Address)
 	}
@@ -129,8 +144,13 @@ func (c *Cluster) validateAPI(at field) {
 			checkTarget(at.child(key).index(i), address.String())
 		}
 	}
+	c.validateAddressesFrom(at, "addresses", api.AddressesFrom, len(api.Addresses))
+	c.validateAddressesFrom(at, "internalAddresses", api.InternalAddressesFrom, len(api.InternalAddresses))
 	if api.LoadBalancer == nil {
 		return
+	}
+	if api.AddressesFrom != nil {
+		at.child("addressesFrom").errorf("cannot be used with loadBalancer: remove one of them")
 	}
 	if len(api.Addresses) > 0 {
 		at.child("addresses").errorf("cannot be used with loadBalancer: remove one of them")
@@ -155,6 +175,9 @@ func (c *Cluster) apiSets(at field) (sets []recordSet) {
 		}
 		if len(api.Targets) == 0 {
 			sets = append(sets, recordSet{at: at, name: api.Name, kind: dnsname.A})
+		}
+		if api.Nodes != nil {
+			sets = append(sets, recordSet{at: at, name: api.Name, kind: dnsname.AAAA})
 		}
 		for _, kind := range slices.Sorted(maps.Keys(api.Targets)) {
 			values, _ := dnsname.Values(kind, api.Targets[kind]) // a bad one has its own error

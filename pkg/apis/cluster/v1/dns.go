@@ -40,7 +40,9 @@ type Record struct {
 // ValuesFrom names where in the cluster a record's values come from.
 type ValuesFrom struct {
 	// Service is a Service of type LoadBalancer, as NAMESPACE/NAME.
-	Service string `json:"service" required:"true"`
+	Service string `json:"service"`
+	// Nodes takes the addresses of the ready nodes instead, for an A or AAAA record.
+	Nodes *Nodes `json:"nodes"`
 }
 
 // canonicalDNSName leaves what is no DNS name for validation to report.
@@ -63,6 +65,9 @@ func (c *Cluster) setDNSDefaults() {
 	dns.Zone = canonicalDNSName(dns.Zone)
 	for i := range dns.Records {
 		dns.Records[i].Name = canonicalDNSName(dns.Records[i].Name)
+		if from := dns.Records[i].ValuesFrom; from != nil {
+			from.Nodes.setDefaults("ExternalIP")
+		}
 	}
 }
 
@@ -139,11 +144,21 @@ func (r *Record) validateValuesFrom(at field) {
 	if len(r.Values) > 0 {
 		at.errorf("cannot be used with values: remove one of them")
 	}
-	if !dnsname.Type(r.Type).IsAddress() {
-		at.errorf("gives addresses or a host name, which a %s record cannot hold: use the type A, AAAA, CNAME or ALIAS", r.Type)
+	kind, from := dnsname.Type(r.Type), r.ValuesFrom
+	switch {
+	case from.Nodes != nil && kind != dnsname.A && kind != dnsname.AAAA:
+		at.errorf("gives IP addresses, which a %s record cannot hold: use the type A or AAAA", kind)
+	case !kind.IsAddress():
+		at.errorf("gives addresses or a host name, which a %s record cannot hold: use the type A, AAAA, CNAME or ALIAS", kind)
 	}
-	namespace, name, _ := strings.Cut(r.ValuesFrom.Service, "/")
-	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0 {
-		at.child("service").errorf("%q does not name a Service: write NAMESPACE/NAME, such as ingress/gateway", r.ValuesFrom.Service)
+	switch namespace, name, _ := strings.Cut(from.Service, "/"); {
+	case from.Nodes != nil && from.Service != "":
+		at.errorf("has both service and nodes: remove one of them")
+	case from.Nodes != nil:
+		from.Nodes.validate(at.child("nodes"))
+	case from.Service == "":
+		at.child("service").errorf("is required: name a Service as NAMESPACE/NAME, or use nodes")
+	case len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0:
+		at.child("service").errorf("%q does not name a Service: write NAMESPACE/NAME, such as ingress/gateway", from.Service)
 	}
 }

@@ -45,12 +45,18 @@ func shapeOf(t reflect.Type) *layers.Shape {
 	switch t {
 	case reflect.TypeFor[Manifest]():
 		shape.Fields["path"], shape.Fields["kustomize"], shape.Fields["valuesFiles"] = path, path, path
-		shape.Alternatives = [][]string{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "values"}}
+		shape.Alternatives = []layers.Choice{{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "values"}}}
 	case reflect.TypeFor[Chart]():
 		shape.Fields["path"] = path
-		shape.Alternatives = [][]string{{"path"}, {"repository", "name", "version"}}
+		shape.Alternatives = []layers.Choice{{{"path"}, {"repository", "name", "version"}}}
 	case reflect.TypeFor[Record]():
-		shape.Alternatives = [][]string{{"values"}, {"valuesFrom"}}
+		shape.Alternatives = []layers.Choice{{{"values"}, {"valuesFrom"}}}
+	case reflect.TypeFor[ValuesFrom]():
+		shape.Alternatives = []layers.Choice{{{"service"}, {"nodes"}}}
+	case reflect.TypeFor[API]():
+		shape.Alternatives = []layers.Choice{
+			{{"addressesFrom"}, {"addresses"}}, {{"addressesFrom"}, {"loadBalancer"}}, {{"internalAddressesFrom"}, {"internalAddresses"}},
+		}
 	}
 	return shape
 }

@@ -32,9 +32,12 @@ type Shape struct {
 	Item   *Shape
 	// Key maps each field that tells a Named list's items apart to what makes its spellings alike.
 	Key map[string]func(string) string
-	// Alternatives are groups of a Struct's fields. A layer that gives the first field of one drops the other groups.
-	Alternatives [][]string
+	// Alternatives lists the fields of a Struct that exclude one another.
+	Alternatives []Choice
 }
+
+// Choice is some groups of fields. A layer that gives the first field of one drops the other groups.
+type Choice [][]string
 
 // merge returns what over makes of base, which is nil if there is none. It uses up both.
 func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
@@ -57,7 +60,9 @@ func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
 	case s.Rule == Named:
 		over.Content = s.mergeItems(base.Content, over.Content)
 	default:
-		s.dropAlternatives(base, over)
+		for _, choice := range s.Alternatives {
+			choice.dropOthers(base, over)
+		}
 		over.Content = s.mergeEntries(base.Content, over.Content)
 	}
 	return over
@@ -124,9 +129,9 @@ func (s *Shape) mergeItems(base, over []*yaml.Node) []*yaml.Node {
 
 func (s *Shape) keyFields() []string { return slices.Sorted(maps.Keys(s.Key)) }
 
-func (s *Shape) dropAlternatives(base, over *yaml.Node) {
-	chosen := slices.IndexFunc(s.Alternatives, func(group []string) bool { return !yamlfile.IsNull(find(over, group[0])) })
-	for g, group := range s.Alternatives {
+func (c Choice) dropOthers(base, over *yaml.Node) {
+	chosen := slices.IndexFunc(c, func(group []string) bool { return !yamlfile.IsNull(find(over, group[0])) })
+	for g, group := range c {
 		for _, field := range group {
 			if i := indexOf(base, field); i >= 0 && chosen >= 0 && g != chosen {
 				base.Content = slices.Delete(base.Content, i, i+2)

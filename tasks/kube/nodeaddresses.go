@@ -1,0 +1,98 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/notready"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// nodeGrace is how long an address outlasts its node's readiness, so that a node that flaps changes no record.
+const nodeGrace = 30 * time.Second
+
+// NodeAddresses reads the IP addresses of some nodes. It writes nothing and waits for nothing. Its output is sorted, and
+// may be empty. It holds the ready nodes' addresses and, followed by " (not ready)", those of the nodes whose Ready
+// condition took another status in the last 30 seconds.
+type NodeAddresses struct {
+	// Selector is a label selector, as kubectl takes it.
+	Selector string
+	// AddressType is ExternalIP or InternalIP.
+	AddressType string
+	Source      string
+}
+
+// Meta implements [upup.Task].
+func (n *NodeAddresses) Meta() upup.Meta {
+	return upup.Meta{Key: upup.Key("NodeAddresses/" + n.AddressType + "/" + n.Selector), Group: "node addresses", Source: n.Source}
+}
+
+// Desired implements [Task].
+func (n *NodeAddresses) Desired() *unstructured.Unstructured { return nil }
+
+func (n *NodeAddresses) addon() string { return "" }
+
+// planNodes gives each NodeAddresses its output.
+func planNodes(ctx context.Context, reader *kubeapi.Client, changes []upup.Change[Task]) {
+	for i := range changes {
+		if task, ok := changes[i].Task.(*NodeAddresses); ok {
+			changes[i].Output, changes[i].Warnings, changes[i].Err = task.read(ctx, reader)
+		}
+	}
+}
+
+func (n *NodeAddresses) read(ctx context.Context, reader *kubeapi.Client) (output, warnings []string, err error) {
+	output = []string{} // nil would mean that it is not known yet
+	matches := false
+	_, err = reader.List(ctx, kubeapi.Query{Resource: kubeapi.Nodes(), Labels: n.Selector}, func(node *unstructured.Unstructured) {
+		matches = true
+		addresses := n.addressesOf(node)
+		if len(addresses) == 0 {
+			warnings = append(warnings, fmt.Sprintf("the node %s has no %s, so it is left out", node.GetName(), n.AddressType))
+		}
+		switch ready, since := nodeReadiness(node); {
+		case ready:
+			output = append(output, addresses...)
+		case time.Since(since) < nodeGrace:
+			for _, address := range addresses {
+				output = append(output, notready.Mark(address))
+			}
+		}
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("listing the nodes: %w", kubeapi.Explain(err))
+	}
+	if !matches {
+		warnings = []string{"no node matches the selector"}
+	}
+	slices.Sort(output)
+	return slices.Compact(output), warnings, nil
+}
+
+func (n *NodeAddresses) addressesOf(node *unstructured.Unstructured) (addresses []string) {
+	for _, item := range nested.List(node.Object, "status", "addresses") {
+		entry := nested.AsMap(item)
+		if address, err := netip.ParseAddr(nested.String(entry, "address")); err == nil && entry["type"] == n.AddressType {
+			addresses = append(addresses, address.Unmap().String())
+		}
+	}
+	return addresses
+}
+
+// nodeReadiness reads the Ready condition. The time is zero if the node does not tell it.
+func nodeReadiness(node *unstructured.Unstructured) (ready bool, since time.Time) {
+	for _, item := range nested.List(node.Object, "status", "conditions") {
+		if condition := nested.AsMap(item); condition["type"] == "Ready" {
+			since, _ = time.Parse(time.RFC3339, nested.String(condition, "lastTransitionTime"))
+			return condition["status"] == "True", since
+		}
+	}
+	return false, since
+}
