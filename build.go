@@ -77,8 +77,12 @@ func (r *run) approve() error {
 	return r.approved(r.graph)
 }
 
-func (r *run) connection() (kube.Connection, error) {
-	connection, err := kube.LoadConnection(r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+func (r *run) connection() (connection kube.Connection, err error) {
+	kubeconfigs := &r.spec.shared().Kubeconfigs
+	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
+		kubeconfigs = &kubeapi.Kubeconfigs{}
+	}
+	connection.Config, connection.Guessed, err = kubeconfigs.Connect(r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
 	if err != nil {
 		return connection, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
 	}

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,6 +40,9 @@ func NewClients(config *rest.Config, manager string) (reader, writer *Client, er
 	config.QPS = -1 // parallelism bounds the load, and the server's 429 is obeyed
 	config.UserAgent = "clusterctl"
 	config.WarningHandler = rest.NoWarnings{} // they go into the plan instead
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return &firstAlone{next: next, connected: make(chan struct{})}
+	})
 	shared, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the kubeconfig's credentials are not usable: %w", err)
@@ -69,6 +75,29 @@ func (t readOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 		return http.DefaultTransport.RoundTrip(r)
 	}
 	return t.next.RoundTrip(r)
+}
+
+// firstAlone is a transport that holds requests back until the first has its connection, which HTTP/2 lets them share.
+// Otherwise each would make a TLS handshake of its own, and all but one of those would be thrown away.
+type firstAlone struct {
+	next      http.RoundTripper
+	started   atomic.Bool
+	connected chan struct{}
+}
+
+// longestHold keeps a server that is out of reach from being found out much later.
+const longestHold = 500 * time.Millisecond
+
+func (t *firstAlone) RoundTrip(r *http.Request) (*http.Response, error) {
+	if t.started.Swap(true) {
+		<-t.connected
+		return t.next.RoundTrip(r)
+	}
+	release := sync.OnceFunc(func() { close(t.connected) })
+	defer release()
+	defer time.AfterFunc(longestHold, release).Stop()
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { release() }}
+	return t.next.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
 }
 
 // Reply is a successful answer. It is decoded only by those who need it.

@@ -1,15 +1,18 @@
 package kubeapi
 
 import (
+	"context"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -91,7 +94,7 @@ func TestReadsUnderFaults(t *testing.T) {
 		least, most time.Duration
 	}{
 		{"wrong address", false, []phase{{ever, refused, refused}}, "cannot reach", 0, 2 * s},
-		{"black hole", false, []phase{{ever, silent, silent}}, "no answer within 5s", 5 * s, 5 * s},
+		{"black hole", false, []phase{{ever, silent, silent}}, "no answer within 5s", 5 * s, 5*s + longestHold},
 		{"throttled", false, []phase{{20 * s, throttled, 200}}, "", 24 * s, 24 * s},
 		{"throttled without a delay", false, []phase{{20 * s, 429, 200}}, "", 20 * s, 22 * s},
 		{"throttled for good", false, []phase{{ever, throttled, 200}}, "is overloaded", 60 * s, 64 * s},
@@ -175,5 +178,27 @@ func TestErrorsOnTheWay(t *testing.T) {
 		if _, err := writer.Get(t.Context(), Pods(), "a", "a"); err == nil || IsAnswer(err) || IsTransient(err) != want {
 			t.Errorf("%v: want transient to be %t", err, want)
 		}
+	}
+}
+
+func TestFirstRequestsShareOneHandshake(t *testing.T) {
+	var connections atomic.Int32
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
+	server.EnableHTTP2 = true
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { connections.Add(1); return ctx }
+	server.StartTLS()
+	defer server.Close()
+	reader, _ := clients(t, &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, "test")
+	began := time.Now()
+	var asking sync.WaitGroup
+	for range 8 {
+		asking.Go(func() {
+			if _, err := reader.Version(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if asking.Wait(); connections.Load() != 1 && time.Since(began) < longestHold {
+		t.Errorf("%d connections, want 1", connections.Load())
 	}
 }

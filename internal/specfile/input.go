@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/clusterctl/clusterctl/internal/fetch"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/sops"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
@@ -28,10 +29,11 @@ type Input struct {
 // Shared is what builds have in common: a lock file, and all that is fetched, decrypted or loaded. It serves one
 // build or, in a fleet, those of all members.
 type Shared struct {
-	LockFile string
-	Sops     sops.Program
-	Charts   sync.Map
-	Parsed   *sync.Map // nil outside a fleet
+	LockFile    string
+	Sops        sops.Program
+	Charts      sync.Map
+	Kubeconfigs kubeapi.Kubeconfigs
+	Parsed      *sync.Map // nil outside a fleet
 
 	fetchers sync.Map
 }

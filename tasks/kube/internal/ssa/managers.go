@@ -74,7 +74,12 @@ func (e entry) parse() manager {
 
 // addFields is [fieldpath.Set.FromJSON] for what is decoded already. Encoding that again would cost a tenth of a plan.
 func addFields(set *fieldpath.Set, node map[string]any) {
-	for _, key := range slices.Sorted(maps.Keys(node)) { // a set is sorted, so this only appends
+	keys := make([]string, 0, 16) // on the stack, where slices.Sorted would allocate for every field of every object
+	for key := range node {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys) // a set is sorted, so this only appends
+	for _, key := range keys {
 		if key == "." {
 			continue
 		}
