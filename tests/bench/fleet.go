@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 	fleetMembers, memberObjects, memberRecords = 10, 200, 20
 	fleetDelay                                 = 50 * time.Millisecond
 )
+
+func contextOf(member int) string { return fmt.Sprint("c", member) }
 
 // writeFleets writes one member's spec, and fleets of it named after their sizes.
 func writeFleets(dir string, sizes ...int) error {
@@ -46,7 +49,7 @@ spec:
 	for _, size := range sizes {
 		fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - name: all\n    parallel: 2\n    clusters:\n")
 		for i := range size {
-			fleet = fmt.Appendf(fleet, "    - {file: member.yaml, vars: {env: c%d}}\n", i)
+			fleet = fmt.Appendf(fleet, "    - {file: member.yaml, vars: {env: %s}}\n", contextOf(i))
 		}
 		files[fmt.Sprintf("fleet-%d.yaml", size)] = fleet
 	}
@@ -110,19 +113,21 @@ func measureFleetValidate(ctx context.Context, programs map[string]string, runs 
 func measureFleet(ctx context.Context, programs map[string]string, runs, diffed int) error {
 	var clusters, diffs []string
 	for i := range fleetMembers {
-		clusters = append(clusters, fmt.Sprint("c", i))
+		clusters = append(clusters, contextOf(i))
 		diffs = append(diffs, "diff --server-side -f "+manifestFile+" --context "+clusters[i])
 	}
 	file := fmt.Sprintf("-f fleet-%d.yaml", fleetMembers)
 	all := trial{tool: "clusterctl", args: "update --detailed-exitcode " + file}
 	one := trial{tool: "clusterctl", args: "update --detailed-exitcode -f member.yaml --var env=c0"}
+	bare := trial{tool: "floor", args: "floor fleet"}
 	loop := trial{tool: "kubectl", args: strings.Join(diffs[:diffed], ";")}
 	r := row{
-		name: "fleet", trials: []trial{all, one},
+		name: "fleet", trials: slices.DeleteFunc([]trial{all, one, bare}, func(t trial) bool { return programs[t.tool] == "" }),
 		title: fmt.Sprintf("plan, nothing changed, %d API servers with %d objects and %d records each, %s added to each request",
 			fleetMembers, memberObjects, memberRecords, fleetDelay),
 		goals: []goal{
 			{title: "the fleet / one member", of: all, over: one, atMost: 2},
+			{title: "the fleet's lists, only fetched / one member", of: bare, over: one},
 			{title: fmt.Sprintf("kubectl on %d members / the fleet", diffed), of: loop, over: all, atLeast: 20 * float64(diffed) / fleetMembers},
 		},
 	}
@@ -137,7 +142,7 @@ func measureFleet(ctx context.Context, programs map[string]string, runs, diffed 
 		if err != nil {
 			return err
 		}
-		results, err := s.timeInTurns(ctx, s.proxied, runs, all, one)
+		results, err := s.timeInTurns(ctx, s.proxied, runs, r.trials...)
 		if err == nil && programs["kubectl"] != "" {
 			var used usage
 			s.requests.Store(0)

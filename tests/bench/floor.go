@@ -20,6 +20,9 @@ const floorParallelism = 32
 // floor sends the requests that the work cannot do without, and nothing else: one list of each kind, or a dry run of
 // each object and then an apply of each.
 func floor(ctx context.Context, work string) error {
+	if work == "fleet" {
+		return fleetFloor(ctx)
+	}
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return err
@@ -54,6 +57,30 @@ func floor(ctx context.Context, work string) error {
 		}
 	}
 	return nil
+}
+
+// fleetFloor asks each member's server for its version, and then for one list of each kind. It decodes nothing, so its
+// time is that of the servers and the proxies.
+func fleetFloor(ctx context.Context) error {
+	kubeconfig, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
+	if err != nil {
+		return err
+	}
+	return inParallel(fleetMembers, func(member int) error {
+		config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, &clientcmd.ConfigOverrides{CurrentContext: contextOf(member)}).ClientConfig()
+		if err != nil {
+			return err
+		}
+		client, err := newClient(config)
+		if err != nil {
+			return err
+		}
+		get := func(path string) error { return client.Get().AbsPath(path).Do(ctx).Error() }
+		if err := get("/version"); err != nil {
+			return err
+		}
+		return inParallel(len(kinds), func(i int) error { return get(kinds[i].path) })
+	})
 }
 
 func newClient(config *rest.Config) (*rest.RESTClient, error) {
