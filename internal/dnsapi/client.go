@@ -44,7 +44,7 @@ type Client struct {
 
 // New returns a client without contacting Scaleway. With insecure, it does not check the server's certificate.
 func New(apiURL, accessKey, secretKey string, insecure bool) (*Client, error) {
-	c := &Client{Limiter: rate.NewLimiter(requestsPerSecond, requestBurst)}
+	c := &Client{Limiter: NewLimiter()}
 	next := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, TLSClientConfig: &tls.Config{InsecureSkipVerify: insecure},
 	}

@@ -13,12 +13,12 @@ type (
 	listingsKey struct{}
 )
 
-// ShareLimit returns a context in which the requests of all clients keep to one rate limit.
-func ShareLimit(ctx context.Context) context.Context {
-	if ctx.Value(limiterKey{}) != nil {
-		return ctx
-	}
-	return context.WithValue(ctx, limiterKey{}, rate.NewLimiter(requestsPerSecond, requestBurst))
+// NewLimiter returns a limiter that keeps below Scaleway's rate limit.
+func NewLimiter() *rate.Limiter { return rate.NewLimiter(requestsPerSecond, requestBurst) }
+
+// ShareLimit returns a context in which the requests of all clients keep to one limiter.
+func ShareLimit(ctx context.Context, limiter *rate.Limiter) context.Context {
+	return context.WithValue(ctx, limiterKey{}, limiter)
 }
 
 func limiterOf(ctx context.Context, own *rate.Limiter) *rate.Limiter {

@@ -12,9 +12,11 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+	"github.com/clusterctl/clusterctl/internal/dnsapi"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/specfile"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -31,6 +33,7 @@ type Fleet struct {
 
 	vars      map[string]string
 	selection planfile.Selection
+	limiter   *rate.Limiter // of all requests to Scaleway, from the plan to the last turn
 }
 
 // Member is one cluster of a fleet.
@@ -56,7 +59,7 @@ func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
 	if err != nil {
 		return nil, specfile.Mistakes("fleet", err)
 	}
-	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars}
+	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars, limiter: dnsapi.NewLimiter()}
 	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sync.Map)}
 	for i := range written.Spec.Stages {
 		stage := &written.Spec.Stages[i]

@@ -70,7 +70,7 @@ func (f *Fleet) newRun(opts clusterctl.Options, heldTo string) *Run {
 
 // read calls do for each member, with a context in which they share a rate limit and each zone is listed once.
 func (f *Fleet) read(ctx context.Context, do func(ctx context.Context, i int)) error {
-	shared := dnsapi.ListOnce(dnsapi.ShareLimit(ctx))
+	shared := dnsapi.ListOnce(dnsapi.ShareLimit(ctx, f.limiter))
 	atOnce(len(f.Members), readAtOnce, func(i int) { do(shared, i) })
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
@@ -86,10 +86,12 @@ func (r *Run) plan(ctx context.Context, plan func(context.Context, *Cluster) (*c
 		if errors.Is(err, clusterctl.ErrStale) {
 			stale[i] = err
 		}
-		if c.result = result; result != nil {
-			c.Plan = result.Plan
-		} else {
+		if result == nil {
 			c.Plan = &upup.Plan{Targets: []upup.TargetPlan{{Name: "cluster", Err: err}}}
+			return
+		}
+		if c.result, c.Plan = result, result.Plan; len(c.Plan.Scope.Unread) == 0 {
+			c.Plan.Warnings = append(c.Plan.Warnings, c.unusedVars()...)
 		}
 	})
 	return cmp.Or(err, joinAlike(r.Members, stale), r.checkIdentities())

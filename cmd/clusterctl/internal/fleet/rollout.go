@@ -37,7 +37,7 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 	for _, c := range r.Clusters {
 		c.State, c.result = NotStarted, nil
 	}
-	ctx = dnsapi.ShareLimit(ctx)
+	ctx = dnsapi.ShareLimit(ctx, r.limiter)
 	var stopped atomic.Bool
 	rest := r.Clusters
 	for _, members := range r.Stages() {
@@ -45,9 +45,15 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 		rest = rest[len(members):]
 		opts.NoWait = opts.NoWait && len(rest) == 0 // the next stage must know that this one is ready
 		atOnce(len(stage), members[0].Stage.Parallel, func(i int) {
-			if stopped.Load() || ctx.Err() != nil || !r.apply(ctx, stage[i], opts, observer) {
+			c := stage[i]
+			if stopped.Load() || ctx.Err() != nil {
 				stopped.Store(true)
+				return
 			}
+			if r.apply(ctx, c, opts, observer.Started(c)); c.State == Failed {
+				stopped.Store(true) // before anyone is told
+			}
+			observer.Ended(c)
 		})
 	}
 	if stopped.Load() {
@@ -56,9 +62,8 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 	return nil
 }
 
-func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, observer Observer) (done bool) {
-	opts.Events = observer.Started(c)
-	defer observer.Ended(c)
+func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, events clusterctl.Events) {
+	opts.Events = events
 	result, err := private.Root.Apply(ctx, r.heldTo, c.approved, c.Spec, opts)
 	if result != nil {
 		c.Plan, c.Execution = result.Plan, result.Execution
@@ -66,5 +71,4 @@ func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, ob
 	if c.State, c.Err = Done, err; err != nil {
 		c.State = Failed
 	}
-	return err == nil
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,12 +29,22 @@ func (f *Fleet) Validate(ctx context.Context, events clusterctl.Events) (uncheck
 		telling.Lock()
 		unchecked = append(unchecked, notes...)
 		telling.Unlock()
-		for _, name := range slices.Sorted(maps.Keys(m.input.Member.Vars)) {
-			if err == nil && len(notes) == 0 && !m.Spec.Cluster.UsesVar(name) {
-				events.Warning(fmt.Errorf("%s: nothing in %s uses the variable %s", m.input.Member.Source(), m.Name, name))
+		if err == nil && len(notes) == 0 {
+			for _, warning := range m.unusedVars() {
+				events.Warning(errors.New(warning))
 			}
 		}
 		return err
 	})
 	return slices.Compact(slices.Sorted(slices.Values(unchecked))), cmp.Or(err, f.CheckVars(len(unchecked) == 0))
+}
+
+// unusedVars warns of each variable that the fleet gives the member in vain. All its manifests must have been read.
+func (m *Member) unusedVars() (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(m.input.Member.Vars)) {
+		if !m.Spec.Cluster.UsesVar(name) {
+			warnings = append(warnings, fmt.Sprintf("%s: nothing in %s uses the variable %s: correct its name, or remove it", m.input.Member.Source(), m.Name, name))
+		}
+	}
+	return warnings
 }

@@ -34,7 +34,7 @@ func Outcome(w io.Writer, run *fleet.Run, style report.Style) error {
 	}
 	out.WriteString(table("STATE", rows))
 	if totals[fleet.Done] == len(rows) {
-		fmt.Fprintf(&out, "Applied to %s.\n", clusters(len(rows)))
+		fmt.Fprintf(&out, "Done: changed %d of %s.\n", len(run.Changing()), clusters(len(rows)))
 	} else {
 		fmt.Fprintf(&out, "Not finished: %d done, %d failed, %d not started. Once the cause is mended, the same command does the rest.\n",
 			totals[fleet.Done], totals[fleet.Failed], totals[fleet.NotStarted])

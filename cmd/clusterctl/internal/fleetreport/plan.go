@@ -3,6 +3,7 @@ package fleetreport
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -56,26 +57,35 @@ func Markdown(w io.Writer, run *fleet.Run, style report.Style) error {
 }
 
 func brief(plan *upup.Plan) string {
-	counts := report.Planned(plan)
-	switch {
-	case plan.Refused():
-		return strings.TrimSuffix("refused; "+counts, "; ")
-	case !plan.Evaluated():
-		return strings.TrimSuffix("not evaluated; "+counts, "; ")
-	case counts == "":
-		return "no changes"
+	var words []string
+	if plan.Refused() {
+		words = append(words, "refused")
+	} else if !plan.Evaluated() {
+		words = append(words, "not evaluated")
 	}
-	return counts
+	if counts := report.Planned(plan); counts != "" {
+		words = append(words, counts)
+	}
+	if n := report.NotReady(plan); n > 0 {
+		words = append(words, fmt.Sprintf("%d not ready", n))
+	}
+	return cmp.Or(strings.Join(words, "; "), "no changes")
 }
 
 // summary says "No changes" only of a run that can vouch for it.
 func summary(run *fleet.Run) string {
-	text := ""
+	text, unready := "", run.Where(func(plan *upup.Plan) bool { return report.NotReady(plan) > 0 })
 	switch changing := len(run.Changing()); {
 	case changing > 0:
 		text = fmt.Sprintf("Plan: changes in %d of %s.", changing, clusters(len(run.Clusters)))
-	case run.Verdict() == nil:
+	case run.Verdict() != nil:
+	case len(unready) > 0:
+		text = fmt.Sprintf("Nothing to change in %s.", clusters(len(run.Clusters)))
+	default:
 		text = fmt.Sprintf("No changes in %s.", clusters(len(run.Clusters)))
+	}
+	if len(unready) > 0 {
+		text += fmt.Sprintf(" Not ready since an earlier run: %s.", clusters(len(unready)))
 	}
 	if refused := run.Where((*upup.Plan).Refused); len(refused) > 0 {
 		text += fmt.Sprintf(" The plan is refused in %s: nothing will be written to any.", clusters(len(refused)))

@@ -22,6 +22,9 @@ func Mentions(step *upup.Step) bool {
 // Planned counts a plan's changes in words. It is empty if there are none.
 func Planned(plan *upup.Plan) string { return count(plan.Steps()).planned() }
 
+// NotReady counts the steps that an earlier run has left unready.
+func NotReady(plan *upup.Plan) int { return count(plan.Steps()).NotReady }
+
 // Heading is the line that stands above a part.
 func Heading(title string, style Style) string {
 	return style.paint(bold, "== "+oneLine(title)) + "\n\n"
