@@ -30,7 +30,7 @@ const (
 func concernOf(step *upup.Step) concern {
 	destructive, _ := isDestructive(step)
 	switch {
-	case step.Hook != "" && len(step.Guards) == 0:
+	case step.Hook != "" && step.Action != upup.NoOp && len(step.Guards) == 0:
 		return isHook
 	case destructive:
 		return destroys
@@ -65,14 +65,22 @@ func isDestructive(step *upup.Step) (destructive bool, why string) {
 	return why != "" || step.Action == upup.Delete || step.Action == upup.Replace, why
 }
 
-// fold shortens one group. Every step that deserves a look keeps its name and what is to be said of it. With showNew,
-// new objects keep their fields too.
-func fold(name string, steps []*upup.Step, showNew bool) section {
+// grain is how new objects are listed.
+type grain int
+
+const (
+	perObject grain = iota // with their fields
+	perKind
+	perGroup
+)
+
+// fold shortens one group. Every step that deserves a look keeps its name and what is to be said of it.
+func fold(name string, steps []*upup.Step, listing grain) section {
 	var by [isNew + 1][]*upup.Step
 	var updates []*upup.Step
 	for _, step := range steps {
 		c := concernOf(step)
-		if step.Action == upup.Create && !showNew && step.Bundle == "" {
+		if step.Action == upup.Create && listing != perObject && step.Bundle == "" {
 			step = withFields(step, nil)
 		}
 		if step.Action == upup.Update && (c == gainsAccess || c == changesFields) || step.Action == upup.Replace && c == destroys && !step.Adopts && !step.Drift {
@@ -92,8 +100,8 @@ func fold(name string, steps []*upup.Step, showNew bool) section {
 			s.destructive = alike(steps)
 		case c == isHook:
 			s.changes = append(s.changes, hookEntries(steps)...)
-		case c == isNew && !showNew:
-			s.routine = append(s.routine, newByKind(steps)...)
+		case c == isNew && listing != perObject:
+			s.routine = append(s.routine, newEntries(steps, listing)...)
 		default:
 			s.changes = append(s.changes, alike(steps)...)
 		}
@@ -145,17 +153,20 @@ func kindsOf(steps []*upup.Step) (kinds folder[string]) {
 	return kinds
 }
 
-func newByKind(steps []*upup.Step) (entries []entry) {
+func newEntries(steps []*upup.Step, listing grain) (entries []entry) {
 	kinds := kindsOf(steps)
+	if listing == perGroup && len(kinds.keys) >= many {
+		return []entry{{{mark: added, text: byKind(steps, len(kinds.keys))}}}
+	}
 	for _, kind := range slices.Sorted(slices.Values(kinds.keys)) {
-		entries = append(entries, entry{{mark: added, text: byKind(kinds.steps[kind])}})
+		entries = append(entries, entry{{mark: added, text: byKind(kinds.steps[kind], 1)}})
 	}
 	return entries
 }
 
 // byKind describes steps in one line: by their names as far as there is room or, if they differ in kind, by counts.
-func byKind(steps []*upup.Step) string {
-	const width, listedKinds = 80, 8
+func byKind(steps []*upup.Step, listedKinds int) string {
+	const width = 80
 	kinds := kindsOf(steps)
 	var names []string
 	switch {

@@ -136,7 +136,7 @@ folded
             ...`},
 	} {
 		var out strings.Builder
-		s := fold("", c.steps, false)
+		s := fold("", c.steps, perKind)
 		renderBlocks(&out, Style{}, block{entries: slices.Concat(s.destructive, s.changes)}, block{title: "folded", entries: s.routine})
 		if diff := cmp.Diff(c.want+"\n", strings.ReplaceAll(out.String(), "\n\n", "\n")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
@@ -175,6 +175,18 @@ func TestOnlyALongPlanIsFolded(t *testing.T) {
 	}
 }
 
+func TestManyNewAddonsGetALineEach(t *testing.T) {
+	var steps []*upup.Step
+	for i := range 200 {
+		steps = append(steps, &upup.Step{Address: upup.Key(fmt.Sprintf("K%d.example.com/a", i/20)), Group: fmt.Sprint(i % 20), Action: upup.Create})
+	}
+	steps = append(steps, &upup.Step{Address: "A/one", Group: "small", Action: upup.Create}, &upup.Step{Address: "B/two", Group: "small", Action: upup.Create})
+	got := textOf(t, Style{}, steps...)
+	if strings.Count(got, "  + 10 objects: 1 K0, 1 K1, 1 K2, 1 K3, 1 K4, 1 K5, 1 K6, 1 K7, 1 K8, 1 K9\n") != 20 || !strings.Contains(got, "  + A/one\n  + B/two\n") {
+		t.Error(got)
+	}
+}
+
 func TestFoldingHidesNothingThatDeservesALook(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		steps := several(100, upup.Step{Address: "A/filler", Action: upup.Create})
@@ -203,7 +215,7 @@ func TestFoldingHidesNothingThatDeservesALook(t *testing.T) {
 		}
 		for _, got := range []string{textOf(t, Style{}, steps...), page.String()} {
 			for _, text := range wanted {
-				if !strings.Contains(got, text) || !strings.Contains(got, "100 A") && !strings.Contains(got, " A: filler0") {
+				if !strings.Contains(got, text) || strings.Contains(got, "filler99") {
 					t.Fatalf("%s is missing, or nothing is folded:\n%s", text, got)
 				}
 			}

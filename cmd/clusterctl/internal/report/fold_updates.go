@@ -27,7 +27,7 @@ func foldUpdates(steps []*upup.Step) (rest []*upup.Step, entries []entry) {
 	}
 	entries = sharedEntries(sharers, under)
 	if len(routine) > 0 {
-		entries = append(entries, entry{{mark: changed, text: byKind(routine), tone: bold}, routineLine(routineFields)})
+		entries = append(entries, entry{{mark: changed, text: byKind(routine, listedSteps), tone: bold}, routineLine(routineFields)})
 	}
 	return rest, entries
 }
@@ -75,7 +75,7 @@ func sharedEntries(sharers folder[upup.Field], under map[upup.Field][]string) (e
 		}
 		key := fmt.Sprint(addresses(steps))
 		if _, known := places[key]; !known {
-			places[key], entries = len(entries), append(entries, entry{{mark: changed, text: byKind(steps), tone: bold}})
+			places[key], entries = len(entries), append(entries, entry{{mark: changed, text: byKind(steps, listedSteps), tone: bold}})
 		}
 		lines := fieldLines(field, brief)
 		if parents := slices.Compact(slices.Sorted(slices.Values(under[field]))); len(parents) > 0 {

@@ -80,19 +80,27 @@ func isListed(step *upup.Step) bool {
 
 func groupOf(step *upup.Step) string { return cmp.Or(step.Group, step.Target) }
 
-// foldGroups folds each group. Then it gives what room is left to new objects, the shortest groups first.
+// foldGroups folds each group. What room is left goes to new objects, those of the shortest groups first. If there is
+// none even for their kinds, they get one line a group.
 func foldGroups(groups folder[string], room int) []section {
+	foldAll := func(listing grain) (sections []section) {
+		for _, name := range groups.keys {
+			sections = append(sections, fold(name, groups.steps[name], listing))
+		}
+		return sections
+	}
+	sections := foldAll(perKind)
+	if room -= totalHeight(sections); room < 0 {
+		return foldAll(perGroup)
+	}
 	type alternative struct {
 		index, extra int
 		section      section
 	}
-	var sections []section
 	var detailed []alternative
-	for i, name := range groups.keys {
-		s := fold(name, groups.steps[name], false)
-		sections, room = append(sections, s), room-s.height()
+	for i, s := range sections {
 		if n := s.counts.Create; n > 0 && n < twoScreens {
-			other := fold(name, groups.steps[name], true)
+			other := fold(s.name, groups.steps[s.name], perObject)
 			detailed = append(detailed, alternative{i, other.height() - s.height(), other})
 		}
 	}
