@@ -114,11 +114,13 @@ func planWith(t *rapid.T, target findings, args []string) *upup.Plan {
 	return plan
 }
 
-// hintsOf returns the flags that each kind of hint suggests.
+// hintsOf returns the flags that each kind of hint suggests. A folded plan has them only at its end, so that the
+// refusals of many steps can stand once.
 func hintsOf(t *rapid.T, plan *upup.Plan) map[string][]string {
-	var text, data strings.Builder
+	var text, full, data strings.Builder
 	var parsed struct{ Refusals []struct{ Hint string } }
-	if report.Text(&text, plan, report.Style{}) != nil || report.JSON(&data, plan, nil) != nil || json.Unmarshal([]byte(data.String()), &parsed) != nil {
+	if report.Text(&text, plan, report.Style{}) != nil || report.Text(&full, plan, report.Style{Full: true}) != nil ||
+		report.JSON(&data, plan, nil) != nil || json.Unmarshal([]byte(data.String()), &parsed) != nil {
 		t.Fatal("no report")
 	}
 	hints := map[string][]string{}
@@ -126,7 +128,10 @@ func hintsOf(t *rapid.T, plan *upup.Plan) map[string][]string {
 		hints["JSON"] = append(hints["JSON"], refusal.Hint)
 	}
 	shellWord := regexp.MustCompile(`^--[a-z-]+(=[\w/%,]+|='[\w/%,*]+')?$`)
-	for _, match := range regexp.MustCompile(`(?m)(to allow it:|\(needs) (.*?)\)?$`).FindAllStringSubmatch(text.String(), -1) {
+	for _, match := range slices.Concat(
+		regexp.MustCompile(`(to allow it): (.*)`).FindAllStringSubmatch(text.String(), -1),
+		regexp.MustCompile(`\((needs) (.*)\)\n`).FindAllStringSubmatch(full.String(), -1),
+	) {
 		for word := range strings.FieldsSeq(match[2]) {
 			if !shellWord.MatchString(word) {
 				t.Fatalf("a shell would not take %s as it is", word)
