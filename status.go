@@ -29,6 +29,10 @@ type Health struct {
 	PendingChanges int   `json:"pending_changes"`
 	// Additions lists what people have added to our objects. It leaves the cluster healthy.
 	Additions []upup.Addition `json:"additions"`
+	// Partial is set if the run was narrowed, so that Healthy speaks only of a part of the cluster.
+	Partial bool `json:"partial,omitempty"`
+	// Suspended names the addons that the spec freezes, also those that were not looked at.
+	Suspended []string `json:"suspended,omitempty"`
 	// Errors says what could not be read.
 	Errors []string `json:"errors"`
 	// LockRead is set if a nil Lock means that it is free.
@@ -96,7 +100,7 @@ func Status(ctx context.Context, spec *Spec, opts Options) (health *Health, err 
 // healthOf reads the health off a plan. The target is the one that made it, or nil if Kubernetes was not asked.
 func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Health {
 	r := &Health{
-		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()),
+		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()), Partial: plan.Partial, Suspended: plan.Scope.Suspended,
 		Addons: []AddonHealth{}, Placeholders: []string{}, Etcd: []EtcdHealth{}, Errors: []string{}, Additions: []upup.Addition{},
 	}
 	for _, t := range plan.Targets {

@@ -55,9 +55,9 @@ func Health(w io.Writer, health *fleet.Health, style report.Style) error {
 		} else if len(status.Errors) > 0 {
 			words[0] = "not evaluated"
 		}
-		remarkable := !status.Healthy || status.Lock != nil || len(status.Additions) > 0
+		remarkable := !status.Healthy || status.Lock != nil || len(status.Additions)+len(status.Suspended) > 0
 		for _, addon := range status.Addons {
-			remarkable = remarkable || addon.Suspended || len(addon.Warnings) > 0
+			remarkable = remarkable || len(addon.Warnings) > 0
 		}
 		if status.PendingChanges > 0 {
 			words = append(words, fmt.Sprintf("pending changes: %d", status.PendingChanges))

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,11 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 			line("    warning: %s", warning)
 		}
 	}
+	for _, name := range r.Suspended {
+		if !slices.ContainsFunc(r.Addons, func(a clusterctl.AddonHealth) bool { return a.Name == name }) {
+			line("addon %s: suspended", name)
+		}
+	}
 	if r.DNS != nil {
 		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems), r.DNS.RecordSets)
 		problems(r.DNS.Problems)
@@ -70,7 +76,7 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	if r.PendingChanges > 0 {
 		line("pending changes: %d, which `clusterctl update` shows", r.PendingChanges)
 	}
-	line("\nThe cluster %s is %s.", r.Cluster, pick(r.Healthy, "healthy", "not healthy"))
+	line("\nThe cluster %s is %s.%s", r.Cluster, pick(r.Healthy, "healthy", "not healthy"), pick(r.Partial, " Only a part of it was looked at.", ""))
 	_, err := io.WriteString(w, printable.Text(out.String()))
 	return err
 }
