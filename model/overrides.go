@@ -89,6 +89,7 @@ func (e *entry) patch() error {
 					return e.errorAt("patches", i, err)
 				}
 			}
+			patched.Source += ", patched at " + e.source(fmt.Sprintf("patches[%d]", i))
 			e.manifests[j] = patched
 		}
 	}

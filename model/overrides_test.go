@@ -29,6 +29,7 @@ func TestOverridesOfAnEntry(t *testing.T) {
 		{`path: a.yaml, patches: [{kind: Widget, patch: {metadata: {name: x}}}]`, "cannot change apiVersion, kind, name or namespace"},
 		{`path: a.yaml, patches: [{kind: Widget, patch: {metadata: {labels: {a: 1}}}}]`, "is not text"},
 		{`path: a.yaml, patches: [{kind: Secret, jsonPatch: [{op: copy, from: /stringData, path: /metadata/annotations}]}]`, "would move or copy a sensitive value"},
+		{`path: a.yaml, patches: [{kind: Widget, patch: {spec: {size: 2}}}]`, ", patched at cluster.yaml:6"},
 		{`path: a.yaml, patches: [{kind: Widget}]`, "changes nothing"},
 		{`path: a.yaml, patches: [{kind: Deployment, name: wbe, patch: {a: b}}]`, "patches[0]: matches no object: give the kind and name of one of Deployment web, ConfigMap c"},
 		{`path: a.yaml, exclude: [{kind: Service}]`, "cluster.yaml:6: spec.manifests[0].exclude[0]: matches no object"},
@@ -50,7 +51,7 @@ func TestOverridesOfAnEntry(t *testing.T) {
 			for _, task := range graph.Tasks() {
 				m := task.(*kube.Manifest)
 				text, _ := json.Marshal(m.Object.Object)
-				got += fmt.Sprintf("\n%s protect=%v restart=%v %s", m.Meta().Key, m.Protect, m.RestartOn, text)
+				got += fmt.Sprintf("\n%s protect=%v restart=%v %s %s", m.Meta().Key, m.Protect, m.RestartOn, text, m.Source)
 			}
 		}
 		if absent, negated := strings.CutPrefix(c.want, "!"); strings.Contains(got, absent) == negated || err != nil && (negated || strings.Contains(got, "hunter2")) {

@@ -58,6 +58,9 @@ func describe(g guarded) *Change {
 		describeLosses(g.Change, g.pair)
 		return g.Change
 	}
+	if marks.Protected(g.Live) && !g.Task.Protect {
+		step.Effects = append(step.Effects, protectionEnds)
+	}
 	if len(step.Cascade) > 0 {
 		step.Effects = append(step.Effects, "removes what was added by hand: "+Abridge(step.Cascade))
 	}
@@ -89,7 +92,10 @@ func summarize(g guarded) {
 	}
 }
 
-const deletedByHand = "someone deleted the live object"
+const (
+	deletedByHand  = "someone deleted the live object"
+	protectionEnds = "it is no longer protected from deletion"
+)
 
 func why(g guarded) (text string, drift bool) {
 	const spec, byHand = "the spec changed", "someone changed the live object"

@@ -58,7 +58,7 @@ func disown(ctx context.Context, c Cluster, o Observed) *Change {
 	change := &Change{Observed: o, Step: upup.Step{Action: upup.Update, Disowns: true, Owned: true, Before: managed, After: managed}}
 	step := &change.Step
 	if marks.Protected(o.Live) {
-		step.Effects = []string{"its protection ends, which is one of the marks"}
+		step.Effects = []string{protectionEnds}
 	}
 	if err := marks.CheckFormat(o.Live); err != nil {
 		step.Guards = []upup.Guard{{Reason: err.Error()}}

@@ -42,10 +42,12 @@ func Access(before, after map[string]any) string {
 		if had[g] = true; dangerous[g.verb] == nil && others[g.verb] == nil {
 			verbs = append(verbs, g.verb)
 		}
+		into := others
 		if g.dangerous {
-			dangerous[g.verb] = append(dangerous[g.verb], g.object)
-		} else {
-			others[g.verb] = append(others[g.verb], g.object)
+			into = dangerous
+		}
+		if !slices.Contains(into[g.verb], g.object) { // several API groups may have it
+			into[g.verb] = append(into[g.verb], g.object)
 		}
 	}
 	for i, verb := range verbs {

@@ -35,6 +35,7 @@ func TestAccess(t *testing.T) {
 		{rbac + "ClusterRole", readAll, `rules: [{apiGroups: [""], resources: [b], verbs: [get, patch]}]`, "writes b"},
 		{rbac + "ClusterRole", `rules: [{apiGroups: [""], resources: [secrets], resourceNames: [x], verbs: [get]}]`, `rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]`, "reads secrets"},
 		{rbac + "ClusterRole", "", `metadata: {labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [{apiGroups: [apps], resources: ["*"], verbs: ["*"]}]`, "extends the role view; may do anything to *.apps"},
+		{rbac + "ClusterRole", "", `rules: [{apiGroups: [extensions, networking.k8s.io], resources: [ingresses], verbs: [get]}]`, "reads ingresses"},
 		{rbac + "Role", "", readAll, ""},
 		{rbac + "Role", "", `rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get]}, {apiGroups: [""], resources: [users], verbs: [impersonate]}]`, "reads everything; may impersonate users"},
 		{rbac + "ClusterRoleBinding", "", `roleRef: {kind: ClusterRole, name: view}, ` + app, "gives the role view to ServiceAccount web/app"},

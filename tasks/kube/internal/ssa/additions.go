@@ -11,6 +11,9 @@ import (
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
+// restartedAt is what `kubectl rollout restart` leaves in a pod template.
+const restartedAt = "kubectl.kubernetes.io/restartedAt"
+
 // Addition is a value or a list item that only a person's tool holds, and that the manifest does not state.
 type Addition struct {
 	Path    Path
@@ -85,7 +88,7 @@ func (a Addition) below(element fieldpath.PathElement, item any) Addition {
 // workload, lose its history or its cleanup, or cut the server off from a webhook.
 func isUpkeep(path Path) bool {
 	return len(path) > 0 && slices.Contains([]string{
-		"kubectl.kubernetes.io/restartedAt", "deployment.kubernetes.io/revision", "kubernetes.io/change-cause", "caBundle",
+		restartedAt, "deployment.kubernetes.io/revision", "kubernetes.io/change-cause", "caBundle",
 	}, path.Name(len(path)-1)) ||
 		path.StartsWith("spec", "replicas") || path.StartsWith("metadata", "finalizers") || path.StartsWith("metadata", "ownerReferences")
 }

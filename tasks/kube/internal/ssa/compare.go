@@ -130,7 +130,8 @@ func (p Pair) Foreign(r *redact.Redactor) []upup.Field {
 		return !m.main() || p.isOurs(m) || m.holdsMarks() || m.isControlPlane() || m.name() == "before-first-apply"
 	})
 	set := union(others, everyone).Leaves().Difference(p.ours.set).RecursiveDifference(fieldpath.NewSet(
-		fieldpath.MakePathOrDie("spec", "replicas"), fieldpath.MakePathOrDie("metadata", "finalizers")))
+		fieldpath.MakePathOrDie("spec", "replicas"), fieldpath.MakePathOrDie("metadata", "finalizers"),
+		fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations", restartedAt)))
 	if set.Empty() {
 		return nil
 	}
