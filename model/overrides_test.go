@@ -68,3 +68,16 @@ func TestASensitiveFieldStaysSoWhenAPatchMovesItsItem(t *testing.T) {
 		t.Errorf("got %q and %v", got, err)
 	}
 }
+
+func TestAPatchedFieldIsNoLongerGenerated(t *testing.T) {
+	graph, err := buildWithFiles("manifests: [{name: a, chart: {path: chart}, patches: [{kind: Secret, patch: {stringData: {a: chosen}}}]}]", map[string]string{
+		"chart/Chart.yaml":       "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"chart/templates/a.yaml": oneLiner("v1", "Secret", "name: s", "stringData: {a: {{ randAlpha 9 }}, b: {{ randAlpha 9 }} }"),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if m := graph.Tasks()[0].(*kube.Manifest); fmt.Sprint(m.Generated, m.Unknown) != "[/data/b] [/data/b]" {
+		t.Errorf("generated are %v, and unknown %v", m.Generated, m.Unknown)
+	}
+}

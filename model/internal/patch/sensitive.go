@@ -2,6 +2,8 @@ package patch
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -32,10 +34,23 @@ func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
 	}
 	patched := *m
 	patched.Object = object
-	for _, pointers := range []*[]string{&patched.Sensitive, &patched.Generated, &patched.Unknown} {
-		*pointers = redact.Pointers(object, redact.Paths(m.Object, *pointers))
+	patched.Sensitive = redact.Pointers(object, paths)
+	// A field that the patch sets is no longer generated.
+	overwritten := func(path string) bool {
+		before := textsAt(m.Desired(), path)
+		return !slices.ContainsFunc(textsAt(patched.Desired(), path), func(text string) bool { return slices.Contains(before, text) })
 	}
+	patched.Generated = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Generated), overwritten))
+	patched.Unknown = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Unknown), overwritten))
 	return &patched, nil
+}
+
+func textsAt(object *unstructured.Unstructured, path string) (texts []string) {
+	redact.Replace(object.Object, path, func(_ string, value any) any {
+		texts = append(texts, fmt.Sprint(value))
+		return value
+	})
+	return texts
 }
 
 // split counts the texts of an object: those that are sensitive, and the others.
