@@ -224,6 +224,9 @@ func hookEntries(steps []*upup.Step) (entries []entry) {
 			var details entry
 			for _, hook := range hooks[:n] {
 				kinds = append(kinds, withoutGroup(hook.Address.Type()))
+				if n > 1 { // nothing would say whose they are
+					hook = withFields(hook, nil)
+				}
 				own := stepEntry(hook, brief, false)[1:]
 				if key := fmt.Sprint(hook.Address.Type(), nameOf(hook), own); !said[key] {
 					said[key], details = true, append(details, own...)
