@@ -16,7 +16,7 @@ import (
 
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
 func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
-	a.renamed = slices.ContainsFunc(p.Wanted, func(w *plan.Change) bool {
+	a.renamed = slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
 		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !plan.HoldsData(w.Kind())
 	})
 	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool { return !plan.HoldsData(c.Kind()) && !marks.Kept(c.Live) })
