@@ -39,6 +39,7 @@ func (r *Result) approval() (*planfile.Saved, error) {
 	opts := r.run.opts
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
+	flags.Replaces = r.run.records
 	saved, err := planfile.New(planfile.Location{}, flags, r.run.wanted(r.run.graph), r.Plan)
 	if err == nil {
 		saved.Vars = r.run.spec.savedVars(r.run.graph, len(r.run.scope.Unread) == 0)
@@ -83,6 +84,7 @@ func (r *run) heldTo(ctx context.Context, name string, saved *planfile.Saved) (_
 	spec, opts := r.spec, &r.opts
 	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = saved.Flags.Regenerate, saved.Flags.Addons, saved.Flags.SkipAddons
+	r.replaces = saved.Flags.Replaces
 	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package clusterctl
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +36,11 @@ func (r *run) build(ctx context.Context) (err error) {
 		return err
 	}
 	r.facts = facts.New(client, spec.OwnerID)
+	if shown := r.shown; shown != nil && shown.facts.HoldIn(ctx, r.facts) {
+		// Rendering again would generate other values, and a name may have one in it.
+		r.graph, r.from.Cluster, r.scope = shown.graph, r.facts, shown.scope
+		return nil
+	}
 	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {
 		// DNS can be written without the cluster, and the plan will say that it is out of reach.
 		r.from.Cluster = nil
@@ -46,7 +52,15 @@ func (r *run) build(ctx context.Context) (err error) {
 }
 
 func (r *run) render(ctx context.Context) (err error) {
-	r.from.Cluster = r.facts
+	r.from.Cluster, r.from.Regenerate, r.records = r.facts, nil, map[string]string{}
+	for _, addon := range r.opts.Regenerate {
+		record, _ := r.facts.Generated(ctx, addon) // the build reports that error
+		r.records[addon] = fmt.Sprintf("%x", sha256.Sum256(record))
+		// If the record is no longer the approved one, the values have been made anew, and that is done only once.
+		if approved, held := r.replaces[addon]; !held || approved == r.records[addon] {
+			r.from.Regenerate = append(r.from.Regenerate, addon)
+		}
+	}
 	r.graph, err = r.spec.buildFrom(ctx, r.from)
 	return err
 }

@@ -25,6 +25,10 @@ func (private) Apply(ctx context.Context, name string, saved *planfile.Saved, sp
 	return (&run{spec: spec, opts: opts, writes: true}).heldTo(ctx, name, saved)
 }
 
+func (private) Execute(ctx context.Context, name string, saved *planfile.Saved, shown *Result, opts Options) (*Result, error) {
+	return (&run{spec: shown.run.spec, opts: opts, writes: true, shown: shown.run}).heldTo(ctx, name, saved)
+}
+
 func (private) Check(ctx context.Context, name string, saved *planfile.Saved, spec *Spec, opts Options) (*Result, error) {
 	return (&run{spec: spec, opts: opts}).heldTo(ctx, name, saved)
 }

@@ -32,6 +32,10 @@ type run struct {
 	opts     Options
 	writes   bool // take the lock, and execute the plan
 	teardown bool // plan the removal of all that the cluster owns
+	// shown, if set, planned this run. Its graph serves again while the cluster tells the charts the same.
+	shown *run
+	// replaces holds an approved plan's records.
+	replaces map[string]string
 	// review, if set, sees the plan while the targets are open. An error ends the run before its first change.
 	review func(context.Context, *upup.Plan) error
 	// approved, if set, sees each graph that is built, and can end the run likewise.
@@ -39,8 +43,9 @@ type run struct {
 
 	scope    scope
 	graph    *upup.Graph
-	facts    *facts.Cluster  // what the charts were rendered with; nil without any
-	from     sources.Sources // what the graph was built from
+	records  map[string]string // for each addon to regenerate, a digest of its stored values
+	facts    *facts.Cluster    // what the charts were rendered with; nil without any
+	from     sources.Sources   // what the graph was built from
 	bindings []upup.Binding
 	kube     *kube.Target     // nil if the target is off or left out
 	dns      *scaleway.Target // likewise

@@ -141,7 +141,14 @@ func (c *Cluster) AddonOf(object map[string]any) string {
 
 // Again asks all that was asked once more, and returns the new facts if they differ, or else nil.
 func (c *Cluster) Again(ctx context.Context) *Cluster {
-	now := New(c.client, c.owner)
+	if now := New(c.client, c.owner); !c.HoldIn(ctx, now) {
+		return now
+	}
+	return nil
+}
+
+// HoldIn reports whether all that was asked has the same answer in other facts.
+func (c *Cluster) HoldIn(ctx context.Context, now *Cluster) bool {
 	var differs atomic.Bool
 	compare := func(a, b any) { differs.CompareAndSwap(false, !reflect.DeepEqual(a, b)) }
 	var all sync.WaitGroup
@@ -154,8 +161,6 @@ func (c *Cluster) Again(ctx context.Context) *Cluster {
 			compare([]any{before, nil}, []any{after, err})
 		})
 	}
-	if all.Wait(); differs.Load() {
-		return now
-	}
-	return nil
+	all.Wait()
+	return !differs.Load()
 }

@@ -27,6 +27,9 @@ type Flags struct {
 	AllowDestructive   []string `json:"allow_destructive,omitempty"`
 	AllowMassDeletion  []string `json:"allow_mass_deletion,omitempty"`
 	Regenerate         []string `json:"regenerate,omitempty"`
+	// Replaces has, for each addon in Regenerate, a digest of the record of its generated values. That holds a random
+	// key, so the digest gives no value away.
+	Replaces map[string]string `json:"regenerate_replaces,omitempty"`
 }
 
 // Consents returns the list of addresses for each consent.

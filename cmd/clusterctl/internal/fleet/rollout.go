@@ -35,7 +35,7 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 		return err
 	}
 	for _, c := range r.Clusters {
-		c.State, c.result = NotStarted, nil
+		c.State = NotStarted
 	}
 	ctx = dnsapi.ShareLimit(ctx, r.limiter)
 	var stopped atomic.Bool
@@ -64,8 +64,8 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 
 func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, events clusterctl.Events) {
 	opts.Events = events
-	result, err := private.Root.Apply(ctx, r.heldTo, c.approved, c.Spec, opts)
-	if result != nil {
+	result, err := private.Root.Execute(ctx, r.heldTo, c.approved, c.result, opts)
+	if c.result = nil; result != nil {
 		c.Plan, c.Execution = result.Plan, result.Execution
 	}
 	if c.State, c.Err = Done, err; err != nil {

@@ -34,7 +34,7 @@ func (r *Run) Save(path string) error {
 		Spec: planfile.Locate(r.File.Path, path), Flags: r.Clusters[0].approved.Flags, Vars: planfile.Vars{},
 		Fleet: &planfile.Fleet{Name: r.Name, Selection: r.selection},
 	}
-	saved.Flags.Regenerate = r.opts.Regenerate
+	saved.Flags.Regenerate, saved.Flags.Replaces = r.opts.Regenerate, nil
 	for _, c := range r.Clusters {
 		plan := *c.approved
 		for name, value := range plan.Vars {

@@ -15,6 +15,8 @@ var Root = bridge.Root.(interface {
 	Load(specfile.Input) (*clusterctl.Spec, error)
 	// Lock is [clusterctl.LockSources] for specs that share one lock file.
 	Lock(ctx context.Context, specs []*clusterctl.Spec, upgrade []string, events clusterctl.Events) ([]clusterctl.SourceChange, error)
+	// Execute is Apply for a plan that this process has made, by Plan or Check. It keeps the values that charts generated.
+	Execute(ctx context.Context, name string, saved *planfile.Saved, shown *clusterctl.Result, opts clusterctl.Options) (*clusterctl.Result, error)
 	// Approve returns what [clusterctl.Result.Save] would write, but for the place of the spec.
 	Approve(*clusterctl.Result) (*planfile.Saved, error)
 	// Apply is [clusterctl.Apply]. Messages call the plan name. Check ends where Apply would begin to write, and takes no lock.
