@@ -42,7 +42,10 @@ func (r *Result) approval() (*planfile.Saved, error) {
 	flags.Replaces = r.run.records
 	saved, err := planfile.New(planfile.Location{}, flags, r.run.wanted(r.run.graph), r.Plan)
 	if err == nil {
-		saved.Vars = r.run.spec.savedVars(r.run.graph, len(r.run.scope.Unread) == 0)
+		saved.Vars, saved.Message = r.run.spec.savedVars(r.run.graph, len(r.run.scope.Unread) == 0), opts.Message
+		if from := r.run.spec.restored; from != nil {
+			saved.Rollback = from.revision.Number
+		}
 	}
 	return saved, err
 }
@@ -55,7 +58,7 @@ func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result,
 	if err == nil && saved.Fleet != nil {
 		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
 	}
-	if err == nil && spec == nil {
+	if err == nil && spec == nil && saved.Rollback == 0 {
 		spec, err = specOf(saved, path)
 	}
 	if err != nil {
@@ -81,16 +84,22 @@ func specOf(saved *planfile.Saved, path string) (*Spec, error) {
 
 // heldTo does the run with the flags of an approved plan, and ends it if it would do anything else.
 func (r *run) heldTo(ctx context.Context, name string, saved *planfile.Saved) (_ *Result, err error) {
-	spec, opts := r.spec, &r.opts
+	opts := &r.opts
+	opts.Message = cmp.Or(opts.Message, saved.Message)
 	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = saved.Flags.Regenerate, saved.Flags.Addons, saved.Flags.SkipAddons
 	r.replaces = saved.Flags.Replaces
 	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err != nil {
 		return nil, err
 	}
+	if saved.Rollback != 0 {
+		if r.spec, err = rollbackSpec(ctx, saved.Owner, saved.Rollback, *opts); err != nil {
+			return nil, err
+		}
+	}
 	r.approved = func(graph *upup.Graph) error {
 		if differences, err := saved.CompareSpec(r.wanted(graph)); err != nil || len(differences) > 0 {
-			return cmp.Or(err, staleError(name, spec.name, differences))
+			return cmp.Or(err, staleError(name, r.spec.name, differences))
 		}
 		return nil
 	}

@@ -91,12 +91,16 @@ func (r *run) approve() error {
 	return r.approved(r.graph)
 }
 
-func (r *run) connection() (connection kube.Connection, err error) {
+func (r *run) connection() (kube.Connection, error) {
 	kubeconfigs := &r.spec.shared().Kubeconfigs
 	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
 		kubeconfigs = &kubeapi.Kubeconfigs{}
 	}
-	connection.Config, connection.Guessed, err = kubeconfigs.Connect(r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+	return connect(kubeconfigs, r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+}
+
+func connect(from *kubeapi.Kubeconfigs, kubeconfig, context string) (connection kube.Connection, err error) {
+	connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context)
 	if err != nil {
 		return connection, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
 	}

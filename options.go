@@ -39,6 +39,9 @@ type Options struct {
 	// has all of them made anew.
 	Regenerate []string
 
+	// Message is the reason to store with the run's revision.
+	Message string
+
 	// Parallelism bounds the requests in flight. The default is 32.
 	Parallelism int
 	// Timeout bounds the wait for the lock, and then the changes. The default is five minutes.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/clusterctl/clusterctl/internal/bridge"
+	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/specfile"
 )
@@ -31,4 +32,16 @@ func (private) Execute(ctx context.Context, name string, saved *planfile.Saved, 
 
 func (private) Check(ctx context.Context, name string, saved *planfile.Saved, spec *Spec, opts Options) (*Result, error) {
 	return (&run{spec: spec, opts: opts}).heldTo(ctx, name, saved)
+}
+
+func (private) History(ctx context.Context, owner string, opts Options) (*history.Store, error) {
+	return readHistory(ctx, owner, opts)
+}
+
+func (private) Revision(ctx context.Context, owner string, number int, opts Options) (*Spec, *history.Revision, error) {
+	spec, err := rollbackSpec(ctx, owner, number, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	return spec, spec.restored.revision, nil
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/clusterctl/clusterctl/internal/facts"
+	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -40,6 +41,8 @@ type run struct {
 	review func(context.Context, *upup.Plan) error
 	// approved, if set, sees each graph that is built, and can end the run likewise.
 	approved func(*upup.Graph) error
+	// repairs, if set, cuts the plan down to what the controller may do.
+	repairs *repairs
 
 	scope    scope
 	graph    *upup.Graph
@@ -49,7 +52,12 @@ type run struct {
 	bindings []upup.Binding
 	kube     *kube.Target     // nil if the target is off or left out
 	dns      *scaleway.Target // likewise
+	// history is nil if it has not been read, and historyErr set if it could not be.
+	history    *history.Store
+	historyErr error
 }
+
+type repairs struct{}
 
 func (r *run) do(ctx context.Context) (*Result, error) {
 	r.opts.Timeout = cmp.Or(r.opts.Timeout, defaultTimeout)
@@ -64,6 +72,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	result := &Result{run: r}
 	if err == nil {
 		result.Plan, err = r.plan(ctx)
+	}
+	if err == nil {
+		err = r.recall(ctx, result.Plan)
 	}
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
@@ -112,6 +123,7 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) { // or the inventory would forget where the records are
 		opts.Zone = spec.DNS.Zone
 	}
+	opts.FromRevision, opts.Rollback = r.spec.restored != nil, r.spec.restored != nil && r.repairs == nil
 	opts.Former = former[kube.Task](r)
 	if r.kube, err = kube.NewTarget(connection, opts); err == nil {
 		r.bindings = append(r.bindings, upup.Bind(Kubernetes, r.kube, 1))
@@ -198,9 +210,14 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 			return nil, err
 		}
 	}
-	return plan.Execute(ctx, upup.ExecuteOptions{
+	recorder := r.record(ctx, plan)
+	result, err := plan.Execute(ctx, upup.ExecuteOptions{
 		Parallelism: r.opts.Parallelism, Timeout: r.opts.Timeout, Grace: grace, NoWait: r.opts.NoWait, Observe: r.opts.Events.Step,
 	})
+	if err == nil {
+		recorder.finish(ctx, result)
+	}
+	return result, err
 }
 
 // close releases the lock. A lock that stays behind expires by itself, so that is only a warning.

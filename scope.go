@@ -70,8 +70,10 @@ func (r *run) narrow() error {
 func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
 
 // holds reports whether the choice of addons leaves a task in the run. A saved plan is held only to those.
-func (s *scope) holds(task upup.Task) bool {
-	addon, found := strings.CutPrefix(task.Meta().Group, "addon ")
+func (s *scope) holds(task upup.Task) bool { return s.coversGroup(task.Meta().Group) }
+
+func (s *scope) coversGroup(group string) bool {
+	addon, found := strings.CutPrefix(group, "addon ")
 	return found && s.Covers(addon) || !found && len(s.Only) == 0
 }
 

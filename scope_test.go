@@ -101,6 +101,9 @@ func stateOf(t *testing.T, client dynamic.Interface) (state map[string]map[strin
 			key := object.GetKind() + "/" + object.GetName()
 			state[key], uids[key] = object.Object, string(object.GetUID())
 			delete(object.Object, "status")
+			if data, _ := object.Object["data"].(map[string]any); data["inventory.json"] != nil { // more runs make more revisions
+				data["inventory.json"], _, _ = strings.Cut(fmt.Sprint(data["inventory.json"]), `,"revision":`)
+			}
 			for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 				unstructured.RemoveNestedField(object.Object, "metadata", field)
 			}

@@ -23,10 +23,7 @@ func buildRecords(b *build) error {
 	if b.cluster.Spec.DNS == nil {
 		return nil
 	}
-	keys := map[upup.Key]bool{}
-	for _, task := range b.tasks {
-		keys[task.Meta().Key] = true
-	}
+	keys := b.keys()
 	var errs []error
 	for i, record := range b.cluster.Spec.DNS.Records {
 		task := &scaleway.DNSRecord{
@@ -36,19 +33,32 @@ func buildRecords(b *build) error {
 		if from := record.ValuesFrom; from != nil && from.Nodes != nil {
 			b.followNodes(task, from.Nodes)
 		} else if from != nil {
-			namespace, name, _ := strings.Cut(from.Service, "/")
-			address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: task.Source}
-			if service := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); keys[service] {
-				address.After = []upup.Key{service}
-			}
-			if task.ValuesFrom = address.Meta().Key; !keys[task.ValuesFrom] {
-				keys[task.ValuesFrom] = true
-				b.add(address)
-			}
+			b.followService(task, from.Service, keys)
 		}
 		errs = append(errs, b.addRecord(task))
 	}
 	return errors.Join(errs...)
+}
+
+func (b *build) keys() map[upup.Key]bool {
+	keys := map[upup.Key]bool{}
+	for _, task := range b.tasks {
+		keys[task.Meta().Key] = true
+	}
+	return keys
+}
+
+// followService has a record take its values from a Service, given as "namespace/name". keys are those of the tasks.
+func (b *build) followService(record *scaleway.DNSRecord, service string, keys map[upup.Key]bool) {
+	namespace, name, _ := strings.Cut(service, "/")
+	address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: record.Source}
+	if key := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); keys[key] {
+		address.After = []upup.Key{key}
+	}
+	if record.ValuesFrom = address.Meta().Key; !keys[record.ValuesFrom] {
+		keys[record.ValuesFrom] = true
+		b.add(address)
+	}
 }
 
 // followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads them.

@@ -141,3 +141,15 @@ func (c *Client) Allowed(ctx context.Context, verb string, in Resource, namespac
 	review, err := ObjectOf(c.Create(ctx, reviews, review))
 	return err == nil && nested.Value(review.Object, "status", "allowed") == true, err
 }
+
+// User asks whose the credentials are.
+func (c *Client) User(ctx context.Context) (string, error) {
+	reviews := Resource{schema.GroupVersionKind{Group: "authentication.k8s.io", Version: "v1", Kind: "SelfSubjectReview"}, "selfsubjectreviews", false}
+	review := &unstructured.Unstructured{}
+	review.SetGroupVersionKind(reviews.GroupVersionKind)
+	review, err := ObjectOf(c.Create(ctx, reviews, review))
+	if err != nil {
+		return "", err
+	}
+	return nested.String(review.Object, "status", "userInfo", "username"), nil
+}

@@ -17,6 +17,9 @@ import (
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
+// RunLock is the Lease in kube-system that a run holds while it writes.
+const RunLock = "clusterctl"
+
 // ErrHeld is wrapped by the error of a wait that timed out.
 var ErrHeld = errors.New("another run holds the lock")
 
@@ -147,4 +150,19 @@ func HolderOf(ctx context.Context, reader *kubeapi.Client, namespace, name strin
 		}
 	}
 	return nil, nil
+}
+
+// HeldSince reports whether a run that took the lock no later than a moment of its own clock is still at work. That
+// takes as long as a renewal does.
+func HeldSince(ctx context.Context, reader *kubeapi.Client, namespace, name string, moment time.Time) bool {
+	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx, retryInterval/2) {
+		live, err := reader.Get(ctx, kubeapi.Leases(), namespace, name)
+		if err != nil || holderOf(live).Since.Truncate(time.Second).After(moment) {
+			return false
+		}
+		if first = cmp.Or(first, live.GetResourceVersion()); first != live.GetResourceVersion() {
+			return true
+		}
+	}
+	return false
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
@@ -18,10 +19,11 @@ import (
 )
 
 const (
-	formatName    = "clusterctl-plan"
-	fleetFormat   = "clusterctl-fleet-plan" // another name, or earlier releases would take it for a cluster's
-	formatVersion = 1
-	maxBytes      = 512 << 20
+	formatName     = "clusterctl-plan"
+	fleetFormat    = "clusterctl-fleet-plan" // another name, or earlier releases would take it for a cluster's
+	rollbackFormat = "clusterctl-rollback-plan"
+	formatVersion  = 1
+	maxBytes       = 512 << 20
 )
 
 // ErrNotAPlan is wrapped by the error about a file that is damaged, or something else.
@@ -47,6 +49,9 @@ type Saved struct {
 	// Tasks holds a digest of what each task asks for, changed or not.
 	Tasks map[upup.Key]string `json:"tasks"`
 	Fleet *Fleet              `json:"fleet,omitempty"`
+	// Rollback is the revision that stands in for a spec.
+	Rollback int    `json:"rollback,omitempty"`
+	Message  string `json:"message,omitempty"`
 }
 
 // Change is one approved step.
@@ -99,7 +104,7 @@ func CheckPath(path string) error { return fileAt(path, nil).Check() }
 func fileAt(path string, data []byte) outfile.File {
 	return outfile.File{Path: path, Data: data, Ours: func(existing []byte) bool {
 		start := existing[:min(len(existing), 64)]
-		return bytes.Contains(start, []byte(`"`+formatName+`"`)) || bytes.Contains(start, []byte(`"`+fleetFormat+`"`))
+		return slices.ContainsFunc(formats(), func(name string) bool { return bytes.Contains(start, []byte(`"`+name+`"`)) })
 	}}
 }
 
@@ -120,9 +125,14 @@ func (s *Saved) Write(path string) error {
 	return outfile.Write(fileAt(path, data.Bytes()))
 }
 
+func formats() []string { return []string{formatName, fleetFormat, rollbackFormat} }
+
 func (s *Saved) format() string {
-	if s.Fleet != nil {
+	switch {
+	case s.Fleet != nil:
 		return fleetFormat
+	case s.Rollback != 0:
+		return rollbackFormat
 	}
 	return formatName
 }
@@ -148,7 +158,7 @@ func Read(path string) (*Saved, error) {
 func parse(data []byte) (*Saved, error) {
 	var e envelope
 	err := json.Unmarshal(data, &e)
-	switch isPlan := e.Format == formatName || e.Format == fleetFormat; {
+	switch isPlan := slices.Contains(formats(), e.Format); {
 	case len(data) > maxBytes:
 		return nil, fmt.Errorf("is larger than the %d MiB that a saved plan may have", maxBytes>>20)
 	case isPlan && e.Version > formatVersion:

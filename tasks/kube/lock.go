@@ -10,8 +10,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 )
 
-const leaseName = "clusterctl"
-
 // Holder is a run that holds the cluster's lock.
 type Holder struct {
 	Name  string
@@ -45,7 +43,7 @@ func (t *Target) Lock(ctx context.Context, opts LockOptions) (held context.Conte
 		return ctx, nil
 	}
 	t.lease, held, err = lease.Acquire(ctx, t.writer, lease.Options{
-		Namespace: metav1.NamespaceSystem, Name: leaseName, Identity: opts.Name, Timeout: opts.Timeout,
+		Namespace: metav1.NamespaceSystem, Name: lease.RunLock, Identity: opts.Name, Timeout: opts.Timeout,
 		Waiting: func(holder lease.Holder) {
 			if opts.Waiting != nil {
 				opts.Waiting(Holder(holder))
@@ -57,6 +55,6 @@ func (t *Target) Lock(ctx context.Context, opts LockOptions) (held context.Conte
 
 // LockHolder returns the run that holds the lock now, or nil.
 func (t *Target) LockHolder(ctx context.Context) (*Holder, error) {
-	holder, err := lease.HolderOf(ctx, t.reader, metav1.NamespaceSystem, leaseName)
+	holder, err := lease.HolderOf(ctx, t.reader, metav1.NamespaceSystem, lease.RunLock)
 	return (*Holder)(holder), err
 }

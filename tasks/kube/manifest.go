@@ -38,6 +38,8 @@ type Manifest struct {
 	Fixed []FixedField
 	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.
 	Sensitive []string
+	// Holes lists the paths of the values that a revision has left out. With them, Sensitive holds paths too.
+	Holes []string
 	// Generated lists, likewise, the fields that depend on values that a chart generated. Unknown lists those of them
 	// that depend on one which is not stored yet, and so is another in each run.
 	Generated, Unknown []string

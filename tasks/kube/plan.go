@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/rollback"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -36,9 +37,10 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	cluster := t.cluster()
 	tasks, places := plannedTasks(want)
+	notes, notesErr := rollback.Prepare(contact, cluster, tasks)
 	releases, releasesErr := release.Open(contact, cluster, tasks)
 	desired := plan.Resolve(contact, cluster, tasks)
-	if err := cmp.Or(group.Wait(), releasesErr); err != nil {
+	if err := cmp.Or(group.Wait(), notesErr, releasesErr); err != nil {
 		return upup.Survey[Task]{}, cmp.Or(unreachable, err)
 	}
 	if refusal := cmp.Or(t.refusal, t.objection(serverVersion, stored)); refusal != "" {
@@ -50,6 +52,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	p := plan.Make(ctx, cluster, desired, stored)
+	notes.Review(p)
 	if err := releases.Plan(ctx, p, stored.Records); err != nil {
 		return upup.Survey[Task]{}, err
 	}
@@ -79,6 +82,7 @@ func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{
 		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope, Grants: t.opts.Grants,
+		FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 	}
 	for _, task := range t.opts.Former {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {
@@ -110,7 +114,7 @@ func plannedTask(task Task) *plan.Task {
 	if m, ok := task.(*Manifest); ok {
 		planned.DefaultNamespace, planned.RestartOn, planned.Requires = m.DefaultNamespace, m.RestartOn, m.Requires
 		planned.Sensitive, planned.Warnings, planned.Interchangeable = m.Sensitive, m.Warnings, m.Interchangeable
-		planned.Protect = m.Protect
+		planned.Protect, planned.Holes = m.Protect, m.Holes
 		if m.Release != nil {
 			planned.Chart.Name, planned.Chart.Version = m.Release.Chart, m.Release.Version
 		}

@@ -43,6 +43,9 @@ type Options struct {
 	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
 	Disown    bool
 	Addresses []upup.Key
+	// FromRevision says that the tasks are those of a revision, so that no hook runs. With Rollback, their holes are
+	// filled from the live objects, and nothing goes that no revision could bring back.
+	FromRevision, Rollback bool
 }
 
 // Target is one cluster. It implements [upup.Target] for [Task]; bind it with a batch size of one. It can be planned

@@ -46,6 +46,7 @@ type Target struct {
 
 	mu       sync.Mutex // one batch at a time: each reads the zone, writes, and reads it back
 	planned  *zone
+	listed   *zone // the latest listing
 	journals map[setKey]*journal
 }
 
@@ -123,7 +124,8 @@ func (t *Target) read(ctx context.Context) (*zone, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the records of %s: %w", t.zone, err)
 	}
-	return newZone(t.zone, t.owner, records), nil
+	t.listed = newZone(t.zone, t.owner, records)
+	return t.listed, nil
 }
 
 // Apply implements [upup.Target]. It reads the zone before it writes, so it is safe to call again after any failure.

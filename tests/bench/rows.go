@@ -18,9 +18,11 @@ type row struct {
 	// creates says that each run starts from an empty namespace. Otherwise the tool installs the objects first.
 	creates bool
 	changed int
-	delay   time.Duration
-	trials  []trial
-	goals   []goal
+	// upgraded has the tool apply the changed objects too.
+	upgraded bool
+	delay    time.Duration
+	trials   []trial
+	goals    []goal
 	// memoryGoal and cpuGoal, if set, bound the first trial's peak memory and processor time.
 	memoryGoal int64
 	cpuGoal    time.Duration
@@ -60,6 +62,9 @@ var install = map[string]string{
 	"floor":      "floor create",
 }
 
+// upgrade is how each tool changes them.
+var upgrade = map[string]string{"clusterctl": install["clusterctl"], "helm": "upgrade bench chart"}
+
 func rows(objects int, samples string) []row {
 	all := objectRows(objects)
 	for i := range all {
@@ -76,6 +81,9 @@ func objectRows(objects int) []row {
 	pendingPlan, pendingDiff := with(plan, 2, objects), with(diff, 1, objects)
 	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
 	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0, 10*objects), with(floor, 0, 10*objects)
+	unrecorded := trial{"clusterctl", ours.args + " -f no-history.yaml", 0, objects}
+	// Each rollback undoes the one before it, so every run changes one object.
+	rollback, helmRollback := trial{"clusterctl", "rollback --yes --wait=false", 0, objects}, trial{"helm", "rollback bench", 0, objects}
 	return []row{{
 		name: "version", title: "start and exit", cpuGoal: 25 * time.Millisecond,
 		trials: []trial{{tool: "clusterctl", args: "version"}, {tool: "helm", args: "version"}, {tool: "kubectl", args: "version --client"}},
@@ -95,6 +103,14 @@ func objectRows(objects int) []row {
 			{title: "helm / clusterctl", of: helm, over: ours, atLeast: 1.2},
 			{title: "clusterctl / floor", of: ours, over: floor, atMost: 1.15},
 		},
+	}, {
+		name: "history", title: "create all, with and without a revision", creates: true,
+		trials: []trial{ours, unrecorded},
+		goals:  []goal{{title: "with / without", of: ours, over: unrecorded, atMost: 1.05}},
+	}, {
+		name: "rollback", title: "roll back one changed object", changed: 1, upgraded: true,
+		trials: []trial{rollback, helmRollback},
+		goals:  []goal{{title: "helm / clusterctl", of: helmRollback, over: rollback, atLeast: 3}},
 	}, {
 		name: "latency", title: "create all, with 20 ms added to each request", creates: true, delay: 20 * time.Millisecond,
 		trials: []trial{ours, kubectl, floor},

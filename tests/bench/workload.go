@@ -113,7 +113,8 @@ func writeWorkload(dir string, objects, changed int) error {
 		return err
 	}
 	return writeFiles(dir, map[string][]byte{
-		manifestFile: manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
+		"no-history.yaml": []byte(spec + "  history: {limit: 0}\n"),
+		manifestFile:      manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
 		"chart/Chart.yaml": []byte("{apiVersion: v2, name: bench, version: 1.0.0}"),
 	})
 }
@@ -137,7 +138,9 @@ func (plainObjects) needsControllers() bool { return false }
 
 func (p plainObjects) prepare(ctx context.Context, s *stage, r row, t trial) error {
 	// The tools' own records go too.
-	paths := []string{"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/" + namespace + "/secrets"}
+	paths := []string{
+		"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/kube-system/secrets", "/api/v1/namespaces/" + namespace + "/secrets",
+	}
 	for _, kind := range kinds {
 		paths = append(paths, kind.path)
 	}
@@ -153,7 +156,11 @@ func (p plainObjects) prepare(ctx context.Context, s *stage, r row, t trial) err
 	if _, err := s.run(ctx, trial{t.tool, install[t.tool], 0, t.objects}, s.direct); err != nil {
 		return err
 	}
-	return writeWorkload(s.dir, t.objects, r.changed)
+	if err := writeWorkload(s.dir, t.objects, r.changed); err != nil || !r.upgraded {
+		return err
+	}
+	_, err := s.run(ctx, trial{t.tool, upgrade[t.tool], 0, t.objects}, s.direct)
+	return err
 }
 
 func (plainObjects) check(ctx context.Context, s *stage, t trial) error {

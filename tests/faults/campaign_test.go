@@ -30,6 +30,7 @@ func TestFaults(t *testing.T) {
 	w := newWorld(t)
 	t.Run("kills", w.killEverywhere)
 	t.Run("random", w.randomSequences)
+	t.Run("rollbacks", w.rollbacks)
 	t.Run("interrupt", w.interruptOnce)
 	t.Run("interrupt-twice", w.interruptTwice)
 	total := 0

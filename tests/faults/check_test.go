@@ -21,8 +21,14 @@ import (
 // converge makes one plain run, and checks its result by reading both targets directly.
 func (w *world) converge(t *testing.T, s spec) {
 	t.Helper()
+	w.verify(t, s, func() { w.start(t, s, noFault, append(s.command(), "--yes")...).succeed("the plain run") })
+}
+
+// verify checks that change takes both targets to a spec.
+func (w *world) verify(t *testing.T, s spec, change func()) {
+	t.Helper()
 	addresses := w.apiAddresses(t)
-	w.start(t, s, noFault, append(s.command(), "--yes")...).succeed("the plain run")
+	change()
 	w.current = s
 	w.start(t, s, noFault, append(s.command(), "--detailed-exitcode")...).succeed("the next plan")
 

@@ -43,7 +43,7 @@ func (w *world) interruptOnce(t *testing.T) {
 		t.Errorf("status %d, want 1", status)
 	}
 	for _, change := range r.changes() {
-		if change.number > held.number && !strings.HasSuffix(change.URL.Path, "/clusterctl-inventory") {
+		if change.number > held.number && !strings.Contains(change.URL.Path, "/clusterctl-") {
 			t.Errorf("started after Ctrl-C: %v", change)
 		}
 	}

@@ -53,7 +53,10 @@ func (w *world) start(t *testing.T, s spec, f fault, args ...string) *run {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	t.Cleanup(cancel)
-	r.cmd = exec.CommandContext(ctx, w.binary, append(args, "--timeout=90s")...)
+	if args[0] != "history" {
+		args = append(args, "--timeout=90s")
+	}
+	r.cmd = exec.CommandContext(ctx, w.binary, args...)
 	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = dir, log, log
 	r.cmd.Env = append(w.sandbox.Env(), "KUBECONFIG="+kubeconfig, "SCW_API_URL="+r.proxy.dns.URL)
 	must(t, r.cmd.Start())

@@ -37,6 +37,7 @@ No later run prunes what was disowned. Take it out of the spec too: while it is 
 	cmd.Flags().Var(names{&o.opts.DisownAddons}, "addon", "disown all objects of the addon with this `NAME`; repeatable")
 	cmd.Flags().BoolVar(&o.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
 	o.registerTimeout(cmd)
+	o.registerMessage(cmd)
 	o.registerYes(cmd)
 	return cmd
 }

@@ -21,6 +21,8 @@ const (
 	dnsTarget        = clusterctl.DNS
 )
 
+const longestMessage = 1000
+
 // runFlags are the flags of the commands that contact the targets. Each command registers those that it takes.
 type runFlags struct {
 	spec specFlag
@@ -30,9 +32,13 @@ type runFlags struct {
 	outputFlags
 }
 
-func (f *runFlags) registerConnection(cmd *cobra.Command) {
+func (f *runFlags) registerCluster(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
 	cmd.Flags().StringVar(&f.opts.Context, "context", "", "the kubeconfig context's `NAME` (default: the spec's, or the current one)")
+}
+
+func (f *runFlags) registerConnection(cmd *cobra.Command) {
+	f.registerCluster(cmd)
 	cmd.Flags().IntVar(&f.opts.Parallelism, "parallelism", 32, "send at most `N` requests at once")
 }
 
@@ -54,12 +60,16 @@ func (f *runFlags) registerPlan(cmd *cobra.Command) {
 }
 
 func (f *runFlags) registerConsents(cmd *cobra.Command) {
+	f.registerGrants(cmd)
+	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil, "replace the passwords and certificates that the chart of this `ADDON` has generated")
+}
+
+func (f *runFlags) registerGrants(cmd *cobra.Command) {
 	f.registerConsent(cmd, upup.Adopt, "take over records and objects that exist but are not ours")
 	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
 	f.registerConsent(cmd, upup.AllowMassDeletion, "allow deletions that are refused only for being over 30% of what is ours")
 	f.registerConsent(cmd, upup.RemoveAdditions, "remove what people have added to our objects")
-	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil, "replace the passwords and certificates that the chart of this `ADDON` has generated")
 }
 
 func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {
@@ -70,6 +80,11 @@ func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usa
 func (f *runFlags) registerExecution(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait until what was changed is ready")
 	f.registerTimeout(cmd)
+	f.registerMessage(cmd)
+}
+
+func (f *runFlags) registerMessage(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.opts.Message, "message", "m", "", "say why, in a `TEXT` that the history keeps")
 }
 
 func (f *runFlags) registerTimeout(cmd *cobra.Command) {
@@ -92,6 +107,8 @@ func (f *runFlags) options(cmd *cobra.Command) (opts clusterctl.Options, err err
 	case err != nil:
 	case opts.Parallelism < 1:
 		err = errors.New("--parallelism must be at least 1")
+	case len(opts.Message) > longestMessage:
+		err = fmt.Errorf("--message has %d bytes, and the limit is %d", len(opts.Message), longestMessage)
 	case opts.Timeout <= 0 && cmd.Flags().Changed("timeout"):
 		err = errors.New("--timeout must be positive, such as 90s or 10m")
 	}
@@ -118,7 +135,7 @@ type once struct {
 
 // refuseRepeats guards the flags that say what to act on, in cmd and all below it.
 func refuseRepeats(cmd *cobra.Command) {
-	for _, name := range []string{"file", "context", "kubeconfig", "only"} {
+	for _, name := range []string{"file", "context", "kubeconfig", "only", "to", "address"} {
 		if flag := cmd.Flags().Lookup(name); flag != nil {
 			flag.Value = &once{Value: flag.Value}
 		}

@@ -57,7 +57,7 @@ func (o *planOptions) planFleet(cmd *cobra.Command) error {
 		if err := run.Save(o.out); err != nil {
 			return err
 		}
-		defer o.saySaved(cmd)
+		defer saySaved(cmd, o.out)
 		return o.previewFleet(cmd, run)
 	})
 }

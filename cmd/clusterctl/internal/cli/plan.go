@@ -36,42 +36,53 @@ secret. A plan that is refused or incomplete is not saved.`,
 	}
 	o.registerPlan(cmd)
 	o.registerConsents(cmd)
+	o.registerMessage(cmd)
 	o.spec.registerFleet(cmd)
 	cmd.Flags().StringVar(&o.out, "out", "", "save the plan as `FILE`")
 	return cmd
 }
 
 func (o *planOptions) run(cmd *cobra.Command) error {
-	if o.out == stdio || o.out == "" && cmd.Flags().Changed("out") {
-		return errors.New("--out needs a file's name: standard output shows the plan")
-	}
-	if o.out != "" {
-		if err := planfile.CheckPath(o.out); err != nil {
-			return err
-		}
+	if err := checkOut(cmd, o.out); err != nil {
+		return err
 	}
 	if o.spec.isFleet(cmd) {
 		return o.planFleet(cmd)
 	}
+	return o.planAndSave(cmd, o.out)
+}
+
+func checkOut(cmd *cobra.Command, out string) error {
+	switch {
+	case out == stdio || out == "" && cmd.Flags().Changed("out"):
+		return errors.New("--out needs a file's name: standard output shows the plan")
+	case out != "":
+		return planfile.CheckPath(out)
+	}
+	return nil
+}
+
+// planAndSave shows the plan, and saves it unless out is empty.
+func (o *runFlags) planAndSave(cmd *cobra.Command, out string) error {
 	result, err := o.call(cmd, clusterctl.Plan)
 	switch {
-	case result == nil || o.out == "":
+	case result == nil || out == "":
 		return o.finish(cmd, result, err, afterUnsavedPlan)
 	case err != nil:
 		defer cmd.PrintErrln("The plan was not saved.")
 	default:
-		if err := result.Save(o.out); err != nil {
+		if err := result.Save(out); err != nil {
 			return err
 		}
-		defer o.saySaved(cmd)
+		defer saySaved(cmd, out)
 	}
 	return o.finish(cmd, result, err, "")
 }
 
 const afterUnsavedPlan = "This plan is not saved. To apply exactly these changes later, add --out FILE."
 
-func (o *planOptions) saySaved(cmd *cobra.Command) {
-	cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + o.out))
+func saySaved(cmd *cobra.Command, out string) {
+	cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + out))
 }
 
 func newApplyCommand() *cobra.Command {
@@ -124,6 +135,10 @@ differences are named. Changes that are in place already are passed over, so it 
 // follow reads a saved plan, and takes from it the variables and, unless one is named, the spec.
 func (s *specFlag) follow(path string) (*planfile.Saved, error) {
 	saved, err := planfile.Read(path)
+	if err == nil && saved.Rollback != 0 {
+		*s = specFlag{spec: &clusterctl.Spec{}} // the plan names a revision instead
+		return saved, nil
+	}
 	if err == nil && s.path == "" {
 		s.path, err = saved.Spec.Find(path)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
+	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/internal/outfile"
@@ -44,6 +45,7 @@ func hint(err error) (text string) {
 		{planfile.ErrNotAPlan, ": make one with `clusterctl plan --out FILE`"},
 		{planfile.ErrWithheld, " with --var"},
 		{fleet.ErrNotOne, " with --cluster"},
+		{history.ErrChoose, " with --to"},
 		{lease.ErrHeld, " with --timeout"},
 		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
 	} {
@@ -81,6 +83,8 @@ func newRootCommand() *cobra.Command {
 		newDeleteCommand(),
 		newDisownCommand(),
 		newStatusCommand(),
+		newHistoryCommand(),
+		newRollbackCommand(),
 
 		// Writing a spec.
 		newInitCommand(),

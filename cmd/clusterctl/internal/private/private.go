@@ -6,11 +6,13 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/bridge"
+	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/specfile"
 )
 
-// Root holds the forms of the exported verbs that take variables, a fleet's members, or a plan that is in no file.
+// Root holds the forms of the exported verbs that take variables, a fleet's members, or a plan that is in no file, and
+// the verbs that only the command has.
 var Root = bridge.Root.(interface {
 	Load(specfile.Input) (*clusterctl.Spec, error)
 	// Lock is [clusterctl.LockSources] for specs that share one lock file.
@@ -22,4 +24,8 @@ var Root = bridge.Root.(interface {
 	// Apply is [clusterctl.Apply]. Messages call the plan name. Check ends where Apply would begin to write, and takes no lock.
 	Apply(ctx context.Context, name string, saved *planfile.Saved, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error)
 	Check(ctx context.Context, name string, saved *planfile.Saved, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error)
+	// History returns a cluster's revisions. owner, if set, is whose they must be.
+	History(ctx context.Context, owner string, opts clusterctl.Options) (*history.Store, error)
+	// Revision returns a spec whose update is the rollback to a revision or, for 0, to the last good one.
+	Revision(ctx context.Context, owner string, number int, opts clusterctl.Options) (*clusterctl.Spec, *history.Revision, error)
 })

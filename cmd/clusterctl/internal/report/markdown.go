@@ -47,7 +47,7 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 		groups.entries = append(groups.entries, entry{{text: text}})
 	}
 	page := markdownPage{
-		summary: summary(plan), folded: collapsed,
+		subject: "plan", summary: summary(plan), folded: collapsed,
 		open: []block{
 			groups, refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructive, others,
 			additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
@@ -89,8 +89,8 @@ func notReadyBlock(plan *upup.Plan) block {
 }
 
 type markdownPage struct {
-	summary, table, closing string
-	open, folded            []block
+	subject, summary, table, closing string
+	open, folded                     []block
 }
 
 // budget is how much of a page is shown.
@@ -123,7 +123,7 @@ func (p markdownPage) fit() string {
 
 func (p markdownPage) render(b budget, notice string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "### clusterctl plan\n\n**%s**\n\n%s%s", p.summary, notice, p.table)
+	fmt.Fprintf(&out, "### clusterctl %s\n\n**%s**\n\n%s%s", p.subject, p.summary, notice, p.table)
 	for _, open := range p.open {
 		if len(open.entries) > 0 {
 			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"), codeBlock(open.entries, b.open, b.open, b.width))

@@ -54,6 +54,11 @@ func TextParts(w io.Writer, parts []Part, summary string, style Style, closing .
 // MarkdownParts is [Markdown] likewise, after a table that is never shortened. Each open block gathers those of all
 // parts, so that their number does not grow.
 func MarkdownParts(w io.Writer, parts []Part, summary, table string, style Style) error {
+	_, err := io.WriteString(w, partsPage(parts, summary, table, style).fit())
+	return err
+}
+
+func partsPage(parts []Part, summary, table string, style Style) markdownPage {
 	page := pageOf(&upup.Plan{}, style)
 	page.summary, page.table = summary, table+"\n"
 	for _, part := range parts {
@@ -68,6 +73,5 @@ func MarkdownParts(w io.Writer, parts []Part, summary, table string, style Style
 		}
 		page.closing = cmp.Or(page.closing, own.closing)
 	}
-	_, err := io.WriteString(w, page.fit())
-	return err
+	return page
 }

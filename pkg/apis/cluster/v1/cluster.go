@@ -63,6 +63,14 @@ type ClusterSpec struct {
 	Addons Addons `json:"addons"`
 	// Manifests are your own addons, as plain YAML or JSON.
 	Manifests []Manifest `json:"manifests"`
+	// History says how many revisions the cluster keeps, for history and rollback.
+	History History `json:"history"`
+}
+
+// History says how many revisions the cluster keeps.
+type History struct {
+	// Limit is their number. The last one that succeeded is kept besides. With 0 none is stored, and those that exist go.
+	Limit int `json:"limit" min:"0" max:"200" default:"20"`
 }
 
 // Switch is embedded in a section that is on when its key is present, and in a list's named entry.

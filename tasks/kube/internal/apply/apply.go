@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -27,6 +28,11 @@ type Applier struct {
 	releases *release.Set
 	zone     string
 	changes  map[upup.Key]*progress
+	outside  map[upup.Key]*plan.Change
+
+	// Revision is what the inventory is to name. History, if set, goes with the inventory.
+	Revision int
+	History  *history.Store
 
 	mu        sync.Mutex
 	inventory inventory.Stored
@@ -50,17 +56,26 @@ func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, releases *r
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		a.changes[change.Task.Meta.Key] = &progress{Change: change}
 	}
+	a.outside = map[upup.Key]*plan.Change{}
+	for _, change := range p.Outside {
+		a.outside[change.Address] = change
+	}
 	return a
+}
+
+// Change returns the plan's change for a key, or nil.
+func (a *Applier) Change(key upup.Key) *plan.Change {
+	if p := a.changes[key]; p != nil {
+		return p.Change
+	}
+	return a.outside[key]
 }
 
 // Write makes one change. An error that may pass is an [upup.Retry].
 func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
 	p.attempts++
-	if p.Step.Action != upup.Delete && !p.Step.Disowns {
-		err = a.widen(ctx)
-	}
-	if err == nil {
+	if err = a.widen(ctx, p.Step.Action == upup.Delete || p.Step.Disowns); err == nil {
 		err = a.releases.Before(ctx, a.writer, p.Change)
 	}
 	switch {

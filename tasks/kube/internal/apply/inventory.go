@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
@@ -12,16 +14,19 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// widen makes the inventory cover all that this run may write, and owe its readiness. Once that has succeeded it does
-// nothing.
-func (a *Applier) widen(ctx context.Context) error {
+// MarkedRevision returns the revision that the inventory names.
+func (a *Applier) MarkedRevision() int { return a.inventory.Revision }
+
+// widen makes the inventory cover all that this run may write, owe its readiness, and name its revision. For a removal
+// only that last matters. Once it has succeeded it does nothing.
+func (a *Applier) widen(ctx context.Context, removal bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.widened {
+	if a.widened || removal && (a.inventory.Revision == a.Revision || !a.inventory.Exists()) {
 		return nil
 	}
 	next := a.inventory.Widened(a.cluster.Owner, a.zone)
-	next.Records = a.releases.Recorded()
+	next.Records, next.Revision = a.releases.Recorded() || a.inventory.Records, a.Revision
 	for _, p := range a.changes {
 		writes := p.Want != nil && p.Step.Action != upup.NoOp
 		if p.Exists || writes {
@@ -53,7 +58,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 	if !a.cluster.Scope.Whole() { // the inventory does not say which addon an entry is for
 		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zone), false
 	}
-	next.Records = a.releases.Recorded()
+	next.Records, next.Revision = a.releases.Recorded(), cmp.Or(a.Revision, a.inventory.Revision)
 	for kind, namespaces := range a.inventory.Places {
 		if a.plan.Unsearched[kind.GroupKind()] {
 			next.Add(kind, namespaces...)
@@ -91,9 +96,19 @@ func (a *Applier) Finish(ctx context.Context) error {
 		}
 	}
 	if a.cluster.Teardown && (onlyKept || !a.inventory.Exists() && !a.cluster.Scope.Whole()) {
-		return a.inventory.Delete(ctx, a.writer)
+		return a.removeInventory(ctx)
 	}
 	return a.inventory.Write(ctx, a.writer, next)
+}
+
+// removeInventory takes the revisions along, unless the credentials have no say over them.
+func (a *Applier) removeInventory(ctx context.Context) error {
+	if a.History != nil {
+		if err := a.History.Remove(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
+			return err
+		}
+	}
+	return a.inventory.Delete(ctx, a.writer)
 }
 
 func (a *Applier) outcome(change *plan.Change) release.Outcome {

@@ -42,6 +42,8 @@ type Cluster struct {
 	// Scope names addons. Of Grants, only those to remove additions matter here.
 	Scope  upup.Scope
 	Grants []upup.Grant
+	// The rest is as in package kube's Options.
+	FromRevision, Rollback bool
 }
 
 // Plan is what becomes of each object.

@@ -30,7 +30,7 @@ type Task struct {
 
 	RestartOn, Requires []upup.Key
 	Fixed               []FixedField
-	Sensitive           []string
+	Sensitive, Holes    []string
 	Warnings            []string
 	Interchangeable     bool
 	Protect             bool

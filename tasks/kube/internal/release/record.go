@@ -56,6 +56,12 @@ type storedHook struct {
 	Object         json.RawMessage `json:"object"`
 }
 
+func (h storedHook) object() *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	_ = object.UnmarshalJSON(h.Object) // the record has been decoded, and the server will judge the rest
+	return object
+}
+
 // data returns the Secret's data, or nil if there is nothing to remember.
 func (r record) data() map[string]any {
 	r.Format = format

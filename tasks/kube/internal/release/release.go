@@ -88,6 +88,9 @@ func Open(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Set, error)
 	if err := s.Read(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
 		return nil, err
 	}
+	if c.FromRevision {
+		return s, nil
+	}
 	return s, s.pin(ctx, tasks)
 }
 
@@ -116,6 +119,8 @@ func (s *Set) Plan(ctx context.Context, p *plan.Plan, recorded bool) error {
 		wanted := slices.Concat(a.objects, a.hooks)
 		managed := slices.ContainsFunc(wanted, func(c *plan.Change) bool { return c.Task.Meta.Lifecycle != upup.Ignore })
 		switch scope := s.cluster.Scope; {
+		case s.cluster.FromRevision:
+			a.passOver(s.cluster, p)
 		case len(wanted) == 0 && scope.Covers(name) && (len(scope.Unread) == 0 || s.cluster.Teardown):
 			a.removed = true
 			a.planRemoval(ctx, s.cluster, p)

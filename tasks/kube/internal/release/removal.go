@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
@@ -28,8 +26,7 @@ func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
 	}
 	tasks := make([]*plan.Task, len(a.next.DeleteHooks))
 	for i, stored := range a.next.DeleteHooks {
-		object := &unstructured.Unstructured{}
-		_ = object.UnmarshalJSON(stored.Object) // the record has been decoded, and the server will judge the rest
+		object := stored.object()
 		tasks[i] = &plan.Task{
 			Meta:  upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest", Group: plan.Group(a.name)},
 			Addon: a.name, Object: object, Guarded: true, Hook: &plan.Hook{Events: []string{stored.Event}, DeletePolicies: stored.DeletePolicies},

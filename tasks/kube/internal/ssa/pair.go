@@ -93,6 +93,16 @@ func (p Pair) Managed(also ...string) map[string]any {
 	return View(&unstructured.Unstructured{Object: part})
 }
 
+// Extract returns the live object as a manifest of the fields that we own.
+func (p Pair) Extract() *unstructured.Unstructured {
+	mine := union(p.managers, func(m manager) bool { return m.holdsMarks() || p.isOurs(m) })
+	applied := &unstructured.Unstructured{Object: nested.AsMap(managedPart(p.Live.Object, map[string]any{}, rootOf(mine), rootOf(union(p.managers, everyone))))}
+	applied.SetGroupVersionKind(p.Live.GroupVersionKind())
+	applied.SetNamespace(p.Live.GetNamespace())
+	applied.SetName(p.Live.GetName())
+	return Normalize(applied)
+}
+
 func managedPart(live, want any, mine, all fields) any {
 	if !all.granular() && (all.member || nested.AsMap(want) == nil) {
 		return nested.Copy(live, false)

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// locate is for the commands that need no spec. If there is one, it says which cluster is meant, and whose that must be.
+func (f *runFlags) locate(cmd *cobra.Command) (owner string, err error) {
+	spec, err := f.spec.read(cmd)
+	named := cmd.Flags().Changed("file") || !f.spec.selection.IsZero()
+	switch missing := f.spec.file.Name == ""; {
+	case err == nil && spec.Cluster.Spec.Kubernetes == nil:
+		return "", fmt.Errorf("revisions are kept in the cluster, and %s has no kubernetes section", inputName(f.spec.path))
+	case err == nil:
+		f.opts.Context = cmp.Or(f.opts.Context, spec.Cluster.Spec.Kubernetes.Context)
+		return spec.Cluster.Spec.OwnerID, nil
+	case !named && errors.Is(err, fs.ErrNotExist) && missing:
+		return "", nil
+	case missing || f.spec.whole != nil || !f.spec.selection.IsZero():
+		return "", err
+	}
+	if connection, _ := kube.LoadConnection(f.opts.Kubeconfig, f.opts.Context); connection.Guessed != "" {
+		return "", fmt.Errorf("%w\nTo go on without the spec, name its cluster with --context", err)
+	}
+	cmd.PrintErrln("Warning:", printable.Text(inputName(f.spec.path)), "cannot be read, so the kubeconfig alone says which cluster is meant")
+	return "", nil
+}
+
+func revisionNumber(text string) (int, error) {
+	number, err := strconv.Atoi(text)
+	if err != nil || number < 1 {
+		return 0, fmt.Errorf("%q is not a revision's number: `clusterctl history` lists them", text)
+	}
+	return number, nil
+}
+
+func newHistoryCommand() *cobra.Command {
+	var o runFlags
+	var address string
+	cmd := &cobra.Command{
+		Use:   "history [REVISION]",
+		Short: "List the runs that changed the cluster, or show what one of them changed",
+		Long: `List the cluster's revisions, newest first: when each run was, who made it, from which commit, and how it ended.
+With a number, show what that run changed, as its plan did. It writes nothing, and needs no spec.`,
+		Example: `  clusterctl history
+  clusterctl history 7
+  clusterctl history --address Deployment.apps/shop/web`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var number int
+			if len(args) == 1 {
+				if number, err = revisionNumber(args[0]); err != nil {
+					return err
+				}
+			}
+			if cmd.Flags().Changed("address") && upup.Key(address).Type() == address {
+				return fmt.Errorf("%q is not an address: copy one from a plan, such as Deployment.apps/shop/web", address)
+			}
+			owner, err := o.locate(cmd)
+			if err != nil {
+				return err
+			}
+			store, err := private.Root.History(cmd.Context(), owner, o.opts)
+			if err != nil {
+				return err
+			}
+			shown, err := selectRevisions(store, number, planfile.Unescape(address))
+			switch out := cmd.OutOrStdout(); {
+			case err != nil:
+				return err
+			case o.format == formatJSON:
+				return shown.JSON(out)
+			case o.format == formatMarkdown:
+				return shown.Markdown(out, o.style(out))
+			default:
+				return shown.Text(out, o.style(out))
+			}
+		},
+	}
+	o.spec.register(cmd)
+	o.registerCluster(cmd)
+	o.registerFormat(cmd)
+	cmd.Flags().StringVar(&address, "address", "", "show only the changes of the object or record set at this `ADDRESS`")
+	return cmd
+}
+
+// selectRevisions picks one revision unless number is 0, and the changes of one address unless that is empty.
+func selectRevisions(store *history.Store, number int, address upup.Key) (report.History, error) {
+	shown := report.History{One: number != 0, Detailed: number != 0 || address != "", Gaps: store.Gaps()}
+	revisions := store.Revisions
+	if shown.One {
+		revision, err := store.Find(number)
+		if err != nil {
+			return shown, err
+		}
+		revisions = []*history.Revision{revision}
+	}
+	for _, revision := range slices.Backward(revisions) {
+		entry := report.Revision{Revision: revision}
+		if shown.Detailed && revision.Err == nil {
+			steps, err := store.Changes(revision)
+			if err != nil {
+				return shown, err
+			}
+			entry.Steps = slices.DeleteFunc(steps, func(step *upup.Step) bool { return address != "" && step.Address != address })
+			if len(entry.Steps) == 0 && !shown.One {
+				continue
+			}
+		}
+		shown.Revisions = append(shown.Revisions, entry)
+	}
+	return shown, nil
+}
+
+func newRollbackCommand() *cobra.Command {
+	var o changeOptions
+	var to, out string
+	cmd := &cobra.Command{
+		Use:   "rollback",
+		Short: "Show the way back to an earlier revision or, with --yes, take it",
+		Long: `Plan the changes that bring the objects, etcd endpoints and records back to what a revision wanted. Without --yes
+nothing is written. It is an ordinary plan, with the same guards and consents, and makes a new revision.
+
+It needs no spec, chart or key. Sensitive values stay as they are, and no hook runs.`,
+		Example: `  clusterctl rollback
+  clusterctl rollback --to 7 --addon shop --yes --message 'checkout fails'
+  clusterctl rollback --out back.plan`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unexpected argument %q: name the revision with --to, and an addon with --addon", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			var number int
+			if cmd.Flags().Changed("to") {
+				if number, err = revisionNumber(to); err != nil {
+					return err
+				}
+			}
+			if o.yes && out != "" {
+				return errors.New("--out saves the plan for `clusterctl apply`, and --yes makes the changes now: give one of them")
+			}
+			if err := checkOut(cmd, out); err != nil {
+				return err
+			}
+			if err := o.loadRevision(cmd, number); err != nil {
+				return err
+			}
+			if out != "" {
+				return o.planAndSave(cmd, out)
+			}
+			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
+		},
+	}
+	o.register(cmd)
+	o.registerGrants(cmd)
+	cmd.Flags().StringVar(&to, "to", "", "the `REVISION` to go back to (default: the last good one before the latest)")
+	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`, for apply")
+	return cmd
+}
+
+// loadRevision puts a revision in the place of the spec.
+func (f *runFlags) loadRevision(cmd *cobra.Command, number int) error {
+	owner, err := f.locate(cmd)
+	if err != nil {
+		return err
+	}
+	spec, revision, err := private.Root.Revision(cmd.Context(), owner, number, f.opts)
+	if err != nil {
+		return err
+	}
+	f.spec = specFlag{spec: spec}
+	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(revision.Cluster.Name), revision.Number, report.Origin(revision))
+	return nil
+}

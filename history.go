@@ -1,0 +1,100 @@
+package clusterctl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/lease"
+	"github.com/clusterctl/clusterctl/model"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// readHistory needs no spec. owner, if set, is whose the revisions must be.
+func readHistory(ctx context.Context, owner string, opts Options) (*history.Store, error) {
+	connection, err := connect(&kubeapi.Kubeconfigs{}, opts.Kubeconfig, opts.Context)
+	if err != nil {
+		return nil, err
+	}
+	reader, _, err := kubeapi.NewClients(connection.Config, "")
+	if err != nil {
+		return nil, err
+	}
+	store, err := kube.ReadHistory(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	latest := store.Last(history.Readable)
+	if latest != nil && owner != "" && latest.Cluster.Owner != owner {
+		return nil, fmt.Errorf("the revisions at %s are those of %q, and the spec describes %q: choose another context of the kubeconfig",
+			connection.Config.Host, latest.Cluster.Owner, owner)
+	}
+	if latest != nil && latest.Outcome == history.Interrupted && lease.HeldSince(ctx, reader, metav1.NamespaceSystem, lease.RunLock, latest.Time) {
+		latest.Outcome = history.Running
+	}
+	return store, nil
+}
+
+// restored is where a spec comes from that is in no file.
+type restored struct {
+	revision *history.Revision
+	tasks    history.Tasks
+	// latest is the newest revision that there was when this one was chosen.
+	latest int
+}
+
+// specFrom returns the spec that a revision stands for. What is suspended, and how much is kept, is as it is now.
+func specFrom(store *history.Store, revision *history.Revision) (*Spec, error) {
+	tasks, err := store.Tasks(revision)
+	if err != nil {
+		return nil, err
+	}
+	then, now := revision.Cluster, store.Last(history.Readable).Cluster
+	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
+		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
+	}}
+	if then.Zone != "" {
+		cluster.Spec.DNS = &v1.DNS{Zone: then.Zone, RecordQuota: then.RecordQuota}
+	}
+	addons := map[string]bool{}
+	for _, task := range tasks {
+		addons[task.Addon] = false
+	}
+	for _, name := range now.Suspended {
+		addons[name] = true
+	}
+	delete(addons, "")
+	for _, name := range slices.Sorted(maps.Keys(addons)) {
+		cluster.Spec.Manifests = append(cluster.Spec.Manifests, v1.Manifest{Name: name, Suspend: addons[name]})
+	}
+	spec := &Spec{Cluster: cluster, name: fmt.Sprintf("revision %d", revision.Number), restored: &restored{revision, tasks, store.Latest().Number}}
+	spec.graph, err = model.Restore(cluster, tasks, spec.name)
+	return spec, err
+}
+
+// recall reads the revisions, unless the run could neither store one nor undo a rollback, and adds what they say of a
+// plan to its warnings.
+func (r *run) recall(ctx context.Context, plan *upup.Plan) error {
+	if r.kube == nil || r.repairs != nil || !r.writes && len(plan.Changes()) == 0 && r.spec.restored == nil {
+		return nil
+	}
+	r.history, r.historyErr = r.kube.History(ctx)
+	switch {
+	case r.history == nil:
+	case r.spec.restored != nil:
+		if latest := r.history.Latest(); latest == nil || latest.Number != r.spec.restored.latest {
+			return errOutrun
+		}
+		plan.Warnings = append(plan.Warnings, r.rollbackWarnings(plan)...)
+	case !r.teardown && !r.disowns():
+		plan.Warnings = append(plan.Warnings, undoneRollbacks(r.history, plan)...)
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package history
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"slices"
+)
+
+const (
+	partSize = 768 << 10 // a Secret holds 1 MiB
+	// maxUnpacked is far above the largest spec, and only stops a part that was made to fill the memory.
+	maxUnpacked = 1 << 30
+)
+
+// blob is gzipped JSON, cut into parts. It lists their names.
+type blob []string
+
+// parts are named by the digest of their content, so a damaged one is as good as missing.
+type parts map[string][]byte
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
+
+func (p parts) add(packed []byte) (b blob) {
+	for part := range slices.Chunk(packed, partSize) {
+		name := digest(part)
+		p[name], b = part, append(b, name)
+	}
+	return b
+}
+
+func pack(write func(*json.Encoder) error) []byte {
+	var packed bytes.Buffer
+	packer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
+	_ = write(json.NewEncoder(packer))                        // JSON values, into memory
+	_ = packer.Close()
+	return packed.Bytes()
+}
+
+func (s *Store) part(r *Revision, name string) []byte {
+	if part := r.own[name]; part != nil {
+		return part
+	}
+	return s.shared[name]
+}
+
+func (s *Store) unpack(r *Revision, b blob, read func(*json.Decoder) error) error {
+	pieces := make([]io.Reader, len(b))
+	for i, name := range b {
+		pieces[i] = bytes.NewReader(s.part(r, name))
+	}
+	unpacker, err := gzip.NewReader(io.MultiReader(pieces...))
+	if err != nil {
+		return err
+	}
+	return read(json.NewDecoder(io.LimitReader(unpacker, maxUnpacked)))
+}
+
+// parts returns the names of all that a revision is made of.
+func (r *Revision) parts() []string { return append(slices.Concat(r.Layers...), r.Changed...) }

@@ -1,0 +1,92 @@
+// Package history stores what runs wanted and changed, as revisions in the cluster's own Secrets. It knows no task
+// type. docs/history.md describes the format, and every later release must read it.
+package history
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const format = 1
+
+// Outcome is how a revision's run ended.
+type Outcome string
+
+const (
+	Succeeded Outcome = "succeeded"
+	Failed    Outcome = "failed"
+	// Interrupted is stored first, so it is what a killed run leaves.
+	Interrupted Outcome = "interrupted"
+	// Running and Unreadable are found, never stored.
+	Running    Outcome = "running"
+	Unreadable Outcome = "unreadable"
+)
+
+// Revision is one run that changed something.
+type Revision struct {
+	Format  int       `json:"format"`
+	Number  int       `json:"revision"`
+	Time    time.Time `json:"time"`
+	User    string    `json:"user"`
+	Commit  string    `json:"commit,omitempty"`
+	Message string    `json:"message,omitempty"`
+	// Command is "update", "rollback", "delete" or "disown". A rollback went back To a revision.
+	Command string `json:"command"`
+	To      int    `json:"to,omitempty"`
+	// Gap is set if a run that stored no revision came between this one and the one before.
+	Gap bool `json:"gap,omitempty"`
+	// Partial is set if the run could not tell all that the cluster has.
+	Partial bool    `json:"partial,omitempty"`
+	Outcome Outcome `json:"outcome"`
+	// Unfinished has the first of the changes that were not made, or did not become ready.
+	Unfinished []Unfinished   `json:"unfinished,omitempty"`
+	Summary    map[string]int `json:"summary,omitempty"`
+	Cluster    Cluster        `json:"cluster"`
+	// Checksums has what was written to each record set that takes its values from the cluster.
+	Checksums map[upup.Key]string `json:"checksums,omitempty"`
+	// Digest sums up Cluster and the tasks.
+	Digest string `json:"digest"`
+	// Layers give the tasks, each laid over those before it.
+	Layers  []blob `json:"layers"`
+	Changed blob   `json:"changes,omitempty"`
+
+	// Err is set if the revision is damaged, or of a newer format. Then only Number can be relied on.
+	Err error `json:"-"`
+
+	own parts // those in its own Secret
+}
+
+// Unfinished is how far a change has come.
+type Unfinished struct {
+	Address upup.Key   `json:"address"`
+	State   upup.State `json:"state"`
+}
+
+// Readable reports a revision that is whole, and of a known format.
+func Readable(r *Revision) bool { return r.Err == nil }
+
+// Good reports whether a revision describes a state that the cluster was in.
+func (r *Revision) Good() bool { return r != nil && r.Outcome == Succeeded && !r.Partial }
+
+// Cluster is what a run needs of a spec beyond its tasks.
+type Cluster struct {
+	Name        string   `json:"name"`
+	Owner       string   `json:"owner"`
+	Version     string   `json:"version"`
+	Zone        string   `json:"zone,omitempty"`
+	RecordQuota int      `json:"recordQuota,omitempty"`
+	Suspended   []string `json:"suspended,omitempty"`
+	Limit       int      `json:"limit"`
+}
+
+// Tasks are what a run wanted, by address.
+type Tasks map[upup.Key]Task
+
+// Task is one task in the form that package model gives it. A record set has no addon.
+type Task struct {
+	Addon string          `json:"addon,omitempty"`
+	Type  string          `json:"type,omitempty"`
+	Spec  json.RawMessage `json:"spec,omitempty"`
+}

@@ -1,0 +1,75 @@
+package kube
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// ReadHistory returns a cluster's revisions, whoever manages it. It is for this module's own commands, as is all in
+// this file.
+func ReadHistory(ctx context.Context, reader *kubeapi.Client) (*history.Store, error) {
+	if _, err := reader.Version(ctx); err != nil {
+		return nil, err
+	}
+	stored, err := inventory.Read(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	return history.Read(ctx, reader, nil, stored.Revision)
+}
+
+// History follows Plan, and returns the revisions in a store that can be written. It is nil if the cluster was not
+// evaluated. A teardown removes them with the inventory.
+func (t *Target) History(ctx context.Context) (store *history.Store, err error) {
+	if t.applier == nil {
+		return nil, nil
+	}
+	store, err = history.Read(ctx, t.reader, t.writer, t.applier.MarkedRevision())
+	t.applier.History = store
+	return store, err
+}
+
+// MarkRevision has the execution of the latest plan note in the inventory which revision tells of it. An execution that
+// writes without one notes that.
+func (t *Target) MarkRevision(number int) { t.applier.Revision = number }
+
+// Applied describes an object of ours that the latest plan found, as it was last applied. It returns the task that
+// wants the object if that is the same, and nil if there is no such object.
+func (t *Target) Applied(wanted Task, address upup.Key) Task {
+	key := address
+	if wanted != nil {
+		key = wanted.Meta().Key
+	}
+	change := t.applier.Change(key)
+	switch {
+	case change == nil || !change.Exists:
+		return nil
+	case change.Unchanged:
+		return wanted
+	case change.Live == nil:
+		return nil
+	}
+	m := &Manifest{}
+	if like, ok := wanted.(*Manifest); ok {
+		*m = *like
+	}
+	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live), ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()
+	m.Sensitive = redact.Pointers(m.Object, redact.Stored(change.Live))
+	removeStamp(m.Object)
+	return m
+}
+
+// removeStamp takes out what the planner adds to a workload. The first release's is a digest of Secrets.
+func removeStamp(workload *unstructured.Unstructured) {
+	delete(nested.Map(workload.Object, "spec", "template", "metadata", "annotations"), redact.SecretsAnnotation)
+}

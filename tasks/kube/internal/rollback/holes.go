@@ -1,0 +1,137 @@
+package rollback
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+const remedy = "apply a spec that has it, or leave this addon out"
+
+// fill gives a task's holes the values of its live object, which may be nil.
+func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
+	if live == nil || kubeapi.IsTerminating(live) {
+		n.gone[task.Meta.Key] = nil
+		n.leave(task, "it is gone, and no revision holds its sensitive values: only a spec can bring it back")
+		return
+	}
+	content := task.Object.Object
+	var lost []string
+	for _, hole := range task.Holes {
+		var value any
+		redact.Replace(live.Object, hole, func(_ string, found any) any { value = found; return found })
+		if value != nil {
+			redact.Replace(content, hole, func(string, any) any { return value })
+		} else if lost = append(lost, hole); !n.drop(task, hole) {
+			n.cannotFill(task, hole)
+			return
+		}
+	}
+	if len(lost) > 0 {
+		task.Warnings = append(task.Warnings, "these sensitive values are gone, and do not come back: "+plan.Abridge(lost))
+	}
+	if kubeapi.KindOf(live) == kubeapi.SecretKind() {
+		n.keepNewKeys(task, live)
+	}
+	task.Sensitive = redact.Pointers(task.Object, task.Sensitive)
+}
+
+// drop removes a hole that an object is whole without: a key of its data, a label or an annotation.
+func (n *Notes) drop(task *plan.Task, hole string) (dropped bool) {
+	parts, cut := redact.Split(hole), strings.LastIndex(hole, "/")
+	key, parent := parts[len(parts)-1], hole[:cut]
+	isData := parent == "/data" || parent == "/binaryData"
+	if !isData && !strings.HasSuffix(parent, "/metadata/annotations") && parent != "/metadata/labels" {
+		return false
+	}
+	redact.Replace(task.Object.Object, parent, func(_ string, entries any) any { delete(nested.AsMap(entries), key); return entries })
+	if isData {
+		n.gone[task.Meta.Key] = append(n.gone[task.Meta.Key], key)
+	}
+	return true
+}
+
+func (n *Notes) cannotFill(task *plan.Task, hole string) {
+	why := fmt.Sprintf("that revision had a sensitive value at %s, which is gone", hole)
+	if kubeapi.PodSpec(task.Object.Object) == nil {
+		n.leave(task, "left as it is: "+why)
+		return
+	}
+	n.leave(task, "")
+	task.Warnings, task.Guards = nil, []upup.Guard{{Reason: why + ": " + remedy}}
+}
+
+// keepNewKeys keeps what a later run has put into a Secret, since no revision could put it there again.
+func (n *Notes) keepNewKeys(task *plan.Task, live *unstructured.Unstructured) {
+	applied, data := nested.Map(ssa.NewPair(n.owner, task.Object, live).Extract().Object, "data"), nested.Map(task.Object.Object, "data")
+	var kept []string
+	for _, key := range slices.Sorted(maps.Keys(applied)) {
+		if data != nil && data[key] == nil {
+			data[key], kept = applied[key], append(kept, key)
+		}
+	}
+	if len(kept) > 0 {
+		task.Warnings = append(task.Warnings, "these keys came after that revision, and stay: "+plan.Abridge(kept))
+	}
+}
+
+// guardUser objects to writing a workload whose pods would not start for lack of what is gone.
+func (n *Notes) guardUser(task *plan.Task) {
+	if len(n.gone) == 0 || n.left[task] {
+		return
+	}
+	for _, need := range needsOf(kubeapi.PodSpec(task.Object.Object)) {
+		address := kubeapi.Address(schema.GroupKind{Kind: need.kind}, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace), need.name)
+		what := string(address)
+		switch keys, gone := n.gone[address]; {
+		case slices.Contains(keys, need.key):
+			what = fmt.Sprintf("the key %s of %s", need.key, address)
+		case !gone || keys != nil:
+			continue
+		}
+		if guard := (upup.Guard{Reason: fmt.Sprintf("its pods need %s, which is gone and in no revision: %s", what, remedy)}); !slices.Contains(task.Guards, guard) {
+			task.Guards = append(task.Guards, guard)
+		}
+	}
+}
+
+// need is a Secret or ConfigMap that a pod does not start without, and perhaps one of its keys.
+type need struct{ kind, name, key string }
+
+func needsOf(pod map[string]any) (needs []need) {
+	kinds := map[string]string{
+		"secret": "Secret", "secretRef": "Secret", "secretKeyRef": "Secret", "nodePublishSecretRef": "Secret", "imagePullSecrets": "Secret",
+		"configMap": "ConfigMap", "configMapRef": "ConfigMap", "configMapKeyRef": "ConfigMap",
+	}
+	var walk func(field string, value any)
+	walk = func(field string, value any) {
+		list, _ := value.([]any)
+		for _, item := range list {
+			walk(field, item)
+		}
+		content := nested.AsMap(value)
+		if kind := kinds[field]; kind != "" && content != nil && content["optional"] != true {
+			name := cmp.Or(nested.String(content, "name"), nested.String(content, "secretName"))
+			for _, keyed := range append([]any{content}, nested.List(content, "items")...) {
+				needs = append(needs, need{kind, name, nested.String(nested.AsMap(keyed), "key")})
+			}
+		}
+		for _, key := range slices.Sorted(maps.Keys(content)) {
+			walk(key, content[key])
+		}
+	}
+	walk("", pod)
+	return needs
+}
