@@ -8,11 +8,14 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 RACE      ?= -race
+IMAGE     ?= localhost/clusterctl:$(or $(VERSION),devel)
+ARCHIVE   ?= dist/image.tar
 
 LDFLAGS = -X github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
 # kustomize would link in Go plugins, which we never load. They keep the linker from dropping unused code: 22 MB of it.
 # Every go command gets the tag, so that they all share what they compile.
 TAGS = kustomize_disable_go_plugin_support
+BUILD_STATIC = $(GO) build -tags $(TAGS) -trimpath -ldflags '-s -w $(LDFLAGS)'
 
 # Starts a recipe line: fetches the pinned etcd, kube-apiserver and kubectl unless they are cached, and puts them first.
 # A KUBEBUILDER_ASSETS of the caller's own is kept, unless K8S asks for a version.
@@ -20,7 +23,7 @@ ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
 WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
 	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
 
-.PHONY: generate build demo test test-raced test-black-box soak bench e2e e2e-images lint api install dist clean help
+.PHONY: generate build demo test test-raced test-black-box soak bench e2e e2e-images lint api install dist image clean help
 
 build: ## Build bin/clusterctl
 	$(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
@@ -78,12 +81,17 @@ dist: ## Build static archives for PLATFORMS, and their checksums, in dist
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=clusterctl_$(or $(VERSION),devel)_$${os}_$$arch; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -tags $(TAGS) -trimpath -ldflags '-s -w $(LDFLAGS)' -o dist/$$name/clusterctl ./cmd/clusterctl; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(BUILD_STATIC) -o dist/$$name/clusterctl ./cmd/clusterctl; \
 		cp LICENSE README.md dist/$$name; \
 		tar -C dist/$$name -czf dist/$$name.tar.gz clusterctl LICENSE README.md; \
 		rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > checksums.txt
+
+image: ## Write the OCI image IMAGE to ARCHIVE; GOARCH picks the processor, BINARY a static binary that is built already
+	$(if $(BINARY),,CGO_ENABLED=0 GOOS=linux $(BUILD_STATIC) -o bin/clusterctl-static ./cmd/clusterctl)
+	mkdir -p "$(dir $(ARCHIVE))"
+	GOOS= GOARCH= $(GO) run -tags $(TAGS) ./cmd/clusterctl/internal/image "$(or $(BINARY),bin/clusterctl-static)" "$(IMAGE)" "$(ARCHIVE)"
 
 clean: ## Remove what was built
 	rm -rf bin dist
