@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/model/internal/addon"
 	"github.com/clusterctl/clusterctl/model/internal/clusterdns"
+	"github.com/clusterctl/clusterctl/model/internal/controller"
 	"github.com/clusterctl/clusterctl/model/internal/dashboard"
 	"github.com/clusterctl/clusterctl/model/internal/externaldns"
 	"github.com/clusterctl/clusterctl/model/internal/metricsserver"
@@ -16,15 +18,24 @@ import (
 
 // buildAddons adds the built-in addons. It comes after the user's manifests, which may define the addons' namespaces.
 func buildAddons(b *build) error {
-	var manifests []*kube.Manifest
-	var errs []error
-	for _, set := range slices.Concat(
+	return b.addSets(slices.Concat(
 		clusterdns.Build(b.cluster),
 		zonedns.Build(b.cluster),
 		externaldns.Build(b.cluster),
 		dashboard.Build(b.cluster),
 		metricsserver.Build(b.cluster),
-	) {
+	))
+}
+
+// buildController comes last, since the controller's rights follow from all other tasks.
+func buildController(b *build) error {
+	return b.addSets(controller.Build(b.cluster, b.tasks, !b.unread))
+}
+
+func (b *build) addSets(sets []*addon.Set) error {
+	var manifests []*kube.Manifest
+	var errs []error
+	for _, set := range sets {
 		tasks, err := set.Manifests()
 		manifests, errs = append(manifests, tasks...), append(errs, err)
 	}

@@ -32,6 +32,7 @@ func builders(ctx context.Context) []builder {
 		buildEtcd,
 		buildAddons,
 		buildRecords,
+		buildController,
 	}
 }
 
@@ -42,6 +43,8 @@ type build struct {
 	tasks   []upup.Task
 	// followed lists the nodes that one of the tasks reads.
 	followed []v1.Nodes
+	// unread is set if the tasks of an addon are missing.
+	unread bool
 }
 
 func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }

@@ -18,7 +18,7 @@ func (e *entry) forgo() {
 	// A chart that has run away has ended the rendering of all others.
 	if e.err != nil && e.outside(e.Name) && !errors.Is(e.err, chart.ErrLimit) {
 		e.from.Unread(e.Name, e.err)
-		e.manifests, e.err = nil, nil
+		e.manifests, e.err, e.unread = nil, nil, true
 	}
 }
 

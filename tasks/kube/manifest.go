@@ -11,6 +11,10 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
+// DeleteFirstAnnotation, set to "true", has an object deleted before a plan's other changes to the cluster. It is for
+// what would work against them.
+const DeleteFirstAnnotation = plan.DeleteFirst
+
 // Manifest is one object of an addon.
 type Manifest struct {
 	Addon string

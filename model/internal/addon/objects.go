@@ -24,14 +24,15 @@ func (s *Set) Account(name string) Account {
 }
 
 // Allow adds a role with these rules, and binds the account to it. With no namespace, it holds in all of them.
-func (a Account) Allow(namespace, role string, rules ...rbacv1.PolicyRule) {
+func (a Account) Allow(namespace, role string, rules ...rbacv1.PolicyRule) (added *Object) {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: role}
 	if namespace == "" {
-		a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules})
+		added = a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules})
 	} else {
-		a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.Role{ObjectMeta: meta, Rules: rules})
+		added = a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.Role{ObjectMeta: meta, Rules: rules})
 	}
 	a.Bind(namespace, role, role)
+	return added
 }
 
 // Bind adds a binding of the account to a Role in that namespace or, with no namespace, to a ClusterRole.

@@ -152,6 +152,23 @@ func Readiness(handler corev1.ProbeHandler) *corev1.Probe {
 	return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 5, TimeoutSeconds: 5}
 }
 
+// Credentials makes variables of a Secret's keys, if one is named. For Scaleway it must have both parts of an API key.
+func Credentials(container *corev1.Container, secretName string, scaleway bool) {
+	secret := corev1.LocalObjectReference{Name: secretName}
+	if secretName != "" {
+		container.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}
+	}
+	if !scaleway {
+		return
+	}
+	// Asked for by name, a missing key is the pod's stated reason for not starting.
+	for _, key := range []string{"SCW_ACCESS_KEY", "SCW_SECRET_KEY"} {
+		container.Env = append(container.Env, corev1.EnvVar{
+			Name: key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}},
+		})
+	}
+}
+
 // ConfigVolume holds a ConfigMap's keys as files.
 func ConfigVolume(name, configMap string) corev1.Volume {
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}}

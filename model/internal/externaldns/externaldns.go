@@ -97,18 +97,7 @@ func flags(spec *v1.ExternalDNS) []string {
 }
 
 func setEnvironment(container *corev1.Container, spec *v1.ExternalDNS) {
-	secret := corev1.LocalObjectReference{Name: spec.CredentialsSecret}
-	if spec.CredentialsSecret != "" {
-		container.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: secret}}}
-	}
-	if spec.Provider == v1.ExternalDNSScaleway {
-		// Asked for by name, a missing key is the pod's stated reason for not starting.
-		for _, key := range []string{"SCW_ACCESS_KEY", "SCW_SECRET_KEY"} {
-			container.Env = append(container.Env, corev1.EnvVar{
-				Name: key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}},
-			})
-		}
-	}
+	addon.Credentials(container, spec.CredentialsSecret, spec.Provider == v1.ExternalDNSScaleway)
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: addon.Literal(spec.Env[name])})
 	}

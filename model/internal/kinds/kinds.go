@@ -2,6 +2,7 @@
 package kinds
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -73,6 +74,26 @@ func Scopes(objects []*unstructured.Unstructured) map[schema.GroupKind]Scope {
 		}
 	}
 	return scopes
+}
+
+// Plurals returns the name of a kind's resource as English makes it, which is right for every built-in kind and for most
+// others. Another kind that ends in s gets two, since it may be a plural already.
+func Plurals(kind schema.GroupKind) []string {
+	name := strings.ToLower(kind.Kind)
+	endsIn := func(endings ...string) bool {
+		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+	}
+	switch {
+	case kind == schema.GroupKind{Kind: "Endpoints"}:
+		return []string{name}
+	case endsIn("s") && !IsBuiltIn(kind):
+		return []string{name + "es", name}
+	case endsIn("s", "x", "z", "ch", "sh"):
+		return []string{name + "es"}
+	case endsIn("y") && !endsIn("ay", "ey", "oy", "uy"):
+		return []string{strings.TrimSuffix(name, "y") + "ies"}
+	}
+	return []string{name + "s"}
 }
 
 // DefinedBy returns the kind that an object defines, if it is a CRD.

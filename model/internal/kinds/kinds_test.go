@@ -53,6 +53,9 @@ func TestTablesAgreeWithTheServer(t *testing.T) {
 						if checked++; scope != want[resource.Scope] {
 							t.Errorf("%s has the scope %s", kind, resource.Scope)
 						}
+						if plurals := kinds.Plurals(kind.GroupKind()); len(plurals) != 1 || plurals[0] != resource.Resource {
+							t.Errorf("%s is served as %s, not as %s", kind, resource.Resource, plurals)
+						}
 					}
 				}
 			}

@@ -48,7 +48,7 @@ Secret values, and addresses that are known only later, become variables.`,
 }
 
 func exportTerraform(cmd *cobra.Command, cluster *v1.Cluster, graph *upup.Graph, dir string) error {
-	if err := export.CheckTerraform(graph); err != nil {
+	if err := export.CheckTerraform(cluster, graph); err != nil {
 		return err
 	}
 	return deliver(cmd, dir, export.Terraform(cluster, graph))

@@ -14,8 +14,11 @@ import (
 )
 
 // CheckTerraform names each addon that a Terraform configuration cannot stand for.
-func CheckTerraform(graph *upup.Graph) error {
+func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 	var problems []string
+	if cluster.Spec.Addons.Controller != nil {
+		problems = append(problems, "addon controller holds a cluster to what clusterctl applied, and knows nothing of Terraform's runs: turn it off")
+	}
 	for _, task := range graph.Tasks() {
 		switch m := manifestOf(task); {
 		case m.Hook != nil:

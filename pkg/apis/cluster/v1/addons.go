@@ -24,6 +24,8 @@ type Addons struct {
 	Dashboard *Dashboard `json:"dashboard"`
 	// MetricsServer measures what nodes and pods use, for kubectl top and for pod autoscalers.
 	MetricsServer *MetricsServer `json:"metricsServer"`
+	// Controller puts back what is deleted, and keeps records in line with Services and nodes.
+	Controller *Controller `json:"controller"`
 }
 
 // Dashboard runs Headlamp. It is bound to no role: people log in with a token of their own.
@@ -66,6 +68,9 @@ func (c *Cluster) setAddonDefaults() {
 	if addons.MetricsServer = ifEnabled(addons.MetricsServer); addons.MetricsServer != nil {
 		addons.MetricsServer.defaultNamespace(systemNamespace)
 	}
+	if addons.Controller = ifEnabled(addons.Controller); addons.Controller != nil {
+		addons.Controller.defaultNamespace(systemNamespace)
+	}
 }
 
 var registryPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
@@ -94,6 +99,9 @@ func (c *Cluster) validateAddons(at field) {
 	}
 	if addons.MetricsServer != nil {
 		addons.MetricsServer.checkOverrides(at.child("metricsServer"))
+	}
+	if addons.Controller != nil {
+		addons.Controller.validate(c, at.child("controller"))
 	}
 }
 

@@ -93,8 +93,11 @@ func TestEachKindIsDeletedBeforeWhatItNeeds(t *testing.T) {
 		"MutatingWebhookConfiguration.admissionregistration.k8s.io", "Widget.example.com", "Deployment.apps",
 		"RoleBinding.rbac.authorization.k8s.io", "CustomResourceDefinition.apiextensions.k8s.io", "Namespace",
 	}
+	stage := func(kind string) int {
+		return deletionStage(Orphan(&unstructured.Unstructured{}, kubeapi.Resource{GroupVersionKind: schema.ParseGroupKind(kind).WithVersion("v1")}))
+	}
 	for i, kind := range order[1:] {
-		if deletionStage(schema.ParseGroupKind(order[i])) >= deletionStage(schema.ParseGroupKind(kind)) {
+		if stage(order[i]) >= stage(kind) {
 			t.Errorf("%s is not deleted before %s", order[i], kind)
 		}
 	}

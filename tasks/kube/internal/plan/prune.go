@@ -24,7 +24,7 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 		return nil
 	}
 	slices.SortFunc(orphans, func(a, b Observed) int {
-		return cmp.Or(cmp.Compare(deletionStage(a.Kind()), deletionStage(b.Kind())), cmp.Compare(a.Address, b.Address))
+		return cmp.Or(cmp.Compare(deletionStage(a), deletionStage(b)), cmp.Compare(a.Address, b.Address))
 	})
 	swapping := map[string]bool{}
 	for _, o := range s.objects {
@@ -50,7 +50,7 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 func Deletion(owner marks.Owner, o Observed) *Change {
 	pair := ssa.NewPair(owner, o.Identity(), o.Live)
 	change := &Change{Observed: o, Step: upup.Step{
-		Action: upup.Delete, Stage: deletionStage(o.Kind()), Before: o.Redactor().Document(pair.Managed()),
+		Action: upup.Delete, Stage: deletionStage(o), Before: o.Redactor().Document(pair.Managed()),
 	}}
 	change.Step.Effects, _ = podEffects(o.Live, upup.Delete, false)
 	describeLosses(change, pair)
@@ -103,8 +103,13 @@ const (
 	stageNamespaces
 )
 
-func deletionStage(kind schema.GroupKind) int {
-	switch {
+// DeleteFirst is the annotation that puts an object's deletion before all stages. It is no ownership mark.
+const DeleteFirst = "addons." + marks.Prefix + "delete-first"
+
+func deletionStage(o Observed) int {
+	switch kind := o.Kind(); {
+	case marks.Annotation(o.Live, DeleteFirst) == "true":
+		return stageInterceptors - 1
 	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() || strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
 		return stageInterceptors // left in place without a backend, they would block everything else
 	case kind == kubeapi.NamespaceKind():

@@ -55,7 +55,7 @@ func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
 		}
 	}
 	for _, o := range s.orphans {
-		if kubeapi.IsPolicy(o.Kind()) && deletionStage(o.Kind()) < 0 {
+		if kubeapi.IsPolicy(o.Kind()) && deletionStage(o) < 0 {
 			v.policies = append(v.policies, o.Live)
 		}
 	}
