@@ -119,7 +119,11 @@ func (v *verifier) refill(ctx context.Context, found *verification, set *fieldpa
 
 // defaultsAmong returns those values of the previewed object that the server would have chosen by itself.
 func (v *verifier) defaultsAmong(ctx context.Context, found *verification, set *fieldpath.Set) (*fieldpath.Set, error) {
-	refilled, err := v.refill(ctx, found, set)
+	if set.Empty() {
+		return nil, nil
+	}
+	// Some defaults are filled in only together with others.
+	refilled, err := v.refill(ctx, found, set.Union(ssa.OutsideMetadata(ssa.Unowned(found.preview.Result))))
 	if refilled == nil {
 		return nil, err
 	}

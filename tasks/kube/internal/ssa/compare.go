@@ -54,8 +54,8 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 			d.After = ByServer()
 		}
 		field := d.Field(r)
-		field.Manager = p.holderOf(d.Path, rivals)
-		if holder := p.holderOf(d.Path, overruled); holder != "" {
+		field.Manager = p.holderOf(d, rivals)
+		if holder := p.holderOf(d, overruled); holder != "" {
 			v.Overruled = append(v.Overruled, holder)
 		}
 		v.Fields = append(v.Fields, field)
@@ -66,9 +66,11 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 	return v
 }
 
-func (p Pair) holderOf(path Path, managers []manager) string {
-	if i := slices.IndexFunc(managers, func(m manager) bool { return m.fields().holds(p.Live.Object, path) }); i >= 0 {
-		return managers[i].name()
+func (p Pair) holderOf(d Difference, managers []manager) string {
+	for _, path := range d.parts() {
+		if i := slices.IndexFunc(managers, func(m manager) bool { return m.fields().holds(p.Live.Object, path) }); i >= 0 {
+			return managers[i].name()
+		}
 	}
 	return ""
 }
@@ -138,7 +140,7 @@ func (p Pair) Foreign(r *redact.Redactor) []upup.Field {
 	var fields []upup.Field
 	for _, d := range locate(r.Mask(View(p.Live)), set) {
 		field := d.Field(r)
-		if field.Manager = p.holderOf(d.Path, others); !p.ours.fields().holds(p.Live.Object, d.Path) {
+		if field.Manager = p.holderOf(d, others); !p.ours.fields().holds(p.Live.Object, d.Path) {
 			fields = append(fields, field)
 		}
 	}

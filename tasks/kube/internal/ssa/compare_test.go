@@ -110,6 +110,11 @@ func TestAGuessAndWhoIsInItsWay(t *testing.T) {
 		"a hotfix":         {"a: 1", "a: 2", "a: 2", []string{"us", "kubectl-edit a"}, "[] map[kubectl-edit:[spec.a]]"},
 		"a shared hotfix":  {"a: 2", "a: 2", "a: 3", []string{"us a", "kubectl-edit a"}, "spec.a>3 [] map[]"},
 		"the count stays":  {"replicas: 3", "replicas: 3", "", []string{"us replicas"}, "[] map[]"},
+		"an item beside theirs": {
+			"ports: [{id: a}]", "ports: [{id: a}, {id: b}]", "ports: []", []string{"us ports.id=a", "injector ports.id=b"},
+			`spec.ports>[{"id":"b"}] [] map[]`,
+		},
+		"a list that they hold as one": {"l: [a]", "l: [b]", "l: [b, c]", []string{"us", "operator l"}, `spec.l>["b","c"] [operator] map[]`},
 		"a dropped item goes whole": {
 			"env: [{name: A}]", "env: [{name: A, v: 1}, {name: B}]", "", []string{"us env.name=A", "injector env.name=A.v env.name=B"},
 			"spec.env[A]> [injector] map[]",

@@ -86,6 +86,23 @@ type Difference struct {
 	Before, After any
 }
 
+// parts returns the places that change. A list without names is shown whole, but those who hold only items that stay
+// are not affected. A new item stands for the list itself, which someone may hold as one.
+func (d Difference) parts() []Path {
+	before, _ := d.Before.([]any)
+	after, _ := d.After.([]any)
+	if len(before) == 0 || len(after) == 0 || d.Path[len(d.Path)-1].isItem {
+		return []Path{d.Path}
+	}
+	paths := []Path{d.Path.Item("", -1)}
+	for i, item := range before {
+		if !slices.ContainsFunc(after, func(kept any) bool { return reflect.DeepEqual(item, kept) }) {
+			paths = append(paths, d.Path.Item("", i))
+		}
+	}
+	return paths
+}
+
 // Differences compares two JSON objects, down to the smallest parts that people can name.
 func Differences(before, after map[string]any) []Difference {
 	var d differ
