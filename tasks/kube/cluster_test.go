@@ -21,11 +21,18 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// TestTarget runs every scenario against one API server, each under its own owner and in its own namespace.
+// TestTarget runs each scenario under its own owner and in its own namespace. A cluster has one owner at a time, and
+// scenarios spend much of theirs waiting, so two API servers take turns with them.
 func TestTarget(t *testing.T) {
-	world := sandboxtest.Start(t, sandbox.Options{NoDNS: true})
+	idle := make(chan *sandbox.Sandbox, 2)
+	for range cap(idle) {
+		idle <- sandboxtest.Start(t, sandbox.Options{NoDNS: true})
+	}
 	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios, raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios) {
 		t.Run(scenario.name, func(t *testing.T) {
+			t.Parallel()
+			world := <-idle
+			t.Cleanup(func() { idle <- world })
 			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com", timeout: time.Minute}
 			c.kubectl("create namespace " + c.namespace)
 			defer c.kubectl("-n kube-system delete configmap clusterctl-inventory --ignore-not-found --wait=false")
