@@ -31,7 +31,7 @@ func (d document) droppedFields(object *unstructured.Unstructured, root *yaml.No
 		}
 		for pair := range slices.Chunk(node.Content, 2) {
 			if key := pair[0]; key.Tag != "!!merge" && !slices.Contains(strings.Fields(known), key.Value) && len(warnings) < maxWarnings {
-				warnings = append(warnings, fmt.Sprintf("%s: %s has an unknown field%s, which the server drops: check its spelling and indentation",
+				warnings = append(warnings, fmt.Sprintf("%s: %s has an unknown field%s, which the server drops or rejects: check its spelling and indentation",
 					d.source(key.Line), field, quoteKey(key.Value)))
 			}
 		}

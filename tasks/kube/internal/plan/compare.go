@@ -72,21 +72,6 @@ func (c *comparison) findAdditions(grants []upup.Grant) {
 
 func (c comparison) removesAdditions() bool { return c.takeover != nil && c.takeover.Additions != nil }
 
-// describeAdditions lists the additions: as lost with the change, or as staying.
-func (c comparison) describeAdditions(step *upup.Step) {
-	if len(c.additions) == 0 || c.action == upup.Replace { // a replacement names all that it loses
-		return
-	}
-	r := c.Redactor()
-	for _, a := range c.additions {
-		if path := r.Text(a.Path.String()); c.removesAdditions() {
-			step.Cascade = append(step.Cascade, path)
-		} else {
-			step.Additions = append(step.Additions, upup.Addition{Address: c.Address, Path: path, Manager: a.Manager})
-		}
-	}
-}
-
 func creation(o Observed, s *snapshot) (action upup.Action, why string) {
 	switch {
 	case o.SelfDeleting() && s.inventory.FinishedJobs[o.Address] == marks.Digest(o.Want) && !s.awaitsOthers(o.Desired):

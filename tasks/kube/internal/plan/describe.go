@@ -118,6 +118,22 @@ func why(g guarded) (text string, drift bool) {
 	return byHand, true
 }
 
+// describeAdditions lists the additions: as lost with the change, or as staying. One that clashes with the manifest is
+// neither, but a field that the change overrules.
+func (v verification) describeAdditions(step *upup.Step) {
+	if len(v.additions) == 0 || v.action == upup.Replace { // a replacement names all that it loses
+		return
+	}
+	r := v.Redactor()
+	for _, a := range v.additions {
+		if path := r.Text(a.Path.String()); v.removesAdditions() {
+			step.Cascade = append(step.Cascade, path)
+		} else if v.preview.Result == nil || a.In(v.preview.Result) {
+			step.Additions = append(step.Additions, upup.Addition{Address: v.Address, Path: path, Manager: a.Manager})
+		}
+	}
+}
+
 // describeLosses says what goes with an object that is deleted or replaced.
 func describeLosses(c *Change, pair ssa.Pair) {
 	step := &c.Step
@@ -132,9 +148,11 @@ func describeLosses(c *Change, pair ssa.Pair) {
 			step.Fields = append(step.Fields, lost)
 		}
 	}
-	if step.Cascade = LostFields(pair); len(step.Cascade) > 0 {
-		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(step.Cascade))
+	if lost := LostFields(pair); len(lost) > 0 {
+		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(lost))
 	}
+	pair.Want = c.Identity() // the deletion is held to all that others have set, whether it comes back or not
+	step.Cascade = LostFields(pair)
 }
 
 // podEffects says what a change of a live workload does to its pods, and how many of them restart.

@@ -21,6 +21,11 @@ type Addition struct {
 	field   fieldpath.Path
 }
 
+// In reports whether an object has the addition.
+func (a Addition) In(object *unstructured.Unstructured) bool {
+	return valueAt(object.Object, a.field...) != nil
+}
+
 // TouchedByHand reports, without parsing its fields, whether a live object can have additions.
 func TouchedByHand(live *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(entriesOf(live), entry.isPerson)

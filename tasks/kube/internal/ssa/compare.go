@@ -126,11 +126,15 @@ func hasMasked(value any) bool {
 	return false
 }
 
-// Foreign returns the values that others have put into the live object, and that are lost when it is deleted.
+// Foreign returns the values that others have put into the live object, and that are lost when it is deleted. A hotfix
+// of a field that the manifest states is not among them: a replacement has that field again.
 func (p Pair) Foreign(r *redact.Redactor) []upup.Field {
 	others := slices.DeleteFunc(slices.Clone(p.managers), func(m manager) bool {
 		return !m.main() || p.isOurs(m) || m.holdsMarks() || m.isControlPlane() || m.name() == "before-first-apply"
 	})
+	for i, m := range others {
+		others[i].set = m.set.Leaves().Difference(p.caughtUp(m))
+	}
 	set := union(others, everyone).Leaves().Difference(p.ours.set).RecursiveDifference(fieldpath.NewSet(
 		fieldpath.MakePathOrDie("spec", "replicas"), fieldpath.MakePathOrDie("metadata", "finalizers"),
 		fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations", restartedAt)))

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
@@ -39,6 +41,13 @@ func (f fields) child(element fieldpath.PathElement) fields {
 func (f fields) at(path ...string) fields {
 	for _, name := range path {
 		f = f.child(fieldpath.FieldNameElement(name))
+	}
+	return f
+}
+
+func (f fields) along(path fieldpath.Path) fields {
+	for _, element := range path {
+		f = f.child(element)
 	}
 	return f
 }
@@ -164,6 +173,39 @@ func (f fields) overlaps(wanted any) bool {
 // covers reports whether the set has all that another has.
 func (f fields) covers(other fields) bool {
 	return (f.member || !other.member) && (!other.granular() || f.below != nil && other.below.Difference(f.below).Empty())
+}
+
+// outermost returns the members at or below a path that lie within no other there.
+func (f fields) outermost(path fieldpath.Path) *fieldpath.Set {
+	node := f.along(path)
+	if node.member {
+		return fieldpath.NewSet(path)
+	}
+	set := &fieldpath.Set{}
+	for element := range node.elements() {
+		set = set.Union(f.outermost(append(slices.Clip(path), element)))
+	}
+	return set
+}
+
+// around returns the path of what holds a field that the server has named, as in spec.containers[0].image. It goes
+// only as far as the set knows the items on the way. A field of the second level, such as spec.ports, stands for itself.
+func (f fields) around(content any, field string) (path fieldpath.Path) {
+	parts := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+	for _, part := range parts[:max(len(parts)-1, min(len(parts), 2))] {
+		element, known := fieldpath.FieldNameElement(part), true
+		if list, isList := content.([]any); isList {
+			i, err := strconv.Atoi(part)
+			if known = err == nil && i >= 0 && i < len(list); known {
+				element, known = f.elementOf(list[i])
+			}
+		}
+		if !known {
+			break
+		}
+		path, f, content = append(path, element), f.child(element), valueAt(content, element)
+	}
+	return path
 }
 
 // valueAt returns the value at a path of an object, or nil.

@@ -2,7 +2,6 @@ package ssa
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,10 +16,11 @@ import (
 type Rewrite struct {
 	// From names the former appliers and restorers whose fields become ours. What the manifest lacks of them goes.
 	From []string
-	// Overruled names editors whose fields go as well, which needs consent.
+	// Stale holds values that go: defaults that the server is to choose afresh, or edits that clash with the manifest.
+	// Overruled names those who made the edits.
+	Stale     *fieldpath.Set
 	Overruled []string
-	// Stale holds defaults that the server is to choose afresh. DropUnowned has it choose them all.
-	Stale       *fieldpath.Set
+	// DropUnowned has the server choose all defaults afresh.
 	DropUnowned bool
 	// KeepAll drops nothing at all, bar Additions.
 	KeepAll bool
@@ -56,24 +56,35 @@ func (r Rewrite) Variants() []Rewrite {
 }
 
 // Repairs lists the rewrites to try when the server finds the result of an apply invalid. An apply only adds and
-// overrides, so a default, or someone's edit next to the fields that the server names, can spoil the sum.
+// overrides, so a default, or someone's edit next to the fields that the server names, can spoil the sum. Each repair
+// looks for such edits one level further out than the one before, so that as few as possible are lost.
 func (p Pair) Repairs(causes []metav1.StatusCause) []Rewrite {
-	var editors []string
+	repairs := []Rewrite{{}, {DropUnowned: true, Stale: &fieldpath.Set{}}}
+	isEditor := func(m manager) bool { return m.main() && !p.isOurs(m) }
+	edits, all, sum := rootOf(union(p.managers, isEditor)), rootOf(union(p.managers, everyone)), p.Guess(nil).Result.Object
+	var places []fieldpath.Path
 	for _, cause := range causes {
-		field, _, inList := strings.Cut(cause.Field, "[")
-		path := strings.Split(field, ".")
-		if !inList && len(path) > 2 {
-			path = path[:len(path)-1]
-		}
-		for _, m := range p.managers {
-			if m.main() && !p.isOurs(m) && m.fields().at(path...).exists() {
-				editors = append(editors, m.name())
-			}
+		if place := all.around(sum, cause.Field); len(place) > 0 {
+			places = append(places, place)
 		}
 	}
-	repairs := []Rewrite{{}, {DropUnowned: true}}
-	if len(editors) > 0 {
-		repairs = append(repairs, Rewrite{DropUnowned: true, Overruled: editors})
+	for len(places) > 0 {
+		r := Rewrite{DropUnowned: true, Stale: repairs[len(repairs)-1].Stale}
+		var outer []fieldpath.Path
+		for _, place := range places {
+			r.Stale = r.Stale.RecursiveDifference(fieldpath.NewSet(place)).Union(edits.outermost(place))
+			if len(place) > 2 {
+				outer = append(outer, place[:len(place)-1])
+			}
+		}
+		for _, m := range p.managers {
+			if isEditor(m) && !m.set.RecursiveDifference(r.Stale).Equals(m.set) {
+				r.Overruled = append(r.Overruled, m.name())
+			}
+		}
+		if places = outer; !r.Stale.Equals(repairs[len(repairs)-1].Stale) {
+			repairs = append(repairs, r)
+		}
 	}
 	return repairs
 }
@@ -113,7 +124,7 @@ func (p Pair) Guess(r *Rewrite) Preview {
 }
 
 func (p Pair) takes(r Rewrite, m manager) bool {
-	return m.main() && (p.isOurs(m) || slices.Contains(r.From, m.name()) || slices.Contains(r.Overruled, m.name()))
+	return m.main() && (p.isOurs(m) || slices.Contains(r.From, m.name()))
 }
 
 func (p Pair) merged(r Rewrite, m merge) *unstructured.Unstructured {

@@ -129,10 +129,7 @@ func (p Pair) Strands(result *unstructured.Unstructured) bool {
 		if valueAt(result.Object, path...) == nil {
 			continue
 		}
-		mine, theirs := p.ours.fields(), others
-		for _, element := range path {
-			mine, theirs = mine.child(element), theirs.child(element)
-		}
+		mine, theirs := p.ours.fields().along(path), others.along(path)
 		if p.shared.Has(path) || path[len(path)-1].Key != nil && !isMetadata(path) && !theirs.covers(mine) {
 			return true
 		}
