@@ -80,6 +80,13 @@ linters:
             - github.com/clusterctl/clusterctl/tasks/kube/internal/marks
           deny:
             - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, its lowest parts import only marks"}
+        kube-review:
+          files: ["${config-path}/tasks/kube/internal/review/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/clusterctl/clusterctl/tasks/kube/internal/ssa
+          deny:
+            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, review imports only ssa"}
         internal:
           files: ["${config-path}/internal/**", "!$test"]
           list-mode: lax

@@ -145,6 +145,9 @@ func (l Lock) find(source Source) (Entry, bool) {
 	return Entry{}, false
 }
 
+// ErrChanged is wrapped by the error for a URL whose content is not the locked one.
+var ErrChanged = errors.New("if you trust the change, upgrade the lock")
+
 // verify refuses content that differs from the source's own entry, which is zero if it has none.
 // A chart's version is also held to the entries of other requests, so that a new range lets no new content in.
 func (l Lock) verify(own, got Entry) error {
@@ -152,8 +155,7 @@ func (l Lock) verify(own, got Entry) error {
 		switch {
 		case locked.SHA256 == got.SHA256:
 		case got.URL != "" && locked.Request == own.Request:
-			return fmt.Errorf(`the content has SHA-256 %s, but %s has %s: if you trust the change, take it with "clusterctl lock --upgrade"`,
-				got.SHA256, l.name(), locked.SHA256)
+			return fmt.Errorf("the content has SHA-256 %s, but %s has %s: %w", got.SHA256, l.name(), locked.SHA256, ErrChanged)
 		case got.URL == "" && (locked.Request == own.Request || sameChart(locked, got) && locked.Version == got.Version):
 			return fmt.Errorf(`version %s was published again with other content: it has SHA-256 %s, but %s has %s. `+
 				`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, locked.Version, got.SHA256, l.name(), locked.SHA256)

@@ -59,20 +59,20 @@ var driftScenarios = []scenario{
 		c.kubectl(`patch deployment web --type json -p [{"op":"replace",` + container + `/readinessProbe","value":{"tcpSocket":{"port":80}}},` +
 			`{"op":"replace",` + container + `/env/0","value":{"name":"A","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}},` +
 			`{"op":"add",` + container + `/env/-","value":{"name":"DEBUG","value":"1"}},{"op":"add",` + container + `/workingDir","value":"/x"}]`)
-		c.kubectl(`patch service web --type json -p [{"op":"replace","path":"/spec/ports/0/port","value":81},{"op":"add","path":"/spec/externalIPs","value":["192.0.2.1"]}]`)
+		c.kubectl(`patch service web --type json -p [{"op":"replace","path":"/spec/ports/0/port","value":81},{"op":"add","path":"/spec/publishNotReadyAddresses","value":true}]`)
 		var staying []string
 		for _, step := range c.plan(c.tasks(probed, service)).Steps() {
 			for _, addition := range step.Additions {
 				staying = append(staying, strings.TrimPrefix(addition.Path, "spec.template.spec.containers[web]."))
 			}
 		}
-		c.same(strings.Join(staying, " "), "env[DEBUG] workingDir spec.externalIPs")
-		c.has(c.apply(c.tasks(probed, service), upup.ForceConflicts), "tcpSocket.port: 80 ->  kubectl-patch", "guard[force-conflicts]", "!DEBUG", "!workingDir", "!externalIPs")
-		c.same(c.get("deployment/web service/web", "{..env[*].value},{..workingDir},{..externalIPs[0]},{..tcpSocket}"), "a b 1,/x,192.0.2.1,")
+		c.same(strings.Join(staying, " "), "env[DEBUG] workingDir spec.publishNotReadyAddresses")
+		c.has(c.apply(c.tasks(probed, service), upup.ForceConflicts), "tcpSocket.port: 80 ->  kubectl-patch", "guard[force-conflicts]", "!DEBUG", "!workingDir", "!publish")
+		c.same(c.get("deployment/web service/web", "{..env[*].value},{..workingDir},{..publishNotReadyAddresses},{..tcpSocket}"), "a b 1,/x,true,")
 	}},
 	{"a-replacement-keeps-what-the-manifest-states", func(c *cluster) {
 		c.verbose = true
-		frozen := edit(configMap, "data:", "immutable: true, data:")
+		frozen := edit(configMap, " data:", " immutable: true, data:")
 		c.apply(c.tasks(configMap))
 		c.kubectl(`patch configmap settings -p {"immutable":true,"data":{"a":"hotfix","c":"3"}}`)
 		c.has(c.apply(c.tasks(edit(frozen, `"1"`, "hotfix", `"2"`, `"9"`)), upup.AllowDestructive), "replace ConfigMap", "is lost: data.c", "!data.a", "!immutable:")

@@ -90,3 +90,135 @@ func (w *writer) undo(u *unit) (e edits) {
 	}
 	return e
 }
+
+// journal is what this run has sent for one change. It outlasts a call of Apply, since a reply or a listing can be lost.
+type journal struct {
+	before     *recordSet        // the set before the first write; nil while there is nothing to take back
+	want       *DNSRecord        // nil for a deletion
+	touched    map[string]bool   // the ids that we overwrote or deleted
+	stored     map[string]string // the values that we added or set, by id
+	unanswered bool              // a write failed, so stored may lack some
+	rejected   bool              // the last write was refused, perhaps for a value that was there already
+	failure    error             // set while it is being taken back
+}
+
+func (t *Target) journalOf(c *change) *journal {
+	key := c.Task.key()
+	if t.journals[key] == nil {
+		t.journals[key] = &journal{touched: map[string]bool{}, stored: map[string]string{}}
+	}
+	return t.journals[key]
+}
+
+func (j *journal) note(c *change, live *zone, sent edits, reply *zone, err error) {
+	key := c.Task.key().subject()
+	if j.before == nil {
+		j.before = live.set(key)
+	}
+	if c.Action != upup.Delete && !c.Disowns {
+		j.want, _ = resolve(c) // or nothing would have been sent
+	}
+	for _, edit := range sent {
+		if edit.Set != nil {
+			j.touched[*edit.Set.ID] = true
+		} else if edit.Delete != nil {
+			j.touched[*edit.Delete.ID] = true
+		}
+	}
+	for id, r := range reply.set(key).byID() {
+		j.stored[id] = r.value
+	}
+	j.unanswered, j.rejected = j.unanswered || reply.size == 0, dnsapi.IsRejected(err)
+}
+
+// wrote reports whether the record is as this run stored it. A companion with another checksum is another run's.
+func (j *journal) wrote(r record) bool {
+	value, found := j.stored[r.ID]
+	return found && value == r.value && j.mayHaveSent(r)
+}
+
+func (j *journal) mayHaveSent(r record) bool {
+	return r.checksum() == "" || r.checksum() == j.want.checksum()
+}
+
+// infer makes up for a missing reply: one record of each new value is ours, if the companion, which goes first, is there.
+func (j *journal) infer(live *recordSet) {
+	mark := slices.IndexFunc(live.marks, j.mayHaveSent)
+	if mark < 0 && !j.before.marked() {
+		return
+	}
+	if mark >= 0 && !slices.ContainsFunc(live.marks, j.wrote) {
+		j.stored[live.marks[mark].ID] = live.marks[mark].value
+	}
+	settled := map[string]bool{}
+	for _, r := range slices.Concat(j.before.records, slices.DeleteFunc(slices.Clone(live.records), func(r record) bool { return !j.wrote(r) })) {
+		settled[r.value] = true
+	}
+	for _, r := range live.records {
+		if (j.touched[r.ID] || !settled[r.value]) && r.TTL == j.want.TTL && contains(j.want.Values, r.value) {
+			j.stored[r.ID], settled[r.value] = r.value, true
+		}
+	}
+}
+
+// undo returns what puts back the records that we changed, and removes those that we added.
+func (j *journal) undo(z *zone) edits {
+	live, old := z.set(j.before.setKey), j.before.byID()
+	if j.unanswered && j.want != nil {
+		j.infer(live)
+	}
+	j.unanswered = false
+	notAdded := func(r record) bool { return old[r.ID].Record != nil || !j.wrote(r) }
+	added := slices.DeleteFunc(slices.Clone(live.records), notAdded)
+	others := slices.DeleteFunc(slices.Clone(live.marks), func(r record) bool {
+		return j.wrote(r) || slices.ContainsFunc(j.before.marks, func(had record) bool { return had.checksum() == r.checksum() })
+	})
+	var restore edits
+	if len(others) == 0 && (j.want != nil || z.whyForeign(live) == "") { // or the set has been someone else's to write since
+		restore = append(j.restore(z.name, j.before.companions(), live.companions()), j.restore(z.name, j.before, live)...)
+	}
+	if others = append(others, live.foreignMarks...); len(others) > 0 {
+		added = j.withoutShared(live, added, others[0].checksum())
+	}
+	return slices.Concat(restore, remove(added...), remove(slices.DeleteFunc(slices.Clone(live.marks), notAdded)...))
+}
+
+func (j *journal) restore(zone string, before, live *recordSet) (e edits) {
+	task, now, values := before.task(zone), live.byID(), live.values()
+	for _, old := range before.records {
+		r := task.apiRecord(old.value)
+		r.TTL, r.Comment = old.TTL, old.Comment
+		switch current, exists := now[old.ID]; {
+		case !j.touched[old.ID]:
+		case !exists && !contains(values, old.value):
+			e = append(e, add(r))
+		case !exists || !j.wrote(current):
+		case current.value != old.value || current.TTL != old.TTL || old.checksum() != "" && current.checksum() != old.checksum():
+			e = append(e, replace(current, r)...)
+		}
+	}
+	return e
+}
+
+// withoutShared leaves out of added the values that the other writer needs too: a server may keep one record for a
+// value that both sent. Their checksum tells which those are. Without one, a value in doubt stays.
+func (j *journal) withoutShared(s *recordSet, added []record, checksum string) []record {
+	if checksum == "" && (j.rejected || len(added) == len(s.records)) {
+		return nil
+	}
+	const bits = 8 // the records past these are tried as one
+	for shared := range 1 << min(len(added), bits) {
+		var ours []record
+		gone := map[string]bool{}
+		for i, r := range added {
+			if shared>>min(i, bits-1)&1 == 0 {
+				ours, gone[r.ID] = append(ours, r), true
+			}
+		}
+		rest := recordSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r record) bool { return gone[r.ID] })}
+		if rest.task("").checksum() == checksum {
+			return ours
+		}
+	}
+	return added
+}

@@ -1,11 +1,19 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -74,4 +82,161 @@ func deliver(cmd *cobra.Command, dir string, outputs ...export.Output) error {
 		cmd.PrintErrln("Wrote", printable.Text(file.Path))
 	}
 	return nil
+}
+
+func newGraphCommand() *cobra.Command {
+	var spec specFlag
+	var format string
+	cmd := &cobra.Command{
+		Use:   "graph",
+		Short: "Draw the spec's tasks and their order, as DOT or Mermaid",
+		Long: `Draw the spec's tasks, grouped by addon and zone. It contacts no target.
+
+An arrow leads from a task to one that comes after it: solid if the first must be ready,
+dashed if it need only be written. Arrows that others imply are left out.`,
+		Example: `  clusterctl graph | dot -Tsvg > graph.svg
+  clusterctl graph -o mermaid`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			draw := export.DOT
+			if format == "mermaid" {
+				draw = export.Mermaid
+			}
+			_, graph, err := spec.load(cmd)
+			if err != nil {
+				return err
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), draw(graph))
+			return err
+		},
+	}
+	spec.register(cmd)
+	registerChoice(cmd, &format, "output", "o", "the `FORMAT`", "dot", "dot", "mermaid")
+	return cmd
+}
+
+type renderOptions struct {
+	spec            specFlag
+	only, dir       string
+	showSecrets     bool
+	merged, origins bool
+}
+
+func newRenderCommand() *cobra.Command {
+	var o renderOptions
+	cmd := &cobra.Command{
+		Use:   "render",
+		Short: "Print the spec's objects as YAML, or its records as a zone file",
+		Long: `Print what the spec asks for, without ownership marks. It contacts neither the cluster nor Scaleway.
+
+Standard output takes one format: the Kubernetes objects or, with --only dns or a spec
+that has no Kubernetes target, the zone file. --out writes both, as objects.yaml and records.zone.
+A Secret that has values is commented out, as is any object with a sensitive field, unless you pass --show-secrets.
+Hooks are left out, and what a chart generates is made anew each time.
+
+--spec prints the spec itself instead, with its layers merged and its variables replaced.
+
+Of a fleet, --out writes a folder for each member. Standard output takes the objects or records of one member only.`,
+		Example: `  clusterctl render | kubectl apply --server-side -f -
+  clusterctl render --only dns
+  clusterctl render --out rendered
+  clusterctl render --spec --show-origin`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	o.spec.register(cmd)
+	o.spec.registerFleet(cmd)
+	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", dnsTarget, kubernetesTarget)
+	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
+	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
+	cmd.Flags().BoolVar(&o.merged, "spec", false, "print the merged spec, and read no manifest")
+	cmd.Flags().BoolVar(&o.origins, "show-origin", false, "with --spec, say which file and line each value came from")
+	for _, other := range []string{"only", "out", "show-secrets"} {
+		cmd.MarkFlagsMutuallyExclusive("spec", other)
+	}
+	return cmd
+}
+
+func (o *renderOptions) run(cmd *cobra.Command) error {
+	if o.origins && !o.merged {
+		return errors.New("--show-origin goes with --spec: add that")
+	}
+	if o.spec.isFleet(cmd) && (o.merged || o.dir != "" && o.dir != stdio) {
+		return o.renderFleet(cmd)
+	}
+	spec, err := o.spec.read(cmd)
+	if err != nil {
+		return err
+	}
+	if o.merged {
+		return o.printSpecs(cmd, spec)
+	}
+	only := o.only
+	if only == "" && o.dir == "" {
+		if only = kubernetesTarget; spec.Cluster.Spec.Kubernetes == nil {
+			only = dnsTarget
+		}
+	}
+	outputs, err := o.outputs(cmd.Context(), spec, only, sourceEvents(cmd))
+	if err != nil {
+		return err
+	}
+	if only != o.only && only == kubernetesTarget && spec.Cluster.Spec.DNS != nil {
+		defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
+	}
+	return deliver(cmd, o.dir, outputs...)
+}
+
+func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*clusterctl.Spec) (err error) {
+	documents := make([][]byte, len(specs))
+	for i, spec := range specs {
+		if documents[i], err = spec.Cluster.Merged(o.origins); err != nil {
+			return err
+		}
+	}
+	_, err = cmd.OutOrStdout().Write(bytes.Join(documents, []byte("---\n")))
+	return err
+}
+
+func (o *renderOptions) outputs(ctx context.Context, spec *clusterctl.Spec, only string, events clusterctl.Events) (outputs []export.Output, err error) {
+	graph, err := spec.Graph(ctx, events)
+	if err != nil {
+		return nil, err
+	}
+	owner := spec.Cluster.Spec.OwnerID
+	if only != dnsTarget {
+		objects, err := export.Objects(owner, graph, o.showSecrets)
+		if err != nil {
+			return nil, err
+		}
+		outputs = append(outputs, objects)
+	}
+	if only != kubernetesTarget {
+		outputs = append(outputs, export.Zone(owner, graph))
+	}
+	return outputs, nil
+}
+
+// renderFleet writes nothing unless every member renders.
+func (o *renderOptions) renderFleet(cmd *cobra.Command) error {
+	members, err := o.spec.members()
+	if err != nil {
+		return err
+	}
+	if o.merged {
+		return o.printSpecs(cmd, members.Specs()...)
+	}
+	events, all := sourceEvents(cmd), make([][]export.Output, len(members.Members))
+	err = members.Each(func(m *fleet.Member) error {
+		outputs, err := o.outputs(cmd.Context(), m.Spec, o.only, events)
+		for i := range outputs {
+			outputs[i].Name = filepath.Join(m.Name, outputs[i].Name)
+		}
+		all[slices.Index(members.Members, m)] = outputs
+		return err
+	})
+	if err = cmp.Or(err, members.CheckVars(true)); err != nil {
+		return err
+	}
+	return deliver(cmd, o.dir, slices.Concat(all...)...)
 }

@@ -1,18 +1,28 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
+	"github.com/clusterctl/clusterctl/internal/helmconfig"
+	"github.com/clusterctl/clusterctl/internal/helmrelease"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
 func newImportCommand() *cobra.Command {
@@ -148,4 +158,122 @@ func readInput(cmd *cobra.Command, path string) ([]byte, error) {
 		input = file
 	}
 	return io.ReadAll(io.LimitReader(input, yamlfile.MaxBytes+1))
+}
+
+func newImportHelmCommand() *cobra.Command {
+	var options importer.Options
+	var kubeconfig, contextName string
+	cmd := &cobra.Command{
+		Use:   "helm [NAMESPACE/RELEASE...]",
+		Short: "Print the spec for a cluster's Helm releases",
+		Long: `Print the spec for the Helm releases in the cluster, or for those named. It changes nothing in the cluster.
+
+Values may be secret, so they go to values/RELEASE.yaml, which only you can read. No file that exists is replaced.
+A chart's repository is looked up among those that Helm knows here; where that fails, the spec says FIXME.`,
+		Example: `  clusterctl import helm --name prod.example.com > cluster.yaml
+  clusterctl import helm monitoring/grafana registry/harbor --context prod > cluster.yaml`,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			cluster, err := readHelm(cmd.Context(), kubeconfig, contextName, names)
+			if err != nil {
+				return err
+			}
+			result, err := importer.Helm(cluster, options)
+			if err != nil {
+				return err
+			}
+			return deliverImport(cmd, result)
+		},
+	}
+	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
+	cmd.Flags().StringVar(&contextName, "context", "", "the kubeconfig context's `NAME` (default: the current one)")
+	return cmd
+}
+
+func readHelm(ctx context.Context, kubeconfig, contextName string, names []string) (cluster importer.HelmCluster, err error) {
+	for _, id := range names {
+		if namespace, name, _ := strings.Cut(id, "/"); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return cluster, fmt.Errorf("%q is not NAMESPACE/RELEASE: `helm list --all-namespaces` shows both", id)
+		}
+	}
+	if cluster.Repositories, err = helmconfig.Repositories(); err != nil {
+		return cluster, err
+	}
+	connection, err := kube.LoadConnection(kubeconfig, contextName)
+	if err != nil {
+		return cluster, err
+	}
+	cluster.Context = cmp.Or(contextName, connection.Guessed)
+	client, _, err := kubeapi.NewClients(connection.Config, "")
+	if err != nil {
+		return cluster, err
+	}
+	if cluster.Version, err = client.Version(ctx); err != nil {
+		return cluster, err
+	}
+	if len(names) == 0 {
+		cluster.Releases, err = helmrelease.List(ctx, client, "", "")
+		return cluster, err
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		namespace, name, _ := strings.Cut(id, "/")
+		found, err := helmrelease.List(ctx, client, namespace, name)
+		switch {
+		case err != nil:
+			return cluster, err
+		case len(found) == 0:
+			return cluster, fmt.Errorf("the cluster has no Helm release %s: `helm list --all-namespaces` shows those that it has", id)
+		case found[0].Status != helmrelease.Deployed:
+			return cluster, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first", id, found[0].Revision, found[0].Status)
+		}
+		cluster.Releases = append(cluster.Releases, found...)
+	}
+	return cluster, nil
+}
+
+func newImportZoneCommand() *cobra.Command {
+	var options importer.Options
+	cmd := &cobra.Command{
+		Use:   "zone ZONE|FILE",
+		Short: "Print dns.records for a Scaleway zone or a BIND file",
+		Long: `Print spec.dns, with its records, for a live Scaleway zone or for a zone file as registrars export it. Nothing is
+written. With --name the output is a whole spec.
+
+The argument is a file if one of that name exists, or - for standard input. What is left out is named on standard
+error: the SOA, the zone's name servers, the records of other clusters and of external-dns, dynamic records, and types
+that are not supported. Adopting what was imported from a live zone changes no record.`,
+		Example: `  clusterctl import zone example.com --name prod.example.com > cluster.yaml
+  clusterctl import zone export.txt --zone example.com`,
+		Args: oneArgument("the zone, a zone file, or - for standard input"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := importZone(cmd, args[0], options)
+			if err != nil {
+				return errors.New(printable.Text(err.Error()))
+			}
+			return deliverImport(cmd, result)
+		},
+	}
+	cmd.Flags().StringVar(&options.Name, "name", "", "print a whole spec for the cluster of this DNS `NAME`, with the records that it owns already")
+	cmd.Flags().StringVar(&options.Zone, "zone", "", "the `ZONE` of a file that names none")
+	return cmd
+}
+
+func importZone(cmd *cobra.Command, source string, options importer.Options) (*importer.Result, error) {
+	zone, notAZone := dnsname.Host(source)
+	if info, err := os.Stat(source); err == nil && !info.IsDir() || notAZone != nil || options.Zone != "" {
+		data, err := readInput(cmd, source)
+		if err != nil {
+			return nil, err
+		}
+		return importer.ZoneFile(importer.File{Name: inputName(source), Data: data}, options)
+	}
+	var result *importer.Result
+	credentials, err := scaleway.LoadCredentials()
+	if options.Zone = zone; err == nil {
+		result, err = importer.LiveZone(cmd.Context(), credentials, options)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("there is no file %s, and the live zone of that name was not imported: %w", source, err)
+	}
+	return result, nil
 }

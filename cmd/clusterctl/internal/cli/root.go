@@ -11,6 +11,7 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
+	"github.com/clusterctl/clusterctl/internal/fetch"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/lease"
@@ -46,6 +47,7 @@ func hint(err error) (text string) {
 		{planfile.ErrWithheld, " with --var"},
 		{fleet.ErrNotOne, " with --cluster"},
 		{history.ErrChoose, " with --to"},
+		{fetch.ErrChanged, "\nTo take a URL's new content, run `clusterctl lock --upgrade ADDON`"},
 		{lease.ErrHeld, " with --timeout"},
 		{outfile.ErrTaken, ": move it away, or choose another place with --out"},
 	} {

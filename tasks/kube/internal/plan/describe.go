@@ -38,7 +38,7 @@ func describe(g guarded) *Change {
 	}
 	step.After = r.Document(ssa.View(g.Want))
 	if step.Action == upup.Create {
-		step.Fields = showUnknown(g.Task, highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r))
+		step.Fields = showUnknown(g.Task, review.Highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r))
 		step.Drift = step.Why == deletedByHand
 		summarize(g)
 		return g.Change

@@ -1,4 +1,4 @@
-package plan
+package review
 
 import (
 	"fmt"
@@ -27,8 +27,8 @@ type highlighter struct {
 	fields   []upup.Field
 }
 
-// highlights takes a masked object.
-func highlights(content map[string]any, kind schema.GroupKind, r *redact.Redactor) []upup.Field {
+// Highlights abridges a new object, which the redactor has masked.
+func Highlights(content map[string]any, kind schema.GroupKind, r *redact.Redactor) []upup.Field {
 	h, root := highlighter{redactor: r}, ssa.Path{}
 	switch pod, spec := kubeapi.PodSpec(content), nested.Map(content, "spec"); {
 	case pod != nil:
