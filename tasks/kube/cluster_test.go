@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -34,8 +37,16 @@ func TestTarget(t *testing.T) {
 			world := <-idle
 			t.Cleanup(func() { idle <- world })
 			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com", timeout: time.Minute}
-			c.kubectl("create namespace " + c.namespace)
-			defer c.kubectl("-n kube-system delete configmap clusterctl-inventory --ignore-not-found --wait=false")
+			core := dynamic.NewForConfigOrDie(world.RESTConfig()).Resource
+			home := c.tasks(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}`)[0].(*kube.Manifest).Object
+			_, err := core(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Create(t.Context(), home, metav1.CreateOptions{})
+			c.must(err)
+			defer func() {
+				configMaps := core(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(metav1.NamespaceSystem)
+				if err := configMaps.Delete(t.Context(), "clusterctl-inventory", metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+					c.must(err)
+				}
+			}()
 			scenario.run(c)
 		})
 	}
@@ -63,7 +74,10 @@ type cluster struct {
 func (c *cluster) kubectl(args string, input ...string) string {
 	c.Helper()
 	cmd := exec.Command(sandboxtest.Tool(c.T, "kubectl"), append([]string{"-n", c.namespace}, strings.Fields(args)...)...)
-	cmd.Env, cmd.Stdin = append(c.world.Env(), "KUBECACHEDIR="+c.world.Kubeconfig+".cache"), strings.NewReader(c.expand(input))
+	if strings.Contains(args, "-f -") && !strings.HasPrefix(args, "delete") {
+		cmd.Args = append(cmd.Args, "--validate=false") // reading the schema would double kubectl's time
+	}
+	cmd.Env, cmd.Stdin = append(c.world.Env(), "KUBECACHEDIR="+c.world.Kubeconfig+".cache", "GOGC=off"), strings.NewReader(c.expand(input))
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
