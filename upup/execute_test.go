@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -56,6 +58,29 @@ func TestWaitingHoldsNoWorkerAndATimeoutGivesTheReason(t *testing.T) {
 		same(t, states{"stuck": upup.Failed, "next": upup.Skipped, "free": upup.Done}, statesOf(result))
 		same(t, "timed out after 1m0s: no pod is up", result.Outcomes[0].Err.Error())
 	})
+}
+
+func TestWaitingCostsTheSameForAnyNumberOfSteps(t *testing.T) {
+	for _, steps := range []int{200, 2000} {
+		synctest.Test(t, func(t *testing.T) {
+			var probes atomic.Int64
+			began := time.Now()
+			target := &scripted[*job]{ready: func(upup.Key) ([]string, error) {
+				if probes.Add(1); time.Since(began) < 20*time.Second {
+					return nil, upup.Retry(errors.New("not yet"))
+				}
+				return nil, nil
+			}}
+			var tasks []upup.Task
+			for i := range steps {
+				tasks = append(tasks, create(upup.Key(strconv.Itoa(i))))
+			}
+			same(t, true, execute(t, target, upup.ExecuteOptions{}, tasks...).OK())
+			if took := time.Since(began); probes.Load() > 26_000 || took > 22*time.Second {
+				t.Errorf("%d steps were asked %d times in %s", steps, probes.Load(), took)
+			}
+		})
+	}
 }
 
 func TestRetriesObeyTheServersDelay(t *testing.T) {

@@ -23,6 +23,7 @@ type run struct {
 	live         context.Context // while it lasts, new work may start
 	calls        context.Context // for calls into targets; outlasts live by the grace period
 	open         int             // nodes that have not ended
+	waiting      int             // nodes in the state Waiting
 	firstFailure []*node         // by binding: the first node that did not succeed
 	idle         chan struct{}   // closed when all nodes have ended
 
@@ -186,7 +187,12 @@ func (r *run) release(waiters []*node, cause *node) {
 func (r *run) report(n *node, state State, err error) {
 	silent := !n.changes() && n.state == "" && state != Waiting && state != Failed
 	repeat := state == n.state && (err == nil || err.Error() == n.err.Error())
-	n.state, n.err = state, err
+	if n.state == Waiting {
+		r.waiting--
+	}
+	if n.state, n.err = state, err; state == Waiting {
+		r.waiting++
+	}
 	if r.opts.Observe != nil && !silent && !repeat {
 		r.opts.Observe(n.event())
 	}

@@ -11,6 +11,8 @@ import (
 const (
 	firstProbeDelay, lastProbeDelay = 5 * time.Millisecond, 200 * time.Millisecond
 	firstRetryDelay, lastRetryDelay = 100 * time.Millisecond, 5 * time.Second
+	// Many steps that wait are each asked less often. Otherwise the cost would grow with their number times their wait.
+	probeInterval, longestProbeDelay = time.Millisecond, 3 * time.Second
 )
 
 // queue is the work that one target could do now. In writes, a member of a bundle stands for all of it.
@@ -134,7 +136,8 @@ func (r *run) probe(n *node) {
 		r.end(n, Done, nil)
 	case transient:
 		r.report(n, Waiting, err)
-		r.later(n, &r.queues[n.binding].probes, max(retry.delay, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
+		inTurn := min(time.Duration(r.waiting)*probeInterval, longestProbeDelay)
+		r.later(n, &r.queues[n.binding].probes, max(retry.delay, inTurn, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
 	default:
 		r.fail(n, err)
 	}

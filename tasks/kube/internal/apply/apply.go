@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -44,7 +45,8 @@ type progress struct {
 	*plan.Change
 	attempts  int
 	writtenAt time.Time // zero until the server has accepted the write
-	answer    kubeapi.Reply
+	// result is the object as written. It is decoded when first asked for, since most kinds are ready without a look.
+	result func() (*unstructured.Unstructured, error)
 	// probed is set once readiness has been asked about, and done once the object was seen ready, or gone.
 	probed, done bool
 	// A hook's leftover is cleared, the hook has finished, and its object is removed again.
@@ -78,6 +80,7 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	if err = a.widen(ctx, p.Step.Action == upup.Delete || p.Step.Disowns); err == nil {
 		err = a.releases.Before(ctx, a.writer, p.Change)
 	}
+	var answer kubeapi.Reply
 	switch {
 	case err != nil:
 	case p.Step.Action == upup.Delete:
@@ -86,14 +89,15 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 		err = a.disown(ctx, p)
 		p.done = err == nil
 	case p.Task.Hook != nil:
-		p.answer, err = a.startHook(ctx, p)
+		answer, err = a.startHook(ctx, p)
 	default:
-		p.answer, err = a.write(ctx, p)
+		answer, err = a.write(ctx, p)
 	}
 	if err != nil {
 		return p.classify(err)
 	}
 	p.writtenAt = time.Now()
+	p.result = sync.OnceValues(func() (*unstructured.Unstructured, error) { return kubeapi.ObjectOf(answer, nil) })
 	return nil
 }
 
@@ -129,14 +133,14 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 	case p.Want == nil:
 		err = a.cluster.Tracker.Gone(ctx, object, p.Live.GetUID())
 	case written && readiness.HasStatus(p.Kind()):
-		if object.Written, err = kubeapi.ObjectOf(p.answer, nil); err == nil {
+		if object.Written, err = p.result(); err == nil {
 			err = a.cluster.Tracker.Ready(ctx, object)
 		}
 	case !written && (p.HasStatus || p.Unready != nil):
 		err = a.cluster.Tracker.Ready(ctx, object)
 	}
 	if p.probed, p.done = true, err == nil; p.done {
-		p.answer = kubeapi.Reply{}
+		p.result = nil
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func (a *Applier) hookReady(ctx context.Context, p *progress) error {
 	event := a.releases.Event(p.Change)
 	place := slices.Index(event, p.Change)
 	if !p.finished {
-		written, err := kubeapi.ObjectOf(p.answer, nil)
+		written, err := p.result()
 		if err == nil {
 			err = a.cluster.Tracker.Finished(ctx, readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, Written: written, WrittenAt: p.writtenAt})
 		}

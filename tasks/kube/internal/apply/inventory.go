@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -126,8 +125,9 @@ func (p *progress) owed() bool {
 	if p.done || p.Want == nil || !readiness.HasStatus(p.Kind()) {
 		return false
 	}
-	if written, err := kubeapi.ObjectOf(p.answer, nil); err == nil && !p.probed {
-		return readiness.Assess(written) != nil
+	if p.result != nil && !p.probed {
+		written, err := p.result()
+		return err != nil || readiness.Assess(written) != nil
 	}
 	return p.attempts > 0 || p.Unready != nil
 }
