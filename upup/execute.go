@@ -69,7 +69,7 @@ func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error
 	for _, phase := range p.phases() {
 		s := newSchedule(p, phase, opts.NoWait)
 		if !result.OK() {
-			s.holdAll("the target before this one was not emptied")
+			s.holdAll("the deletions in " + p.bindings[phase[0]-1].name + " must finish first")
 		}
 		newRun(s, opts).until(bounded)
 		result.Outcomes = s.appendOutcomes(result.Outcomes)
