@@ -45,3 +45,11 @@ func (private) Revision(ctx context.Context, owner string, number int, opts Opti
 	}
 	return spec, spec.restored.revision, nil
 }
+
+func (private) Restore(store *history.Store, revision *history.Revision) (*Spec, error) {
+	return specFrom(store, revision)
+}
+
+func (private) Repair(ctx context.Context, spec *Spec, opts Options, writes bool, by repairs) (*Result, error) {
+	return repair(ctx, spec, opts, writes, by)
+}

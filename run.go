@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/facts"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/sources"
@@ -42,7 +43,7 @@ type run struct {
 	// approved, if set, sees each graph that is built, and can end the run likewise.
 	approved func(*upup.Graph) error
 	// repairs, if set, cuts the plan down to what the controller may do.
-	repairs *repairs
+	repairs repairs
 
 	scope    scope
 	graph    *upup.Graph
@@ -56,8 +57,6 @@ type run struct {
 	history    *history.Store
 	historyErr error
 }
-
-type repairs struct{}
 
 func (r *run) do(ctx context.Context) (*Result, error) {
 	r.opts.Timeout = cmp.Or(r.opts.Timeout, defaultTimeout)
@@ -164,12 +163,18 @@ func (r *run) lock(ctx context.Context) (context.Context, error) {
 	if r.kube == nil {
 		return ctx, nil
 	}
-	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: whoAmI(), Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
+	name := whoAmI()
+	if r.repairs != nil {
+		name = controllerstate.HolderPrefix + name
+	}
+	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: name, Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
 	switch {
-	case errors.Is(err, kube.ErrUnreachable):
+	case errors.Is(err, kube.ErrUnreachable) && r.repairs == nil:
 		return ctx, nil
 	case err != nil:
 		return ctx, &LockError{err, r.dns != nil}
+	case r.repairs != nil:
+		return held, r.repairs.Locked(held)
 	}
 	return held, r.rebuild(held)
 }
@@ -188,10 +193,15 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	if r.teardown || r.disowns() {
 		wanted, _ = upup.NewGraph(nil) // no task, no mistake
 	}
-	plan, err := upup.NewPlan(ctx, wanted, upup.PlanOptions{
+	opts := upup.PlanOptions{
 		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Scope: r.scope.Scope,
 		Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
-	}, r.bindings...)
+	}
+	if r.repairs != nil {
+		r.repairs.Opened(r.dns)
+		opts.Leave = r.repairs.Leave
+	}
+	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ type Health struct {
 	// Lock is nil if nobody holds it.
 	Lock           *Lock `json:"lock"`
 	PendingChanges int   `json:"pending_changes"`
+	// Controller is nil if the cluster has none.
+	Controller *ControllerHealth `json:"controller"`
 	// Additions lists what people have added to our objects. It leaves the cluster healthy.
 	Additions []upup.Addition `json:"additions"`
 	// Partial is set if the run was narrowed, so that Healthy speaks only of a part of the cluster.
@@ -89,6 +91,10 @@ func Status(ctx context.Context, spec *Spec, opts Options) (health *Health, err 
 	r := &run{spec: spec, opts: opts}
 	r.review = func(ctx context.Context, plan *upup.Plan) error {
 		health = healthOf(ctx, spec.Cluster, r.graph, plan, r.kube)
+		if r.kube != nil && plan.Targets[0].Identity != "" {
+			health.addLock(ctx, r.kube)
+			health.Controller = r.controllerHealth(ctx)
+		}
 		return nil
 	}
 	if result, err := r.do(ctx); result == nil {
@@ -137,9 +143,6 @@ func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan 
 	}
 	if asked.Covers("etcdClusters") {
 		r.addEtcd(cluster, plan)
-	}
-	if target != nil && plan.Targets[0].Identity != "" {
-		r.addLock(ctx, target)
 	}
 	r.Healthy = len(r.Errors)+len(r.Placeholders) == 0 && (r.DNS == nil || len(r.DNS.Problems) == 0) &&
 		!slices.ContainsFunc(r.Addons, func(a AddonHealth) bool { return !a.Ready }) &&
@@ -246,7 +249,7 @@ func (r *Health) addLock(ctx context.Context, target *kube.Target) {
 	holder, err := target.LockHolder(ctx)
 	switch r.LockRead = err == nil; {
 	case err != nil:
-		r.Errors = append(r.Errors, err.Error())
+		r.Healthy, r.Errors = false, append(r.Errors, err.Error())
 	case holder != nil:
 		r.Lock = &Lock{holder.Name, holder.Since}
 	}

@@ -102,6 +102,10 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		e.lifecycle.limit(step)
 		p.opts.guardUnread(step)
 		p.opts.applyGrants(step, meta.Key)
+		if p.opts.Leave != nil && p.opts.Leave(step, meta.Key) {
+			step.ignore()
+			vital = "" // nobody is there to be refused
+		}
 		if bundle != "" && step.Action != action {
 			broken[bundle] = step.Address
 		}

@@ -80,3 +80,10 @@ func ClaimKind() schema.GroupKind { return schema.GroupKind{Kind: "PersistentVol
 func KindOf(object *unstructured.Unstructured) schema.GroupKind {
 	return object.GroupVersionKind().GroupKind()
 }
+
+func DataKinds() []schema.GroupKind {
+	return []schema.GroupKind{NamespaceKind(), CRDKind(), ClaimKind(), {Kind: "PersistentVolume"}}
+}
+
+// HoldsData reports whether deleting an object of the kind can destroy things that no manifest brings back.
+func HoldsData(kind schema.GroupKind) bool { return slices.Contains(DataKinds(), kind) }

@@ -25,12 +25,19 @@ type Query struct {
 	Resource
 	Namespace      string // empty for all
 	Labels, Fields string
-	// MetadataOnly has List leave out all of an object but its metadata.
+	// MetadataOnly has List and Watch leave out all of an object but its metadata.
 	MetadataOnly bool
 }
 
 func (c *Client) search(q Query, params url.Values) *rest.Request {
 	request := c.request(http.MethodGet, q.Resource, q.Namespace, "")
+	if q.MetadataOnly {
+		kind := "PartialObjectMetadataList"
+		if params.Has("watch") {
+			kind = "PartialObjectMetadata"
+		}
+		request.SetHeader("Accept", "application/json;as="+kind+";g=meta.k8s.io;v=v1,application/json")
+	}
 	params.Set("labelSelector", q.Labels)
 	params.Set("fieldSelector", q.Fields)
 	for key := range params {
@@ -45,11 +52,7 @@ func (c *Client) search(q Query, params url.Values) *rest.Request {
 func (c *Client) List(ctx context.Context, q Query, visit func(*unstructured.Unstructured)) (resourceVersion string, err error) {
 	visited := map[types.NamespacedName]bool{}
 	for next, limit, restarts := "", pageSize, 0; ; {
-		request := c.search(q, url.Values{"limit": {limit}, "continue": {next}})
-		if q.MetadataOnly {
-			request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
-		}
-		page, err := ObjectOf(c.do(ctx, request))
+		page, err := ObjectOf(c.do(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}})))
 		if next != "" && statusOf(err).Code == http.StatusGone {
 			// etcd has compacted the list's snapshot away. If that happens again, only a list in one piece will end.
 			if next, restarts = "", restarts+1; restarts > 1 {
@@ -78,6 +81,15 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*unstructured.Uns
 			return resourceVersion, nil
 		}
 	}
+}
+
+// ResourceVersion returns the version to watch from, for one who needs no list.
+func (c *Client) ResourceVersion(ctx context.Context, q Query) (string, error) {
+	page, err := ObjectOf(c.do(ctx, c.search(q, url.Values{"limit": {"1"}})))
+	if err != nil {
+		return "", err
+	}
+	return page.GetResourceVersion(), nil
 }
 
 // Watch hands each change since resourceVersion to visit. It resumes a broken stream, and returns when ctx ends or

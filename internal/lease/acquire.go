@@ -32,6 +32,8 @@ type Options struct {
 	Timeout time.Duration
 	// Waiting, if set, is called once for each run that is waited for.
 	Waiting func(Holder)
+	// Annotations, if set, gives those of each write.
+	Annotations func() map[string]any
 }
 
 // Holder is a run that holds the lock.

@@ -71,6 +71,9 @@ func (l *Lease) write(ctx context.Context, live *unstructured.Unstructured) (err
 			spec["acquireTime"] = nested.Value(live.Object, "spec", "acquireTime")
 		}
 	}
+	if l.opts.Annotations != nil {
+		metadata["annotations"] = l.opts.Annotations()
+	}
 	l.written = true
 	l.live, err = kubeapi.ObjectOf(send(ctx, kubeapi.Leases(), &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec,

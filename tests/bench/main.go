@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func main() {
@@ -37,7 +38,7 @@ func compare(ctx context.Context) error {
 	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
-	names = append(names, "fleet-validate", "fleet")
+	names = append(names, "fleet-validate", "fleet", "controller", "controller-scale")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
 	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
@@ -45,6 +46,7 @@ func compare(ctx context.Context) error {
 	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
 	samples := flag.String("charts", "../shared/samples/charts", "the `folder` of the sample charts")
 	diffed := flag.Int("diffed", fleetMembers, "how many of the fleet's members kubectl takes, at some 20 s each")
+	churn := flag.Duration("churn", time.Minute, "how long objects are deleted under the controller, at ten times the size")
 	flag.Parse()
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if !slices.Contains(names, name) {
@@ -87,6 +89,12 @@ func compare(ctx context.Context) error {
 	}
 	if wanted("fleet") && err == nil {
 		err = measureFleet(ctx, programs, *runs, *diffed)
+	}
+	if wanted("controller") && err == nil {
+		err = underController(ctx, programs, *objects, func(c *controlled) error { return c.measureRepairs(ctx, *runs) })
+	}
+	if wanted("controller-scale") && err == nil {
+		err = underController(ctx, programs, 10**objects, func(c *controlled) error { return c.measureChurn(ctx, *churn) })
 	}
 	return err
 }

@@ -142,7 +142,6 @@ func median(times []time.Duration) float64 {
 }
 
 func (r row) report(out io.Writer, results map[trial]*result) error {
-	verdict := map[bool]string{true: "met", false: "MISSED"}
 	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(w, "\n%s: %s\n  command (objects)\tmedian\trange\town CPU\trequests\tpeak memory\n", r.name, r.title)
 	for _, t := range r.trials {
@@ -159,19 +158,19 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 		fmt.Fprintf(w, "  %s = %.2f", g.title, ratio)
 		switch {
 		case g.atLeast > 0:
-			fmt.Fprintf(w, "; the goal is at least %g: %s", g.atLeast, verdict[ratio >= g.atLeast])
+			fmt.Fprintf(w, "; the goal is at least %g: %s", g.atLeast, verdict(ratio >= g.atLeast))
 		case g.atMost > 0:
-			fmt.Fprintf(w, "; the goal is at most %g: %s", g.atMost, verdict[ratio <= g.atMost])
+			fmt.Fprintf(w, "; the goal is at most %g: %s", g.atMost, verdict(ratio <= g.atMost))
 		}
 		fmt.Fprintln(w)
 	}
 	if r.memoryGoal > 0 && len(r.trials) > 0 {
 		peak := results[r.trials[0]].peakBytes
-		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6, verdict[peak < r.memoryGoal])
+		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6, verdict(peak < r.memoryGoal))
 	}
 	if r.cpuGoal > 0 && len(r.trials) > 0 && r.trials[0].tool == "clusterctl" {
 		used := median(results[r.trials[0]].cpuTimes)
-		fmt.Fprintf(w, "  own CPU = %.1f ms; the goal is under %s: %s\n", used*1e3, r.cpuGoal, verdict[used < r.cpuGoal.Seconds()])
+		fmt.Fprintf(w, "  own CPU = %.1f ms; the goal is under %s: %s\n", used*1e3, r.cpuGoal, verdict(used < r.cpuGoal.Seconds()))
 	}
 	return w.Flush()
 }

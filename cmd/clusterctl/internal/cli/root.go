@@ -87,6 +87,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 		newHistoryCommand(),
 		newRollbackCommand(),
+		newControllerCommand(),
 
 		// Writing a spec.
 		newInitCommand(),

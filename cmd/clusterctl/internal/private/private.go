@@ -9,6 +9,8 @@ import (
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/specfile"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // Root holds the forms of the exported verbs that take variables, a fleet's members, or a plan that is in no file, and
@@ -28,4 +30,19 @@ var Root = bridge.Root.(interface {
 	History(ctx context.Context, owner string, opts clusterctl.Options) (*history.Store, error)
 	// Revision returns a spec whose update is the rollback to a revision or, for 0, to the last good one.
 	Revision(ctx context.Context, owner string, number int, opts clusterctl.Options) (*clusterctl.Spec, *history.Revision, error)
+	// Restore returns the spec of a revision that has been read. Repair plans it as the controller does, or updates to it.
+	Restore(*history.Store, *history.Revision) (*clusterctl.Spec, error)
+	Repair(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options, writes bool, by Repairs) (*clusterctl.Result, error)
 })
+
+// Repairs is the controller's say in a run. The methods are called in this order.
+type Repairs = interface {
+	// Locked is called once a run that writes has the lock. An error ends it.
+	Locked(context.Context) error
+	// Opened hands over the zone that is about to be planned, or nil.
+	Opened(*scaleway.Target)
+	// Leave is [upup.PlanOptions.Leave].
+	Leave(*upup.Step, upup.Key) bool
+	// Assessed is called by a run that only plans, and has found nothing to repair.
+	Assessed(*clusterctl.Health)
+}

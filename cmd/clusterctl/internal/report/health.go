@@ -70,6 +70,15 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	} else if r.LockRead {
 		line("lock: free")
 	}
+	if c := r.Controller; c != nil {
+		line("controller: %s", controllerLine(c))
+		if c.Paused != "" {
+			line("    paused by %s", c.Paused)
+		} else if c.Waiting != "" {
+			line("    waiting: %s", c.Waiting)
+		}
+		problems(c.Reports)
+	}
 	for _, err := range r.Errors {
 		line("not evaluated: %s", err)
 	}
@@ -79,4 +88,18 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	line("\nThe cluster %s is %s.%s", r.Cluster, pick(r.Healthy, "healthy", "not healthy"), pick(r.Partial, " Only a part of it was looked at.", ""))
 	_, err := io.WriteString(w, printable.Text(out.String()))
 	return err
+}
+
+func controllerLine(c *clusterctl.ControllerHealth) string {
+	text := "no leader"
+	if c.Leader != "" {
+		text = "led by " + c.Leader
+	}
+	if c.Revision != 0 {
+		text += fmt.Sprintf(", holds revision %d", c.Revision)
+	}
+	if !c.LastPass.IsZero() {
+		text += ", last pass " + c.LastPass.UTC().Format(time.RFC3339)
+	}
+	return text
 }

@@ -17,7 +17,7 @@ import (
 
 // startHook makes a hook's object anew. One that may hold data is never deleted, but updated.
 func (a *Applier) startHook(ctx context.Context, p *progress) (kubeapi.Reply, error) {
-	if plan.HoldsData(p.Kind()) && p.Live != nil {
+	if kubeapi.HoldsData(p.Kind()) && p.Live != nil {
 		return a.writer.Apply(ctx, p.Resource, p.Want, true)
 	}
 	if !p.cleared {
@@ -31,7 +31,7 @@ func (a *Applier) startHook(ctx context.Context, p *progress) (kubeapi.Reply, er
 
 // clear deletes a hook's object, if there is one.
 func (a *Applier) clear(ctx context.Context, p *progress) error {
-	if !p.Served() || plan.HoldsData(p.Kind()) {
+	if !p.Served() || kubeapi.HoldsData(p.Kind()) {
 		return nil
 	}
 	live, err := a.writer.Get(ctx, p.Resource, p.Namespace, p.Name)
@@ -90,7 +90,7 @@ func (a *Applier) clearAll(ctx context.Context, hooks []*plan.Change, policy str
 			if err := a.clear(ctx, p); err != nil {
 				return fmt.Errorf("deleting the hook %s: %w", hook.Address, err)
 			}
-			p.removed = !plan.HoldsData(p.Kind())
+			p.removed = !kubeapi.HoldsData(p.Kind())
 		}
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -80,7 +82,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 			}
 			continue
 		}
-		onlyKept = onlyKept && plan.HoldsData(p.Kind())
+		onlyKept = onlyKept && kubeapi.HoldsData(p.Kind())
 		if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
 			addPlace(next, p.Change)
 		}
@@ -100,10 +102,14 @@ func (a *Applier) Finish(ctx context.Context) error {
 	return a.inventory.Write(ctx, a.writer, next)
 }
 
-// removeInventory takes the revisions along, unless the credentials have no say over them.
+// removeInventory takes the revisions and the controller's state along, unless the credentials have no say over them.
 func (a *Applier) removeInventory(ctx context.Context) error {
+	errs := []error{controllerstate.Remove(ctx, a.cluster.Reader, a.writer)}
 	if a.History != nil {
-		if err := a.History.Remove(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
+		errs = append(errs, a.History.Remove(ctx))
+	}
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, upup.ErrDenied) {
 			return err
 		}
 	}

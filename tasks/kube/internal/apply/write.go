@@ -186,7 +186,7 @@ func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error
 		}
 		return err
 	})
-	if apierrors.IsNotFound(err) || err == nil && plan.HoldsData(p.Kind()) { // these can take hours, and the cluster sees to them
+	if apierrors.IsNotFound(err) || err == nil && kubeapi.HoldsData(p.Kind()) { // these can take hours, and the cluster sees to them
 		return true, nil
 	}
 	return gone, err

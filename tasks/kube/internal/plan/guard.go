@@ -120,7 +120,7 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return keep(upup.AllowDestructive, "deleting a namespace deletes all that is in it, ours or not")
 	case kind == kubeapi.CRDKind():
 		return keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
-	case HoldsData(kind):
+	case kubeapi.HoldsData(kind):
 		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
 	case takesItsClaims(o.Live):
 		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"}}

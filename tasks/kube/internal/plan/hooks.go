@@ -55,7 +55,7 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 		step.After = r.Document(ssa.View(hook.Want))
 		step.Access = r.Text(review.Access(nil, step.After))
 		step.Fields = showUnknown(hook.Task, review.Highlights(r.Mask(ssa.View(hook.Want)), hook.Kind(), r))
-		if hook.Live != nil && !HoldsData(hook.Kind()) {
+		if hook.Live != nil && !kubeapi.HoldsData(hook.Kind()) {
 			step.Effects = append(step.Effects, "the object of that name that exists now is deleted first")
 		}
 	})

@@ -129,7 +129,7 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 		add(object.GroupVersionKind(), object.GetNamespace())
 	}
 	if c.Teardown && !stored.Exists() { // an earlier teardown has removed the inventory, but kept these
-		for _, kind := range dataKinds() {
+		for _, kind := range kubeapi.DataKinds() {
 			add(kind.WithVersion("v1"))
 		}
 	}

@@ -23,7 +23,7 @@ import (
 // prune plans the deletion of each object of ours that is no longer wanted.
 func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Change {
 	// The cluster sees to a Namespace or volume that is on its way out, and may take long.
-	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(o Observed) bool { return kubeapi.IsTerminating(o.Live) && HoldsData(o.Kind()) })
+	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(o Observed) bool { return kubeapi.IsTerminating(o.Live) && kubeapi.HoldsData(o.Kind()) })
 	if len(orphans) == 0 {
 		return nil
 	}
@@ -88,13 +88,6 @@ func byContainer(objects []Observed) map[container][]upup.Key {
 	return contents
 }
 
-func dataKinds() []schema.GroupKind {
-	return []schema.GroupKind{kubeapi.NamespaceKind(), kubeapi.CRDKind(), kubeapi.ClaimKind(), {Kind: "PersistentVolume"}}
-}
-
-// HoldsData reports whether deleting an object of the kind can destroy things that no manifest brings back.
-func HoldsData(kind schema.GroupKind) bool { return slices.Contains(dataKinds(), kind) }
-
 // The stages of deletion put each object before those that it needs in order to go. Hooks take one stage each.
 const (
 	stageInterceptors = -1
@@ -118,7 +111,7 @@ func deletionStage(o Observed) int {
 		return stageInterceptors // left in place without a backend, they would block everything else
 	case kind == kubeapi.NamespaceKind():
 		return stageNamespaces
-	case HoldsData(kind):
+	case kubeapi.HoldsData(kind):
 		return stageStorage
 	case kubeapi.IsCustom(kind) || kind.Kind == "Ingress" || kind.Kind == "HorizontalPodAutoscaler":
 		return stageInstances // their finalizers need the controller

@@ -173,7 +173,7 @@ func (v *verifier) verifyReplacement(ctx context.Context, found *verification, r
 		v.judge(found, err)
 	case !apierrors.IsAlreadyExists(err):
 		found.refusal = fmt.Sprintf("%s cannot be changed in place, and a replacement could not be checked: %v", fields, found.Redact(kubeapi.Explain(err)))
-	case HoldsData(found.Kind()):
+	case kubeapi.HoldsData(found.Kind()):
 		found.refusal = fmt.Sprintf("%s cannot be changed in place, and replacing the object would destroy its data: "+
 			"undo the change, or delete the object yourself (%v)", fields, found.Redact(rejection))
 	default:

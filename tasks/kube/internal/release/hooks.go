@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -42,7 +43,7 @@ func isTelling(c *plan.Change) bool {
 	if object == nil {
 		object = c.Live
 	}
-	return c.Namespace != "" && !plan.HoldsData(c.Kind()) && !marks.Kept(object) && (c.Want != nil || !marks.IsHook(object))
+	return c.Namespace != "" && !kubeapi.HoldsData(c.Kind()) && !marks.Kept(object) && (c.Want != nil || !marks.IsHook(object))
 }
 
 func (a *addon) installed() bool {
@@ -122,7 +123,7 @@ func (a *addon) rememberHooks() {
 		slices.SortStableFunc(a.next.DeleteHooks, func(a, b storedHook) int { return strings.Compare(b.Event, a.Event) }) // "pre" first
 		a.next.Objects = inventory.Addresses{}
 		for _, object := range a.objects {
-			if !plan.HoldsData(object.Kind()) {
+			if !kubeapi.HoldsData(object.Kind()) {
 				a.next.Objects.Add(object.Address)
 			}
 		}

@@ -15,9 +15,9 @@ import (
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
 func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
 	a.renamed = slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
-		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !plan.HoldsData(w.Kind())
+		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !kubeapi.HoldsData(w.Kind())
 	})
-	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool { return !plan.HoldsData(c.Kind()) && !marks.Kept(c.Live) })
+	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool { return !kubeapi.HoldsData(c.Kind()) && !marks.Kept(c.Live) })
 	if a.renamed {
 		a.next.DeleteHooks, a.next.Objects = nil, nil // they would uninstall what goes on running
 	}

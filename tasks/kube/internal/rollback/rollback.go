@@ -102,7 +102,7 @@ func (n *Notes) Review(p *plan.Plan) {
 			if filled = append(filled, string(change.Address)); step.Action == upup.Replace {
 				step.Guards = append(step.Guards, upup.Guard{Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead"})
 			}
-		case step.Action == upup.Create && plan.HoldsData(change.Kind()):
+		case step.Action == upup.Create && kubeapi.HoldsData(change.Kind()):
 			step.Warnings = append(step.Warnings, "it comes back empty: no revision holds the data that was in it")
 		}
 		if step := &change.Step; step.Action == upup.Create || len(step.Fields) > 0 && !step.Drift {

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/controller"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+)
+
+func newControllerCommand() *cobra.Command {
+	var o runFlags
+	var config controller.Config
+	var address string
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Keep running, and hold the cluster to its last applied revision",
+		Long: `Watch the cluster and list the zone. Put back what is deleted, follow the addresses of Services and nodes, and
+report all other drift. It reads no spec: what is applied is still decided by a person's run.
+
+The addon controller runs this in the cluster. Of several, one leads and the others stand by.`,
+		Example: `  clusterctl controller --context prod --metrics-address 127.0.0.1:8080
+  clusterctl controller pause`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.DNSInterval < time.Second {
+				return errors.New("--dns-interval must be at least 1s")
+			}
+			if err := o.locateCluster(cmd); err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			if address != "" {
+				if config.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err != nil {
+					return fmt.Errorf("--metrics-address: %w", err)
+				}
+			}
+			debug.SetGCPercent(50) // it runs for good, so memory counts for more than speed
+			config.Kubeconfig, config.Context, config.Log = o.opts.Kubeconfig, o.opts.Context, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return controller.Run(ctx, config)
+		},
+	}
+	o.spec.register(cmd)
+	o.registerCluster(cmd)
+	cmd.Flags().BoolVar(&config.ForceConflicts, "force-conflicts", false, "also put back fields and record values that someone has set")
+	cmd.Flags().DurationVar(&config.DNSInterval, "dns-interval", 30*time.Second, "list the zone once in this `DURATION`")
+	cmd.Flags().StringVar(&address, "metrics-address", "", "serve /metrics, /healthz and /readyz at this `HOST:PORT`")
+	cmd.AddCommand(
+		newPauseCommand("pause", "Stop the controller's repairs; it goes on reporting", "Repairs are paused until `clusterctl controller resume`."),
+		newPauseCommand("resume", "Let the controller repair again", "Repairs go on."),
+	)
+	return cmd
+}
+
+func newPauseCommand(name, short, done string) *cobra.Command {
+	var o runFlags
+	cmd := &cobra.Command{
+		Use: name, Short: short, Example: "  clusterctl controller " + name, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := o.locateCluster(cmd)
+			if err == nil {
+				err = controller.Pause(cmd.Context(), o.opts.Kubeconfig, o.opts.Context, name == "pause")
+			}
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), done)
+			}
+			return err
+		},
+	}
+	o.spec.register(cmd)
+	o.registerCluster(cmd)
+	return cmd
+}
+
+// locateCluster is locate, and refuses a cluster that is not the spec's.
+func (f *runFlags) locateCluster(cmd *cobra.Command) error {
+	owner, err := f.locate(cmd)
+	if err == nil && owner != "" {
+		_, err = private.Root.History(cmd.Context(), owner, f.opts)
+	}
+	return err
+}

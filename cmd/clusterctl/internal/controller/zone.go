@@ -1,0 +1,51 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+)
+
+// pollZone stands in for the watch that Scaleway lacks. It asks for a pass when our record sets are not as they were.
+func (l *loop) pollZone(ctx context.Context, h *held) {
+	opts := l.options()
+	opts.Only = clusterctl.DNS
+	for last := ""; ctx.Err() == nil; kubeapi.Sleep(ctx, l.DNSInterval) {
+		now, err := fingerprint(clusterctl.Plan(ctx, h.spec, opts))
+		if ctx.Err() != nil {
+			return
+		}
+		l.mu.Lock()
+		turned := (err == nil) != (l.dnsErr == nil)
+		l.dnsErr = err
+		l.mu.Unlock()
+		if err != nil {
+			l.metrics.errors.Inc()
+			l.Log.Error("The zone could not be listed", "error", err)
+		}
+		if turned || now != last {
+			l.passNow(true)
+		}
+		last = now
+	}
+}
+
+func fingerprint(result *clusterctl.Result, err error) (string, error) {
+	if result == nil {
+		return "", err
+	}
+	target := result.Plan.Targets[0]
+	if target.Err != nil || target.Refusal != "" {
+		return "", cmp.Or(target.Err, errors.New(target.Refusal))
+	}
+	var seen []any
+	for _, step := range target.Steps {
+		seen = append(seen, step.Address, step.Owned, step.Before, step.Why)
+	}
+	text, err := json.Marshal(seen)
+	return string(text), err
+}
