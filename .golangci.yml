@@ -137,4 +137,7 @@ linters:
     rules:
       - {path: '(_test\.go|main\.go|^tests/.*)$', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [gocognit, noctx]}
+      - {path: '_test\.go$', linters: [modernize], text: '^stringsbuilder:'}
+      # Users' kustomizations have the deprecated fields, and kustomize still builds them.
+      - {path: '^model/internal/kustomize/', linters: [staticcheck], text: '^SA1019: k\.'}
       - {path: '(^|/)internal/', linters: [revive], text: '^exported:'}

@@ -105,7 +105,8 @@ func TestEncryptedManifests(t *testing.T) {
 			if text := fmt.Sprint(manifest.Object.Object); !strings.Contains(text, "hunter2") || strings.Contains(text, "sops") {
 				t.Errorf("%s is read as %s", name, text)
 			}
-			if line := 1 + strings.Count(both[:strings.Index(both, "apiVersion: v1\nkind: Pod")], "\n"); manifest.Object.GetKind() == "Pod" && manifest.Source != fmt.Sprint(name, ":", line) {
+			above, _, _ := strings.Cut(both, "apiVersion: v1\nkind: Pod")
+			if line := 1 + strings.Count(above, "\n"); manifest.Object.GetKind() == "Pod" && manifest.Source != fmt.Sprint(name, ":", line) {
 				t.Errorf("the Pod is on line %d, not at %s", line, manifest.Source)
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// DeleteFirstAnnotation, set to "true", has an object deleted before a plan's other changes to the cluster. It is for
+// DeleteFirstAnnotation has an object deleted before a plan's other changes to the cluster, if it is "true". It is for
 // what would work against them.
 const DeleteFirstAnnotation = plan.DeleteFirst
 

@@ -104,12 +104,13 @@ func TestWhatIsRepaired(t *testing.T) {
 func TestBackoffGrowsAndIsForgotten(t *testing.T) {
 	b, now := &backoff{repairs: map[upup.Key][]time.Time{}}, time.Unix(0, 0)
 	step := &upup.Step{Address: "ConfigMap/a/b", Fields: []upup.Field{{Manager: "argocd"}}}
-	for i, want := range []time.Duration{0, 0, 0, 10, 20, 40, 80, 160, 300, 300} {
+	for i, seconds := range []int{0, 0, 0, 10, 20, 40, 80, 160, 300, 300} {
+		want := time.Duration(seconds) * time.Second
 		until, reason := b.delay(step, now)
-		if want == 0 && reason != "" || want > 0 && (until.Sub(now) != want*time.Second || !strings.HasPrefix(reason, "argocd keeps")) {
-			t.Fatalf("repair %d waits %s, because %q; want %d s", i+1, until.Sub(now), reason, want)
+		if want == 0 && reason != "" || want > 0 && (until.Sub(now) != want || !strings.HasPrefix(reason, "argocd keeps")) {
+			t.Fatalf("repair %d waits %s, because %q; want %s", i+1, until.Sub(now), reason, want)
 		}
-		now = now.Add(want * time.Second)
+		now = now.Add(want)
 		b.forget(now)
 		b.note(step.Address, now)
 	}

@@ -31,7 +31,7 @@ type Applier struct {
 	changes  map[upup.Key]*progress
 	outside  map[upup.Key]*plan.Change
 
-	// Revision is what the inventory is to name. History, if set, goes with the inventory.
+	// Revision is what the inventory is to name. History, if set, goes at the end of a teardown.
 	Revision int
 	History  *history.Store
 

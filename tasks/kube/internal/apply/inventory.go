@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -66,54 +67,61 @@ func (a *Applier) Finish(ctx context.Context) error {
 			onlyKept = false
 		}
 	}
+	finished := onlyKept
 	for _, p := range a.changes {
-		if p.Task.Outside {
-			continue
+		if !p.Task.Outside && a.list(next, p) {
+			isData := p.Task.Hook == nil && kubeapi.HoldsData(p.Kind())
+			onlyKept = onlyKept && isData
+			finished = finished && (isData || p.attempts == 0 && slices.ContainsFunc(p.Step.Guards, func(g upup.Guard) bool { return g.Keep }))
 		}
-		next.Forget(p.Address)
-		written := !p.writtenAt.IsZero()
-		if p.Want == nil && written && p.done {
-			continue // only now: an accepted deletion can still wait for a finalizer
-		}
-		if p.Task.Hook != nil {
-			if !p.removed && (p.Exists || p.Live != nil || p.attempts > 0) {
-				addPlace(next, p.Change)
-				onlyKept = false
-			}
-			continue
-		}
-		onlyKept = onlyKept && kubeapi.HoldsData(p.Kind())
-		if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
-			addPlace(next, p.Change)
-		}
-		if p.Exists || written {
-			next.Existed.Add(p.Address)
-		}
-		if p.owed() || p.Step.Err != nil && a.inventory.Unready.Has(p.Address) {
-			next.Unready.Add(p.Address)
-		}
-		if digest := a.finishedDigest(p); digest != "" {
-			next.FinishedJobs[p.Address] = digest
+	}
+	if a.cluster.Teardown && finished {
+		if err := a.removeHistory(ctx); err != nil {
+			return err
 		}
 	}
 	if a.cluster.Teardown && (onlyKept || !a.inventory.Exists() && !a.cluster.Scope.Whole()) {
-		return a.removeInventory(ctx)
+		return a.inventory.Delete(ctx, a.writer)
 	}
 	return a.inventory.Write(ctx, a.writer, next)
 }
 
-// removeInventory takes the revisions and the controller's state along, unless the credentials have no say over them.
-func (a *Applier) removeInventory(ctx context.Context) error {
+// list puts into the next inventory what is known of one object, and reports whether that may still exist.
+func (a *Applier) list(next *inventory.Inventory, p *progress) bool {
+	next.Forget(p.Address)
+	written := !p.writtenAt.IsZero()
+	switch {
+	case p.Want == nil && written && p.done: // only now: an accepted deletion can still wait for a finalizer
+		return false
+	case p.Task.Hook != nil:
+		left := !p.removed && (p.Exists || p.Live != nil || p.attempts > 0)
+		if left {
+			addPlace(next, p.Change)
+		}
+		return left
+	}
+	if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
+		addPlace(next, p.Change)
+	}
+	if p.Exists || written {
+		next.Existed.Add(p.Address)
+	}
+	if p.owed() || p.Step.Err != nil && a.inventory.Unready.Has(p.Address) {
+		next.Unready.Add(p.Address)
+	}
+	if digest := a.finishedDigest(p); digest != "" {
+		next.FinishedJobs[p.Address] = digest
+	}
+	return true
+}
+
+// removeHistory takes the controller's state along. It passes over what the credentials have no say over.
+func (a *Applier) removeHistory(ctx context.Context) error {
 	errs := []error{controllerstate.Remove(ctx, a.cluster.Reader, a.writer)}
 	if a.History != nil {
 		errs = append(errs, a.History.Remove(ctx))
 	}
-	for _, err := range errs {
-		if err != nil && !errors.Is(err, upup.ErrDenied) {
-			return err
-		}
-	}
-	return a.inventory.Delete(ctx, a.writer)
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, upup.ErrDenied) })...)
 }
 
 func (a *Applier) outcome(change *plan.Change) release.Outcome {

@@ -110,7 +110,8 @@ func (s *Set) Read(ctx context.Context) error {
 		if marks.Owner(marks.Annotation(secret, marks.OwnerAnnotation)) != s.cluster.Owner {
 			return
 		}
-		a, err := s.addon(marks.Addon(secret)), error(nil)
+		var err error
+		a := s.addon(marks.Addon(secret))
 		if a.stored, err = decode(secret); err != nil {
 			s.unreadable = err
 		}

@@ -86,7 +86,7 @@ func (m merge) lists(want, live []any, mine, others fields, name string) []any {
 	for j, item := range live {
 		// An item that we drop goes whole, unless it is just as much another manager's: a part of one means nothing.
 		ours, theirs := mine.item(item), others.item(item)
-		if paired[j] || ours.exists() && !(theirs.member && theirs.covers(ours)) {
+		if paired[j] || ours.exists() && (!theirs.member || !theirs.covers(ours)) {
 			continue
 		}
 		if theirs.exists() || !m.dropUnowned {
