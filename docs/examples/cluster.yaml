@@ -1,4 +1,4 @@
-# A small cluster: its API names, two records of its own, and CoreDNS.
+# A small cluster: its API names, two records of its own, CoreDNS, and a Helm chart.
 apiVersion: clusterctl.dev/v1
 kind: Cluster
 metadata:
@@ -15,3 +15,5 @@ spec:
     serviceCIDR: 10.96.0.0/16
   addons:
     clusterDNS: {}
+  manifests:
+    - {name: hello, chart: {path: charts/hello}, values: {replicas: 2}}

@@ -13,5 +13,5 @@ step() {
 
 step 'Preview. This writes nothing.' clusterctl update -f "$spec"
 step 'Apply.' clusterctl update -f "$spec" --yes
-step 'Preview again. Nothing is left to do.' clusterctl update -f "$spec" --detailed-exitcode
+step 'Preview again. Nothing is left to do, and the password that the chart generated stays.' clusterctl update -f "$spec" --detailed-exitcode
 printf '\nTo go on by hand: bin/clusterctl sandbox\n'
