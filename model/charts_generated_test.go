@@ -146,6 +146,18 @@ func TestGeneratedValuesStay(t *testing.T) {
 	}
 }
 
+func TestALookedUpPasswordOutlivesItsSecret(t *testing.T) {
+	content := files{"templates/a.yaml": template("Secret", "kept", `include "password" .`), "templates/_a.tpl": keptPassword,
+		"templates/b.yaml": template("ConfigMap", "checksum", `include "password" . | sha256sum`)}
+	underHelm := applied{}.update(t, files{"templates/a.yaml": template("Secret", "kept", `"from-helm"`)})
+	adopted := underHelm.update(t, content)
+	withoutSecret := slices.DeleteFunc(slices.Clone(adopted), func(m *kube.Manifest) bool { return m.Object.GetKind() == "Secret" })
+	adopted.same(t, withoutSecret.update(t, content))
+	if renewed := withoutSecret.update(t, content, "app"); adopted.value("kept") != "from-helm" || len(renewed.value("kept")) != 16 {
+		t.Errorf("it is %q when adopted, and %q when regenerated", adopted.value("kept"), renewed.value("kept"))
+	}
+}
+
 func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 	secret := func(name string) string { return template("Secret", name, "randAlphaNum 16") }
 	first := applied{}.update(t, files{"templates/a.yaml": secret("a") + secret("b")})

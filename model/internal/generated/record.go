@@ -32,6 +32,9 @@ type Record struct {
 	// Key keys the digests of arguments, which can be passwords.
 	Key    []byte   `json:"key"`
 	Values []*value `json:"values"`
+	// Secrets has the data of those that the chart both renders and looks up, by address. What it carries over that
+	// way may come from Helm or from a person, so that no call would give it again.
+	Secrets map[string]map[string]any `json:"secrets,omitempty"`
 
 	renew bool
 }
@@ -73,7 +76,7 @@ func (r *Record) Encode(keepFresh bool) ([]byte, error) {
 		replaced := keepFresh && !v.fresh && slices.ContainsFunc(r.Values, v.isReplacedBy)
 		return v.fresh && !keepFresh || v.Slot == "" && len(v.Homes) == 0 || replaced
 	})
-	if len(out.Values) == 0 {
+	if len(out.Values)+len(out.Secrets) == 0 {
 		return nil, nil
 	}
 	data, err := json.Marshal(out)

@@ -169,6 +169,17 @@ func (p *pass) lookedUp() generated.Fields {
 	return fields
 }
 
+// ownSecrets returns the data of the Secrets that the chart has both found by name and rendered, by address.
+func (p *pass) ownSecrets() map[string]map[string]any {
+	secrets := map[string]map[string]any{}
+	for q, objects := range p.answers {
+		if q.kind.GroupKind() == kubeapi.SecretKind() && q.name != "" && len(objects) == 1 && p.renders(q) {
+			secrets[q.address()] = nested.Map(objects[0].content, "data")
+		}
+	}
+	return secrets
+}
+
 func (p *pass) renders(q query) bool { return slices.ContainsFunc(p.manifests, q.matches) }
 
 // ownButNotRendered returns the lookups that found one of the addon's objects which this pass no longer has.

@@ -173,6 +173,9 @@ func (r *Release) finish() (err error) {
 		return errors.New("it renders no object: to delete the addon, remove it from the spec")
 	}
 	shared := &kube.Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version, Regenerate: r.Regenerate}
+	if r.recordErr == nil { // or this would replace a record that could not be read
+		r.record.Secrets = r.last.ownSecrets()
+	}
 	shared.Generated, err = r.record.Encode(slices.ContainsFunc(r.Manifests, func(m *kube.Manifest) bool { return len(m.Unknown) > 0 }))
 	warnings := slices.Concat(r.Chart.Warnings, r.last.warnings)
 	if r.changes >= maxChanges {

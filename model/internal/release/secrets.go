@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -128,14 +129,29 @@ func (p *pass) mark(ctx context.Context) error {
 }
 
 func (p *pass) markFields(ctx context.Context) error {
-	pointers, replaced := make([][]string, len(p.manifests)), 0
+	var differing [allSecrets + 1][][]string // nil for a class with no more secrets than the one before
+	var renders errgroup.Group
+	replaced := 0
 	for c := range allSecrets + 1 {
 		if s := p.standInsFor(c); s.count != replaced {
-			twins, err := p.renderWith(ctx, s) // with no twins, all fields count
-			if ctx.Err() != nil || errors.Is(err, chart.ErrLimit) {
-				return err
-			}
-			pointers, replaced = differences(p.manifests, twins), s.count
+			replaced = s.count
+			renders.Go(func() error {
+				twins, err := p.renderWith(ctx, s) // with no twins, all fields count
+				if ctx.Err() != nil || errors.Is(err, chart.ErrLimit) {
+					return err
+				}
+				differing[c] = differences(p.manifests, twins)
+				return nil
+			})
+		}
+	}
+	if err := renders.Wait(); err != nil {
+		return err
+	}
+	pointers := make([][]string, len(p.manifests))
+	for c := range allSecrets + 1 {
+		if differing[c] != nil {
+			pointers = differing[c]
 		}
 		for i, m := range p.manifests {
 			*c.pointers(m) = slices.Clone(pointers[i])

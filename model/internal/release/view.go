@@ -83,6 +83,8 @@ type query struct {
 	namespace, name string
 }
 
+func (q query) address() string { return string(kube.Address(q.kind.GroupKind(), q.namespace, q.name)) }
+
 func (q query) matches(m *kube.Manifest) bool {
 	return kubeapi.KindOf(m.Object) == q.kind.GroupKind() && (q.name == "" || q.name == m.Object.GetName()) &&
 		(q.namespace == "" || namespaceOf(m) == "" || q.namespace == namespaceOf(m))
@@ -105,6 +107,10 @@ func (v *view) answer(ctx context.Context, r *Release, q query) ([]found, error)
 		return nil, fmt.Errorf("looking up %s: %w", kube.Address(q.kind.GroupKind(), q.namespace, cmp.Or(q.name, "*")), err)
 	}
 	objects := map[string]found{} // by namespace and name
+	if data := r.record.Secrets[q.address()]; data != nil && len(live) == 0 && !r.renewing {
+		metadata := map[string]any{"namespace": q.namespace, "name": q.name}
+		objects[q.namespace+"/"+q.name] = found{content: map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}, addon: r.Addon}
+	}
 	for _, content := range live {
 		if addon := v.cluster.AddonOf(content); !r.renewing || addon != r.Addon || q.kind.GroupKind() != kubeapi.SecretKind() {
 			objects[nested.String(content, "metadata", "namespace")+"/"+nested.String(content, "metadata", "name")] = found{content: content, addon: addon}
