@@ -135,11 +135,14 @@ func (d *differ) maps(path Path, before, after map[string]any) {
 	}
 }
 
-// lists compares lists of maps by the items' names or else by position. It declines other lists.
+func isMasked(value any) bool { _, is := value.(redact.Masked); return is }
+
+// lists compares lists of maps by the items' names or else by position. It declines other lists, unless they have a
+// masked item: shown whole, both could look the same.
 func (d *differ) lists(path Path, before, after []any) bool {
 	beforeNames, afterNames := itemNames(before), itemNames(after)
 	if beforeNames == nil || afterNames == nil {
-		if len(before) != len(after) || nested.AsMap(before[0]) == nil {
+		if len(before) != len(after) || nested.AsMap(before[0]) == nil && !slices.ContainsFunc(before, isMasked) {
 			return false
 		}
 		for i := range before {
