@@ -29,6 +29,7 @@ var (
 func TestFaults(t *testing.T) {
 	w := newWorld(t)
 	t.Run("kills", w.killEverywhere)
+	t.Run("chart", w.killChartEverywhere)
 	t.Run("random", w.randomSequences)
 	t.Run("rollbacks", w.rollbacks)
 	t.Run("interrupt", w.interruptOnce)

@@ -32,9 +32,7 @@ type run struct {
 func (w *world) start(t *testing.T, s spec, f fault, args ...string) *run {
 	t.Helper()
 	dir := t.TempDir()
-	for name, file := range s.files() {
-		must(t, os.WriteFile(filepath.Join(dir, name), file.Data, 0o600))
-	}
+	must(t, os.CopyFS(dir, s.files()))
 	r := &run{t: t, log: filepath.Join(dir, "log"), started: make(chan struct{})}
 	r.proxy = newProxy(w, r, f)
 	t.Cleanup(r.proxy.close)

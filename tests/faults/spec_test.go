@@ -20,6 +20,8 @@ type spec struct {
 	Web        int    // a Deployment, its account and role, its Service, and a record with that Service's address
 	Widget     int    // a CRD, a webhook for it that Web serves, and an instance
 
+	// Chart is the version of a chart, which then takes the place of all the above.
+	Chart int
 	// Delete asks for the removal of everything instead.
 	Delete bool
 	// Consent allows destructive changes.
@@ -52,6 +54,9 @@ func (s spec) command() []string {
 }
 
 func (s spec) files() fstest.MapFS {
+	if s.Chart > 0 {
+		return chartFiles(s.Chart)
+	}
 	return fstest.MapFS{"cluster.yaml": {Data: []byte(s.cluster())}, "app.yaml": {Data: []byte(s.manifests())}}
 }
 
