@@ -46,6 +46,7 @@ func TestAddons(t *testing.T) {
 		name string
 		run  func(*testing.T)
 	}{
+		{"a chart's hook and generated password reach real pods", n.proveChart},
 		{"cluster DNS answers for Services and stub domains", n.proveClusterDNS},
 		{"the autoscaler owns the replicas", n.proveAutoscaler},
 		{"kubectl top works", n.proveMetrics},
