@@ -186,6 +186,7 @@ func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.
 	addon := r.addon(task.Addon)
 	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
 	if step.Hook != "" && step.Await {
+		addon.Objects++
 		addon.Ready, addon.Problems = false, append(addon.Problems, Problem{step.Address, "this " + step.Hook + " hook has yet to run: " + step.Why})
 	}
 	if task.Hook != nil || task.Lifecycle == upup.Ignore {

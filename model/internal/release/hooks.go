@@ -93,7 +93,7 @@ func SortHooks(manifests []*kube.Manifest, run *bool) []*kube.Manifest {
 		case run == nil && (runsOn(hook, "install") || runsOn(hook, "upgrade") || unknown == `"crd-install"`):
 		case run == nil:
 			m.Lifecycle = upup.Ignore
-			warnings = append(warnings, fmt.Sprintf("%s %s (%s) is a Helm hook for %q, so it is not created: set `hooks` in the entry, to true to run hooks as Helm does",
+			warnings = append(warnings, fmt.Sprintf("%s %s (%s) is a Helm hook for %q, so it is not created: set `hooks: true` in the entry to run hooks as Helm does",
 				m.Object.GetKind(), m.Object.GetName(), m.Source, nested.String(m.Object.Object, "metadata", "annotations", "helm.sh/hook")))
 		case *run && unknown != "":
 			warnings = append(warnings, unknownEvent(m, unknown))

@@ -52,7 +52,7 @@ func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
 // guardRemoval has the whole addon kept unless its first hook may run.
 func (a *addon) guardRemoval() {
 	first := a.hooks[0]
-	first.Step.Guards = []upup.Guard{{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything, so its addon is kept"}}
+	first.Step.Guards = []upup.Guard{{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything"}}
 	if i := slices.IndexFunc(a.pruned, func(c *plan.Change) bool { return marks.Protected(c.Live) }); i >= 0 {
 		first.Step.Guards = []upup.Guard{{Keep: true, Reason: fmt.Sprintf("a delete hook can destroy anything, and %s is protected", a.pruned[i].Address)}}
 	}
