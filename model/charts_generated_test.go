@@ -174,6 +174,14 @@ func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 		next.same(t, next.update(t, content))
 	}
 
+	// A field that holds them all does not tell whose is which.
+	const drawn, listed = "{{ $%s := randAlphaNum 16 }}{{ $%s := randAlphaNum 16 }}", `print $a " " $b`
+	uses := template("Secret", "a", "$a") + template("Secret", "b", "$b") + template("Secret", "all", listed)
+	before := applied{}.update(t, files{"templates/a.yaml": fmt.Sprintf(drawn, "a", "b") + uses})
+	if after := before.update(t, files{"templates/a.yaml": fmt.Sprintf(drawn, "b", "a") + uses}); after.value("all") != before.value("all") {
+		t.Error("two values that share a field have changed places")
+	}
+
 	// A chart that asks for another value gets it, and leave to replace that one leaves the rest alone.
 	content := files{"templates/a.yaml": template("Secret", "a", "randAlphaNum 32") + secret("b")}
 	next := first.update(t, content, "app")

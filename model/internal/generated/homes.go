@@ -83,7 +83,7 @@ func (c *Calls) Rehome(rendered, lookedUp Fields) (again bool) {
 		switch {
 		case len(s.others) == 0:
 			home[v] = len(s.places) > 0
-		case len(s.others) < len(s.places) && !s.lookedUp:
+		case len(s.others) < len(s.places) && !s.lookedUp && !c.displaced(v, rendered):
 			home[v], v.Homes = true, s.places
 		default:
 			strays = append(strays, s)
@@ -113,6 +113,16 @@ func (c *Calls) Rehome(rendered, lookedUp Fields) (again bool) {
 		v.Slot, again = slot, true
 	}
 	return again
+}
+
+// displaced reports whether a like call's value has taken one of a value's fields from it. Other fields, such as a
+// file that lists all passwords, may hold both.
+func (c *Calls) displaced(v *value, rendered Fields) bool {
+	places := rendered.holding(v)
+	lost := slices.DeleteFunc(slices.Clone(v.Homes), func(home string) bool { return slices.Contains(places, home) })
+	return slices.ContainsFunc(c.made, func(made call) bool {
+		return made.value.Call == v.Call && sharesAny(rendered.holding(made.value), lost)
+	})
 }
 
 func sharesAny(a, b []string) bool {
