@@ -148,8 +148,7 @@ func (w *world) killChart(t *testing.T, j *journal, s spec, occasion string, kil
 }
 
 // checkHooksRan wants the occasion's own hooks and no others, on either side of the Deployment. A hook is deleted once
-// it is seen to have succeeded, and before a repeat, so its last write is a deletion. The pre- hook runs again
-// while any object is still to change.
+// it is seen to have succeeded, and before a repeat, so its last write is a deletion. A rerun may repeat either.
 func checkHooksRan(t *testing.T, writes []string, occasion string) {
 	t.Helper()
 	var order string
@@ -162,7 +161,7 @@ func checkHooksRan(t *testing.T, writes []string, occasion string) {
 			order += "deployment "
 		}
 	}
-	pattern := strings.ReplaceAll(`^(\+pre-X -pre-X )+deployment (\+pre-X -pre-X |deployment )*(\+post-X -post-X )+$`, "X", occasion)
+	pattern := strings.ReplaceAll(`^(\+pre-X -pre-X )+deployment ([+-]pre-X |deployment )*([+-](pre|post)-X )*\+post-X -post-X $`, "X", occasion)
 	if !regexp.MustCompile(pattern).MatchString(order) {
 		t.Errorf("the writes were: %s", order)
 	}

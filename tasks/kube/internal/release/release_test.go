@@ -92,6 +92,7 @@ func TestWhichHooksRun(t *testing.T) {
 		"an install wrote some":       {shop(record{Owed: install}, service(upup.NoOp), change("Secret", "key", upup.Create)), "migrate@pre-install seed@post-install", install},
 		"an install wrote all":        {shop(record{Owed: install}, service(upup.NoOp)), "seed@post-install", install},
 		"an upgrade wrote some":       {shop(record{Owed: upgrade}, service(upup.Update)), upgrading, upgrade},
+		"and a hook has changed":      {shop(record{Owed: upgrade, Hooks: "other"}, service(upup.NoOp)), upgrading, upgrade},
 		"an upgrade wrote all":        {shop(record{Owed: upgrade}, service(upup.NoOp)), "notify@post-upgrade", upgrade},
 	} {
 		test.addon.planHooks()
