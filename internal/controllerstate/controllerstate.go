@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -79,6 +80,7 @@ type State struct {
 	Checksums map[upup.Key]string
 }
 
+// Read returns an empty state if none is stored.
 func Read(ctx context.Context, reader *kubeapi.Client) (State, error) {
 	state := State{Checksums: map[upup.Key]string{}}
 	live, err := reader.Get(ctx, kubeapi.ConfigMaps(), metav1.NamespaceSystem, Name)
@@ -89,7 +91,9 @@ func Read(ctx context.Context, reader *kubeapi.Client) (State, error) {
 		return state, fmt.Errorf("%s has format %d, from a newer clusterctl: upgrade this one", kubeapi.AddressOf(live), version)
 	}
 	state.Paused = nested.String(live.Object, "data", pausedKey)
-	_ = json.Unmarshal([]byte(nested.String(live.Object, "data", checksumsKey)), &state.Checksums) // without them it only does less
+	var stored map[upup.Key]string
+	_ = json.Unmarshal([]byte(nested.String(live.Object, "data", checksumsKey)), &stored) // without them it only does less
+	maps.Copy(state.Checksums, stored)
 	return state, nil
 }
 
@@ -98,6 +102,7 @@ func SetPaused(ctx context.Context, writer *kubeapi.Client, byWhom string) error
 	return set(ctx, writer, pausedKey, byWhom)
 }
 
+// SetChecksums replaces them all.
 func SetChecksums(ctx context.Context, writer *kubeapi.Client, checksums map[upup.Key]string) error {
 	text, _ := json.Marshal(checksums) // strings only
 	return set(ctx, writer, checksumsKey, string(text))

@@ -1,8 +1,8 @@
 // Package controller holds a cluster to its last applied revision. It only repeats a run: each pass is the root
 // package's plan for that revision, cut down by policy.go to what may be repaired without a person.
 //
-//	watch.go ──wakes──▶ loop.go ──▶ pass.go ──▶ preview; then lock, plan and execute, if there is a repair
-//	zone.go  ──────────▶                └─────▶ metrics, Events, the log, the Lease's status
+//	watch.go ──▶ schedule.go ──▶ loop.go ──▶ pass.go: preview; then lock, plan and execute, if there is a repair
+//	zone.go  ──▶                    └──────▶ report.go: metrics, Events, the log, the Lease's status
 package controller
 
 import (

@@ -89,12 +89,12 @@ func (l *loop) hold(ctx context.Context, store *history.Store) error {
 	return nil
 }
 
+// release stops watching the held revision, and forgets all that was found of it.
 func (l *loop) release() {
 	l.stopHeld()
 	l.held, l.stopHeld = nil, func() {}
 	clear(l.findings)
-	clear(l.backoff.repairs)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.dnsErr, l.dnsDue = nil, false
+	clear(l.backoff)
+	l.dnsFailure = nil
+	l.setOutage(nil)
 }

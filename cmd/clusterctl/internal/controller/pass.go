@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,52 +20,51 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// repairTimeout bounds how long a person's run may have to wait for the lock, and is enough to outwait a dead run's.
+// repairTimeout bounds a repair's writes, for which a person's run may have to wait, and is enough to outwait a dead run's lock.
 const repairTimeout = 20 * time.Second
 
 // errOutrun ends a repair that a person has come before.
 var errOutrun = errors.New("a run or a pause came first")
 
-// pass compares the cluster with its revision, and makes the repairs. done is unset if it got no further than to wait.
-func (l *loop) pass(ctx context.Context, dns bool) (done bool, err error) {
+// pass compares the cluster with its revision, and makes the repairs. waiting says why it makes none.
+func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 	store, err := kube.ReadHistory(ctx, l.reader)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	if why := doubt(store); why != "" {
 		l.release()
-		l.publish(ctx, why, false)
-		return false, nil
+		return why, nil
 	}
 	state, err := controllerstate.Read(ctx, l.reader)
 	if err = cmp.Or(err, l.hold(ctx, store)); err != nil {
-		l.publish(ctx, err.Error(), false)
-		return false, err
+		return "", err
 	}
-	l.backoff.forget(time.Now())
+	began := time.Now()
+	l.backoff.forget(began)
 	dns = dns && l.held.revision.Cluster.Zone != ""
-	run, result, err := l.plan(ctx, state, dns, false)
+	r, result, err := l.plan(ctx, state, dns, false)
+	l.rest(time.Since(began))
 	if result != nil && len(result.Plan.Changes()) > 0 && !result.Plan.Refused() {
-		holder, lockErr := lease.HolderOf(ctx, l.reader, metav1.NamespaceSystem, lease.RunLock)
-		if holder != nil {
-			l.publish(ctx, "the lock is held by "+holder.String(), false)
-			l.passAt(time.Now().Add(time.Second), false)
+		switch holder, err := lease.HolderOf(ctx, l.reader, metav1.NamespaceSystem, lease.RunLock); {
+		case err != nil:
+			return "", err
+		case holder != nil:
+			l.passAt(time.Now().Add(time.Second), dns)
+			return "the lock is held by " + holder.String(), nil
 		}
-		if holder != nil || lockErr != nil {
-			return false, lockErr
-		}
-		run, result, err = l.plan(ctx, state, dns, true)
+		r, result, err = l.plan(ctx, state, dns, true)
 	}
-	if result == nil {
-		if errors.Is(err, errOutrun) || errors.Is(err, lease.ErrHeld) {
-			l.passNow(false)
-			return false, nil
-		}
-		return false, err
+	switch {
+	case result == nil && (errors.Is(err, errOutrun) || errors.Is(err, lease.ErrHeld)):
+		l.passNow(dns)
+		return errOutrun.Error(), nil
+	case result == nil:
+		return "", err
+	case r.paused:
+		waiting = pausedReason
 	}
-	err = errors.Join(l.settle(ctx, run, result), failure(result))
-	// A record set that is only left for now is looked at again when the pause ends.
-	return err == nil && state.Paused == "", err
+	return waiting, errors.Join(l.settle(ctx, r, result), failure(result))
 }
 
 // repair is one plan's [private.Repairs].
@@ -122,8 +122,11 @@ func (l *loop) settle(ctx context.Context, r *repair, result *clusterctl.Result)
 		for _, event := range result.Execution.Outcomes {
 			step := event.Step
 			// To follow an address is no fight, however often that moves.
-			if step.Action != upup.NoOp && (step.InputFrom == "" || step.Drift || !event.Written) {
-				l.backoff.note(step.Address, time.Now())
+			switch follows := step.InputFrom != "" && !step.Drift; {
+			case !event.Written && step.Action != upup.NoOp:
+				l.backoff.note(step.Address, time.Now(), event.Err)
+			case event.Written && !follows:
+				l.backoff.note(step.Address, time.Now(), nil)
 			}
 			if event.Written {
 				repaired = append(repaired, step)
@@ -132,7 +135,7 @@ func (l *loop) settle(ctx context.Context, r *repair, result *clusterctl.Result)
 		l.passSoon() // to see the repairs become ready
 	}
 	l.announce(ctx, repaired)
-	for target, findings := range l.findings {
+	for target, findings := range r.findings { // an earlier plan's retry may be long past, as in an outage
 		for _, found := range findings {
 			if !found.retry.IsZero() {
 				l.passAt(found.retry, target == clusterctl.DNS)
@@ -142,27 +145,12 @@ func (l *loop) settle(ctx context.Context, r *repair, result *clusterctl.Result)
 	if r.health != nil {
 		l.metrics.setUnready(r.health, l.findings[clusterctl.Kubernetes])
 	}
-	var waiting string
-	l.mu.Lock()
-	if l.dnsErr != nil {
-		waiting = fmt.Sprintf("the zone cannot be listed: %v", l.dnsErr)
-	}
-	l.mu.Unlock()
-	good := waiting == "" && failure(result) == nil
-	if r.paused {
-		waiting = "repairs are paused"
-	}
-	l.publish(ctx, waiting, good)
 	return l.rememberRecords(ctx, r, result, repaired)
 }
 
 // rememberRecords stores the checksums of the record sets that follow the cluster and are now right, where the
 // revision does not have them. A later one that differs is then a person's run's.
 func (l *loop) rememberRecords(ctx context.Context, r *repair, result *clusterctl.Result, repaired []*upup.Step) error {
-	written := map[*upup.Step]bool{}
-	for _, step := range repaired {
-		written[step] = true
-	}
 	checksums := maps.Clone(r.checksums)
 	for key, task := range r.tasks {
 		record, ok := task.(*scaleway.DNSRecord)
@@ -170,7 +158,7 @@ func (l *loop) rememberRecords(ctx context.Context, r *repair, result *clusterct
 			continue
 		}
 		step := result.Plan.Step(key)
-		if step == nil || !written[step] && (step.Action != upup.NoOp || step.Ignored || step.Err != nil || len(step.Warnings) > 0) {
+		if step == nil || !slices.Contains(repaired, step) && (step.Action != upup.NoOp || step.Ignored || step.Err != nil || len(step.Warnings) > 0) {
 			continue
 		}
 		checksum, _ := r.lastWritten(record)

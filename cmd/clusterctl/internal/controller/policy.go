@@ -15,7 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-const ownGroup = "addon controller"
+const ownGroup, pausedReason = "addon controller", "repairs are paused"
 
 // finding is a difference from the revision that is left as it is.
 type finding struct {
@@ -32,7 +32,7 @@ type policy struct {
 	*held
 	force   bool
 	paused  bool
-	backoff *backoff
+	backoff backoff
 	// checksums are the controller's own, and lastWritten is [scaleway.Target.LastWritten].
 	checksums   map[upup.Key]string
 	lastWritten func(*scaleway.DNSRecord) (checksum string, asWanted bool)
@@ -48,12 +48,17 @@ func (p *policy) Leave(step *upup.Step, key upup.Key) bool {
 	defer p.mu.Unlock()
 	task := p.tasks[key]
 	found := finding{address: step.Address, group: step.Group, missing: step.Action == upup.Create}
+	record, _ := task.(*scaleway.DNSRecord)
 	switch m, _ := task.(*kube.Manifest); {
 	case step.Err != nil:
 		found.reason = step.Err.Error()
 	case m != nil && len(m.Holes) > 0 && !step.Owned && m.Lifecycle != upup.Ignore && !slices.Contains(p.revision.Cluster.Suspended, m.Addon):
 		found.missing, found.reason = true, "it is gone, and no revision holds its sensitive values: an update brings it back"
 	case step.Action == upup.NoOp:
+		if record != nil && record.FromNodes && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
+			found.reason = step.Warnings[0]
+			p.findings[step.Target] = append(p.findings[step.Target], found)
+		}
 		return false
 	case step.Action == upup.Update && len(step.Fields) == 0 && !step.Adopts:
 		return true // no value differs
@@ -88,7 +93,7 @@ func (p *policy) objection(step *upup.Step, task upup.Task) string {
 		return step.Guards[i].Reason
 	}
 	if reason == "" && p.paused {
-		return "repairs are paused"
+		return pausedReason
 	}
 	return reason
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -84,7 +85,7 @@ func TestWhatIsRepaired(t *testing.T) {
 		}
 		p := &policy{
 			held:  newHeld(&history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}, nil, tasks),
-			force: c.force, paused: c.paused, backoff: &backoff{}, checksums: map[upup.Key]string{},
+			force: c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
 			lastWritten: func(*scaleway.DNSRecord) (string, bool) { return c.live, c.live == "stored" },
 			findings:    map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
 		}
@@ -102,7 +103,7 @@ func TestWhatIsRepaired(t *testing.T) {
 }
 
 func TestBackoffGrowsAndIsForgotten(t *testing.T) {
-	b, now := &backoff{repairs: map[upup.Key][]time.Time{}}, time.Unix(0, 0)
+	b, now := backoff{}, time.Unix(0, 0)
 	step := &upup.Step{Address: "ConfigMap/a/b", Fields: []upup.Field{{Manager: "argocd"}}}
 	for i, seconds := range []int{0, 0, 0, 10, 20, 40, 80, 160, 300, 300} {
 		want := time.Duration(seconds) * time.Second
@@ -112,10 +113,14 @@ func TestBackoffGrowsAndIsForgotten(t *testing.T) {
 		}
 		now = now.Add(want)
 		b.forget(now)
-		b.note(step.Address, now)
+		b.note(step.Address, now, nil)
 	}
-	if b.forget(now.Add(memory + time.Second)); len(b.repairs) > 0 {
-		t.Errorf("it still remembers %v", b.repairs)
+	b.note(step.Address, now, errors.New("denied"))
+	if _, reason := b.delay(step, now); !strings.HasPrefix(reason, "its repair fails") || !strings.HasSuffix(reason, "denied") {
+		t.Errorf("after a repair that failed: %q", reason)
+	}
+	if b.forget(now.Add(memory + time.Second)); len(b) > 0 {
+		t.Errorf("it still remembers %v", b)
 	}
 }
 

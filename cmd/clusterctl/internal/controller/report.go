@@ -21,9 +21,9 @@ import (
 )
 
 // publish tells the metrics, the Lease and, of what is new, the log how things stand after a pass.
-func (l *loop) publish(ctx context.Context, waiting string, good bool) {
-	const mostReports, longestReason = 20, 500
-	status := controllerstate.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: waiting}
+func (l *loop) publish(ctx context.Context, waiting string) {
+	const mostReports = 20
+	status := controllerstate.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: brief(waiting)}
 	if l.held != nil {
 		status.Revision = l.held.revision.Number
 	}
@@ -34,7 +34,7 @@ func (l *loop) publish(ctx context.Context, waiting string, good bool) {
 	var events []event
 	for _, found := range findings {
 		if len(status.Reports) < mostReports {
-			status.Reports = append(status.Reports, controllerstate.Report{Address: found.address, Reason: fmt.Sprintf("%.*s", longestReason, found.reason)})
+			status.Reports = append(status.Reports, controllerstate.Report{Address: found.address, Reason: brief(found.reason)})
 		}
 		if logged[found.address] = found.reason; l.logged[found.address] == found.reason {
 			continue
@@ -45,8 +45,13 @@ func (l *loop) publish(ctx context.Context, waiting string, good bool) {
 	}
 	l.waiting, l.logged = waiting, logged
 	l.status.Store(&status)
-	l.metrics.setPass(l.held, findings, good)
+	l.metrics.setPass(l.held, findings, waiting == "")
 	l.emit(ctx, events)
+}
+
+// brief makes one line of a reason, short enough to go with each renewal of the Lease.
+func brief(reason string) string {
+	return fmt.Sprintf("%.500s", strings.ReplaceAll(reason, "\n", "; "))
 }
 
 // announce logs and counts each repair, and makes an Event of it.

@@ -56,13 +56,12 @@ func named(in kubeapi.Resource, namespace, name string) kubeapi.Query {
 
 // watchRuns follows what people's runs and commands leave behind.
 func (l *loop) watchRuns(ctx context.Context, watching *sync.WaitGroup) {
-	for _, q := range []kubeapi.Query{
-		history.Query(),
-		named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, inventoryName),
-		named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, controllerstate.Name),
-	} {
+	for _, q := range []kubeapi.Query{history.Query(), named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, inventoryName)} {
 		watching.Go(func() { l.watch(ctx, q, func(bool) { l.passNow(false) }) })
 	}
+	watching.Go(func() { // the end of a pause is for the record sets too
+		l.watch(ctx, named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, controllerstate.Name), func(bool) { l.passNow(true) })
+	})
 }
 
 // watchTasks follows our objects of each kind, and what record sets take their values from.
@@ -110,12 +109,7 @@ func (l *loop) followNodes(ctx context.Context, h *held, task *kube.NodeAddresse
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() {
-		l.watch(ctx, kubeapi.Query{Resource: kubeapi.Nodes(), Labels: task.Selector}, func(bool) {
-			select {
-			case events <- struct{}{}:
-			default:
-			}
-		})
+		l.watch(ctx, kubeapi.Query{Resource: kubeapi.Nodes(), Labels: task.Selector}, func(bool) { notify(events) })
 	})
 	var last []string
 	for until := (time.Time{}); ; kubeapi.Sleep(ctx, interval) {

@@ -19,15 +19,11 @@ func (l *loop) pollZone(ctx context.Context, h *held) {
 		if ctx.Err() != nil {
 			return
 		}
-		l.mu.Lock()
-		turned := (err == nil) != (l.dnsErr == nil)
-		l.dnsErr = err
-		l.mu.Unlock()
 		if err != nil {
 			l.metrics.errors.Inc()
 			l.Log.Error("The zone could not be listed", "error", err)
 		}
-		if turned || now != last {
+		if l.setOutage(err) || now != last {
 			l.passNow(true)
 		}
 		last = now
