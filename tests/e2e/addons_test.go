@@ -56,6 +56,7 @@ func TestAddons(t *testing.T) {
 		{"zoneDNS works with TLS", n.proveZoneDNSWithTLS},
 		{"zoneDNS works on one of etcdClusters", n.proveZoneDNSOnEtcdCluster},
 		{"delete leaves no pod", n.proveDelete},
+		{"the controller repairs, keeps a rollback and outlives its leader", n.proveController},
 	} {
 		if !t.Run(proof.name, proof.run) {
 			n.logPods(t)

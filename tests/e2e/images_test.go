@@ -17,6 +17,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 // image is built from a program's Go module, under the name that an addon asks for. The tag is the module's version.
@@ -38,6 +40,25 @@ var addonImages = []image{
 }
 
 var probeImage = image{name: "e2e.invalid/probe:v1", pkg: "./internal/probe", path: "/probe"}
+
+// ownImage is what `make image` builds, into ownArchive among the programs.
+const ownImage, ownArchive = "e2e.invalid/clusterctl:v1", "image.tar"
+
+// buildClusterctl adds the binary and its image to the programs. The C linker makes it static, because without cgo
+// every package would be compiled anew.
+func buildClusterctl(t *testing.T, dir string) {
+	binary := filepath.Join(dir, "clusterctl")
+	for _, args := range [][]string{
+		{"go", "build", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-s -w -linkmode=external -extldflags=-static", "-o", binary, "./cmd/clusterctl"},
+		{"make", "image", "BINARY=" + binary, "IMAGE=" + ownImage, "ARCHIVE=" + filepath.Join(dir, ownArchive)},
+	} {
+		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+		cmd.Dir = checkout.Root(t)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", cmd, err, output)
+		}
+	}
+}
 
 // TestImages fills the cache. It needs no node, so CI runs it beside the other tests.
 func TestImages(t *testing.T) {

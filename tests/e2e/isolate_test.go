@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
-	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 // programsVariable names the folder of built programs. It is set only inside the namespaces.
@@ -47,7 +46,7 @@ func rerunIsolated(t *testing.T) {
 		sandboxtest.Tool(t, tool)
 	}
 	buildPrograms(t, programs)
-	check(t, os.Symlink(checkout.Build(t), filepath.Join(programs, "clusterctl")))
+	buildClusterctl(t, programs)
 
 	ctx, stop := signal.NotifyContext(t.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -83,6 +83,7 @@ func startNode(t *testing.T, programs string) *node {
 			return err
 		})
 	}
+	n.run(t, "ctr", "--namespace=k8s.io", "images", "import", filepath.Join(programs, ownArchive))
 	daemon(t, "kubelet", kubeconfig, "--config=kubelet.yaml", "--node-ip="+nodeAddress)
 	daemon(t, "kube-proxy", kubeconfig, "--bind-address="+nodeAddress, "--conntrack-max-per-core=0", "--oom-score-adj=0",
 		"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")

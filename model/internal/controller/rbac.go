@@ -18,7 +18,7 @@ import (
 
 // needs is what the tasks call for, anywhere in the cluster.
 type needs struct {
-	read, written map[schema.GroupKind]bool
+	read, written, created map[schema.GroupKind]bool
 	// plurals holds what the spec's CRDs call their kinds.
 	plurals map[schema.GroupKind]string
 	// bound holds the names of the roles that the spec's bindings refer to.
@@ -27,11 +27,6 @@ type needs struct {
 
 func rbacKind(name string) schema.GroupKind {
 	return schema.GroupKind{Group: rbacv1.GroupName, Kind: name}
-}
-
-// onlyReported lists the kinds whose objects would come back empty.
-func onlyReported() []schema.GroupKind {
-	return []schema.GroupKind{kubeapi.SecretKind(), kubeapi.NamespaceKind(), kubeapi.CRDKind(), kubeapi.ClaimKind(), {Kind: "PersistentVolume"}}
 }
 
 // ownKinds lists the kinds of the addon's own objects, which it watches and never writes.
@@ -54,17 +49,19 @@ func (n needs) add(task upup.Task) {
 		n.read[kubeapi.Nodes().GroupKind()] = true
 	case *kube.EtcdEndpoint:
 		kind := kubeapi.KindOf(task.Desired())
-		n.read[kind], n.written[kind] = true, true
+		n.read[kind], n.written[kind], n.created[kind] = true, true, true
 	case *kube.Manifest:
 		kind, content := kubeapi.KindOf(task.Object), task.Object.Object
 		n.read[kind] = true
 		if defined, isCRD := kinds.DefinedBy(task.Object); isCRD {
 			n.plurals[defined] = nested.String(content, "spec", "names", "plural")
 		}
-		if task.Hook != nil || task.Lifecycle == upup.Ignore || slices.Contains(onlyReported(), kind) {
+		if task.Hook != nil || task.Lifecycle == upup.Ignore || kind == kubeapi.SecretKind() {
 			return
 		}
-		n.written[kind] = true
+		if n.written[kind] = true; !kubeapi.HoldsData(kind) && kind != kubeapi.JobKind() { // those would come back empty, or run again
+			n.created[kind] = true
+		}
 		if kind == rbacKind("RoleBinding") || kind == rbacKind("ClusterRoleBinding") {
 			n.bound[nested.String(content, "roleRef", "name")] = true
 		}
@@ -72,14 +69,17 @@ func (n needs) add(task upup.Task) {
 }
 
 func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
-	n := needs{map[schema.GroupKind]bool{}, map[schema.GroupKind]bool{}, map[schema.GroupKind]string{}, map[string]bool{}}
+	n := needs{
+		read: map[schema.GroupKind]bool{}, written: map[schema.GroupKind]bool{}, created: map[schema.GroupKind]bool{},
+		plurals: map[schema.GroupKind]string{}, bound: map[string]bool{},
+	}
 	for _, kind := range ownKinds(namespace) {
 		n.read[kind] = true
 	}
 	for _, task := range tasks {
 		n.add(task)
 	}
-	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "create", "patch", "update"), []rbacv1.PolicyRule{
+	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "patch", "update"), n.rules(n.created, "create"), []rbacv1.PolicyRule{
 		rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"), // its UID tells the cluster from others
 		rule("", "events", nil, "create", "patch"),
 		addon.Watch("", "pods"), // they say why a workload is not ready
@@ -119,13 +119,12 @@ func (n needs) rules(on map[schema.GroupKind]bool, verbs ...string) (rules []rba
 	return rules
 }
 
-// systemRules reach what clusterctl itself keeps in kube-system. RBAC cannot limit a creation to names.
+// systemRules reach what clusterctl itself keeps in kube-system. RBAC can limit a creation to names only if it is an apply.
 func systemRules() []rbacv1.PolicyRule {
 	leases := kubeapi.Leases()
 	return []rbacv1.PolicyRule{
 		addon.Read("", "secrets"),
-		rule("", "configmaps", nil, "create"),
-		rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch", "patch", "update"),
+		rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch", "create", "patch", "update"),
 		rule(leases.Group, leases.Plural, nil, "create"),
 		rule(leases.Group, leases.Plural, []string{"clusterctl", "clusterctl-controller"}, "get", "list", "watch", "update", "delete"),
 	}

@@ -26,6 +26,9 @@ func (k *Controller) validate(c *Cluster, at field) {
 	if image := at.child("image"); k.Image == "" && !image.isRefused() {
 		image.errorf("is required: build one with `make image`, push it to a registry of yours, and name it here")
 	}
+	if limit := at.root().child("spec").child("history").child("limit"); c.Spec.History.Limit == 0 && limit.isSet() && !limit.isRefused() {
+		limit.errorf("is 0, and the addon controller holds the cluster to its last revision: keep at least 1, or turn the addon off")
+	}
 	switch secret := at.child("credentialsSecret"); {
 	case k.CredentialsSecret != "":
 		checkObjectName(secret, k.CredentialsSecret)
