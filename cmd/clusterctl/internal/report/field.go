@@ -173,7 +173,9 @@ func lineDiff(before, after string) (lines []line) {
 	if before == after { // values of different types that read alike
 		return append(lineDiff(before, ""), lineDiff("", after)...)
 	}
-	endsDiffer := before != "" && after != "" && strings.HasSuffix(before, "\n") != strings.HasSuffix(after, "\n")
+	if before == "" || after == "" || strings.HasSuffix(before, "\n") == strings.HasSuffix(after, "\n") {
+		before, after = terminated(before), terminated(after) // or a last line would differ from itself once another follows
+	}
 	skipped := line{depth: 2, text: "...", tone: faint}
 	next := 1 // the first line of before that is not shown yet
 	_, hunks, _ := strings.Cut(string(diff.Diff("", []byte(before), "", []byte(after))), "+++ \n")
@@ -189,9 +191,7 @@ func lineDiff(before, after string) (lines []line) {
 			next = from + count
 			continue
 		case '\\':
-			if endsDiffer {
-				lines[len(lines)-1].aside = "no final newline"
-			}
+			lines[len(lines)-1].aside = "no final newline"
 			continue
 		case '+':
 			shown.mark, shown.tone = added, green
@@ -204,4 +204,11 @@ func lineDiff(before, after string) (lines []line) {
 		lines = append(lines, skipped)
 	}
 	return lines
+}
+
+func terminated(text string) string {
+	if text == "" {
+		return ""
+	}
+	return strings.TrimSuffix(text, "\n") + "\n"
 }

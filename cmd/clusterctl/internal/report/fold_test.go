@@ -238,6 +238,15 @@ func TestALongValueShowsOnlyWhatChanged(t *testing.T) {
 	}
 }
 
+func TestAnAppendedLineIsTheOnlyChange(t *testing.T) {
+	want := []line{{depth: 2, text: "a"}, {depth: 2, mark: added, tone: green, text: "b"}}
+	for _, end := range []string{"", "\n"} {
+		if got := lineDiff("a"+end, "a\nb"+end); !slices.Equal(got, want) {
+			t.Errorf("ending in %q: got %+v", end, got)
+		}
+	}
+}
+
 func TestALargeRunIsToldByGroup(t *testing.T) {
 	steps := slices.Concat(several(300, upup.Step{Address: "A/a", Group: "addon a", Action: upup.Create}), several(300, upup.Step{Address: "A/b", Group: "addon b", Action: upup.Update}))
 	steps[0].Action = upup.Delete
