@@ -38,6 +38,7 @@ func TestScript(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
 			env.Setenv("ROOT", root)
+			env.Setenv("GOGC", "400") // kubectl and Helm spend a third of their short lives collecting garbage
 			env.Setenv("XDG_CACHE_HOME", cache)
 			env.Setenv("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
 			env.Values[worldKey{}] = &world{tb: env.T().(testing.TB)}

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -17,7 +18,10 @@ func Root(tb testing.TB) string {
 	return strings.TrimSpace(string(dir))
 }
 
-// Build builds clusterctl into a folder that ends with the test, and returns the binary's path.
+var building sync.Mutex
+
+// Build builds clusterctl, and returns the binary's path. That is the same for all tests of a package, so it is linked
+// only when the sources have changed.
 func Build(tb testing.TB) string {
 	tb.Helper()
 	root := Root(tb)
@@ -29,7 +33,9 @@ func Build(tb testing.TB) string {
 	for _, source := range sources {
 		_ = filepath.Walk(source, func(string, os.FileInfo, error) error { return nil })
 	}
-	binary := filepath.Join(tb.TempDir(), "clusterctl")
+	building.Lock()
+	defer building.Unlock()
+	binary := filepath.Join(root, "bin", filepath.Base(os.Args[0]), "clusterctl")
 	build(tb, root, binary)
 	return binary
 }
