@@ -35,7 +35,11 @@ func (private) Check(ctx context.Context, name string, saved *planfile.Saved, sp
 }
 
 func (private) History(ctx context.Context, owner string, opts Options) (*history.Store, error) {
-	return readHistory(ctx, owner, opts)
+	store, err := readHistory(ctx, owner, opts)
+	if err == nil {
+		store.FindRunning(ctx)
+	}
+	return store, err
 }
 
 func (private) Revision(ctx context.Context, owner string, number int, opts Options) (*Spec, *history.Revision, error) {

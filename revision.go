@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +17,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
+const noRevision = "this run stores no revision"
+
 // recorder stores one run's revision. Nothing that goes wrong in it fails the run.
 type recorder struct {
 	*run
@@ -27,42 +28,39 @@ type recorder struct {
 
 	revision *history.Revision
 	tasks    history.Tasks
-	stored   bool
+	// retry is set if the run changes nothing, and wants what the latest did in vain. It is stored if it succeeds.
+	retry bool
 }
 
-// record stores a revision before a plan's first change. It returns nil if none is to be stored.
+// record stores a revision before a plan's first change. It returns nil if there is no outcome to store afterwards.
 func (r *run) record(ctx context.Context, plan *upup.Plan) *recorder {
-	changes, limit := plan.Changes(), r.spec.Cluster.Spec.History.Limit
+	idle, limit := len(plan.Changes()) == 0, r.spec.Cluster.Spec.History.Limit
 	switch {
-	case r.repairs != nil || limit == 0 && r.history == nil:
+	case r.repairs != nil:
+		return nil
+	case r.history == nil:
+		if limit > 0 && !idle && !r.teardown {
+			r.warn(noRevision, cmp.Or(r.historyErr, r.withoutCluster()))
+		}
 		return nil
 	case limit == 0:
 		r.warn("the revisions were not removed", r.history.Trim(ctx, 0))
 		return nil
-	case r.history == nil:
-		if len(changes) > 0 && !r.teardown {
-			r.warn("this run stores no revision", cmp.Or(r.historyErr, r.withoutCluster()))
-		}
-		return nil
-	case len(changes) == 0 && (!plan.Evaluated() || r.teardown || r.disowns()), r.teardown && r.history.Latest() == nil:
+	case idle && (!plan.Evaluated() || r.teardown || r.disowns()), r.teardown && r.history.Latest() == nil:
 		return nil
 	}
 	rec := &recorder{run: r, plan: plan, current: r.history.Current(), good: r.history.Last((*history.Revision).Good)}
-	rec.revision = &history.Revision{Outcome: history.Interrupted, Message: r.opts.Message, Gap: r.history.Gap()}
-	var signing sync.WaitGroup
-	defer signing.Wait()
-	if len(changes) > 0 {
-		signing.Go(func() { rec.sign(ctx) })
-	}
+	gap := r.history.Gap() || r.spec.restored != nil && r.spec.restored.recordsWritten
+	rec.revision = &history.Revision{Outcome: history.Interrupted, Message: r.opts.Message, Gap: gap}
 	rec.describe(nil)
-	if latest := r.history.Latest(); len(changes) == 0 && latest != nil && latest.Err == nil && latest.Digest == rec.revision.Digest {
-		if r.kube.MarkRevision(latest.Number); latest.Good() {
+	if latest := r.history.Latest(); idle && latest != nil && latest.Err == nil && latest.Digest == rec.revision.Digest {
+		r.kube.MarkRevision(latest.Number)
+		if rec.retry = !latest.Good(); !rec.retry {
 			return nil
 		}
-		return rec // if this run succeeds where that one did not, it is stored afterwards
+	} else if !rec.store(ctx) {
+		return nil
 	}
-	signing.Wait()
-	rec.store(ctx)
 	return rec
 }
 
@@ -99,20 +97,20 @@ func (r *recorder) sign(ctx context.Context) {
 	asking.Wait()
 }
 
-func (r *recorder) store(ctx context.Context) {
-	if r.revision.Command == "" {
-		r.sign(ctx)
+// store adds the revision to the history, and reports whether it could.
+func (r *recorder) store(ctx context.Context) bool {
+	r.sign(ctx)
+	if err := r.history.Add(ctx, r.revision, r.tasks, r.plan.Changes()); err != nil {
+		r.warn(noRevision, err)
+		return false
 	}
-	err := r.history.Add(ctx, r.revision, r.tasks, r.plan.Changes())
-	if r.warn("this run stores no revision", err); err == nil {
-		r.stored = true
-		r.kube.MarkRevision(r.revision.Number)
-	}
+	r.kube.MarkRevision(r.revision.Number)
+	return true
 }
 
 // finish stores how the run ended, and lets the oldest revisions go.
 func (r *recorder) finish(ctx context.Context, result *upup.Result) {
-	if r == nil || !r.stored && (!result.OK() || r.revision.Command != "") {
+	if r == nil || r.retry && !result.OK() {
 		return
 	}
 	const mostUnfinished = 100
@@ -142,7 +140,7 @@ func (r *recorder) finish(ctx context.Context, result *upup.Result) {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), grace)
 		defer cancel()
 	}
-	if !r.stored {
+	if r.retry {
 		r.store(ctx)
 	} else if err := r.history.Amend(ctx, r.revision, amended); err != nil {
 		r.warn(fmt.Sprintf("revision %d will show as interrupted", r.revision.Number), err)
@@ -155,23 +153,11 @@ func (r *recorder) finish(ctx context.Context, result *upup.Result) {
 
 // describe settles what the cluster is to be once the plan is carried out, but for the excused steps.
 func (r *recorder) describe(excused map[*upup.Step]bool) {
-	spec := &r.spec.Cluster.Spec
-	cluster := history.Cluster{Name: r.spec.Cluster.Metadata.Name, Owner: spec.OwnerID, Version: spec.Kubernetes.Version, Limit: spec.History.Limit}
-	for name, suspended := range spec.AddonNames() {
-		if suspended {
-			cluster.Suspended = append(cluster.Suspended, name)
-		}
-	}
-	slices.Sort(cluster.Suspended)
 	// What the run leaves alone is as the current revision has it. Without one, the live objects must tell.
-	before := sync.OnceValue(func() history.Tasks { return r.tasksOf(r.current) })
+	before := sync.OnceValue(func() history.Tasks { return tasksOf(r.history, r.current) })
 	tasks := history.Tasks{}
 	if r.keepsRecords() {
-		cluster.Zone, cluster.RecordQuota = r.good.Cluster.Zone, r.good.Cluster.RecordQuota
-		tasks = r.tasksOf(r.good)
-		maps.DeleteFunc(tasks, func(_ upup.Key, task history.Task) bool { return task.Addon != "" })
-	} else if r.dns != nil && !r.disowns() {
-		cluster.Zone, cluster.RecordQuota = spec.DNS.Zone, spec.DNS.RecordQuota
+		tasks = tasksOf(r.history, r.good).Records()
 	}
 	if r.disowns() || !r.scope.Whole() {
 		for address, task := range before() {
@@ -188,14 +174,14 @@ func (r *recorder) describe(excused map[*upup.Step]bool) {
 			address = task.Meta().Key
 		}
 		switch left := step.Ignored || excused[step]; {
-		case left && before()[address].Type != "":
+		case left && before()[address].Type != "": // as it was
 			tasks[address] = before()[address]
 			continue
-		case left && r.current != nil && !r.scope.coversGroup(step.Group):
+		case left && r.current != nil && !r.scope.coversGroup(step.Group): // not applied yet
 			continue
 		case left && !hook:
 			task = r.applied(task, step)
-		case task != nil && r.spec.restored != nil && r.spec.restored.tasks[address].Type != "":
+		case task != nil && r.spec.restored != nil && r.spec.restored.tasks[address].Type != "": // with the holes that it had
 			tasks[address] = r.spec.restored.tasks[address]
 			continue
 		}
@@ -205,8 +191,27 @@ func (r *recorder) describe(excused map[*upup.Step]bool) {
 			delete(tasks, address)
 		}
 	}
-	r.tasks, r.revision.Cluster, r.revision.Digest = tasks, cluster, history.Digest(cluster, tasks)
-	r.revision.Partial = r.disowns() && r.current == nil
+	r.tasks, r.revision.Cluster = tasks, r.cluster()
+	r.revision.Digest = history.Digest(r.revision.Cluster, tasks)
+	r.revision.Partial, r.revision.RecordsInherited = r.disowns() && r.current == nil, r.keepsRecords()
+}
+
+// cluster returns what a rollback needs of the spec beyond its tasks.
+func (r *recorder) cluster() history.Cluster {
+	spec := &r.spec.Cluster.Spec
+	cluster := history.Cluster{Name: r.spec.Cluster.Metadata.Name, Owner: spec.OwnerID, Version: spec.Kubernetes.Version, Limit: spec.History.Limit}
+	for name, suspended := range spec.AddonNames() {
+		if suspended {
+			cluster.Suspended = append(cluster.Suspended, name)
+		}
+	}
+	slices.Sort(cluster.Suspended)
+	if r.keepsRecords() {
+		cluster.Zone, cluster.RecordQuota = r.good.Cluster.Zone, r.good.Cluster.RecordQuota
+	} else if r.dns != nil && !r.disowns() {
+		cluster.Zone, cluster.RecordQuota = spec.DNS.Zone, spec.DNS.RecordQuota
+	}
+	return cluster
 }
 
 // keepsRecords reports whether the records are as an earlier revision has them, since this run does not plan them all.
@@ -214,9 +219,10 @@ func (r *recorder) keepsRecords() bool {
 	return r.good != nil && (r.dns == nil || r.disowns()) && (r.spec.Cluster.Spec.DNS != nil || r.spec.restored != nil)
 }
 
-func (r *recorder) tasksOf(revision *history.Revision) history.Tasks {
+// tasksOf returns no tasks for a revision that is nil or damaged.
+func tasksOf(store *history.Store, revision *history.Revision) history.Tasks {
 	if revision != nil {
-		if tasks, err := r.history.Tasks(revision); err == nil {
+		if tasks, err := store.Tasks(revision); err == nil {
 			return tasks
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/history"
-	"github.com/clusterctl/clusterctl/model"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -22,9 +20,11 @@ func rollbackSpec(ctx context.Context, owner string, number int, opts Options) (
 	if err != nil {
 		return nil, err
 	}
+	recordsWritten := len(opts.Addons) == 0 && opts.Only != Kubernetes && recordsWrittenSince(ctx, store, opts)
 	if latest := store.Latest(); number == 0 && latest != nil {
+		outrun := store.Gap() || recordsWritten && !latest.RecordsInherited
 		// Where the one that is meant may be unreadable, going further back would be a guess.
-		meant := store.Last(func(r *history.Revision) bool { return (r != latest || store.Gap()) && (r.Good() || r.Err != nil) })
+		meant := store.Last(func(r *history.Revision) bool { return (r != latest || outrun) && (r.Good() || r.Err != nil) })
 		if meant == nil {
 			return nil, fmt.Errorf("no revision before the latest, %d, succeeded, %w", latest.Number, history.ErrChoose)
 		}
@@ -39,7 +39,43 @@ func rollbackSpec(ctx context.Context, owner string, number int, opts Options) (
 	if revision.Partial {
 		return nil, fmt.Errorf("revision %d does not describe the whole cluster, %w", number, history.ErrChoose)
 	}
-	return specFrom(store, revision)
+	spec, err := specFrom(store, revision)
+	if err != nil {
+		return nil, err
+	}
+	spec.restored.recordsWritten = recordsWritten
+	return spec, nil
+}
+
+// recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it. What
+// keeps it from telling is for the rollback's own plan to report.
+func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options) bool {
+	current := store.Current()
+	if current == nil || current.Cluster.Zone == "" {
+		return false
+	}
+	spec, err := specOfTasks(store, current, tasksOf(store, current).Records())
+	if err != nil {
+		return false
+	}
+	result, _ := (&run{spec: spec, opts: Options{Only: DNS, Scaleway: opts.Scaleway}}).do(ctx)
+	return result != nil && slices.ContainsFunc(result.Plan.Changes(), func(step *upup.Step) bool {
+		return !step.Drift && (step.Action != upup.Update || step.Adopts || len(step.Fields) > 0)
+	})
+}
+
+// explainRollback replaces the targets' reasons, which speak of a spec.
+func explainRollback(plan *upup.Plan) {
+	for _, step := range plan.Changes() {
+		switch {
+		case step.Action == upup.Delete:
+			step.Why = "not in that revision"
+		case step.Drift && step.Action != upup.Create:
+			step.Why = "as that revision had it, before someone changed it by hand"
+		default:
+			step.Why = "as that revision had it"
+		}
+	}
 }
 
 // rollbackWarnings says what the revisions alone can tell of a rollback's limits.
@@ -48,7 +84,7 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 	if to.Outcome != history.Succeeded {
 		warnings = append(warnings, fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", to.Number))
 	}
-	gap, sensitive := store.Gap() || r.recordsWrittenSince(), map[string]bool{}
+	gap, sensitive := store.Gap() || r.spec.restored.recordsWritten, map[string]bool{}
 	for _, later := range store.Revisions {
 		if later.Number <= to.Number {
 			continue
@@ -73,25 +109,6 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("revision %d holds no records, so the zone %s is left as it is", to.Number, zone))
 	}
 	return warnings
-}
-
-// recordsWrittenSince reports whether a run for DNS alone has come after the last good revision.
-func (r *run) recordsWrittenSince() bool {
-	current := r.history.Current()
-	if r.dns == nil || current == nil || current.Cluster.Zone != r.spec.Cluster.Spec.DNS.Zone {
-		return false
-	}
-	tasks, _ := r.history.Tasks(current)
-	maps.DeleteFunc(tasks, func(_ upup.Key, task history.Task) bool { return task.Addon != "" })
-	graph, err := model.Restore(r.spec.Cluster, tasks, "")
-	return err == nil && slices.ContainsFunc(graph.Tasks(), func(task upup.Task) bool {
-		record, ok := task.(*scaleway.DNSRecord)
-		if !ok || record.ValuesFrom != "" || record.Placeholder {
-			return false
-		}
-		sum, asWanted := r.dns.LastWritten(record)
-		return sum != "" && !asWanted
-	})
 }
 
 // undoneRollbacks warns of the changes to what a rollback was the last to change.

@@ -4,6 +4,7 @@ package history
 
 import (
 	"encoding/json"
+	"maps"
 	"time"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -37,6 +38,8 @@ type Revision struct {
 	To      int    `json:"to,omitempty"`
 	// Gap is set if a run that stored no revision came between this one and the one before.
 	Gap bool `json:"gap,omitempty"`
+	// RecordsInherited is set if the run left DNS out, so that the record sets are as an earlier revision had them.
+	RecordsInherited bool `json:"recordsInherited,omitempty"`
 	// Partial is set if the run could not tell all that the cluster has.
 	Partial bool    `json:"partial,omitempty"`
 	Outcome Outcome `json:"outcome"`
@@ -83,6 +86,13 @@ type Cluster struct {
 
 // Tasks are what a run wanted, by address.
 type Tasks map[upup.Key]Task
+
+// Records returns the record sets among the tasks.
+func (t Tasks) Records() Tasks {
+	records := maps.Clone(t)
+	maps.DeleteFunc(records, func(_ upup.Key, task Task) bool { return task.Addon != "" })
+	return records
+}
 
 // Task is one task in the form that package model gives it. A record set has no addon.
 type Task struct {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/lease"
 )
 
 // Store is a cluster's revisions, as they were when it was read and as it has written them since.
@@ -22,6 +23,7 @@ type Store struct {
 	// Marked is the revision that the cluster's inventory names. A run that stores none leaves 0 there.
 	Marked int
 
+	reader  *kubeapi.Client
 	writer  *kubeapi.Client
 	shared  parts
 	secrets map[string]*unstructured.Unstructured // by name, without their data
@@ -35,7 +37,7 @@ func Query() kubeapi.Query {
 
 // Read gets all revisions in one request, and checks each against its digests. Only a store with a writer can be changed.
 func Read(ctx context.Context, reader, writer *kubeapi.Client, marked int) (*Store, error) {
-	s := &Store{Marked: marked, writer: writer, shared: parts{}, secrets: map[string]*unstructured.Unstructured{}}
+	s := &Store{Marked: marked, reader: reader, writer: writer, shared: parts{}, secrets: map[string]*unstructured.Unstructured{}}
 	if _, err := reader.List(ctx, Query(), s.take); err != nil {
 		return nil, fmt.Errorf("reading the revisions: %w", kubeapi.Explain(err))
 	}
@@ -69,6 +71,13 @@ func (s *Store) check() {
 		if i := slices.IndexFunc(names, func(name string) bool { return s.part(r, name) == nil }); i >= 0 {
 			r.Outcome, r.Err = Unreadable, damaged(r.Number, fmt.Errorf("its part %s is missing or altered", names[i]))
 		}
+	}
+}
+
+// FindRunning gives the latest revision the outcome Running if its run still renews the lock. That can take seconds.
+func (s *Store) FindRunning(ctx context.Context) {
+	if r := s.Latest(); r != nil && r.Outcome == Interrupted && lease.HeldSince(ctx, s.reader, metav1.NamespaceSystem, lease.RunLock, r.Time) {
+		r.Outcome = Running
 	}
 }
 

@@ -32,14 +32,21 @@ func (f *runFlags) locate(cmd *cobra.Command) (owner string, err error) {
 		return spec.Cluster.Spec.OwnerID, nil
 	case !named && errors.Is(err, fs.ErrNotExist) && missing:
 		return "", nil
-	case missing || f.spec.whole != nil || !f.spec.selection.IsZero():
+	case missing || f.spec.whole != nil:
 		return "", err
-	}
-	if connection, _ := kube.LoadConnection(f.opts.Kubeconfig, f.opts.Context); connection.Guessed != "" {
+	case !f.spec.selection.IsZero():
+		return "", fmt.Errorf("%w\nTo go on without that file, name the cluster with --context instead of --cluster", err)
+	case f.guessedContext() != "":
 		return "", fmt.Errorf("%w\nTo go on without the spec, name its cluster with --context", err)
 	}
 	cmd.PrintErrln("Warning:", printable.Text(inputName(f.spec.path)), "cannot be read, so the kubeconfig alone says which cluster is meant")
 	return "", nil
+}
+
+// guessedContext returns the kubeconfig's current context, if it has several and none was named.
+func (f *runFlags) guessedContext() string {
+	connection, _ := kube.LoadConnection(f.opts.Kubeconfig, f.opts.Context) // the run reports that error
+	return connection.Guessed
 }
 
 func revisionNumber(text string) (int, error) {
@@ -177,16 +184,19 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 }
 
 // loadRevision puts a revision in the place of the spec.
-func (f *runFlags) loadRevision(cmd *cobra.Command, number int) error {
-	owner, err := f.locate(cmd)
+func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) error {
+	owner, err := o.locate(cmd)
 	if err != nil {
 		return err
 	}
-	spec, revision, err := private.Root.Revision(cmd.Context(), owner, number, f.opts)
+	if current := o.guessedContext(); o.yes && owner == "" && current != "" {
+		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it with --context (the current one is %s)", current)
+	}
+	spec, revision, err := private.Root.Revision(cmd.Context(), owner, number, o.opts)
 	if err != nil {
 		return err
 	}
-	f.spec = specFlag{spec: spec}
+	o.spec = specFlag{spec: spec}
 	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(revision.Cluster.Name), revision.Number, report.Origin(revision))
 	return nil
 }

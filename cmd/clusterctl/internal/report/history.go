@@ -54,29 +54,43 @@ func (r Revision) row() []string {
 	if r.Err != nil {
 		return []string{strconv.Itoa(r.Number), "-", "-", "-", string(r.Outcome), "-", ""}
 	}
-	hash, state, _ := strings.Cut(r.Commit, "-")
-	commit := strings.TrimSuffix(hash[:min(len(hash), 8)]+"-"+state, "-")
-	return []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.User, cmp.Or(commit, "-"), string(r.Outcome), r.summary(), r.Message}
+	return []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.User, cmp.Or(shortCommit(r.Commit), "-"), string(r.Outcome), r.summary(), r.Message}
+}
+
+func shortCommit(commit string) string {
+	hash, _, _ := strings.Cut(commit, "-")
+	return hash[:min(len(hash), 8)] + commit[len(hash):]
 }
 
 // Origin says when a revision was stored, by whom, and why.
 func Origin(r *history.Revision) string {
-	row := Revision{Revision: r}.row()
-	text := fmt.Sprintf("%s by %s", row[1], r.User)
-	if r.Commit != "" {
-		text += ", commit " + row[3]
+	text := fmt.Sprintf("%s by %s", r.Time.Format(time.RFC3339), r.User)
+	if r.To != 0 {
+		text += fmt.Sprintf(", a rollback to %d", r.To)
 	}
-	return oneLine(strings.TrimSuffix(text+": "+r.Message, ": "))
+	if r.Commit != "" {
+		text += ", commit " + shortCommit(r.Commit)
+	}
+	if r.Message != "" {
+		text += ": " + r.Message
+	}
+	return oneLine(text)
 }
 
-func (r Revision) part() Part {
+func (r Revision) heading() string {
+	return fmt.Sprintf("revision %d (%s), %s", r.Number, r.Outcome, Origin(r.Revision))
+}
+
+func (r Revision) name() string { return fmt.Sprintf("revision %d", r.Number) }
+
+func (r Revision) plan() *upup.Plan {
 	plan := &upup.Plan{Targets: []upup.TargetPlan{{Steps: r.Steps}}}
 	for _, change := range r.Unfinished {
 		if slices.ContainsFunc(r.Steps, func(step *upup.Step) bool { return step.Address == change.Address }) {
 			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s was not finished: %s", change.Address, change.State))
 		}
 	}
-	return Part{fmt.Sprintf("revision %d (%s), %s", r.Number, r.Outcome, Origin(r.Revision)), plan}
+	return plan
 }
 
 // notes name the revisions that cannot be read, and the gaps.
@@ -92,20 +106,27 @@ func (h History) notes() (notes []string) {
 	return notes
 }
 
-func (h History) details() (parts []Part, summary string) {
+func (h History) details(title func(Revision) string) (parts []Part, summary string) {
 	for _, r := range h.Revisions {
 		if r.Err == nil {
-			parts = append(parts, r.part())
+			parts = append(parts, Part{title(r), r.plan()})
 		}
 	}
 	if h.One {
 		return parts, fmt.Sprintf("Revision %d %s: %s.", h.Revisions[0].Number, h.Revisions[0].Outcome, h.Revisions[0].summary())
 	}
+	if len(parts) == 0 {
+		return nil, "No revision changed anything at that address. Write it as a plan does, such as Deployment.apps/shop/web."
+	}
 	return parts, fmt.Sprintf("Revisions that changed it: %d.", len(parts))
 }
 
+func historyColumns() []string {
+	return []string{"REVISION", "TIME", "USER", "COMMIT", "OUTCOME", "CHANGES", "MESSAGE"}
+}
+
 func (h History) table() [][]string {
-	rows := [][]string{{"REVISION", "TIME", "USER", "COMMIT", "OUTCOME", "CHANGES", "MESSAGE"}}
+	rows := [][]string{historyColumns()}
 	for _, r := range h.Revisions {
 		rows = append(rows, r.row())
 	}
@@ -119,7 +140,7 @@ func (h History) Text(w io.Writer, style Style) error {
 	var out strings.Builder
 	switch {
 	case h.Detailed:
-		parts, summary := h.details()
+		parts, summary := h.details(Revision.heading)
 		_ = TextParts(&out, parts, summary, style) // into memory
 	case len(h.Revisions) == 0:
 		out.WriteString(noRevisions)
@@ -151,7 +172,7 @@ func (h History) Markdown(w io.Writer, style Style) error {
 		table = ""
 		for i, row := range h.table() {
 			for j, cell := range row {
-				if i > 0 && cell != "" && (j == 2 || j == 3 || j == 6) {
+				if typed := []string{"USER", "COMMIT", "MESSAGE"}; i > 0 && cell != "" && slices.Contains(typed, historyColumns()[j]) {
 					row[j] = codeSpan(cell)
 				}
 			}
@@ -167,7 +188,7 @@ func (h History) Markdown(w io.Writer, style Style) error {
 		_, err := io.WriteString(w, "### clusterctl history\n\n"+table)
 		return err
 	}
-	parts, summary := h.details()
+	parts, summary := h.details(Revision.name) // the table has the rest
 	page := partsPage(parts, summary, table, style)
 	page.subject = "history"
 	_, err := io.WriteString(w, page.fit())

@@ -105,13 +105,10 @@ func (n *Notes) Review(p *plan.Plan) {
 		case step.Action == upup.Create && kubeapi.HoldsData(change.Kind()):
 			step.Warnings = append(step.Warnings, "it comes back empty: no revision holds the data that was in it")
 		}
-		if step := &change.Step; step.Action == upup.Create || len(step.Fields) > 0 && !step.Drift {
-			step.Why, step.Drift = "as that revision had it", false
-		}
 	}
 	for _, change := range p.Pruned {
 		applied := ssa.NewPair(n.owner, change.Identity(), change.Live).Extract()
-		if change.Step.Why = "not in that revision"; len(redact.Holes(applied, redact.Pointers(applied, redact.Stored(change.Live)))) > 0 {
+		if len(redact.Holes(applied, redact.Pointers(applied, redact.Stored(change.Live)))) > 0 {
 			change.Step.Guards = []upup.Guard{{Keep: true, Reason: "no revision holds its sensitive values, so no rollback could bring it back"}}
 		}
 	}
