@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -92,9 +93,7 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 		gap = gap || later.Gap
 		steps, _ := store.Changes(later) // one that is damaged is no obstacle
 		for _, step := range steps {
-			if step.Action == upup.Update && r.scope.coversGroup(step.Group) && slices.ContainsFunc(step.Fields, func(f upup.Field) bool {
-				return f.Before.Kind == upup.Sensitive && f.After.Kind == upup.Sensitive
-			}) {
+			if step.Action == upup.Update && r.scope.coversGroup(step.Group) && slices.ContainsFunc(step.Fields, isSensitiveChange) {
 				sensitive[string(step.Address)] = true
 			}
 		}
@@ -109,6 +108,11 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("revision %d holds no records, so the zone %s is left as it is", to.Number, zone))
 	}
 	return warnings
+}
+
+// isSensitiveChange leaves out the annotation that restarts a workload, which every plan works out anew.
+func isSensitiveChange(f upup.Field) bool {
+	return f.Before.Kind == upup.Sensitive && f.After.Kind == upup.Sensitive && !strings.Contains(f.Path, redact.SecretsAnnotation)
 }
 
 // undoneRollbacks warns of the changes to what a rollback was the last to change.
