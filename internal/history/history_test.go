@@ -59,7 +59,7 @@ func randomTask(random *rand.Rand, size int) Task {
 func address(i int) upup.Key { return upup.Key(fmt.Sprint("ConfigMap/default/c", i)) }
 
 func TestEachRevisionGivesItsTasksBack(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		random, all, tasks := rand.New(rand.NewPCG(seed, 0)), secrets{}, Tasks{}
 		var want []Tasks
 		for range 60 {

@@ -99,11 +99,11 @@ func (s *Store) layOut(r *Revision, tasks Tasks) parts {
 		limit = min(smallBlob, max(sizes[0]/ownLayerRatio, 512))
 	}
 	added := parts{}
+	home := added
 	if len(top) <= limit {
-		r.Layers = append(layers, r.own.add(top))
-	} else {
-		r.Layers = append(layers, added.add(top))
+		home = r.own
 	}
+	r.Layers = slices.Concat(layers, []blob{home.add(top)})
 	return added
 }
 
