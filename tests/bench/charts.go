@@ -93,7 +93,11 @@ func (c *charts) prepare(ctx context.Context, s *stage, r row, t trial) error {
 	if c.installer = t.tool; r.creates {
 		return nil
 	}
-	_, err := s.run(ctx, trial{tool: t.tool, args: installCharts[t.tool]}, s.direct)
+	args := installCharts[t.tool]
+	if t.tool == "helmfile" {
+		args += " --concurrency 1" // or Harbor's Ingress can meet ingress-nginx's webhook before that has its CA
+	}
+	_, err := s.run(ctx, trial{tool: t.tool, args: args}, s.direct)
 	return err
 }
 
