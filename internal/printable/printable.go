@@ -1,4 +1,4 @@
-// Package printable keeps users' text from acting on a terminal.
+// Package printable fits text for a terminal: users' text cannot act on it, and long lists are cut.
 package printable
 
 import (
