@@ -15,7 +15,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubectl has this login built in too
 	"k8s.io/klog/v2"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/terminal"
 )
 
 // interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. The second one ends the process.
@@ -33,7 +33,7 @@ func interruptible(cmd *cobra.Command) (context.Context, func()) {
 		cancel(errors.New("interrupted"))
 		cmd.PrintErrln("Interrupted: starting nothing new. Press Ctrl-C again to quit at once.")
 		if _, open := <-signals; open {
-			report.ClearProgress(cmd.ErrOrStderr())
+			terminal.Of(cmd.ErrOrStderr()).Clear()
 			os.Exit(1) //nolint:forbidigo // the user has asked twice, and the lock expires by itself
 		}
 	}()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
@@ -31,14 +30,7 @@ func Text(w io.Writer, run *fleet.Run, style report.Style, closing ...string) er
 
 // table has a stage, a cluster and one more column, and an empty line after it.
 func table(heading string, rows [][]string) string {
-	var out strings.Builder
-	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(columns, "STAGE\tCLUSTER\t"+heading)
-	for _, row := range rows {
-		fmt.Fprintln(columns, strings.Join(row, "\t"))
-	}
-	_ = columns.Flush() // into memory
-	return out.String() + "\n"
+	return printable.Table(append([][]string{{"STAGE", "CLUSTER", heading}}, rows...)) + "\n"
 }
 
 // Markdown writes the same as a pull request comment.
@@ -103,12 +95,7 @@ func isWhole(run *fleet.Run) bool {
 	return !run.Partial && len(run.Where(func(plan *upup.Plan) bool { return plan.Partial })) == 0
 }
 
-func clusters(n int) string {
-	if n == 1 {
-		return "1 cluster"
-	}
-	return fmt.Sprintf("%d clusters", n)
-}
+func clusters(n int) string { return report.Plural(n, "cluster") }
 
 // The types below are a promise to users' scripts: keys may be added, never renamed or removed.
 type jsonRun struct {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 // block is a heading with entries under it. Text and Markdown are two ways to print the same blocks.
@@ -24,6 +24,27 @@ type line struct {
 	text  string
 	tone  tone
 	aside string // a remark after the text
+}
+
+// tone is a terminal's graphic rendition.
+type tone string
+
+const (
+	normal tone = ""
+	bold   tone = "1"
+	faint  tone = "2"
+	red    tone = "31"
+	green  tone = "32"
+	yellow tone = "33"
+	cyan   tone = "36"
+	alarm  tone = "1;31"
+)
+
+func (s Style) paint(t tone, text string) string {
+	if !s.Color || t == normal || text == "" {
+		return text
+	}
+	return "\x1b[" + string(t) + "m" + text + "\x1b[0m"
 }
 
 // mark stands before a line and says what happens to it.
@@ -49,29 +70,14 @@ func (m mark) tone() tone {
 	}
 }
 
-func markOf(action upup.Action) mark {
-	switch action {
-	case upup.Create:
-		return added
-	case upup.Update:
-		return changed
-	case upup.Replace:
-		return replaced
-	case upup.Delete:
-		return removed
-	default:
-		return noted
-	}
-}
-
 const indentWidth = 4
 
 func (l line) render(style Style) string {
 	text := strings.Repeat(" ", l.depth*indentWidth) +
 		strings.Repeat(" ", len(replaced)-len(l.mark)) + style.paint(l.mark.tone(), string(l.mark)) +
-		" " + style.paint(l.tone, oneLine(l.text))
+		" " + style.paint(l.tone, printable.Line(l.text))
 	if l.aside != "" {
-		text += "  " + style.paint(faint, "# "+oneLine(l.aside))
+		text += "  " + style.paint(faint, "# "+printable.Line(l.aside))
 	}
 	return text + "\n"
 }
@@ -82,7 +88,7 @@ func renderBlocks(out *strings.Builder, style Style, blocks ...block) {
 		if len(b.entries) == 0 {
 			continue
 		}
-		out.WriteString(style.paint(b.tone, oneLine(b.title)) + "\n")
+		out.WriteString(style.paint(b.tone, printable.Line(b.title)) + "\n")
 		for _, e := range b.entries {
 			for _, l := range e {
 				out.WriteString(l.render(style))
@@ -104,45 +110,17 @@ func message(depth int, t tone, text string) entry {
 	return e
 }
 
-// listedSteps is how many steps are named where many share one message.
-const listedSteps = 10
-
-func stepList(depth int, steps []*upup.Step, limit int) entry {
-	var e entry
-	for i, step := range steps {
-		if i == limit {
-			return append(e, line{depth: depth, text: fmt.Sprintf("and %d more", len(steps)-limit), tone: faint})
-		}
-		e = append(e, line{depth: depth, mark: markOf(step.Action), text: string(step.Address)})
+// say adds each text as an entry.
+func (b *block) say(texts ...string) {
+	for _, text := range texts {
+		b.entries = append(b.entries, message(0, normal, text))
 	}
-	return e
 }
 
-// folder gathers steps by what they have in common, in the order in which that first appears.
-type folder[K comparable] struct {
-	keys  []K
-	steps map[K][]*upup.Step
-}
-
-func (f *folder[K]) add(key K, step *upup.Step) {
-	if f.steps == nil {
-		f.steps = map[K][]*upup.Step{}
+// cut keeps so many lines, and counts the others in one more. The format takes their number.
+func (e entry) cut(limit int, format string) entry {
+	if len(e) <= limit {
+		return e
 	}
-	if f.steps[key] == nil {
-		f.keys = append(f.keys, key)
-	}
-	f.steps[key] = append(f.steps[key], step)
-}
-
-// byCause gives one entry for each cause: the steps, and then what they share.
-func byCause(causes folder[string], t tone) []entry {
-	var entries []entry
-	for _, cause := range causes.keys {
-		e := stepList(0, causes.steps[cause], listedSteps)
-		if cause != "" {
-			e = append(e, message(1, t, cause)...)
-		}
-		entries = append(entries, e)
-	}
-	return entries
+	return append(e[:limit], line{depth: e[limit].depth, text: fmt.Sprintf(format, len(e)-limit), tone: faint})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"sigs.k8s.io/yaml"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -45,7 +46,7 @@ func stepFields(step *upup.Step, level detail) (lines []line) {
 }
 
 func routineLine(fields int) line {
-	return line{depth: 1, mark: changed, text: plural(fields, "field") + " of the schema", tone: faint}
+	return line{depth: 1, mark: changed, text: Plural(fields, "field") + " of the schema", tone: faint}
 }
 
 func fieldLines(field upup.Field, level detail) []line {
@@ -71,8 +72,8 @@ func fieldLines(field upup.Field, level detail) []line {
 		if level == brief && isWordList(before) && isWordList(after) { // each of a command's arguments speaks for itself
 			lines = slices.DeleteFunc(lines, func(l line) bool { return l.mark == unmarked })
 		}
-		if more := len(lines) - briefLines; level == brief && more > 1 {
-			lines = append(lines[:briefLines], line{depth: 2, text: fmt.Sprintf("... and %d more lines", more), tone: faint})
+		if level == brief && len(lines) > briefLines+1 {
+			lines = entry(lines).cut(briefLines, "... and %d more lines")
 		}
 		return append([]line{head}, lines...)
 	}
@@ -82,7 +83,7 @@ func fieldLines(field upup.Field, level detail) []line {
 	case before.Kind != upup.Absent || after.Kind != upup.Absent:
 		value := inline(before) + inline(after)
 		if level == brief && head.mark == removed {
-			value = clip(value, screenWidth)
+			value = printable.Clip(value, screenWidth)
 		}
 		head.text += " " + value
 	}

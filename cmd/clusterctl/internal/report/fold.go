@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -122,7 +123,7 @@ func withFields(step *upup.Step, fields []upup.Field) *upup.Step {
 
 // alike names each step, and says once what holds for many of them.
 func alike(steps []*upup.Step) (entries []entry) {
-	var same folder[string]
+	var same grouped[string]
 	own := map[*upup.Step]entry{}
 	for _, step := range steps {
 		own[step] = stepEntry(step, brief, false)
@@ -146,15 +147,10 @@ func alike(steps []*upup.Step) (entries []entry) {
 	return entries
 }
 
-func kindsOf(steps []*upup.Step) (kinds folder[string]) {
-	for _, step := range steps {
-		kinds.add(step.Address.Type(), step)
-	}
-	return kinds
-}
+func kindOf(step *upup.Step) string { return step.Address.Type() }
 
 func newEntries(steps []*upup.Step, listing grain) (entries []entry) {
-	kinds := kindsOf(steps)
+	kinds := groupBy(steps, kindOf)
 	if listing == perGroup && len(kinds.keys) >= many {
 		return []entry{{{mark: added, text: byKind(steps, len(kinds.keys))}}}
 	}
@@ -167,7 +163,7 @@ func newEntries(steps []*upup.Step, listing grain) (entries []entry) {
 // byKind describes steps in one line: by their names as far as there is room or, if they differ in kind, by counts.
 func byKind(steps []*upup.Step, listedKinds int) string {
 	const width = 80
-	kinds := kindsOf(steps)
+	kinds := groupBy(steps, kindOf)
 	var names []string
 	switch {
 	case len(steps) == 1:
@@ -180,7 +176,7 @@ func byKind(steps []*upup.Step, listedKinds int) string {
 				fit++
 			}
 		}
-		return fmt.Sprintf("%d %s: %s", len(steps), kinds.keys[0], firstOf(names, max(fit, 1)))
+		return fmt.Sprintf("%d %s: %s", len(steps), kinds.keys[0], printable.List(names, max(fit, 1)))
 	}
 	slices.SortStableFunc(kinds.keys, func(a, b string) int { return cmp.Compare(len(kinds.steps[b]), len(kinds.steps[a])) })
 	for _, kind := range kinds.keys {
@@ -188,7 +184,7 @@ func byKind(steps []*upup.Step, listedKinds int) string {
 	}
 	text := strings.Join(names[:min(len(names), listedKinds)], ", ")
 	if len(names) > listedKinds {
-		text += " and " + plural(len(names)-listedKinds, "more kind")
+		text += " and " + Plural(len(names)-listedKinds, "more kind")
 	}
 	return fmt.Sprintf("%d objects: %s", len(steps), text)
 }
@@ -201,10 +197,7 @@ func withoutGroup(kind string) string {
 // hookEntries gives an entry for each event, with its hooks in their order. Those of one name share a line, as a Job's
 // account, roles and bindings do.
 func hookEntries(steps []*upup.Step) (entries []entry) {
-	var events folder[string]
-	for _, step := range steps {
-		events.add(step.Hook, step)
-	}
+	events := groupBy(steps, func(s *upup.Step) string { return s.Hook })
 	isPost := func(event string) int { return strings.Count(event, "post-") }
 	slices.SortStableFunc(events.keys, func(a, b string) int { return isPost(a) - isPost(b) })
 	nameOf := func(step *upup.Step) string {

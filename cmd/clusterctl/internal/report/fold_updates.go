@@ -32,7 +32,7 @@ func foldUpdates(steps []*upup.Step) (rest []*upup.Step, entries []entry) {
 	return rest, entries
 }
 
-func sharersOf(steps []*upup.Step) (sharers folder[upup.Field]) {
+func sharersOf(steps []*upup.Step) (sharers grouped[upup.Field]) {
 	for _, step := range steps {
 		for _, field := range step.Fields {
 			if !field.Routine && field.Before.Kind != upup.Sensitive && field.After.Kind != upup.Sensitive { // hidden values only look alike
@@ -66,7 +66,7 @@ func withoutRepeats(steps []*upup.Step) (cut []*upup.Step, under map[upup.Field]
 }
 
 // sharedEntries gives one entry for each set of steps that share fields.
-func sharedEntries(sharers folder[upup.Field], under map[upup.Field][]string) (entries []entry) {
+func sharedEntries(sharers grouped[upup.Field], under map[upup.Field][]string) (entries []entry) {
 	places := map[string]int{}
 	for _, field := range sharers.keys {
 		steps := sharers.steps[field]

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/clusterctl/clusterctl/internal/history"
@@ -74,14 +73,12 @@ func Origin(r *history.Revision) string {
 	if r.Message != "" {
 		text += ": " + r.Message
 	}
-	return oneLine(text)
+	return printable.Line(text)
 }
 
 func (r Revision) heading() string {
 	return fmt.Sprintf("revision %d (%s), %s", r.Number, r.Outcome, Origin(r.Revision))
 }
-
-func (r Revision) name() string { return fmt.Sprintf("revision %d", r.Number) }
 
 func (r Revision) plan() *upup.Plan {
 	plan := &upup.Plan{Targets: []upup.TargetPlan{{Steps: r.Steps}}}
@@ -121,12 +118,8 @@ func (h History) details(title func(Revision) string) (parts []Part, summary str
 	return parts, fmt.Sprintf("Revisions that changed it: %d.", len(parts))
 }
 
-func historyColumns() []string {
-	return []string{"REVISION", "TIME", "USER", "COMMIT", "OUTCOME", "CHANGES", "MESSAGE"}
-}
-
 func (h History) table() [][]string {
-	rows := [][]string{historyColumns()}
+	rows := [][]string{{"REVISION", "TIME", "USER", "COMMIT", "OUTCOME", "CHANGES", "MESSAGE"}}
 	for _, r := range h.Revisions {
 		rows = append(rows, r.row())
 	}
@@ -145,21 +138,10 @@ func (h History) Text(w io.Writer, style Style) error {
 	case len(h.Revisions) == 0:
 		out.WriteString(noRevisions)
 	default:
-		var aligned strings.Builder
-		table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-		for _, row := range h.table() {
-			for i, cell := range row {
-				row[i] = strings.ReplaceAll(oneLine(cell), "\t", " ")
-			}
-			_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // into memory
-		}
-		_ = table.Flush()
-		for line := range strings.Lines(aligned.String()) {
-			out.WriteString(strings.TrimRight(line, " \n") + "\n")
-		}
+		out.WriteString(printable.Table(h.table()))
 	}
 	for _, note := range h.notes() {
-		out.WriteString(style.paint(yellow, "Warning: ") + oneLine(note) + "\n")
+		out.WriteString(style.paint(yellow, "Warning: ") + printable.Line(note) + "\n")
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
@@ -170,9 +152,10 @@ func (h History) Markdown(w io.Writer, style Style) error {
 	table := noRevisions
 	if len(h.Revisions) > 0 {
 		table = ""
-		for i, row := range h.table() {
+		rows := h.table()
+		for i, row := range rows {
 			for j, cell := range row {
-				if typed := []string{"USER", "COMMIT", "MESSAGE"}; i > 0 && cell != "" && slices.Contains(typed, historyColumns()[j]) {
+				if typed := []string{"USER", "COMMIT", "MESSAGE"}; i > 0 && cell != "" && slices.Contains(typed, rows[0][j]) {
 					row[j] = codeSpan(cell)
 				}
 			}
@@ -188,7 +171,7 @@ func (h History) Markdown(w io.Writer, style Style) error {
 		_, err := io.WriteString(w, "### clusterctl history\n\n"+table)
 		return err
 	}
-	parts, summary := h.details(Revision.name) // the table has the rest
+	parts, summary := h.details(func(r Revision) string { return fmt.Sprint("revision ", r.Number) }) // the table has the rest
 	page := partsPage(parts, summary, table, style)
 	page.subject = "history"
 	_, err := io.WriteString(w, page.fit())
@@ -197,7 +180,7 @@ func (h History) Markdown(w io.Writer, style Style) error {
 
 // codeSpan makes a text safe in a table's cell.
 func codeSpan(text string) string {
-	text = strings.ReplaceAll(clip(oneLine(text), markdownWidth), "|", `\|`)
+	text = strings.ReplaceAll(printable.Clip(printable.Line(text), markdownWidth), "|", `\|`)
 	fence := strings.Repeat("`", strings.Count(text, "`")+1)
 	return fence + " " + text + " " + fence
 }

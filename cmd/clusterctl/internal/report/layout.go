@@ -64,25 +64,24 @@ func layOut(plan *upup.Plan, full bool) layout {
 }
 
 // groupsOf gathers the steps about which there is something to say.
-func groupsOf(plan *upup.Plan) folder[string] {
-	var groups folder[string]
-	for _, step := range plan.Steps() {
-		if isListed(step) {
-			groups.add(groupOf(step), step)
-		}
-	}
-	return groups
+func groupsOf(plan *upup.Plan) grouped[string] {
+	return groupBy(where(plan.Steps(), isListed), groupOf)
 }
 
 func isListed(step *upup.Step) bool {
 	return step.Action != upup.NoOp || step.Kept != "" || len(step.Warnings) > 0 || step.Refused() || step.Await
 }
 
+// Mentions reports whether a plan's text says anything of a step.
+func Mentions(step *upup.Step) bool {
+	return isListed(step) || step.Err != nil || len(step.Additions) > 0
+}
+
 func groupOf(step *upup.Step) string { return cmp.Or(step.Group, step.Target) }
 
 // foldGroups folds each group. What room is left goes to new objects, those of the shortest groups first. If there is
 // none even for their kinds, they get one line a group.
-func foldGroups(groups folder[string], room int) []section {
+func foldGroups(groups grouped[string], room int) []section {
 	foldAll := func(listing grain) (sections []section) {
 		for _, name := range groups.keys {
 			sections = append(sections, fold(name, groups.steps[name], listing))

@@ -8,6 +8,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -24,6 +25,31 @@ const (
 func Markdown(w io.Writer, plan *upup.Plan, style Style) error {
 	_, err := io.WriteString(w, pageOf(plan, style).fit())
 	return err
+}
+
+// MarkdownParts is [Markdown] likewise, after a table that is never shortened. Each open block gathers those of all
+// parts, so that their number does not grow.
+func MarkdownParts(w io.Writer, parts []Part, summary, table string, style Style) error {
+	_, err := io.WriteString(w, partsPage(parts, summary, table, style).fit())
+	return err
+}
+
+func partsPage(parts []Part, summary, table string, style Style) markdownPage {
+	page := pageOf(&upup.Plan{}, style)
+	page.summary, page.table = summary, table+"\n"
+	for _, part := range parts {
+		own := pageOf(part.Plan, style)
+		for i, b := range own.open {
+			if len(b.entries) > 0 {
+				page.open[i].entries = append(append(page.open[i].entries, entry{{mark: "@@", text: part.Title}}), b.entries...)
+			}
+		}
+		for _, b := range own.folded {
+			page.folded = append(page.folded, block{title: part.Title + ": " + b.title, entries: b.entries})
+		}
+		page.closing = cmp.Or(page.closing, own.closing)
+	}
+	return page
 }
 
 func pageOf(plan *upup.Plan, style Style) markdownPage {
@@ -62,30 +88,14 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 func destructiveEntries(plan *upup.Plan) (entries []entry) {
 	for _, step := range plan.Changes() {
 		if destructive, why := isDestructive(step); destructive {
-			entries = append(entries, append(entry{{mark: markOf(step.Action), text: string(step.Address), aside: why}}, cascadeLines(step)...))
+			e := entry{{mark: markOf(step.Action), text: string(step.Address), aside: why}}
+			for _, lost := range step.Cascade {
+				e = append(e, line{depth: 1, mark: removed, text: lost, aside: "not ours, and lost with it"})
+			}
+			entries = append(entries, e.cut(1+listedSteps, "and %d more"))
 		}
 	}
 	return entries
-}
-
-func cascadeLines(step *upup.Step) (lines entry) {
-	for i, lost := range step.Cascade {
-		if i == listedSteps {
-			return append(lines, line{depth: 1, text: fmt.Sprintf("and %d more", len(step.Cascade)-i)})
-		}
-		lines = append(lines, line{depth: 1, mark: removed, text: lost, aside: "not ours, and lost with it"})
-	}
-	return lines
-}
-
-func notReadyBlock(plan *upup.Plan) block {
-	var causes folder[string]
-	for _, step := range plan.Steps() {
-		if why := whyNotReady(step); why != "" {
-			causes.add(why, step)
-		}
-	}
-	return block{title: "Not ready:", entries: byCause(causes, normal)}
 }
 
 type markdownPage struct {
@@ -135,7 +145,7 @@ func (p markdownPage) render(b budget, notice string) string {
 			break
 		}
 		fmt.Fprintf(&out, "<details><summary><code>%s</code></summary>\n\n%s\n</details>\n\n",
-			html.EscapeString(clip(oneLine(folded.title), b.width)), codeBlock(folded.entries, b.folded, b.lines, b.width))
+			html.EscapeString(printable.Clip(printable.Line(folded.title), b.width)), codeBlock(folded.entries, b.folded, b.lines, b.width))
 	}
 	return strings.TrimRight(out.String()+p.closing, "\n") + "\n"
 }
@@ -144,7 +154,7 @@ func codeBlock(entries []entry, maxEntries, maxLines, width int) string {
 	var code strings.Builder
 	for _, e := range entries[:min(len(entries), maxEntries)] {
 		for _, l := range e[:min(len(e), maxLines)] {
-			code.WriteString(clip(diffLine(l), width) + "\n")
+			code.WriteString(printable.Clip(diffLine(l), width) + "\n")
 		}
 		if len(e) > maxLines && maxLines > 1 {
 			fmt.Fprintf(&code, "        ... lines not shown: %d\n", len(e)-maxLines)
@@ -166,9 +176,9 @@ func codeBlock(entries []entry, maxEntries, maxLines, width int) string {
 
 // diffLine puts the mark in the first column, where a diff's highlighter looks for it.
 func diffLine(l line) string {
-	text := fmt.Sprintf("%-3s %s%s", l.mark, strings.Repeat(" ", l.depth*indentWidth), oneLine(l.text))
+	text := fmt.Sprintf("%-3s %s%s", l.mark, strings.Repeat(" ", l.depth*indentWidth), printable.Line(l.text))
 	if l.aside != "" {
-		text += "  # " + oneLine(l.aside)
+		text += "  # " + printable.Line(l.aside)
 	}
 	return text
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -14,51 +13,39 @@ const listedDone = 50
 
 // Outcome writes how an execution ended: what was done, and what was not and why.
 func Outcome(w io.Writer, result *upup.Result, style Style) error {
-	var done []*upup.Step
-	causes, totals := map[upup.State]folder[string]{}, map[upup.State]int{}
+	ended, causes := map[upup.State][]*upup.Step{}, map[*upup.Step]string{}
 	for _, event := range result.Outcomes {
-		if event.State == upup.Done {
-			done = append(done, event.Step)
-			continue
-		}
-		f := causes[event.State]
-		f.add(cause(event), event.Step)
-		causes[event.State] = f
-		totals[event.State]++
+		ended[event.State], causes[event.Step] = append(ended[event.State], event.Step), cause(event)
 	}
+	done := ended[upup.Done]
 
 	var out strings.Builder
 	if !result.OK() && len(done) > 0 {
 		renderBlocks(&out, style, block{"Done:", green, doneEntries(done)})
 	}
 	var undone []amount
-	for _, section := range []struct {
-		state upup.State
-		title string
-		tone  tone
-	}{
-		{upup.Excused, "Excused by their lifecycle:", yellow},
-		{upup.Held, "Held, and not deleted:", yellow},
-		{upup.Skipped, "Skipped:", yellow},
-		{upup.Interrupted, "Interrupted:", yellow},
-		{upup.Failed, "Failed:", alarm},
-	} {
-		renderBlocks(&out, style, block{section.title, section.tone, byCause(causes[section.state], normal)})
-		undone = append(undone, amount{totals[section.state], string(section.state)})
+	section := func(state upup.State, title string, t tone) {
+		renderBlocks(&out, style, block{title, t, byCause(groupBy(ended[state], func(s *upup.Step) string { return causes[s] }))})
+		undone = append(undone, amount{len(ended[state]), string(state)})
 	}
+	section(upup.Excused, "Excused by their lifecycle:", yellow)
+	section(upup.Held, "Held, and not deleted:", yellow)
+	section(upup.Skipped, "Skipped:", yellow)
+	section(upup.Interrupted, "Interrupted:", yellow)
+	section(upup.Failed, "Failed:", alarm)
 	if result.Err != nil {
 		renderBlocks(&out, style, block{"The run did not end cleanly:", alarm, []entry{message(0, normal, result.Err.Error())}})
 	}
 
-	last, t := "Applied: "+cmp.Or(count(done).done(), "nothing")+".", bold
+	last, t := "Applied: ", bold
 	if !result.OK() {
-		last, t = "Not finished. Done: "+cmp.Or(count(done).done(), "nothing")+".", alarm
+		last, t = "Not finished. Done: ", alarm
 	}
+	last += cmp.Or(count(done).done(), "nothing") + "."
 	if rest := tally(undone...); rest != "" {
 		last += " Not done: " + rest + "."
 	}
-	out.WriteString(style.paint(t, last) + "\n")
-	_, err := io.WriteString(w, out.String())
+	_, err := io.WriteString(w, out.String()+style.paint(t, last)+"\n")
 	return err
 }
 
@@ -67,14 +54,11 @@ func doneEntries(done []*upup.Step) (entries []entry) {
 	if len(done) <= listedDone {
 		return []entry{stepList(0, done, listedDone)}
 	}
-	var groups folder[string]
-	for _, step := range done {
-		groups.add(groupOf(step), step)
-	}
+	groups := groupBy(done, groupOf)
 	for _, name := range groups.keys {
 		steps := groups.steps[name]
 		e := entry{{text: name + ": " + cmp.Or(count(steps).done(), "ready")}}
-		destroyed := slices.DeleteFunc(steps, func(s *upup.Step) bool { return s.Action != upup.Delete && s.Action != upup.Replace })
+		destroyed := where(steps, func(s *upup.Step) bool { return s.Action == upup.Delete || s.Action == upup.Replace })
 		entries = append(entries, append(e, stepList(1, destroyed, listedSteps)...))
 	}
 	return entries

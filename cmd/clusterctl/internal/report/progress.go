@@ -1,14 +1,16 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/terminal"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -20,29 +22,21 @@ const (
 )
 
 // Progress shows an execution as it goes: redrawn in place on a terminal, as plain lines elsewhere.
-// Observe only takes notes. A goroutine does the writing, so a slow terminal never slows the run.
 type Progress struct {
-	style Style
-	// size gives the terminal's columns and rows. It is nil if w is no terminal.
-	size  func() (int, int)
-	total int
-	began time.Time
-	stop  func()
+	*terminal.Display
+	style   Style
+	logging bool // as opposed to redrawing
+	began   time.Time
+	total   int
+	groups  grouped[string]
 
 	mu       sync.Mutex
-	log      strings.Builder // not yet written
-	groups   map[string]*groupProgress
 	active   map[*upup.Step]activity
+	doneIn   map[string]int // by group
 	arrivals int
 	done     int
 	undone   int
 	troubles int
-}
-
-// groupProgress counts the changes of one addon or zone.
-type groupProgress struct {
-	left int
-	done []*upup.Step
 }
 
 // activity is a step that has begun and not ended.
@@ -53,26 +47,17 @@ type activity struct {
 }
 
 // NewProgress starts showing the execution of plan on w. Call Close before anything else is written there.
-func NewProgress(w io.Writer, plan *upup.Plan) *Progress {
-	return startProgress(w, plan, StyleFor(w), sizeOf(w))
-}
+func NewProgress(w io.Writer, plan *upup.Plan) *Progress { return startProgress(terminal.Of(w), plan) }
 
-func startProgress(w io.Writer, plan *upup.Plan, style Style, size func() (int, int)) *Progress {
+func startProgress(screen terminal.Screen, plan *upup.Plan) *Progress {
+	changes := plan.Changes()
 	p := &Progress{
-		style: style, size: size, total: len(plan.Changes()), began: time.Now(),
-		active: map[*upup.Step]activity{}, groups: map[string]*groupProgress{},
+		style: Style{Color: screen.Color}, logging: screen.Size == nil, began: time.Now(), total: len(changes), groups: groupBy(changes, groupOf),
+		active: map[*upup.Step]activity{}, doneIn: map[string]int{},
 	}
-	for _, step := range plan.Changes() {
-		group := cmp.Or(p.groups[groupOf(step)], &groupProgress{})
-		group.left++
-		p.groups[groupOf(step)] = group
-	}
-	p.stop = display{w, style, size, p.takeLog, p.status}.start()
+	p.Display = screen.Show(p.status)
 	return p
 }
-
-// Close writes what is left and clears the live lines. It may be called more than once.
-func (p *Progress) Close() { p.stop() }
 
 // Observe takes note of an event.
 func (p *Progress) Observe(event upup.Event) {
@@ -81,7 +66,7 @@ func (p *Progress) Observe(event upup.Event) {
 	current, known := p.active[event.Step]
 	if p.worthALine(event, current.event.State) {
 		word, t := wordFor(event)
-		fmt.Fprintf(&p.log, "%s %s\n", p.style.paint(t, word), subject(event))
+		p.Logf("%s %s", p.style.paint(t, word), subject(event))
 	}
 	if event.State == upup.Started || event.State == upup.Retrying || event.State == upup.Waiting {
 		if !known {
@@ -97,55 +82,36 @@ func (p *Progress) Observe(event upup.Event) {
 	case event.Step.Action == upup.NoOp:
 	case event.State == upup.Done:
 		p.done++
-		p.advanceGroup(event.Step)
+		group := groupOf(event.Step)
+		if p.doneIn[group]++; p.total > loggedChanges && p.doneIn[group] == len(p.groups.steps[group]) {
+			p.Logf("%s %s: %s", p.style.paint(green, "finished"), printable.Line(group), count(p.groups.steps[group]).done())
+		}
 	default:
 		p.undone++
 	}
 }
 
-// advanceGroup gives a group of a large plan its line, once all of its changes are done.
-func (p *Progress) advanceGroup(step *upup.Step) {
-	group := p.groups[groupOf(step)]
-	if p.total <= loggedChanges || group.left == 0 {
-		return
-	}
-	group.done = append(group.done, step)
-	if group.left--; group.left == 0 {
-		fmt.Fprintf(&p.log, "%s %s: %s\n", p.style.paint(green, "finished"), oneLine(groupOf(step)), count(group.done).done())
-	}
-}
-
 func (p *Progress) worthALine(event upup.Event, former upup.State) bool {
 	isJob := event.Step.Hook != "" && strings.HasPrefix(event.Step.Address.Type(), "Job")
-	small, logging := p.total <= loggedChanges || isJob, p.size == nil
+	small := p.total <= loggedChanges || isJob
 	switch {
 	case event.State == former:
 		return false
 	case event.State == upup.Done:
 		return small && (event.Step.Action != upup.NoOp || former == upup.Waiting)
 	case event.State == upup.Waiting:
-		return small && logging
-	case event.State == upup.Failed || event.State == upup.Retrying && logging:
+		return small && p.logging
+	case event.State == upup.Failed || event.State == upup.Retrying && p.logging:
 		p.troubles++
 		return p.troubles <= loggedTroubles
 	}
 	return false
 }
 
-func (p *Progress) takeLog() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer p.log.Reset()
-	return p.log.String()
-}
-
 // status gives the counts, and then the steps that have been active the longest.
 func (p *Progress) status(limit int) []string {
 	p.mu.Lock()
-	active := make([]activity, 0, len(p.active))
-	for _, a := range p.active {
-		active = append(active, a)
-	}
+	active := slices.Collect(maps.Values(p.active))
 	head := fmt.Sprintf("%d of %d changes done", p.done, p.total)
 	if p.undone > 0 {
 		head += fmt.Sprintf(", %d not done", p.undone)
@@ -153,25 +119,18 @@ func (p *Progress) status(limit int) []string {
 	p.mu.Unlock()
 
 	slices.SortFunc(active, func(a, b activity) int { return a.arrival - b.arrival })
-	lines := []string{fmt.Sprintf("%s (%s)", head, elapsed(p.began))}
-	for i, a := range active {
-		if i == limit {
-			return append(lines, fmt.Sprintf("  and %d more", len(active)-limit))
-		}
+	return terminal.Status(fmt.Sprintf("%s (%s)", head, terminal.Elapsed(p.began)), active, limit, func(a activity) (time.Time, string) {
 		word, _ := wordFor(a.event)
-		lines = append(lines, fmt.Sprintf("  %5s %s %s", elapsed(a.since), word, subject(a.event)))
-	}
-	return lines
+		return a.since, word + " " + subject(a.event)
+	})
 }
-
-func elapsed(since time.Time) time.Duration { return time.Since(since).Truncate(time.Second) }
 
 func subject(event upup.Event) string {
 	if event.Err == nil {
-		return oneLine(string(event.Step.Address))
+		return printable.Line(string(event.Step.Address))
 	}
 	reason, _, _ := strings.Cut(event.Err.Error(), "\n")
-	return oneLine(string(event.Step.Address) + ": " + reason)
+	return printable.Line(string(event.Step.Address) + ": " + reason)
 }
 
 func wordFor(event upup.Event) (string, tone) {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/terminal"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -29,7 +31,7 @@ func slowRun(t *testing.T, n int, size func() (int, int)) string {
 	var out bytes.Buffer
 	synctest.Test(t, func(*testing.T) {
 		steps := creations(n)
-		p := startProgress(&out, planOf(steps...), Style{}, size)
+		p := startProgress(terminal.Screen{Writer: &out, Size: size}, planOf(steps...))
 		for _, step := range steps {
 			p.Observe(upup.Event{Step: step, State: upup.Started})
 		}
@@ -63,14 +65,14 @@ failed Job/1: timed out
 func TestProgressOfALargePlanIsShort(t *testing.T) {
 	got := slowRun(t, 10_000, nil)
 	if strings.Count(got, "\n") > 5 || !strings.Contains(got, "9999 of 10000") || !strings.Contains(got, "waiting for Job/9999") {
-		t.Error(clip(got, 1000))
+		t.Error(printable.Clip(got, 1000))
 	}
 }
 
 func TestProgressOnATerminal(t *testing.T) {
 	got := slowRun(t, 2, func() (int, int) { return 36, 10 })
 	if !strings.Contains(got, "\n     3s waiting for Job/1: pulling…\x1b[?7h\x1b[2A\r") {
-		t.Errorf("no live line that fits the terminal: %q", clip(got, 1000))
+		t.Errorf("no live line that fits the terminal: %q", printable.Clip(got, 1000))
 	}
 	if last := got[strings.LastIndex(got, "\x1b[J"):]; strings.Contains(last, "changes done") {
 		t.Errorf("the live lines were not cleared: %q", last)

@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -286,12 +287,12 @@ func TestMarkdownFitsAComment(t *testing.T) {
 			t.Fatal(err)
 		}
 		if open, _, _ := strings.Cut(folded.String(), "<details>"); folded.Len() > markdownLimit || !strings.Contains(open, "precious") {
-			t.Errorf("%s, folded: %d bytes, starting with:\n%s", name, folded.Len(), clip(open, 500))
+			t.Errorf("%s, folded: %d bytes, starting with:\n%s", name, folded.Len(), printable.Clip(open, 500))
 		}
 		open, _, _ := strings.Cut(out.String(), "<details>")
 		if out.Len() > markdownLimit || !strings.Contains(markup(t, out.String()), "shortened") ||
 			!strings.Contains(open, "precious") || !strings.Contains(open, fmt.Sprint(c.steps, " to ", c.action)) {
-			t.Errorf("%s: %d bytes, starting with:\n%s", name, out.Len(), clip(open, 500))
+			t.Errorf("%s: %d bytes, starting with:\n%s", name, out.Len(), printable.Clip(open, 500))
 		}
 	}
 }

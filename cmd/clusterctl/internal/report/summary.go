@@ -3,8 +3,10 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -58,6 +60,12 @@ func count(steps []*upup.Step) counts {
 	}
 	return c
 }
+
+// Planned counts a plan's changes in words. It is empty if there are none.
+func Planned(plan *upup.Plan) string { return count(plan.Steps()).planned() }
+
+// NotReady counts the steps that an earlier run has left unready.
+func NotReady(plan *upup.Plan) int { return count(plan.Steps()).NotReady }
 
 // whyNotReady is about an unchanged step that an earlier run left unready. For any other it returns "".
 func whyNotReady(step *upup.Step) string {
@@ -118,4 +126,93 @@ func summary(plan *upup.Plan) string {
 		text += " The plan is incomplete: what was not evaluated may differ from the spec."
 	}
 	return strings.TrimSpace(text + scopeNote(plan))
+}
+
+// scopeNote is the end of a plan's last line: what it did not look at.
+func scopeNote(plan *upup.Plan) (text string) {
+	addons := func(names []string) string {
+		if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) == 1 {
+			return "addon " + names[0] + " was"
+		}
+		return "addons " + strings.Join(names, ", ") + " were"
+	}
+	switch scope := plan.Scope; {
+	case len(scope.Only) > 0:
+		return " Only " + addons(scope.Only) + " looked at."
+	case len(scope.Skip) > 0:
+		text = " The " + addons(scope.Skip) + " skipped."
+	}
+	if plan.Partial && len(plan.Targets) == 1 {
+		text += " Only " + plan.Targets[0].Name + " was looked at."
+	}
+	return text
+}
+
+// listedVersions is how many charts, and how many images, a group's line names.
+const listedVersions = 6
+
+// overview gives a line for each group that changes.
+func overview(groups grouped[string]) (lines []string) {
+	for _, name := range groups.keys {
+		steps := groups.steps[name]
+		c, restarts := count(steps), 0
+		if c.planned() == "" {
+			continue
+		}
+		var versions grouped[upup.Field]
+		for _, step := range steps {
+			if step.Action != upup.NoOp {
+				restarts += step.Restarts
+				for _, version := range step.Versions {
+					versions.add(version, step)
+				}
+			}
+		}
+		parts := []string{c.planned(), tally(amount{c.Refused, "refused"}), versionList(versions, "chart"), versionList(versions, "image")}
+		if restarts > 0 {
+			parts = append(parts, "restarts "+Plural(restarts, "pod"))
+		}
+		lines = append(lines, name+": "+strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; "))
+	}
+	return lines
+}
+
+// versionList names the versions of one kind: those that move first, and among them those that most steps have.
+func versionList(versions grouped[upup.Field], kind string) string {
+	stays := func(v upup.Field) int {
+		if v.Before.Kind == upup.Absent || v.Before == v.After {
+			return 1
+		}
+		return 0
+	}
+	sorted := slices.SortedStableFunc(slices.Values(versions.keys), func(a, b upup.Field) int {
+		return cmp.Or(stays(a)-stays(b), len(versions.steps[b])-len(versions.steps[a]))
+	})
+	var names []string
+	said := map[upup.Field]bool{}
+	for _, v := range sorted {
+		name, ofKind := strings.CutPrefix(v.Path, kind+" ")
+		switch target := (upup.Field{Path: v.Path, After: v.After}); {
+		case !ofKind:
+		case stays(v) == 0:
+			names, said[target] = append(names, fmt.Sprintf("%s %s -> %s", name, v.Before.Text, v.After.Text)), true
+		case !said[target]:
+			names, said[target] = append(names, name+" "+v.After.Text), true
+		}
+	}
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return kind + " " + names[0]
+	}
+	return kind + "s " + printable.List(names, listedVersions)
+}
+
+// Plural counts a noun whose plural ends in s.
+func Plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
