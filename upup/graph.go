@@ -1,6 +1,7 @@
 package upup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,16 +58,11 @@ func (g *Graph) Tasks() []Task {
 }
 
 func duplicateError(first, second Meta) error {
-	place := func(m Meta) string {
-		if m.Source != "" {
-			return m.Source
-		}
-		return m.Group
-	}
-	if place(first) == "" || place(second) == "" {
+	here, there := cmp.Or(first.Source, first.Group), cmp.Or(second.Source, second.Group)
+	if here == "" || there == "" {
 		return fmt.Errorf("%s is defined twice: remove one", first.Key)
 	}
-	return fmt.Errorf("%s is defined twice, in %s and in %s: remove one", first.Key, place(first), place(second))
+	return fmt.Errorf("%s is defined twice, in %s and in %s: remove one", first.Key, here, there)
 }
 
 func (g *Graph) sort(dependencies [][]int) error {

@@ -1,5 +1,7 @@
 package upup
 
+import "slices"
+
 // Action is what a step does to its object.
 type Action string
 
@@ -97,12 +99,7 @@ type Step struct {
 
 // Refused reports whether a guard stands in the step's way.
 func (s *Step) Refused() bool {
-	for _, guard := range s.Guards {
-		if !guard.Granted {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Guards, func(guard Guard) bool { return !guard.Granted })
 }
 
 // Document is an object as JSON.
