@@ -39,6 +39,9 @@ func (d *draft) set(from value, content any, path ...string) {
 	}
 }
 
+// setText adds a field that says what the file does.
+func (d *draft) setText(from value, path ...string) { d.set(from, from.text(), path...) }
+
 // offer adds a field that is left out, with the reason, if validation refuses it.
 func (d *draft) offer(from value, content any, path ...string) {
 	d.settings = append(d.settings, setting{path: path, content: content, from: from, optional: true})
@@ -130,11 +133,15 @@ func (d *draft) print() ([]byte, error) {
 			inline(node)
 		}
 	}
-	var spec bytes.Buffer
-	encoder := yaml.NewEncoder(&spec)
+	return encode(root)
+}
+
+func encode(document *yaml.Node) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(root), encoder.Close())
-	return spec.Bytes(), err
+	err := errors.Join(encoder.Encode(document), encoder.Close())
+	return out.Bytes(), err
 }
 
 // entry returns the value of a key, which it adds if need be.

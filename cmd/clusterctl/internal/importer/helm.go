@@ -82,10 +82,6 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 	return &c.result, err
 }
 
-func (c *conversion) note(format string, args ...any) {
-	c.result.Notes = append(c.result.Notes, fmt.Sprintf(format, args...))
-}
-
 // entryNames gives each release its own name where that can name an entry, and else one with its namespace.
 func entryNames(releases []helmrelease.Release) []string {
 	uses := map[string]int{}
@@ -135,7 +131,7 @@ func (c *conversion) helmEntry(name string, release helmrelease.Release, indexes
 		c.note("%s: from a file, a template prints a number of a million or more as 1e+06. If these came from --set, quote them: %s",
 			subject, strings.Join(paths, ", "))
 	}
-	data, err := valuesFile(release.Values)
+	data, err := encode(valuesNode(release.Values))
 	entry.ValuesFiles = []string{"values/" + name + ".yaml"}
 	c.result.Files = append(c.result.Files, File{entry.ValuesFiles[0], data})
 	return entry, err

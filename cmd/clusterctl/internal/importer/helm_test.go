@@ -28,7 +28,7 @@ func TestHelmReadsTheValuesBack(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.MapOfN(text, value, 1, 20).Draw(t, "values")
-		data, err := valuesFile(want)
+		data, err := encode(valuesNode(want))
 		if err != nil {
 			t.Fatal(err)
 		}

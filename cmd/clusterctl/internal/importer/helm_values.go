@@ -1,9 +1,7 @@
 package importer
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"maps"
 	"math"
 	"regexp"
@@ -14,38 +12,32 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// valuesFile writes values so that Helm, which reads YAML 1.1, gets the same ones back.
-func valuesFile(values map[string]any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	writer := valuesWriter{regexp.MustCompile(`^[A-Za-z/][\w./@-]*$`), regexp.MustCompile(`^[!-~][ -~]*\n([ -~\n]*[!-~]\n?)?$`)}
-	err := errors.Join(encoder.Encode(writer.node(values)), encoder.Close())
-	return out.Bytes(), err
-}
+// Text is quoted unless it is certain to read back: a word, or a block of printable lines.
+var (
+	plainWord  = regexp.MustCompile(`^[A-Za-z/][\w./@-]*$`)
+	plainBlock = regexp.MustCompile(`^[!-~][ -~]*\n([ -~\n]*[!-~]\n?)?$`)
+)
 
-// valuesWriter quotes all text but what is certain to read back: a word, or a block of printable lines.
-type valuesWriter struct{ word, block *regexp.Regexp }
-
-func (w valuesWriter) node(content any) *yaml.Node {
+// valuesNode spells values so that Helm, which reads YAML 1.1, gets the same ones back.
+func valuesNode(content any) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode}
 	switch content := content.(type) {
 	case map[string]any:
 		node.Kind = yaml.MappingNode
 		for _, key := range slices.Sorted(maps.Keys(content)) {
-			node.Content = append(node.Content, w.node(key), w.node(content[key]))
+			node.Content = append(node.Content, valuesNode(key), valuesNode(content[key]))
 		}
 	case []any:
 		node.Kind = yaml.SequenceNode
 		for _, item := range content {
-			node.Content = append(node.Content, w.node(item))
+			node.Content = append(node.Content, valuesNode(item))
 		}
 	case string:
 		node.Value, node.Style = content, yaml.DoubleQuotedStyle
 		reserved := []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-		if w.block.MatchString(content) {
+		if plainBlock.MatchString(content) {
 			node.Style = yaml.LiteralStyle
-		} else if w.word.MatchString(content) && !slices.Contains(reserved, strings.ToLower(content)) {
+		} else if plainWord.MatchString(content) && !slices.Contains(reserved, strings.ToLower(content)) {
 			node.Style = 0
 		}
 	default:

@@ -91,6 +91,10 @@ func (c *conversion) documents(files ...File) ([]value, error) {
 	return documents, nil
 }
 
+func (c *conversion) note(format string, args ...any) {
+	c.result.Notes = append(c.result.Notes, fmt.Sprintf(format, args...))
+}
+
 func (c *conversion) param(key string) (string, bool) {
 	text, found := c.Params[key]
 	c.usedParams[key] = true
@@ -176,7 +180,7 @@ func (c *conversion) finish() (*Result, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Params)) {
 		if !c.usedParams[key] {
-			c.result.Notes = append(c.result.Notes, "--param "+key+" was not needed")
+			c.note("--param %s was not needed", key)
 		}
 	}
 	return &c.result, nil

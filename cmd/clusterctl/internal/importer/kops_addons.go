@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -20,12 +21,9 @@ func (k *kops) importClusterDNS() {
 	provider := dns.get("provider")
 	name := provider.text()
 	isKubeDNS := strings.EqualFold(name, v1.ProviderKubeDNS)
-	if name == "" {
-		name = v1.ProviderCoreDNS
-	}
 	k.set(dns, section{}, addon("clusterDNS")...)
-	k.set(provider, name, addon("clusterDNS", "provider")...)
-	k.set(dns.get("serverIP"), dns.get("serverIP").text(), addon("clusterDNS", "clusterIP")...)
+	k.set(provider, cmp.Or(name, v1.ProviderCoreDNS), addon("clusterDNS", "provider")...)
+	k.setText(dns.get("serverIP"), addon("clusterDNS", "clusterIP")...)
 
 	if isKubeDNS || !k.importCorefile(dns.get("externalCoreFile")) {
 		upstreams, stubs := dns.get("upstreamNameservers"), dns.get("stubDomains")
@@ -43,12 +41,11 @@ func (k *kops) importClusterDNS() {
 	}
 	k.importImage(dns.get("cpaImage"), "clusterDNS", "autoscaler")
 	for _, amount := range [][3]string{{"cpuRequest", "requests", "cpu"}, {"memoryRequest", "requests", "memory"}, {"memoryLimit", "limits", "memory"}} {
-		from := dns.get(amount[0])
-		k.set(from, from.text(), addon("clusterDNS", "resources", amount[1], amount[2])...)
+		k.setText(dns.get(amount[0]), addon("clusterDNS", "resources", amount[1], amount[2])...)
 	}
 	request := dns.get("memoryRequest")
 	if amount, err := resource.ParseQuantity(request.text()); err == nil && !dns.get("memoryLimit").exists() && amount.Cmp(resource.MustParse(usualMemoryLimit)) > 0 {
-		k.set(request, request.text(), addon("clusterDNS", "resources", "limits", "memory")...)
+		k.setText(request, addon("clusterDNS", "resources", "limits", "memory")...)
 		request.note("is above the default limit of %s, so it is the limit too", usualMemoryLimit)
 	}
 	k.importTolerations(dns.get("tolerations"))
@@ -70,7 +67,7 @@ func (k *kops) importCorefile(corefile value) bool {
 
 func (k *kops) importImage(image value, path ...string) {
 	if k.isRecent {
-		k.set(image, image.text(), addon(append(path, "image")...)...)
+		k.setText(image, addon(append(path, "image")...)...)
 	} else {
 		image.leaveOut("an image for an older Kubernetes; the addon's own is used")
 	}
@@ -116,7 +113,7 @@ func (k *kops) importExternalDNS() {
 	if ingress := external.get("watchIngress"); !ingress.truth(true) {
 		k.set(ingress, []string{"service"}, addon("externalDNS", "sources")...)
 	}
-	k.set(external.get("watchNamespace"), external.get("watchNamespace").text(), addon("externalDNS", "watchNamespace")...)
+	k.setText(external.get("watchNamespace"), addon("externalDNS", "watchNamespace")...)
 	k.set(external, secret, addon("externalDNS", "credentialsSecret")...)
 	external.note("external-dns writes to the zone at Scaleway; create the Secret kube-system/%s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", secret)
 	external.leaveOutRest()

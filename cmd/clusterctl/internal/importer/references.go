@@ -78,18 +78,14 @@ func (r *references) expand(v value, text string) string {
 			return ""
 		case target.is(yaml.ScalarNode):
 			replacement = target.node().Value
+		case r.missing[name]: // said once already
+			return ""
 		default:
-			r.reportMissing(v, name)
+			r.missing[name] = true
+			v.fail("${%s} is not defined: give it with --param %s=VALUE, or add the file that defines it", name, paramFor(name))
 			return ""
 		}
 		text = text[:match[0]] + replacement + text[match[1]:]
 	}
 	return text
-}
-
-func (r *references) reportMissing(v value, name string) {
-	if !r.missing[name] {
-		v.fail("${%s} is not defined: give it with --param %s=VALUE, or add the file that defines it", name, paramFor(name))
-	}
-	r.missing[name] = true
 }

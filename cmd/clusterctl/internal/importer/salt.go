@@ -91,11 +91,11 @@ func (s *salt) importName() {
 	}
 	s.start(name, word)
 	if s.Zone == "" {
-		s.result.Notes = append(s.result.Notes, "a pillar names no DNS zone, so the spec publishes no records; --zone adds the API's")
+		s.note("a pillar names no DNS zone, so the spec publishes no records; --zone adds the API's")
 		return
 	}
 	s.setZone(name, s.Zone, word)
-	s.result.Notes = append(s.result.Notes, "the API's records are placeholders until you set api.addresses and api.internalAddresses")
+	s.note("the API's records are placeholders until you set api.addresses and api.internalAddresses")
 }
 
 func (s *salt) importAddonsAndCluster() {

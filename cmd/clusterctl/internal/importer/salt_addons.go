@@ -12,12 +12,9 @@ import (
 )
 
 // enabled returns an addon if it is on, and otherwise a value that does not exist. One that does not say
-// is on or off as in the formula's own classes. A plain truth value stands for enabled.
+// is on or off as in the formula's own classes.
 func enabled(addon value, byDefault bool) value {
-	flag := addon
-	if addon.is(yaml.MappingNode) {
-		flag = addon.get("enabled")
-	}
+	flag := switchOf(addon)
 	switch on := flag.truth(byDefault && addon.exists()); {
 	case on && flag.exists() && !addon.is(yaml.MappingNode):
 		addon.layers = []layer{{addon.file, &yaml.Node{Kind: yaml.MappingNode}}}
@@ -29,6 +26,14 @@ func enabled(addon value, byDefault bool) value {
 	case !on:
 		addon.leaveOut("it is disabled")
 		addon.layers = nil
+	}
+	return addon
+}
+
+// switchOf returns what turns an addon on or off. A plain truth value stands for enabled.
+func switchOf(addon value) value {
+	if addon.is(yaml.MappingNode) {
+		return addon.get("enabled")
 	}
 	return addon
 }
@@ -112,14 +117,10 @@ func (s *salt) importClusterDNS(servers dnsServers) {
 	}
 	s.set(dns, section{}, addon("clusterDNS")...)
 	s.set(dns, servers.provider, addon("clusterDNS", "provider")...)
-	s.set(dns.get("server"), dns.get("server").text(), addon("clusterDNS", "clusterIP")...)
+	s.setText(dns.get("server"), addon("clusterDNS", "clusterIP")...)
 
 	autoscaler, replicas := dns.get("autoscaler"), dns.get("replicas")
-	flag := autoscaler
-	if autoscaler.is(yaml.MappingNode) {
-		flag = autoscaler.get("enabled")
-	}
-	if !flag.truth(true) {
+	if flag := switchOf(autoscaler); !flag.truth(true) {
 		s.set(replicas, replicas.number(), addon("clusterDNS", "replicas")...)
 		s.set(flag, false, addon("clusterDNS", "autoscaler", "enabled")...)
 	} else {
@@ -204,7 +205,7 @@ func (s *salt) importMetrics() {
 
 func (s *salt) importNamespace(from value, name string) {
 	if namespace := from.get("namespace"); namespace.text() != "kube-system" {
-		s.set(namespace, namespace.text(), addon(name, "namespace")...)
+		s.setText(namespace, addon(name, "namespace")...)
 	}
 }
 

@@ -38,11 +38,14 @@ func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Opt
 	if err != nil {
 		return nil, err
 	}
-	held := 0
+	return c.finishZone(sets, func([]scaleway.Listed) int { return countRecords(sets) })
+}
+
+func countRecords(sets []scaleway.Listed) (n int) {
 	for _, set := range sets {
-		held += len(set.Values)
+		n += len(set.Values)
 	}
-	return c.finishZone(sets, func([]scaleway.Listed) int { return held })
+	return n
 }
 
 // finishZone prints the sets that a spec can hold, and names the others. Held counts the records that the zone will
@@ -67,8 +70,8 @@ func (c *conversion) finishZone(sets []scaleway.Listed, held func(taken []scalew
 		}
 	}
 	if total := held(taken) + len(taken); total > usualQuota {
-		c.result.Notes = append(c.result.Notes, fmt.Sprintf("with an ownership record for each set, the zone needs room for up to %d records: "+
-			"if its quota is the usual %d, have Scaleway raise it, and set spec.dns.recordQuota", total, usualQuota))
+		c.note("with an ownership record for each set, the zone needs room for up to %d records: "+
+			"if its quota is the usual %d, have Scaleway raise it, and set spec.dns.recordQuota", total, usualQuota)
 	}
 	c.result.Spec, err = printZone(c.Name, c.Zone, taken)
 	return &c.result, err

@@ -52,13 +52,8 @@ func ZoneFile(file File, options Options) (*Result, error) {
 		sets = append(sets, set)
 	}
 	c.result.Notes = notes
-	return c.finishZone(sets, func(taken []scaleway.Listed) int {
-		held := 2 // the zone's name servers
-		for _, set := range taken {
-			held += len(set.Values)
-		}
-		return held
-	})
+	const nameServers = 2
+	return c.finishZone(sets, func(taken []scaleway.Listed) int { return nameServers + countRecords(taken) })
 }
 
 // gather puts records into sets, each with one TTL that Scaleway takes. It says each note once, with its lines.
