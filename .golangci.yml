@@ -69,6 +69,7 @@ linters:
           allow:
             - github.com/clusterctl/clusterctl/internal
             - github.com/clusterctl/clusterctl/tasks/kube/internal
+            - github.com/clusterctl/clusterctl/tasks/scaleway/internal
             - github.com/clusterctl/clusterctl/upup
             - github.com/clusterctl/clusterctl/pkg/dnsname
           deny:

@@ -42,26 +42,26 @@ type Client struct {
 	answered        atomic.Bool
 }
 
-// New returns a client without contacting Scaleway. With insecure, it does not check the server's certificate.
-func New(apiURL, accessKey, secretKey string, insecure bool) (*Client, error) {
+// New returns a client without contacting Scaleway.
+func New(account Credentials) (*Client, error) {
 	c := &Client{Limiter: NewLimiter()}
 	next := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, TLSClientConfig: &tls.Config{InsecureSkipVerify: insecure},
+		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, TLSClientConfig: &tls.Config{InsecureSkipVerify: account.Insecure},
 	}
 	connect := func(readOnly bool) (*domain.API, error) {
 		sdk, err := scw.NewClient(
-			scw.WithAuth(accessKey, secretKey), scw.WithAPIURL(strings.TrimRight(apiURL, "/")), scw.WithUserAgent("clusterctl"),
-			scw.WithHTTPClient(&http.Client{Transport: transport{next, c.Limiter, secretKey, readOnly}, Timeout: requestTimeout}),
+			scw.WithAuth(account.AccessKey, account.SecretKey), scw.WithAPIURL(strings.TrimRight(account.APIURL, "/")), scw.WithUserAgent("clusterctl"),
+			scw.WithHTTPClient(&http.Client{Transport: transport{next, c.Limiter, account.SecretKey, readOnly}, Timeout: requestTimeout}),
 		)
 		return domain.NewAPI(sdk), err
 	}
-	address, addressErr := url.Parse(apiURL)
+	address, addressErr := url.Parse(account.APIURL)
 	reader, readerErr := connect(true)
 	writer, writerErr := connect(false)
 	if errors.Join(addressErr, readerErr, writerErr) != nil { // the SDK's message would quote the key
 		return nil, errors.New("the Scaleway access key, secret key or API URL is malformed")
 	}
-	c.reader, c.writer, c.host, c.accessKey = reader, writer, address.Host, accessKey
+	c.reader, c.writer, c.host, c.accessKey = reader, writer, address.Host, account.AccessKey
 	c.pageSize.Store(largestPage)
 	return c, nil
 }

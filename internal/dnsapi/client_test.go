@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheReaderCannotWrite(t *testing.T) {
-	c, err := New("http://127.0.0.1:0", "SCWAAAAAAAAAAAAAAAAA", "11111111-1111-4111-8111-111111111111", false)
+	c, err := New(Credentials{APIURL: "http://127.0.0.1:0", AccessKey: "SCWAAAAAAAAAAAAAAAAA", SecretKey: "11111111-1111-4111-8111-111111111111"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 )
 
 // edits is a list of changes in the API's terms. They name records by id only, so they cannot hit one that we have not seen.
@@ -56,15 +57,15 @@ func (r *DNSRecord) apiRecord(value string) *domain.Record {
 // editsTo returns what makes the set equal to want and marked as owner's. Whichever part of it takes effect, no
 // record of ours is without a mark, and a set that had records has some.
 func (s *recordSet) editsTo(want *DNSRecord, owner string) edits {
-	companion := want.Companion(owner)
-	mark := companion.apiRecord(companion.Values[0])
+	wanted := want.Companion(owner)
+	mark := wanted.apiRecord(wanted.Values[0])
 	mark.Comment = new(want.checksum())
 	values := s.valueEdits(want)
 	if !s.marked() {
 		return append(edits{add(mark)}, values...)
 	}
 	e := append(remove(s.marks[1:]...), values...)
-	sameRole := s.hasAPIRole() == parseOwnership(companion.Values[0]).api
+	sameRole := s.hasAPIRole() == companion.Parse(wanted.Values[0]).API
 	if sameRole {
 		mark.Data = s.marks[0].Data // it may hold keys that we do not know
 	}

@@ -11,7 +11,7 @@ import (
 
 // guardAPIRecord asks for consent to delete an API record, unless another address takes its place.
 func (p *planner) guardAPIRecord(c *change) {
-	if !c.Owned || !c.Task.API && !isUsualAPIName(c.Task.key(), p.owner) {
+	if !c.Owned || !c.Task.API && !isUsualAPIName(c.Task.key(), p.zone.owner) {
 		return
 	}
 	replaced := c.Bundle != "" && slices.ContainsFunc(dnsname.Types(), func(kind dnsname.Type) bool {
@@ -72,7 +72,7 @@ func (p *planner) growth(c *change) int {
 	if want.Values == nil {
 		return max(1-len(live.records), 0) + 1 - len(live.marks)
 	}
-	return live.editsTo(want, p.owner).growth()
+	return live.editsTo(want, p.zone.owner).growth()
 }
 
 // etcdCluster returns the same name for an etcd cluster's peer discovery record with and without TLS.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 )
 
 // owns reports whether the set exists and is ours to change.
@@ -18,11 +19,11 @@ func (z *zone) owns(set *recordSet) bool {
 // be left over from before the set became someone else's.
 func (z *zone) whyForeign(set *recordSet) string {
 	if len(set.foreignMarks) > 0 {
-		switch other := parseOwnership(set.foreignMarks[0].value); {
-		case other.version > companionVersion:
-			return fmt.Sprintf("its ownership record is in format version %d, from a newer clusterctl", other.version)
-		case other.isOf(other.owner):
-			return fmt.Sprintf("it belongs to the cluster with `ownerID: %s`", other.owner)
+		switch other := companion.Parse(set.foreignMarks[0].value); {
+		case other.Version > companion.Version:
+			return fmt.Sprintf("its ownership record is in format version %d, from a newer clusterctl", other.Version)
+		case other.IsOf(other.Owner):
+			return fmt.Sprintf("it belongs to the cluster with `ownerID: %s`", other.Owner)
 		default:
 			return fmt.Sprintf("its ownership record %s cannot be read", set.companionName())
 		}

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // planner compares tasks with one listing of the zone. It makes no request.
 type planner struct {
 	zone  *zone
-	owner string
 	quota int
 	zones map[string]bool // all of the same domain
 
@@ -54,9 +54,9 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 func (p *planner) newerFormat() string {
 	for _, set := range p.zone.sorted() {
 		for _, mark := range set.foreignMarks {
-			if other := parseOwnership(mark.value); other.version > companionVersion && other.owner == p.owner {
+			if other := companion.Parse(mark.value); other.Version > companion.Version && other.Owner == p.zone.owner {
 				return fmt.Sprintf("the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
-					"upgrade to a newer clusterctl", set.companionName(), other.version, companionVersion)
+					"upgrade to a newer clusterctl", set.companionName(), other.Version, companion.Version)
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (p *planner) compare(c *change) {
 	c.After = want.document()
 	if want.Values == nil {
 		c.Unknown = []string{"values"}
-	} else if c.Owned && len(live.editsTo(want, p.owner)) == 0 {
+	} else if c.Owned && len(live.editsTo(want, p.zone.owner)) == 0 {
 		return
 	}
 	c.Action = upup.Create
@@ -164,7 +164,7 @@ func (p *planner) deletions() []change {
 				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.whyForeign(set))))
 		default:
 			c := p.deletion(set.companions(), "the record set that it marks is gone")
-			c.Completes = (&DNSRecord{Name: set.name, Type: set.kind}).Meta().Key
+			c.Completes = set.address()
 			deletions = append(deletions, c)
 		}
 	}
@@ -173,7 +173,7 @@ func (p *planner) deletions() []change {
 
 func (p *planner) deletion(set *recordSet, why string) change {
 	return change{
-		Task: set.task(p.zone.name),
+		Task: set.task(),
 		Step: upup.Step{Action: upup.Delete, Before: set.document(), Fields: fields(set, nil), Why: why},
 	}
 }
@@ -184,16 +184,11 @@ func (p *planner) leftBehind(former []*DNSRecord) (warnings []string) {
 		for _, set := range p.zone.named[task.Name] {
 			if (set.kind == task.Type || task.Placeholder && set.kind.IsAddress()) && !p.zone.owns(set) {
 				reason := cmp.Or(p.zone.whyForeign(set), "it has no ownership record of this cluster")
-				warnings = append(warnings, fmt.Sprintf("%s is in the spec, but stays: %s", set.task("").Meta().Key, reason))
+				warnings = append(warnings, fmt.Sprintf("%s is in the spec, but stays: %s", set.address(), reason))
 			}
 		}
 	}
 	return warnings
-}
-
-// companions returns our marks on the set, as a set of their own.
-func (s *recordSet) companions() *recordSet {
-	return &recordSet{setKey: setKey{s.companionName(), dnsname.TXT}, records: s.marks}
 }
 
 // makeRoom bundles a creation with the deletions at its name that it replaces, so that the name never lacks an
@@ -232,8 +227,8 @@ func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*DNSRecord]) 
 		case !set.exists():
 			refusals = append(refusals, fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A", address, p.zone.name))
 		case set.marked():
-			survey.Changes = append(survey.Changes, change{Task: set.companions().task(p.zone.name), Step: upup.Step{
-				Address: set.task("").Meta().Key, Action: upup.Update, Disowns: true, Owned: true, Before: set.document(), After: set.document(),
+			survey.Changes = append(survey.Changes, change{Task: set.companions().task(), Step: upup.Step{
+				Address: set.address(), Action: upup.Update, Disowns: true, Owned: true, Before: set.document(), After: set.document(),
 				Effects: []string{"deletes its ownership record " + set.companionName()},
 			}})
 		case p.zone.whyForeign(set) != "":

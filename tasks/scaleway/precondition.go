@@ -105,13 +105,3 @@ func (w *writer) newObstacle(c *change, live *recordSet) string {
 	}
 	return ""
 }
-
-// holdsOnly reports whether each record has one of the values, which are sorted.
-func (s *recordSet) holdsOnly(values []string) bool {
-	return !slices.ContainsFunc(s.records, func(r record) bool { return !contains(values, r.value) })
-}
-
-func contains(sorted []string, value string) bool {
-	_, found := slices.BinarySearch(sorted, value)
-	return found
-}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -39,7 +40,7 @@ type DNSRecord struct {
 // Meta implements [upup.Task].
 func (r *DNSRecord) Meta() upup.Meta {
 	return upup.Meta{
-		Key: upup.Key("DNSRecord/" + r.key().String()), Group: "zone " + r.Zone, Source: r.Source,
+		Key: r.key().address(), Group: "zone " + r.Zone, Source: r.Source,
 		Input: r.ValuesFrom, Lifecycle: r.Lifecycle,
 	}
 }
@@ -61,6 +62,23 @@ func (r *DNSRecord) Data(value string) (data string, priority uint32) {
 	}
 }
 
+// Companion returns the TXT record that marks this record set as owner's.
+func (r *DNSRecord) Companion(owner string) *DNSRecord {
+	return &DNSRecord{
+		Zone: r.Zone, Name: r.key().companionName(), Type: dnsname.TXT, TTL: companion.TTL,
+		Values: []string{companion.Text(owner, r.API && !isUsualAPIName(r.key(), owner))},
+		Source: r.Source, Lifecycle: r.Lifecycle,
+	}
+}
+
+// isUsualAPIName reports whether the name alone tells that a set is an API record, once the spec no longer does.
+func isUsualAPIName(key setKey, owner string) bool {
+	return key.kind.IsAddress() && (key.name == "api."+owner ||
+		strings.HasPrefix(key.name, "api.internal.") || strings.HasPrefix(key.name, "kops-controller.internal."))
+}
+
+func (r *DNSRecord) checksum() string { return companion.Checksum(r.TTL, r.Values) }
+
 func (r *DNSRecord) key() setKey { return setKey{r.Name, r.Type} }
 
 // setKey identifies a record set by its canonical full name and its type.
@@ -70,3 +88,15 @@ type setKey struct {
 }
 
 func (k setKey) String() string { return k.name + "/" + string(k.kind) }
+
+func (k setKey) address() upup.Key { return upup.Key("DNSRecord/" + k.String()) }
+
+func (k setKey) companionName() string { return companion.Name(k.name, k.kind) }
+
+// subject returns the set that k is the companion of, or else k.
+func (k setKey) subject() setKey {
+	if name, kind, ok := companion.Subject(k.name); ok && k.kind == dnsname.TXT {
+		return setKey{name, kind}
+	}
+	return k
+}

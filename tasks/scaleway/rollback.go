@@ -175,7 +175,7 @@ func (j *journal) undo(z *zone) edits {
 	})
 	var restore edits
 	if len(others) == 0 && (j.want != nil || z.whyForeign(live) == "") { // or the set has been someone else's to write since
-		restore = append(j.restore(z.name, j.before.companions(), live.companions()), j.restore(z.name, j.before, live)...)
+		restore = append(j.restore(j.before.companions(), live.companions()), j.restore(j.before, live)...)
 	}
 	if others = append(others, live.foreignMarks...); len(others) > 0 {
 		added = j.withoutShared(live, added, others[0].checksum())
@@ -183,8 +183,8 @@ func (j *journal) undo(z *zone) edits {
 	return slices.Concat(restore, remove(added...), remove(slices.DeleteFunc(slices.Clone(live.marks), notAdded)...))
 }
 
-func (j *journal) restore(zone string, before, live *recordSet) (e edits) {
-	task, now, values := before.task(zone), live.byID(), live.values()
+func (j *journal) restore(before, live *recordSet) (e edits) {
+	task, now, values := before.task(), live.byID(), live.values()
 	for _, old := range before.records {
 		r := task.apiRecord(old.value)
 		r.TTL, r.Comment = old.TTL, old.Comment
@@ -216,7 +216,7 @@ func (j *journal) withoutShared(s *recordSet, added []record, checksum string) [
 			}
 		}
 		rest := recordSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r record) bool { return gone[r.ID] })}
-		if rest.task("").checksum() == checksum {
+		if rest.task().checksum() == checksum {
 			return ours
 		}
 	}

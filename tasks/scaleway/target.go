@@ -12,6 +12,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -21,6 +22,22 @@ const BatchSize = 500
 const defaultRecordQuota = 1000
 
 var errNotPlanned = errors.New("the zone was not planned")
+
+// Credentials say where Scaleway's API is, and who calls it.
+type Credentials struct {
+	AccessKey, SecretKey string
+	// APIURL is the API's address, without a path.
+	APIURL string
+	// Insecure skips the check of the server's certificate.
+	Insecure bool
+}
+
+// LoadCredentials reads credentials as Scaleway's own tools do: the SCW_* variables, over the active profile of the
+// configuration file. Its errors never quote a key.
+func LoadCredentials() (Credentials, error) {
+	credentials, err := dnsapi.LoadCredentials()
+	return Credentials(credentials), err
+}
 
 // Config says which zone a [Target] manages, and for whom.
 type Config struct {
@@ -58,11 +75,10 @@ func NewTarget(config Config) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the DNS zone: %w", err)
 	}
-	if !parseOwnership((&DNSRecord{}).Companion(config.OwnerID).Values[0]).isOf(config.OwnerID) {
+	if !companion.Parse(companion.Text(config.OwnerID, false)).IsOf(config.OwnerID) {
 		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word", config.OwnerID)
 	}
-	c := config.Credentials
-	client, err := dnsapi.New(c.APIURL, c.AccessKey, c.SecretKey, c.Insecure)
+	client, err := dnsapi.New(dnsapi.Credentials(config.Credentials))
 	if err != nil {
 		return nil, err
 	}
@@ -73,21 +89,20 @@ func NewTarget(config Config) (*Target, error) {
 func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup.Survey[*DNSRecord], error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var none upup.Survey[*DNSRecord]
+	var survey upup.Survey[*DNSRecord]
 	found, zones, err := t.find(ctx)
 	if err != nil {
-		return none, err
+		return survey, err
 	}
 	if found == nil {
-		none.Refusal = fmt.Sprintf("the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
+		survey.Refusal = fmt.Sprintf("the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
 			"correct spec.dns.zone or the credentials, or create the zone first", t.zone)
-		return none, nil
+		return survey, nil
 	}
 	if t.planned, err = t.read(ctx); err != nil {
-		return none, err
+		return survey, err
 	}
-	p := &planner{zone: t.planned, owner: t.owner, quota: t.quota, zones: zones}
-	var survey upup.Survey[*DNSRecord]
+	p := &planner{zone: t.planned, quota: t.quota, zones: zones}
 	if len(t.disown) > 0 {
 		survey = p.disown(t.disown)
 	} else {
@@ -140,16 +155,3 @@ func (t *Target) Apply(ctx context.Context, batch []upup.Change[*DNSRecord]) []e
 
 // Ready implements [upup.Target]. A record is ready once Apply has read it back.
 func (t *Target) Ready(context.Context, upup.Change[*DNSRecord]) ([]string, error) { return nil, nil }
-
-// Exists reports whether the record set that a step's Before describes was in the zone when Plan listed it, whoever
-// owns it now.
-func (t *Target) Exists(_ context.Context, before upup.Document) (bool, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.planned == nil {
-		return false, errNotPlanned
-	}
-	name, _ := before["name"].(string)
-	kind, _ := before["type"].(string)
-	return t.planned.set(setKey{name, dnsname.Type(kind)}).exists(), nil
-}

@@ -11,14 +11,15 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 )
 
 // zone is one listing of the live records, as one owner sees them.
 type zone struct {
-	name  string
-	size  int // in records
-	sets  map[setKey]*recordSet
-	named map[string][]*recordSet // those that have records, by name
+	name, owner string
+	size        int // in records
+	sets        map[setKey]*recordSet
+	named       map[string][]*recordSet // those that have records, by name
 	// registry holds the names of external-dns's ownership records.
 	registry map[string]bool
 
@@ -30,6 +31,7 @@ type zone struct {
 // recordSet is the live records of one name and type, and the companion records that claim them. Either may be missing.
 type recordSet struct {
 	setKey
+	zone                string
 	records             []record // by value, then id
 	marks, foreignMarks []record // our companion records, and anybody else's
 }
@@ -44,8 +46,10 @@ func (r record) isDynamic() bool {
 	return r.GeoIPConfig != nil || r.HTTPServiceConfig != nil || r.WeightedConfig != nil || r.ViewConfig != nil
 }
 
+func (r record) checksum() string { return companion.ChecksumIn(r.Comment) }
+
 func newZone(name, owner string, listing []*domain.Record) *zone {
-	z := &zone{name: name, size: len(listing), sets: map[setKey]*recordSet{}, named: map[string][]*recordSet{}, registry: map[string]bool{}}
+	z := &zone{name: name, owner: owner, size: len(listing), sets: map[setKey]*recordSet{}, named: map[string][]*recordSet{}, registry: map[string]bool{}}
 	z.below, z.guesses = sync.OnceValue(z.indexAncestors), sync.OnceValue(z.guessRegistryMarks)
 	records := make([]record, len(listing))
 	for i, r := range listing {
@@ -61,7 +65,7 @@ func newZone(name, owner string, listing []*domain.Record) *zone {
 		switch {
 		case key == own:
 			set.records = append(set.records, r)
-		case parseOwnership(r.value).isOf(owner):
+		case companion.Parse(r.value).IsOf(owner):
 			set.marks = append(set.marks, r)
 		default:
 			set.foreignMarks = append(set.foreignMarks, r)
@@ -112,7 +116,7 @@ func (z *zone) set(key setKey) *recordSet {
 	if set := z.sets[key]; set != nil {
 		return set
 	}
-	return &recordSet{setKey: key}
+	return &recordSet{setKey: key, zone: z.name}
 }
 
 func (z *zone) sorted() []*recordSet {
@@ -162,8 +166,31 @@ func (s *recordSet) ttl() uint32 {
 }
 
 // task returns the task that asks for the set as it is.
-func (s *recordSet) task(zone string) *DNSRecord {
-	return &DNSRecord{Zone: zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.hasAPIRole()}
+func (s *recordSet) task() *DNSRecord {
+	return &DNSRecord{Zone: s.zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.hasAPIRole()}
 }
 
-func (s *recordSet) hasAPIRole() bool { return s.marked() && parseOwnership(s.marks[0].value).api }
+func (s *recordSet) hasAPIRole() bool { return s.marked() && companion.Parse(s.marks[0].value).API }
+
+// lastChecksum returns the checksum of what we last wrote to the set, or nothing if that is not on record.
+func (s *recordSet) lastChecksum() string {
+	if !s.marked() {
+		return ""
+	}
+	return s.marks[0].checksum()
+}
+
+// companions returns our marks on the set, and any others that are given, as a set of their own.
+func (s *recordSet) companions(others ...record) *recordSet {
+	return &recordSet{setKey: setKey{s.companionName(), dnsname.TXT}, zone: s.zone, records: slices.Concat(s.marks, others)}
+}
+
+// holdsOnly reports whether each record has one of the values, which are sorted.
+func (s *recordSet) holdsOnly(values []string) bool {
+	return !slices.ContainsFunc(s.records, func(r record) bool { return !contains(values, r.value) })
+}
+
+func contains(sorted []string, value string) bool {
+	_, found := slices.BinarySearch(sorted, value)
+	return found
+}

@@ -8,6 +8,7 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -26,9 +27,9 @@ func FuzzListing(f *testing.F) {
 		if set := z.set(ours.key()); !set.marked() || !slices.Contains(set.values(), ours.Values[0]) {
 			t.Errorf("our set reads as %+v", set)
 		}
-		survey := (&planner{zone: z, owner: "a", quota: 10}).survey([]change{{Task: ours}})
+		survey := (&planner{zone: z, quota: 10}).survey([]change{{Task: ours}})
 		for _, c := range survey.Changes {
-			if c.Action == upup.Delete && !parseOwnership(liveValue(other, ours.Zone)).isOf("a") {
+			if c.Action == upup.Delete && !companion.Parse(liveValue(other, ours.Zone)).IsOf("a") {
 				t.Errorf("it deletes %s", c.Task.key())
 			}
 		}
@@ -52,7 +53,7 @@ func BenchmarkPlanInASharedZone(b *testing.B) {
 		want = append(want, change{Task: pool})
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
-				(&planner{zone: newZone(pool.Zone, "a", listing), owner: "a", quota: 1 << 20}).survey(want)
+				(&planner{zone: newZone(pool.Zone, "a", listing), quota: 1 << 20}).survey(want)
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-package scaleway
+package dnsapi
 
 import (
 	"cmp"
@@ -15,17 +15,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Credentials say where Scaleway's API is, and who calls it.
+// Credentials are what package scaleway exports under the same name.
 type Credentials struct {
-	AccessKey, SecretKey string
-	// APIURL is the API's address, without a path.
-	APIURL string
-	// Insecure skips the check of the server's certificate.
-	Insecure bool
+	AccessKey, SecretKey, APIURL string
+	Insecure                     bool
 }
 
-// LoadCredentials reads credentials as Scaleway's own tools do: the SCW_* variables, over the active profile of the
-// configuration file. Its errors never quote a key.
+// LoadCredentials reads the SCW_* variables, over the active profile. Its errors never quote a key.
 func LoadCredentials() (Credentials, error) {
 	path, file, err := loadProfile()
 	if err != nil {

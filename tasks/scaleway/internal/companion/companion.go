@@ -1,0 +1,87 @@
+// Package companion is the stored format of ownership, which docs/dns.md describes: a TXT record for each record set.
+package companion
+
+import (
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+)
+
+const (
+	// Version is that of the format which this release reads and writes.
+	Version = 1
+	TTL     = 3600
+
+	prefix         = "_clusterctl-"
+	wildcardLabel  = "_wildcard"
+	checksumPrefix = "clusterctl sum="
+)
+
+// Name returns the name of a record set's companion.
+func Name(name string, kind dnsname.Type) string {
+	if dnsname.IsWildcard(name) {
+		name = wildcardLabel + name[1:]
+	}
+	return prefix + strings.ToLower(string(kind)) + "." + name
+}
+
+// Subject undoes [Name], and reports whether that is the name of a companion.
+func Subject(companion string) (string, dnsname.Type, bool) {
+	rest, prefixed := strings.CutPrefix(companion, prefix)
+	kind, name, dotted := strings.Cut(rest, ".")
+	if parent, wild := strings.CutPrefix(name, wildcardLabel+"."); wild {
+		name = "*." + parent
+	}
+	return name, dnsname.Type(strings.ToUpper(kind)), prefixed && dotted
+}
+
+// Ownership is what a companion says. Its version is 0 if the text is not in any version of the format.
+type Ownership struct {
+	Version int
+	Owner   string
+	API     bool
+}
+
+// Text returns a companion's value.
+func Text(owner string, api bool) string {
+	text := fmt.Sprintf("v=%d owner=%s", Version, owner)
+	if api {
+		text += " role=api"
+	}
+	return text
+}
+
+func Parse(text string) (o Ownership) {
+	for field := range strings.FieldsSeq(text) {
+		switch key, value, _ := strings.Cut(field, "="); key {
+		case "v":
+			o.Version, _ = strconv.Atoi(value)
+		case "owner":
+			o.Owner = value
+		case "role":
+			o.API = value == "api"
+		}
+	}
+	return o
+}
+
+func (o Ownership) IsOf(owner string) bool {
+	return o.Version == Version && o.Owner == owner && owner != ""
+}
+
+// Checksum sums up what we write to a set. It is kept in the companion's comment, and nothing may rest on it alone:
+// it is not known whether Scaleway keeps comments.
+func Checksum(ttl uint32, values []string) string {
+	return fmt.Sprintf("%s%08x", checksumPrefix, crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", ttl, strings.Join(values, "\n"))))
+}
+
+// ChecksumIn returns the one in a companion's comment, or nothing.
+func ChecksumIn(comment *string) string {
+	if comment == nil || !strings.HasPrefix(*comment, checksumPrefix) {
+		return ""
+	}
+	return *comment
+}

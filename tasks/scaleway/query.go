@@ -1,0 +1,132 @@
+package scaleway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
+
+	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Listed is a record set that a zone holds. Its name and values are canonical where they have such a form.
+type Listed struct {
+	DNSRecord
+	// Obstacle says why the owner cannot adopt the set just as it is. It is empty if nothing is in the way.
+	Obstacle string
+}
+
+// List returns the zone's record sets by name and type, companions included. It costs what Plan does.
+func (t *Target) List(ctx context.Context) ([]Listed, error) {
+	found, zones, err := t.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil {
+		return nil, errors.New("this Scaleway account has no such zone")
+	}
+	z, err := t.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return z.list(zones), nil
+}
+
+// List is [Target.List] for a zone that is kept elsewhere, such as in a file.
+func List(zone, ownerID string, sets []DNSRecord) []Listed {
+	var records []*domain.Record
+	for _, set := range sets {
+		for _, value := range set.Values {
+			records = append(records, set.apiRecord(value))
+		}
+	}
+	return newZone(zone, ownerID, records).list(nil)
+}
+
+func (z *zone) list(zones map[string]bool) (listed []Listed) {
+	for _, set := range z.sorted() {
+		if set.exists() {
+			listed = append(listed, Listed{*set.task(), z.obstacle(set, zones)})
+		}
+		if companions := set.companions(set.foreignMarks...); companions.exists() {
+			listed = append(listed, Listed{*companions.task(), "it is an ownership record of clusterctl"})
+		}
+	}
+	return listed
+}
+
+func (z *zone) obstacle(set *recordSet, zones map[string]bool) string {
+	foreign, subzone := z.whyForeign(set), z.subzoneOver(set.setKey, zones)
+	occluded := z.whyOccluded(set.setKey, func(key setKey) []string { return z.set(key).values() })
+	switch values := set.values(); {
+	case foreign != "":
+		return foreign
+	case set.marked() && (set.hasAPIRole() || isUsualAPIName(set.setKey, z.owner)):
+		return "it is one of this cluster's API records, which spec.api gives"
+	case subzone != "":
+		return fmt.Sprintf("the subzone %s shadows this name", subzone)
+	case occluded != "":
+		return occluded
+	case len(z.named[set.name]) > 1 && z.set(setKey{set.name, dnsname.CNAME}).exists():
+		return "its name has a CNAME beside other data, which DNS forbids"
+	case len(slices.Compact(values)) < len(set.records):
+		return "it has a value twice, and adopting it would delete one"
+	case len(set.valueEdits(set.task())) > 0:
+		return "its records differ in TTL, and adopting it would give them all the same"
+	}
+	return ""
+}
+
+// Applied returns the record set at an address as Plan found it, or nil if it is not ours.
+func (t *Target) Applied(address upup.Key) *DNSRecord {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	rest := strings.TrimPrefix(string(address), address.Type()+"/")
+	cut := strings.LastIndex(rest, "/")
+	if t.planned == nil || cut < 0 {
+		return nil
+	}
+	if set := t.planned.set(setKey{rest[:cut], dnsname.Type(rest[cut+1:])}); t.planned.owns(set) {
+		return set.task()
+	}
+	return nil
+}
+
+// LastWritten tells, by the latest listing, what a run last wrote to a record set: a checksum of it, and whether that is
+// what the task states. The checksum is empty if the set has no ownership record. Where Scaleway has not kept it, the
+// live values stand in; without those, nothing says that a run wrote anything else.
+func (t *Target) LastWritten(r *DNSRecord) (checksum string, asWanted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.listed == nil {
+		return "", false
+	}
+	set := t.listed.set(r.key())
+	switch {
+	case !set.marked():
+		return "", false
+	case set.exists():
+		checksum = cmp.Or(set.lastChecksum(), set.task().checksum())
+	default:
+		checksum = cmp.Or(set.lastChecksum(), r.checksum())
+	}
+	return checksum, checksum == r.checksum()
+}
+
+// Exists reports whether the record set that a step's Before describes was in the zone when Plan listed it, whoever
+// owns it now.
+func (t *Target) Exists(_ context.Context, before upup.Document) (bool, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.planned == nil {
+		return false, errNotPlanned
+	}
+	name, _ := before["name"].(string)
+	kind, _ := before["type"].(string)
+	return t.planned.set(setKey{name, dnsname.Type(kind)}).exists(), nil
+}
