@@ -3,8 +3,11 @@ package clusterctl
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/planfile"
@@ -15,13 +18,34 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// ErrStale is wrapped by the error of an [Apply] whose saved plan is no longer what would be done.
-var ErrStale = errors.New("no longer matches")
+// Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
+// The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is
+// loaded from where the file says, with the variables that it keeps.
+func Apply(ctx context.Context, path string, spec *Spec, opts Options) (_ *Result, err error) {
+	if opts.HeldTo, err = planfile.Read(path); err == nil && opts.HeldTo.Fleet != nil {
+		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
+	}
+	if err == nil && spec == nil && opts.HeldTo.Rollback == 0 {
+		spec, err = specOf(opts.HeldTo, path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Update(ctx, spec, opts)
+}
+
+// Apply is [Apply] for a result of [Plan] that is in no file. What charts generated for that plan is kept.
+func (r *Result) Apply(ctx context.Context, opts Options) (_ *Result, err error) {
+	if opts.HeldTo, err = r.Approve(); err != nil {
+		return nil, err
+	}
+	return (&run{spec: r.run.spec, opts: opts, writes: true, shown: r.run}).do(ctx)
+}
 
 // Save writes a result of [Plan] to path, for [Apply]. It refuses a plan that is refused or incomplete, and replaces
 // no file but an earlier plan.
 func (r *Result) Save(path string) error {
-	saved, err := r.approval()
+	saved, err := r.Approve()
 	if err != nil {
 		return err
 	}
@@ -29,42 +53,26 @@ func (r *Result) Save(path string) error {
 	return saved.Write(path)
 }
 
-func (r *Result) approval() (*planfile.Saved, error) {
+// Approve returns what [Result.Save] would write, but for the place of the spec.
+func (r *Result) Approve() (*planfile.Saved, error) {
 	if r.run == nil || r.run.teardown || r.run.writes || r.run.disowns() {
-		return nil, errors.New("only what Plan returns for an update can be saved")
-	}
-	if err := r.err(); err != nil {
-		return nil, err
+		return nil, errors.New("only what Plan returns for an update can be saved or applied")
 	}
 	opts := r.run.opts
+	if err := r.err(); err != nil || opts.HeldTo != nil {
+		return opts.HeldTo, err
+	}
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
 	flags.Replaces = r.run.records
-	saved, err := planfile.New(planfile.Location{}, flags, r.run.wanted(r.run.graph), r.Plan)
+	saved, err := planfile.New(flags, r.run.wanted(), r.Plan)
 	if err == nil {
-		saved.Vars, saved.Message = r.run.spec.savedVars(r.run.graph, len(r.run.scope.Unread) == 0), opts.Message
+		saved.Vars, saved.Message = r.run.savedVars(), opts.Message
 		if from := r.run.spec.restored; from != nil {
 			saved.Rollback = from.revision.Number
 		}
 	}
 	return saved, err
-}
-
-// Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
-// The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is
-// loaded from where the file says, with the variables that it keeps.
-func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
-	saved, err := planfile.Read(path)
-	if err == nil && saved.Fleet != nil {
-		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
-	}
-	if err == nil && spec == nil && saved.Rollback == 0 {
-		spec, err = specOf(saved, path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return (&run{spec: spec, opts: opts, writes: true}).heldTo(ctx, "the saved plan "+path, saved)
 }
 
 func specOf(saved *planfile.Saved, path string) (*Spec, error) {
@@ -79,60 +87,51 @@ func specOf(saved *planfile.Saved, path string) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(in)
+	return LoadInput(in)
 }
 
-// heldTo does the run with the flags of an approved plan, and ends it if it would do anything else.
-func (r *run) heldTo(ctx context.Context, name string, saved *planfile.Saved) (_ *Result, err error) {
-	opts := &r.opts
+// follow takes the choices from the saved plan, if there is one, and for a rollback the spec.
+func (r *run) follow(ctx context.Context) (err error) {
+	opts, saved := &r.opts, r.opts.HeldTo
+	if saved == nil {
+		return nil
+	}
 	opts.Message = cmp.Or(opts.Message, saved.Message)
 	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = saved.Flags.Regenerate, saved.Flags.Addons, saved.Flags.SkipAddons
-	r.replaces = saved.Flags.Replaces
-	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err != nil {
-		return nil, err
+	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err == nil && saved.Rollback != 0 {
+		r.spec, _, err = LoadRevision(ctx, saved.Owner, saved.Rollback, *opts)
 	}
-	if saved.Rollback != 0 {
-		if r.spec, err = rollbackSpec(ctx, saved.Owner, saved.Rollback, *opts); err != nil {
-			return nil, err
-		}
-	}
-	r.approved = func(graph *upup.Graph) error {
-		if differences, err := saved.CompareSpec(r.wanted(graph)); err != nil || len(differences) > 0 {
-			return cmp.Or(err, staleError(name, r.spec.name, differences))
-		}
-		return nil
-	}
-	r.review = func(ctx context.Context, plan *upup.Plan) error {
-		if !plan.Evaluated() {
-			r.writes = false // half of an approved plan was not approved
-			return nil
-		}
-		differences, err := saved.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
-			if target == DNS {
-				return r.dns.Exists(ctx, before)
-			}
-			return r.kube.Exists(ctx, before)
-		})
-		if err != nil || len(differences) > 0 {
-			return cmp.Or(err, staleError(name, "what is live", differences))
-		}
-		return nil
-	}
-	return r.do(ctx)
+	return err
 }
 
-func staleError(name, what string, differences []string) error {
-	const listed = 50
-	if len(differences) > listed {
-		differences = append(differences[:listed], fmt.Sprintf("and %d more", len(differences)-listed))
+// holdGraph refuses a graph that is not that of the saved plan, if there is one.
+func (r *run) holdGraph() error {
+	if r.opts.HeldTo == nil {
+		return nil
 	}
-	return fmt.Errorf("%s %w %s, so nothing was changed:\n  %s\nPlan again, and review the new plan",
-		name, ErrStale, what, strings.Join(differences, "\n  "))
+	differences, err := r.opts.HeldTo.CompareSpec(r.wanted())
+	return cmp.Or(err, r.opts.HeldTo.Stale(r.spec.name, differences))
 }
 
-func (r *run) wanted(graph *upup.Graph) planfile.Wanted {
-	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Graph: graph, Content: content, Holds: r.scope.holds}
+// holdPlan refuses a plan that is not what is left of the saved one.
+func (r *run) holdPlan(ctx context.Context, plan *upup.Plan) error {
+	if !plan.Evaluated() {
+		r.writes = false // half of an approved plan was not approved
+		return nil
+	}
+	differences, err := r.opts.HeldTo.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
+		if target == DNS {
+			return r.dns.Exists(ctx, before)
+		}
+		return r.kube.Exists(ctx, before)
+	})
+	return cmp.Or(err, r.opts.HeldTo.Stale("what is live", differences))
+}
+
+func (r *run) wanted() planfile.Wanted {
+	tasks := slices.DeleteFunc(r.graph.Tasks(), func(task upup.Task) bool { return !r.scope.coversGroup(task.Meta().Group) })
+	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Tasks: tasks, Content: content}
 }
 
 // content returns what a task asks for, without where it was written. Saved plans hold its digest, so it never
@@ -158,4 +157,33 @@ func content(task upup.Task) any {
 		return object.Object
 	}
 	return nil
+}
+
+// savedVars returns the run's variables for a saved plan. It withholds a value that shows in sensitive fields alone,
+// or that may, since the graph is not whole.
+func (r *run) savedVars() planfile.Vars {
+	given, whole := r.spec.input.Vars, len(r.scope.Unread) == 0
+	if len(given) == 0 {
+		return nil
+	}
+	var hidden, public strings.Builder
+	public.WriteString(r.spec.Cluster.Metadata.Name)
+	for _, task := range r.graph.Tasks() {
+		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, content(task)}) // what is missing there is only withheld
+		if manifest, ok := task.(*kube.Manifest); ok {
+			object := manifest.Object.DeepCopy()
+			redact.Values(object.Object, redact.Paths(object, manifest.Sensitive), func(_ string, value any) any {
+				decoded, _ := base64.StdEncoding.DecodeString(fmt.Sprint(value))
+				fmt.Fprintln(&hidden, value, string(decoded))
+				return value
+			})
+		}
+	}
+	vars := planfile.Vars{}
+	for name, value := range given {
+		if vars[name] = &value; (!whole || strings.Contains(hidden.String(), value)) && !strings.Contains(public.String(), value) {
+			vars[name] = nil
+		}
+	}
+	return vars
 }

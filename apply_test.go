@@ -34,7 +34,7 @@ func TestTasksHaveTheDigestsOfVersion1(t *testing.T) {
 				"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"}, "stringData": c.values,
 			}}},
 		})
-		got, err := saved.CompareSpec(planfile.Wanted{Owner: "prod.example.com", Graph: graph, Content: content})
+		got, err := saved.CompareSpec(planfile.Wanted{Owner: "prod.example.com", Tasks: graph.Tasks(), Content: content})
 		if err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%v: got %q and %v", c, got, err)
 		}

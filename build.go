@@ -11,7 +11,6 @@ import (
 	"github.com/clusterctl/clusterctl/internal/facts"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
 // build makes the run's graph. Only charts depend on the cluster, so a spec without any makes no request for it.
@@ -27,15 +26,10 @@ func (r *run) build(ctx context.Context) (err error) {
 		r.graph, err = r.spec.build(ctx, r.from)
 		return err
 	}
-	connection, err := r.connection()
-	if err != nil {
+	if err := r.connect(); err != nil {
 		return err
 	}
-	client, _, err := kubeapi.NewClients(connection.Config, "")
-	if err != nil {
-		return err
-	}
-	r.facts = facts.New(client, spec.OwnerID)
+	r.facts = facts.New(r.reader, spec.OwnerID)
 	if shown := r.shown; shown != nil && shown.facts.HoldIn(ctx, r.facts) {
 		// Rendering again would generate other values, and a name may have one in it.
 		r.graph, r.from.Cluster, r.scope = shown.graph, r.facts, shown.scope
@@ -57,7 +51,7 @@ func (r *run) render(ctx context.Context) (err error) {
 		record, _ := r.facts.Generated(ctx, addon) // the build reports that error
 		r.records[addon] = fmt.Sprintf("%x", sha256.Sum256(record))
 		// If the record is no longer the approved one, the values have been made anew, and that is done only once.
-		if approved, held := r.replaces[addon]; !held || approved == r.records[addon] {
+		if saved := r.opts.HeldTo; saved == nil || slices.Contains([]string{"", r.records[addon]}, saved.Flags.Replaces[addon]) {
 			r.from.Regenerate = append(r.from.Regenerate, addon)
 		}
 	}
@@ -77,32 +71,11 @@ func (r *run) rebuild(ctx context.Context) error {
 	}
 	r.facts = cmp.Or(now, r.facts)
 	unread := len(r.scope.Unread)
-	if err := r.render(ctx); err != nil || len(r.scope.Unread) == unread {
-		return cmp.Or(err, r.approve())
+	if err := r.render(ctx); err != nil {
+		return err
 	}
-	return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
-}
-
-// approve holds the graph to a saved plan, if there is one.
-func (r *run) approve() error {
-	if r.approved == nil || r.graph == nil {
-		return nil
+	if len(r.scope.Unread) != unread {
+		return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
 	}
-	return r.approved(r.graph)
-}
-
-func (r *run) connection() (kube.Connection, error) {
-	kubeconfigs := &r.spec.shared().Kubeconfigs
-	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
-		kubeconfigs = &kubeapi.Kubeconfigs{}
-	}
-	return connect(kubeconfigs, r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
-}
-
-func connect(from *kubeapi.Kubeconfigs, kubeconfig, context string) (connection kube.Connection, err error) {
-	connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context)
-	if err != nil {
-		return connection, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
-	}
-	return connection, nil
+	return r.holdGraph()
 }

@@ -3,7 +3,6 @@ package clusterctl
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/clusterctl/clusterctl/internal/fetch"
 	"github.com/clusterctl/clusterctl/upup"
@@ -25,9 +24,7 @@ func (r *run) forgoSources(err error) error {
 	if _, remote := errors.AsType[fetch.Error](err); !remote {
 		return err
 	}
-	if warn := r.opts.Events.Warning; warn != nil {
-		warn(fmt.Errorf("deleting by the cluster's inventory alone: %w", err))
-	}
+	r.warn("deleting by the cluster's inventory alone", err)
 	r.graph, err = upup.NewGraph(nil)
 	return err
 }

@@ -16,7 +16,7 @@ func (r *run) disowns() bool { return len(r.opts.Disown)+len(r.opts.DisownAddons
 // narrowToDisowned leaves in the scope only the targets and addons that something is disowned in.
 func (r *run) narrowToDisowned(s *scope, on map[string]bool) error {
 	switch opts := r.opts; {
-	case r.teardown || r.review != nil:
+	case r.teardown || r.assesses || opts.HeldTo != nil:
 		return errors.New("only Plan and Update can disown")
 	case len(opts.Disown) > 0 && len(opts.DisownAddons) > 0 || len(opts.Addons)+len(opts.SkipAddons) > 0 || opts.Only != "":
 		return errors.New("what to disown is named by addresses or by addons, and in no other way besides: make a run of each")

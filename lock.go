@@ -3,6 +3,7 @@ package clusterctl
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -27,15 +28,15 @@ func (s *Spec) LockFile() string { return s.shared().LockFile }
 // LockSources downloads each remote source, and records its version and SHA-256 in the lock file, which nothing else
 // writes. What is locked stays, except for the addons in upgrade: they take the newest version in their range, or
 // their URL's present content. With an error, the file is left as it was.
-func LockSources(ctx context.Context, spec *Spec, upgrade []string, events Events) ([]SourceChange, error) {
-	if err := spec.input.CheckLockable(); err != nil {
+//
+// Several specs are the members of one fleet, which share a lock file.
+func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
+	if len(specs) == 0 || slices.ContainsFunc(specs, func(s *Spec) bool { return s.LockFile() != specs[0].LockFile() }) {
+		return nil, errors.New("give the specs of one lock file")
+	}
+	if err := specs[0].input.CheckLockable(); err != nil {
 		return nil, err
 	}
-	return lockSources(ctx, []*Spec{spec}, upgrade, events)
-}
-
-// lockSources takes specs that share their lock file.
-func lockSources(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
 	var wants []fetch.Want
 	entries := map[string]bool{}
 	for _, spec := range specs {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
+	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -50,6 +52,11 @@ type Options struct {
 	NoWait bool
 
 	Events Events
+
+	// HeldTo is a saved plan: the run takes its choices from it, and ends if it would do anything else.
+	HeldTo *planfile.Saved
+	// Repair cuts the plan down to what the controller may do.
+	Repair *controllerstate.Repair
 }
 
 // Events are told what a run does, one at a time. Any may be nil.
@@ -64,6 +71,12 @@ type Events struct {
 	Warning func(error)
 	// Download is called as each download starts, advances and ends.
 	Download func(Download)
+}
+
+func (e Events) warn(err error) {
+	if err != nil && e.Warning != nil {
+		e.Warning(err)
+	}
 }
 
 // Download is the state of one download.
@@ -91,6 +104,8 @@ var (
 	ErrIncomplete = errors.New("the plan is incomplete")
 	// ErrUnfinished says that a change failed, was put off or did not become ready. The execution says which.
 	ErrUnfinished = errors.New("not all changes were made")
+	// ErrStale says that an approved plan is no longer what would be done.
+	ErrStale = planfile.ErrStale
 )
 
 func (r *Result) err() error {

@@ -9,19 +9,36 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/model"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 var errOutrun = errors.New("another run has stored a revision meanwhile, so nothing was changed: look at the history, and run again")
 
-// rollbackSpec returns the spec of a revision or, for 0, of the last good one before the cluster's present state.
-func rollbackSpec(ctx context.Context, owner string, number int, opts Options) (*Spec, error) {
-	store, err := readHistory(ctx, owner, opts)
+// LoadRevision returns a spec whose [Update] is the rollback to a revision or, for 0, to the last good one before the
+// cluster's present state. owner is as for [History].
+func LoadRevision(ctx context.Context, owner string, number int, opts Options) (*Spec, *history.Revision, error) {
+	store, err := History(ctx, owner, opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	recordsWritten := len(opts.Addons) == 0 && opts.Only != Kubernetes && recordsWrittenSince(ctx, store, opts)
+	revision, err := chooseRevision(store, number, recordsWritten)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec, err := Restore(store, revision)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec.restored.recordsWritten = recordsWritten
+	return spec, revision, nil
+}
+
+func chooseRevision(store *history.Store, number int, recordsWritten bool) (*history.Revision, error) {
 	if latest := store.Latest(); number == 0 && latest != nil {
 		outrun := store.Gap() || recordsWritten && !latest.RecordsInherited
 		// Where the one that is meant may be unreadable, going further back would be a guess.
@@ -34,18 +51,54 @@ func rollbackSpec(ctx context.Context, owner string, number int, opts Options) (
 		}
 	}
 	revision, err := store.Find(number)
-	if err != nil {
-		return nil, err
-	}
-	if revision.Partial {
+	if err == nil && revision.Partial {
 		return nil, fmt.Errorf("revision %d does not describe the whole cluster, %w", number, history.ErrChoose)
 	}
-	spec, err := specFrom(store, revision)
+	return revision, err
+}
+
+// restored is where a spec comes from that is in no file.
+type restored struct {
+	revision *history.Revision
+	tasks    history.Tasks
+	// latest is the newest revision that there was when this one was chosen.
+	latest int
+	// recordsWritten is set if a run for DNS alone has come after the last revision that looked at the records.
+	recordsWritten bool
+}
+
+// Restore returns the spec that a revision stands for. What is suspended, and how much is kept, is as it is now.
+func Restore(store *history.Store, revision *history.Revision) (*Spec, error) {
+	tasks, err := store.Tasks(revision)
 	if err != nil {
 		return nil, err
 	}
-	spec.restored.recordsWritten = recordsWritten
-	return spec, nil
+	return specOfTasks(store, revision, tasks)
+}
+
+func specOfTasks(store *history.Store, revision *history.Revision, tasks history.Tasks) (_ *Spec, err error) {
+	then, now := revision.Cluster, store.Last(history.Readable).Cluster
+	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
+		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
+	}}
+	if then.Zone != "" {
+		cluster.Spec.DNS = &v1.DNS{Zone: then.Zone, RecordQuota: then.RecordQuota}
+	}
+	addons := map[string]bool{}
+	for _, task := range tasks {
+		addons[task.Addon] = false
+	}
+	for _, name := range now.Suspended {
+		addons[name] = true
+	}
+	delete(addons, "")
+	for _, name := range slices.Sorted(maps.Keys(addons)) {
+		cluster.Spec.Manifests = append(cluster.Spec.Manifests, v1.Manifest{Name: name, Suspend: addons[name]})
+	}
+	spec := &Spec{Cluster: cluster, name: fmt.Sprintf("revision %d", revision.Number)}
+	spec.restored = &restored{revision: revision, tasks: tasks, latest: store.Latest().Number}
+	spec.graph, err = model.Restore(cluster, tasks, spec.name)
+	return spec, err
 }
 
 // recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it. What
@@ -59,7 +112,7 @@ func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options
 	if err != nil {
 		return false
 	}
-	result, _ := (&run{spec: spec, opts: Options{Only: DNS, Scaleway: opts.Scaleway}}).do(ctx)
+	result, _ := Plan(ctx, spec, Options{Only: DNS, Scaleway: opts.Scaleway})
 	return result != nil && slices.ContainsFunc(result.Plan.Changes(), func(step *upup.Step) bool {
 		return !step.Drift && (step.Action != upup.Update || step.Adopts || len(step.Fields) > 0)
 	})
@@ -142,11 +195,4 @@ func undoneRollbacks(store *history.Store, plan *upup.Plan) (warnings []string) 
 	return warnings
 }
 
-func firstOf(names map[string]bool) string {
-	const listed = 5
-	sorted := slices.Sorted(maps.Keys(names))
-	if len(sorted) > listed {
-		sorted = append(sorted[:listed], fmt.Sprintf("and %d more", len(sorted)-listed))
-	}
-	return strings.Join(sorted, ", ")
-}
+func firstOf(names map[string]bool) string { return printable.List(slices.Sorted(maps.Keys(names)), 5) }

@@ -14,8 +14,10 @@ import (
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/facts"
 	"github.com/clusterctl/clusterctl/internal/history"
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -27,32 +29,28 @@ const (
 	grace = 3 * time.Second
 )
 
-// run is the one way from a graph to the targets: open, lock if it writes, plan, execute, close. A verb fills in the
-// first block and calls do.
+// run is the one way from a graph to the targets: open, lock if it writes, plan, review, execute, close. A verb fills
+// in the first block and calls do.
 type run struct {
 	spec     *Spec
 	opts     Options
 	writes   bool // take the lock, and execute the plan
 	teardown bool // plan the removal of all that the cluster owns
+	assesses bool // set health
 	// shown, if set, planned this run. Its graph serves again while the cluster tells the charts the same.
 	shown *run
-	// replaces holds an approved plan's records.
-	replaces map[string]string
-	// review, if set, sees the plan while the targets are open. An error ends the run before its first change.
-	review func(context.Context, *upup.Plan) error
-	// approved, if set, sees each graph that is built, and can end the run likewise.
-	approved func(*upup.Graph) error
-	// repairs, if set, cuts the plan down to what the controller may do.
-	repairs repairs
 
-	scope    scope
-	graph    *upup.Graph
-	records  map[string]string // for each addon to regenerate, a digest of its stored values
-	facts    *facts.Cluster    // what the charts were rendered with; nil without any
-	from     sources.Sources   // what the graph was built from
-	bindings []upup.Binding
-	kube     *kube.Target     // nil if the target is off or left out
-	dns      *scaleway.Target // likewise
+	scope      scope
+	graph      *upup.Graph
+	records    map[string]string // for each addon to regenerate, a digest of its stored values
+	facts      *facts.Cluster    // what the charts were rendered with; nil without any
+	from       sources.Sources   // what the graph was built from
+	connection kube.Connection
+	reader     *kubeapi.Client // for what is no task: the facts, and the controller's state
+	bindings   []upup.Binding
+	kube       *kube.Target     // nil if the target is off or left out
+	dns        *scaleway.Target // likewise
+	health     *health.Cluster
 	// history is nil if it has not been read, and historyErr set if it could not be.
 	history    *history.Store
 	historyErr error
@@ -78,7 +76,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
 	}
-	if err == nil && r.review != nil {
+	if err == nil {
 		err = r.review(ctx, result.Plan)
 	}
 	if err == nil && r.writes && !result.Plan.Refused() {
@@ -92,13 +90,19 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 
 // open finds every mistake that needs no lock: it builds the graph, and reads the credentials.
 func (r *run) open(ctx context.Context) (err error) {
+	if err := r.follow(ctx); err != nil {
+		return err
+	}
 	if err := r.narrow(); err != nil {
 		return err
 	}
 	if err = r.build(ctx); r.teardown {
 		err = r.forgoSources(err)
 	}
-	if err = cmp.Or(err, r.approve()); err != nil {
+	if err == nil {
+		err = r.holdGraph()
+	}
+	if err != nil {
 		return err
 	}
 	spec := &r.spec.Cluster.Spec
@@ -112,9 +116,29 @@ func (r *run) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
-	connection, err := r.connection()
-	if err != nil {
+// connect reads the kubeconfig, once. It sends no request.
+func (r *run) connect() (err error) {
+	if r.reader != nil {
+		return nil
+	}
+	kubeconfigs := &r.spec.shared().Kubeconfigs
+	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
+		kubeconfigs = &kubeapi.Kubeconfigs{}
+	}
+	r.connection, r.reader, err = connect(kubeconfigs, r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+	return err
+}
+
+func connect(from *kubeapi.Kubeconfigs, kubeconfig, context string) (connection kube.Connection, reader *kubeapi.Client, err error) {
+	if connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context); err != nil {
+		return connection, nil, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
+	}
+	reader, _, err = kubeapi.NewClients(connection.Config, "")
+	return connection, reader, err
+}
+
+func (r *run) bindKubernetes(spec *v1.ClusterSpec) (err error) {
+	if err := r.connect(); err != nil {
 		return err
 	}
 	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
@@ -122,9 +146,9 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) error {
 	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) { // or the inventory would forget where the records are
 		opts.Zone = spec.DNS.Zone
 	}
-	opts.FromRevision, opts.Rollback = r.spec.restored != nil, r.spec.restored != nil && r.repairs == nil
+	opts.FromRevision, opts.Rollback = r.spec.restored != nil, r.spec.restored != nil && r.opts.Repair == nil
 	opts.Former = former[kube.Task](r)
-	if r.kube, err = kube.NewTarget(connection, opts); err == nil {
+	if r.kube, err = kube.NewTarget(r.connection, opts); err == nil {
 		r.bindings = append(r.bindings, upup.Bind(Kubernetes, r.kube, 1))
 	}
 	return err
@@ -164,17 +188,17 @@ func (r *run) lock(ctx context.Context) (context.Context, error) {
 		return ctx, nil
 	}
 	name := whoAmI()
-	if r.repairs != nil {
+	if r.opts.Repair != nil {
 		name = controllerstate.HolderPrefix + name
 	}
 	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: name, Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
 	switch {
-	case errors.Is(err, kube.ErrUnreachable) && r.repairs == nil:
+	case errors.Is(err, kube.ErrUnreachable) && r.opts.Repair == nil:
 		return ctx, nil
 	case err != nil:
 		return ctx, &LockError{err, r.dns != nil}
-	case r.repairs != nil:
-		return held, r.repairs.Locked(held)
+	case r.opts.Repair != nil:
+		return held, r.opts.Repair.Locked(held)
 	}
 	return held, r.rebuild(held)
 }
@@ -197,9 +221,9 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Scope: r.scope.Scope,
 		Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
 	}
-	if r.repairs != nil {
-		r.repairs.Opened(r.dns)
-		opts.Leave = r.repairs.Leave
+	if r.opts.Repair != nil {
+		opts.Leave = r.opts.Repair.Leave
+		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) { return r.dns.LastWritten(record.(*scaleway.DNSRecord)) }
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)
 	if err != nil {
@@ -212,6 +236,25 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	}
 	klog.V(1).InfoS("Planned", "tasks", len(plan.Steps()), "changes", len(plan.Changes()), "took", time.Since(began))
 	return plan, nil
+}
+
+// reached reports whether the cluster has answered a plan.
+func (r *run) reached(plan *upup.Plan) bool { return r.kube != nil && plan.Targets[0].Identity != "" }
+
+// review sees the plan while the targets are open. An error ends the run before its first change.
+func (r *run) review(ctx context.Context, plan *upup.Plan) error {
+	switch repair := r.opts.Repair; {
+	case r.opts.HeldTo != nil:
+		return r.holdPlan(ctx, plan)
+	case r.assesses:
+		r.health = r.assess(ctx, plan)
+	case repair == nil || !r.reached(plan) || plan.Targets[0].Refusal != "":
+	case r.writes:
+		r.kube.MarkRevision(r.spec.restored.revision.Number)
+	case len(plan.Changes()) == 0: // or the repair is more urgent
+		repair.Health = r.assess(ctx, plan)
+	}
+	return nil
 }
 
 func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error) {
@@ -232,10 +275,7 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 
 // close releases the lock. A lock that stays behind expires by itself, so that is only a warning.
 func (r *run) close(ctx context.Context) {
-	if r.kube == nil {
-		return
-	}
-	if err := r.kube.Close(ctx); err != nil && r.opts.Events.Warning != nil {
-		r.opts.Events.Warning(err)
+	if r.kube != nil {
+		r.opts.Events.warn(r.kube.Close(ctx))
 	}
 }

@@ -72,6 +72,11 @@ func TestEachEndOfARunHasItsError(t *testing.T) {
 	dns.SetFaults()
 	ends(nil, true, true)(clusterctl.Apply(ctx, path, spec, opts))
 
+	moved := specOf(t, "prod", "192.0.2.3")
+	outrun, shown := ends(nil, true, false)(clusterctl.Plan(ctx, specOf(t, "prod", "192.0.2.4"), opts)), ends(nil, true, false)(clusterctl.Plan(ctx, moved, opts))
+	ends(nil, true, true)(shown.Apply(ctx, opts))
+	ends(clusterctl.ErrStale, false, false)(outrun.Apply(ctx, opts))
+
 	refused := ends(upup.ErrRefused, true, false)(clusterctl.Update(ctx, specOf(t, "other", "192.0.2.2"), opts))
 	removal := ends(nil, true, false)(clusterctl.PlanDelete(ctx, spec, opts))
 	if refused.Save(path) == nil || removal.Save(path) == nil {

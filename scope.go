@@ -69,9 +69,7 @@ func (r *run) narrow() error {
 
 func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
 
-// holds reports whether the choice of addons leaves a task in the run. A saved plan is held only to those.
-func (s *scope) holds(task upup.Task) bool { return s.coversGroup(task.Meta().Group) }
-
+// coversGroup reports whether the choice of addons leaves a task in the run, by its group.
 func (s *scope) coversGroup(group string) bool {
 	addon, found := strings.CutPrefix(group, "addon ")
 	return found && s.Covers(addon) || !found && len(s.Only) == 0
@@ -105,7 +103,7 @@ func (s *scope) warnings(teardown bool) (all []string) {
 // checkStrangers makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
 func (r *run) checkStrangers(ctx context.Context) error {
 	// A saved plan may have pruned the addon already, and in a fleet another member may have it.
-	if len(r.scope.strangers) == 0 || r.approved != nil || r.spec.input.WithOthers {
+	if len(r.scope.strangers) == 0 || r.opts.HeldTo != nil || r.spec.input.WithOthers {
 		return nil
 	}
 	plan, err := r.plan(ctx)
@@ -123,7 +121,7 @@ func (r *run) checkStrangers(ctx context.Context) error {
 			continue
 		}
 		where, remedy := r.spec.name, "it has no addons"
-		if r.kube != nil && plan.Targets[0].Identity != "" {
+		if r.reached(plan) {
 			where += " or in the cluster"
 		}
 		if len(known) > 0 {

@@ -37,7 +37,7 @@ func Load(path string) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(specfile.Input{File: file})
+	return LoadInput(specfile.Input{File: file})
 }
 
 // Read is [Load] for a spec that is in no file. Messages call it name, and its paths start from the current folder.
@@ -46,13 +46,14 @@ func Read(name string, input io.Reader) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(specfile.Input{File: file})
+	return LoadInput(specfile.Input{File: file})
 }
 
-func load(in specfile.Input) (*Spec, error) {
+// LoadInput is [Load] with variables, or for a member of a fleet.
+func LoadInput(in specfile.Input) (*Spec, error) {
 	cluster, err := v1.Loader{Dir: in.Dir, Member: in.Member, Vars: in.Vars}.Load(in.Name, in.Data)
 	if err != nil {
-		return nil, specfile.Mistakes("spec", err)
+		return nil, specfile.Mistakes("the spec has several mistakes", err)
 	}
 	spec := &Spec{Cluster: cluster, input: in, name: in.Name}
 	if err := spec.checkVars(false); err != nil {

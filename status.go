@@ -4,150 +4,82 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Health is a cluster's health. Its JSON form is promised to scripts.
-type Health struct {
-	FormatVersion string        `json:"format_version"`
-	Cluster       string        `json:"cluster"`
-	Healthy       bool          `json:"healthy"`
-	Addons        []AddonHealth `json:"addons"`
-	// DNS is nil if that target is off or was not read.
-	DNS *ZoneHealth `json:"dns"`
-	// Placeholders lists the names that still wait for their real address.
-	Placeholders []string     `json:"placeholders"`
-	Etcd         []EtcdHealth `json:"etcd"`
-	// Lock is nil if nobody holds it.
-	Lock           *Lock `json:"lock"`
-	PendingChanges int   `json:"pending_changes"`
-	// Controller is nil if the cluster has none.
-	Controller *ControllerHealth `json:"controller"`
-	// Additions lists what people have added to our objects. It leaves the cluster healthy.
-	Additions []upup.Addition `json:"additions"`
-	// Partial is set if the run was narrowed, so that Healthy speaks only of a part of the cluster.
-	Partial bool `json:"partial,omitempty"`
-	// Suspended names the addons that the spec freezes, also those that were not looked at.
-	Suspended []string `json:"suspended,omitempty"`
-	// Errors says what could not be read.
-	Errors []string `json:"errors"`
-	// LockRead is set if a nil Lock means that it is free.
-	LockRead bool `json:"-"`
-}
-
-// AddonHealth is the readiness of one addon's objects.
-type AddonHealth struct {
-	Name  string `json:"name"`
-	Ready bool   `json:"ready"`
-	// Suspended is set if the spec freezes the addon. Only those of its objects that exist are then counted.
-	Suspended bool      `json:"suspended"`
-	Objects   int       `json:"objects"`
-	Problems  []Problem `json:"problems"`
-	// Warnings are a chart's, such as of a generated certificate that expires soon. They leave it ready.
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// ZoneHealth is the state of the cluster's record sets.
-type ZoneHealth struct {
-	Zone       string    `json:"zone"`
-	RecordSets int       `json:"record_sets"`
-	Problems   []Problem `json:"problems"`
-}
-
-// EtcdHealth says whether an etcd cluster's members are published as the spec has them. etcd itself is not contacted.
-type EtcdHealth struct {
-	Name      string       `json:"name"`
-	Members   []EtcdMember `json:"members"`
-	Published bool         `json:"published"`
-	Problems  []Problem    `json:"problems"`
-}
-
-// EtcdMember is an etcd member, as the spec has it.
-type EtcdMember struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
-}
-
-// Problem is why one task is not healthy.
-type Problem struct {
-	Address upup.Key `json:"address"`
-	Reason  string   `json:"reason"`
-}
-
-// Lock is the run that holds the cluster's lock.
-type Lock struct {
-	Holder string    `json:"holder"`
-	Since  time.Time `json:"since"`
-}
-
 // Status reports how the cluster is doing, and writes nothing. What could not be read is part of the report, not an error.
-func Status(ctx context.Context, spec *Spec, opts Options) (health *Health, err error) {
-	r := &run{spec: spec, opts: opts}
-	r.review = func(ctx context.Context, plan *upup.Plan) error {
-		health = healthOf(ctx, spec.Cluster, r.graph, plan, r.kube)
-		if r.kube != nil && plan.Targets[0].Identity != "" {
-			health.addLock(ctx, r.kube)
-			health.Controller = r.controllerHealth(ctx)
-		}
-		return nil
-	}
+func Status(ctx context.Context, spec *Spec, opts Options) (*health.Cluster, error) {
+	r := &run{spec: spec, opts: opts, assesses: true}
 	if result, err := r.do(ctx); result == nil {
 		return nil, err
 	}
-	return health, nil
+	return r.health, nil
 }
 
-// healthOf reads the health off a plan. The target is the one that made it, or nil if Kubernetes was not asked.
-func healthOf(ctx context.Context, cluster *v1.Cluster, graph *upup.Graph, plan *upup.Plan, target *kube.Target) *Health {
-	r := &Health{
-		FormatVersion: "1.0", Cluster: cluster.Metadata.Name, PendingChanges: len(plan.Changes()), Partial: plan.Partial, Suspended: plan.Scope.Suspended,
-		Addons: []AddonHealth{}, Placeholders: []string{}, Etcd: []EtcdHealth{}, Errors: []string{}, Additions: []upup.Addition{},
-	}
+// assessment is a report in the making.
+type assessment struct{ *health.Cluster }
+
+// assess reads the health off a plan, while the targets that made it are open.
+func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
+	a := assessment{health.NewCluster(r.spec.Cluster.Metadata.Name)}
+	a.PendingChanges, a.Partial, a.Suspended = len(plan.Changes()), plan.Partial, plan.Scope.Suspended
 	for _, t := range plan.Targets {
 		if t.Refusal != "" {
-			r.Errors = append(r.Errors, t.Name+": "+t.Refusal)
+			a.Errors = append(a.Errors, t.Name+": "+t.Refusal)
 		} else if t.Err != nil {
-			r.Errors = append(r.Errors, fmt.Sprintf("%s: %v", t.Name, t.Err))
+			a.Errors = append(a.Errors, fmt.Sprintf("%s: %v", t.Name, t.Err))
 		}
 	}
 	asked := upup.Scope{Only: plan.Scope.Only, Skip: plan.Scope.Skip}
-	for _, task := range graph.Tasks() {
+	for _, task := range r.graph.Tasks() {
 		step := plan.Step(task.Meta().Key)
 		if step == nil {
 			continue
 		}
-		r.Additions = append(r.Additions, step.Additions...)
+		for _, added := range step.Additions {
+			a.Additions = append(a.Additions, health.Addition{Address: string(added.Address), Path: added.Path, Manager: added.Manager})
+		}
 		switch task := task.(type) {
 		case *kube.Manifest:
 			if asked.Covers(task.Addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, task.Addon)) {
-				r.addObject(ctx, target, task, step)
+				a.addObject(ctx, r.kube, task, step)
 			}
 		case *scaleway.DNSRecord:
-			r.addRecord(task, step)
+			a.addRecord(task, step)
 		}
 	}
 	for _, name := range plan.Scope.Suspended {
-		if target == nil || !asked.Covers(name) {
+		if r.kube == nil || !asked.Covers(name) {
 			continue
 		}
-		addon := r.addon(name)
+		addon := a.addon(name)
 		if addon.Suspended = true; slices.Contains(plan.Scope.Unread, name) {
 			addon.Warnings = append(addon.Warnings, "its source could not be read, so its objects were not looked at")
 		}
 	}
 	if asked.Covers("etcdClusters") {
-		r.addEtcd(cluster, plan)
+		a.addEtcd(r.spec.Cluster, plan)
 	}
-	r.Healthy = len(r.Errors)+len(r.Placeholders) == 0 && (r.DNS == nil || len(r.DNS.Problems) == 0) &&
-		!slices.ContainsFunc(r.Addons, func(a AddonHealth) bool { return !a.Ready }) &&
-		!slices.ContainsFunc(r.Etcd, func(e EtcdHealth) bool { return !e.Published })
-	return r
+	if r.assesses && r.reached(plan) {
+		a.addLock(ctx, r.kube)
+		_, wanted := r.spec.Cluster.Spec.AddonNames()["controller"]
+		a.Controller = controllerstate.Health(ctx, r.reader, wanted)
+	}
+	a.Healthy = len(a.Errors)+len(a.Placeholders) == 0 && (a.DNS == nil || len(a.DNS.Problems) == 0) &&
+		!slices.ContainsFunc(a.Addons, func(addon health.Addon) bool { return !addon.Ready }) &&
+		!slices.ContainsFunc(a.Etcd, func(etcd health.Etcd) bool { return !etcd.Published })
+	return a.Cluster
+}
+
+func problem(address upup.Key, reason string) health.Problem {
+	return health.Problem{Address: string(address), Reason: reason}
 }
 
 // absence says why a step's object is not there as ours, or returns "".
@@ -174,20 +106,20 @@ func mismatch(step *upup.Step) string {
 	return "it differs from the spec"
 }
 
-func (r *Health) addon(name string) *AddonHealth {
-	i := slices.IndexFunc(r.Addons, func(a AddonHealth) bool { return a.Name == name })
+func (a assessment) addon(name string) *health.Addon {
+	i := slices.IndexFunc(a.Addons, func(addon health.Addon) bool { return addon.Name == name })
 	if i < 0 {
-		i, r.Addons = len(r.Addons), append(r.Addons, AddonHealth{Name: name, Ready: true, Problems: []Problem{}})
+		i, a.Addons = len(a.Addons), append(a.Addons, health.Addon{Name: name, Ready: true, Problems: []health.Problem{}})
 	}
-	return &r.Addons[i]
+	return &a.Addons[i]
 }
 
-func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
-	addon := r.addon(task.Addon)
+func (a assessment) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
+	addon := a.addon(task.Addon)
 	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
 	if step.Hook != "" && step.Await {
 		addon.Objects++
-		addon.Ready, addon.Problems = false, append(addon.Problems, Problem{step.Address, "this " + step.Hook + " hook has yet to run: " + step.Why})
+		addon.Ready, addon.Problems = false, append(addon.Problems, problem(step.Address, "this "+step.Hook+" hook has yet to run: "+step.Why))
 	}
 	if task.Hook != nil || task.Lifecycle == upup.Ignore {
 		return
@@ -200,13 +132,13 @@ func (r *Health) addObject(ctx context.Context, target *kube.Target, task *kube.
 		}
 	}
 	if reason != "" {
-		addon.Ready, addon.Problems = false, append(addon.Problems, Problem{step.Address, reason})
+		addon.Ready, addon.Problems = false, append(addon.Problems, problem(step.Address, reason))
 	}
 }
 
-func (r *Health) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
-	if r.DNS == nil {
-		r.DNS = &ZoneHealth{Zone: task.Zone, Problems: []Problem{}}
+func (a assessment) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
+	if a.DNS == nil {
+		a.DNS = &health.Zone{Zone: task.Zone, Problems: []health.Problem{}}
 	}
 	reason := mismatch(step)
 	if task.FromNodes && reason == "" && !step.Ignored && len(step.Warnings) > 0 {
@@ -214,20 +146,20 @@ func (r *Health) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
 	} else if task.FromNodes && reason == "" && step.Before["type"] != string(task.Type) {
 		return // the name has no address of this family, and needs none
 	}
-	r.DNS.RecordSets++
+	a.DNS.RecordSets++
 	if step.Before["placeholder"] == true && (task.Placeholder || task.FromNodes) {
-		r.Placeholders = append(r.Placeholders, task.Name)
+		a.Placeholders = append(a.Placeholders, task.Name)
 	} else if reason != "" && !step.Ignored {
-		r.DNS.Problems = append(r.DNS.Problems, Problem{step.Address, reason})
+		a.DNS.Problems = append(a.DNS.Problems, problem(step.Address, reason))
 	}
 }
 
-func (r *Health) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
+func (a assessment) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 	for _, spec := range cluster.Spec.EtcdClusters {
-		etcd := EtcdHealth{Name: spec.Name, Problems: []Problem{}}
+		etcd := health.Etcd{Name: spec.Name, Problems: []health.Problem{}}
 		keys := []upup.Key{(&kube.EtcdEndpoint{Cluster: spec.Name}).Meta().Key}
 		for _, member := range spec.Members {
-			etcd.Members = append(etcd.Members, EtcdMember{member.Name, member.Address.String()})
+			etcd.Members = append(etcd.Members, health.EtcdMember{Name: member.Name, Address: member.Address.String()})
 			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name), Type: dnsname.TypeFor(member.Address.String())}
 			keys = append(keys, record.Meta().Key)
 		}
@@ -238,20 +170,20 @@ func (r *Health) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 			}
 			etcd.Published = true
 			if reason := mismatch(step); reason != "" {
-				etcd.Problems = append(etcd.Problems, Problem{key, reason})
+				etcd.Problems = append(etcd.Problems, problem(key, reason))
 			}
 		}
 		etcd.Published = etcd.Published && len(etcd.Problems) == 0
-		r.Etcd = append(r.Etcd, etcd)
+		a.Etcd = append(a.Etcd, etcd)
 	}
 }
 
-func (r *Health) addLock(ctx context.Context, target *kube.Target) {
+func (a assessment) addLock(ctx context.Context, target *kube.Target) {
 	holder, err := target.LockHolder(ctx)
-	switch r.LockRead = err == nil; {
+	switch a.LockRead = err == nil; {
 	case err != nil:
-		r.Healthy, r.Errors = false, append(r.Errors, err.Error())
+		a.Errors = append(a.Errors, err.Error())
 	case holder != nil:
-		r.Lock = &Lock{holder.Name, holder.Since}
+		a.Lock = &health.Lock{Holder: holder.Name, Since: holder.Since}
 	}
 }

@@ -21,10 +21,10 @@ func (s *Spec) Validate(ctx context.Context, events Events) (unchecked []string,
 		unchecked = append(unchecked, note)
 	}
 	graph, err := s.buildFrom(ctx, from)
-	if err == nil && events.Warning != nil {
+	if err == nil {
 		for _, task := range graph.Tasks() {
 			for _, warning := range chartWarnings(task) {
-				events.Warning(fmt.Errorf("%s: %s", task.Meta().Group, warning))
+				events.warn(fmt.Errorf("%s: %s", task.Meta().Group, warning))
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -42,13 +44,7 @@ type Status struct {
 	// Waiting says why it stands still.
 	Waiting string `json:"waiting,omitempty"`
 	// Reports has the first of the differences that it leaves.
-	Reports []Report `json:"reports,omitempty"`
-}
-
-// Report says why the controller leaves one thing as it is.
-type Report struct {
-	Address upup.Key `json:"address"`
-	Reason  string   `json:"reason"`
+	Reports []health.Problem `json:"reports,omitempty"`
 }
 
 // Annotations returns the status as the Lease bears it.
@@ -58,18 +54,27 @@ func (s Status) Annotations() map[string]any {
 	return map[string]any{statusAnnotation: string(text)}
 }
 
-// ReadStatus returns the leader and what it last told. The status is nil if there is no Lease, and the leader if it has died.
-func ReadStatus(ctx context.Context, reader *kubeapi.Client) (*lease.Holder, *Status, error) {
+// Health returns what the leader last told. It is nil if the cluster shows no sign of a controller, or the credentials
+// may not ask, unless one is wanted.
+func Health(ctx context.Context, reader *kubeapi.Client, wanted bool) *health.Controller {
+	state, _ := Read(ctx, reader)
+	told := &health.Controller{Paused: state.Paused, Reports: []health.Problem{}}
 	live, err := reader.Get(ctx, kubeapi.Leases(), metav1.NamespaceSystem, Name)
 	if err != nil {
-		return nil, nil, ignoreNotFound(err)
+		if state.Paused == "" && !wanted {
+			return nil
+		}
+		return told
 	}
-	status := &Status{}
-	if json.Unmarshal([]byte(live.GetAnnotations()[statusAnnotation]), status) != nil || status.Format > format {
-		status = &Status{Waiting: "this clusterctl cannot read its status"}
+	var status Status
+	if json.Unmarshal([]byte(live.GetAnnotations()[statusAnnotation]), &status) != nil || status.Format > format {
+		status = Status{Waiting: "this clusterctl cannot read its status"}
 	}
-	leader, err := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, Name)
-	return leader, status, err
+	told.Revision, told.LastPass, told.Waiting, told.Reports = status.Revision, status.LastPass, status.Waiting, append(told.Reports, status.Reports...)
+	if leader, _ := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, Name); leader != nil {
+		told.Leader = strings.TrimPrefix(leader.Name, HolderPrefix)
+	}
+	return told
 }
 
 // State outlasts every leader.

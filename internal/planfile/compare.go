@@ -2,13 +2,28 @@ package planfile
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
+
+// ErrStale is wrapped by the error of [Saved.Stale].
+var ErrStale = errors.New("no longer matches")
+
+// Stale returns an error that lists how something differs from what was approved, or nil if it does not.
+func (s *Saved) Stale(what string, differences []string) error {
+	const listed = 50
+	if len(differences) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s %w %s, so nothing was changed:\n  %s\nPlan again, and review the new plan",
+		s.Name, ErrStale, what, strings.Join(printable.First(differences, listed), "\n  "))
+}
 
 // CompareSpec names each way in which the spec and its manifests are not those that were approved.
 func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
@@ -20,7 +35,7 @@ func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 		return nil, err
 	}
 	var found []string
-	for _, task := range wanted.tasks() {
+	for _, task := range wanted.Tasks {
 		meta := task.Meta()
 		where := ""
 		if meta.Source != "" {
@@ -179,13 +194,7 @@ func unapproved(now, approved []string) []string {
 	})
 }
 
-func firstFew(found []string) string {
-	const listed = 3
-	if len(found) > listed {
-		found = append(found[:listed], fmt.Sprintf("and %d more", len(found)-listed))
-	}
-	return strings.Join(found, "; ")
-}
+func firstFew(found []string) string { return strings.Join(printable.First(found, 3), "; ") }
 
 func differences(path string, then, now any) []string {
 	var found []string

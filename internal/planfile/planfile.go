@@ -39,6 +39,8 @@ type envelope struct {
 
 // Saved is an approved plan.
 type Saved struct {
+	// Name is what messages call it.
+	Name  string   `json:"-"`
 	Spec  Location `json:"spec"`
 	Flags Flags    `json:"flags"`
 	Vars  Vars     `json:"vars,omitempty"`
@@ -71,12 +73,12 @@ type Change struct {
 }
 
 // New records a plan, which must be evaluated in full and not refused.
-func New(spec Location, flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, error) {
+func New(flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, error) {
 	tasks, err := wanted.digests()
 	if err != nil {
 		return nil, err
 	}
-	saved := &Saved{Spec: spec, Flags: flags, Owner: wanted.Owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
+	saved := &Saved{Name: "the plan that was shown", Flags: flags, Owner: wanted.Owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
 	for _, target := range plan.Targets {
 		saved.Targets[target.Name] = target.Identity
 	}
@@ -151,6 +153,11 @@ func Read(path string) (*Saved, error) {
 	saved, err := parse(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	if saved.Name = "the saved plan " + path; saved.Fleet != nil {
+		for _, member := range saved.Fleet.Clusters {
+			member.Plan.Name = saved.Name
+		}
 	}
 	return saved, nil
 }

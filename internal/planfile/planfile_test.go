@@ -78,7 +78,7 @@ func newWorld() *world {
 func (w *world) wanted(t testing.TB) Wanted {
 	graph, err := upup.NewGraph(w.tasks)
 	check(t, err)
-	return Wanted{Owner: owner, Graph: graph, Content: func(t upup.Task) any { return t.(*task).content }}
+	return Wanted{Owner: owner, Tasks: graph.Tasks(), Content: func(t upup.Task) any { return t.(*task).content }}
 }
 
 // forgetOld takes the deletion out of the plan, and puts the given steps in its place.
@@ -88,8 +88,9 @@ func (w *world) forgetOld(steps ...*upup.Step) {
 
 func (w *world) save(t testing.TB) string {
 	flags := Flags{Context: "prod", LifecycleOverrides: []string{"Namespace=Ignore"}, AllowDestructive: []string{"Job.batch/web/setup"}}
-	saved, err := New(Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}, flags, w.wanted(t), w.plan)
+	saved, err := New(flags, w.wanted(t), w.plan)
 	check(t, err)
+	saved.Spec = Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}
 	path := filepath.Join(t.TempDir(), "plan")
 	check(t, saved.Write(path))
 	return path

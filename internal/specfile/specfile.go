@@ -77,10 +77,10 @@ func folderOf(path string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// Mistakes puts a line before several errors, so that each starts its own with its file and line.
-func Mistakes(in string, err error) error {
+// Mistakes puts a heading before several errors, so that each starts its own with its file and line.
+func Mistakes(heading string, err error) error {
 	if err != nil && strings.Contains(err.Error(), "\n") {
-		return fmt.Errorf("the %s has several mistakes:\n%w", in, err)
+		return fmt.Errorf("%s:\n%w", heading, err)
 	}
 	return err
 }

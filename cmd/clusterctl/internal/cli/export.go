@@ -16,8 +16,6 @@ import (
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
 func newExportCommand() *cobra.Command {
@@ -33,13 +31,7 @@ Secret values, and addresses that are known only later, become variables.`,
 		Example: `  clusterctl export terraform
   clusterctl export terraform --out infra`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cluster, graph, err := spec.load(cmd)
-			if err != nil {
-				return err
-			}
-			return exportTerraform(cmd, cluster, graph, dir)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return exportTerraform(cmd, &spec, dir) },
 	}
 	spec.register(terraform)
 	terraform.Flags().StringVar(&dir, "out", "", "write clusterctl.tf into `DIR` instead of printing")
@@ -55,8 +47,12 @@ Secret values, and addresses that are known only later, become variables.`,
 	return cmd
 }
 
-func exportTerraform(cmd *cobra.Command, cluster *v1.Cluster, graph *upup.Graph, dir string) error {
-	if err := export.CheckTerraform(cluster, graph); err != nil {
+func exportTerraform(cmd *cobra.Command, spec *specFlag, dir string) error {
+	cluster, graph, err := spec.load(cmd)
+	if err == nil {
+		err = export.CheckTerraform(cluster, graph)
+	}
+	if err != nil {
 		return err
 	}
 	return deliver(cmd, dir, export.Terraform(cluster, graph))
@@ -146,7 +142,7 @@ Of a fleet, --out writes a folder for each member. Standard output takes the obj
 	}
 	o.spec.register(cmd)
 	o.spec.registerFleet(cmd)
-	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", dnsTarget, kubernetesTarget)
+	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", clusterctl.DNS, clusterctl.Kubernetes)
 	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
 	cmd.Flags().BoolVar(&o.merged, "spec", false, "print the merged spec, and read no manifest")
@@ -173,15 +169,15 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 	}
 	only := o.only
 	if only == "" && o.dir == "" {
-		if only = kubernetesTarget; spec.Cluster.Spec.Kubernetes == nil {
-			only = dnsTarget
+		if only = clusterctl.Kubernetes; spec.Cluster.Spec.Kubernetes == nil {
+			only = clusterctl.DNS
 		}
 	}
 	outputs, err := o.outputs(cmd.Context(), spec, only, sourceEvents(cmd))
 	if err != nil {
 		return err
 	}
-	if only != o.only && only == kubernetesTarget && spec.Cluster.Spec.DNS != nil {
+	if only != o.only && only == clusterctl.Kubernetes && spec.Cluster.Spec.DNS != nil {
 		defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
 	}
 	return deliver(cmd, o.dir, outputs...)
@@ -204,14 +200,14 @@ func (o *renderOptions) outputs(ctx context.Context, spec *clusterctl.Spec, only
 		return nil, err
 	}
 	owner := spec.Cluster.Spec.OwnerID
-	if only != dnsTarget {
+	if only != clusterctl.DNS {
 		objects, err := export.Objects(owner, graph, o.showSecrets)
 		if err != nil {
 			return nil, err
 		}
 		outputs = append(outputs, objects)
 	}
-	if only != kubernetesTarget {
+	if only != clusterctl.Kubernetes {
 		outputs = append(outputs, export.Zone(owner, graph))
 	}
 	return outputs, nil

@@ -15,12 +15,6 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// The targets' names, for --only.
-const (
-	kubernetesTarget = clusterctl.Kubernetes
-	dnsTarget        = clusterctl.DNS
-)
-
 const longestMessage = 1000
 
 // runFlags are the flags of the commands that contact the targets. Each command registers those that it takes.
@@ -43,7 +37,7 @@ func (f *runFlags) registerConnection(cmd *cobra.Command) {
 }
 
 func (f *runFlags) registerScope(cmd *cobra.Command) {
-	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", dnsTarget, kubernetesTarget)
+	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", clusterctl.DNS, clusterctl.Kubernetes)
 	cmd.Flags().Var(names{&f.opts.Addons}, "addon", "leave out all but the addon with this `NAME`, DNS too; repeatable")
 	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "leave out the addon with this `NAME`; repeatable")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleetreport"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
@@ -32,46 +33,48 @@ func (f *runFlags) fleetOptions(cmd *cobra.Command) (clusterctl.Options, error) 
 	return f.options(cmd)
 }
 
-func (o *changeOptions) updateFleet(cmd *cobra.Command) error {
-	members, opts, err := o.chooseFleet(cmd)
-	if err != nil {
-		return err
+// planFleet is a fleetVerb for the members that the flags choose.
+func (f *runFlags) planFleet(cmd *cobra.Command) fleetVerb {
+	return func(ctx context.Context) (*fleet.Run, error) {
+		members, opts, err := f.chooseFleet(cmd)
+		if err != nil {
+			return nil, err
+		}
+		return members.Plan(ctx, opts)
 	}
-	plan := func(ctx context.Context) (*fleet.Run, error) { return members.Plan(ctx, opts) }
-	if o.yes {
-		return o.rollOut(cmd, plan)
-	}
-	return o.callFleet(cmd, plan, func(_ context.Context, run *fleet.Run) error { return o.previewFleet(cmd, run, afterPreview) })
 }
 
-func (o *planOptions) planFleet(cmd *cobra.Command) error {
-	members, opts, err := o.chooseFleet(cmd)
-	if err != nil {
-		return err
+func (o *changeOptions) updateFleet(cmd *cobra.Command) error {
+	if o.yes {
+		return o.rollOut(cmd, o.planFleet(cmd))
 	}
-	plan := func(ctx context.Context) (*fleet.Run, error) { return members.Plan(ctx, opts) }
-	return o.callFleet(cmd, plan, func(_ context.Context, run *fleet.Run) error {
-		if o.out == "" {
-			return o.previewFleet(cmd, run, afterUnsavedPlan)
+	return o.callFleet(cmd, o.planFleet(cmd), func(_ context.Context, run *fleet.Run) error { return o.previewFleet(cmd, run, afterPreview) })
+}
+
+// planAndSaveFleet is planAndSave for a fleet.
+func (f *runFlags) planAndSaveFleet(cmd *cobra.Command, out string) error {
+	return f.callFleet(cmd, f.planFleet(cmd), func(_ context.Context, run *fleet.Run) error {
+		if out == "" {
+			return f.previewFleet(cmd, run, afterUnsavedPlan)
 		}
-		if err := run.Save(o.out); err != nil {
+		if err := run.Save(out); err != nil {
 			return err
 		}
-		defer saySaved(cmd, o.out)
-		return o.previewFleet(cmd, run)
+		defer saySaved(cmd, out)
+		return f.previewFleet(cmd, run)
 	})
 }
 
-func (f *runFlags) applyFleet(cmd *cobra.Command, name string, saved *planfile.Saved) error {
+func (f *runFlags) applyFleet(cmd *cobra.Command, saved *planfile.Saved) error {
 	opts, err := f.fleetOptions(cmd)
 	if err == nil && !f.spec.isFleet(cmd) {
-		err = cmp.Or(f.spec.err, fmt.Errorf("%s is for the fleet %s, and %s is the spec of one cluster: name the fleet with -f", name, saved.Fleet.Name, inputName(f.spec.path)))
+		err = cmp.Or(f.spec.err, fmt.Errorf("%s is for the fleet %s, and %s is the spec of one cluster: name the fleet with -f", saved.Name, saved.Fleet.Name, inputName(f.spec.path)))
 	}
 	if err != nil {
 		return err
 	}
 	return f.rollOut(cmd, func(ctx context.Context) (*fleet.Run, error) {
-		return f.spec.whole.Resume(ctx, name, saved, f.spec.selection, opts)
+		return f.spec.whole.Resume(ctx, saved, f.spec.selection, opts)
 	})
 }
 
@@ -80,7 +83,7 @@ type fleetVerb func(context.Context) (*fleet.Run, error)
 
 // callFleet plans a fleet, and hands the run to then. One that is refused or incomplete it shows instead, and fails.
 func (f *runFlags) callFleet(cmd *cobra.Command, plan fleetVerb, then func(context.Context, *fleet.Run) error) error {
-	ctx, stop := interruptible(cmd)
+	ctx, stop := process.Interruptible(cmd)
 	defer stop()
 	run, err := plan(ctx)
 	if err != nil {
@@ -94,13 +97,13 @@ func (f *runFlags) callFleet(cmd *cobra.Command, plan fleetVerb, then func(conte
 	}
 	const listed = 10
 	if refused := run.Where((*upup.Plan).Refused); len(refused) > 0 {
-		cmd.PrintErrf("Error: the plan is refused in %s, and nothing was changed or saved.\n", fleet.List(refused, listed))
+		cmd.PrintErrf("Error: the plan is refused in %s, and nothing was changed or saved.\n", printable.List(refused, listed))
 	}
 	if unread := run.NotEvaluated(); len(unread) == len(run.Clusters) {
 		cmd.PrintErrln("Error: no cluster could be evaluated, and nothing was changed or saved.")
 	} else if len(unread) > 0 {
 		cmd.PrintErrf("Error: %s could not be evaluated, and nothing was changed or saved.\nTo go on with the others, add --skip-cluster=%s\n",
-			fleet.List(unread, listed), strings.Join(unread, ","))
+			printable.List(unread, listed), strings.Join(unread, ","))
 	}
 	return statusFailed
 }
@@ -129,7 +132,7 @@ func (f *outputFlags) previewFleet(cmd *cobra.Command, run *fleet.Run, next ...s
 
 // rollOut plans a fleet, shows the plan, and executes it.
 func (f *runFlags) rollOut(cmd *cobra.Command, plan fleetVerb) error {
-	surviveBrokenPipes()
+	process.SurviveBrokenPipes()
 	return f.callFleet(cmd, plan, func(ctx context.Context, run *fleet.Run) error {
 		if f.format != formatJSON {
 			if err := f.showFleet(cmd, run); err != nil {
@@ -162,7 +165,7 @@ func (f *runFlags) fleetStatus(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible(cmd)
+	ctx, stop := process.Interruptible(cmd)
 	defer stop()
 	health, err := members.Status(ctx, opts)
 	switch out := cmd.OutOrStdout(); {
@@ -184,5 +187,5 @@ func validateFleet(cmd *cobra.Command, spec *specFlag) error {
 		return err
 	}
 	unchecked, err := members.Validate(cmd.Context(), sourceEvents(cmd))
-	return sayValid(cmd, fmt.Sprintf("%s: the fleet %s (%s)", members.File.Name, members.Name, fleet.List(members.Names(), 3)), unchecked, err)
+	return sayValid(cmd, fmt.Sprintf("%s: the fleet %s (%s)", members.File.Name, members.Name, printable.List(members.Names(), 3)), unchecked, err)
 }

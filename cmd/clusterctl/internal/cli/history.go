@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/planfile"
@@ -83,10 +82,11 @@ With a number, show what that run changed, as its plan did. It writes nothing, a
 			if err != nil {
 				return err
 			}
-			store, err := private.Root.History(cmd.Context(), owner, o.opts)
+			store, err := clusterctl.History(cmd.Context(), owner, o.opts)
 			if err != nil {
 				return err
 			}
+			store.FindRunning(cmd.Context())
 			shown, err := selectRevisions(store, number, planfile.Unescape(address))
 			switch out := cmd.OutOrStdout(); {
 			case err != nil:
@@ -192,7 +192,7 @@ func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) error {
 	if current := o.guessedContext(); o.yes && owner == "" && current != "" {
 		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it with --context (the current one is %s)", current)
 	}
-	spec, revision, err := private.Root.Revision(cmd.Context(), owner, number, o.opts)
+	spec, revision, err := clusterctl.LoadRevision(cmd.Context(), owner, number, o.opts)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -14,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/internal/helmconfig"
 	"github.com/clusterctl/clusterctl/internal/helmrelease"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/outfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/internal/specfile"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
-	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
@@ -92,15 +92,15 @@ func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Op
 		}
 		var files []importer.File
 		for _, path := range paths {
-			data, err := readInput(cmd, path)
+			file, err := readInput(cmd, path)
 			if err != nil {
 				return err
 			}
-			files = append(files, importer.File{Name: inputName(path), Data: data})
+			files = append(files, importer.File{Name: file.Name, Data: file.Data})
 		}
 		result, err := convert(files, options)
 		if err != nil {
-			return errors.New(printable.Text(withHeading("the import failed", err).Error()))
+			return specfile.Mistakes("the import failed", err)
 		}
 		return deliverImport(cmd, result)
 	}
@@ -114,7 +114,7 @@ func deliverImport(cmd *cobra.Command, result *importer.Result) error {
 	for _, file := range result.Files {
 		files, paths = append(files, outfile.File{Path: file.Name, Data: file.Data}), append(paths, file.Name)
 	}
-	surviveBrokenPipes()
+	process.SurviveBrokenPipes()
 	undo, err := outfile.Create(files...)
 	if err != nil {
 		return err
@@ -136,28 +136,6 @@ func printList(cmd *cobra.Command, heading string, lines []string) {
 	for _, line := range lines {
 		cmd.PrintErrln(" ", printable.Text(line))
 	}
-}
-
-// withHeading puts a heading over several errors, so that each starts its line with its file and line.
-func withHeading(heading string, err error) error {
-	if strings.Contains(err.Error(), "\n") {
-		return fmt.Errorf("%s:\n%w", heading, err)
-	}
-	return err
-}
-
-// readInput reads a file or standard input, up to one byte more than the parser takes.
-func readInput(cmd *cobra.Command, path string) ([]byte, error) {
-	input := cmd.InOrStdin()
-	if path != stdio {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		input = file
-	}
-	return io.ReadAll(io.LimitReader(input, yamlfile.MaxBytes+1))
 }
 
 func newImportHelmCommand() *cobra.Command {
@@ -248,7 +226,7 @@ that are not supported. Adopting what was imported from a live zone changes no r
 		RunE: func(cmd *cobra.Command, args []string) error {
 			result, err := importZone(cmd, args[0], options)
 			if err != nil {
-				return errors.New(printable.Text(err.Error()))
+				return err
 			}
 			return deliverImport(cmd, result)
 		},
@@ -261,11 +239,11 @@ that are not supported. Adopting what was imported from a live zone changes no r
 func importZone(cmd *cobra.Command, source string, options importer.Options) (*importer.Result, error) {
 	zone, notAZone := dnsname.Host(source)
 	if info, err := os.Stat(source); err == nil && !info.IsDir() || notAZone != nil || options.Zone != "" {
-		data, err := readInput(cmd, source)
+		file, err := readInput(cmd, source)
 		if err != nil {
 			return nil, err
 		}
-		return importer.ZoneFile(importer.File{Name: inputName(source), Data: data}, options)
+		return importer.ZoneFile(importer.File{Name: file.Name, Data: file.Data}, options)
 	}
 	var result *importer.Result
 	credentials, err := scaleway.LoadCredentials()

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
@@ -42,7 +41,7 @@ What is locked stays as it is, and a version that was published again with other
 					}
 				}
 			}
-			changes, err := private.Root.Lock(cmd.Context(), specs, addons, sourceEvents(cmd))
+			changes, err := clusterctl.LockSources(cmd.Context(), specs, addons, sourceEvents(cmd))
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -64,23 +65,20 @@ func (f *runFlags) call(cmd *cobra.Command, do verb) (*clusterctl.Result, error)
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := interruptible(cmd)
+	ctx, stop := process.Interruptible(cmd)
 	defer stop()
 	var progress *report.Progress
-	opts.Events = clusterctl.Events{
-		Waiting: func(holder kube.Holder) {
-			cmd.PrintErrln("Waiting for the lock, which is held by", printable.Text(holder.String()))
-		},
-		Executing: func(plan *upup.Plan) (err error) {
-			if f.format != formatJSON {
-				err = f.show(cmd, plan)
-			}
-			progress = report.NewProgress(cmd.ErrOrStderr(), plan)
-			return err
-		},
-		Step:    func(event upup.Event) { progress.Observe(event) },
-		Warning: opts.Events.Warning, Download: opts.Events.Download,
+	opts.Events.Waiting = func(holder kube.Holder) {
+		cmd.PrintErrln("Waiting for the lock, which is held by", printable.Text(holder.String()))
 	}
+	opts.Events.Executing = func(plan *upup.Plan) (err error) {
+		if f.format != formatJSON {
+			err = f.show(cmd, plan)
+		}
+		progress = report.NewProgress(cmd.ErrOrStderr(), plan)
+		return err
+	}
+	opts.Events.Step = func(event upup.Event) { progress.Observe(event) }
 	result, err := do(ctx, spec, opts)
 	if progress != nil {
 		progress.Close()

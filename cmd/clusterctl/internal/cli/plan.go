@@ -1,26 +1,21 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-type planOptions struct {
-	runFlags
-	out string
-}
-
 func newPlanCommand() *cobra.Command {
-	var o planOptions
+	var o runFlags
+	var out string
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Show what differs from the spec and, with --out, save that plan for apply",
@@ -32,24 +27,22 @@ secret. A plan that is refused or incomplete is not saved.`,
   clusterctl plan --out prod.plan -o markdown > comment.md
   clusterctl plan --detailed-exitcode`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkOut(cmd, out); err != nil {
+				return err
+			}
+			if o.spec.isFleet(cmd) {
+				return o.planAndSaveFleet(cmd, out)
+			}
+			return o.planAndSave(cmd, out)
+		},
 	}
 	o.registerPlan(cmd)
 	o.registerConsents(cmd)
 	o.registerMessage(cmd)
 	o.spec.registerFleet(cmd)
-	cmd.Flags().StringVar(&o.out, "out", "", "save the plan as `FILE`")
+	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`")
 	return cmd
-}
-
-func (o *planOptions) run(cmd *cobra.Command) error {
-	if err := checkOut(cmd, o.out); err != nil {
-		return err
-	}
-	if o.spec.isFleet(cmd) {
-		return o.planFleet(cmd)
-	}
-	return o.planAndSave(cmd, o.out)
 }
 
 func checkOut(cmd *cobra.Command, out string) error {
@@ -63,11 +56,11 @@ func checkOut(cmd *cobra.Command, out string) error {
 }
 
 // planAndSave shows the plan, and saves it unless out is empty.
-func (o *runFlags) planAndSave(cmd *cobra.Command, out string) error {
-	result, err := o.call(cmd, clusterctl.Plan)
+func (f *runFlags) planAndSave(cmd *cobra.Command, out string) error {
+	result, err := f.call(cmd, clusterctl.Plan)
 	switch {
 	case result == nil || out == "":
-		return o.finish(cmd, result, err, afterUnsavedPlan)
+		return f.finish(cmd, result, err, afterUnsavedPlan)
 	case err != nil:
 		defer cmd.PrintErrln("The plan was not saved.")
 	default:
@@ -76,7 +69,7 @@ func (o *runFlags) planAndSave(cmd *cobra.Command, out string) error {
 		}
 		defer saySaved(cmd, out)
 	}
-	return o.finish(cmd, result, err, "")
+	return f.finish(cmd, result, err, "")
 }
 
 const afterUnsavedPlan = "This plan is not saved. To apply exactly these changes later, add --out FILE."
@@ -103,17 +96,16 @@ differences are named. Changes that are in place already are passed over, so it 
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			surviveBrokenPipes()
+			process.SurviveBrokenPipes()
 			saved, err := o.spec.follow(args[0])
 			if err != nil {
 				return err
 			}
 			if saved.Fleet != nil {
-				return o.applyFleet(cmd, "the saved plan "+args[0], saved)
+				return o.applyFleet(cmd, saved)
 			}
-			result, err := o.call(cmd, func(ctx context.Context, spec *clusterctl.Spec, opts clusterctl.Options) (*clusterctl.Result, error) {
-				return private.Root.Apply(ctx, "the saved plan "+args[0], saved, spec, opts)
-			})
+			o.opts.HeldTo = saved
+			result, err := o.call(cmd, clusterctl.Update)
 			if errors.Is(err, upup.ErrRefused) {
 				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
 			} else if errors.Is(err, clusterctl.ErrIncomplete) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/internal/fetch"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -106,7 +107,7 @@ func newRootCommand() *cobra.Command {
 		newVersionCommand(),
 		newCompletionCommand(),
 	)
-	registerVerbosity(root)
+	process.RegisterVerbosity(root)
 	refuseRepeats(root)
 	return root
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/internal/specfile"
@@ -57,22 +56,21 @@ func (s *specFlag) registerFleet(cmd *cobra.Command) {
 	cmd.Flags().Var(names{&s.selection.Stages}, "stage", "of a fleet, only the stage with this `NAME`; repeatable")
 }
 
-func (s *specFlag) open(cmd *cobra.Command) (specfile.File, error) {
-	if s.path == stdio {
-		return specfile.Read(inputName(s.path), cmd.InOrStdin())
+// readInput reads a file or standard input.
+func readInput(cmd *cobra.Command, path string) (specfile.File, error) {
+	if path == stdio {
+		return specfile.Read(inputName(path), cmd.InOrStdin())
 	}
-	file, err := specfile.Open(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", err)
-	}
-	return file, err
+	return specfile.Open(path)
 }
 
 // isFleet reads the file. A mistake in it is left for read or members to return.
 func (s *specFlag) isFleet(cmd *cobra.Command) bool {
 	if s.spec == nil && s.whole == nil && s.err == nil {
-		if s.file, s.err = s.open(cmd); s.err == nil {
-			s.spec, s.err = private.Root.Load(specfile.Input{File: s.file, Vars: s.vars})
+		if s.file, s.err = readInput(cmd, s.path); s.err == nil {
+			s.spec, s.err = clusterctl.LoadInput(specfile.Input{File: s.file, Vars: s.vars})
+		} else if errors.Is(s.err, fs.ErrNotExist) {
+			s.err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", s.err)
 		}
 		if errors.Is(s.err, v1.ErrFleet) {
 			s.whole, s.err = fleet.Load(s.file, s.vars)

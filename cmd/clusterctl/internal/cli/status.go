@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
 	"github.com/clusterctl/clusterctl/internal/printable"
 )
@@ -26,7 +27,7 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
 			if err != nil {
 				return err
 			}
-			ctx, stop := interruptible(cmd)
+			ctx, stop := process.Interruptible(cmd)
 			defer stop()
 			health, err := clusterctl.Status(ctx, spec, opts)
 			switch {

@@ -9,10 +9,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
+	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// changeOptions are the flags of update and delete, which preview a plan or, with --yes, execute it.
+// changeOptions are the flags of update, delete, disown and rollback, which preview a plan or, with --yes, execute it.
 type changeOptions struct {
 	runFlags
 	yes bool
@@ -32,7 +34,7 @@ func (o *changeOptions) run(cmd *cobra.Command, preview, change verb) error {
 	do := preview
 	if o.yes {
 		do = change
-		surviveBrokenPipes()
+		process.SurviveBrokenPipes()
 	}
 	result, err := o.call(cmd, do)
 	return o.finish(cmd, result, err, afterPreview)
@@ -82,11 +84,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 				if err := checkExportFlags(cmd); err != nil {
 					return err
 				}
-				cluster, graph, err := o.spec.load(cmd)
-				if err != nil {
-					return err
-				}
-				return exportTerraform(cmd, cluster, graph, out)
+				return exportTerraform(cmd, &o.spec, out)
 			}
 			if out != "" {
 				return errors.New("--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
@@ -125,5 +123,38 @@ objects and suspended addons are always kept.`,
 	}
 	o.register(cmd)
 	o.registerConsent(cmd, upup.AllowDestructive, "also delete namespaces, CRDs, volumes and claims")
+	return cmd
+}
+
+func newDisownCommand() *cobra.Command {
+	var o changeOptions
+	cmd := &cobra.Command{
+		Use:   "disown ADDRESS... | --addon NAME",
+		Short: "Show what would stop being ours or, with --yes, remove its marks and leave it running",
+		Long: `Remove this cluster's ownership marks from objects and record sets, and change nothing else. Without --yes
+nothing is written.
+
+No later run prunes what was disowned. Take it out of the spec too: while it is there, an update is refused unless
+--adopt takes it back.`,
+		Example: `  clusterctl disown Deployment.apps/shop/web DNSRecord/www.example.com/A
+  clusterctl disown --addon shop --yes`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if (len(args) == 0) == (len(o.opts.DisownAddons) == 0) {
+				return errors.New("disown takes addresses, such as Deployment.apps/shop/web, or else --addon NAME")
+			}
+			for _, address := range args {
+				o.opts.Disown = append(o.opts.Disown, planfile.Unescape(address))
+			}
+			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
+		},
+	}
+	o.spec.register(cmd)
+	o.registerConnection(cmd)
+	o.registerFormat(cmd)
+	cmd.Flags().Var(names{&o.opts.DisownAddons}, "addon", "disown all objects of the addon with this `NAME`; repeatable")
+	cmd.Flags().BoolVar(&o.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
+	o.registerTimeout(cmd)
+	o.registerMessage(cmd)
+	o.registerYes(cmd)
 	return cmd
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -69,7 +68,7 @@ func (l *loop) hold(ctx context.Context, store *history.Store) error {
 		return nil
 	}
 	l.release()
-	spec, err := private.Root.Restore(store, store.Current())
+	spec, err := clusterctl.Restore(store, store.Current())
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/pkg/health"
 )
 
 type metrics struct {
@@ -100,12 +99,12 @@ func (m *metrics) setPass(h *held, findings []finding, good bool) {
 	}
 }
 
-func (m *metrics) setUnready(health *clusterctl.Health, findings []finding) {
-	missing, counts := map[upup.Key]bool{}, map[string]int{}
+func (m *metrics) setUnready(cluster *health.Cluster, findings []finding) {
+	missing, counts := map[string]bool{}, map[string]int{}
 	for _, found := range findings {
-		missing[found.address] = found.missing
+		missing[string(found.address)] = found.missing
 	}
-	for _, addon := range health.Addons {
+	for _, addon := range cluster.Addons {
 		counts[addon.Name] = 0
 		for _, problem := range addon.Problems {
 			if !missing[problem.Address] {

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -43,7 +42,7 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 	began := time.Now()
 	l.backoff.forget(began)
 	dns = dns && l.held.revision.Cluster.Zone != ""
-	r, result, err := l.plan(ctx, state, dns, false)
+	p, result, err := l.plan(ctx, state, dns, false)
 	l.rest(time.Since(began))
 	if result != nil && len(result.Plan.Changes()) > 0 && !result.Plan.Refused() {
 		switch holder, err := lease.HolderOf(ctx, l.reader, metav1.NamespaceSystem, lease.RunLock); {
@@ -53,7 +52,7 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 			l.passAt(time.Now().Add(time.Second), dns)
 			return "the lock is held by " + holder.String(), nil
 		}
-		r, result, err = l.plan(ctx, state, dns, true)
+		p, result, err = l.plan(ctx, state, dns, true)
 	}
 	switch {
 	case result == nil && (errors.Is(err, errOutrun) || errors.Is(err, lease.ErrHeld)):
@@ -61,26 +60,21 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 		return errOutrun.Error(), nil
 	case result == nil:
 		return "", err
-	case r.paused:
+	case p.paused:
 		waiting = pausedReason
 	}
-	return waiting, errors.Join(l.settle(ctx, r, result), failure(result))
+	return waiting, errors.Join(l.settle(ctx, p, result), failure(result))
 }
 
-// repair is one plan's [private.Repairs].
-type repair struct {
-	*policy
-	loop   *loop
-	health *clusterctl.Health // nil for one that writes
-}
-
-func (l *loop) plan(ctx context.Context, state controllerstate.State, dns, writes bool) (*repair, *clusterctl.Result, error) {
-	r := &repair{loop: l, policy: &policy{
+// plan makes one run, which with writes takes the lock and repairs.
+func (l *loop) plan(ctx context.Context, state controllerstate.State, dns, writes bool) (*policy, *clusterctl.Result, error) {
+	p := &policy{
 		held: l.held, force: l.ForceConflicts, paused: state.Paused != "", backoff: l.backoff, checksums: state.Checksums,
 		findings: map[string][]finding{}, missing: map[upup.Key]bool{},
-	}}
+	}
+	p.run.Leave, p.run.Locked = p.leave, func(ctx context.Context) error { return l.locked(ctx, p) }
 	opts := l.options()
-	opts.Overrides, opts.NoWait, opts.Timeout = l.held.overrides, true, repairTimeout
+	opts.Repair, opts.Overrides, opts.NoWait, opts.Timeout = &p.run, l.held.overrides, true, repairTimeout
 	if !dns {
 		opts.Only = clusterctl.Kubernetes
 	}
@@ -88,33 +82,33 @@ func (l *loop) plan(ctx context.Context, state controllerstate.State, dns, write
 		opts.Grants = []upup.Grant{{Consent: upup.ForceConflicts}}
 	}
 	opts.Events.Warning = func(err error) { l.Log.Warn("Trouble in a pass", "error", err) }
-	result, err := private.Root.Repair(ctx, l.held.spec, opts, writes, r)
-	return r, result, err
+	do := clusterctl.Plan
+	if writes {
+		do = clusterctl.Update
+	}
+	result, err := do(ctx, l.held.spec, opts)
+	return p, result, err
 }
 
-func (r *repair) Opened(dns *scaleway.Target) { r.lastWritten = dns.LastWritten }
-
-func (r *repair) Assessed(health *clusterctl.Health) { r.health = health }
-
-// Locked looks again at all that the preview went by: only now can no run come between.
-func (r *repair) Locked(ctx context.Context) error {
-	store, err := kube.ReadHistory(ctx, r.loop.reader)
+// locked looks again at all that the preview went by: only now can no run come between.
+func (l *loop) locked(ctx context.Context, p *policy) error {
+	store, err := kube.ReadHistory(ctx, l.reader)
 	if err != nil {
 		return err
 	}
-	state, err := controllerstate.Read(ctx, r.loop.reader)
-	if err == nil && (state.Paused != "" || !r.is(store.Current())) {
+	state, err := controllerstate.Read(ctx, l.reader)
+	if err == nil && (state.Paused != "" || !p.is(store.Current())) {
 		return errOutrun
 	}
-	r.checksums = state.Checksums
-	return cmp.Or(err, r.loop.leadership.Check())
+	p.checksums = state.Checksums
+	return cmp.Or(err, l.leadership.Check())
 }
 
 // settle takes in what a plan found and did.
-func (l *loop) settle(ctx context.Context, r *repair, result *clusterctl.Result) error {
+func (l *loop) settle(ctx context.Context, p *policy, result *clusterctl.Result) error {
 	for _, target := range result.Plan.Targets {
 		if len(target.Steps) > 0 || target.Err == nil {
-			l.findings[target.Name] = r.findings[target.Name]
+			l.findings[target.Name] = p.findings[target.Name]
 		}
 	}
 	var repaired []*upup.Step
@@ -135,24 +129,24 @@ func (l *loop) settle(ctx context.Context, r *repair, result *clusterctl.Result)
 		l.passSoon() // to see the repairs become ready
 	}
 	l.announce(ctx, repaired)
-	for target, findings := range r.findings { // an earlier plan's retry may be long past, as in an outage
+	for target, findings := range p.findings { // an earlier plan's retry may be long past, as in an outage
 		for _, found := range findings {
 			if !found.retry.IsZero() {
 				l.passAt(found.retry, target == clusterctl.DNS)
 			}
 		}
 	}
-	if r.health != nil {
-		l.metrics.setUnready(r.health, l.findings[clusterctl.Kubernetes])
+	if p.run.Health != nil {
+		l.metrics.setUnready(p.run.Health, l.findings[clusterctl.Kubernetes])
 	}
-	return l.rememberRecords(ctx, r, result, repaired)
+	return l.rememberRecords(ctx, p, result, repaired)
 }
 
 // rememberRecords stores the checksums of the record sets that follow the cluster and are now right, where the
 // revision does not have them. A later one that differs is then a person's run's.
-func (l *loop) rememberRecords(ctx context.Context, r *repair, result *clusterctl.Result, repaired []*upup.Step) error {
-	checksums := maps.Clone(r.checksums)
-	for key, task := range r.tasks {
+func (l *loop) rememberRecords(ctx context.Context, p *policy, result *clusterctl.Result, repaired []*upup.Step) error {
+	checksums := maps.Clone(p.checksums)
+	for key, task := range p.tasks {
 		record, ok := task.(*scaleway.DNSRecord)
 		if !ok || record.ValuesFrom == "" {
 			continue
@@ -161,15 +155,15 @@ func (l *loop) rememberRecords(ctx context.Context, r *repair, result *clusterct
 		if step == nil || !slices.Contains(repaired, step) && (step.Action != upup.NoOp || step.Ignored || step.Err != nil || len(step.Warnings) > 0) {
 			continue
 		}
-		checksum, _ := r.lastWritten(record)
-		if _, hasOwn := checksums[key]; hasOwn || checksum != r.revision.Checksums[key] {
+		checksum, _ := p.run.LastWritten(record)
+		if _, hasOwn := checksums[key]; hasOwn || checksum != p.revision.Checksums[key] {
 			checksums[key] = checksum
 		}
 	}
-	if maps.Equal(checksums, r.checksums) {
+	if maps.Equal(checksums, p.checksums) {
 		return nil
 	}
-	maps.DeleteFunc(checksums, func(key upup.Key, _ string) bool { return r.tasks[key] == nil })
+	maps.DeleteFunc(checksums, func(key upup.Key, _ string) bool { return p.tasks[key] == nil })
 	return controllerstate.SetChecksums(ctx, l.writer, checksums)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -30,20 +31,19 @@ type finding struct {
 // policy decides, for one plan, which changes are repairs.
 type policy struct {
 	*held
-	force   bool
-	paused  bool
-	backoff backoff
-	// checksums are the controller's own, and lastWritten is [scaleway.Target.LastWritten].
-	checksums   map[upup.Key]string
-	lastWritten func(*scaleway.DNSRecord) (checksum string, asWanted bool)
+	force     bool
+	paused    bool
+	backoff   backoff
+	checksums map[upup.Key]string // the controller's own
+	run       controllerstate.Repair
 
 	mu       sync.Mutex // the targets are planned side by side
 	findings map[string][]finding
 	missing  map[upup.Key]bool
 }
 
-// Leave is [upup.PlanOptions.Leave].
-func (p *policy) Leave(step *upup.Step, key upup.Key) bool {
+// leave is [upup.PlanOptions.Leave].
+func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	task := p.tasks[key]
@@ -126,7 +126,7 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 }
 
 func (p *policy) recordObjection(step *upup.Step, record *scaleway.DNSRecord) string {
-	checksum, known := p.lastWritten(record)
+	checksum, known := p.run.LastWritten(record)
 	if record.ValuesFrom != "" {
 		own, hasOwn := p.checksums[step.Address]
 		stored := p.revision.Checksums[step.Address]

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -86,13 +87,13 @@ func TestWhatIsRepaired(t *testing.T) {
 		p := &policy{
 			held:  newHeld(&history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}, nil, tasks),
 			force: c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
-			lastWritten: func(*scaleway.DNSRecord) (string, bool) { return c.live, c.live == "stored" },
-			findings:    map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
+			run:      controllerstate.Repair{LastWritten: func(upup.Task) (string, bool) { return c.live, c.live == "stored" }},
+			findings: map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
 		}
 		if c.own != "" {
 			p.checksums[step.Address] = c.own
 		}
-		left, reason := p.Leave(&step, step.Address), ""
+		left, reason := p.leave(&step, step.Address), ""
 		for _, found := range p.findings[step.Target] {
 			reason = found.reason
 		}

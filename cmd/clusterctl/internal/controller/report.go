@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -34,7 +35,7 @@ func (l *loop) publish(ctx context.Context, waiting string) {
 	var events []event
 	for _, found := range findings {
 		if len(status.Reports) < mostReports {
-			status.Reports = append(status.Reports, controllerstate.Report{Address: found.address, Reason: brief(found.reason)})
+			status.Reports = append(status.Reports, health.Problem{Address: string(found.address), Reason: brief(found.reason)})
 		}
 		if logged[found.address] = found.reason; l.logged[found.address] == found.reason {
 			continue

@@ -8,16 +8,15 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
 	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/internal/specfile"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 )
@@ -53,11 +52,13 @@ func (m *Member) context() string {
 	return ""
 }
 
+const mistakes = "the fleet has several mistakes"
+
 // Load reads a fleet and the specs of all its members, and checks that they fit together. It reads no manifest.
 func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
 	written, err := v1.LoadFleet(file.Name, file.Data)
 	if err != nil {
-		return nil, specfile.Mistakes("fleet", err)
+		return nil, specfile.Mistakes(mistakes, err)
 	}
 	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars, limiter: dnsapi.NewLimiter()}
 	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sync.Map)}
@@ -73,7 +74,7 @@ func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
 		return nil, err
 	}
 	if err := errors.Join(f.check(), f.CheckVars(false)); err != nil {
-		return nil, specfile.Mistakes("fleet", err)
+		return nil, specfile.Mistakes(mistakes, err)
 	}
 	return f, nil
 }
@@ -82,7 +83,7 @@ func (m *Member) load(fleet specfile.File) (err error) {
 	if m.input.File, err = fleet.Open(m.input.Member.File); err != nil {
 		return fmt.Errorf("%w: a member's file starts from the fleet's folder", err)
 	}
-	if m.Spec, err = private.Root.Load(m.input); errors.Is(err, v1.ErrFleet) {
+	if m.Spec, err = clusterctl.LoadInput(m.input); errors.Is(err, v1.ErrFleet) {
 		return fmt.Errorf("%s is a fleet, and fleets do not nest: list its clusters here", filepath.Clean(m.input.Member.File))
 	} else if err == nil {
 		m.Name = m.Spec.Cluster.Metadata.Name
@@ -120,17 +121,9 @@ func joinAlike(members []*Member, errs []error) error {
 		names[err.Error()] = append(names[err.Error()], members[i].Name)
 	}
 	for i, err := range distinct {
-		distinct[i] = fmt.Errorf("%s: %w", List(names[err.Error()], 3), err)
+		distinct[i] = fmt.Errorf("%s: %w", printable.List(names[err.Error()], 3), err)
 	}
 	return errors.Join(distinct...)
-}
-
-// List joins the first few names.
-func List(names []string, most int) string {
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 // CheckVars refuses a variable of the run that no member uses. Built says that their manifests have been read.

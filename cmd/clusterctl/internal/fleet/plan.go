@@ -22,8 +22,7 @@ type Run struct {
 	*Fleet
 	Clusters []*Cluster
 
-	opts   clusterctl.Options
-	heldTo string // what messages call the approved plan
+	opts clusterctl.Options
 }
 
 // Cluster is one member's part of a run.
@@ -37,8 +36,7 @@ type Cluster struct {
 	Execution *upup.Result
 	Err       error
 
-	result   *clusterctl.Result
-	approved *planfile.Saved
+	result *clusterctl.Result
 }
 
 // Plan plans every member, and writes nothing. What stands in one member's way is in its plan, and [Run.Verdict] weighs it.
@@ -47,10 +45,8 @@ func (f *Fleet) Plan(ctx context.Context, opts clusterctl.Options) (*Run, error)
 	if err != nil {
 		return nil, err
 	}
-	r := f.newRun(opts, "the plan that was shown")
-	if err := r.plan(ctx, func(ctx context.Context, c *Cluster) (*clusterctl.Result, error) {
-		return clusterctl.Plan(ctx, c.Spec, c.options(opts))
-	}); err != nil {
+	r, err := f.plan(ctx, opts, nil)
+	if err != nil {
 		return nil, err
 	}
 	if r.Verdict() == nil {
@@ -58,14 +54,6 @@ func (f *Fleet) Plan(ctx context.Context, opts clusterctl.Options) (*Run, error)
 		err = errors.Join(r.CheckVars(len(unread) == 0), r.checkAddons())
 	}
 	return r, err
-}
-
-func (f *Fleet) newRun(opts clusterctl.Options, heldTo string) *Run {
-	r := &Run{Fleet: f, opts: opts, heldTo: heldTo}
-	for _, m := range f.Members {
-		r.Clusters = append(r.Clusters, &Cluster{Member: m})
-	}
-	return r
 }
 
 // read calls do for each member, with a context in which they share a rate limit and each zone is listed once.
@@ -78,11 +66,14 @@ func (f *Fleet) read(ctx context.Context, do func(ctx context.Context, i int)) e
 	return nil
 }
 
-func (r *Run) plan(ctx context.Context, plan func(context.Context, *Cluster) (*clusterctl.Result, error)) error {
-	stale := make([]error, len(r.Clusters))
-	err := r.read(ctx, func(ctx context.Context, i int) {
-		c := r.Clusters[i]
-		result, err := plan(ctx, c)
+// plan holds each member to its saved plan, if it has one.
+func (f *Fleet) plan(ctx context.Context, opts clusterctl.Options, saved map[*Member]*planfile.Saved) (*Run, error) {
+	r, stale := &Run{Fleet: f, Clusters: make([]*Cluster, len(f.Members)), opts: opts}, make([]error, len(f.Members))
+	err := f.read(ctx, func(ctx context.Context, i int) {
+		c, own := &Cluster{Member: f.Members[i]}, opts
+		r.Clusters[i], own.HeldTo = c, saved[c.Member]
+		own.Regenerate = slices.DeleteFunc(slices.Clone(opts.Regenerate), func(name string) bool { return !c.hasChart(name) })
+		result, err := clusterctl.Plan(ctx, c.Spec, own)
 		if errors.Is(err, clusterctl.ErrStale) {
 			stale[i] = err
 		}
@@ -94,7 +85,7 @@ func (r *Run) plan(ctx context.Context, plan func(context.Context, *Cluster) (*c
 			c.Plan.Warnings = append(c.Plan.Warnings, c.unusedVars()...)
 		}
 	})
-	return cmp.Or(err, joinAlike(r.Members, stale), r.checkIdentities())
+	return r, cmp.Or(err, joinAlike(r.Members, stale), r.checkIdentities())
 }
 
 func (r *Run) checkIdentities() error {
@@ -168,11 +159,6 @@ func (f *Fleet) within(opts clusterctl.Options) (*Fleet, error) {
 
 func (m *Member) hasChart(name string) bool {
 	return slices.ContainsFunc(m.Spec.Cluster.Spec.Manifests, func(entry v1.Manifest) bool { return entry.Name == name && entry.Chart != nil })
-}
-
-func (m *Member) options(opts clusterctl.Options) clusterctl.Options {
-	opts.Regenerate = slices.DeleteFunc(slices.Clone(opts.Regenerate), func(name string) bool { return !m.hasChart(name) })
-	return opts
 }
 
 // checkAddons makes a misspelt addon an error: one that no member has, in its spec or in its cluster.

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
 )
 
@@ -31,7 +30,7 @@ type Observer interface {
 //
 // It returns [clusterctl.ErrUnfinished] unless all are done. With any other error, none was started.
 func (r *Run) Execute(ctx context.Context, observer Observer) error {
-	if err := r.approve(); err != nil {
+	if err := r.Verdict(); err != nil {
 		return err
 	}
 	for _, c := range r.Clusters {
@@ -50,7 +49,7 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 				stopped.Store(true)
 				return
 			}
-			if r.apply(ctx, c, opts, observer.Started(c)); c.State == Failed {
+			if c.apply(ctx, opts, observer.Started(c)); c.State == Failed {
 				stopped.Store(true) // before anyone is told
 			}
 			observer.Ended(c)
@@ -62,9 +61,9 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 	return nil
 }
 
-func (r *Run) apply(ctx context.Context, c *Cluster, opts clusterctl.Options, events clusterctl.Events) {
+func (c *Cluster) apply(ctx context.Context, opts clusterctl.Options, events clusterctl.Events) {
 	opts.Events = events
-	result, err := private.Root.Execute(ctx, r.heldTo, c.approved, c.result, opts)
+	result, err := c.result.Apply(ctx, opts)
 	if c.result = nil; result != nil {
 		c.Plan, c.Execution = result.Plan, result.Execution
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/private"
 	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 // Select returns the members that a selection leaves. A name that matches nothing is an error.
@@ -20,7 +20,7 @@ func (f *Fleet) Select(s planfile.Selection) (*Fleet, error) {
 	}
 	for _, name := range s.Stages {
 		if !slices.Contains(stages, name) {
-			err = errors.Join(err, fmt.Errorf("%s has no stage %q: use one of %s", f.subject(), name, List(stages, listed)))
+			err = errors.Join(err, fmt.Errorf("%s has no stage %q: use one of %s", f.subject(), name, printable.List(stages, listed)))
 		}
 	}
 	if err := errors.Join(err, skipErr); err != nil {
@@ -67,7 +67,7 @@ func (f *Fleet) named(names []string) (map[*Member]bool, error) {
 			i = slices.IndexFunc(f.Members, func(m *Member) bool { return name != "" && m.context() == name })
 		}
 		if i < 0 {
-			return nil, fmt.Errorf("%s has no cluster %q: use one of %s", f.subject(), name, List(f.Names(), listed))
+			return nil, fmt.Errorf("%s has no cluster %q: use one of %s", f.subject(), name, printable.List(f.Names(), listed))
 		}
 		found[f.Members[i]] = true
 	}
@@ -88,9 +88,9 @@ var ErrNotOne = errors.New("name one")
 // One returns the spec of the one member that was chosen by name, for what is never done to many at once.
 func (f *Fleet) One() (*clusterctl.Spec, error) {
 	if len(f.Members) != 1 || len(f.selection.Clusters) == 0 {
-		return nil, fmt.Errorf("%s is a fleet, and this is done to one cluster at a time: of %s, %w", f.File.Name, List(f.Names(), listed), ErrNotOne)
+		return nil, fmt.Errorf("%s is a fleet, and this is done to one cluster at a time: of %s, %w", f.File.Name, printable.List(f.Names(), listed), ErrNotOne)
 	}
 	in := f.Members[0].input
 	in.WithOthers = false
-	return private.Root.Load(in)
+	return clusterctl.LoadInput(in)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/pkg/health"
 )
 
 // Health is a fleet's health. Its JSON form is promised to scripts.
@@ -18,9 +18,9 @@ type Health struct {
 }
 
 type MemberHealth struct {
-	Name   string             `json:"name"`
-	Stage  string             `json:"stage"`
-	Status *clusterctl.Health `json:"status"`
+	Name   string          `json:"name"`
+	Stage  string          `json:"stage"`
+	Status *health.Cluster `json:"status"`
 }
 
 // Status reports how each member is doing. One that could not be read is unhealthy, and no error.
@@ -34,15 +34,13 @@ func (f *Fleet) Status(ctx context.Context, opts clusterctl.Options) (*Health, e
 			return nil, fmt.Errorf("no spec of %s has an addon named %q: correct the name", f.subject(), name)
 		}
 	}
-	h := &Health{FormatVersion: "1.0", Fleet: f.Name, Clusters: make([]MemberHealth, len(f.Members))}
+	h := &Health{FormatVersion: health.FormatVersion, Fleet: f.Name, Clusters: make([]MemberHealth, len(f.Members))}
 	err = f.read(ctx, func(ctx context.Context, i int) {
 		m := f.Members[i]
 		status, err := clusterctl.Status(ctx, m.Spec, opts)
 		if err != nil {
-			status = &clusterctl.Health{ // scripts iterate over the lists
-				FormatVersion: h.FormatVersion, Cluster: m.Name, Errors: []string{err.Error()},
-				Addons: []clusterctl.AddonHealth{}, Placeholders: []string{}, Etcd: []clusterctl.EtcdHealth{}, Additions: []upup.Addition{},
-			}
+			status = health.NewCluster(m.Name)
+			status.Errors = []string{err.Error()}
 		}
 		h.Clusters[i] = MemberHealth{m.Name, m.Stage.Name, status}
 	})

@@ -7,15 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/health"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // Health writes a cluster's health for a person.
-func Health(w io.Writer, r *clusterctl.Health) error {
+func Health(w io.Writer, r *health.Cluster) error {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&out, format+"\n", args...) }
-	problems := func(list []clusterctl.Problem) {
+	problems := func(list []health.Problem) {
 		const most = 5 // for one reason; every reason is shown
 		seen, more := map[string]int{}, 0
 		for _, problem := range list {
@@ -45,7 +46,7 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 		}
 	}
 	for _, name := range r.Suspended {
-		if !slices.ContainsFunc(r.Addons, func(a clusterctl.AddonHealth) bool { return a.Name == name }) {
+		if !slices.ContainsFunc(r.Addons, func(a health.Addon) bool { return a.Name == name }) {
 			line("addon %s: suspended", name)
 		}
 	}
@@ -64,7 +65,11 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"), strings.Join(members, ", "))
 		problems(etcd.Problems)
 	}
-	renderBlocks(&out, Style{}, additionsBlock(r.Additions, false))
+	var additions []upup.Addition
+	for _, added := range r.Additions {
+		additions = append(additions, upup.Addition{Address: upup.Key(added.Address), Path: added.Path, Manager: added.Manager})
+	}
+	renderBlocks(&out, Style{}, additionsBlock(additions, false))
 	if r.Lock != nil {
 		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))
 	} else if r.LockRead {
@@ -90,7 +95,7 @@ func Health(w io.Writer, r *clusterctl.Health) error {
 	return err
 }
 
-func controllerLine(c *clusterctl.ControllerHealth) string {
+func controllerLine(c *health.Controller) string {
 	text := "no leader"
 	if c.Leader != "" {
 		text = "led by " + c.Leader

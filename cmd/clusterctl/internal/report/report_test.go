@@ -16,8 +16,8 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	"pgregory.net/rapid"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -189,14 +189,14 @@ func TestOnlyACleanPlanSaysNoChanges(t *testing.T) {
 }
 
 func TestNoReasonIsCutOff(t *testing.T) {
-	result, addon := &upup.Result{}, clusterctl.AddonHealth{}
+	result, addon := &upup.Result{}, health.Addon{}
 	for i := range 3 * listedDone {
 		reason := fmt.Sprintf("%s\nreason %d ends here", strings.Repeat("long ", 1000), i)
 		result.Outcomes = append(result.Outcomes, upup.Event{Step: &upup.Step{}, State: upup.Failed, Err: errors.New(reason)})
-		addon.Problems = append(addon.Problems, clusterctl.Problem{Reason: reason})
+		addon.Problems = append(addon.Problems, health.Problem{Reason: reason})
 	}
 	var out strings.Builder
-	if err := errors.Join(Outcome(&out, result, Style{}), Health(&out, &clusterctl.Health{Addons: []clusterctl.AddonHealth{addon}})); err != nil {
+	if err := errors.Join(Outcome(&out, result, Style{}), Health(&out, &health.Cluster{Addons: []health.Addon{addon}})); err != nil {
 		t.Fatal(err)
 	}
 	if got := strings.Count(out.String(), "ends here"); got != 2*len(result.Outcomes) {

@@ -1,4 +1,5 @@
-package cli
+// Package process sets what holds for the whole process: how it takes signals, and what its libraries log.
+package process
 
 import (
 	"context"
@@ -18,8 +19,8 @@ import (
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/terminal"
 )
 
-// interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. The second one ends the process.
-func interruptible(cmd *cobra.Command) (context.Context, func()) {
+// Interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. The second one ends the process.
+func Interruptible(cmd *cobra.Command) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(cmd.Context())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -44,16 +45,17 @@ func interruptible(cmd *cobra.Command) (context.Context, func()) {
 	}
 }
 
-// surviveBrokenPipes makes a write to a closed pipe an error instead of the end of the process. Ctrl-C ends the reader
+// SurviveBrokenPipes makes a write to a closed pipe an error instead of the end of the process. Ctrl-C ends the reader
 // in `update --yes | tee log` at once, while we still have requests to finish and a lock to release.
-func surviveBrokenPipes() {
+func SurviveBrokenPipes() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
 // highestVerbosity is the last level at which client-go logs no bodies, which would show Secrets.
 const highestVerbosity = 7
 
-func registerVerbosity(root *cobra.Command) {
+// RegisterVerbosity adds the flag -v to every command.
+func RegisterVerbosity(root *cobra.Command) {
 	verbosity := root.PersistentFlags().IntP("verbosity", "v", 0, "log at this `LEVEL`: 1 timings, 6 requests, 7 their headers; bodies never")
 	root.PersistentFlags().IntVar(verbosity, "v", 0, "kubectl's spelling of --verbosity")
 	_ = root.PersistentFlags().MarkHidden("v") // the flag exists
