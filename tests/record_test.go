@@ -44,7 +44,9 @@ func TestRecordOfGoAPI(t *testing.T) {
 		for _, identifier := range pkg.Scope().Names() {
 			if token.IsExported(identifier) {
 				for _, promise := range promisesOf(pkg.Scope().Lookup(identifier)) {
-					lines = append(lines, name+": "+promise)
+					if !strings.Contains(promise, "/internal/") {
+						lines = append(lines, name+": "+promise)
+					}
 				}
 			}
 		}
@@ -58,6 +60,9 @@ func promisesOf(object types.Object) []string {
 		return types.TypeString(t, func(p *types.Package) string {
 			if p == object.Pkg() {
 				return ""
+			}
+			if strings.Contains(p.Path(), "/internal/") { // no other module can name it, so this is not recorded
+				return p.Path()
 			}
 			return p.Name()
 		})
