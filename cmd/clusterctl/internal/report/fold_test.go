@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -279,5 +280,30 @@ Not finished. Done: 299 created, 299 updated, 1 deleted. Not done: 1 failed.
 `
 	if diff := cmp.Diff(want, out.String()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOnlyAPlanWithSomethingRoutineSaysThatItIsFolded(t *testing.T) {
+	deletions := planOf(several(100, upup.Step{Address: "A/", Action: upup.Delete})...)
+	creations := planOf(several(100, upup.Step{Address: "A/", Action: upup.Create})...)
+	longValue := planOf(&upup.Step{Address: "A/a", Action: upup.Update, Fields: []upup.Field{change("text", "", strings.Repeat("line\n", 500))}})
+	for name, c := range map[string]struct {
+		parts  []Part
+		folded bool
+	}{
+		"deletions":             {[]Part{{Plan: deletions}}, false},
+		"a long value":          {[]Part{{Plan: longValue}}, false},
+		"creations":             {[]Part{{Plan: creations}}, true},
+		"creations in one part": {[]Part{{Plan: deletions}, {Plan: creations}, {Plan: deletions}}, true},
+	} {
+		var text, page strings.Builder
+		if err := errors.Join(TextParts(&text, c.parts, "", Style{}), MarkdownParts(&page, c.parts, "", "", Style{})); err != nil {
+			t.Fatal(err)
+		}
+		for _, got := range []string{text.String(), page.String()} {
+			if strings.Contains(got, "folded") != c.folded || !strings.Contains(got, "--full") {
+				t.Errorf("%s:\n%s", name, got)
+			}
+		}
 	}
 }

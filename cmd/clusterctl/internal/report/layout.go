@@ -23,11 +23,31 @@ const (
 type layout struct {
 	overview []string
 	sections []section
-	// folded is set if the plan was too long to be shown as it is.
-	folded bool
+	form     form
 }
 
-// section is what is shown of one addon or zone. Unless the plan is folded, all of it is in changes.
+// form says how far a plan was too long to be shown as it is.
+type form int
+
+const (
+	whole     form = iota
+	shortened      // each step has its name, but perhaps not all of its fields
+	folded         // and some entries stand for many routine steps
+)
+
+// note ends a report that leaves something out. The flag comes spelt for the format.
+func (f form) note(flag string) string {
+	switch f {
+	case folded:
+		return "What is routine is folded. To see every field, add " + flag + "."
+	case shortened:
+		return "To see every field, add " + flag + "."
+	default:
+		return ""
+	}
+}
+
+// section is what is shown of one addon or zone. While the plan is whole, all of it is in changes.
 type section struct {
 	name   string
 	counts counts
@@ -55,12 +75,13 @@ func layOut(plan *upup.Plan, full bool) layout {
 	if full || lines <= oneScreen {
 		return l
 	}
-	folded := foldGroups(groups, room)
-	// Nothing routine was found, and no long value was cut.
-	if lines <= room && !slices.ContainsFunc(folded, func(s section) bool { return len(s.routine) > 0 }) && lines <= totalHeight(folded)+oneScreen {
-		return l
+	switch sections := foldGroups(groups, room); {
+	case slices.ContainsFunc(sections, func(s section) bool { return len(s.routine) > 0 }):
+		return layout{l.overview, sections, folded}
+	case lines > room || lines > totalHeight(sections)+oneScreen: // the second is for long values that were cut
+		return layout{l.overview, sections, shortened}
 	}
-	return layout{l.overview, folded, true}
+	return l
 }
 
 // groupsOf gathers the steps about which there is something to say.

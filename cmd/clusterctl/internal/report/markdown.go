@@ -44,10 +44,10 @@ func partsPage(parts []Part, summary, table string, style Style) markdownPage {
 				page.open[i].entries = append(append(page.open[i].entries, entry{{mark: "@@", text: part.Title}}), b.entries...)
 			}
 		}
-		for _, b := range own.folded {
-			page.folded = append(page.folded, block{title: part.Title + ": " + b.title, entries: b.entries})
+		for _, b := range own.collapsed {
+			page.collapsed = append(page.collapsed, block{title: part.Title + ": " + b.title, entries: b.entries})
 		}
-		page.closing = cmp.Or(page.closing, own.closing)
+		page.form = max(page.form, own.form)
 	}
 	return page
 }
@@ -58,31 +58,27 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 	var collapsed []block
 	for _, s := range l.sections {
 		b := block{title: s.name + ": " + cmp.Or(s.counts.planned(), "nothing to change"), entries: s.changes}
-		if l.folded {
+		if l.form != whole {
 			destructive.entries, others.entries, b.entries = append(destructive.entries, s.destructive...), append(others.entries, s.changes...), s.routine
 		}
 		if len(b.entries) > 0 {
 			collapsed = append(collapsed, b)
 		}
 	}
-	if !l.folded {
+	if l.form == whole {
 		destructive.entries = destructiveEntries(plan)
 	}
 	groups := block{title: "Overview:"}
 	for _, text := range l.overview {
 		groups.entries = append(groups.entries, entry{{text: text}})
 	}
-	page := markdownPage{
-		subject: "plan", summary: summary(plan), folded: collapsed,
+	return markdownPage{
+		subject: "plan", summary: summary(plan), form: l.form, collapsed: collapsed,
 		open: []block{
 			groups, refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructive, others,
 			additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
 		},
 	}
-	if l.folded {
-		page.closing = "What is routine is folded. To see every field, add `--full`."
-	}
-	return page
 }
 
 func destructiveEntries(plan *upup.Plan) (entries []entry) {
@@ -99,16 +95,17 @@ func destructiveEntries(plan *upup.Plan) (entries []entry) {
 }
 
 type markdownPage struct {
-	subject, summary, table, closing string
-	open, folded                     []block
+	subject, summary, table string
+	open, collapsed         []block
+	form                    form
 }
 
 // budget is how much of a page is shown.
 type budget struct {
-	width  int // characters a line
-	lines  int // lines an entry of a folded block
-	folded int // entries a folded block, and folded blocks
-	open   int // entries an open block, and lines an entry there
+	width     int // characters a line
+	lines     int // lines an entry of a collapsed block
+	collapsed int // entries a collapsed block, and collapsed blocks
+	open      int // entries an open block, and lines an entry there
 }
 
 // fit shortens the page until it is within the limit. Details go first, and what stands in the open goes last.
@@ -122,8 +119,8 @@ func (p markdownPage) fit() string {
 		switch {
 		case b.lines > 1:
 			b.lines /= 4
-		case b.folded > 0:
-			b.folded /= 2
+		case b.collapsed > 0:
+			b.collapsed /= 2
 		default:
 			b.open /= 2
 		}
@@ -139,15 +136,15 @@ func (p markdownPage) render(b budget, notice string) string {
 			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"), codeBlock(open.entries, b.open, b.open, b.width))
 		}
 	}
-	for i, folded := range p.folded {
-		if i == b.folded {
-			fmt.Fprintf(&out, "Groups not shown: %d.\n\n", len(p.folded)-i)
+	for i, collapsed := range p.collapsed {
+		if i == b.collapsed {
+			fmt.Fprintf(&out, "Groups not shown: %d.\n\n", len(p.collapsed)-i)
 			break
 		}
 		fmt.Fprintf(&out, "<details><summary><code>%s</code></summary>\n\n%s\n</details>\n\n",
-			html.EscapeString(printable.Clip(printable.Line(folded.title), b.width)), codeBlock(folded.entries, b.folded, b.lines, b.width))
+			html.EscapeString(printable.Clip(printable.Line(collapsed.title), b.width)), codeBlock(collapsed.entries, b.collapsed, b.lines, b.width))
 	}
-	return strings.TrimRight(out.String()+p.closing, "\n") + "\n"
+	return strings.TrimRight(out.String()+p.form.note("`--full`"), "\n") + "\n"
 }
 
 func codeBlock(entries []entry, maxEntries, maxLines, width int) string {

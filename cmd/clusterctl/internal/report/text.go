@@ -43,26 +43,26 @@ func Heading(title string, style Style) string {
 // TextParts is [Text] for several parts with one summary.
 func TextParts(w io.Writer, parts []Part, summary string, style Style, closing ...string) error {
 	var out strings.Builder
-	folded := false
+	shown := whole
 	for _, part := range parts {
 		if part.Title != "" {
 			out.WriteString(Heading(part.Title, style))
 		}
-		folded = renderPlan(&out, part.Plan, style) || folded
+		shown = max(shown, renderPlan(&out, part.Plan, style))
 	}
 	out.WriteString(style.paint(bold, printable.Line(summary)) + "\n")
 	for _, text := range closing {
 		out.WriteString(text + "\n")
 	}
-	if folded {
-		out.WriteString("What is routine is folded. To see every field, add --full.\n")
+	if shown != whole {
+		out.WriteString(shown.note("--full") + "\n")
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
 // renderPlan writes all of a plan's text but its last lines.
-func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) (folded bool) {
+func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) form {
 	l := layOut(plan, style.Full)
 	for _, text := range l.overview {
 		out.WriteString(printable.Line(text) + "\n")
@@ -77,5 +77,5 @@ func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) (folded bool
 		renderBlocks(out, style, block{s.name + ", folded", bold, s.routine})
 	}
 	renderBlocks(out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
-	return l.folded
+	return l.form
 }
