@@ -51,13 +51,20 @@ const (
 
 // applyGrants grants the guards that the user consented to, and sets aside the deletions that are to be kept.
 func (o *PlanOptions) applyGrants(step *Step, key Key) {
+	var keeping []Guard
 	for i := range step.Guards {
 		guard := &step.Guards[i]
 		guard.Granted = o.grants(*guard, key) || o.grants(*guard, step.Address)
 		if guard.Keep && !guard.Granted {
-			step.Action, step.Kept, step.Guards = NoOp, guard.Reason, nil
-			return
+			keeping = append(keeping, *guard)
 		}
+	}
+	if len(keeping) == 0 {
+		return
+	}
+	step.Action, step.Kept, step.Guards = NoOp, keeping[0].Reason, nil
+	if !slices.ContainsFunc(keeping, func(g Guard) bool { return g.Consent != AllowDestructive }) {
+		step.KeptFor = []Key{step.Address}
 	}
 }
 

@@ -3,6 +3,7 @@ package upup_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/clusterctl/clusterctl/upup"
@@ -146,4 +147,42 @@ func TestAnUnreadableTargetFailsOnlyWhatDependsOnIt(t *testing.T) {
 	plan = planOf(t, upup.PlanOptions{}, tasks, sink)
 	same(t, []bool{true, true}, []bool{plan.Evaluated(), plan.Partial})
 	same(t, "warning", verdict(plan.Step("takes")))
+}
+
+func TestAKeptStepNamesTheConsentsThatWouldDeleteIt(t *testing.T) {
+	data, never := upup.Guard{Consent: upup.AllowDestructive, Reason: "data", Keep: true}, upup.Guard{Reason: "never", Keep: true}
+	cases := []struct {
+		key            upup.Key
+		guards         []upup.Guard
+		encloses, want []upup.Key
+	}{
+		{"claim", []upup.Guard{data}, nil, []upup.Key{"claim"}},
+		{"protected", []upup.Guard{data, never}, nil, nil},
+		{"plain", nil, []upup.Key{"claim"}, []upup.Key{"claim"}},
+		{"namespace", []upup.Guard{data}, []upup.Key{"claim", "plain"}, []upup.Key{"claim", "namespace"}},
+		{"holds protected", []upup.Guard{data}, []upup.Key{"protected", "claim"}, nil},
+		{"also holds protected", nil, []upup.Key{"claim", "protected"}, nil},
+	}
+	steps := func(grants ...upup.Grant) []*upup.Step {
+		var orphans []*job
+		for _, c := range cases {
+			orphans = append(orphans, orphan(c.key).with(func(j *job) { j.step.Guards, j.step.Encloses = slices.Clone(c.guards), c.encloses }))
+		}
+		return planOf(t, upup.PlanOptions{Grants: grants}, nil, upup.Bind("test", &scripted[*job]{orphans: orphans}, 1)).Steps()
+	}
+	for i, step := range steps() {
+		if step.Kept == "" || !slices.Equal(step.KeptFor, cases[i].want) {
+			t.Errorf("%s is kept (%q) for %q, want %q", step.Address, step.Kept, step.KeptFor, cases[i].want)
+		}
+		var grants []upup.Grant
+		for _, address := range step.KeptFor {
+			grants = append(grants, upup.Grant{Consent: upup.AllowDestructive, Address: address})
+		}
+		if grants == nil {
+			grants = []upup.Grant{{Consent: upup.AllowDestructive}}
+		}
+		if deleted := steps(grants...)[i].Action == upup.Delete; deleted != (step.KeptFor != nil) {
+			t.Errorf("%s with %v: deleted is %t", step.Address, grants, deleted)
+		}
+	}
 }

@@ -141,15 +141,24 @@ func keepBundlesWhole(entries []entry, broken map[string]Key) {
 func keepContainers(steps []*Step) {
 	stays := map[Key]*Step{}
 	for _, step := range steps {
-		if i := slices.IndexFunc(step.Encloses, func(key Key) bool { return stays[key] != nil }); i >= 0 && step.Action != NoOp {
-			step.Action, step.Guards = NoOp, nil
-			step.Kept = fmt.Sprintf("deleting it would delete %s, which stays", step.Encloses[i])
-			if cause := stays[step.Encloses[i]]; cause.Hook != "" {
-				step.Kept = fmt.Sprintf("its %s hook %s does not run", cause.Hook, cause.Address)
+		for _, key := range step.Encloses {
+			switch cause := stays[key]; {
+			case cause == nil:
+			case step.Action != NoOp:
+				step.Action, step.Guards, step.KeptFor = NoOp, nil, slices.Clone(cause.KeptFor)
+				step.Kept = fmt.Sprintf("deleting it would delete %s, which stays", key)
+				if cause.Hook != "" {
+					step.Kept = fmt.Sprintf("its %s hook %s does not run", cause.Hook, key)
+				}
+			case step.KeptFor != nil && cause.KeptFor != nil:
+				step.KeptFor = append(step.KeptFor, cause.KeptFor...)
+			default:
+				step.KeptFor = nil
 			}
 		}
 		if step.Kept != "" || step.Ignored {
-			stays[step.Address] = step
+			slices.Sort(step.KeptFor)
+			stays[step.Address], step.KeptFor = step, slices.Compact(step.KeptFor)
 		}
 	}
 }

@@ -93,6 +93,9 @@ type Step struct {
 	InputFrom Key
 	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
 	Kept string
+	// KeptFor lists the addresses for which a kept deletion lacks [AllowDestructive]: its own, or those that it
+	// encloses. It is empty if that consent would not bring it about.
+	KeptFor []Key
 	// Ignored is set when a lifecycle or the scope took the task out of the plan's hands. Its action is then NoOp.
 	Ignored bool
 }

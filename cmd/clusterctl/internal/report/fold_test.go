@@ -99,6 +99,25 @@ folded
         each of these 3:
       ~ data.k: (sensitive) -> (sensitive)`},
 
+		"what is kept shares its flag": {[]*upup.Step{
+			{Address: "A/a", Kept: "data", KeptFor: []upup.Key{"A/a"}},
+			{Address: "A/b", Kept: "data", KeptFor: []upup.Key{"A/b"}},
+			{Address: "A/c", Kept: "data", KeptFor: []upup.Key{"A/c"}},
+			{Address: "B/hooked", Kept: "its hook", KeptFor: []upup.Key{"Job/hook"}},
+			{Address: "B/protected", Kept: "protected"},
+		}, `
+  ! A/a
+  ! A/b
+  ! A/c
+        each of these 3:
+        kept: data
+        to delete it: --allow-destructive=ADDRESS
+  ! B/hooked
+        kept: its hook
+        to delete it: --allow-destructive=Job/hook
+  ! B/protected
+        kept: protected`},
+
 		"a schema": {slices.Concat(
 			several(2, upup.Step{Address: "CRD/", Action: upup.Update, Fields: []upup.Field{{Path: "a", Routine: true}, {Path: "b", Routine: true}}}),
 			[]*upup.Step{{Address: "CRD/x", Action: upup.Update, Effects: []string{"removes the version v1"}, Fields: []upup.Field{{Path: "a", Routine: true}}}}), `

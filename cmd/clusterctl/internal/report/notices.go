@@ -56,12 +56,16 @@ func hint(guard upup.Guard, steps ...*upup.Step) (flags []string) {
 	if consent == upup.AllowMassDeletion || consent != upup.AllowDestructive && len(steps) > addressesPerFlag {
 		return []string{"--" + string(consent)}
 	}
-	for chunk := range slices.Chunk(steps, addressesPerFlag) {
-		var addresses []string
-		for _, step := range chunk {
-			addresses = append(addresses, planfile.Escape(step.Address))
+	return flagsFor(consent, addresses(steps))
+}
+
+func flagsFor(consent upup.Consent, addresses []upup.Key) (flags []string) {
+	for chunk := range slices.Chunk(addresses, addressesPerFlag) {
+		var escaped []string
+		for _, address := range chunk {
+			escaped = append(escaped, planfile.Escape(address))
 		}
-		flags = append(flags, fmt.Sprintf("--%s=%s", consent, strings.Join(addresses, ",")))
+		flags = append(flags, fmt.Sprintf("--%s=%s", consent, strings.Join(escaped, ",")))
 	}
 	return flags
 }

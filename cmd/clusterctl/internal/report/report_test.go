@@ -68,7 +68,7 @@ func richPlan() *upup.Plan {
 			Fields: []upup.Field{{Path: "data.text", Before: str("a\nb\n"), After: str("a\nb")}},
 		},
 		{Address: "Widget.example.com/w", Group: "addon tools", Source: "tools.yaml:40", Err: errors.New("the server has no such kind")},
-		{Address: "Namespace/old", Group: "addon old", Kept: "it may hold data", Effects: []string{"deletes the claim orders"}, Cascade: []string{"PersistentVolumeClaim/old/orders"}},
+		{Address: "Namespace/old", Group: "addon old", Kept: "it may hold data", KeptFor: []upup.Key{"Namespace/old"}, Effects: []string{"deletes the claim orders"}, Cascade: []string{"PersistentVolumeClaim/old/orders"}},
 		{Address: "Deployment.apps/default/web", Group: "addon web", Await: true, Warnings: []string{"it is still not ready: pod web-1 cannot pull its image"}},
 	}
 	zone := []*upup.Step{

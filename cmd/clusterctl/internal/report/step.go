@@ -127,6 +127,11 @@ func stepEntry(step *upup.Step, level detail, sayUnverified bool) entry {
 	if step.Kept != "" {
 		say(yellow, "kept", step.Kept)
 		say(cyan, "if deleted", step.Effects...)
+		needed := step.KeptFor
+		if level == brief && slices.Equal(needed, []upup.Key{step.Address}) {
+			needed = []upup.Key{"ADDRESS"} // so that many can share the line
+		}
+		say(normal, "to delete it", quoted(flagsFor(upup.AllowDestructive, needed)))
 		return e
 	}
 	e = append(e, stepFields(step, level)...)
