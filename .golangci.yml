@@ -75,12 +75,9 @@ linters:
           deny:
             - {pkg: github.com/clusterctl/clusterctl, desc: "a target imports only internal, upup and pkg/dnsname"}
         kube-parts:
-          files: ["${config-path}/tasks/kube/internal/{ssa,readiness,inventory,marks}/**", "!$test"]
-          list-mode: lax
-          allow:
-            - github.com/clusterctl/clusterctl/tasks/kube/internal/marks
+          files: ["${config-path}/tasks/kube/internal/{ssa,readiness,inventory}/**", "!$test"]
           deny:
-            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, its lowest parts import only marks"}
+            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: the lowest parts of the target import no other}
         kube-review:
           files: ["${config-path}/tasks/kube/internal/review/**", "!$test"]
           list-mode: lax

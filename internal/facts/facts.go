@@ -5,27 +5,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-)
-
-// The record of an addon's generated values is the key recordKey of a Secret in kube-system.
-const (
-	recordSelector  = "clusterctl.dev/record=generated"
-	recordKey       = "generated"
-	addonAnnotation = "clusterctl.dev/addon"
-	ownerAnnotation = "clusterctl.dev/owner-id"
 )
 
 // Cluster implements [sources.Cluster]. It is safe for concurrent use.
@@ -78,10 +69,11 @@ func (c *Cluster) read(ctx context.Context) *basics {
 
 func (c *Cluster) readRecords(ctx context.Context) (map[string][]byte, error) {
 	records := map[string][]byte{}
-	_, err := c.client.List(ctx, kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: "kube-system", Labels: recordSelector}, func(secret *unstructured.Unstructured) {
-		if annotations := secret.GetAnnotations(); cmp.Or(annotations[ownerAnnotation], c.owner) == c.owner && nested.Value(secret.Object, "data", recordKey) != nil {
-			record, _ := base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", recordKey)) // the server has checked it
-			records[annotations[addonAnnotation]] = append([]byte{}, record...)                           // empty is damaged, not missing
+	_, err := c.client.List(ctx, marks.Records(), func(secret *unstructured.Unstructured) {
+		encoded, present := nested.Value(secret.Object, "data", marks.Generated).(string)
+		if present && cmp.Or(marks.Annotation(secret, marks.OwnerAnnotation), c.owner) == c.owner {
+			record, _ := base64.StdEncoding.DecodeString(encoded)      // the server has checked it
+			records[marks.Addon(secret)] = append([]byte{}, record...) // empty is damaged, not missing
 		}
 	})
 	if err != nil {
@@ -110,9 +102,6 @@ func (c *Cluster) Lookup(ctx context.Context, kind schema.GroupVersionKind, name
 			objects = append(objects, object.Object)
 		}
 		in, err := c.discovery.Exact(ctx, kind)
-		if !in.Namespaced {
-			namespace = ""
-		}
 		switch {
 		case err != nil:
 		case name == "":
@@ -123,20 +112,15 @@ func (c *Cluster) Lookup(ctx context.Context, kind schema.GroupVersionKind, name
 				keep(object)
 			}
 		}
-		if errors.Is(err, kubeapi.ErrNotServed) || apierrors.IsNotFound(err) {
-			return nil, nil
-		}
-		return objects, kubeapi.Explain(err)
+		return objects, kubeapi.Explain(kubeapi.IgnoreAbsent(err))
 	})
 }
 
-func (c *Cluster) AddonOf(object map[string]any) string {
-	annotations := nested.Map(object, "metadata", "annotations")
-	// Controllers copy annotations to the objects that they make.
-	if annotations[ownerAnnotation] != c.owner || annotations["clusterctl.dev/address"] != string(kubeapi.AddressOf(&unstructured.Unstructured{Object: object})) {
-		return ""
+func (c *Cluster) AddonOf(content map[string]any) string {
+	if object := (&unstructured.Unstructured{Object: content}); marks.OwnerOf(object) == marks.Owner(c.owner) {
+		return marks.Addon(object)
 	}
-	return nested.String(annotations, addonAnnotation)
+	return ""
 }
 
 // Again asks all that was asked once more, and returns the new facts if they differ, or else nil.

@@ -91,9 +91,7 @@ func List(ctx context.Context, client *kubeapi.Client, namespace, name string) (
 	return releases, nil
 }
 
-func (r Record) Address() upup.Key {
-	return kubeapi.Address(r.Resource.GroupKind(), r.Namespace, r.Name)
-}
+func (r Record) Address() upup.Key { return r.Resource.Address(r.Namespace, r.Name) }
 
 // history is one release's records. Each can take a megabyte, so only the current one's data is kept.
 type history struct {

@@ -77,17 +77,12 @@ func addresses(ctx context.Context, discovery *kubeapi.Discovery, manifest, name
 		if object.Metadata.Name == "" { // only a comment, or a hook with generateName
 			continue
 		}
-		kind := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)
-		in := cmp.Or(object.Metadata.Namespace, namespace)
-		switch resource, err := discovery.AnyVersion(ctx, kind); {
-		case errors.Is(err, kubeapi.ErrNotServed): // so the object is gone
-			continue
-		case err != nil:
+		switch in, err := discovery.AnyVersion(ctx, schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)); {
+		case err == nil:
+			keys = append(keys, in.Address(cmp.Or(object.Metadata.Namespace, namespace), object.Metadata.Name))
+		case !errors.Is(err, kubeapi.ErrNotServed): // which means that the object is gone
 			return nil, err
-		case !resource.Namespaced:
-			in = ""
 		}
-		keys = append(keys, kubeapi.Address(kind.GroupKind(), in, object.Metadata.Name))
 	}
 	return keys, nil
 }

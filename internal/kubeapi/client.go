@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -118,9 +118,10 @@ func ObjectOf(r Reply, err error) (*unstructured.Unstructured, error) {
 	return object, nil
 }
 
+// request passes over the namespace of a kind that has none.
 func (c *Client) request(verb string, in Resource, namespace, name string) *rest.Request {
 	request := c.rest.Verb(verb).AbsPath(apiPath(in.GroupVersion())).
-		NamespaceIfScoped(namespace, namespace != "").Resource(in.Plural)
+		NamespaceIfScoped(namespace, in.Namespaced && namespace != "").Resource(in.Plural)
 	if name != "" {
 		request.Name(name)
 	}
@@ -131,25 +132,33 @@ func (c *Client) Get(ctx context.Context, in Resource, namespace, name string) (
 	return ObjectOf(c.do(ctx, c.request(http.MethodGet, in, namespace, name)))
 }
 
+// Find is Get, but returns nil for an object that does not exist.
+func (c *Client) Find(ctx context.Context, in Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	live, err := c.Get(ctx, in, namespace, name)
+	return live, IgnoreAbsent(err)
+}
+
 // Allowed asks whether the credentials may do something.
 func (c *Client) Allowed(ctx context.Context, verb string, in Resource, namespace, name string) (bool, error) {
-	reviews := Resource{schema.GroupVersionKind{Group: "authorization.k8s.io", Version: "v1", Kind: "SelfSubjectAccessReview"}, "selfsubjectaccessreviews", false}
-	review := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"resourceAttributes": map[string]any{
+	status, err := c.review(ctx, "authorization.k8s.io", "SelfSubjectAccessReview", map[string]any{"spec": map[string]any{"resourceAttributes": map[string]any{
 		"verb": verb, "group": in.Group, "version": in.Version, "resource": in.Plural, "namespace": namespace, "name": name,
-	}}}}
-	review.SetGroupVersionKind(reviews.GroupVersionKind)
-	review, err := ObjectOf(c.Create(ctx, reviews, review))
-	return err == nil && nested.Value(review.Object, "status", "allowed") == true, err
+	}}})
+	return status["allowed"] == true, err
 }
 
 // User asks whose the credentials are.
 func (c *Client) User(ctx context.Context) (string, error) {
-	reviews := Resource{schema.GroupVersionKind{Group: "authentication.k8s.io", Version: "v1", Kind: "SelfSubjectReview"}, "selfsubjectreviews", false}
-	review := &unstructured.Unstructured{}
-	review.SetGroupVersionKind(reviews.GroupVersionKind)
-	review, err := ObjectOf(c.Create(ctx, reviews, review))
+	status, err := c.review(ctx, "authentication.k8s.io", "SelfSubjectReview", map[string]any{})
+	return nested.String(status, "userInfo", "username"), err
+}
+
+// review sends an object that is only a question, and returns the status that answers it.
+func (c *Client) review(ctx context.Context, group, kind string, content map[string]any) (map[string]any, error) {
+	content["apiVersion"], content["kind"] = group+"/v1", kind
+	question := &unstructured.Unstructured{Object: content}
+	answer, err := ObjectOf(c.Create(ctx, Resource{question.GroupVersionKind(), strings.ToLower(kind) + "s", false}, question))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return nested.String(review.Object, "status", "userInfo", "username"), nil
+	return nested.Map(answer.Object, "status"), nil
 }

@@ -36,6 +36,14 @@ func IsFieldConflict(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }
 
+// IgnoreAbsent returns nil for an error which says that there is no such object, or no such kind.
+func IgnoreAbsent(err error) error {
+	if apierrors.IsNotFound(err) || errors.Is(err, ErrNotServed) {
+		return nil
+	}
+	return err
+}
+
 // Explain adds the remedy to an error about credentials, and marks a denied permission for the engine.
 func Explain(err error) error {
 	switch {

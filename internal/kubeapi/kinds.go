@@ -11,9 +11,14 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
+// DNSService is the name that Kubernetes gives the Service of a cluster's DNS, whichever server is behind it and
+// whatever installs that.
+const DNSService = "kube-dns"
+
 func NamespaceKind() schema.GroupKind { return schema.GroupKind{Kind: "Namespace"} }
 func SecretKind() schema.GroupKind    { return schema.GroupKind{Kind: "Secret"} }
 func ServiceKind() schema.GroupKind   { return schema.GroupKind{Kind: "Service"} }
+func ClaimKind() schema.GroupKind     { return schema.GroupKind{Kind: "PersistentVolumeClaim"} }
 func JobKind() schema.GroupKind       { return schema.GroupKind{Group: "batch", Kind: "Job"} }
 
 func CRDKind() schema.GroupKind {
@@ -72,10 +77,8 @@ func Address(kind schema.GroupKind, namespace, name string) upup.Key {
 }
 
 func AddressOf(object *unstructured.Unstructured) upup.Key {
-	return Address(object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName())
+	return Address(KindOf(object), object.GetNamespace(), object.GetName())
 }
-
-func ClaimKind() schema.GroupKind { return schema.GroupKind{Kind: "PersistentVolumeClaim"} }
 
 func KindOf(object *unstructured.Unstructured) schema.GroupKind {
 	return object.GroupVersionKind().GroupKind()

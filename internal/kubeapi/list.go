@@ -65,8 +65,8 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*unstructured.Uns
 		}
 		// The first snapshot's version, since a watch must not miss what became of the objects visited then.
 		resourceVersion, next = cmp.Or(resourceVersion, page.GetResourceVersion()), page.GetContinue()
-		for _, item := range nested.List(page.Object, "items") {
-			object := &unstructured.Unstructured{Object: nested.AsMap(item)}
+		for _, item := range nested.Maps(page.Object, "items") {
+			object := &unstructured.Unstructured{Object: item}
 			name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 			if visited[name] {
 				continue

@@ -2,11 +2,11 @@ package kubeapi
 
 import (
 	"path"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // Resource is where the server keeps one kind in one version.
@@ -14,6 +14,14 @@ type Resource struct {
 	schema.GroupVersionKind
 	Plural     string
 	Namespaced bool
+}
+
+// Address returns the key of one of its objects. It passes over the namespace of a kind that has none.
+func (r Resource) Address(namespace, name string) upup.Key {
+	if !r.Namespaced {
+		namespace = ""
+	}
+	return Address(r.GroupKind(), namespace, name)
 }
 
 func coreResource(kind, plural string, namespaced bool) Resource {
@@ -43,12 +51,15 @@ func Leases() Resource {
 
 // DefinedBy returns the resource that a CRD gives a kind, if it serves that kind in that version.
 func DefinedBy(crd map[string]any, kind schema.GroupVersionKind) (Resource, bool) {
-	served := slices.ContainsFunc(nested.List(crd, "spec", "versions"), func(version any) bool {
-		return nested.AsMap(version)["name"] == kind.Version && nested.AsMap(version)["served"] == true
-	})
+	served := VersionIn(crd, kind.Version)["served"] == true
 	return Resource{kind, nested.String(crd, "spec", "names", "plural"), nested.String(crd, "spec", "scope") == "Namespaced"}, served
 }
 
 func KindDefinedBy(crd map[string]any) schema.GroupKind {
 	return schema.GroupKind{Group: nested.String(crd, "spec", "group"), Kind: nested.String(crd, "spec", "names", "kind")}
+}
+
+// VersionIn returns a CRD's entry for a version, or nil.
+func VersionIn(crd map[string]any, name string) map[string]any {
+	return nested.Item(nested.List(crd, "spec", "versions"), "name", name)
 }

@@ -129,8 +129,8 @@ func phrasesOf(kind schema.GroupKind, policy map[string]any) (phrases []string, 
 	case "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
 		phrases = []string{"with binding '" + name + "'"}
 	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
-		for _, webhook := range nested.List(policy, "webhooks") {
-			phrases = append(phrases, "admission webhook "+strconv.Quote(nested.String(nested.AsMap(webhook), "name")))
+		for _, webhook := range nested.Maps(policy, "webhooks") {
+			phrases = append(phrases, "admission webhook "+strconv.Quote(nested.String(webhook, "name")))
 		}
 	default:
 		return nil, false

@@ -64,7 +64,7 @@ const quota = `{apiVersion: v1, kind: ResourceQuota, metadata: {name: $NS}}`
 func (c *cluster) quota(status string) {
 	in, _ := c.parse(quota)
 	request := c.writer.request(http.MethodPatch, in, c.namespace, c.must(quota).GetName()).SubResource("status")
-	_, err := c.writer.write(c.Context(), request.SetHeader("Content-Type", string(types.MergePatchType)), []byte(`{"status": `+status+`}`))
+	_, err := c.writer.write(c.Context(), request, string(types.MergePatchType), json.RawMessage(`{"status": `+status+`}`))
 	c.check(err)
 }
 

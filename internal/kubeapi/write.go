@@ -9,42 +9,36 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
-func (c *Client) write(ctx context.Context, request *rest.Request, body []byte) (Reply, error) {
-	if c.dryRun {
-		request.Param("dryRun", "All")
-	}
-	return c.do(ctx, request.Param("fieldManager", c.manager).Body(body))
-}
-
-func (c *Client) writeJSON(ctx context.Context, request *rest.Request, content any) (Reply, error) {
+func (c *Client) write(ctx context.Context, request *rest.Request, contentType string, content any) (Reply, error) {
 	body, err := json.Marshal(content)
 	if err != nil {
 		return Reply{}, err
 	}
-	return c.write(ctx, request, body)
+	if contentType == string(types.ApplyPatchType) {
+		body = asYAML(body)
+	}
+	if c.dryRun {
+		request.Param("dryRun", "All")
+	}
+	return c.do(ctx, request.SetHeader("Content-Type", contentType).Param("fieldManager", c.manager).Body(body))
 }
 
 // Apply is a server-side apply. With force it overrules other managers.
 func (c *Client) Apply(ctx context.Context, in Resource, object *unstructured.Unstructured, force bool) (Reply, error) {
-	request := c.request(http.MethodPatch, in, object.GetNamespace(), object.GetName()).
-		SetHeader("Content-Type", string(types.ApplyPatchType))
 	// An apply rejects unknown fields whatever this says. Any other value has the server parse the body a second time,
 	// for duplicate keys, which a marshalled map cannot have.
-	request.Param("fieldValidation", "Ignore")
+	request := c.request(http.MethodPatch, in, object.GetNamespace(), object.GetName()).Param("fieldValidation", "Ignore")
 	if force {
 		request.Param("force", "true")
 	}
-	body, err := json.Marshal(object.Object)
-	if err != nil {
-		return Reply{}, err
-	}
-	return c.write(ctx, request, asYAML(body))
+	return c.write(ctx, request, string(types.ApplyPatchType), object.Object)
 }
 
 // asYAML respells compact JSON so that a YAML parser, which is what reads an apply, finds the same values. YAML takes
@@ -81,12 +75,14 @@ func asYAML(body []byte) []byte {
 
 // Create is a POST.
 func (c *Client) Create(ctx context.Context, in Resource, object *unstructured.Unstructured) (Reply, error) {
-	return c.writeJSON(ctx, asStrictJSON(c.request(http.MethodPost, in, object.GetNamespace(), "")), object.Object)
+	request := c.request(http.MethodPost, in, object.GetNamespace(), "")
+	return c.write(ctx, request.Param("fieldValidation", "Strict"), runtime.ContentTypeJSON, object.Object)
 }
 
 // Update is a PUT. It fails with a conflict if the object has a resourceVersion, and the live one has moved on.
 func (c *Client) Update(ctx context.Context, in Resource, object *unstructured.Unstructured) (Reply, error) {
-	return c.writeJSON(ctx, asStrictJSON(c.request(http.MethodPut, in, object.GetNamespace(), object.GetName())), object.Object)
+	request := c.request(http.MethodPut, in, object.GetNamespace(), object.GetName())
+	return c.write(ctx, request.Param("fieldValidation", "Strict"), runtime.ContentTypeJSON, object.Object)
 }
 
 // SetManagedFields replaces an object's managedFields. It fails with a conflict if the object has moved on.
@@ -97,9 +93,8 @@ func (c *Client) SetManagedFields(ctx context.Context, in Resource, live *unstru
 // PatchMetadata is a merge patch of an object's metadata. It fails with a conflict if the object has moved on.
 func (c *Client) PatchMetadata(ctx context.Context, in Resource, live *unstructured.Unstructured, metadata map[string]any) error {
 	metadata["resourceVersion"] = live.GetResourceVersion()
-	request := c.request(http.MethodPatch, in, live.GetNamespace(), live.GetName()).
-		SetHeader("Content-Type", string(types.MergePatchType))
-	_, err := c.writeJSON(ctx, request, map[string]any{"metadata": metadata})
+	request := c.request(http.MethodPatch, in, live.GetNamespace(), live.GetName())
+	_, err := c.write(ctx, request, string(types.MergePatchType), map[string]any{"metadata": metadata})
 	return err
 }
 
@@ -111,7 +106,8 @@ func (c *Client) Delete(ctx context.Context, in Resource, live *unstructured.Uns
 		preconditions["resourceVersion"] = version
 	}
 	body, _ := json.Marshal(map[string]any{"propagationPolicy": "Background", "preconditions": preconditions}) // strings only
-	last, err := ObjectOf(c.do(ctx, asJSON(c.request(http.MethodDelete, in, live.GetNamespace(), live.GetName())).Body(body)))
+	request := c.request(http.MethodDelete, in, live.GetNamespace(), live.GetName())
+	last, err := ObjectOf(c.do(ctx, request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)))
 	switch {
 	case IsGone(err):
 		return true, nil
@@ -121,12 +117,4 @@ func (c *Client) Delete(ctx context.Context, in Resource, live *unstructured.Uns
 	// The answer is a Status or the object's last state, and a pod without a grace period is marked even as it goes.
 	unheld := len(last.GetFinalizers()) == 0 && nested.Value(last.Object, "metadata", "deletionGracePeriodSeconds") == int64(0)
 	return !IsTerminating(last) || unheld, nil
-}
-
-func asJSON(request *rest.Request) *rest.Request {
-	return request.SetHeader("Content-Type", "application/json")
-}
-
-func asStrictJSON(request *rest.Request) *rest.Request {
-	return asJSON(request).Param("fieldValidation", "Strict")
 }

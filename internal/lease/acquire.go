@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -139,32 +138,36 @@ func (s *sighting) expired(live *unstructured.Unstructured) bool {
 // HolderOf returns the run that holds the lock now, or nil. One look cannot tell a dead run from one whose clock is
 // behind, so a Lease that looks abandoned is watched for as long as a renewal takes.
 func HolderOf(ctx context.Context, reader *kubeapi.Client, namespace, name string) (*Holder, error) {
-	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx, retryInterval) {
-		live, err := reader.Get(ctx, kubeapi.Leases(), namespace, name)
-		switch {
-		case apierrors.IsNotFound(err) || err == nil && holderOf(live).Name == "":
-			return nil, nil
-		case err != nil:
-			return nil, fmt.Errorf("reading the lock: %w", kubeapi.Explain(err))
-		}
-		if first = cmp.Or(first, live.GetResourceVersion()); first != live.GetResourceVersion() || !looksAbandoned(live) {
-			return new(holderOf(live)), nil
-		}
+	live, err := awaitRenewal(ctx, reader, namespace, name, func(live *unstructured.Unstructured) bool {
+		return holderOf(live).Name == "" || !looksAbandoned(live)
+	})
+	if live == nil || holderOf(live).Name == "" {
+		return nil, err
 	}
-	return nil, nil
+	return new(holderOf(live)), nil
 }
 
 // HeldSince reports whether a run that took the lock no later than a moment of its own clock is still at work. That
 // takes as long as a renewal does.
 func HeldSince(ctx context.Context, reader *kubeapi.Client, namespace, name string, moment time.Time) bool {
-	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx, retryInterval/2) {
-		live, err := reader.Get(ctx, kubeapi.Leases(), namespace, name)
-		if err != nil || holderOf(live).Since.Truncate(time.Second).After(moment) {
-			return false
-		}
-		if first = cmp.Or(first, live.GetResourceVersion()); first != live.GetResourceVersion() {
-			return true
-		}
+	later := func(live *unstructured.Unstructured) bool {
+		return holderOf(live).Since.Truncate(time.Second).After(moment)
 	}
-	return false
+	live, _ := awaitRenewal(ctx, reader, namespace, name, later) // a lock that cannot be read shows no run
+	return live != nil && !later(live)
+}
+
+// awaitRenewal returns the Lease once it is renewed or a look at it is enough, and nil if it is gone or stands still.
+func awaitRenewal(ctx context.Context, reader *kubeapi.Client, namespace, name string, enough func(*unstructured.Unstructured) bool) (*unstructured.Unstructured, error) {
+	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx, retryInterval/2) {
+		live, err := reader.Find(ctx, kubeapi.Leases(), namespace, name)
+		if err != nil {
+			return nil, fmt.Errorf("reading the lock: %w", kubeapi.Explain(err))
+		}
+		if live == nil || enough(live) || first != "" && first != live.GetResourceVersion() {
+			return live, nil
+		}
+		first = live.GetResourceVersion()
+	}
+	return nil, nil
 }

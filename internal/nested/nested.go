@@ -24,6 +24,24 @@ func List(content map[string]any, path ...string) []any {
 	return list
 }
 
+// Maps returns the items of the list at path.
+func Maps(content map[string]any, path ...string) (items []map[string]any) {
+	for _, item := range List(content, path...) {
+		items = append(items, AsMap(item))
+	}
+	return items
+}
+
+// Item returns the first item of a list whose key has the value, or nil.
+func Item(list []any, key, value string) map[string]any {
+	for _, item := range list {
+		if AsMap(item)[key] == value {
+			return AsMap(item)
+		}
+	}
+	return nil
+}
+
 func String(content map[string]any, path ...string) string {
 	text, _ := Value(content, path...).(string)
 	return text

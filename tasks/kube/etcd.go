@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
@@ -149,18 +149,18 @@ func etcdView(slice *unstructured.Unstructured) map[string]any {
 	if slice == nil {
 		return view
 	}
-	for i, endpoint := range nested.List(slice.Object, "endpoints") {
-		name := nested.String(nested.AsMap(endpoint), "hostname")
+	for i, endpoint := range nested.Maps(slice.Object, "endpoints") {
+		name := nested.String(endpoint, "hostname")
 		if name == "" {
 			name = fmt.Sprintf("unnamed-%d", i+1)
 		}
-		if addresses := nested.List(nested.AsMap(endpoint), "addresses"); len(addresses) > 0 {
+		if addresses := nested.List(endpoint, "addresses"); len(addresses) > 0 {
 			members[name] = addresses[0]
 		}
 	}
-	for _, port := range nested.List(slice.Object, "ports") {
-		ports[nested.String(nested.AsMap(port), "name")] = nested.AsMap(port)["port"]
-		view["tls"] = nested.AsMap(port)["appProtocol"] == "https"
+	for _, port := range nested.Maps(slice.Object, "ports") {
+		ports[nested.String(port, "name")] = port["port"]
+		view["tls"] = port["appProtocol"] == "https"
 	}
 	return view
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )

@@ -11,10 +11,6 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// DeleteFirstAnnotation has an object deleted before a plan's other changes to the cluster, if it is "true". It is for
-// what would work against them.
-const DeleteFirstAnnotation = plan.DeleteFirst
-
 // Manifest is one object of an addon.
 type Manifest struct {
 	Addon string

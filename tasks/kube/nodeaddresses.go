@@ -39,15 +39,6 @@ func (n *NodeAddresses) Desired() *unstructured.Unstructured { return nil }
 
 func (n *NodeAddresses) addon() string { return "" }
 
-// planNodes gives each NodeAddresses its output.
-func planNodes(ctx context.Context, reader *kubeapi.Client, changes []upup.Change[Task]) {
-	for i := range changes {
-		if task, ok := changes[i].Task.(*NodeAddresses); ok {
-			changes[i].Output, changes[i].Warnings, changes[i].Err = task.read(ctx, reader)
-		}
-	}
-}
-
 func (n *NodeAddresses) read(ctx context.Context, reader *kubeapi.Client) (output, warnings []string, err error) {
 	output = []string{} // nil would mean that it is not known yet
 	matches := false
@@ -57,8 +48,9 @@ func (n *NodeAddresses) read(ctx context.Context, reader *kubeapi.Client) (outpu
 		if len(addresses) == 0 {
 			warnings = append(warnings, fmt.Sprintf("the node %s has no %s, so it is left out", node.GetName(), n.AddressType))
 		}
-		switch ready, since := nodeReadiness(node); {
-		case ready:
+		ready := nested.Item(nested.List(node.Object, "status", "conditions"), "type", "Ready")
+		switch since, _ := time.Parse(time.RFC3339, nested.String(ready, "lastTransitionTime")); { // zero if it does not tell
+		case ready["status"] == "True":
 			output = append(output, addresses...)
 		case time.Since(since) < nodeGrace:
 			for _, address := range addresses {
@@ -77,22 +69,10 @@ func (n *NodeAddresses) read(ctx context.Context, reader *kubeapi.Client) (outpu
 }
 
 func (n *NodeAddresses) addressesOf(node *unstructured.Unstructured) (addresses []string) {
-	for _, item := range nested.List(node.Object, "status", "addresses") {
-		entry := nested.AsMap(item)
+	for _, entry := range nested.Maps(node.Object, "status", "addresses") {
 		if address, err := netip.ParseAddr(nested.String(entry, "address")); err == nil && entry["type"] == n.AddressType {
 			addresses = append(addresses, address.Unmap().String())
 		}
 	}
 	return addresses
-}
-
-// nodeReadiness reads the Ready condition. The time is zero if the node does not tell it.
-func nodeReadiness(node *unstructured.Unstructured) (ready bool, since time.Time) {
-	for _, item := range nested.List(node.Object, "status", "conditions") {
-		if condition := nested.AsMap(item); condition["type"] == "Ready" {
-			since, _ = time.Parse(time.RFC3339, nested.String(condition, "lastTransitionTime"))
-			return condition["status"] == "True", since
-		}
-	}
-	return false, since
 }

@@ -3,12 +3,10 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -38,7 +36,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	cluster := t.cluster()
 	tasks, places := plannedTasks(want)
 	notes, notesErr := rollback.Prepare(contact, cluster, tasks)
-	releases, releasesErr := release.Open(contact, cluster, tasks)
+	releases, releasesErr := release.Open(contact, cluster, t.writer, tasks)
 	desired := plan.Resolve(contact, cluster, tasks)
 	if err := cmp.Or(group.Wait(), notesErr, releasesErr); err != nil {
 		return upup.Survey[Task]{}, cmp.Or(unreachable, err)
@@ -48,7 +46,15 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	if t.opts.Disown {
-		return t.planDisown(ctx, survey, releases, stored)
+		p, refusal, err := plan.Disown(ctx, cluster, stored, t.opts.Addresses)
+		if err == nil && stored.Records {
+			err = releases.Read(ctx)
+		}
+		if err != nil {
+			return survey, err
+		}
+		survey.Refusal = refusal
+		return t.keep(survey, p, releases, stored), ctx.Err()
 	}
 
 	p := plan.Make(ctx, cluster, desired, stored)
@@ -57,22 +63,44 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 		return upup.Survey[Task]{}, err
 	}
 	describeEtcd(p)
-	t.addons = p.Addons()
 	for i, change := range p.Wanted {
 		want[places[i]].Step = change.Step
 	}
-	planAddresses(ctx, cluster, p, want)
-	planNodes(ctx, t.reader, want)
-	for _, change := range slices.Concat(p.Pruned, p.Outside) {
-		want = append(want, upup.Change[Task]{Task: former{change}, Step: change.Step})
-	}
-	t.applier = apply.New(cluster, t.writer, p, releases, stored, t.opts.Zone)
-	survey.Changes, survey.Incomplete, survey.Warnings = want, p.Incomplete, p.Warnings
+	planReads(ctx, cluster, p, want)
 	if old := stored.Zone; old != "" && old != t.opts.Zone && (t.opts.Zone != "" || t.opts.Teardown) {
-		survey.Warnings = append(survey.Warnings, fmt.Sprintf("this cluster's records were in the zone %s, where they stay. "+
+		p.Warnings = append(p.Warnings, fmt.Sprintf("this cluster's records were in the zone %s, where they stay. "+
 			"To remove them, delete a copy of the spec that names that zone and has no kubernetes section", old))
 	}
-	return survey, ctx.Err()
+	survey.Changes = want
+	return t.keep(survey, p, releases, stored), ctx.Err()
+}
+
+// keep makes a plan the one to execute, and adds to the survey what no task speaks for.
+func (t *Target) keep(survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored) upup.Survey[Task] {
+	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zone)
+	for _, change := range slices.Concat(p.Pruned, p.Outside) {
+		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: former{change}, Step: change.Step})
+	}
+	survey.Incomplete, survey.Warnings = p.Incomplete, p.Warnings
+	return survey
+}
+
+// planReads gives each task that only reads its output.
+func planReads(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes []upup.Change[Task]) {
+	services := map[upup.Key]*plan.Change{}
+	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
+		if change.Kind() == kubeapi.ServiceKind() {
+			services[change.Address] = change
+		}
+	}
+	cluster.Each(len(changes), func(i int) {
+		switch change := &changes[i]; task := change.Task.(type) {
+		case *ServiceAddress:
+			change.Output, change.Step = task.plan(ctx, cluster.Reader, services[kubeapi.Services().Address(task.Namespace, task.Name)])
+		case *NodeAddresses:
+			change.Output, change.Warnings, change.Err = task.read(ctx, cluster.Reader)
+		}
+	})
 }
 
 // Addons returns the addons that the latest plan found objects of in the cluster, sorted.
@@ -110,19 +138,21 @@ func plannedTask(task Task) *plan.Task {
 	if object == nil {
 		return nil
 	}
-	planned := &plan.Task{Meta: task.Meta(), Addon: task.addon(), Object: object}
-	if m, ok := task.(*Manifest); ok {
-		planned.DefaultNamespace, planned.RestartOn, planned.Requires = m.DefaultNamespace, m.RestartOn, m.Requires
-		planned.Sensitive, planned.Warnings, planned.Interchangeable = m.Sensitive, m.Warnings, m.Interchangeable
-		planned.Protect, planned.Holes = m.Protect, m.Holes
-		if m.Release != nil {
-			planned.Chart.Name, planned.Chart.Version = m.Release.Chart, m.Release.Version
-		}
-		planned.IfMissing, planned.DependsOn, planned.Generated, planned.Unknown = m.IfMissing, m.DependsOn, m.Generated, m.Unknown
-		planned.Release, planned.Hook = (*plan.Release)(m.Release), (*plan.Hook)(m.Hook)
-		for _, fixed := range m.Fixed {
-			planned.Fixed = append(planned.Fixed, plan.FixedField(fixed))
-		}
+	m, isManifest := task.(*Manifest)
+	if !isManifest {
+		return &plan.Task{Meta: task.Meta(), Addon: task.addon(), Object: object}
+	}
+	planned := &plan.Task{
+		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace, Release: (*plan.Release)(m.Release),
+		DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires, Warnings: m.Warnings,
+		Sensitive: m.Sensitive, Holes: m.Holes, Generated: m.Generated, Unknown: m.Unknown,
+		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
+	}
+	if m.Hook != nil {
+		planned.Hook = &plan.Hook{Event: m.Hook.Events[0], DeletePolicies: m.Hook.DeletePolicies}
+	}
+	for _, fixed := range m.Fixed {
+		planned.Fixed = append(planned.Fixed, plan.FixedField(fixed))
 	}
 	return planned
 }
@@ -139,8 +169,5 @@ func (f former) addon() string                       { return f.Task.Addon }
 func (t *Target) Exists(ctx context.Context, before upup.Document) (bool, error) {
 	cluster := plan.Cluster{Reader: t.reader, Discovery: t.discovery}
 	live, err := cluster.Find(ctx, kubeapi.AddressOf(&unstructured.Unstructured{Object: before}))
-	if errors.Is(err, kubeapi.ErrNotServed) || apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil && !kubeapi.IsTerminating(live), kubeapi.Explain(err)
+	return live != nil && !kubeapi.IsTerminating(live), kubeapi.Explain(err)
 }

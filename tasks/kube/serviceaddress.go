@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -38,34 +36,12 @@ func (s *ServiceAddress) Desired() *unstructured.Unstructured { return nil }
 
 func (s *ServiceAddress) addon() string { return "" }
 
-// planAddresses gives each ServiceAddress its output, where the Service has one that this plan leaves alone.
-func planAddresses(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes []upup.Change[Task]) {
-	services := map[upup.Key]*plan.Change{}
-	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
-		if change.Kind() == kubeapi.ServiceKind() {
-			services[change.Address] = change
-		}
+// plan returns the output if the Service has one that the plan leaves alone. ours is our change of the Service, or nil.
+func (s *ServiceAddress) plan(ctx context.Context, reader *kubeapi.Client, ours *plan.Change) (output []string, step upup.Step) {
+	live, err := reader.Find(ctx, kubeapi.Services(), s.Namespace, s.Name)
+	if err != nil {
+		return nil, upup.Step{Err: kubeapi.Explain(err)}
 	}
-	var group errgroup.Group
-	group.SetLimit(cluster.Parallelism)
-	for i := range changes {
-		if task, ok := changes[i].Task.(*ServiceAddress); ok {
-			group.Go(func() error {
-				live, err := cluster.Reader.Get(ctx, kubeapi.Services(), task.Namespace, task.Name)
-				if err != nil && !apierrors.IsNotFound(err) {
-					changes[i].Err = kubeapi.Explain(err)
-				} else {
-					changes[i].Output, changes[i].Step = planAddress(live, services[Address(kubeapi.ServiceKind(), task.Namespace, task.Name)])
-				}
-				return nil
-			})
-		}
-	}
-	_ = group.Wait() // errors are the steps' own
-}
-
-// planAddress takes the live Service and our change of it. Either may be nil.
-func planAddress(live *unstructured.Unstructured, ours *plan.Change) (output []string, step upup.Step) {
 	future := live
 	if ours != nil && ours.Step.Action != upup.NoOp {
 		future = ours.Want

@@ -10,9 +10,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/lease"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/upup"
 )

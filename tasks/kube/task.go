@@ -1,7 +1,7 @@
 // Package kube is the Kubernetes target: its task types, and the [Target] that plans and applies them.
 //
 // The work is done by the packages under internal, each of which imports only those after it: apply, rollback and
-// release, plan, then ssa, readiness and inventory, then marks.
+// release, plan, review, then ssa, readiness and inventory.
 package kube
 
 import (

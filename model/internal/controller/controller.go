@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/model/internal/addon"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -50,7 +50,7 @@ func Build(cluster *v1.Cluster, tasks []upup.Task, whole bool) []*addon.Set {
 		TopologySpreadConstraints: set.Spread(),
 		Containers:                []corev1.Container{container},
 	})
-	deployment.Object.SetAnnotations(map[string]string{kube.DeleteFirstAnnotation: "true"})
+	deployment.Object.SetAnnotations(map[string]string{marks.DeleteFirst: "true"})
 	set.Budget(app)
 
 	if !whole {

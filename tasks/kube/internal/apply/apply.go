@@ -53,8 +53,8 @@ type progress struct {
 	cleared, finished, removed bool
 }
 
-func New(cluster plan.Cluster, writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored, zone string) *Applier {
-	a := &Applier{cluster: cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
+func New(writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored, zone string) *Applier {
+	a := &Applier{cluster: p.Cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		a.changes[change.Task.Meta.Key] = &progress{Change: change}
 	}
@@ -78,7 +78,7 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
 	p.attempts++
 	if err = a.widen(ctx, p.Step.Action == upup.Delete || p.Step.Disowns); err == nil {
-		err = a.releases.Before(ctx, a.writer, p.Change)
+		err = a.releases.Before(ctx, p.Change)
 	}
 	var answer kubeapi.Reply
 	switch {

@@ -2,12 +2,9 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -34,14 +31,12 @@ func (a *Applier) clear(ctx context.Context, p *progress) error {
 	if !p.Served() || kubeapi.HoldsData(p.Kind()) {
 		return nil
 	}
-	live, err := a.writer.Get(ctx, p.Resource, p.Namespace, p.Name)
+	live, err := a.writer.Find(ctx, p.Resource, p.Namespace, p.Name)
 	switch {
-	case apierrors.IsNotFound(err):
-		return nil
-	case err != nil:
+	case live == nil:
 		return err
 	case !plan.IsLeftover(live, a.cluster.Owner) && (p.Live == nil || p.Live.GetUID() != live.GetUID()):
-		return errors.New("someone else created it after the plan was made: run again")
+		return errTaken
 	}
 	live.SetResourceVersion("") // a running Job moves on all the time
 	_, err = a.writer.Delete(ctx, p.Resource, live)
@@ -72,7 +67,7 @@ func (a *Applier) hookReady(ctx context.Context, p *progress) error {
 	}
 	var err error
 	if place == len(event)-1 {
-		if err = a.releases.After(ctx, a.writer, p.Change); err == nil {
+		if err = a.releases.After(ctx, p.Change); err == nil {
 			err = a.clearAll(ctx, event, "hook-succeeded")
 		}
 	}

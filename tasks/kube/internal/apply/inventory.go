@@ -8,8 +8,8 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
@@ -53,7 +53,7 @@ func addPlace(inv *inventory.Inventory, change *plan.Change) {
 
 // Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
 func (a *Applier) Finish(ctx context.Context) error {
-	if err := a.releases.Finish(ctx, a.writer, a.plan, a.outcome); err != nil {
+	if err := a.releases.Finish(ctx, a.plan, a.outcome); err != nil {
 		return err
 	}
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
@@ -72,7 +72,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 		if !p.Task.Outside && a.list(next, p) {
 			isData := p.Task.Hook == nil && kubeapi.HoldsData(p.Kind())
 			onlyKept = onlyKept && isData
-			finished = finished && (isData || p.attempts == 0 && slices.ContainsFunc(p.Step.Guards, func(g upup.Guard) bool { return g.Keep }))
+			finished = finished && (isData || p.attempts == 0 && p.Kept())
 		}
 	}
 	if a.cluster.Teardown && finished {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
@@ -19,6 +19,7 @@ import (
 
 var (
 	errStale      = errors.New("it was changed after the plan was made: run again")
+	errTaken      = errors.New("someone else created it after the plan was made: run again")
 	errStillThere = errors.New("the old object is still being deleted")
 	// errPrepared ends an attempt that only made the object fit for the next.
 	errPrepared = errors.New("its field managers keep changing")
@@ -67,7 +68,7 @@ func (a *Applier) create(ctx context.Context, p *progress) (kubeapi.Reply, error
 		answer.Body, err = json.Marshal(live.Object)
 		return answer, err
 	}
-	return kubeapi.Reply{}, errors.New("someone else created it after the plan was made: run again")
+	return kubeapi.Reply{}, errTaken
 }
 
 // movedOn reports that a write failed only because the object is no longer in the state that it was made for.

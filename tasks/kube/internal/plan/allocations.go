@@ -41,8 +41,8 @@ func withAllocated(object *unstructured.Unstructured, replace func(any) any) *un
 		for i, address := range nested.List(spec, "clusterIPs") {
 			nested.List(spec, "clusterIPs")[i] = visit(address)
 		}
-		for _, item := range nested.List(spec, "ports") {
-			if port := nested.AsMap(item); port != nil {
+		for _, port := range nested.Maps(spec, "ports") {
+			if port != nil {
 				port["nodePort"] = visit(port["nodePort"])
 			}
 		}
@@ -67,7 +67,7 @@ func readAllocations(ctx context.Context, c Cluster, s *snapshot) allocations {
 	a := allocations{holders: map[any]upup.Key{}, bundles: map[upup.Key]upup.Key{}}
 	var asking []Observed
 	for _, o := range s.objects {
-		if !o.Unchanged && !o.ignored() && len(allocatedTo(o.Want, o.Live)) > len(allocatedTo(o.Live)) {
+		if !o.Unchanged && !o.Ignored() && len(allocatedTo(o.Want, o.Live)) > len(allocatedTo(o.Live)) {
 			asking = append(asking, o)
 		}
 	}

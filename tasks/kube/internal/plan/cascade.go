@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -81,7 +81,7 @@ func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstruct
 		resources, failure = append(resources, all...), cmp.Or(failure, err)
 	}
 	foreign, errs := make([][]*unstructured.Unstructured, len(resources)), make([]error, len(resources))
-	each(c.Parallelism, len(resources), func(i int) {
+	c.Each(len(resources), func(i int) {
 		errs[i] = c.list(ctx, kubeapi.Query{Resource: resources[i], MetadataOnly: true}, namespaces, func(live *unstructured.Unstructured) {
 			if !kubeapi.IsTerminating(live) && (marks.Protected(live) || marks.OwnerOf(live) != c.Owner && (!resources[i].Namespaced || !isDerived(live))) {
 				foreign[i] = append(foreign[i], live)

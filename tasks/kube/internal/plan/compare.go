@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -37,7 +37,7 @@ func compare(o Observed, s *snapshot) comparison {
 		c.action = upup.Create
 	case o.unserved != "" && !s.awaitsOperator(o.Desired):
 		c.action, c.refusal = upup.Create, o.unserved
-	case o.ignored() || o.err != nil:
+	case o.Ignored() || o.err != nil:
 	case o.Unchanged:
 		if o.Live != nil && ssa.TouchedByHand(o.Live) {
 			c.pair = ssa.NewPair(s.owner, c.Want, o.Live)

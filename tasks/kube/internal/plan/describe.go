@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
@@ -23,7 +24,7 @@ func describe(g guarded) *Change {
 		step.Address = g.Address
 	}
 	if g.Task.Hook != nil {
-		step.Hook = g.Task.Hook.Event()
+		step.Hook = g.Task.Hook.Event
 	}
 	step.Warnings = append(step.Warnings, g.Task.Warnings...)
 	if step.Action == upup.NoOp {
@@ -86,7 +87,11 @@ func showUnknown(task *Task, fields []upup.Field) []upup.Field {
 // summarize adds what stands for a step's fields in a long plan.
 func summarize(g guarded) {
 	step := &g.Step
-	step.Versions, step.Access = review.Versions(step, g.Task.Chart), g.Redactor().Text(review.Access(step.Before, step.After))
+	var chart review.Chart
+	if r := g.Task.Release; r != nil {
+		chart = review.Chart{Name: r.Chart, Version: r.Version}
+	}
+	step.Versions, step.Access = review.Versions(step, chart), g.Redactor().Text(review.Access(step.Before, step.After))
 	if step.Action == upup.Update && g.Kind() == kubeapi.CRDKind() {
 		review.Schema(step)
 	}
@@ -185,10 +190,4 @@ func podEffects(live *unstructured.Unstructured, action upup.Action, rolls bool)
 }
 
 // Abridge lists names, but not so many that the list hides the plan.
-func Abridge(names []string) string {
-	const listed = 30
-	if len(names) > listed {
-		return fmt.Sprintf("%s, and %d more", strings.Join(names[:listed], ", "), len(names)-listed)
-	}
-	return strings.Join(names, ", ")
-}
+func Abridge(names []string) string { return printable.List(names, 30) }

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -124,7 +124,7 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
 	case takesItsClaims(o.Live):
 		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"}}
-	case kind == kubeapi.ServiceKind() && o.Name == "kube-dns":
+	case kind == kubeapi.ServiceKind() && o.Name == kubeapi.DNSService:
 		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"}}
 	}
 	return nil

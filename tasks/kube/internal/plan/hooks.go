@@ -8,21 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Hook is package kube's, with one event.
+// Hook is package kube's, for one of its events.
 type Hook struct {
-	Events         []string
-	Weight         int
+	Event          string
 	DeletePolicies []string
 }
-
-func (h *Hook) Event() string { return h.Events[0] }
 
 // outlastEnd keeps a hook's Job around for long enough to see how it ended.
 func outlastEnd(job *unstructured.Unstructured) {
@@ -42,7 +39,7 @@ func IsLeftover(live *unstructured.Unstructured, owner marks.Owner) bool {
 // runs follows from all else.
 func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 	v := p.verifier
-	each(v.Parallelism, len(hooks), func(i int) {
+	v.Each(len(hooks), func(i int) {
 		hook := hooks[i]
 		found := v.verifyHook(ctx, hook.Desired)
 		hook.Live, hook.Pending = found.Live, found.pending
@@ -69,24 +66,22 @@ func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
 	switch {
 	case d.err != nil || d.refusal != "":
 	case found.pending.NewNamespace:
-		found.unverified = "its namespace is created by this plan"
+		found.unverified = newNamespace
 	case found.pending.Provider == upup.Create:
-		found.unverified = "its kind is created by this plan"
+		found.unverified = newKind
 	default:
-		switch live, err := v.Reader.Get(ctx, d.Resource, d.Namespace, d.Name); {
-		case err == nil:
-			found.Live = live
+		live, err := v.Reader.Find(ctx, d.Resource, d.Namespace, d.Name)
+		if err != nil {
+			found.err = fmt.Errorf("looking for what an earlier run left: %w", kubeapi.Explain(err))
+			break
+		}
+		if found.Live = live; live != nil {
 			found.refusal = objection(found.Observed, v.Owner)
 			found.adopts = found.refusal == "" && !IsLeftover(live, v.Owner)
-		case !apierrors.IsNotFound(err):
-			found.err = fmt.Errorf("looking for what an earlier run left: %w", kubeapi.Explain(err))
-			return found
 		}
 		// "Already exists" is only reached once the object has passed validation.
 		if _, err := v.Reader.Create(ctx, d.Resource, found.Replacement()); err != nil && !apierrors.IsAlreadyExists(err) && found.refusal == "" {
-			if found.refusal = v.checkNamespace(ctx, d.Namespace); found.refusal == "" {
-				v.judge(&found, err)
-			}
+			v.judgeCreation(ctx, &found, err)
 		}
 	}
 	return found

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -69,7 +69,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 		s.objects[i].Desired, s.byAddress[d.Address], s.byKey[d.Task.Meta.Key] = d, i, i
 	}
 	listings := listingsFor(c, desired, stored)
-	each(c.Parallelism, len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
+	c.Each(len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
 
 	var problems []string
 	for _, l := range listings {
@@ -92,7 +92,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 	}
 	s.changing = map[string]bool{}
 	for _, o := range s.objects {
-		if (!o.Unchanged || o.Unready != nil) && o.Task.Hook == nil && !o.ignored() && !o.Task.IfMissing {
+		if (!o.Unchanged || o.Unready != nil) && o.Task.Hook == nil && !o.Ignored() && !o.Task.IfMissing {
 			s.changing[o.Task.Addon] = true
 		}
 	}
@@ -181,7 +181,7 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if slices.Contains(c.Scope.Unread, marks.Addon(live)) { // that addon may still want it, as with a namespace that both use
 		d.Task.leaveOut()
 	}
-	if d.Task.watched || len(c.Scope.Unread) > 0 {
+	if d.Task.watched || c.hasUnread() {
 		marks.SetRevision(d.Want, marks.Revision(live))
 	}
 	// A workload's manifest is not complete before its configuration is planned.
@@ -199,13 +199,13 @@ func unchanged(owner marks.Owner, want, live *unstructured.Unstructured) bool {
 func (c Cluster) list(ctx context.Context, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured)) error {
 	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
 		if _, err := c.Reader.List(ctx, q, visit); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
-			return ignoreNotFound(err) // a kind whose CRD has just gone has no objects
+			return kubeapi.IgnoreAbsent(err) // a kind whose CRD has just gone has no objects
 		}
 	}
 	var first error
 	for _, q.Namespace = range namespaces {
 		if _, err := c.Reader.List(ctx, q, visit); first == nil {
-			first = ignoreNotFound(err)
+			first = kubeapi.IgnoreAbsent(err)
 		}
 	}
 	return first
@@ -219,18 +219,14 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 		listed[o.Address] = true
 	}
 	found, errs := make([]Observed, len(c.Former)), make([]error, len(c.Former))
-	each(c.Parallelism, len(c.Former), func(i int) {
+	c.Each(len(c.Former), func(i int) {
 		object := c.Former[i]
 		in, err := c.Discovery.AnyVersion(ctx, object.GroupVersionKind())
-		namespace := object.GetNamespace()
-		if !in.Namespaced {
-			namespace = ""
-		}
-		if err != nil || listed[kubeapi.Address(in.GroupKind(), namespace, object.GetName())] {
+		if err != nil || listed[in.Address(object.GetNamespace(), object.GetName())] {
 			return
 		}
-		live, err := c.Reader.Get(ctx, in, namespace, object.GetName())
-		if errs[i] = ignoreNotFound(err); err == nil && !kubeapi.IsTerminating(live) {
+		live, err := c.Reader.Find(ctx, in, object.GetNamespace(), object.GetName())
+		if errs[i] = err; live != nil && !kubeapi.IsTerminating(live) {
 			found[i] = Orphan(live, in)
 		}
 	})
@@ -251,7 +247,7 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 func (s *snapshot) awaitsOthers(d Desired) bool {
 	return slices.ContainsFunc(d.Task.Meta.Dependencies(), func(key upup.Key) bool {
 		i, known := s.byKey[key]
-		return known && !s.objects[i].Exists && !s.objects[i].ignored() && !s.objects[i].SelfDeleting() && s.objects[i].Task.Hook == nil
+		return known && !s.objects[i].Exists && !s.objects[i].Ignored() && !s.objects[i].SelfDeleting() && s.objects[i].Task.Hook == nil
 	})
 }
 

@@ -14,14 +14,13 @@ import (
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
@@ -48,6 +47,7 @@ type Cluster struct {
 
 // Plan is what becomes of each object.
 type Plan struct {
+	Cluster Cluster
 	// Wanted has a change for each task, in their order. Pruned has one for each object of ours that none wants.
 	Wanted, Pruned []*Change
 	// Outside stands in for Pruned outside the scope.
@@ -74,6 +74,23 @@ type Change struct {
 	newData bool // of a ConfigMap or Secret
 }
 
+// Writes reports whether the engine will let the change be made, as far as a target can tell.
+func (c *Change) Writes() bool {
+	switch c.Task.Meta.Lifecycle {
+	case "", upup.Sync, upup.WarnIfInsufficientAccess:
+		return c.Step.Action != upup.NoOp && !c.Kept()
+	case upup.CreateOnly:
+		return c.Step.Action == upup.Create
+	default:
+		return false
+	}
+}
+
+// Kept reports that a guard has the object left as it is.
+func (c *Change) Kept() bool {
+	return slices.ContainsFunc(c.Step.Guards, func(g upup.Guard) bool { return g.Keep })
+}
+
 // Pending holds the changes of the same plan that a write may have to wait for.
 type Pending struct {
 	NewNamespace bool
@@ -87,18 +104,18 @@ type Pending struct {
 func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *Plan {
 	s := observe(ctx, c, desired, stored)
 	v := newVerifier(ctx, c, s)
-	p := &Plan{Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete, verifier: v}
+	p := &Plan{Cluster: c, Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete, verifier: v}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
 	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool { return len(d.Task.RestartOn) == 0 }, nil} {
-		v.restarts = newRestarts(c, s, slices.Clone(p.Wanted))
-		each(c.Parallelism, len(desired), func(i int) {
+		v.decided = slices.Clone(p.Wanted)
+		c.Each(len(desired), func(i int) {
 			if p.Wanted[i] == nil && (turn == nil || turn(s.objects[i].Desired)) {
 				p.Wanted[i] = v.plan(ctx, s.objects[i])
 			}
 		})
-		v.decided = p.Wanted
 	}
+	v.decided = p.Wanted // for the hooks
 	for _, o := range s.outside {
 		p.Outside = append(p.Outside, leftAlone(o))
 	}
@@ -116,7 +133,7 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 	if o.Task.Outside {
 		return leftAlone(o)
 	}
-	o, causes := v.restarts.stamp(o)
+	o, causes := v.stamp(o)
 	found := v.verify(ctx, compare(o, v.snapshot))
 	// The server may know of an object that a listing by label could not see, or of a later state than was listed,
 	// which would look like our change.
@@ -125,7 +142,7 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 		found = v.verify(ctx, compare(o, v.snapshot))
 	}
 	g := guard(found, v.allocations)
-	v.restarts.revise(g)
+	v.revise(g)
 	change := describe(g)
 	if change.Step.Action == upup.Update {
 		change.Step.Effects = append(change.Step.Effects, causes...)
@@ -140,7 +157,7 @@ func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 			continue
 		}
 		for _, address := range change.Task.Requires {
-			if _, err := c.Find(ctx, address); apierrors.IsNotFound(err) {
+			if live, err := c.Find(ctx, address); live == nil && err == nil {
 				change.Step.Warnings = append(change.Step.Warnings,
 					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create that, or its pods will not start", address))
 			}
@@ -148,15 +165,15 @@ func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 	}
 }
 
-// each calls do for every index below n. Lasting workers keep their grown stacks, which a goroutine each would not.
-func each(parallelism, n int, do func(int)) {
+// Each calls do for every index below n. Lasting workers keep their grown stacks, which a goroutine each would not.
+func (c Cluster) Each(n int, do func(int)) {
 	queue := make(chan int, n)
 	for i := range n {
 		queue <- i
 	}
 	close(queue)
 	var workers sync.WaitGroup
-	for range min(parallelism, n) {
+	for range min(c.Parallelism, n) {
 		workers.Go(func() {
 			for i := range queue {
 				do(i)

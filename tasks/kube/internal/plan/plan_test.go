@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

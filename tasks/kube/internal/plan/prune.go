@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -36,7 +35,7 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 	}
 	users, enclosed := byContainer(slices.Concat(s.objects, s.outside)), byContainer(orphans)
 	changes := make([]*Change, len(orphans))
-	each(c.Parallelism, len(orphans), func(i int) {
+	c.Each(len(orphans), func(i int) {
 		o, container := orphans[i], containerOf(orphans[i].Live)
 		changes[i] = Deletion(c.Owner, o)
 		step := &changes[i].Step
@@ -100,12 +99,9 @@ const (
 	stageNamespaces
 )
 
-// DeleteFirst is the annotation that puts an object's deletion before all stages. It is no ownership mark.
-const DeleteFirst = "addons." + marks.Prefix + "delete-first"
-
 func deletionStage(o Observed) int {
 	switch kind := o.Kind(); {
-	case marks.Annotation(o.Live, DeleteFirst) == "true":
+	case marks.Annotation(o.Live, marks.DeleteFirst) == "true":
 		return stageInterceptors - 1
 	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() || strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
 		return stageInterceptors // left in place without a backend, they would block everything else
@@ -129,7 +125,7 @@ func takesItsClaims(live *unstructured.Unstructured) bool {
 // Disown plans the removal of our marks from the objects at some addresses or, without any, from all that are in the
 // scope. The changes are the plan's Pruned. A refusal is about an address that names nothing of ours.
 func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses []upup.Key) (p *Plan, refusal string, err error) {
-	p = &Plan{}
+	p = &Plan{Cluster: c}
 	var objects []Observed
 	if len(addresses) == 0 {
 		c.Teardown = true // so it looks where a teardown would
@@ -140,10 +136,10 @@ func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses [
 	for _, address := range addresses {
 		live, err := c.Find(ctx, address)
 		switch {
-		case apierrors.IsNotFound(err) || errors.Is(err, kubeapi.ErrNotServed) || err == nil && kubeapi.AddressOf(live) != address:
-			refusals = append(refusals, fmt.Sprintf("%s does not exist: spell its address as a plan does, such as Deployment.apps/shop/web", address))
 		case err != nil:
 			return nil, "", fmt.Errorf("reading %s: %w", address, kubeapi.Explain(err))
+		case live == nil || kubeapi.AddressOf(live) != address:
+			refusals = append(refusals, fmt.Sprintf("%s does not exist: spell its address as a plan does, such as Deployment.apps/shop/web", address))
 		case marks.OwnerOf(live) == c.Owner:
 			in, err := c.Discovery.Exact(ctx, live.GroupVersionKind())
 			if err != nil {
@@ -158,7 +154,7 @@ func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses [
 	}
 	slices.SortFunc(objects, func(a, b Observed) int { return cmp.Compare(a.Address, b.Address) })
 	p.Pruned = make([]*Change, len(objects))
-	each(c.Parallelism, len(objects), func(i int) { p.Pruned[i] = disown(ctx, c, objects[i]) })
+	c.Each(len(objects), func(i int) { p.Pruned[i] = disown(ctx, c, objects[i]) })
 	return p, strings.Join(refusals, "\n"), nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
@@ -51,7 +50,7 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 		}
 	}
 	resources, errs := make([]kubeapi.Resource, len(kinds)), make([]error, len(kinds))
-	each(c.Parallelism, len(kinds), func(i int) {
+	c.Each(len(kinds), func(i int) {
 		resources[i], errs[i] = r.resource(ctx, kinds[i])
 		resources[i].GroupVersionKind = kinds[i]
 	})
@@ -64,7 +63,7 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 			})
 		}
 	}
-	each(c.Parallelism, len(objects), func(i int) {
+	c.Each(len(objects), func(i int) {
 		d, kind := &objects[i], index[objects[i].Resource.GroupVersionKind]
 		switch *d = d.ServedBy(resources[kind], c.Owner); {
 		case !errors.Is(errs[kind], kubeapi.ErrNotServed):
@@ -154,24 +153,12 @@ func (r *resolver) schema(ctx context.Context, in kubeapi.Resource) (map[string]
 		if i, provided := r.providers.of(in.GroupVersionKind); provided {
 			crd = r.objects[i].Want.Object
 		} else if in.Plural != "" {
-			live, err := r.Reader.Get(ctx, kubeapi.CRDs(), "", in.Plural+"."+in.Group)
-			if err != nil {
-				return nil, kubeapi.Explain(ignoreNotFound(err))
+			live, err := r.Reader.Find(ctx, kubeapi.CRDs(), "", in.Plural+"."+in.Group)
+			if live == nil {
+				return nil, kubeapi.Explain(err)
 			}
 			crd = live.Object
 		}
-		for _, version := range nested.List(crd, "spec", "versions") {
-			if nested.AsMap(version)["name"] == in.Version {
-				return nested.Map(nested.AsMap(version), "schema", "openAPIV3Schema"), nil
-			}
-		}
-		return nil, nil
+		return nested.Map(kubeapi.VersionIn(crd, in.Version), "schema", "openAPIV3Schema"), nil
 	})
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

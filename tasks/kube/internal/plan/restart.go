@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -32,14 +32,6 @@ type configuration struct {
 	address upup.Key
 	object  *unstructured.Unstructured // nil if someone has deleted it, and this plan does not bring it back
 	changes bool
-}
-
-// restarts finds each workload's configuration, once all other objects are planned.
-type restarts struct {
-	*snapshot
-	decided []*Change
-	unread  bool
-	staying map[upup.Key]*unstructured.Unstructured // what no task wants, and what is not pruned
 }
 
 // watch notes which tasks' objects the spec's pods restart for.
@@ -61,9 +53,9 @@ func isRevised(object *unstructured.Unstructured) bool {
 }
 
 // watchedUnread reports whether a stamped workload that may be in an addon that could not be read names the object.
-func (r restarts) watchedUnread(d Desired) bool {
-	for _, live := range r.staying {
-		if r.unread && live.GetNamespace() == d.Namespace && stampOf(live) != "" {
+func (v *verifier) watchedUnread(d Desired) bool {
+	for _, live := range v.staying {
+		if v.hasUnread() && live.GetNamespace() == d.Namespace && stampOf(live) != "" {
 			if pod, _ := json.Marshal(kubeapi.PodSpec(live.Object)); bytes.Contains(pod, []byte(`"`+d.Name+`"`)) { // it was decoded from JSON
 				return true
 			}
@@ -77,7 +69,7 @@ func stampOf(workload *unstructured.Unstructured) string {
 }
 
 // revise moves an object's revision if the change gives it other data.
-func (r restarts) revise(g guarded) {
+func (v *verifier) revise(g guarded) {
 	isData := func(path string) bool {
 		return strings.HasPrefix(path, "data") || strings.HasPrefix(path, "binaryData")
 	}
@@ -86,41 +78,31 @@ func (r restarts) revise(g guarded) {
 		g.newData = g.newData || slices.ContainsFunc(paths, isData)
 	}
 	switch {
-	case !g.newData || !isRevised(g.Want) || !g.Task.watched && !r.watchedUnread(g.Desired):
+	case !g.newData || !isRevised(g.Want) || !g.Task.watched && !v.watchedUnread(g.Desired):
 	case g.Step.Action != upup.Create:
 		marks.SetRevision(g.Want, marks.Sum([]byte(marks.Revision(g.Live))))
 		marks.SetRevision(g.pair.Want, marks.Revision(g.Want))
-	case r.inventory.Existed.Has(g.Address): // its last revision went with it
+	case v.inventory.Existed.Has(g.Address): // its last revision went with it
 		marks.SetRevision(g.Want, rand.Text())
 	}
 }
 
-func newRestarts(c Cluster, s *snapshot, decided []*Change) restarts {
-	r := restarts{s, decided, len(c.Scope.Unread) > 0, map[upup.Key]*unstructured.Unstructured{}}
-	for _, o := range slices.Concat(s.outside, s.orphans) {
-		if o.Task.Outside || r.unread {
-			r.staying[o.Address] = o.Live
-		}
-	}
-	return r
-}
-
-func (r restarts) configurationOf(workload *Task) (all []configuration) {
+func (v *verifier) configurationOf(workload *Task) (all []configuration) {
 	for _, key := range workload.RestartOn {
-		i, wanted := r.byKey[key]
+		i, wanted := v.byKey[key]
 		switch {
-		case wanted && r.decided[i] != nil:
-			change := r.decided[i]
-			next := configuration{key, change.Want, change.newData && change.takesEffect()}
-			if !change.Unchanged && !change.takesEffect() && (change.Step.Action != upup.NoOp || change.ignored()) {
-				next.object = r.applied(change.Live)
+		case wanted && v.decided[i] != nil:
+			change := v.decided[i]
+			next := configuration{key, change.Want, change.newData && change.Writes()}
+			if !change.Unchanged && !change.Writes() && (change.Step.Action != upup.NoOp || change.Ignored()) {
+				next.object = v.applied(change.Live)
 			}
-			if next.object != nil || r.inventory.Existed.Has(key) {
+			if next.object != nil || v.inventory.Existed.Has(key) {
 				all = append(all, next)
 			}
-		case r.staying[key] != nil:
-			all = append(all, configuration{address: key, object: r.applied(r.staying[key])})
-		case r.unread && r.inventory.Existed.Has(key):
+		case v.staying[key] != nil:
+			all = append(all, configuration{address: key, object: v.applied(v.staying[key])})
+		case v.hasUnread() && v.inventory.Existed.Has(key):
 			all = append(all, configuration{address: key})
 		}
 	}
@@ -128,26 +110,19 @@ func (r restarts) configurationOf(workload *Task) (all []configuration) {
 }
 
 // applied returns a live object, which may be nil, with only the data that we have put there.
-func (r restarts) applied(live *unstructured.Unstructured) *unstructured.Unstructured {
+func (v *verifier) applied(live *unstructured.Unstructured) *unstructured.Unstructured {
 	if live == nil {
 		return nil
 	}
-	content := ssa.NewPair(r.owner, &unstructured.Unstructured{}, live).Managed()
+	content := ssa.NewPair(v.owner, &unstructured.Unstructured{}, live).Managed()
 	content["apiVersion"], content["kind"], content["metadata"] = live.GetAPIVersion(), live.GetKind(), live.Object["metadata"]
 	return &unstructured.Unstructured{Object: content}
 }
 
-// takesEffect reports whether the engine will let the change be made.
-func (c *Change) takesEffect() bool {
-	lifecycle := c.Task.Meta.Lifecycle
-	return c.Step.Action != upup.NoOp && (lifecycle == "" || lifecycle == upup.Sync || lifecycle == upup.WarnIfInsufficientAccess ||
-		lifecycle == upup.CreateOnly && c.Step.Action == upup.Create)
-}
-
 // stamp returns a workload with its stamp, and the effects that say what moves it.
-func (r restarts) stamp(o Observed) (_ Observed, effects []string) {
-	all := r.configurationOf(o.Task)
-	if len(all) == 0 || o.ignored() {
+func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
+	all := v.configurationOf(o.Task)
+	if len(all) == 0 || o.Ignored() {
 		return o, nil
 	}
 	var versions []any
@@ -168,20 +143,20 @@ func (r restarts) stamp(o Observed) (_ Observed, effects []string) {
 	if o.Live != nil {
 		// New pods would not start without what is missing.
 		waits := len(effects) == 0 && slices.ContainsFunc(all, func(c configuration) bool { return c.object == nil })
-		if live := stampOf(o.Live); live != "" && (waits || live == r.firstStamp(o, all)) {
+		if live := stampOf(o.Live); live != "" && (waits || live == v.firstStamp(o, all)) {
 			stamp = live
 		}
 	}
 	nested.EnsureMap(o.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = stamp
-	o.Desired = o.remarked(r.owner)
-	o.Unchanged = o.Live != nil && unchanged(r.owner, o.Want, o.Live)
+	o.Desired = o.remarked(v.owner)
+	o.Unchanged = o.Live != nil && unchanged(v.owner, o.Want, o.Live)
 	return o, effects
 }
 
 // firstStamp returns the stamp of the first release, which is a digest of the Secrets' values. It is never written
 // anew, but one that still fits stays, so that an upgrade restarts nothing.
-func (r restarts) firstStamp(workload Observed, all []configuration) string {
-	stamp := hmac.New(sha256.New, []byte(string(r.owner)+" "+string(workload.Address)))
+func (v *verifier) firstStamp(workload Observed, all []configuration) string {
+	stamp := hmac.New(sha256.New, []byte(string(v.owner)+" "+string(workload.Address)))
 	for _, c := range all {
 		if c.object != nil {
 			_ = json.NewEncoder(stamp).Encode(c.object.Object["data"]) // it holds JSON values only

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -17,6 +17,14 @@ import (
 // with. What is outside is still listed, so that a move across the edge is no deletion.
 
 func (t *Task) leaveOut() { t.Outside, t.Meta.Lifecycle = true, upup.Ignore }
+
+// hasUnread reports that an addon could not be read, so that nothing says what it wants.
+func (c Cluster) hasUnread() bool { return len(c.Scope.Unread) > 0 }
+
+// Manages reports whether a task is in the scope, and not ignored.
+func (c Cluster) Manages(task *Task) bool {
+	return task.Meta.Lifecycle != upup.Ignore && c.Scope.Covers(task.Addon)
+}
 
 // narrow takes out of the plan's hands the orphans that are outside its scope.
 func (s *snapshot) narrow(c Cluster) {
@@ -112,7 +120,7 @@ func missingOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Chan
 	}
 	keys := slices.Collect(maps.Keys(missing))
 	absent := make([]bool, len(keys))
-	each(c.Parallelism, len(keys), func(i int) {
+	c.Each(len(keys), func(i int) {
 		o := missing[keys[i]]
 		if absent[i] = !o.Served(); o.Served() {
 			_, err := c.Reader.Get(ctx, o.Resource, o.Namespace, o.Name)

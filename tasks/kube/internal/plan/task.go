@@ -5,16 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -23,7 +23,6 @@ import (
 type Task struct {
 	Meta  upup.Meta
 	Addon string
-	Chart review.Chart
 	// Object is normalized, and the planner's to change.
 	Object           *unstructured.Unstructured
 	DefaultNamespace string
@@ -161,7 +160,8 @@ func (d Desired) SelfDeleting() bool {
 	return d.Want != nil && d.Task.Hook == nil && d.Kind() == kubeapi.JobKind() && nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
 }
 
-func (d Desired) ignored() bool { return d.Task.Meta.Lifecycle == upup.Ignore }
+// Ignored reports a task that is outside the scope, or that its lifecycle has left alone.
+func (d Desired) Ignored() bool { return d.Task.Meta.Lifecycle == upup.Ignore }
 
 // isContainer reports the kinds that other objects are in, or are of.
 func (d Desired) isContainer() bool {
@@ -180,29 +180,36 @@ func (o Observed) Redact(err error) error {
 	return r.Error(err)
 }
 
-// Get reads a task's object, whoever owns it.
-func (c Cluster) Get(ctx context.Context, task *Task) (*unstructured.Unstructured, error) {
-	in, err := c.Discovery.AnyVersion(ctx, task.Object.GroupVersionKind())
-	if err != nil {
-		return nil, err
-	}
-	var namespace string
-	if in.Namespaced {
-		namespace = cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace, "default")
-	}
-	return c.Reader.Get(ctx, in, namespace, task.Object.GetName())
+// LiveOf reads the live objects of the tasks that need them, whoever owns them. The others', and those that do not
+// exist, are nil. purpose follows a task's key in an error.
+func (c Cluster) LiveOf(ctx context.Context, tasks []*Task, purpose string, needed func(i int) bool) ([]*unstructured.Unstructured, error) {
+	lives, errs := make([]*unstructured.Unstructured, len(tasks)), make([]error, len(tasks))
+	c.Each(len(tasks), func(i int) {
+		if !needed(i) {
+			return
+		}
+		task := tasks[i]
+		in, err := c.Discovery.AnyVersion(ctx, task.Object.GroupVersionKind())
+		if err == nil {
+			lives[i], err = c.Reader.Get(ctx, in, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace, "default"), task.Object.GetName())
+		}
+		if kubeapi.IgnoreAbsent(err) != nil {
+			errs[i] = fmt.Errorf("reading %s%s: %w", task.Meta.Key, purpose, kubeapi.Explain(err))
+		}
+	})
+	return lives, cmp.Or(errs...)
 }
 
-// Find reads the object at an address, in whichever version its kind is served.
+// Find reads the object at an address, in whichever version its kind is served. It is nil if there is none.
 func (c Cluster) Find(ctx context.Context, address upup.Key) (*unstructured.Unstructured, error) {
 	in, err := c.Discovery.AnyVersion(ctx, schema.ParseGroupKind(address.Type()).WithVersion("v1"))
 	if err != nil {
-		return nil, err
+		return nil, kubeapi.IgnoreAbsent(err)
 	}
 	var namespace string
 	_, name, _ := strings.Cut(string(address), "/")
 	if in.Namespaced {
 		namespace, name, _ = strings.Cut(name, "/")
 	}
-	return c.Reader.Get(ctx, in, namespace, name)
+	return c.Reader.Find(ctx, in, namespace, name)
 }

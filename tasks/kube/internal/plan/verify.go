@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -42,16 +42,17 @@ type verifier struct {
 	// policies are the live objects of ours that admit or reject others, and that this plan changes. A dry run is
 	// judged by them as they are now, so their rejection says nothing about the time after.
 	policies []*unstructured.Unstructured
-	// decided holds the changes of namespaces and kinds, by the snapshot's indexes, once there are any.
-	decided    []*Change
-	restarts   restarts
+	// decided holds the changes of the earlier turns, by the snapshot's indexes.
+	decided []*Change
+	// staying holds the live objects that no task wants, and that are not pruned.
+	staying    map[upup.Key]*unstructured.Unstructured
 	namespaces kubeapi.Memo[string, bool] // whether each exists
 }
 
 func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
-	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s)}
+	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s), staying: map[upup.Key]*unstructured.Unstructured{}}
 	for _, o := range s.objects {
-		if o.Live != nil && kubeapi.IsPolicy(o.Kind()) && !o.ignored() && marks.Digest(o.Live) != marks.Digest(o.Want) {
+		if o.Live != nil && kubeapi.IsPolicy(o.Kind()) && !o.Ignored() && marks.Digest(o.Live) != marks.Digest(o.Want) {
 			v.policies = append(v.policies, o.Live)
 		}
 	}
@@ -60,8 +61,15 @@ func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
 			v.policies = append(v.policies, o.Live)
 		}
 	}
+	for _, o := range slices.Concat(s.outside, s.orphans) {
+		if o.Task.Outside || c.hasUnread() {
+			v.staying[o.Address] = o.Live
+		}
+	}
 	return v
 }
+
+const newNamespace, newKind = "its namespace is created by this plan", "its kind is created by this plan"
 
 // verify has the server judge a change by dry runs.
 func (v *verifier) verify(ctx context.Context, c comparison) verification {
@@ -80,9 +88,9 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 			found.refusal = v.checkNamespace(ctx, c.Namespace)
 		}
 	case found.pending.NewNamespace:
-		found.unverified = "its namespace is created by this plan"
+		found.unverified = newNamespace
 	case found.pending.Provider == upup.Create:
-		found.unverified, found.refusal = "its kind is created by this plan", v.checkNamespace(ctx, c.Namespace)
+		found.unverified, found.refusal = newKind, v.checkNamespace(ctx, c.Namespace)
 	default:
 		v.verifyCreation(ctx, &found)
 	}
@@ -90,13 +98,13 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 }
 
 func (v *verifier) pendingFor(d Desired) (pending Pending) {
-	if i, provided := v.providers.of(d.Resource.GroupVersionKind); provided && v.decided != nil {
+	if i, provided := v.providers.of(d.Resource.GroupVersionKind); provided {
 		pending.Provider = v.actionOn(i)
 	}
 	if !d.Served() {
 		pending.Provider = upup.Create
 	}
-	if i, wanted := v.byAddress[kubeapi.Address(kubeapi.NamespaceKind(), "", d.Namespace)]; wanted && v.decided != nil {
+	if i, wanted := v.byAddress[kubeapi.Address(kubeapi.NamespaceKind(), "", d.Namespace)]; wanted {
 		pending.NewNamespace = v.actionOn(i) == upup.Create
 	}
 	return pending
@@ -104,7 +112,10 @@ func (v *verifier) pendingFor(d Desired) (pending Pending) {
 
 // actionOn says what becomes of a namespace or a kind. One that is a hook is taken to be made, unless it is there.
 func (v *verifier) actionOn(i int) upup.Action {
-	if o := v.objects[i]; o.Task.Hook != nil && !o.Exists {
+	switch o := v.objects[i]; {
+	case v.decided[i] == nil:
+		return upup.NoOp
+	case o.Task.Hook != nil && !o.Exists:
 		return upup.Create
 	}
 	return v.decided[i].Step.Action
@@ -115,15 +126,17 @@ func (v *verifier) verifyCreation(ctx context.Context, found *verification) {
 	if found.warnings = answer.Warnings; err == nil {
 		return
 	}
-	switch live, lookupErr := v.Reader.Get(ctx, found.Resource, found.Namespace, found.Name); {
-	case lookupErr == nil:
-		found.newer = live
-	case !apierrors.IsNotFound(lookupErr):
-		found.err = kubeapi.Explain(lookupErr)
-	default:
-		if found.refusal = v.checkNamespace(ctx, found.Namespace); found.refusal == "" {
-			v.judge(found, err)
-		}
+	var lookupErr error
+	found.newer, lookupErr = v.Reader.Find(ctx, found.Resource, found.Namespace, found.Name)
+	if found.err = kubeapi.Explain(lookupErr); found.newer == nil && lookupErr == nil {
+		v.judgeCreation(ctx, found, err)
+	}
+}
+
+// judgeCreation is judge, unless the namespace is what is wrong.
+func (v *verifier) judgeCreation(ctx context.Context, found *verification, err error) {
+	if found.refusal = v.checkNamespace(ctx, found.Namespace); found.refusal == "" {
+		v.judge(found, err)
 	}
 }
 
@@ -179,17 +192,13 @@ func (v *verifier) judge(found *verification, err error) {
 
 // policyAgainst returns the changing policy that an error comes from, or nil.
 func (v *verifier) policyAgainst(namespace string, err error) *unstructured.Unstructured {
-	i := slices.IndexFunc(v.policies, func(policy *unstructured.Unstructured) bool {
-		scope := policy.GetNamespace()
-		if kubeapi.KindOf(policy) == kubeapi.NamespaceKind() {
-			scope = policy.GetName()
+	for _, policy := range v.policies {
+		scope := cmp.Or(containerOf(policy).namespace, policy.GetNamespace())
+		if (scope == "" || scope == namespace) && kubeapi.IsRejectionBy(err, policy) {
+			return policy
 		}
-		return (scope == "" || scope == namespace) && kubeapi.IsRejectionBy(err, policy)
-	})
-	if i < 0 {
-		return nil
 	}
-	return v.policies[i]
+	return nil
 }
 
 func deniedGuard(why string) upup.Guard {
@@ -225,7 +234,7 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 		return
 	}
 	asked := slices.Collect(maps.Keys(verbs))
-	each(c.Parallelism, len(asked), func(i int) {
+	c.Each(len(asked), func(i int) {
 		change := asked[i]
 		for _, verb := range verbs[change] {
 			if !granting[change.Namespace] && denied(request{verb, change.Resource, change.Namespace, ""}) &&

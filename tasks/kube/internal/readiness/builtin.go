@@ -12,10 +12,10 @@ import (
 
 // service does not wait for a load balancer, which many clusters lack, unless that reports an error.
 func service(object *unstructured.Unstructured) error {
-	for _, ingress := range nested.List(object.Object, "status", "loadBalancer", "ingress") {
-		for _, port := range nested.List(nested.AsMap(ingress), "ports") {
-			if problem := nested.String(nested.AsMap(port), "error"); problem != "" {
-				return fmt.Errorf("the load balancer cannot serve port %v: %s", nested.AsMap(port)["port"], problem)
+	for _, ingress := range nested.Maps(object.Object, "status", "loadBalancer", "ingress") {
+		for _, port := range nested.Maps(ingress, "ports") {
+			if problem := nested.String(port, "error"); problem != "" {
+				return fmt.Errorf("the load balancer cannot serve port %v: %s", port["port"], problem)
 			}
 		}
 	}
@@ -25,9 +25,9 @@ func service(object *unstructured.Unstructured) error {
 // ExternalAddresses returns a load balancer's IP addresses and host names or, failing those, the external IPs.
 func ExternalAddresses(service *unstructured.Unstructured) []string {
 	var addresses []string
-	for _, ingress := range nested.List(service.Object, "status", "loadBalancer", "ingress") {
+	for _, ingress := range nested.Maps(service.Object, "status", "loadBalancer", "ingress") {
 		for _, key := range []string{"ip", "hostname"} {
-			if address := nested.String(nested.AsMap(ingress), key); address != "" {
+			if address := nested.String(ingress, key); address != "" {
 				addresses = append(addresses, address)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
@@ -18,7 +19,7 @@ var errUnclaimed = errors.New("the claim is not bound")
 
 func claim(object *unstructured.Unstructured) error {
 	phase := nested.String(object.Object, "status", "phase")
-	switch node := annotation(object, "volume.kubernetes.io/selected-node"); {
+	switch node := marks.Annotation(object, "volume.kubernetes.io/selected-node"); {
 	case phase == "Bound":
 		return nil
 	case phase == "Lost":
@@ -39,7 +40,7 @@ func storageClasses() kubeapi.Query {
 // unclaimed returns nil if the claim's class binds it only once a pod uses it.
 func unclaimed(claim *unstructured.Unstructured, classes []*unstructured.Unstructured) error {
 	name, named := nested.Value(claim.Object, "spec", "storageClassName").(string)
-	if old := annotation(claim, "volume.beta.kubernetes.io/storage-class"); old != "" {
+	if old := marks.Annotation(claim, "volume.beta.kubernetes.io/storage-class"); old != "" {
 		name, named = old, true
 	}
 	classes = slices.DeleteFunc(slices.Clone(classes), func(class *unstructured.Unstructured) bool {
@@ -63,10 +64,6 @@ func unclaimed(claim *unstructured.Unstructured, classes []*unstructured.Unstruc
 }
 
 func isDefault(class *unstructured.Unstructured) bool {
-	return annotation(class, "storageclass.kubernetes.io/is-default-class") == "true" ||
-		annotation(class, "storageclass.beta.kubernetes.io/is-default-class") == "true"
-}
-
-func annotation(object *unstructured.Unstructured, key string) string {
-	return nested.String(object.Object, "metadata", "annotations", key)
+	return marks.Annotation(class, "storageclass.kubernetes.io/is-default-class") == "true" ||
+		marks.Annotation(class, "storageclass.beta.kubernetes.io/is-default-class") == "true"
 }

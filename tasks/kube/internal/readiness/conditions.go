@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
@@ -28,8 +29,7 @@ func (c condition) asError() error {
 
 func conditionsIn(status map[string]any) []condition {
 	var all []condition
-	for _, item := range nested.List(status, "conditions") {
-		entry := nested.AsMap(item)
+	for _, entry := range nested.Maps(status, "conditions") {
 		c := condition{kind: nested.String(entry, "type"), status: "Unknown", reason: nested.String(entry, "reason"), message: nested.String(entry, "message")}
 		if entry["status"] != nil {
 			c.status = fmt.Sprint(entry["status"]) // some controllers write a boolean
@@ -82,7 +82,7 @@ func customResource(object *unstructured.Unstructured) error {
 func isSuspended(object *unstructured.Unstructured) bool {
 	spec := nested.Map(object.Object, "spec")
 	return spec["suspend"] == true || spec["suspended"] == true || spec["paused"] == true || spec["pause"] == true ||
-		annotation(object, "crossplane.io/paused") == "true" ||
+		marks.Annotation(object, "crossplane.io/paused") == "true" ||
 		nested.Value(object.Object, "metadata", "annotations", "cluster.x-k8s.io/paused") != nil
 }
 
@@ -90,8 +90,8 @@ func usualConditions(object *unstructured.Unstructured) error {
 	status := nested.Map(object.Object, "status")
 	err := judge(object, conditionsIn(status))
 	// The Gateway API's routes and policies have conditions for each gateway.
-	for _, gateway := range slices.Concat(nested.List(status, "parents"), nested.List(status, "ancestors")) {
-		err = cmp.Or(err, judge(object, conditionsIn(nested.AsMap(gateway))))
+	for _, gateway := range slices.Concat(nested.Maps(status, "parents"), nested.Maps(status, "ancestors")) {
+		err = cmp.Or(err, judge(object, conditionsIn(gateway)))
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -61,17 +62,13 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 	if scheduled := conditionOf(pod, "PodScheduled"); scheduled.isFalse() {
 		return sentence(scheduled.reason, scheduled.message), faulty
 	}
-	for _, entry := range slices.Concat(nested.List(pod.Object, "status", "initContainerStatuses"), nested.List(pod.Object, "status", "containerStatuses")) {
-		container := nested.AsMap(entry)
+	for _, container := range slices.Concat(nested.Maps(pod.Object, "status", "initContainerStatuses"), nested.Maps(pod.Object, "status", "containerStatuses")) {
 		if container["ready"] == true {
 			continue
 		}
 		name := "container " + nested.String(container, "name")
 		waiting := nested.Map(container, "state", "waiting")
-		exit := exitOf(nested.Map(container, "state", "terminated"))
-		if exit == "" {
-			exit = exitOf(nested.Map(container, "lastState", "terminated"))
-		}
+		exit := cmp.Or(exitOf(nested.Map(container, "state", "terminated")), exitOf(nested.Map(container, "lastState", "terminated")))
 		switch state := nested.String(waiting, "reason"); {
 		case exit != "":
 			return sentence(name, state, exit), faulty

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -132,10 +131,10 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 	seen, err := t.sight(ctx, o)
 	live := seen.current
 	if err == nil && (live == nil || live.GetUID() != uid) {
-		live, err = t.get(ctx, o)
+		live, err = t.reader.Find(ctx, o.Resource, o.Namespace, o.Name) // to a mirror, losing the label looks like a deletion
 	}
 	switch {
-	case err != nil && !apierrors.IsNotFound(err): // its kind may have gone too
+	case kubeapi.IgnoreAbsent(err) != nil: // its kind may have gone too
 		return unread(err)
 	case live == nil || live.GetUID() != uid:
 		return nil
@@ -180,7 +179,7 @@ func (t *Tracker) latest(ctx context.Context, o Object) (*unstructured.Unstructu
 	case o.Written != nil && !fresh(seen.departed) && seen.listedAt.Before(o.WrittenAt):
 		return o.Written, nil // the watch has not caught up
 	}
-	switch live, err := t.get(ctx, o); {
+	switch live, err := t.reader.Find(ctx, o.Resource, o.Namespace, o.Name); {
 	case err != nil:
 		return nil, unread(err)
 	case fresh(live):
@@ -208,15 +207,6 @@ func (t *Tracker) sight(ctx context.Context, o Object) (sighting, error) {
 		return sighting{}, err
 	}
 	return m.lookup(o.Namespace, o.Name), nil
-}
-
-// get returns nil for an object that does not exist. A mirror cannot say so: losing the label looks like a deletion.
-func (t *Tracker) get(ctx context.Context, o Object) (*unstructured.Unstructured, error) {
-	live, err := t.reader.Get(ctx, o.Resource, o.Namespace, o.Name)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return live, err
 }
 
 // unread tells the engine whether a failed read is worth another try.

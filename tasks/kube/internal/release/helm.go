@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/clusterctl/clusterctl/internal/helmrelease"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // planTakeover notes whether the addon is running already under another tool. If that is Helm, its records go, since
 // `helm uninstall` would delete the objects whatever marks they bear.
-func (a *addon) planTakeover(ctx context.Context, c plan.Cluster, p *plan.Plan) error {
+func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 	var adopted, others int
 	for _, object := range a.objects {
 		switch {
@@ -32,7 +30,7 @@ func (a *addon) planTakeover(ctx context.Context, c plan.Cluster, p *plan.Plan) 
 	if a.release == nil || a.next.Owed != adoption && !slices.ContainsFunc(a.objects, func(c *plan.Change) bool { return c.Step.Adopts }) {
 		return nil
 	}
-	releases, err := helmrelease.List(ctx, c.Reader, a.release.Namespace, a.release.Name)
+	releases, err := helmrelease.List(ctx, p.Cluster.Reader, a.release.Namespace, a.release.Name)
 	if err != nil {
 		return fmt.Errorf("addon %s: %w", a.name, err)
 	}
@@ -43,12 +41,8 @@ func (a *addon) planTakeover(ctx context.Context, c plan.Cluster, p *plan.Plan) 
 		for _, record := range release.Records {
 			a.retired = append(a.retired, a.retirement(record))
 		}
-		wanted := map[upup.Key]bool{}
-		for _, change := range p.Wanted {
-			wanted[change.Address] = true
-		}
 		for _, address := range release.Objects {
-			if !wanted[address] && release.Status == helmrelease.Deployed {
+			if release.Status == helmrelease.Deployed && !slices.ContainsFunc(p.Wanted, func(c *plan.Change) bool { return c.Address == address }) {
 				p.Warnings = append(p.Warnings, fmt.Sprintf("%s is in the Helm release %s/%s, but not in addon %s: it stays, and nothing will manage it",
 					address, release.Namespace, release.Name, a.name))
 			}
@@ -59,10 +53,7 @@ func (a *addon) planTakeover(ctx context.Context, c plan.Cluster, p *plan.Plan) 
 }
 
 func (a *addon) retirement(record helmrelease.Record) *plan.Change {
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(record.Resource.GroupVersionKind)
-	live.SetNamespace(record.Namespace)
-	live.SetName(record.Name)
+	live := plan.Desired{Resource: record.Resource, Namespace: record.Namespace, Name: record.Name}.Identity()
 	live.SetUID(record.UID)
 	change := &plan.Change{Observed: plan.Orphan(live, record.Resource)}
 	change.Exists, change.Task.Addon, change.Task.Meta.Group = false, a.name, plan.Group(a.name)

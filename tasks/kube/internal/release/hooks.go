@@ -1,48 +1,34 @@
 package release
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 func occasionOf(hook *plan.Task) occasion {
-	_, name, _ := strings.Cut(hook.Hook.Event(), "-")
+	_, name, _ := strings.Cut(hook.Hook.Event, "-")
 	return occasion(name)
 }
 
-func isPre(hook *plan.Change) bool { return strings.HasPrefix(hook.Task.Hook.Event(), "pre-") }
+func isPre(hook *plan.Change) bool { return strings.HasPrefix(hook.Task.Hook.Event, "pre-") }
 
-// writes reports whether a change will be made, as far as a target can tell.
-func writes(c *plan.Change) bool {
-	switch c.Task.Meta.Lifecycle {
-	case "", upup.Sync, upup.WarnIfInsufficientAccess:
-		return c.Step.Action != upup.NoOp && !slices.ContainsFunc(c.Step.Guards, func(g upup.Guard) bool { return g.Keep })
-	case upup.CreateOnly:
-		return c.Step.Action == upup.Create
-	default:
-		return false
-	}
-}
-
-// alters is writes without those that only move the ownership of fields, or clear away a former hook.
+// alters is Writes without those that only move the ownership of fields, or clear away a former hook.
 func alters(c *plan.Change) bool {
-	return writes(c) && (c.Step.Action != upup.Update || len(c.Step.Fields) > 0) && (c.Want != nil || !marks.IsHook(c.Live))
+	return c.Writes() && (c.Step.Action != upup.Update || len(c.Step.Fields) > 0) && (c.Want != nil || !marks.IsHook(c.Live))
 }
 
 // isTelling reports an object that exists just while its addon is installed. Others outlive an uninstall, or the
 // deletion of the namespace.
 func isTelling(c *plan.Change) bool {
-	object := c.Want
-	if object == nil {
-		object = c.Live
-	}
+	object := cmp.Or(c.Want, c.Live)
 	return c.Namespace != "" && !kubeapi.HoldsData(c.Kind()) && !marks.Kept(object) && (c.Want != nil || !marks.IsHook(object))
 }
 
@@ -70,7 +56,7 @@ func (a *addon) planHooks() {
 	}
 	for _, hook := range a.hooks {
 		switch hook.Step.Action = upup.Create; {
-		case occasionOf(hook.Task) != a.next.Owed || !writes(hook):
+		case occasionOf(hook.Task) != a.next.Owed || !hook.Writes():
 		case isPre(hook) && installed && !changed:
 		// Objects exist, so the pre-install hooks have succeeded. Only those that are also for upgrades can bear a repeat.
 		case isPre(hook) && installed && a.next.Owed == install && !a.hasHook(hook.Address, "pre-upgrade"):
@@ -91,7 +77,7 @@ func (a *addon) planHooks() {
 
 // run adds a hook to the plan. Its step goes by the object's address, unless that is a pre- hook's too.
 func (a *addon) run(hook *plan.Change, why string, alsoPre bool) {
-	event := hook.Task.Hook.Event()
+	event := hook.Task.Hook.Event
 	hook.Step.Action, hook.Step.Hook, hook.Step.Why = upup.Create, event, why
 	if isPre(hook) || !alsoPre {
 		hook.Step.Address = hook.Address
@@ -100,7 +86,7 @@ func (a *addon) run(hook *plan.Change, why string, alsoPre bool) {
 }
 
 func (a *addon) hasHook(address upup.Key, event string) bool {
-	return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool { return hook.Address == address && hook.Task.Hook.Event() == event })
+	return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool { return hook.Address == address && hook.Task.Hook.Event == event })
 }
 
 // rememberHooks stores the delete hooks, since the spec will not have them when they are due, and sums up the others.
@@ -111,7 +97,7 @@ func (a *addon) rememberHooks() {
 		object, _ := json.Marshal(hook.Want.Object) // it holds JSON values only
 		switch occasionOf(hook.Task) {
 		case removal:
-			a.next.DeleteHooks = append(a.next.DeleteHooks, storedHook{hook.Task.Hook.Event(), hook.Task.Hook.DeletePolicies, object})
+			a.next.DeleteHooks = append(a.next.DeleteHooks, storedHook{hook.Task.Hook.Event, hook.Task.Hook.DeletePolicies, object})
 		case upgrade:
 			upgrades = append(upgrades, object...)
 			fallthrough
@@ -137,7 +123,7 @@ func (a *addon) finishHooks(outcome func(*plan.Change) Outcome) {
 	}
 	done, begun := true, false
 	for _, c := range slices.Concat(a.objects, a.hooks, a.retired) { // what is pruned goes after the last hook
-		if writes(c) || c.Step.Err != nil {
+		if c.Writes() || c.Step.Err != nil {
 			done = done && outcome(c) == Done
 		}
 		begun = begun || outcome(c) != Untried && (c.Task.Hook == nil || !isPre(c))

@@ -3,20 +3,16 @@ package release
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -61,26 +57,16 @@ func fieldsOf(task *plan.Task) (fields []field) {
 
 // pin gives the tasks their pinned values, makes the pins for what is found running, and guards live generated values.
 func (s *Set) pin(ctx context.Context, tasks []*plan.Task) error {
-	fields, lives := make([][]field, len(tasks)), make([]*unstructured.Unstructured, len(tasks))
-	var group errgroup.Group
-	group.SetLimit(s.cluster.Parallelism)
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool { return task.Release == nil || !s.cluster.Manages(task) })
+	fields := make([][]field, len(tasks))
 	for i, task := range tasks {
-		if task.Release == nil || task.Meta.Lifecycle == upup.Ignore || !s.cluster.Scope.Covers(task.Addon) {
-			continue
-		}
-		a := s.addons[task.Addon]
 		fields[i] = fieldsOf(task)
-		if slices.ContainsFunc(fields[i], func(f field) bool { return a.secret == nil || f.fresh || a.lapsed(f) }) {
-			group.Go(func() (err error) {
-				lives[i], err = s.cluster.Get(ctx, task)
-				if err == nil || apierrors.IsNotFound(err) || errors.Is(err, kubeapi.ErrNotServed) {
-					return nil
-				}
-				return fmt.Errorf("reading %s for its generated values: %w", task.Meta.Key, kubeapi.Explain(err))
-			})
-		}
 	}
-	if err := group.Wait(); err != nil {
+	lives, err := s.cluster.LiveOf(ctx, tasks, " for its generated values", func(i int) bool {
+		a := s.addons[tasks[i].Addon]
+		return slices.ContainsFunc(fields[i], func(f field) bool { return a.secret == nil || f.fresh || a.lapsed(f) })
+	})
+	if err != nil {
 		return err
 	}
 	for _, a := range s.addons {
@@ -90,14 +76,13 @@ func (s *Set) pin(ctx context.Context, tasks []*plan.Task) error {
 		a.next.Pins = slices.Clone(a.stored.Pins)
 	}
 	for i, task := range tasks {
+		a := s.addons[task.Addon]
 		for _, f := range fields[i] {
-			s.addons[task.Addon].settle(task, f, lives[i], s.cluster.Owner)
+			a.settle(task, f, lives[i], s.cluster.Owner)
 		}
-		if a := s.addons[task.Addon]; len(fields[i]) > 0 {
-			a.next.Pins = slices.DeleteFunc(a.next.Pins, func(p pin) bool {
-				return slices.ContainsFunc(fields[i], p.isFor) && !slices.ContainsFunc(fields[i], p.holds)
-			})
-		}
+		a.next.Pins = slices.DeleteFunc(a.next.Pins, func(p pin) bool {
+			return slices.ContainsFunc(fields[i], p.isFor) && !slices.ContainsFunc(fields[i], p.holds)
+		})
 	}
 	return nil
 }

@@ -8,25 +8,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 )
 
 // A record is a Secret in kube-system. It bears no owner label, so no release prunes it. Package facts reads
-// generatedKey, whose content is the model's.
+// its generated values, whose form is the model's.
 const (
 	recordPrefix = "clusterctl-release-"
-	recordLabel  = marks.Prefix + "record"
-	recordValue  = "generated"
-	generatedKey = "generated"
 	stateKey     = "state.json.gz"
 
 	format   = 1
@@ -75,7 +72,7 @@ func (r record) data() map[string]any {
 	_ = packer.Close()
 	data := map[string]any{stateKey: base64.StdEncoding.EncodeToString(packed.Bytes())}
 	if r.generated != nil {
-		data[generatedKey] = base64.StdEncoding.EncodeToString(r.generated)
+		data[marks.Generated] = base64.StdEncoding.EncodeToString(r.generated)
 	}
 	return data
 }
@@ -88,8 +85,8 @@ func decode(secret *unstructured.Unstructured) (r record, err error) {
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(state, maxState)).Decode(&r)
 	}
-	if nested.Value(secret.Object, "data", generatedKey) != nil {
-		r.generated, _ = io.ReadAll(value(generatedKey)) // the server has checked it
+	if nested.Value(secret.Object, "data", marks.Generated) != nil {
+		r.generated, _ = io.ReadAll(value(marks.Generated)) // the server has checked it
 	}
 	switch address := kubeapi.AddressOf(secret); {
 	case r.Format > format:
@@ -105,8 +102,7 @@ func (s *Set) Read(ctx context.Context) error {
 	if s.listed {
 		return s.unreadable
 	}
-	query := kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem, Labels: recordLabel + "=" + recordValue}
-	_, err := s.cluster.Reader.List(ctx, query, func(secret *unstructured.Unstructured) {
+	_, err := s.cluster.Reader.List(ctx, marks.Records(), func(secret *unstructured.Unstructured) {
 		if marks.Owner(marks.Annotation(secret, marks.OwnerAnnotation)) != s.cluster.Owner {
 			return
 		}
@@ -123,32 +119,28 @@ func (s *Set) Read(ctx context.Context) error {
 	return s.unreadable
 }
 
-// store makes the addon's Secret hold a record, and removes it for an empty one.
-func (a *addon) store(ctx context.Context, writer *kubeapi.Client, c plan.Cluster, r record) (err error) {
+// store makes the addon's Secret hold its next record, and removes it for an empty one.
+func (s *Set) store(ctx context.Context, a *addon) (err error) {
 	var secret *unstructured.Unstructured
-	switch data := r.data(); {
-	case data == nil && a.secret == nil, a.secret != nil && !a.unsure && sameData(data, a.stored.data()):
+	switch data := a.next.data(); {
+	case data == nil && a.secret == nil, a.secret != nil && !a.unsure && maps.Equal(data, a.stored.data()):
 		return nil
 	case data == nil:
 		a.secret.SetResourceVersion("") // a write whose answer was lost may have moved it
-		_, err = writer.Delete(ctx, kubeapi.Secrets(), a.secret)
+		_, err = s.writer.Delete(ctx, kubeapi.Secrets(), a.secret)
 	default:
-		secret, err = kubeapi.ObjectOf(writer.Apply(ctx, kubeapi.Secrets(), &unstructured.Unstructured{Object: map[string]any{
+		secret, err = kubeapi.ObjectOf(s.writer.Apply(ctx, kubeapi.Secrets(), &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "data": data,
 			"metadata": map[string]any{
 				"namespace": metav1.NamespaceSystem, "name": recordPrefix + a.name,
-				"labels":      map[string]any{recordLabel: recordValue},
-				"annotations": map[string]any{marks.OwnerAnnotation: string(c.Owner), marks.AddonAnnotation: a.name},
+				"labels":      map[string]any{marks.RecordLabel: marks.Generated},
+				"annotations": map[string]any{marks.OwnerAnnotation: string(s.cluster.Owner), marks.AddonAnnotation: a.name},
 			},
 		}}, true))
 	}
 	if a.unsure = err != nil; a.unsure {
 		return fmt.Errorf("writing the record of addon %s: %w", a.name, err)
 	}
-	a.secret, a.stored = secret, r
+	a.secret, a.stored = secret, a.next
 	return nil
-}
-
-func sameData(a, b map[string]any) bool {
-	return a[stateKey] == b[stateKey] && a[generatedKey] == b[generatedKey]
 }

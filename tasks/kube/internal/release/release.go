@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -32,6 +32,7 @@ const (
 // Set is the addons of one plan that have a chart, hooks or a record.
 type Set struct {
 	cluster    plan.Cluster
+	writer     *kubeapi.Client
 	addons     map[string]*addon
 	listed     bool
 	unreadable error
@@ -67,8 +68,8 @@ func (s *Set) addon(name string) *addon {
 }
 
 // Open reads the records if a task has a chart or is a hook, and gives the tasks their pinned values.
-func Open(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Set, error) {
-	s, hasDeleteHooks := &Set{cluster: c, addons: map[string]*addon{}}, map[string]bool{}
+func Open(ctx context.Context, c plan.Cluster, writer *kubeapi.Client, tasks []*plan.Task) (*Set, error) {
+	s, hasDeleteHooks := &Set{cluster: c, writer: writer, addons: map[string]*addon{}}, map[string]bool{}
 	for _, task := range tasks {
 		if task.Release != nil {
 			s.addon(task.Addon).release = task.Release
@@ -117,17 +118,17 @@ func (s *Set) Plan(ctx context.Context, p *plan.Plan, recorded bool) error {
 	for _, name := range slices.Sorted(maps.Keys(s.addons)) {
 		a := s.addons[name]
 		wanted := slices.Concat(a.objects, a.hooks)
-		managed := slices.ContainsFunc(wanted, func(c *plan.Change) bool { return c.Task.Meta.Lifecycle != upup.Ignore })
+		managed := slices.ContainsFunc(wanted, func(c *plan.Change) bool { return !c.Ignored() })
 		switch scope := s.cluster.Scope; {
 		case s.cluster.FromRevision:
-			a.passOver(s.cluster, p)
+			a.passOver(p)
 		case len(wanted) == 0 && scope.Covers(name) && (len(scope.Unread) == 0 || s.cluster.Teardown):
 			a.removed = true
-			a.planRemoval(ctx, s.cluster, p)
+			a.planRemoval(ctx, p)
 		case !managed:
 			a.next, a.objects = a.stored, nil // it is left as it is
 		default:
-			if err := a.planTakeover(ctx, s.cluster, p); err != nil {
+			if err := a.planTakeover(ctx, p); err != nil {
 				return err
 			}
 			a.planHooks()
@@ -155,7 +156,7 @@ func (s *Set) Recorded() bool {
 
 // Before stores what must be known if the run dies at this change. All wanted addons are stored at the first,
 // since one chart can look up another's new password.
-func (s *Set) Before(ctx context.Context, writer *kubeapi.Client, change *plan.Change) error {
+func (s *Set) Before(ctx context.Context, change *plan.Change) error {
 	if len(s.addons) == 0 {
 		return nil
 	}
@@ -170,7 +171,7 @@ func (s *Set) Before(ctx context.Context, writer *kubeapi.Client, change *plan.C
 		case a.removed || s.begun:
 			continue
 		}
-		if err := a.store(ctx, writer, s.cluster, a.next); err != nil {
+		if err := s.store(ctx, a); err != nil {
 			return err
 		}
 	}
@@ -184,7 +185,7 @@ func (s *Set) Event(hook *plan.Change) []*plan.Change {
 }
 
 // After notes that the last hook of an event has succeeded. A delete hook could not run again: what it needs goes next.
-func (s *Set) After(ctx context.Context, writer *kubeapi.Client, hook *plan.Change) error {
+func (s *Set) After(ctx context.Context, hook *plan.Change) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.addons[hook.Task.Addon]
@@ -192,7 +193,7 @@ func (s *Set) After(ctx context.Context, writer *kubeapi.Client, hook *plan.Chan
 		return nil
 	}
 	a.next.DeleteHooks = slices.DeleteFunc(slices.Clone(a.next.DeleteHooks), func(h storedHook) bool { return h.Event == hook.Step.Hook })
-	return a.store(ctx, writer, s.cluster, a.next)
+	return s.store(ctx, a)
 }
 
 // Outcome is how far a change has come.
@@ -206,17 +207,17 @@ const (
 )
 
 // Finish stores what is still owed, and removes the records of addons that are gone.
-func (s *Set) Finish(ctx context.Context, writer *kubeapi.Client, p *plan.Plan, outcome func(*plan.Change) Outcome) error {
+func (s *Set) Finish(ctx context.Context, p *plan.Plan, outcome func(*plan.Change) Outcome) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var errs []error
 	for _, a := range s.addons {
 		if a.removed {
-			a.finishRemoval(s.cluster, p, outcome)
+			a.finishRemoval(p, outcome)
 		} else {
 			a.finishHooks(outcome)
 		}
-		errs = append(errs, a.store(ctx, writer, s.cluster, a.next))
+		errs = append(errs, s.store(ctx, a))
 	}
 	return errors.Join(errs...)
 }

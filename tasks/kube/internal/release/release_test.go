@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -47,7 +47,7 @@ func hooks(names ...string) (changes []*plan.Change) {
 	for _, name := range names {
 		name, event, _ := strings.Cut(name, "@")
 		c := change("Pod", name, upup.NoOp)
-		c.Task.Hook = &plan.Hook{Events: []string{event}}
+		c.Task.Hook = &plan.Hook{Event: event}
 		changes = append(changes, c)
 	}
 	return changes
@@ -165,7 +165,7 @@ func TestWhenARecordGoes(t *testing.T) {
 		test.stored.generated = []byte("passwords")
 		a := shop(test.stored, test.pruned)
 		a.hooks = nil
-		a.finishRemoval(plan.Cluster{Teardown: test.teardown}, &plan.Plan{}, func(*plan.Change) Outcome { return test.outcome })
+		a.finishRemoval(&plan.Plan{Cluster: plan.Cluster{Teardown: test.teardown}}, func(*plan.Change) Outcome { return test.outcome })
 		if stays := a.next.generated != nil; stays != test.stays || stays != (a.next.data() != nil) {
 			t.Errorf("%s: the record is %+v", name, a.next)
 		}

@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
-func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
+func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 	a.renamed = slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
 		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !kubeapi.HoldsData(w.Kind())
 	})
@@ -29,10 +29,10 @@ func (a *addon) planRemoval(ctx context.Context, c plan.Cluster, p *plan.Plan) {
 		object := stored.object()
 		tasks[i] = &plan.Task{
 			Meta:  upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest", Group: plan.Group(a.name)},
-			Addon: a.name, Object: object, Guarded: true, Hook: &plan.Hook{Events: []string{stored.Event}, DeletePolicies: stored.DeletePolicies},
+			Addon: a.name, Object: object, Guarded: true, Hook: &plan.Hook{Event: stored.Event, DeletePolicies: stored.DeletePolicies},
 		}
 	}
-	for _, d := range plan.Resolve(ctx, c, tasks) {
+	for _, d := range plan.Resolve(ctx, p.Cluster, tasks) {
 		a.hooks = append(a.hooks, &plan.Change{Observed: plan.Observed{Desired: d}})
 	}
 	for i, hook := range a.hooks {
@@ -65,15 +65,15 @@ func (a *addon) guardRemoval() {
 }
 
 // finishRemoval drops the record once nothing is left that could use it.
-func (a *addon) finishRemoval(c plan.Cluster, p *plan.Plan, outcome func(*plan.Change) Outcome) {
-	if a.next.Owed != removal && !a.renamed && !c.Teardown {
+func (a *addon) finishRemoval(p *plan.Plan, outcome func(*plan.Change) Outcome) {
+	if a.next.Owed != removal && !a.renamed && !p.Cluster.Teardown {
 		return // nothing of it was deleted, so it may be running without our marks
 	}
 	left := len(p.Unsearched) > 0
 	for _, change := range slices.Concat(a.hooks, a.pruned) {
 		left = left || outcome(change) != Done && change.Kind() != kubeapi.CRDKind()
 		// A StatefulSet leaves its claims behind, and a database in them still has its password.
-		a.next.Retained = a.next.Retained || !c.Teardown && outcome(change) == Done && change.Want == nil &&
+		a.next.Retained = a.next.Retained || !p.Cluster.Teardown && outcome(change) == Done && change.Want == nil &&
 			nested.Value(change.Live.Object, "spec", "volumeClaimTemplates") != nil
 	}
 	switch {

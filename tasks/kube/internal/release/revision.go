@@ -10,7 +10,7 @@ import (
 
 // passOver stands in for all planning where the tasks come from a revision: no hook runs, and the record stays. A
 // rollback names the hooks that an update would have run, and takes back what a failed upgrade still owed.
-func (a *addon) passOver(c plan.Cluster, p *plan.Plan) {
+func (a *addon) passOver(p *plan.Plan) {
 	changed, due := slices.ContainsFunc(slices.Concat(a.objects, a.pruned), alters), install
 	if a.installed() {
 		due = upgrade
@@ -18,7 +18,7 @@ func (a *addon) passOver(c plan.Cluster, p *plan.Plan) {
 	var names []string
 	for _, hook := range a.hooks {
 		if occasionOf(hook.Task) == due {
-			names = append(names, fmt.Sprintf("%s (%s)", hook.Address, hook.Task.Hook.Event()))
+			names = append(names, fmt.Sprintf("%s (%s)", hook.Address, hook.Task.Hook.Event))
 		}
 	}
 	if len(a.objects)+len(a.hooks) == 0 {
@@ -27,7 +27,7 @@ func (a *addon) passOver(c plan.Cluster, p *plan.Plan) {
 		}
 	}
 	a.objects = nil
-	if !c.Rollback || !c.Scope.Covers(a.name) || !changed && a.stored.Owed != upgrade {
+	if !p.Cluster.Rollback || !p.Cluster.Scope.Covers(a.name) || !changed && a.stored.Owed != upgrade {
 		return
 	}
 	if a.next.Hooks = ""; a.next.Owed == upgrade {

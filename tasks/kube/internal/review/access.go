@@ -10,6 +10,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/printable"
 )
 
 // grant is one thing that an object allows, such as "writes" and "secrets".
@@ -51,8 +52,11 @@ func Access(before, after map[string]any) string {
 		}
 	}
 	for i, verb := range verbs {
-		const listed = 3
-		verbs[i] = verb + " " + firstOf(slices.Concat(dangerous[verb], others[verb]), max(len(dangerous[verb]), listed))
+		objects, listed := slices.Concat(dangerous[verb], others[verb]), max(len(dangerous[verb]), 3)
+		if len(objects) == listed+1 {
+			listed++ // one name takes no more room than its count
+		}
+		verbs[i] = verb + " " + printable.List(objects, listed)
 	}
 	return strings.Join(verbs, "; ")
 }
@@ -95,8 +99,7 @@ func escalates(verb string) bool {
 }
 
 func ruleGrants(role map[string]any) (grants []grant) {
-	for _, item := range nested.List(role, "rules") {
-		rule := nested.AsMap(item)
+	for _, rule := range nested.Maps(role, "rules") {
 		var verbs []string
 		for _, verb := range texts(rule["verbs"]) {
 			verbs = append(verbs, cmp.Or(map[string]string{
@@ -146,8 +149,7 @@ func grantsOn(rule map[string]any, verb string) (grants []grant) {
 func bindingGrants(binding map[string]any, clusterWide bool) (grants []grant) {
 	role := nested.String(binding, "roleRef", "name")
 	powerful := nested.String(binding, "roleRef", "kind") == "ClusterRole" && slices.Contains([]string{"cluster-admin", "admin", "edit"}, role)
-	for _, item := range nested.List(binding, "subjects") {
-		subject := nested.AsMap(item)
+	for _, subject := range nested.Maps(binding, "subjects") {
 		name := strings.TrimPrefix(nested.String(subject, "namespace")+"/"+nested.String(subject, "name"), "/")
 		everyone := slices.Contains([]string{"system:anonymous", "system:unauthenticated", "system:authenticated", "system:serviceaccounts"}, name)
 		if clusterWide || powerful || everyone {
@@ -158,9 +160,9 @@ func bindingGrants(binding map[string]any, clusterWide bool) (grants []grant) {
 }
 
 func webhookGrants(configuration map[string]any, verb string) (grants []grant) {
-	for _, webhook := range nested.List(configuration, "webhooks") {
-		for _, rule := range nested.List(nested.AsMap(webhook), "rules") {
-			grants = append(grants, grantsOn(nested.AsMap(rule), verb)...)
+	for _, webhook := range nested.Maps(configuration, "webhooks") {
+		for _, rule := range nested.Maps(webhook, "rules") {
+			grants = append(grants, grantsOn(rule, verb)...)
 		}
 	}
 	return grants
@@ -172,10 +174,10 @@ func podGrants(pod map[string]any) (grants []grant) {
 			grants = append(grants, danger("uses", key))
 		}
 	}
-	for _, item := range slices.Concat(nested.List(pod, "initContainers"), nested.List(pod, "containers")) {
-		security := nested.Map(nested.AsMap(item), "securityContext")
+	for _, container := range slices.Concat(nested.Maps(pod, "initContainers"), nested.Maps(pod, "containers")) {
+		security := nested.Map(container, "securityContext")
 		if security["privileged"] == true {
-			grants = append(grants, danger("runs privileged:", nested.String(nested.AsMap(item), "name")))
+			grants = append(grants, danger("runs privileged:", nested.String(container, "name")))
 		}
 		for _, capability := range texts(nested.Value(security, "capabilities", "add")) {
 			if capability != "NET_BIND_SERVICE" { // even the restricted Pod Security Standard allows that
@@ -183,8 +185,8 @@ func podGrants(pod map[string]any) (grants []grant) {
 			}
 		}
 	}
-	for _, volume := range nested.List(pod, "volumes") {
-		if path := nested.String(nested.AsMap(volume), "hostPath", "path"); path != "" {
+	for _, volume := range nested.Maps(pod, "volumes") {
+		if path := nested.String(volume, "hostPath", "path"); path != "" {
 			grants = append(grants, danger("mounts the node's", path))
 		}
 	}

@@ -64,8 +64,7 @@ func Highlights(content map[string]any, kind schema.GroupKind, r *redact.Redacto
 func (h *highlighter) pod(pod map[string]any) {
 	h.pick(pod, nil, "serviceAccountName", "hostNetwork", "hostPID", "hostIPC")
 	for _, list := range []string{"initContainers", "containers", "volumes"} {
-		for i, entry := range nested.List(pod, list) {
-			item := nested.AsMap(entry)
+		for i, item := range nested.Maps(pod, list) {
 			at := ssa.Path{}.Key(list).Item(nested.String(item, "name"), i)
 			h.pick(item, at, "image", "command")
 			h.pick(nested.Map(item, "securityContext"), at, "privileged")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -36,13 +37,13 @@ func Schema(step *upup.Step) {
 		var b breaks
 		b.compare("", nested.Map(was, "schema", "openAPIV3Schema"), nested.Map(is, "schema", "openAPIV3Schema"))
 		if len(b.removed) > 0 {
-			say("%s loses fields, and so do its objects: %s", name, firstOf(b.removed, listedFields))
+			say("%s loses fields, and so do its objects: %s", name, printable.List(b.removed, listedFields))
 		}
 		if len(b.retyped) > 0 {
-			say("%s changes the type of: %s", name, firstOf(b.retyped, listedFields))
+			say("%s changes the type of: %s", name, printable.List(b.retyped, listedFields))
 		}
 		if len(b.required) > 0 {
-			say("%s now requires: %s", name, firstOf(b.required, listedFields))
+			say("%s now requires: %s", name, printable.List(b.required, listedFields))
 		}
 	}
 }
@@ -51,8 +52,8 @@ const listedFields = 30
 
 func versionsOf(crd map[string]any) map[string]map[string]any {
 	versions := map[string]map[string]any{}
-	for _, item := range nested.List(crd, "spec", "versions") {
-		versions[nested.String(nested.AsMap(item), "name")] = nested.AsMap(item)
+	for _, item := range nested.Maps(crd, "spec", "versions") {
+		versions[nested.String(item, "name")] = item
 	}
 	return versions
 }
@@ -95,11 +96,4 @@ func texts(list any) (found []string) {
 		}
 	}
 	return found
-}
-
-func firstOf(names []string, listed int) string {
-	if len(names) > listed+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:listed], ", "), len(names)-listed)
-	}
-	return strings.Join(names, ", ")
 }

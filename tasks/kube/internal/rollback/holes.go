@@ -124,8 +124,8 @@ func needsOf(pod map[string]any) (needs []need) {
 		content := nested.AsMap(value)
 		if kind := kinds[field]; kind != "" && content != nil && content["optional"] != true {
 			name := cmp.Or(nested.String(content, "name"), nested.String(content, "secretName"))
-			for _, keyed := range append([]any{content}, nested.List(content, "items")...) {
-				needs = append(needs, need{kind, name, nested.String(nested.AsMap(keyed), "key")})
+			for _, keyed := range append([]map[string]any{content}, nested.Maps(content, "items")...) {
+				needs = append(needs, need{kind, name, nested.String(keyed, "key")})
 			}
 		}
 		for _, key := range slices.Sorted(maps.Keys(content)) {

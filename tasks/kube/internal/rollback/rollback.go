@@ -6,18 +6,15 @@ package rollback
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/internal/redact"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
@@ -37,23 +34,11 @@ func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, e
 	if !c.Rollback {
 		return nil, nil
 	}
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool {
-		return task.Hook != nil || task.Meta.Lifecycle == upup.Ignore || !c.Scope.Covers(task.Addon)
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool { return task.Hook != nil || !c.Manages(task) })
+	lives, err := c.LiveOf(ctx, tasks, ", for what a revision does not hold", func(i int) bool {
+		return len(tasks[i].Holes) > 0 || kubeapi.KindOf(tasks[i].Object) == kubeapi.CRDKind()
 	})
-	lives := make([]*unstructured.Unstructured, len(tasks))
-	var group errgroup.Group
-	group.SetLimit(c.Parallelism)
-	for i, task := range tasks {
-		if len(task.Holes) > 0 || kubeapi.KindOf(task.Object) == kubeapi.CRDKind() {
-			group.Go(func() (err error) {
-				if lives[i], err = c.Get(ctx, task); err == nil || apierrors.IsNotFound(err) || errors.Is(err, kubeapi.ErrNotServed) {
-					return nil
-				}
-				return fmt.Errorf("reading %s, for what a revision does not hold: %w", task.Meta.Key, kubeapi.Explain(err))
-			})
-		}
-	}
-	if err := group.Wait(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	n := &Notes{owner: c.Owner, left: map[*plan.Task]bool{}, gone: map[upup.Key][]string{}}
@@ -80,8 +65,8 @@ func droppedVersion(want, live *unstructured.Unstructured) string {
 		return ""
 	}
 	for _, stored := range nested.List(live.Object, "status", "storedVersions") {
-		if !slices.ContainsFunc(nested.List(want.Object, "spec", "versions"), func(version any) bool { return nested.AsMap(version)["name"] == stored }) {
-			return fmt.Sprint(stored)
+		if version := fmt.Sprint(stored); kubeapi.VersionIn(want.Object, version) == nil {
+			return version
 		}
 	}
 	return ""
@@ -97,7 +82,7 @@ func (n *Notes) Review(p *plan.Plan) {
 		switch step := &change.Step; {
 		case n.left[change.Task]:
 			step.Ignored, step.Guards = true, change.Task.Guards
-		case change.Task.Outside || change.Task.Meta.Lifecycle == upup.Ignore:
+		case change.Ignored():
 		case len(change.Task.Holes) > 0:
 			if filled = append(filled, string(change.Address)); step.Action == upup.Replace {
 				step.Guards = append(step.Guards, upup.Guard{Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead"})

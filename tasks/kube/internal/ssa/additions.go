@@ -1,6 +1,7 @@
 package ssa
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,11 +52,8 @@ func (p Pair) Additions(manifest *unstructured.Unstructured, takeover *Rewrite) 
 			}
 		default:
 			for element := range theirs.elements() {
-				if child := valueAt(live, element); element.FieldName != nil {
-					walk(at.below(element, nil), theirs.child(element), others.child(element), child, nested.AsMap(want)[*element.FieldName])
-				} else {
-					walk(at.below(element, child), theirs.child(element), others.child(element), child, statedItem(want, child, theirs))
-				}
+				child, wanted := theirs.descend(element, live, want)
+				walk(at.below(element, child), theirs.child(element), others.child(element), child, wanted)
 			}
 		}
 	}
@@ -100,10 +98,7 @@ func isUpkeep(path Path) bool {
 
 // Removing returns a rewrite, which may be nil, extended to remove additions.
 func Removing(r *Rewrite, additions []Addition) *Rewrite {
-	extended := Rewrite{}
-	if r != nil {
-		extended = *r
-	}
+	extended := *cmp.Or(r, &Rewrite{})
 	extended.Additions = &fieldpath.Set{}
 	for _, a := range additions {
 		extended.Additions.Insert(a.field)
@@ -116,16 +111,7 @@ func (p Pair) withoutAdditions(r *Rewrite) Pair {
 	if r == nil || r.Additions == nil {
 		return p
 	}
-	gone, content := r.Additions, without(p.Live.Object, r.Additions)
-	for last := gone; !last.Empty(); content = without(content, last) { // and the maps and lists that only they made up
-		emptied := &fieldpath.Set{}
-		for path := range last.All() {
-			if parent := path[:len(path)-1]; len(parent) > 0 && isEmpty(valueAt(content, parent...)) {
-				emptied.Insert(parent.Copy())
-			}
-		}
-		last, gone = emptied, gone.Union(emptied)
-	}
+	content, gone := withoutEmptied(p.Live.Object, r.Additions, func(_ fieldpath.Path, parent any) bool { return isEmpty(parent) })
 	p.Live, p.managers = &unstructured.Unstructured{Object: content}, slices.Clone(p.managers)
 	for i, m := range p.managers {
 		if m.isPerson() {

@@ -38,11 +38,7 @@ func Unowned(object *unstructured.Unstructured) *fieldpath.Set {
 			}
 		}
 	}
-	var managers []manager
-	for _, e := range entriesOf(object) {
-		managers = append(managers, e.parse())
-	}
-	walk(nil, rootOf(union(managers, everyone)), View(object))
+	walk(nil, rootOf(union(managersOf(object), everyone)), View(object))
 	return set
 }
 
@@ -53,16 +49,9 @@ func OutsideMetadata(set *fieldpath.Set) *fieldpath.Set {
 
 // Without returns a copy of an object without the values of a set, and without the maps that only these made up.
 func Without(object *unstructured.Unstructured, set *fieldpath.Set) *unstructured.Unstructured {
-	content := without(object.Object, set)
-	for emptied := set; !emptied.Empty(); content = without(content, emptied) {
-		parents := &fieldpath.Set{}
-		for path := range emptied.All() {
-			if parent := nested.AsMap(valueAt(content, path[:len(path)-1]...)); len(path) > 2 && parent != nil && len(parent) == 0 {
-				parents.Insert(path[:len(path)-1].Copy())
-			}
-		}
-		emptied = parents
-	}
+	content, _ := withoutEmptied(object.Object, set, func(at fieldpath.Path, parent any) bool {
+		return len(at) > 1 && nested.AsMap(parent) != nil && isEmpty(parent)
+	})
 	return &unstructured.Unstructured{Object: content}
 }
 

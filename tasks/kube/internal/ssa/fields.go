@@ -134,6 +134,15 @@ func statedItem(want, live any, set fields) any {
 	return nil
 }
 
+// descend returns what a live value and a manifest's have at one of the node's elements.
+func (f fields) descend(element fieldpath.PathElement, live, want any) (liveChild, wantChild any) {
+	liveChild = valueAt(live, element)
+	if element.FieldName != nil {
+		return liveChild, valueAt(want, element)
+	}
+	return liveChild, statedItem(want, liveChild, f)
+}
+
 // holds reports whether the set has the live value at a path, or a part of it.
 func (f fields) holds(live map[string]any, path Path) bool {
 	current := any(live)
@@ -252,4 +261,19 @@ func (f fields) replace(current any, with func(any) any) any {
 // without returns a copy of an object without the leaves of a set.
 func without(content map[string]any, set *fieldpath.Set) map[string]any {
 	return nested.AsMap(rootOf(set).replace(content, func(any) any { return nil }))
+}
+
+// withoutEmptied is without, and then takes out each map or list that this has emptied. It returns all that is gone.
+func withoutEmptied(content map[string]any, set *fieldpath.Set, emptied func(fieldpath.Path, any) bool) (_ map[string]any, gone *fieldpath.Set) {
+	content, gone = without(content, set), set
+	for !set.Empty() {
+		parents := &fieldpath.Set{}
+		for path := range set.All() {
+			if parent := path[:len(path)-1]; len(parent) > 0 && emptied(parent, valueAt(content, parent...)) {
+				parents.Insert(parent.Copy())
+			}
+		}
+		content, set, gone = without(content, parents), parents, gone.Union(parents)
+	}
+	return content, gone
 }

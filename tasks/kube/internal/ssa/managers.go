@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 )
 
 // entry is one entry of an object's managedFields.
@@ -66,10 +66,23 @@ type manager struct {
 	set *fieldpath.Set
 }
 
+// newManager returns one that holds a single field.
+func newManager(name, operation, apiVersion string, field ...any) manager {
+	e := entry{"manager": name, "operation": operation, "apiVersion": apiVersion, "fieldsType": "FieldsV1"}
+	return manager{e, fieldpath.NewSet(fieldpath.MakePathOrDie(field...))}
+}
+
 func (e entry) parse() manager {
 	m := manager{e, &fieldpath.Set{}}
 	addFields(m.set, nested.Map(e, "fieldsV1"))
 	return m
+}
+
+func managersOf(live *unstructured.Unstructured) (managers []manager) {
+	for _, e := range entriesOf(live) {
+		managers = append(managers, e.parse())
+	}
+	return managers
 }
 
 // addFields is [fieldpath.Set.FromJSON] for what is decoded already. Encoding that again would cost a tenth of a plan.

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 )
 
 // merge works out locally what an apply would make of a live object, given which fields are ours and which are others'.
@@ -29,7 +29,7 @@ func (m merge) object(want, live *unstructured.Unstructured, mine, others fields
 	// Whoever holds these, losing them would scale the workload, restart its pods, or lose its history or its cleanup.
 	for _, path := range [][]string{
 		{"spec", "replicas"},
-		{"spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"},
+		{"spec", "template", "metadata", "annotations", restartedAt},
 		{"metadata", "annotations", "deployment.kubernetes.io/revision"},
 		{"metadata", "annotations", "deprecated.daemonset.template.generation"},
 		{"metadata", "finalizers"},

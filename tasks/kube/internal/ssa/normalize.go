@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 )
 
 // Normalize returns a copy of a manifest without what would make it differ from the live object for ever, or fight
@@ -40,8 +40,8 @@ func Normalize(manifest *unstructured.Unstructured) *unstructured.Unstructured {
 	case kind == kubeapi.APIServiceKind():
 		dropEmptyCABundle(nested.Map(content, "spec"))
 	case kubeapi.IsWebhookConfiguration(kind):
-		for _, webhook := range nested.List(content, "webhooks") {
-			dropEmptyCABundle(nested.Map(nested.AsMap(webhook), "clientConfig"))
+		for _, webhook := range nested.Maps(content, "webhooks") {
+			dropEmptyCABundle(nested.Map(webhook, "clientConfig"))
 		}
 	}
 	return &unstructured.Unstructured{Object: content}

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 )
 
 // Pair is a manifest and the live object, as one owner sees them. Its methods change neither.
@@ -28,10 +28,10 @@ type Pair struct {
 }
 
 func NewPair(owner marks.Owner, want, live *unstructured.Unstructured) Pair {
-	p := Pair{Want: withoutFilledValues(owner, want, live), Live: live, owner: owner, ours: manager{set: &fieldpath.Set{}}, shared: &fieldpath.Set{}}
-	for _, e := range entriesOf(live) {
-		if p.managers = append(p.managers, e.parse()); e.isApplyOf(owner) {
-			p.ours = p.managers[len(p.managers)-1]
+	p := Pair{Want: withoutFilledValues(owner, want, live), Live: live, owner: owner, managers: managersOf(live), ours: manager{set: &fieldpath.Set{}}, shared: &fieldpath.Set{}}
+	for _, m := range p.managers {
+		if m.isApplyOf(owner) {
+			p.ours = m
 		}
 	}
 	for i, m := range p.managers {
@@ -67,8 +67,7 @@ func withoutFilledValues(owner marks.Owner, want, live *unstructured.Unstructure
 	}
 	data := maps.Clone(nested.Map(want.Object, "data"))
 	maps.DeleteFunc(data, func(key string, value any) bool {
-		return value == "" && nested.String(live.Object, "data", key) != "" && slices.ContainsFunc(entriesOf(live), func(e entry) bool {
-			m := e.parse()
+		return value == "" && nested.String(live.Object, "data", key) != "" && slices.ContainsFunc(managersOf(live), func(m manager) bool {
 			return m.name() != owner.Manager() && (!m.isInstaller() || m.holdsMarks()) && m.fields().at("data", key).exists()
 		})
 	})
@@ -85,22 +84,25 @@ func withoutFilledValues(owner marks.Owner, want, live *unstructured.Unstructure
 // Managed returns the part of the live object that the manifest states, or that we or the named managers hold. It
 // needs no dry run, so a plan made with read-only credentials records the same as the run that applies it.
 func (p Pair) Managed(also ...string) map[string]any {
-	mine := union(p.managers, func(m manager) bool { return m.holdsMarks() || p.isOurs(m) || slices.Contains(also, m.name()) })
-	part := nested.AsMap(managedPart(p.Live.Object, p.Want.Object, rootOf(mine), rootOf(union(p.managers, everyone))))
+	part := p.part(p.Want.Object, also)
 	if Replicas(p.Want) == nil {
-		delete(nested.Map(part, "spec"), "replicas")
+		delete(nested.Map(part.Object, "spec"), "replicas")
 	}
-	return View(&unstructured.Unstructured{Object: part})
+	return View(part)
 }
 
 // Extract returns the live object as a manifest of the fields that we own.
 func (p Pair) Extract() *unstructured.Unstructured {
-	mine := union(p.managers, func(m manager) bool { return m.holdsMarks() || p.isOurs(m) })
-	applied := &unstructured.Unstructured{Object: nested.AsMap(managedPart(p.Live.Object, map[string]any{}, rootOf(mine), rootOf(union(p.managers, everyone))))}
+	applied := p.part(map[string]any{}, nil)
 	applied.SetGroupVersionKind(p.Live.GroupVersionKind())
 	applied.SetNamespace(p.Live.GetNamespace())
 	applied.SetName(p.Live.GetName())
 	return Normalize(applied)
+}
+
+func (p Pair) part(want map[string]any, also []string) *unstructured.Unstructured {
+	mine := union(p.managers, func(m manager) bool { return m.holdsMarks() || p.isOurs(m) || slices.Contains(also, m.name()) })
+	return &unstructured.Unstructured{Object: nested.AsMap(managedPart(p.Live.Object, want, rootOf(mine), rootOf(union(p.managers, everyone))))}
 }
 
 func managedPart(live, want any, mine, all fields) any {

@@ -1,14 +1,15 @@
 package ssa
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/marks"
 )
 
 // Rewrite is a way to write an object where an apply cannot: an apply leaves whatever other managers or defaults have
@@ -97,10 +98,7 @@ func (p Pair) Body(r Rewrite) *unstructured.Unstructured {
 		body.Object["status"] = status
 	}
 	// An empty list would be ignored, so a stub of ours stands in for the entries that go.
-	stub := manager{
-		entry{"manager": p.owner.Manager(), "operation": "Apply", "apiVersion": p.Want.GetAPIVersion(), "fieldsType": "FieldsV1"},
-		fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "labels", marks.OwnerLabel)),
-	}
+	stub := newManager(p.owner.Manager(), "Apply", p.Want.GetAPIVersion(), "metadata", "labels", marks.OwnerLabel)
 	kept := slices.DeleteFunc(slices.Clone(p.managers), func(m manager) bool { return p.takes(r, m) })
 	nested.Map(body.Object, "metadata")["managedFields"] = encode(append(kept, stub))
 	return body
@@ -108,11 +106,7 @@ func (p Pair) Body(r Rewrite) *unstructured.Unstructured {
 
 // Guess returns what a write would make of the live object, for when the server cannot be asked. r may be nil.
 func (p Pair) Guess(r *Rewrite) Preview {
-	rewrite := Rewrite{}
-	if r != nil {
-		rewrite = *r
-	}
-	result := p.withoutAdditions(r).merged(rewrite, merge{isDefault: func(key string) bool {
+	result := p.withoutAdditions(r).merged(*cmp.Or(r, &Rewrite{}), merge{isDefault: func(key string) bool {
 		// With the same manifest nothing was dropped, so whatever else a value of ours holds is a default.
 		return p.SameManifest() || slices.Contains([]string{
 			"apiGroup", "apiVersion", "creationTimestamp", "defaultMode", "divisor", "expirationSeconds", "kind", "protocol",

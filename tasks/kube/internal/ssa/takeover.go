@@ -26,11 +26,7 @@ func (p Pair) caughtUp(m manager) *fieldpath.Set {
 			set.Insert(path.Copy())
 		}
 		for element := range theirs.elements() {
-			child := valueAt(live, element)
-			wanted := statedItem(want, child, theirs)
-			if element.FieldName != nil {
-				wanted = nested.AsMap(want)[*element.FieldName]
-			}
+			child, wanted := theirs.descend(element, live, want)
 			walk(append(path, element), theirs.child(element), child, wanted)
 		}
 	}
