@@ -130,3 +130,19 @@ func TestAGuessAndWhoIsInItsWay(t *testing.T) {
 		}
 	}
 }
+
+func TestANullStaysOnlyWhereTheSchemaStoresIt(t *testing.T) {
+	const kept, dropped = `{"a":[{"b":null}]}`, `{"a":[{}]}`
+	for schema, want := range map[string]string{
+		`{}`: dropped,
+		`{x-kubernetes-preserve-unknown-fields: true}`:                         kept,
+		`{properties: {a: {items: {properties: {b: {type: string}}}}}}`:        dropped,
+		`{properties: {a: {items: {properties: {b: {nullable: true}}}}}}`:      kept,
+		`{properties: {a: {items: {additionalProperties: {nullable: true}}}}}`: kept,
+	} {
+		content := parse(t, "{a: [{b: null}]}")
+		if SettleNulls(content, func() map[string]any { return parse(t, schema) }); compact(content) != want {
+			t.Errorf("%s: got %s, want %s", schema, compact(content), want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/redact"
@@ -109,6 +110,45 @@ func TestWhoseValuesAreWhose(t *testing.T) {
 	} {
 		if test[0] != test[1] {
 			t.Errorf("got %s, want %s", test[0], test[1])
+		}
+	}
+}
+
+func TestWhatWeHoldAndWhatDisowningLeaves(t *testing.T) {
+	for _, test := range []struct {
+		managers        []string
+		extracted, left string
+	}{
+		{[]string{"us a b"}, `{"a":1,"b":2}`, "disowned"},
+		{[]string{"us a", "operator b"}, `{"a":1}`, "disowned; operator b"},
+		{[]string{"us a", "kubectl-edit a b"}, `{"a":1}`, "disowned; kubectl-edit a b"},
+	} {
+		object := live(t, "a: 1", "a: 1, b: 2, default: 3", test.managers...)
+		entries, _ := Disowning(owner, object)["managedFields"].([]any)
+		if got := compact(NewPair(owner, manifest(t, ""), object).Extract().Object["spec"]); got != test.extracted || holdings(entries) != test.left {
+			t.Errorf("%q: we hold %s, and leave %s", test.managers, got, holdings(entries))
+		}
+	}
+}
+
+func TestADroppedFieldStrandsWhereAPersonSharesIt(t *testing.T) {
+	for other, want := range map[string]bool{"kubectl-edit b": true, "operator b": false, "kubectl-edit c": false} {
+		pair := NewPair(owner, manifest(t, "a: 1"), live(t, "a: 1, b: 2", "a: 1, b: 2, c: 3", "us a b", other))
+		if got := pair.Strands(live(t, "a: 1", "a: 1, b: 2, c: 3", "us a", other)); got != want {
+			t.Errorf("%s: got %t", other, got)
+		}
+	}
+}
+
+func TestRepairsLoseAsFewEditsAsTheyCan(t *testing.T) {
+	object := live(t, "a: 1", "a: 1, p: {q: {r: 1}, s: 2}, z: 3", "us a", "inner p.q.r", "outer p.s", "apart z")
+	for field, want := range map[string]string{"spec.p.q.x": "[[] [] [inner] [inner outer]]", "spec.z": "[[] [] [apart]]", "spec.a": "[[] []]"} {
+		var overruled [][]string
+		for _, r := range NewPair(owner, manifest(t, "a: 2"), object).Repairs([]metav1.StatusCause{{Field: field}}) {
+			overruled = append(overruled, r.Overruled)
+		}
+		if got := fmt.Sprint(overruled); got != want {
+			t.Errorf("%s: got %s, want %s", field, got, want)
 		}
 	}
 }
