@@ -210,3 +210,23 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatTheFirstReleaseShowedMayBeHiddenNow(t *testing.T) {
+	labelled := func(value any) upup.Document {
+		return upup.Document{"metadata": map[string]any{"labels": map[string]any{"user": value}}}
+	}
+	for _, c := range []struct {
+		then, now upup.Document
+		differs   bool
+	}{
+		{labelled("db-admin"), labelled("db-(sensitive)"), false},
+		{labelled("db-admin"), labelled("db-root"), true},
+		{labelled(nil), labelled("(sensitive)"), true},
+		{labelled("a-(sensitive)"), labelled("b-(sensitive)"), true},
+		{upup.Document{"type": "Opaque"}, upup.Document{"type": "(sensitive)"}, true},
+	} {
+		if got := differingFields(c.then, c.now, nil); (got != "") != c.differs {
+			t.Errorf("%v, then %v: got %q", c.then, c.now, got)
+		}
+	}
+}

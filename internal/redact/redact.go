@@ -82,8 +82,8 @@ func Values(content map[string]any, paths []string, placeholder func(key string,
 }
 
 // Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. pointers are the
-// JSON Pointers of its sensitive fields. A label or annotation that may hold a copy is hidden whole, under a key such
-// as "labels/app".
+// JSON Pointers of its sensitive fields. A label, annotation or finalizer that may hold a copy is hidden whole, under
+// a key such as "labels/app".
 func Object(object *unstructured.Unstructured, pointers []string, placeholder func(key string, value any) any) (found bool) {
 	paths := Paths(object, pointers)
 	copies := copiesOf(paths, object)
@@ -92,17 +92,30 @@ func Object(object *unstructured.Unstructured, pointers []string, placeholder fu
 		return placeholder(key, value)
 	}
 	Values(object.Object, paths, hide)
+	replaceMetadata(object.Object, func(section, key string, value any) any {
+		text := fmt.Sprint(value)
+		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
+			(without(copies, text) != text || isSecret(object.Object) && opaque.MatchString(text)) {
+			return hide(section+"/"+key, value)
+		}
+		return value
+	})
+	return found
+}
+
+// replaceMetadata puts what replace returns in place of each label, annotation and finalizer. The rest of the metadata
+// names objects, and is always shown.
+func replaceMetadata(content map[string]any, replace func(section, key string, value any) any) {
 	for _, section := range []string{"labels", "annotations"} {
-		entries := nested.Map(object.Object, "metadata", section)
+		entries := nested.Map(content, "metadata", section)
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			text := fmt.Sprint(entries[key])
-			if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
-				(without(copies, text) != text || isSecret(object.Object) && opaque.MatchString(text)) {
-				entries[key] = hide(section+"/"+key, entries[key])
-			}
+			entries[key] = replace(section, key, entries[key])
 		}
 	}
-	return found
+	finalizers := nested.List(content, "metadata", "finalizers")
+	for i, finalizer := range finalizers {
+		finalizers[i] = replace("finalizers", strconv.Itoa(i), finalizer)
+	}
 }
 
 // opaque matches a text that could hold a value which no search would find, such as a former one: a document, an
@@ -123,11 +136,8 @@ func (r *Redactor) Mask(content map[string]any) map[string]any {
 // Document puts [Hidden] in place of each sensitive value of a copy of the object.
 func (r *Redactor) Document(content map[string]any) map[string]any {
 	r.replace(content, func(string, any) any { return Hidden })
-	if r.secret || len(r.paths) > 0 {
-		annotations := nested.Map(content, "metadata", "annotations")
-		for key := range annotations {
-			annotations[key] = r.Text(nested.String(annotations, key))
-		}
+	if r.Sensitive() {
+		replaceMetadata(content, func(_, _ string, value any) any { return r.Text(fmt.Sprint(value)) })
 	}
 	return content
 }
@@ -194,6 +204,11 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 	for _, object := range states {
 		if isSecret(object.Object) || len(paths) > 0 {
 			Values(nested.Clone(object.Object), paths, collect)
+		}
+		for _, label := range nested.Map(object.Object, "metadata", "labels") {
+			if text, _ := label.(string); isSecret(object.Object) && opaque.MatchString(text) {
+				forms[text] = true
+			}
 		}
 	}
 	maps.DeleteFunc(forms, func(form string, _ bool) bool { return len(strings.TrimSpace(form)) < shortest })

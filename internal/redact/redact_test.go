@@ -47,6 +47,13 @@ func TestRedactor(t *testing.T) {
 			`{apiVersion: v1, kind: Secret, metadata: {annotations: {copy: "is marker-1", note: plain}}, data: {a: bWFya2VyLTE=}}`,
 			`{apiVersion: v1, kind: Secret, metadata: {annotations: {theirs: marker-0, note: plain}}, data: {a: bWFya2VyLTI=}}`, "plain",
 		},
+		"copies in the metadata of either state": {
+			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-1, b: plain}}, data: {a: bWFya2VyLTE=}}`,
+			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-2}, finalizers: [example.com/marker-2]}, data: {a: bWFya2VyLTI=}}`, "plain",
+		},
+		"a copy of a sensitive field": {
+			`{kind: Pod, metadata: {labels: {a: marker-1, b: plain}, annotations: {clusterctl.dev/sensitive: '["/key"]'}}, key: marker-1}`, `{kind: Pod}`, "plain",
+		},
 		"secret of the wrong shape": {`{apiVersion: v1, kind: Secret, stringData: [marker-1]}`, `{apiVersion: v1, kind: Secret}`, "Secret"},
 		"paths that only the live object has": {
 			`{kind: Pod}`,
@@ -56,7 +63,10 @@ func TestRedactor(t *testing.T) {
 	} {
 		want, live := parse(t, c.want), parse(t, c.live)
 		r := redact.New(want, live)
-		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), r.Mask(nested.Clone(live.Object))})
+		masked := r.Mask(nested.Clone(live.Object))
+		delete(nested.Map(masked, "metadata"), "labels") // a field's copies are left to Text
+		delete(nested.Map(masked, "metadata"), "finalizers")
+		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), masked})
 		if got := string(text); strings.Contains(got, "marker") || strings.Contains(got, "bWFya2Vy") || !strings.Contains(got, c.shown) {
 			t.Errorf("%s: %s", name, got)
 		}
@@ -75,9 +85,15 @@ func TestCopiesInMetadata(t *testing.T) {
 		secret := parse(t, `{apiVersion: v1, kind: Secret, data: {k: `+encode(password)+`}}`)
 		secret.SetLabels(map[string]string{"x": text})
 		secret.SetAnnotations(map[string]string{"x": text})
-		planned := redact.New(secret, nil).Document(nested.Clone(secret.Object))
+		secret.SetFinalizers([]string{text})
+		r := redact.New(secret, nil)
+		planned, field := &unstructured.Unstructured{Object: r.Document(nested.Clone(secret.Object))}, r.Text(text)
 		redact.Object(secret, nil, func(string, any) any { return redact.Hidden })
-		for _, got := range []string{secret.GetLabels()["x"], secret.GetAnnotations()["x"], nested.String(planned, "metadata", "annotations", "x")} {
+		shown := []string{field}
+		for _, object := range []*unstructured.Unstructured{secret, planned} {
+			shown = append(shown, object.GetLabels()["x"], object.GetAnnotations()["x"], object.GetFinalizers()[0])
+		}
+		for _, got := range shown {
 			if strings.Contains(got, redact.Hidden) != hidden {
 				t.Errorf("%q shows as %q", text, got)
 			}

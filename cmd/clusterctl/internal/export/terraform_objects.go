@@ -57,6 +57,9 @@ func (m *module) addSecret(key upup.Key, address string, object *unstructured.Un
 		encoded, _ := value.(string)
 		plain, _ := base64.StdEncoding.DecodeString(encoded)
 		section, entry, inMetadata := strings.Cut(field, "/")
+		if inMetadata && section == "finalizers" {
+			return redact.Hidden // they are left out, so they need no variable
+		}
 		isBinary := !inMetadata && !utf8.Valid(plain) // a Terraform string cannot hold it
 		if inMetadata {
 			description = fmt.Sprintf("The entry %s in the %s of %s, which may hold one of its values", entry, section, key)
