@@ -1,10 +1,13 @@
 package v1
 
 import (
+	"iter"
 	"net/netip"
-	"regexp"
+	"reflect"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
@@ -50,69 +53,117 @@ type MetricsServer struct {
 	Overrides
 }
 
+// Controller runs clusterctl controller in the cluster, which holds it to what was last applied. It has no default image.
+type Controller struct {
+	Switch
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects. Its pods go on repairing.
+	Suspend bool `json:"suspend"`
+	// Replicas is the number of pods. One of them leads.
+	Replicas int32 `json:"replicas" min:"1" default:"2"`
+	// CredentialsSecret names a Secret in the addon's namespace whose keys become environment variables.
+	// Where dns is on it is required, with SCW_ACCESS_KEY and SCW_SECRET_KEY.
+	CredentialsSecret string `json:"credentialsSecret"`
+	// ForceConflicts also has it put back the fields that someone else has set.
+	ForceConflicts bool `json:"forceConflicts"`
+	Overrides
+}
+
+// AddonNames maps the name of each addon that the spec has, built in or not, to whether it is suspended.
+func (s *ClusterSpec) AddonNames() map[string]bool {
+	names := map[string]bool{}
+	for name, section := range s.Addons.all() {
+		if !section.IsNil() {
+			names[name] = section.Elem().FieldByName("Suspend").Bool()
+		}
+	}
+	if len(s.EtcdClusters) > 0 {
+		names["etcdClusters"] = false
+	}
+	for _, manifest := range s.Manifests {
+		names[manifest.Name] = manifest.Suspend
+	}
+	return names
+}
+
+// addon is what each built-in addon's type has.
+type addon interface {
+	switched
+	setDefaults(*Cluster)
+	validate(*Cluster, field.Field)
+}
+
+// all yields each built-in addon's key and its field, which is nil if it is off. An addon's defaults may use earlier ones'.
+func (a *Addons) all() iter.Seq2[string, reflect.Value] {
+	return func(yield func(string, reflect.Value) bool) {
+		for _, f := range decode.FieldsOf(reflect.TypeFor[Addons]()) {
+			if f.IsSection() && !yield(f.Key, reflect.ValueOf(a).Elem().FieldByIndex(f.Index)) {
+				return
+			}
+		}
+	}
+}
+
 func (c *Cluster) setAddonDefaults() {
 	addons := &c.Spec.Addons
 	addons.ImageRegistry = strings.TrimRight(addons.ImageRegistry, "/")
-	if addons.ClusterDNS = ifEnabled(addons.ClusterDNS); addons.ClusterDNS != nil {
-		addons.ClusterDNS.setDefaults(c)
-	}
-	if addons.ZoneDNS = ifEnabled(addons.ZoneDNS); addons.ZoneDNS != nil {
-		addons.ZoneDNS.setDefaults(c)
-	}
-	if addons.ExternalDNS = ifEnabled(addons.ExternalDNS); addons.ExternalDNS != nil {
-		addons.ExternalDNS.setDefaults(c)
-	}
-	if addons.Dashboard = ifEnabled(addons.Dashboard); addons.Dashboard != nil {
-		addons.Dashboard.defaultNamespace(systemNamespace)
-	}
-	if addons.MetricsServer = ifEnabled(addons.MetricsServer); addons.MetricsServer != nil {
-		addons.MetricsServer.defaultNamespace(systemNamespace)
-	}
-	if addons.Controller = ifEnabled(addons.Controller); addons.Controller != nil {
-		addons.Controller.defaultNamespace(systemNamespace)
-	}
-}
-
-var registryPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
-
-func (c *Cluster) validateAddons(at field) {
-	addons := &c.Spec.Addons
-	for name, on := range addons.all() {
-		if on {
-			c.needsKubernetes(at.child(name))
+	for _, section := range addons.all() {
+		switch spec := section.Interface().(addon); {
+		case section.IsNil():
+		case spec.isOff():
+			section.SetZero()
+		default:
+			spec.setDefaults(c)
 		}
 	}
-	if addons.ImageRegistry != "" && !registryPattern.MatchString(addons.ImageRegistry) {
-		at.child("imageRegistry").errorf("%q is not a registry: write a host and perhaps a path, such as mirror.example.com/k8s", addons.ImageRegistry)
+}
+
+var registryPattern = pattern(`^[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
+
+func (c *Cluster) validateAddons(at field.Field) {
+	addons := &c.Spec.Addons
+	for name, section := range addons.all() {
+		if !section.IsNil() {
+			c.needsKubernetes(at.Child(name))
+			section.Interface().(addon).validate(c, at.Child(name))
+		}
 	}
-	if addons.ClusterDNS != nil {
-		addons.ClusterDNS.validate(c, at.child("clusterDNS"))
-	}
-	if addons.ZoneDNS != nil {
-		addons.ZoneDNS.validate(c, at.child("zoneDNS"))
-	}
-	if addons.ExternalDNS != nil {
-		addons.ExternalDNS.validate(c, at.child("externalDNS"))
-	}
-	if addons.Dashboard != nil {
-		addons.Dashboard.validate(c, at.child("dashboard"))
-	}
-	if addons.MetricsServer != nil {
-		addons.MetricsServer.checkOverrides(at.child("metricsServer"))
-	}
-	if addons.Controller != nil {
-		addons.Controller.validate(c, at.child("controller"))
+	if addons.ImageRegistry != "" && !registryPattern().MatchString(addons.ImageRegistry) {
+		at.Child("imageRegistry").Errorf("%q is not a registry: write a host and perhaps a path, such as mirror.example.com/k8s", addons.ImageRegistry)
 	}
 }
 
-func (d *Dashboard) validate(c *Cluster, at field) {
+func (m *MetricsServer) validate(_ *Cluster, at field.Field) { m.checkOverrides(at) }
+
+func (d *Dashboard) validate(c *Cluster, at field.Field) {
 	d.checkOverrides(at)
 	switch address := d.PublicAddress; {
 	case !address.IsValid():
 	case !isServerAddress(address):
-		at.child("publicAddress").errorf("%q cannot be reached from outside: use an address that is routed to the nodes", address)
+		at.Child("publicAddress").Errorf("%q cannot be reached from outside: use an address that is routed to the nodes", address)
 	case c.serviceCIDR().Contains(address):
-		at.child("publicAddress").errorf("%s is in the Service range %s: use an address that is routed to the nodes", address, c.serviceCIDR())
+		at.Child("publicAddress").Errorf("%s is in the Service range %s: use an address that is routed to the nodes", address, c.serviceCIDR())
+	}
+}
+
+func (k *Controller) validate(c *Cluster, at field.Field) {
+	k.checkOverrides(at)
+	k.refuseFlags(at, func(flag string) string {
+		return map[string]string{
+			"force-conflicts": "has a field of its own: set forceConflicts instead",
+			"metrics-address": "would move the port that the probes ask: remove it, or change both in a patch",
+		}[flag]
+	})
+	if image := at.Child("image"); k.Image == "" && !image.IsRefused() {
+		image.Errorf("is required: build one with `make image`, push it to a registry of yours, and name it here")
+	}
+	if limit := at.At("spec.history.limit"); c.Spec.History.Limit == 0 && limit.IsSet() && !limit.IsRefused() {
+		limit.Errorf("is 0, and the addon controller holds the cluster to its last revision: keep at least 1, or turn the addon off")
+	}
+	switch secret := at.Child("credentialsSecret"); {
+	case k.CredentialsSecret != "":
+		checkObjectName(secret, k.CredentialsSecret)
+	case c.Spec.DNS != nil && !secret.IsRefused():
+		secret.Errorf("is required where dns is on: name a Secret in %s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", k.Namespace)
 	}
 }
 
@@ -138,21 +189,21 @@ func (c *Cluster) serviceAddress(n int) netip.Addr {
 }
 
 // checkServiceAddress reports a fixed Service address that the API server would refuse.
-func (c *Cluster) checkServiceAddress(at field, address netip.Addr) {
+func (c *Cluster) checkServiceAddress(at field.Field, address netip.Addr) {
 	switch services := c.serviceCIDR(); {
 	case !address.IsValid():
-		if c.Spec.Kubernetes != nil && !at.root().child("spec").child("kubernetes").child("serviceCIDR").isRefused() {
-			at.errorf("is not known: set it, or set spec.kubernetes.serviceCIDR")
+		if c.Spec.Kubernetes != nil && !at.At("spec.kubernetes.serviceCIDR").IsRefused() {
+			at.Errorf("is not known: set it, or set spec.kubernetes.serviceCIDR")
 		}
 	case !isServerAddress(address):
-		at.errorf("%q cannot be a Service's address: use one from the Service range", address)
+		at.Errorf("%q cannot be a Service's address: use one from the Service range", address)
 	case !services.IsValid():
 	case !services.Contains(address):
-		at.errorf("%s is outside the Service range %s: set an address inside it, or correct spec.kubernetes.serviceCIDR", address, services)
+		at.Errorf("%s is outside the Service range %s: set an address inside it, or correct spec.kubernetes.serviceCIDR", address, services)
 	case address == c.serviceAddress(0) || address.Is4() && !services.Contains(address.Next()):
-		at.errorf("%s is at the edge of the Service range %s, where no Service can be: use another address", address, services)
+		at.Errorf("%s is at the edge of the Service range %s, where no Service can be: use another address", address, services)
 	case address == c.serviceAddress(1):
-		at.errorf("%s belongs to the Service kubernetes: use another address, such as %s", address, c.serviceAddress(clusterDNSOffset))
+		at.Errorf("%s belongs to the Service kubernetes: use another address, such as %s", address, c.serviceAddress(clusterDNSOffset))
 	}
 }
 
@@ -165,26 +216,26 @@ func addonDomain(name string) string {
 }
 
 // checkAddonDomains checks a list of domains that cluster DNS must leave to others.
-func (c *Cluster) checkAddonDomains(at field, domains []string) {
+func (c *Cluster) checkAddonDomains(at field.Field, domains []string) {
 	seen := map[string]bool{}
 	for i, domain := range domains {
-		c.checkAddonDomain(at.index(i), domain)
+		c.checkAddonDomain(at.Index(i), domain)
 		if seen[domain] {
-			at.index(i).errorf("%s is listed twice: remove one", domain)
+			at.Index(i).Errorf("%s is listed twice: remove one", domain)
 		}
 		seen[domain] = true
 	}
 }
 
-func (c *Cluster) checkAddonDomain(at field, domain string) {
+func (c *Cluster) checkAddonDomain(at field.Field, domain string) {
 	if _, err := dnsname.Host(domain); err != nil {
-		at.refuse("%v", err)
+		at.Refuse("%v", err)
 	}
 	switch kubernetes := c.Spec.Kubernetes; {
 	case kubernetes == nil:
 	case domain == kubernetes.ClusterDomain:
-		at.errorf("%s is the cluster domain, which cluster DNS answers for: use another domain", domain)
+		at.Errorf("%s is the cluster domain, which cluster DNS answers for: use another domain", domain)
 	case dnsname.Within(domain, kubernetes.ClusterDomain):
-		at.errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain, kubernetes.ClusterDomain)
+		at.Errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain, kubernetes.ClusterDomain)
 	}
 }

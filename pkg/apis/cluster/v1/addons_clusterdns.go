@@ -1,10 +1,14 @@
 package v1
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 )
 
 // The providers of cluster DNS.
@@ -57,41 +61,6 @@ type DNSCache struct {
 	Size int32 `json:"size" min:"1"`
 }
 
-// KubeDNS has the settings of kube-dns, whose pods run kubedns, dnsmasq and a sidecar that probes them.
-// The overrides image, resources and extraArgs are those of kubedns.
-type KubeDNS struct {
-	// DnsmasqFlags maps a flag of dnsmasq, without its dashes, to its value. An empty value or true gives a
-	// bare flag, and false leaves one out.
-	DnsmasqFlags map[string]string `json:"dnsmasqFlags"`
-	// DnsmasqImage replaces the pinned image of dnsmasq.
-	DnsmasqImage string `json:"dnsmasqImage"`
-	// SidecarImage replaces the pinned image of the sidecar.
-	SidecarImage string `json:"sidecarImage"`
-	// DaemonSet runs one pod on each selected node, in the node's own network.
-	DaemonSet *KubeDNSDaemonSet `json:"daemonSet"`
-	// RunAsUser is the user id of all three containers. It defaults to 1001, but in a DaemonSet dnsmasq runs as root.
-	RunAsUser int64 `json:"runAsUser" min:"1" max:"2147483647"`
-	// HostMounts are files and folders of the node that kubedns and dnsmasq can see.
-	HostMounts []HostMount `json:"hostMounts"`
-}
-
-// KubeDNSDaemonSet runs kube-dns in the nodes' own network.
-type KubeDNSDaemonSet struct {
-	Switch
-	// Interface is the network interface that dnsmasq binds to. It must hold the node's own address.
-	Interface string `json:"interface" required:"true"`
-}
-
-// HostMount makes a path of the node visible in a container.
-type HostMount struct {
-	// Path is the absolute path on the node.
-	Path string `json:"path" required:"true"`
-	// MountPath is the path in the container. It defaults to the same.
-	MountPath string `json:"mountPath"`
-	// ReadOnly lets the container write when false.
-	ReadOnly bool `json:"readOnly" default:"true"`
-}
-
 // Autoscaler runs cluster-proportional-autoscaler. It asks for the larger of two counts: by cores and by nodes.
 type Autoscaler struct {
 	Switch
@@ -117,20 +86,16 @@ func (d *ClusterDNS) AutoscalerIsOverruled() bool { return d.autoscalerOverruled
 
 func (d *ClusterDNS) setDefaults(c *Cluster) {
 	d.defaultNamespace(systemNamespace)
-	if !d.ClusterIP.IsValid() {
-		d.ClusterIP = c.serviceAddress(clusterDNSOffset)
-	}
+	d.ClusterIP = cmp.Or(d.ClusterIP, c.serviceAddress(clusterDNSOffset))
 	d.KubeDNS.DaemonSet = ifEnabled(d.KubeDNS.DaemonSet)
-	for i := range d.KubeDNS.HostMounts {
-		if mount := &d.KubeDNS.HostMounts[i]; mount.MountPath == "" {
-			mount.MountPath = mount.Path
-		}
+	for i, mount := range d.KubeDNS.HostMounts {
+		d.KubeDNS.HostMounts[i].MountPath = cmp.Or(mount.MountPath, mount.Path)
 	}
 	switch {
 	case d.Replicas > 0 || d.KubeDNS.DaemonSet != nil:
 		d.autoscalerOverruled, d.Autoscaler = ifEnabled(d.Autoscaler) != nil, nil
 	case d.Autoscaler == nil:
-		d.Autoscaler = withDefaults[Autoscaler]()
+		d.Autoscaler = decode.Defaults[Autoscaler]()
 	case d.Autoscaler.isOff():
 		d.Autoscaler, d.Replicas = nil, 2
 	}
@@ -139,34 +104,34 @@ func (d *ClusterDNS) setDefaults(c *Cluster) {
 	}
 }
 
-func (d *ClusterDNS) validate(c *Cluster, at field) {
+func (d *ClusterDNS) validate(c *Cluster, at field.Field) {
 	d.checkOverrides(at)
-	c.checkServiceAddress(at.child("clusterIP"), d.ClusterIP)
+	c.checkServiceAddress(at.Child("clusterIP"), d.ClusterIP)
 
 	const mostForCoreDNS, mostForKubeDNS = 15, 3
 	mostUpstreams := mostForCoreDNS
 	if d.Provider == ProviderKubeDNS {
 		mostUpstreams = mostForKubeDNS
 	}
-	d.checkServers(at.child("upstreams"), d.Upstreams, mostUpstreams)
+	d.checkServers(at.Child("upstreams"), d.Upstreams, mostUpstreams)
 	stubs := map[string][]string{}
 	for _, written := range slices.Sorted(maps.Keys(d.StubDomains)) {
-		stub, domain, servers := at.child("stubDomains").key(written), addonDomain(written), d.StubDomains[written]
+		stub, domain, servers := at.Child("stubDomains").Key(written), addonDomain(written), d.StubDomains[written]
 		c.checkAddonDomain(stub, domain)
 		d.checkServers(stub, servers, mostForCoreDNS)
 		if _, twice := stubs[domain]; twice {
-			stub.errorf("%s is listed twice: remove one", domain)
+			stub.Errorf("%s is listed twice: remove one", domain)
 		} else if len(servers) == 0 {
-			stub.errorf("has no server: list at least one IP address")
+			stub.Errorf("has no server: list at least one IP address")
 		} else if zones := c.Spec.Addons.ZoneDNS; zones != nil && slices.Contains(zones.Zones, domain) {
-			stub.errorf("%s is a zone of zoneDNS, to which cluster DNS forwards it already: remove it here or there", domain)
+			stub.Errorf("%s is a zone of zoneDNS, to which cluster DNS forwards it already: remove it here or there", domain)
 		}
 		stubs[domain] = servers
 	}
 	d.StubDomains = stubs // only now, as errors are reported under the keys as written
 
-	if cache := at.child("cache"); !d.Cache.Enabled && (d.Cache.TTL > 0 || d.Cache.Size > 0) {
-		cache.child("enabled").errorf("is false, so ttl and size would have no effect: remove them, or this")
+	if cache := at.Child("cache"); !d.Cache.Enabled && (d.Cache.TTL > 0 || d.Cache.Size > 0) {
+		cache.Child("enabled").Errorf("is false, so ttl and size would have no effect: remove them, or this")
 	}
 	switch d.Provider {
 	case ProviderCoreDNS:
@@ -175,13 +140,13 @@ func (d *ClusterDNS) validate(c *Cluster, at field) {
 		d.validateKubeDNS(c, at)
 	}
 	if d.Autoscaler != nil {
-		d.Autoscaler.validate(at.child("autoscaler"))
+		d.Autoscaler.validate(at.Child("autoscaler"))
 	}
 }
 
-func (d *ClusterDNS) checkServers(at field, servers []string, most int) {
+func (d *ClusterDNS) checkServers(at field.Field, servers []string, most int) {
 	if len(servers) > most {
-		at.errorf("has %d servers, but %s takes at most %d: remove some", len(servers), d.Provider, most)
+		at.Errorf("has %d servers, but %s takes at most %d: remove some", len(servers), d.Provider, most)
 	}
 	const dnsPort = 53
 	for i, text := range servers {
@@ -192,31 +157,31 @@ func (d *ClusterDNS) checkServers(at field, servers []string, most int) {
 		}
 		switch address := server.Addr(); {
 		case !address.IsValid() || address.Zone() != "" || address.IsUnspecified() || server.Port() == 0:
-			at.index(i).errorf("%q is not a DNS server's address: write it like 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353", text)
+			at.Index(i).Errorf("%q is not a DNS server's address: write it like 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353", text)
 		case server.Port() == dnsPort && (address == d.ClusterIP || address.IsLoopback() && d.KubeDNS.DaemonSet == nil):
-			at.index(i).errorf("%s is cluster DNS itself, so queries would go round in a loop: name another server", text)
+			at.Index(i).Errorf("%s is cluster DNS itself, so queries would go round in a loop: name another server", text)
 		}
 	}
 }
 
-func (d *ClusterDNS) validateCoreDNS(at field) {
-	if at.child("kubeDNS").isSet() {
-		at.child("kubeDNS").errorf("has no effect on CoreDNS: add `provider: KubeDNS`, or remove it")
+func (d *ClusterDNS) validateCoreDNS(at field.Field) {
+	if at.Child("kubeDNS").IsSet() {
+		at.Child("kubeDNS").Errorf("has no effect on CoreDNS: add `provider: KubeDNS`, or remove it")
 	}
 	if d.Corefile == "" {
 		return
 	}
 	if strings.TrimSpace(d.Corefile) == "" || !strings.Contains(strings.TrimSpace(d.Corefile), " ") && !strings.Contains(d.Corefile, "\n") {
-		at.child("corefile").errorf("%q is not a Corefile: give its text, after `corefile: |`", d.Corefile)
+		at.Child("corefile").Errorf("%q is not a Corefile: give its text, after `corefile: |`", d.Corefile)
 	}
 	for _, key := range []string{"upstreams", "stubDomains", "cache"} {
-		if at.child(key).isSet() {
-			at.child(key).errorf("has no effect beside corefile, which is used as written: move it into the Corefile")
+		if at.Child(key).IsSet() {
+			at.Child(key).Errorf("has no effect beside corefile, which is used as written: move it into the Corefile")
 		}
 	}
 }
 
-func (a *Autoscaler) validate(at field) {
+func (a *Autoscaler) validate(at field.Field) {
 	a.checkOverrides(at)
 	a.refuseFlags(at, func(flag string) string {
 		if flag == "default-params" {
@@ -224,10 +189,10 @@ func (a *Autoscaler) validate(at field) {
 		}
 		return ""
 	})
-	if cores, nodes := at.child("coresPerReplica"), at.child("nodesPerReplica"); a.CoresPerReplica == 0 && a.NodesPerReplica == 0 && !cores.isRefused() {
-		nodes.errorf("is 0, and so is coresPerReplica: set one of them above 0")
+	if cores, nodes := at.Child("coresPerReplica"), at.Child("nodesPerReplica"); a.CoresPerReplica == 0 && a.NodesPerReplica == 0 && !cores.IsRefused() {
+		nodes.Errorf("is 0, and so is coresPerReplica: set one of them above 0")
 	}
 	if a.Max > 0 && a.Max < a.Min {
-		at.child("max").errorf("%d is less than min, which is %d: raise it, or lower min", a.Max, a.Min)
+		at.Child("max").Errorf("%d is less than min, which is %d: raise it, or lower min", a.Max, a.Min)
 	}
 }

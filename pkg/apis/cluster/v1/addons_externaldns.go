@@ -1,12 +1,14 @@
 package v1
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
@@ -47,9 +49,7 @@ type ExternalDNS struct {
 func (e *ExternalDNS) setDefaults(c *Cluster) {
 	e.defaultNamespace(systemNamespace)
 	e.Provider = strings.ToLower(e.Provider)
-	if e.OwnerID == "" {
-		e.OwnerID = c.Spec.OwnerID
-	}
+	e.OwnerID = cmp.Or(e.OwnerID, c.Spec.OwnerID)
 	if e.AnnotationPrefix != "" && !strings.HasSuffix(e.AnnotationPrefix, "/") {
 		e.AnnotationPrefix += "/"
 	}
@@ -61,7 +61,7 @@ func (e *ExternalDNS) setDefaults(c *Cluster) {
 	}
 }
 
-func (e *ExternalDNS) validate(c *Cluster, at field) {
+func (e *ExternalDNS) validate(c *Cluster, at field.Field) {
 	e.checkOverrides(at)
 	fieldFor := map[string]string{
 		"provider": "provider", "domain-filter": "domains", "policy": "policy", "annotation-prefix": "annotationPrefix",
@@ -76,74 +76,74 @@ func (e *ExternalDNS) validate(c *Cluster, at field) {
 		}
 		return ""
 	})
-	if at.child("domains").isSet() {
-		c.checkAddonDomains(at.child("domains"), e.Domains)
+	if at.Child("domains").IsSet() {
+		c.checkAddonDomains(at.Child("domains"), e.Domains)
 	}
 	if len(e.Sources) == 0 {
-		at.child("sources").errorf("is empty, so nothing would be published: list one, such as service")
+		at.Child("sources").Errorf("is empty, so nothing would be published: list one, such as service")
 	}
 	if len(validation.IsQualifiedName(e.AnnotationPrefix+"hostname")) > 0 || e.AnnotationPrefix == "" {
-		at.child("annotationPrefix").errorf("%q cannot start an annotation: write a domain and a slash, such as external-dns.kubernetes.io/", e.AnnotationPrefix)
+		at.Child("annotationPrefix").Errorf("%q cannot start an annotation: write a domain and a slash, such as external-dns.kubernetes.io/", e.AnnotationPrefix)
 	}
 	if e.OwnerID != c.Spec.OwnerID && !isOwnerID(e.OwnerID) {
-		at.child("ownerID").errorf("%q cannot be written into a TXT record: use letters, digits, dots, hyphens and underscores", e.OwnerID)
+		at.Child("ownerID").Errorf("%q cannot be written into a TXT record: use letters, digits, dots, hyphens and underscores", e.OwnerID)
 	}
 	if e.WatchNamespace != "" {
-		checkLabel(at.child("watchNamespace"), e.WatchNamespace)
+		checkLabel(at.Child("watchNamespace"), e.WatchNamespace)
 	}
 	if e.CredentialsSecret != "" {
-		checkObjectName(at.child("credentialsSecret"), e.CredentialsSecret)
+		checkObjectName(at.Child("credentialsSecret"), e.CredentialsSecret)
 	}
-	e.checkEnv(at.child("env"))
+	e.checkEnv(at.Child("env"))
 	e.checkProvider(c, at)
 }
 
-var etcdConnectionVariable = regexp.MustCompile(`^ETCD_(URLS|CA_FILE|CERT_FILE|KEY_FILE)$`)
+var etcdConnectionVariable = pattern(`^ETCD_(URLS|CA_FILE|CERT_FILE|KEY_FILE)$`)
 
-func (e *ExternalDNS) checkEnv(at field) {
+func (e *ExternalDNS) checkEnv(at field.Field) {
 	for name := range e.Env {
 		switch {
 		case len(validation.IsEnvVarName(name)) > 0:
-			at.key(name).errorf("%q is not a variable's name: use letters, digits and underscores", name)
+			at.Key(name).Errorf("%q is not a variable's name: use letters, digits and underscores", name)
 		case name == "SCW_ACCESS_KEY" || name == "SCW_SECRET_KEY":
-			at.key(name).errorf("would show in every plan: put it in a Secret, and name that in credentialsSecret")
-		case e.Provider == ExternalDNSCoreDNS && etcdConnectionVariable.MatchString(name):
-			at.key(name).errorf("follows from zoneDNS.etcd, so that both use the same etcd: set it there")
+			at.Key(name).Errorf("would show in every plan: put it in a Secret, and name that in credentialsSecret")
+		case e.Provider == ExternalDNSCoreDNS && etcdConnectionVariable().MatchString(name):
+			at.Key(name).Errorf("follows from zoneDNS.etcd, so that both use the same etcd: set it there")
 		}
 	}
 }
 
-func (e *ExternalDNS) checkProvider(c *Cluster, at field) {
-	provider := at.child("provider")
-	switch meant := closest(e.Provider, []string{ExternalDNSCoreDNS, ExternalDNSScaleway}); {
-	case provider.isRefused():
+func (e *ExternalDNS) checkProvider(c *Cluster, at field.Field) {
+	provider := at.Child("provider")
+	switch meant := suggest.Closest(e.Provider, []string{ExternalDNSCoreDNS, ExternalDNSScaleway}); {
+	case provider.IsRefused():
 		return
 	case e.Provider == ExternalDNSCoreDNS:
 		e.checkZones(c.Spec.Addons.ZoneDNS, at)
 		return
 	case e.Provider == ExternalDNSScaleway:
 		if e.CredentialsSecret == "" {
-			at.child("credentialsSecret").errorf("is required for the provider scaleway: name a Secret in %s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", e.Namespace)
+			at.Child("credentialsSecret").Errorf("is required for the provider scaleway: name a Secret in %s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", e.Namespace)
 		}
-	case meant == ExternalDNSCoreDNS || meant == ExternalDNSScaleway:
-		provider.errorf("unknown provider %q: did you mean %q?", e.Provider, meant)
+	case meant != "":
+		provider.Errorf("unknown provider %q: did you mean %q?", e.Provider, meant)
 		return
 	default:
 		checkLabel(provider, e.Provider)
 	}
 	if len(e.Domains) == 0 {
-		at.child("domains").errorf("is required, or external-dns could write to every zone of the account: list its domains")
+		at.Child("domains").Errorf("is required, or external-dns could write to every zone of the account: list its domains")
 	}
 }
 
-func (e *ExternalDNS) checkZones(server *ZoneDNS, at field) {
+func (e *ExternalDNS) checkZones(server *ZoneDNS, at field.Field) {
 	if server == nil {
-		at.child("provider").errorf("coredns writes to the etcd of zoneDNS, which is off: add spec.addons.zoneDNS with these domains as its zones")
+		at.Child("provider").Errorf("coredns writes to the etcd of zoneDNS, which is off: add spec.addons.zoneDNS with these domains as its zones")
 		return
 	}
 	for i, domain := range e.Domains {
 		if len(server.Zones) > 0 && !slices.ContainsFunc(server.Zones, func(zone string) bool { return dnsname.Within(domain, zone) }) {
-			at.child("domains").index(i).errorf("no zone of zoneDNS serves %s: add it to zoneDNS.zones, or %s", domain, suggest(domain, server.Zones))
+			at.Child("domains").Index(i).Errorf("no zone of zoneDNS serves %s: add it to zoneDNS.zones, or %s", domain, suggest.Remedy(domain, server.Zones))
 		}
 	}
 }

@@ -1,12 +1,15 @@
 package v1
 
 import (
-	"regexp"
+	"cmp"
 	"strings"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 )
 
 const systemNamespace = "kube-system"
@@ -71,107 +74,106 @@ type Patch struct {
 	JSONPatch []any `json:"jsonPatch"`
 }
 
-func (o *Overrides) defaultNamespace(namespace string) {
-	if o.Namespace == "" {
-		o.Namespace = namespace
-	}
-}
+// setDefaults serves the addons that have no defaults of their own.
+func (o *Overrides) setDefaults(*Cluster) { o.defaultNamespace(systemNamespace) }
 
-func (o *Overrides) checkOverrides(at field) {
-	checkImage(at.child("image"), o.Image)
-	if at.child("namespace").isSet() {
-		checkLabel(at.child("namespace"), o.Namespace)
+func (o *Overrides) defaultNamespace(namespace string) { o.Namespace = cmp.Or(o.Namespace, namespace) }
+
+func (o *Overrides) checkOverrides(at field.Field) {
+	checkImage(at.Child("image"), o.Image)
+	if at.Child("namespace").IsSet() {
+		checkLabel(at.Child("namespace"), o.Namespace)
 	}
-	checkAmounts(at.child("resources").child("requests"), o.Resources.Requests)
-	checkAmounts(at.child("resources").child("limits"), o.Resources.Limits)
+	checkAmounts(at.Child("resources.requests"), o.Resources.Requests)
+	checkAmounts(at.Child("resources.limits"), o.Resources.Limits)
 	for key, value := range o.NodeSelector {
-		checkLabelPair(at.child("nodeSelector").key(key), key, value)
+		checkLabelPair(at.Child("nodeSelector").Key(key), key, value)
 	}
 	for key, value := range o.Labels {
-		label := at.child("labels").key(key)
+		label := at.Child("labels").Key(key)
 		checkLabelPair(label, key, value)
 		if key == "k8s-app" || strings.HasPrefix(key, "clusterctl.dev/") {
-			label.errorf("clusterctl sets this label, and selects by it: use another key")
+			label.Errorf("clusterctl sets this label, and selects by it: use another key")
 		}
 	}
 	for i, toleration := range o.Tolerations {
-		toleration.validate(at.child("tolerations").index(i))
+		toleration.validate(at.Child("tolerations").Index(i))
 	}
 	for i, arg := range o.ExtraArgs {
 		if strings.TrimSpace(arg) == "" || hasControl(arg) {
-			at.child("extraArgs").index(i).errorf("%q is not an argument: write one line of text for each", arg)
+			at.Child("extraArgs").Index(i).Errorf("%q is not an argument: write one line of text for each", arg)
 		}
 	}
 	for i, patch := range o.Patches {
-		patch.validate(at.child("patches").index(i))
+		patch.validate(at.Child("patches").Index(i))
 	}
 }
 
 // refuseFlags reports the extra arguments that set a flag for which reason has an objection.
-func (o *Overrides) refuseFlags(at field, reason func(flag string) string) {
+func (o *Overrides) refuseFlags(at field.Field, reason func(flag string) string) {
 	for i, arg := range o.ExtraArgs {
 		flag, _, _ := strings.Cut(arg, "=")
 		if objection := reason(strings.TrimLeft(flag, "-")); objection != "" && strings.HasPrefix(flag, "-") {
-			at.child("extraArgs").index(i).errorf("%q %s", flag, objection)
+			at.Child("extraArgs").Index(i).Errorf("%q %s", flag, objection)
 		}
 	}
 }
 
 func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }
 
-var imagePattern = regexp.MustCompile(`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+var imagePattern = pattern(`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
 
-func checkImage(at field, image string) {
-	if image != "" && !imagePattern.MatchString(image) {
-		at.errorf("%q is not an image: write it like registry.example.com/name:tag", image)
+func checkImage(at field.Field, image string) {
+	if image != "" && !imagePattern().MatchString(image) {
+		at.Errorf("%q is not an image: write it like registry.example.com/name:tag", image)
 	}
 }
 
-func checkAmounts(at field, amounts map[string]resource.Quantity) {
+func checkAmounts(at field.Field, amounts map[string]resource.Quantity) {
 	standard := []string{"cpu", "memory", "ephemeral-storage"}
 	for name, amount := range amounts {
 		switch {
-		case closest(name, standard) != name && !strings.Contains(name, "/") && !strings.HasPrefix(name, "hugepages-"):
-			at.key(name).errorf("unknown resource: %s", suggest(name, standard))
+		case suggest.Closest(name, standard) != name && !strings.Contains(name, "/") && !strings.HasPrefix(name, "hugepages-"):
+			at.Key(name).Errorf("unknown resource: %s", suggest.Remedy(name, standard))
 		case amount.Sign() < 0:
-			at.key(name).errorf("%s is negative: use an amount such as 100m or 70Mi", &amount)
+			at.Key(name).Errorf("%s is negative: use an amount such as 100m or 70Mi", &amount)
 		}
 	}
 }
 
-func checkLabelPair(at field, key, value string) {
+func checkLabelPair(at field.Field, key, value string) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		at.errorf("%q is not a valid key: write a name of at most 63 letters, digits, dots, hyphens and underscores, perhaps after a domain and a slash", key)
+		at.Errorf("%q is not a valid key: write a name of at most 63 letters, digits, dots, hyphens and underscores, perhaps after a domain and a slash", key)
 	}
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		at.errorf("%q is not a valid value: use at most 63 letters, digits and inner dots, hyphens and underscores", value)
+		at.Errorf("%q is not a valid value: use at most 63 letters, digits and inner dots, hyphens and underscores", value)
 	}
 }
 
-func (t Toleration) validate(at field) {
+func (t Toleration) validate(at field.Field) {
 	if t.Key != "" {
 		checkLabelPair(at, t.Key, t.Value)
 	}
 	switch {
-	case at.child("operator").isRefused() || at.child("effect").isRefused():
+	case at.Child("operator").IsRefused() || at.Child("effect").IsRefused():
 	case t.Key == "" && t.Operator != "Exists":
-		at.errorf("has no key: add one, or add `operator: Exists` to tolerate every taint")
+		at.Errorf("has no key: add one, or add `operator: Exists` to tolerate every taint")
 	case t.Operator == "Exists" && t.Value != "":
-		at.child("value").errorf("has no meaning with the operator Exists: remove one of them")
+		at.Child("value").Errorf("has no meaning with the operator Exists: remove one of them")
 	case t.TolerationSeconds != nil && t.Effect != "NoExecute":
-		at.child("tolerationSeconds").errorf("needs `effect: NoExecute`: add that, or remove this")
+		at.Child("tolerationSeconds").Errorf("needs `effect: NoExecute`: add that, or remove this")
 	}
 }
 
-func (p Patch) validate(at field) {
-	merge, operations := at.child("patch"), at.child("jsonPatch")
+func (p Patch) validate(at field.Field) {
+	merge, operations := at.Child("patch"), at.Child("jsonPatch")
 	switch fields, isMap := p.Patch.(map[string]any); {
-	case merge.isRefused() || operations.isRefused():
+	case merge.IsRefused() || operations.IsRefused():
 	case p.Patch != nil && len(p.JSONPatch) > 0:
-		at.errorf("has both patch and jsonPatch: make two entries of it")
+		at.Errorf("has both patch and jsonPatch: make two entries of it")
 	case p.Patch != nil && !isMap:
-		merge.errorf("must be a part of the object, written as YAML and not as text: a list of operations goes under jsonPatch")
+		merge.Errorf("must be a part of the object, written as YAML and not as text: a list of operations goes under jsonPatch")
 	case len(fields) == 0 && len(p.JSONPatch) == 0:
-		at.errorf("changes nothing: add patch or jsonPatch")
+		at.Errorf("changes nothing: add patch or jsonPatch")
 	}
 }

@@ -1,12 +1,15 @@
 package v1
 
 import (
+	"cmp"
 	"net/netip"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 )
 
 // ZoneDNS is a second CoreDNS, which serves zones from etcd. Cluster DNS forwards these zones to it.
@@ -61,9 +64,7 @@ func (z *ZoneDNS) setDefaults(c *Cluster) {
 	for i, zone := range z.Zones {
 		z.Zones[i] = addonDomain(zone)
 	}
-	if !z.ClusterIP.IsValid() {
-		z.ClusterIP = c.serviceAddress(clusterDNSOffset + 1)
-	}
+	z.ClusterIP = cmp.Or(z.ClusterIP, c.serviceAddress(clusterDNSOffset+1))
 	etcd := &z.Etcd
 	etcd.defaultNamespace(z.Namespace)
 	etcd.Cluster = canonicalName(etcd.Cluster)
@@ -75,21 +76,21 @@ func (z *ZoneDNS) setDefaults(c *Cluster) {
 	}
 }
 
-func (z *ZoneDNS) validate(c *Cluster, at field) {
+func (z *ZoneDNS) validate(c *Cluster, at field.Field) {
 	z.checkOverrides(at)
-	c.checkAddonDomains(at.child("zones"), z.Zones)
+	c.checkAddonDomains(at.Child("zones"), z.Zones)
 	// Without cluster DNS to forward to it, any address that the server picks will do.
 	if clusterDNS := c.Spec.Addons.ClusterDNS; z.ClusterIP.IsValid() || clusterDNS != nil {
-		c.checkServiceAddress(at.child("clusterIP"), z.ClusterIP)
+		c.checkServiceAddress(at.Child("clusterIP"), z.ClusterIP)
 		if clusterDNS != nil && z.ClusterIP.IsValid() && z.ClusterIP == clusterDNS.ClusterIP {
-			at.child("clusterIP").errorf("%s is the address of clusterDNS: set another", z.ClusterIP)
+			at.Child("clusterIP").Errorf("%s is the address of clusterDNS: set another", z.ClusterIP)
 		}
 	}
-	etcd, at := &z.Etcd, at.child("etcd")
-	if tls := at.child("tls"); etcd.TLS != nil {
-		checkObjectName(tls.child("secretName"), etcd.TLS.SecretName)
+	etcd, at := &z.Etcd, at.Child("etcd")
+	if tls := at.Child("tls"); etcd.TLS != nil {
+		checkObjectName(tls.Child("secretName"), etcd.TLS.SecretName)
 		if etcd.TLS.ClientSecretName != etcd.TLS.SecretName {
-			checkObjectName(tls.child("clientSecretName"), etcd.TLS.ClientSecretName)
+			checkObjectName(tls.Child("clientSecretName"), etcd.TLS.ClientSecretName)
 		}
 	}
 	if etcd.Cluster == "" {
@@ -100,32 +101,32 @@ func (z *ZoneDNS) validate(c *Cluster, at field) {
 }
 
 // etcdIdentityFlag matches the flags that say who a member is, where its data lies and how it is reached.
-var etcdIdentityFlag = regexp.MustCompile(
+var etcdIdentityFlag = pattern(
 	`^(name|data-dir|wal-dir|config-file|force-new-cluster|(initial-(cluster|advertise)|listen-|advertise-|discovery).*|(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls))$`)
 
-func (e *ZoneEtcd) validateOwn(at field) {
+func (e *ZoneEtcd) validateOwn(at field.Field) {
 	e.checkOverrides(at)
 	e.refuseFlags(at, func(flag string) string {
-		if etcdIdentityFlag.MatchString(flag) {
+		if etcdIdentityFlag().MatchString(flag) {
 			return "would cut a running member off from its data, its peers or its clients: remove it"
 		}
 		return ""
 	})
 	if e.Replicas%2 == 0 {
-		at.child("replicas").errorf("%d members survive no more failures than %d do: use 1, 3, 5 or 7", e.Replicas, e.Replicas-1)
+		at.Child("replicas").Errorf("%d members survive no more failures than %d do: use 1, 3, 5 or 7", e.Replicas, e.Replicas-1)
 	}
-	if size := at.child("storage").child("size"); e.Storage.Size.Cmp(resource.MustParse("256Mi")) < 0 {
-		size.errorf("%s is too small for etcd's log: use 256Mi or more", &e.Storage.Size)
+	if size := at.Child("storage.size"); e.Storage.Size.Cmp(resource.MustParse("256Mi")) < 0 {
+		size.Errorf("%s is too small for etcd's log: use 256Mi or more", &e.Storage.Size)
 	}
 	if e.Storage.ClassName != "" {
-		checkObjectName(at.child("storage").child("className"), e.Storage.ClassName)
+		checkObjectName(at.Child("storage.className"), e.Storage.ClassName)
 	}
 }
 
-func (e *ZoneEtcd) validateShared(c *Cluster, at field) {
+func (e *ZoneEtcd) validateShared(c *Cluster, at field.Field) {
 	for _, key := range []string{"replicas", "storage", "image", "namespace", "resources", "nodeSelector", "tolerations", "labels", "extraArgs", "patches"} {
-		if at.child(key).isSet() {
-			at.child(key).errorf("is for an etcd of the addon's own, but cluster names another: remove one of them")
+		if at.Child(key).IsSet() {
+			at.Child(key).Errorf("is for an etcd of the addon's own, but cluster names another: remove one of them")
 		}
 	}
 	var names []string
@@ -134,18 +135,18 @@ func (e *ZoneEtcd) validateShared(c *Cluster, at field) {
 	}
 	switch i := slices.Index(names, e.Cluster); {
 	case len(names) == 0:
-		at.child("cluster").errorf("spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
+		at.Child("cluster").Errorf("spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
 	case i < 0:
-		at.child("cluster").errorf("no etcd cluster is named %q: %s", e.Cluster, suggest(e.Cluster, names))
+		at.Child("cluster").Errorf("no etcd cluster is named %q: %s", e.Cluster, suggest.Remedy(e.Cluster, names))
 	case c.Spec.EtcdClusters[i].TLS && e.TLS == nil:
-		at.child("tls").errorf("is required, as the etcd cluster %s uses TLS: add it, with the secretName of a client certificate", e.Cluster)
+		at.Child("tls").Errorf("is required, as the etcd cluster %s uses TLS: add it, with the secretName of a client certificate", e.Cluster)
 	case !c.Spec.EtcdClusters[i].TLS && e.TLS != nil:
-		at.child("tls").errorf("the etcd cluster %s does not use TLS: remove this, or set `tls: true` there", e.Cluster)
+		at.Child("tls").Errorf("the etcd cluster %s does not use TLS: remove this, or set `tls: true` there", e.Cluster)
 	}
 }
 
-func checkObjectName(at field, name string) {
+func checkObjectName(at field.Field, name string) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		at.errorf("%q is not an object's name: use lower-case letters, digits, hyphens and dots", name)
+		at.Errorf("%q is not an object's name: use lower-case letters, digits, hyphens and dots", name)
 	}
 }

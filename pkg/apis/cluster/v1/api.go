@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
@@ -27,6 +28,19 @@ type API struct {
 	InternalAddressesFrom *AddressesFrom `json:"internalAddressesFrom"`
 	// LoadBalancer says that a load balancer stands in front of the API server. It replaces addresses.
 	LoadBalancer *LoadBalancer `json:"loadBalancer"`
+}
+
+// AddressesFrom names where in the cluster an API name's addresses come from.
+type AddressesFrom struct {
+	// Nodes takes them from the ready nodes.
+	Nodes *Nodes `json:"nodes"`
+}
+
+func (a *AddressesFrom) nodes() *Nodes {
+	if a == nil {
+		return nil
+	}
+	return a.Nodes
 }
 
 // LoadBalancer is a load balancer in front of the API server.
@@ -58,8 +72,8 @@ func (c *Cluster) APINames() []APIName {
 		return nil
 	}
 	var names []APIName
-	add := func(name, field string, targets ...string) {
-		next := APIName{Name: name, Targets: map[dnsname.Type][]string{}, Field: "spec.api." + field}
+	add := func(name, key string, targets ...string) {
+		next := APIName{Name: name, Targets: map[dnsname.Type][]string{}, Field: "spec.api." + key}
 		for _, target := range targets {
 			kind := dnsname.TypeFor(target)
 			if kind == dnsname.CNAME && name == c.Spec.DNS.Zone {
@@ -69,16 +83,16 @@ func (c *Cluster) APINames() []APIName {
 		}
 		names = addAPIName(names, next)
 	}
-	direct := func(name, field string, addresses []netip.Addr, from *AddressesFrom) {
+	direct := func(name, key string, addresses []netip.Addr, from *AddressesFrom) {
 		if nodes := from.nodes(); nodes != nil {
-			names = addAPIName(names, APIName{Name: name, Field: "spec.api." + field + "From", Nodes: nodes})
+			names = addAPIName(names, APIName{Name: name, Field: "spec.api." + key + "From", Nodes: nodes})
 			return
 		}
 		var targets []string
 		for _, address := range addresses {
 			targets = append(targets, address.String())
 		}
-		add(name, field, slices.Compact(slices.Sorted(slices.Values(targets)))...)
+		add(name, key, slices.Compact(slices.Sorted(slices.Values(targets)))...)
 	}
 	balanced := func(name string) {
 		if api.LoadBalancer.Address != "" {
@@ -128,20 +142,20 @@ func (c *Cluster) setAPIDefaults() {
 	}
 }
 
-func (c *Cluster) validateAPI(at field) {
+func (c *Cluster) validateAPI(at field.Field) {
 	api := c.Spec.API
 	if api == nil {
 		return
 	}
-	if dns := at.root().child("spec").child("dns"); !dns.isSet() && c.Spec.DNS == nil && !c.usesGossip() {
-		at.errorf("asks for DNS records, but there is no spec.dns: add `dns: {zone: ZONE}`, or `dns: {type: None}` to publish nothing")
+	if dns := at.At("spec.dns"); !dns.IsSet() && c.Spec.DNS == nil && !c.usesGossip() {
+		at.Errorf("asks for DNS records, but there is no spec.dns: add `dns: {zone: ZONE}`, or `dns: {type: None}` to publish nothing")
 	}
-	if name := at.child("publicName"); name.isSet() && dnsname.IsWildcard(api.PublicName) {
-		name.errorf("%s is a wildcard: give one name", api.PublicName)
+	if name := at.Child("publicName"); name.IsSet() && dnsname.IsWildcard(api.PublicName) {
+		name.Errorf("%s is a wildcard: give one name", api.PublicName)
 	}
 	for key, addresses := range map[string][]netip.Addr{"addresses": api.Addresses, "internalAddresses": api.InternalAddresses} {
 		for i, address := range addresses {
-			checkTarget(at.child(key).index(i), address.String())
+			checkTarget(at.Child(key).Index(i), address.String())
 		}
 	}
 	c.validateAddressesFrom(at, "addresses", api.AddressesFrom, len(api.Addresses))
@@ -150,28 +164,45 @@ func (c *Cluster) validateAPI(at field) {
 		return
 	}
 	if api.AddressesFrom != nil {
-		at.child("addressesFrom").errorf("cannot be used with loadBalancer: remove one of them")
+		at.Child("addressesFrom").Errorf("cannot be used with loadBalancer: remove one of them")
 	}
 	if len(api.Addresses) > 0 {
-		at.child("addresses").errorf("cannot be used with loadBalancer: remove one of them")
+		at.Child("addresses").Errorf("cannot be used with loadBalancer: remove one of them")
 	}
 	if api.LoadBalancer.Address != "" {
-		checkTarget(at.child("loadBalancer").child("address"), api.LoadBalancer.Address)
+		checkTarget(at.Child("loadBalancer.address"), api.LoadBalancer.Address)
+	}
+}
+
+// validateAddressesFrom checks the field that stands in for the list of addresses under key.
+func (c *Cluster) validateAddressesFrom(api field.Field, key string, from *AddressesFrom, listed int) {
+	at := api.Child(key + "From")
+	switch {
+	case from == nil || at.IsRefused():
+	case from.Nodes == nil:
+		at.Child("nodes").Errorf("is required: write `nodes: {}` for the control-plane nodes")
+	case listed > 0:
+		at.Errorf("cannot be used with %s: remove one of them", key)
+	default:
+		from.Nodes.validate(at.Child("nodes"))
+		if c.Spec.DNS != nil {
+			c.needsKubernetes(at)
+		}
 	}
 }
 
 // checkTarget reports an IP address or a host name that no record can hold.
-func checkTarget(at field, target string) {
+func checkTarget(at field.Field, target string) {
 	if _, err := dnsname.Value(dnsname.TypeFor(target), target); err != nil {
-		at.errorf("%v", err)
+		at.Errorf("%v", err)
 	}
 }
 
-func (c *Cluster) apiSets(at field) (sets []recordSet) {
+func (c *Cluster) apiSets(at field.Field) (sets []recordSet) {
 	for _, api := range c.APINames() {
 		at := at
-		if api.Name == c.Spec.API.PublicName && at.child("publicName").isSet() {
-			at = at.child("publicName")
+		if api.Name == c.Spec.API.PublicName && at.Child("publicName").IsSet() {
+			at = at.Child("publicName")
 		}
 		if len(api.Targets) == 0 {
 			sets = append(sets, recordSet{at: at, name: api.Name, kind: dnsname.A})

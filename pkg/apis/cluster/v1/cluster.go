@@ -1,13 +1,16 @@
 package v1
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
 )
 
@@ -36,7 +39,7 @@ type Cluster struct {
 	// Spec is what should exist.
 	Spec ClusterSpec `json:"spec"`
 
-	origin   *origin
+	root     field.Field
 	document *layers.Document
 }
 
@@ -106,11 +109,16 @@ type Kubernetes struct {
 	ServiceCIDR netip.Prefix `json:"serviceCIDR"`
 }
 
-var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
+// pattern compiles an expression when it is first used, so that no start of the program pays for it.
+func pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+var versionPattern = pattern(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
 
 // Minor returns the minor version: 34 for "1.34".
 func (k *Kubernetes) Minor() int {
-	match := versionPattern.FindStringSubmatch(k.Version)
+	match := versionPattern().FindStringSubmatch(k.Version)
 	if match == nil {
 		return OldestMinor
 	}
@@ -121,9 +129,7 @@ func (k *Kubernetes) Minor() int {
 func (c *Cluster) setDefaults() {
 	spec := &c.Spec
 	c.Metadata.Name = canonicalDNSName(c.Metadata.Name)
-	if spec.OwnerID == "" {
-		spec.OwnerID = c.Metadata.Name
-	}
+	spec.OwnerID = cmp.Or(spec.OwnerID, c.Metadata.Name)
 	if spec.Kubernetes = ifEnabled(spec.Kubernetes); spec.Kubernetes != nil {
 		spec.Kubernetes.setDefaults()
 	}
@@ -133,68 +139,65 @@ func (c *Cluster) setDefaults() {
 	c.setAddonDefaults()
 }
 
-func (c *Cluster) validate(root field) {
-	spec := root.child("spec")
-	checkDomain(root.child("metadata").child("name"), c.Metadata.Name)
-	if id := spec.child("ownerID"); id.isSet() && !isOwnerID(c.Spec.OwnerID) {
-		id.errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens and underscores", c.Spec.OwnerID)
+func (c *Cluster) validate(root field.Field) {
+	spec := root.Child("spec")
+	checkDomain(root.Child("metadata.name"), c.Metadata.Name)
+	if id := spec.Child("ownerID"); id.IsSet() && !isOwnerID(c.Spec.OwnerID) {
+		id.Errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens and underscores", c.Spec.OwnerID)
 	}
 	if c.Spec.Kubernetes != nil {
-		c.Spec.Kubernetes.validate(spec.child("kubernetes"))
+		c.Spec.Kubernetes.validate(spec.Child("kubernetes"))
 	}
-	c.validateDNS(spec.child("dns"))
-	c.validateAPI(spec.child("api"))
-	c.validateEtcd(spec.child("etcdClusters"))
-	c.validateAddons(spec.child("addons"))
-	c.validateManifests(spec.child("manifests"))
+	c.validateDNS(spec.Child("dns"))
+	c.validateAPI(spec.Child("api"))
+	c.validateEtcd(spec.Child("etcdClusters"))
+	c.validateAddons(spec.Child("addons"))
+	c.validateManifests(spec.Child("manifests"))
 }
 
-var ownerIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+var ownerIDPattern = pattern(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-// isOwnerID counts the length itself: in the pattern, that would cost every start a millisecond.
-func isOwnerID(id string) bool { return len(id) <= 253 && ownerIDPattern.MatchString(id) }
+// isOwnerID counts the length itself: in the pattern, that would take a millisecond to compile.
+func isOwnerID(id string) bool { return len(id) <= 253 && ownerIDPattern().MatchString(id) }
 
 func (k *Kubernetes) setDefaults() {
-	if k.Version == "" {
-		k.Version = "1." + strconv.Itoa(OldestMinor)
-	}
-	if versionPattern.MatchString(k.Version) {
+	if k.Version == "" || versionPattern().MatchString(k.Version) {
 		k.Version = "1." + strconv.Itoa(k.Minor())
 	}
 	k.ClusterDomain = canonicalName(k.ClusterDomain)
 }
 
-func (k *Kubernetes) validate(at field) {
+func (k *Kubernetes) validate(at field.Field) {
 	switch {
-	case !versionPattern.MatchString(k.Version):
-		at.child("version").errorf(`%q is not a Kubernetes version: write one like "1.34"`, k.Version)
+	case !versionPattern().MatchString(k.Version):
+		at.Child("version").Errorf(`%q is not a Kubernetes version: write one like "1.34"`, k.Version)
 	case k.Minor() < OldestMinor:
-		at.child("version").errorf(`Kubernetes %s is not supported: use "1.%d" or later`, k.Version, OldestMinor)
+		at.Child("version").Errorf(`Kubernetes %s is not supported: use "1.%d" or later`, k.Version, OldestMinor)
 	}
-	checkDomain(at.child("clusterDomain"), k.ClusterDomain)
+	checkDomain(at.Child("clusterDomain"), k.ClusterDomain)
 	if k.ServiceCIDR != k.ServiceCIDR.Masked() {
-		at.child("serviceCIDR").errorf("%s does not start at its range's first address: did you mean %s?", k.ServiceCIDR, k.ServiceCIDR.Masked())
+		at.Child("serviceCIDR").Errorf("%s does not start at its range's first address: did you mean %s?", k.ServiceCIDR, k.ServiceCIDR.Masked())
 	}
 }
 
 // needsKubernetes reports a field that has no meaning while the Kubernetes target is off.
-func (c *Cluster) needsKubernetes(at field) {
-	if c.Spec.Kubernetes == nil && !at.root().child("spec").child("kubernetes").child("enabled").isRefused() {
-		at.errorf("needs the Kubernetes target, which is off: add `kubernetes: {}` to spec")
+func (c *Cluster) needsKubernetes(at field.Field) {
+	if c.Spec.Kubernetes == nil && !at.At("spec.kubernetes.enabled").IsRefused() {
+		at.Errorf("needs the Kubernetes target, which is off: add `kubernetes: {}` to spec")
 	}
 }
 
 func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
-func checkDomain(at field, name string) {
+func checkDomain(at field.Field, name string) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		at.errorf("%q is not a DNS name: use letters, digits and hyphens, with dots between them", name)
+		at.Errorf("%q is not a DNS name: use letters, digits and hyphens, with dots between them", name)
 	}
 }
 
 // checkLabel reports a name that Kubernetes would not take for a namespace or a Service.
-func checkLabel(at field, name string) {
+func checkLabel(at field.Field, name string) {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		at.errorf("%q is not a valid name: use at most 63 lower-case letters, digits and inner hyphens", name)
+		at.Errorf("%q is not a valid name: use at most 63 lower-case letters, digits and inner hyphens", name)
 	}
 }

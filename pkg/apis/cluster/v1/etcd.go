@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/dnsname"
 )
 
@@ -75,45 +76,45 @@ func (c *Cluster) setEtcdDefaults() {
 	}
 }
 
-func (c *Cluster) validateEtcd(at field) {
+func (c *Cluster) validateEtcd(at field.Field) {
 	named := map[string]bool{}
 	for i := range c.Spec.EtcdClusters {
-		etcd, at := &c.Spec.EtcdClusters[i], at.index(i)
-		checkLabel(at.child("name"), etcd.Name)
-		checkLabel(at.child("namespace"), etcd.Namespace)
+		etcd, at := &c.Spec.EtcdClusters[i], at.Index(i)
+		checkLabel(at.Child("name"), etcd.Name)
+		checkLabel(at.Child("namespace"), etcd.Namespace)
 		if longest := validation.DNS1123LabelMaxLength - len("_etcd-server-ssl-"); len(etcd.Name) > longest {
-			at.child("name").errorf("is too long for the DNS names that are made from it: use at most %d characters", longest)
+			at.Child("name").Errorf("is too long for the DNS names that are made from it: use at most %d characters", longest)
 		}
 		if named[etcd.Name] {
-			at.child("name").errorf("there are two etcd clusters named %q: rename one", etcd.Name)
+			at.Child("name").Errorf("there are two etcd clusters named %q: rename one", etcd.Name)
 		}
 		named[etcd.Name] = true
 		if etcd.ClientPort == etcd.PeerPort {
-			at.child("peerPort").errorf("%d is the client port too: use two ports", etcd.PeerPort)
+			at.Child("peerPort").Errorf("%d is the client port too: use two ports", etcd.PeerPort)
 		}
-		c.validateMembers(at.child("members"), etcd.Members)
+		c.validateMembers(at.Child("members"), etcd.Members)
 	}
 }
 
-func (c *Cluster) validateMembers(at field, members []EtcdMember) {
+func (c *Cluster) validateMembers(at field.Field, members []EtcdMember) {
 	const most = 100 // far above what etcd can use, and within one EndpointSlice
 	if len(members) == 0 || len(members) > most {
-		at.errorf("has %d members: list from 1 to %d", len(members), most)
+		at.Errorf("has %d members: list from 1 to %d", len(members), most)
 	}
 	named, placed := map[string]bool{}, map[netip.Addr]bool{}
 	for i, member := range members {
-		name, address, ip := at.index(i).child("name"), at.index(i).child("address"), member.Address
+		name, address, ip := at.Index(i).Child("name"), at.Index(i).Child("address"), member.Address
 		checkLabel(name, member.Name)
 		if named[member.Name] {
-			name.errorf("there are two members named %q: rename one", member.Name)
+			name.Errorf("there are two members named %q: rename one", member.Name)
 		}
 		switch {
 		case placed[ip]:
-			address.errorf("%s is another member's address too: give each member its own", ip)
+			address.Errorf("%s is another member's address too: give each member its own", ip)
 		case members[0].Address.IsValid() && ip.Is4() != members[0].Address.Is4():
-			address.errorf("%s is not of the first member's family: use IPv4 or IPv6 for all members", ip)
+			address.Errorf("%s is not of the first member's family: use IPv4 or IPv6 for all members", ip)
 		case !ip.IsGlobalUnicast() && (c.Spec.Kubernetes != nil || !ip.IsLoopback()):
-			address.errorf("other machines cannot reach a member at %s: give its address on the network", ip)
+			address.Errorf("other machines cannot reach a member at %s: give its address on the network", ip)
 		default:
 			checkTarget(address, ip.String())
 		}
@@ -122,7 +123,7 @@ func (c *Cluster) validateMembers(at field, members []EtcdMember) {
 }
 
 // etcdSets leaves out what a bad or repeated name would give: that has its own error.
-func (c *Cluster) etcdSets(at field) (sets []recordSet) {
+func (c *Cluster) etcdSets(at field.Field) (sets []recordSet) {
 	seen := map[[2]string]bool{}
 	usable := func(cluster, name string) bool {
 		repeated := seen[[2]string{cluster, name}]
@@ -130,7 +131,7 @@ func (c *Cluster) etcdSets(at field) (sets []recordSet) {
 		return !repeated && len(validation.IsDNS1123Label(name)) == 0
 	}
 	for i := range c.Spec.EtcdClusters {
-		etcd, at := &c.Spec.EtcdClusters[i], at.index(i)
+		etcd, at := &c.Spec.EtcdClusters[i], at.Index(i)
 		if !usable("", etcd.Name) {
 			continue
 		}
@@ -139,7 +140,7 @@ func (c *Cluster) etcdSets(at field) (sets []recordSet) {
 		for j, member := range etcd.Members {
 			if usable(etcd.Name, member.Name) && member.Address.IsValid() {
 				sets = append(sets, recordSet{
-					at: at.child("members").index(j), name: etcd.MemberName(member, c.Metadata.Name), kind: dnsname.TypeFor(member.Address.String()),
+					at: at.Child("members").Index(j), name: etcd.MemberName(member, c.Metadata.Name), kind: dnsname.TypeFor(member.Address.String()),
 				})
 			}
 		}

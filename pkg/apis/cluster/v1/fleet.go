@@ -3,11 +3,13 @@ package v1
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -69,8 +71,8 @@ func (m *Member) Source() string { return fmt.Sprintf("%s:%d", m.fleet, m.node.L
 
 // isFleet also knows one whose kind is missing or misspelt, so that this is the mistake that is reported.
 func isFleet(document *yaml.Node) bool {
-	kind, spec := lookup(document, "kind"), lookup(document, "spec")
-	return kind != nil && closest(kind.Value, []string{fleetKind}) != "" || spec != nil && lookup(spec, "stages") != nil
+	kind := field.Find(document, "kind")
+	return kind != nil && suggest.Closest(kind.Value, []string{fleetKind}) != "" || field.Find(document, "spec.stages") != nil
 }
 
 // LoadFleet reads and checks a fleet's own file, with errors like those of [Load]. [Loader] reads its members.
@@ -79,19 +81,17 @@ func LoadFleet(name string, data []byte) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, fleet := newRoot(name), &Fleet{}
-	root.problems.kind = reflect.TypeFor[Fleet]()
-	root.place(documents[0])
+	root := field.Root(name)
 	if len(documents) > 1 {
-		root.errorAt(documents[1].Line, "a second document: a fleet is one document, and each member's spec is a file of its own")
+		root.ErrorAt(documents[1].Line, "a second document: a fleet is one document, and each member's spec is a file of its own")
 	}
-	decode(root, documents[0], reflect.ValueOf(fleet).Elem(), "")
-	fleet.validate(root.child("spec").child("stages"))
-	if err := root.problems.err(); err != nil {
+	fleet := decode.Document[Fleet](root, documents[0])
+	fleet.validate(root.Child("spec.stages"))
+	if err := errorOf(root); err != nil {
 		return nil, err
 	}
-	for i, stage := range lookup(lookup(documents[0], "spec"), "stages").Content {
-		for j, node := range lookup(stage, "clusters").Content {
+	for i, stage := range field.Find(documents[0], "spec.stages").Content {
+		for j, node := range field.Find(stage, "clusters").Content {
 			member := &fleet.Spec.Stages[i].Clusters[j]
 			member.fleet, member.node = name, node
 		}
@@ -99,28 +99,28 @@ func LoadFleet(name string, data []byte) (*Fleet, error) {
 	return fleet, nil
 }
 
-func (f *Fleet) validate(at field) {
+func (f *Fleet) validate(at field.Field) {
 	members := 0
 	for i, stage := range f.Spec.Stages {
 		if members += len(stage.Clusters); members > maxMembers || i == maxMembers {
-			at.errorf("a fleet has at most %d clusters: split it", maxMembers)
+			at.Errorf("a fleet has at most %d clusters: split it", maxMembers)
 			return
 		}
-		name := at.index(i).child("name")
+		name := at.Index(i).Child("name")
 		checkLabel(name, stage.Name)
 		if first := slices.IndexFunc(f.Spec.Stages, func(s Stage) bool { return s.Name == stage.Name }); first < i {
-			name.errorf("%q is already the name of the stage on line %s: choose another", stage.Name, at.index(first).lineFrom(name))
+			name.Errorf("%q is already the name of the stage on line %s: choose another", stage.Name, at.Index(first).LineFrom(name))
 		}
 		for j, member := range stage.Clusters {
-			checkLocal(at.index(i).child("clusters").index(j).child("file"), member.File, "check the spec in, and give its path")
+			checkLocal(at.Index(i).Child("clusters").Index(j).Child("file"), member.File, "check the spec in, and give its path")
 		}
 	}
 }
 
 // variables returns the file and the node of the member's variables, if it has any.
 func (m *Member) variables() (file string, vars *yaml.Node) {
-	if m == nil || m.node == nil || yamlfile.IsNull(lookup(m.node, "vars")) {
+	if m == nil || m.node == nil || yamlfile.IsNull(field.Find(m.node, "vars")) {
 		return "", nil
 	}
-	return m.fleet, lookup(m.node, "vars")
+	return m.fleet, field.Find(m.node, "vars")
 }

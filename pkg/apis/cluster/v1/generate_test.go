@@ -19,6 +19,8 @@ import (
 	udiff "github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated files")
@@ -78,7 +80,7 @@ type generator struct {
 }
 
 // declarer returns the struct that declares a field, which may be embedded in owner.
-func declarer(owner reflect.Type, f structField) reflect.Type {
+func declarer(owner reflect.Type, f decode.StructField) reflect.Type {
 	if len(f.Index) > 1 {
 		return owner.FieldByIndex(f.Index[:len(f.Index)-1]).Type
 	}
@@ -86,13 +88,13 @@ func declarer(owner reflect.Type, f structField) reflect.Type {
 }
 
 // comment returns a field's doc comment, with its key in place of its Go name.
-func (g generator) comment(owner reflect.Type, f structField) string {
+func (g generator) comment(owner reflect.Type, f decode.StructField) string {
 	name := declarer(owner, f).Name() + "." + f.Name
 	rest, ok := strings.CutPrefix(g.comments[name], f.Name+" ")
 	if !ok {
 		g.t.Errorf("%s needs a doc comment that starts with its name", name)
 	}
-	return "`" + f.key + "` " + rest
+	return "`" + f.Key + "` " + rest
 }
 
 type object = map[string]any
@@ -117,23 +119,23 @@ func requirements(t reflect.Type) object {
 	schema, properties := object{}, object{}
 	switch {
 	case t.Kind() == reflect.Pointer:
-		if schema = requirements(t.Elem()); hasFields(t.Elem()) && slices.ContainsFunc(fieldsOf(t.Elem()), structField.required) {
+		if schema = requirements(t.Elem()); decode.HasFields(t.Elem()) && slices.ContainsFunc(decode.FieldsOf(t.Elem()), decode.StructField.Required) {
 			schema["not"] = object{"type": "null"} // a section without a value is on, and then lacks its required fields
 		}
 		return schema
 	case t.Kind() == reflect.Slice && len(requirements(t.Elem())) > 0:
 		return object{"items": requirements(t.Elem())}
-	case !hasFields(t):
+	case !decode.HasFields(t):
 		return schema
 	}
 	var required []string
-	for _, f := range fieldsOf(t) {
-		if f.required() {
-			required = append(required, f.key)
+	for _, f := range decode.FieldsOf(t) {
+		if f.Required() {
+			required = append(required, f.Key)
 			schema["required"] = required
 		}
 		if inner := requirements(f.Type); len(inner) > 0 {
-			properties[f.key], schema["properties"] = inner, properties
+			properties[f.Key], schema["properties"] = inner, properties
 		}
 	}
 	if t == reflect.TypeFor[Manifest]() {
@@ -154,13 +156,13 @@ const reference = `^\$\{vars\.[A-Za-z0-9_-]+\}$`
 
 func (g generator) structSchema(t reflect.Type, definitions object) object {
 	properties := object{}
-	for _, f := range fieldsOf(t) {
-		property := g.valueSchema(f.Type, f.Tag, !f.required(), definitions)
+	for _, f := range decode.FieldsOf(t) {
+		property := g.valueSchema(f.Type, f.Tag, !f.Required(), definitions)
 		property["description"] = g.comment(t, f)
 		if text := f.Tag.Get("default"); text != "" {
 			property["default"] = g.yamlValue(text)
 		}
-		properties[f.key] = property
+		properties[f.Key] = property
 	}
 	return object{"properties": properties, "additionalProperties": false}
 }
@@ -172,7 +174,7 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 		return g.valueSchema(t.Elem(), tag, nullable, definitions)
 	case kind == reflect.Interface:
 		return schema
-	case hasFields(t):
+	case decode.HasFields(t):
 		definitions[t.Name()] = g.structSchema(t, definitions)
 		schema["allOf"], types = []object{{"$ref": "#/definitions/" + t.Name()}}, []string{"object"}
 	case t == reflect.TypeFor[resource.Quantity]():
@@ -185,7 +187,7 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 		schema["additionalProperties"], types = g.valueSchema(t.Elem(), tag, true, definitions), []string{"object"}
 	case kind == reflect.String && tag.Get("enum") != "":
 		var choices []any
-		for _, choice := range choicesOf(tag) {
+		for _, choice := range decode.ChoicesOf(tag) {
 			choices = append(choices, choice)
 		}
 		if nullable {
@@ -249,7 +251,7 @@ func (p *page) table(t reflect.Type, path string) {
 	p.WriteString("\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n")
 	var nested []reflect.Type
 	hasOverrides := false
-	for _, f := range fieldsOf(t) {
+	for _, f := range decode.FieldsOf(t) {
 		if owner := declarer(t, f); owner != t && owner == reflect.TypeFor[Overrides]() {
 			hasOverrides = true
 			continue
@@ -258,17 +260,17 @@ func (p *page) table(t reflect.Type, path string) {
 		for inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice {
 			inner = inner.Elem()
 		}
-		if _, isListed := p.headings[inner]; hasFields(inner) && !isListed {
-			p.headings[inner], nested = strings.TrimPrefix(path+"."+f.key, "."), append(nested, inner)
+		if _, isListed := p.headings[inner]; decode.HasFields(inner) && !isListed {
+			p.headings[inner], nested = strings.TrimPrefix(path+"."+f.Key, "."), append(nested, inner)
 		}
 		fallback := ""
 		if text := f.Tag.Get("default"); text != "" {
 			fallback = "`" + text + "`"
-		} else if f.required() {
+		} else if f.Required() {
 			fallback = "required"
 		}
 		meaning := strings.NewReplacer("|", `\|`, "<", "&lt;", "*", `\*`).Replace(p.comment(t, f))
-		fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", f.key, p.typeName(f.Type, f.Tag), fallback, meaning)
+		fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", f.Key, p.typeName(f.Type, f.Tag), fallback, meaning)
 	}
 	if hasOverrides {
 		p.WriteString("\nIt also takes the [overrides](#overrides).\n")
@@ -292,10 +294,10 @@ func (p *page) typeName(t reflect.Type, tag reflect.StructTag) string {
 		return "list of " + p.typeName(t.Elem(), tag)
 	case kind == reflect.Map:
 		return "map to " + p.typeName(t.Elem(), tag)
-	case hasFields(t):
+	case decode.HasFields(t):
 		return "[fields](#" + strings.ToLower(strings.ReplaceAll(p.headings[t], ".", "")) + ")"
 	case tag.Get("enum") != "":
-		return "`" + strings.Join(choicesOf(tag), "`, `") + "`"
+		return "`" + strings.Join(decode.ChoicesOf(tag), "`, `") + "`"
 	case kind == reflect.String || kind == reflect.Struct:
 		return "text"
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
 	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
 )
 
@@ -34,12 +35,12 @@ func shapeOf(t reflect.Type) *layers.Shape {
 		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{"name": canonicalDNSName, "type": strings.ToUpper}}
 	case t.Kind() == reflect.Slice && t.Elem().Implements(reflect.TypeFor[switched]()):
 		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{"name": strings.Clone}}
-	case !hasFields(t):
+	case !decode.HasFields(t):
 		return nil
 	}
 	shape := &layers.Shape{Rule: layers.Struct, Fields: map[string]*layers.Shape{}}
-	for _, f := range fieldsOf(t) {
-		shape.Fields[f.key] = shapeOf(f.Type)
+	for _, f := range decode.FieldsOf(t) {
+		shape.Fields[f.Key] = shapeOf(f.Type)
 	}
 	path := &layers.Shape{Rule: layers.Path}
 	switch t {
@@ -64,7 +65,7 @@ func shapeOf(t reflect.Type) *layers.Shape {
 // Merged returns a spec that was loaded as one YAML file: its layers merged, its variables replaced, and its paths
 // starting from its own folder. With origins, a comment after each value says where that came from.
 func (c *Cluster) Merged(origins bool) ([]byte, error) {
-	return c.document.YAML(keysOf(fieldsOf(reflect.TypeFor[Cluster]())), origins)
+	return c.document.YAML(decode.KeysOf(decode.FieldsOf(reflect.TypeFor[Cluster]())), origins)
 }
 
 // Substitute replaces each ${vars.NAME} in a parsed file, and returns about how many bytes that added. Its error is a

@@ -3,13 +3,16 @@ package v1
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/decode"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/layers"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -40,26 +43,80 @@ func (l Loader) Load(name string, data []byte) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := newRoot(document.Files...)
+	root := field.Root(document.Files...)
+	root.Notes = map[string]string{} // a comment there says which variables went into a value
 	if len(documents) > 1 {
-		root.errorAt(documents[1].Line, secondDocument)
+		root.ErrorAt(documents[1].Line, secondDocument)
 	}
 	for _, problem := range document.Problems {
-		field{problem.Path, root.problems}.errorAt(problem.Line, "%s", problem.Message)
+		root.Add(problem)
 	}
-	cluster := &Cluster{origin: &root.problems.origin, document: document}
-	if len(document.Problems) == 0 {
-		root.place(document.Root)
-		decode(root, document.Root, reflect.ValueOf(cluster).Elem(), "")
-		if !root.problems.full() {
-			cluster.setDefaults()
-			cluster.validate(root)
-		}
+	if len(document.Problems) > 0 {
+		return nil, errorOf(root)
 	}
-	if err := root.problems.err(); err != nil {
+	cluster := decode.Document[Cluster](root, document.Root)
+	if !root.Full() {
+		cluster.setDefaults()
+		cluster.validate(root)
+	}
+	if err := errorOf(root); err != nil {
 		return nil, err
 	}
+	cluster.root, cluster.document = root, document
 	return cluster, nil
+}
+
+// Source returns "file:line" for a field path such as spec.dns.records[2].name, where a map's key is
+// written [key]. For a field that the file leaves out it is the line of the nearest field around it.
+func (c *Cluster) Source(fieldPath string) string {
+	if c.document == nil {
+		return fieldPath
+	}
+	return c.root.Files.Source(c.root.At(fieldPath).Line())
+}
+
+// FieldError is one mistake in a spec.
+type FieldError struct {
+	File string
+	Line int
+	// Path is the field's path, as [Cluster.Source] takes it. It is empty for the document as a whole.
+	Path string
+	// Message is the cause, and what to do.
+	Message string
+}
+
+func (e FieldError) Error() string {
+	if e.Path == "" {
+		return fmt.Sprintf("%s:%d: %s", e.File, e.Line, printable(e.Message))
+	}
+	return fmt.Sprintf("%s:%d: %s: %s", e.File, e.Line, printable(e.Path), printable(e.Message))
+}
+
+// printable keeps a message that quotes the user's text on one line, short and harmless to a terminal.
+func printable(text string) string {
+	const longest = 1000
+	if len(text) > longest {
+		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+// errorOf joins a document's problems.
+func errorOf(root field.Field) error {
+	var errs []error
+	for _, problem := range root.Problems() {
+		file, line := root.Files.Locate(problem.Line)
+		errs = append(errs, FieldError{file, line, problem.Path, problem.Message})
+	}
+	if root.Full() {
+		errs = append(errs, fmt.Errorf("%s: stopped after %d errors", root.Files[0], field.MaxProblems))
+	}
+	return errors.Join(errs...)
 }
 
 const secondDocument = "a second document: a spec is one document, and Kubernetes objects go in files that spec.manifests names"
@@ -100,13 +157,6 @@ func parseLayer(name string, data []byte) (*yaml.Node, error) {
 	}
 }
 
-// withDefaults returns a section as it would be read from `{}`.
-func withDefaults[T any]() *T {
-	section := new(T)
-	decode(newRoot(""), &yaml.Node{Kind: yaml.MappingNode}, reflect.ValueOf(section).Elem(), "")
-	return section
-}
-
 // refuseOtherFormats gives one useful error for a file of which every field would be wrong.
 func refuseOtherFormats(name string, documents []*yaml.Node) error {
 	first := documents[0]
@@ -119,12 +169,12 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 		}
 	}
 	if first.Kind != yaml.MappingNode {
-		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name, first.Line, describe(first))
+		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name, first.Line, decode.Describe(first))
 	}
-	version := lookup(first, "apiVersion")
+	version := field.Find(first, "apiVersion")
 	if version == nil {
-		isPillarKey := func(key string) bool { return lookup(first, key) != nil }
-		if lookup(first, "spec") == nil && slices.ContainsFunc([]string{"kubernetes", "parameters", "classes", "local"}, isPillarKey) {
+		isPillarKey := func(key string) bool { return field.Find(first, key) != nil }
+		if field.Find(first, "spec") == nil && slices.ContainsFunc([]string{"kubernetes", "parameters", "classes", "local"}, isPillarKey) {
 			return fmt.Errorf("%s:%d: this is a salt pillar: `clusterctl import salt %[1]s` turns it into a spec", name, first.Line)
 		}
 		return nil
@@ -137,7 +187,7 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 			name, version.Line, APIVersion, version.Value)
 	case strings.HasPrefix(given, "cluster.x-k8s.io/"):
 		return fmt.Errorf("%s:%d: this file is for Cluster API, whose command is also named clusterctl: use that one", name, version.Line)
-	case closest(given, []string{APIVersion}) == "":
+	case suggest.Closest(given, []string{APIVersion}) == "":
 		return fmt.Errorf("%s:%d: apiVersion: %q is not that of a spec: use %s, and name files of Kubernetes objects in spec.manifests",
 			name, version.Line, version.Value, APIVersion)
 	}
@@ -145,18 +195,8 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 }
 
 func isKops(document *yaml.Node) bool {
-	if version := lookup(document, "apiVersion"); version != nil {
+	if version := field.Find(document, "apiVersion"); version != nil {
 		return strings.HasPrefix(version.Value, "kops.k8s.io/") || strings.HasPrefix(version.Value, "kops/")
 	}
-	spec := lookup(document, "spec") // the first kops files had no version
-	return spec != nil && lookup(spec, "cloudProvider") != nil
-}
-
-func lookup(mapping *yaml.Node, key string) *yaml.Node {
-	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == key {
-			return mapping.Content[i+1]
-		}
-	}
-	return nil
+	return field.Find(document, "spec.cloudProvider") != nil // the first kops files had no version
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 )
 
 // preamble is three lines long.
@@ -139,7 +141,7 @@ func TestAllMistakesAreReportedInTheFilesOrder(t *testing.T) {
 	}
 
 	_, err = loadBody("{manifests: [" + strings.Repeat("a,", 5000) + "]}")
-	if lines := strings.Split(err.Error(), "\n"); len(lines) != maxProblems+1 || !strings.Contains(lines[maxProblems], "stopped after") {
+	if lines := strings.Split(err.Error(), "\n"); len(lines) != field.MaxProblems+1 || !strings.Contains(lines[field.MaxProblems], "stopped after") {
 		t.Errorf("got %d lines of errors", len(lines))
 	}
 }

@@ -1,10 +1,16 @@
 package v1
 
 import (
-	"iter"
+	"cmp"
 	"maps"
-	"reflect"
+	"net/url"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/suggest"
 )
 
 // Manifest is an addon of the user's own. It has exactly one of Path, URL, Chart and Kustomize.
@@ -30,7 +36,7 @@ type Manifest struct {
 	// ValuesFiles are files of values for a chart. A later one wins.
 	ValuesFiles []string `json:"valuesFiles"`
 	// Values are laid over those of valuesFiles, and are read as Helm reads such a file.
-	Values Values `json:"values"`
+	Values Values `json:"values" booleans:"yaml1.1"`
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
 	Hooks *bool `json:"hooks"`
@@ -50,6 +56,22 @@ type Manifest struct {
 	Suspend bool `json:"suspend"`
 }
 
+// Chart is a Helm chart on disk, or in a repository.
+type Chart struct {
+	// Path is a chart's folder or archive, relative to the spec's folder unless it is absolute. It takes the place
+	// of the other fields.
+	Path string `json:"path"`
+	// Repository is the address of a chart repository, or oci://HOST/PATH for a registry.
+	Repository string `json:"repository"`
+	// Name is the chart's name in the repository.
+	Name string `json:"name"`
+	// Version is an exact version, or a range such as ^4.2 that `clusterctl lock` settles.
+	Version string `json:"version"`
+}
+
+// Values are a chart's values, as JSON values. A nil one removes the chart's default.
+type Values map[string]any
+
 // ObjectSelector picks objects of an addon. It is an error if it matches none.
 type ObjectSelector struct {
 	// Kind is the objects' kind, such as Deployment or, with its group, Deployment.apps.
@@ -60,74 +82,134 @@ type ObjectSelector struct {
 	Namespace string `json:"namespace"`
 }
 
-// AddonNames maps the name of each addon that the spec has, built in or not, to whether it is suspended.
-func (s *ClusterSpec) AddonNames() map[string]bool {
-	names := map[string]bool{}
-	for _, f := range fieldsOf(reflect.TypeFor[Addons]()) {
-		if addon := reflect.ValueOf(s.Addons).FieldByIndex(f.Index); f.isSection() && !addon.IsNil() {
-			names[f.key] = addon.Elem().FieldByName("Suspend").Bool()
-		}
-	}
-	if len(s.EtcdClusters) > 0 {
-		names["etcdClusters"] = false
-	}
-	for _, manifest := range s.Manifests {
-		names[manifest.Name] = manifest.Suspend
-	}
-	return names
-}
-
-// all yields each built-in addon's key, and whether it is on.
-func (a *Addons) all() iter.Seq2[string, bool] {
-	return func(yield func(string, bool) bool) {
-		for _, f := range fieldsOf(reflect.TypeFor[Addons]()) {
-			if f.isSection() && !yield(f.key, !reflect.ValueOf(*a).FieldByIndex(f.Index).IsNil()) {
-				return
-			}
-		}
-	}
-}
-
-func (c *Cluster) validateManifests(at field) {
+func (c *Cluster) validateManifests(at field.Field) {
 	manifests := c.Spec.Manifests
 	if len(manifests) > 0 {
 		c.needsKubernetes(at)
 	}
-	builtIn := maps.Collect(c.Spec.Addons.all())
+	builtIn := map[string]bool{} // whether each is on
+	for name, section := range c.Spec.Addons.all() {
+		builtIn[name] = !section.IsNil()
+	}
 	position := map[string]int{}
 	for i, manifest := range manifests {
-		name := at.index(i).child("name")
+		name := at.Index(i).Child("name")
 		checkLabel(name, manifest.Name)
 		if first, taken := position[manifest.Name]; taken {
-			name.errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name, at.index(first).lineFrom(name))
+			name.Errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name, at.Index(first).LineFrom(name))
 		} else if builtIn[manifest.Name] {
-			name.errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
+			name.Errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
 		} else if manifest.Name != "" {
 			position[manifest.Name] = i
 		}
 		if manifest.Namespace != "" {
-			checkLabel(at.index(i).child("namespace"), manifest.Namespace)
+			checkLabel(at.Index(i).Child("namespace"), manifest.Namespace)
 		}
-		manifest.validateSource(at.index(i))
+		manifest.validateSource(at.Index(i))
 		for j, patch := range manifest.Patches {
-			patch.validate(at.index(i).child("patches").index(j))
+			patch.validate(at.Index(i).Child("patches").Index(j))
 		}
 	}
 	known := slices.Concat(slices.Sorted(maps.Keys(position)), slices.Sorted(maps.Keys(builtIn)))
 	for i, manifest := range manifests {
 		for j, name := range manifest.DependsOn {
-			dependency := at.index(i).child("dependsOn").index(j)
+			dependency := at.Index(i).Child("dependsOn").Index(j)
 			_, isManifest := position[name]
 			on, isBuiltIn := builtIn[name]
 			switch {
 			case name == manifest.Name:
-				dependency.errorf("a manifest cannot depend on itself: remove %q", name)
+				dependency.Errorf("a manifest cannot depend on itself: remove %q", name)
 			case isManifest || on:
 			case isBuiltIn:
-				dependency.errorf("the addon %s is off: add it to spec.addons, or remove it here", name)
-			case !at.problems.full():
-				dependency.errorf("no manifest or addon is named %q: %s", name, suggest(name, known))
+				dependency.Errorf("the addon %s is off: add it to spec.addons, or remove it here", name)
+			case !at.Full():
+				dependency.Errorf("no manifest or addon is named %q: %s", name, suggest.Remedy(name, known))
 			}
 		}
+	}
+}
+
+func (m *Manifest) validateSource(at field.Field) {
+	var sources []string
+	for key, given := range map[string]bool{"path": m.Path != "", "url": m.URL != "", "chart": m.Chart != nil, "kustomize": m.Kustomize != ""} {
+		if given || at.Child(key).IsRefused() {
+			sources = append(sources, key)
+		}
+	}
+	if slices.Sort(sources); len(sources) == 0 {
+		at.Errorf("has no source: add one of path, url, chart and kustomize")
+	} else if len(sources) > 1 {
+		at.Errorf("has %s: keep one, or make an entry of each", strings.Join(sources, " and "))
+	}
+	checkLocal(at.Child("path"), m.Path, "write url in place of path")
+	checkLocal(at.Child("kustomize"), m.Kustomize, "check the kustomization in, and give its folder")
+	if m.URL != "" {
+		checkRemote(at.Child("url"), m.URL, "http", "https")
+	}
+	if m.CreateNamespace && m.Namespace == "" {
+		at.Child("createNamespace").Errorf("has no namespace to create: add namespace")
+	}
+	if m.Chart != nil {
+		m.Chart.validate(at.Child("chart"))
+		m.validateRelease(at)
+		return
+	}
+	for _, key := range []string{"releaseName", "valuesFiles", "values"} {
+		if at.Child(key).IsSet() {
+			at.Child(key).Errorf("is only for a chart: remove it")
+		}
+	}
+}
+
+// maxReleaseName is Helm's limit, which leaves charts ten characters for the suffixes of their objects' names.
+const maxReleaseName = 53
+
+func (m *Manifest) validateRelease(at field.Field) {
+	if len(cmp.Or(m.ReleaseName, m.Name)) > maxReleaseName || m.ReleaseName != "" && len(validation.IsDNS1123Subdomain(m.ReleaseName)) > 0 {
+		at.Child("releaseName").Errorf("%q cannot name a release: set one of at most %d lower-case letters, digits and inner hyphens or dots",
+			cmp.Or(m.ReleaseName, m.Name), maxReleaseName)
+	}
+	for i, file := range m.ValuesFiles {
+		if file == "" {
+			at.Child("valuesFiles").Index(i).Errorf("is empty: remove it")
+		}
+		checkLocal(at.Child("valuesFiles").Index(i), file, "download the file and give its path")
+	}
+}
+
+func (c *Chart) validate(at field.Field) {
+	switch {
+	case c.Path != "" && *c != Chart{Path: c.Path}:
+		at.Errorf("has a path, so it takes no repository, name or version: remove one or the others")
+	case c.Path != "":
+		checkLocal(at.Child("path"), c.Path, "give repository, name and version in place of path")
+	case c.Repository == "" && c.Name != "":
+		at.Child("repository").Errorf("is missing: give the https:// or oci:// address that has the chart %q, or replace all three fields by a path", c.Name)
+	case c.Repository == "":
+		at.Errorf("names no chart: add path, or repository, name and version")
+	default:
+		checkRemote(at.Child("repository"), c.Repository, "http", "https", "oci")
+		if c.Name == "" {
+			at.Child("name").Errorf("is required with a repository: add the chart's name")
+		}
+		if c.Version == "" {
+			at.Child("version").Errorf("is required with a repository: add a version, or a range for `clusterctl lock` to settle")
+		}
+	}
+}
+
+func checkLocal(at field.Field, path, advice string) {
+	if strings.Contains(path, "://") {
+		at.Errorf("is a URL: %s", advice)
+	}
+}
+
+// checkRemote never quotes the address, which may hold a password.
+func checkRemote(at field.Field, address string, schemes ...string) {
+	switch parsed, err := url.Parse(address); {
+	case err != nil || parsed.Host == "" || !slices.Contains(schemes, parsed.Scheme):
+		at.Errorf("is not an address: start it with %s://, and a host", strings.Join(schemes, ":// or "))
+	case parsed.User != nil:
+		at.Errorf("holds a user or a password, which plans and the lock file would show: remove them")
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -25,10 +26,10 @@ type expansion struct {
 }
 
 // Substitute replaces the references in a parsed file, and returns about how many bytes that added, or the first problem.
-func (v *Vars) Substitute(root *yaml.Node) (added int, first *Problem) {
+func (v *Vars) Substitute(root *yaml.Node) (added int, first *field.Problem) {
 	x := &expansion{Vars: v, uses: map[*yaml.Node][]string{}, problemf: func(line int, path, format string, args ...any) {
 		if first == nil {
-			first = &Problem{line, path, fmt.Sprintf(format, args...)}
+			first = &field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)}
 		}
 	}}
 	x.walk(root)
@@ -135,9 +136,9 @@ func (x *expansion) put(node, value *yaml.Node, names []string) {
 		notes = append(notes, "vars."+name+" is "+x.byName[name].origin)
 	}
 	note, anchor := strings.Join(notes, ", "), node.Anchor
-	*node = *clone(value, node.Line, func(copied *yaml.Node) {
+	*node = *clone(value, func(copied *yaml.Node) {
 		x.add(copied)
-		x.uses[copied], copied.LineComment = names, note
+		x.uses[copied], copied.Line, copied.LineComment = names, node.Line, note
 	})
 	if x.uses[node], node.Anchor = names, anchor; x.exceeded() {
 		x.refuse(node, "the variables expand past the limit of %d values or %d MiB: use smaller ones, or fewer", maxValues, maxText>>20)

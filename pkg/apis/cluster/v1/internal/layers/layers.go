@@ -7,10 +7,10 @@ package layers
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -34,26 +34,17 @@ type Input struct {
 // variable went into says so in its LineComment.
 type Document struct {
 	Root  *yaml.Node
-	Files Files
+	Files field.Files
 	Vars  *Vars
 	// Problems, if there are any, make Root unfit for use.
-	Problems []Problem
+	Problems []field.Problem
 
 	layered bool // references are replaced, as they are not in a lone file without variables
 }
 
-// Problem is a mistake in the use of layers or variables.
-type Problem struct {
-	Line          int
-	Path, Message string
-}
-
-// maxProblems is where noting them stops.
-const maxProblems = 200
-
 func (d *Document) problemf(line int, path, format string, args ...any) {
-	if len(d.Problems) < maxProblems {
-		d.Problems = append(d.Problems, Problem{line, path, fmt.Sprintf(format, args...)})
+	if len(d.Problems) < field.MaxProblems {
+		d.Problems = append(d.Problems, field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)})
 	}
 }
 
@@ -68,7 +59,7 @@ func Merge(in Input) (*Document, error) {
 		d.define(l.vars)
 	}
 	if in.OuterVars != nil {
-		d.define(s.copy(in.OuterVars, d.Files.add(in.OuterName)))
+		d.define(s.copy(in.OuterVars, in.OuterName))
 	}
 	d.override(in.Overrides)
 	if len(d.Problems) > 0 {
@@ -101,11 +92,11 @@ func Merge(in Input) (*Document, error) {
 func (d *Document) checkOwn(layers []layer, paths []string) {
 	last := layers[len(layers)-1]
 	for _, path := range paths {
-		if isGiven(find(last.root, path)) {
+		if isGiven(field.Find(last.root, path)) {
 			continue
 		}
 		for _, l := range slices.Backward(layers) {
-			if node := find(l.root, path); isGiven(node) {
+			if node := field.Find(l.root, path); isGiven(node) {
 				d.problemf(node.Line, path, "is never inherited, so that no cluster is taken for another: set it in %s too", last.name)
 				break
 			}
@@ -114,28 +105,6 @@ func (d *Document) checkOwn(layers []layer, paths []string) {
 }
 
 func isGiven(node *yaml.Node) bool { return !yamlfile.IsNull(node) && node.Value != "" }
-
-// find returns the node at a path of keys with dots between them, or nil.
-func find(node *yaml.Node, path string) *yaml.Node {
-	for key := range strings.SplitSeq(path, ".") {
-		i := indexOf(node, key)
-		if i < 0 {
-			return nil
-		}
-		node = node.Content[i+1]
-	}
-	return node
-}
-
-// indexOf returns the place of a key in a mapping's content, or -1.
-func indexOf(node *yaml.Node, key string) int {
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if node.Content[i].Value == key {
-			return i
-		}
-	}
-	return -1
-}
 
 func text(value string, line int) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value, Line: line}

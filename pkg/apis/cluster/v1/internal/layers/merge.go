@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -102,12 +103,12 @@ func (s *Shape) under(key string) *Shape {
 func (s *Shape) mergeItems(base, over []*yaml.Node) []*yaml.Node {
 	fields := s.keyFields()
 	keyOf := func(item *yaml.Node) (key string) {
-		for _, field := range fields {
-			value := find(item, field)
+		for _, name := range fields {
+			value := field.Find(item, name)
 			if !isGiven(value) {
 				return ""
 			}
-			key += strconv.Quote(s.Key[field](value.Value))
+			key += strconv.Quote(s.Key[name](value.Value))
 		}
 		return key
 	}
@@ -130,10 +131,10 @@ func (s *Shape) mergeItems(base, over []*yaml.Node) []*yaml.Node {
 func (s *Shape) keyFields() []string { return slices.Sorted(maps.Keys(s.Key)) }
 
 func (c Choice) dropOthers(base, over *yaml.Node) {
-	chosen := slices.IndexFunc(c, func(group []string) bool { return !yamlfile.IsNull(find(over, group[0])) })
+	chosen := slices.IndexFunc(c, func(group []string) bool { return !yamlfile.IsNull(field.Find(over, group[0])) })
 	for g, group := range c {
-		for _, field := range group {
-			if i := indexOf(base, field); i >= 0 && chosen >= 0 && g != chosen {
+		for _, name := range group {
+			if i := field.IndexOf(base, name); i >= 0 && chosen >= 0 && g != chosen {
 				base.Content = slices.Delete(base.Content, i, i+2)
 			}
 		}
@@ -170,8 +171,8 @@ func (d *Document) dropDisabled(s *Shape, node *yaml.Node, path string) {
 	case s == nil:
 	case s.Rule == Struct && node.Kind == yaml.MappingNode:
 		for entry := range slices.Chunk(node.Content, 2) {
-			if field := s.Fields[entry[0].Value]; field != nil {
-				d.dropDisabled(field, entry[1], strings.TrimPrefix(path+"."+entry[0].Value, "."))
+			if shape := s.Fields[entry[0].Value]; shape != nil {
+				d.dropDisabled(shape, entry[1], strings.TrimPrefix(path+"."+entry[0].Value, "."))
 			}
 		}
 	case s.Rule == Named && node.Kind == yaml.SequenceNode:
@@ -189,7 +190,7 @@ func (d *Document) dropDisabled(s *Shape, node *yaml.Node, path string) {
 }
 
 func isDisabled(item *yaml.Node) bool {
-	enabled := find(item, "enabled")
+	enabled := field.Find(item, "enabled")
 	if enabled == nil {
 		return false
 	}

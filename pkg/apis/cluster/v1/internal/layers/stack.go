@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/pkg/apis/cluster/v1/internal/field"
 	"github.com/clusterctl/clusterctl/pkg/yamlfile"
 )
 
@@ -21,30 +22,6 @@ const (
 	maxValues = 500_000
 	maxText   = 16 << 20
 )
-
-// Files numbers the lines of several files in one sequence, so that one integer is a position. In the first file,
-// it is the line itself.
-type Files []string
-
-// linesPerFile is more than a file can have.
-const linesPerFile = 2 * yamlfile.MaxBytes
-
-// add returns what to add to a line of the new file.
-func (f *Files) add(name string) int {
-	*f = append(*f, name)
-	return (len(*f) - 1) * linesPerFile
-}
-
-// Locate returns the file and line of a position.
-func (f Files) Locate(position int) (file string, line int) {
-	return f[position/linesPerFile], position % linesPerFile
-}
-
-// Source returns a position as "file:line".
-func (f Files) Source(position int) string {
-	file, line := f.Locate(position)
-	return file + ":" + strconv.Itoa(line)
-}
 
 type layer struct {
 	name, dir  string
@@ -70,18 +47,16 @@ func (s *size) add(node *yaml.Node) { s.values, s.text = s.values+1, s.text+len(
 func (s *size) exceeded() bool { return s.values > maxValues || s.text > maxText }
 
 // copy gives each use of an alias nodes of its own, since merging changes them.
-func (s *stack) copy(node *yaml.Node, offset int) *yaml.Node {
-	s.add(node)
-	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: node.Line + offset}
-	out.Content = slices.Clone(node.Content)
-	for i, child := range out.Content {
-		out.Content[i] = s.copy(child, offset)
-	}
-	return out
+func (s *stack) copy(node *yaml.Node, file string) *yaml.Node {
+	offset := s.Files.Add(file)
+	return clone(node, func(copied *yaml.Node) {
+		s.add(copied)
+		copied.Line += offset
+	})
 }
 
 func (s *stack) push(l layer, root *yaml.Node) error {
-	l.root = s.copy(root, s.Files.add(l.name))
+	l.root = s.copy(root, l.name)
 	s.seen[l.path()], s.trail = true, append(s.trail, l)
 	extends := s.take(l.root, "extends")
 	l.vars = s.take(l.root, "vars")
@@ -102,7 +77,7 @@ func (s *stack) push(l layer, root *yaml.Node) error {
 
 // take removes a key that is about layers from the top of one, and returns its value.
 func (s *stack) take(root *yaml.Node, key string) (value *yaml.Node) {
-	for i := indexOf(root, key); i >= 0; i = indexOf(root, key) {
+	for i := field.IndexOf(root, key); i >= 0; i = field.IndexOf(root, key) {
 		if value != nil {
 			s.problemf(root.Content[i].Line, key, "duplicate key: keep one of them")
 			break
@@ -113,9 +88,9 @@ func (s *stack) take(root *yaml.Node, key string) (value *yaml.Node) {
 	return value
 }
 
-func (s *stack) extend(from layer, item *yaml.Node, field string) error {
+func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 	refuse := func(format string, args ...any) error {
-		s.problemf(item.Line, field, format, args...)
+		s.problemf(item.Line, at, format, args...)
 		return nil
 	}
 	switch {

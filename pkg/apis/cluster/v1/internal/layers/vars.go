@@ -99,7 +99,7 @@ func typed(value string, former *yaml.Node) *yaml.Node {
 		if err != nil || len(documents) != 1 || documents[0].Kind != former.Kind {
 			return nil
 		}
-		return clone(documents[0], former.Line, func(*yaml.Node) {})
+		return clone(documents[0], func(copied *yaml.Node) { copied.Line = former.Line })
 	}
 	plain := &yaml.Node{Kind: yaml.ScalarNode, Value: value, Line: former.Line}
 	integer, _ := strconv.ParseInt(value, 10, 64)
@@ -119,11 +119,11 @@ func isOldBoolean(value string) bool {
 	return len(value) <= len("off") && (&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}).Decode(&truth) == nil && value != ""
 }
 
-// clone copies a value to a line, and shows each new node to visit.
-func clone(node *yaml.Node, line int, visit func(*yaml.Node)) *yaml.Node {
-	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: line, Content: slices.Clone(node.Content)}
+// clone copies a value without its comments, and shows each new node to visit.
+func clone(node *yaml.Node, visit func(*yaml.Node)) *yaml.Node {
+	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: node.Line, Content: slices.Clone(node.Content)}
 	for i, child := range out.Content {
-		out.Content[i] = clone(child, line, visit)
+		out.Content[i] = clone(child, visit)
 	}
 	visit(out)
 	return out
