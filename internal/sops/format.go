@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -29,36 +30,32 @@ const (
 // maxBytes is room for a Secret of the largest size, which is in base64 twice over here.
 const maxBytes = 4 << 20
 
-const valuePattern = `ENC\[AES256_GCM,data:([^,]*),iv:[^,]*,tag:[^,]*,type:(\w+)\]`
+// Value matches an encrypted value. Its groups are the ciphertext in base64, and the type.
+var Value = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`ENC\[AES256_GCM,data:([^,]*),iv:[^,]*,tag:[^,]*,type:(\w+)\]`)
+})
 
-var (
-	// Value matches an encrypted value. Its groups are the ciphertext in base64, and the type.
-	Value = regexp.MustCompile(valuePattern)
-
-	dotenvMAC   = regexp.MustCompile(`(?m)^sops_mac=ENC\[`)
-	iniSection  = regexp.MustCompile(`(?m)^\[sops\]\r?$`)
-	assignment  = regexp.MustCompile(`(?m)^[\w.-]+ *= *ENC\[AES256_GCM,`)
-	errStripped = errors.New("holds values that SOPS encrypted, but not the sops section that decrypts them: restore the file as sops wrote it")
-)
+var errStripped = errors.New("holds values that SOPS encrypted, but not the sops section that decrypts them: restore the file as sops wrote it")
 
 // IsValue reports whether a text is one encrypted value and nothing else.
 func IsValue(text string) bool {
-	return strings.HasPrefix(text, "ENC[") && Value.FindString(text) == text
+	return strings.HasPrefix(text, "ENC[") && Value().FindString(text) == text
 }
 
 // FormatOf says whether a file is encrypted, and how. It goes by the content, since such files get all sorts of names.
 // An error's text is to follow the file's name.
 func FormatOf(name string, data []byte) (Format, error) {
+	hasLine := func(start string) bool { return regexp.MustCompile(`(?m)^` + start).Match(data) }
 	switch {
 	case !bytes.Contains(data, []byte("ENC[AES256_GCM,")):
 		return NotEncrypted, nil
 	case len(data) > maxBytes:
 		return NotEncrypted, fmt.Errorf("holds encrypted values and is larger than %d MiB, which is the limit: split it", maxBytes>>20)
-	case dotenvMAC.Match(data):
+	case hasLine(`sops_mac=ENC\[`):
 		return Dotenv, nil
-	case iniSection.Match(data):
+	case hasLine(`\[sops\]\r?$`):
 		return INI, nil
-	case assignment.Match(data):
+	case hasLine(`[\w.-]+ *= *ENC\[AES256_GCM,`):
 		return NotEncrypted, errStripped
 	}
 	documents, err := Documents(data)

@@ -142,10 +142,8 @@ func numberedValue(text string, count int, shape string) (string, error) {
 	return strings.Join(fields, " "), nil
 }
 
-var authorityPattern = regexp.MustCompile(`^(\d+)\s+([A-Za-z0-9]+)\s+(.+)$`)
-
 func authorityValue(text string) (string, error) {
-	parts := authorityPattern.FindStringSubmatch(text)
+	parts := regexp.MustCompile(`^(\d+)\s+([A-Za-z0-9]+)\s+(.+)$`).FindStringSubmatch(text)
 	if parts == nil {
 		return "", fmt.Errorf(`%q must be flags, a tag and a value, such as 0 issue "letsencrypt.org"`, text)
 	}

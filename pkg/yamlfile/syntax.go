@@ -13,17 +13,16 @@ import (
 // maxSearched is the largest file in which the line of a syntax error is searched for by parsing again.
 const maxSearched = 64 << 10
 
-var (
-	parserError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	templateTag  = regexp.MustCompile(`\{[{%#]`)
-	bareVariable = regexp.MustCompile(`[\[{](.*[,:])?[^"',:]*\$\{vars\.`)
-	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
-	bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*(::|[*@%`])")
-	conflictMark = regexp.MustCompile(`^(<{7}|={7}|>{7})`)
-)
-
 // explain returns the line of a syntax error, and its cause with a remedy.
 func explain(text []byte, err error) (line int, cause string) {
+	var (
+		parserError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+		templateTag  = regexp.MustCompile(`\{[{%#]`)
+		bareVariable = regexp.MustCompile(`[\[{](.*[,:])?[^"',:]*\$\{vars\.`)
+		tabIndent    = regexp.MustCompile(`^[ -]*\t`)
+		bareSymbol   = regexp.MustCompile("(^|[:,-] |[\\[{,])\\s*(::|[*@%`])")
+		conflictMark = regexp.MustCompile(`^(<{7}|={7}|>{7})`)
+	)
 	parts := parserError.FindStringSubmatch(err.Error())
 	line, _ = strconv.Atoi(parts[1]) // zero when the parser names none
 	cause = parts[2]

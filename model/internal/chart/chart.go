@@ -18,13 +18,11 @@ import (
 // Values are values as Helm reads them: by YAML 1.1, and with every number a float64.
 type Values = map[string]any
 
-var yamlLine = regexp.MustCompile(`\bline \d+`)
-
 // MergeValues lays a values file over earlier values. Its error quotes nothing of the file, which may hold secrets.
 func MergeValues(earlier Values, file []byte) (Values, error) {
 	values, err := loader.LoadValues(bytes.NewReader(file))
 	if err != nil {
-		if line := yamlLine.FindString(err.Error()); line != "" {
+		if line := regexp.MustCompile(`\bline \d+`).FindString(err.Error()); line != "" {
 			return nil, fmt.Errorf("is not valid YAML near %s: check the indentation and the quotes", line)
 		}
 		return nil, errors.New("is not a YAML mapping of values: write key: value")

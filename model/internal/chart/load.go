@@ -132,14 +132,16 @@ func (f *Files) unpack(folder string, data []byte) error {
 	return nil
 }
 
-var packedSubchart = regexp.MustCompile(`^(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz$`)
+var packedSubchart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz$`)
+})
 
 // add unpacks a subchart at once, because Helm would give each one a limit of its own.
 func (f *Files) add(name string, data []byte) error {
 	if f.bytes += int64(len(data)); f.bytes > maxBytes || len(f.all) == maxFiles || strings.Count(name, "/") > maxDepth {
 		return errTooLarge
 	}
-	if strings.HasSuffix(name, ".tgz") && packedSubchart.MatchString(name) {
+	if strings.HasSuffix(name, ".tgz") && packedSubchart().MatchString(name) {
 		return f.unpack(name+".d", data)
 	}
 	f.all = append(f.all, &archive.BufferedFile{Name: name, Data: data})

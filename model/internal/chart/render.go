@@ -45,6 +45,7 @@ const upgradeSuffix = " (upgrade)"
 // A chart is always rendered as for an install, or the plan after the install would not be empty. So a file that may
 // hold a hook for upgrades only gets a second copy, which is rendered as for an upgrade.
 func markTemplates(loaded *helm.Chart) {
+	upgradeOnly := regexp.MustCompile(`\.Release\.IsUpgrade|not \(?\$?\.Release\.IsInstall`)
 	var marked []*common.File
 	for _, file := range loaded.Templates {
 		if strings.HasPrefix(path.Base(file.Name), "_") {
@@ -65,8 +66,6 @@ func markTemplates(loaded *helm.Chart) {
 		markTemplates(sub)
 	}
 }
-
-var upgradeOnly = regexp.MustCompile(`\.Release\.IsUpgrade|not \(?\$?\.Release\.IsInstall`)
 
 // Render returns what the templates give, in the order of their names.
 func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
@@ -150,17 +149,14 @@ type TemplateError struct {
 
 func (e *TemplateError) Error() string { return strings.TrimPrefix(e.Place+": "+e.Message, ": ") }
 
-var (
-	place  = regexp.MustCompile(`^(?:(?:execution|parse) error at \(|template: )?([^\s:()]+/templates/[^\n:]+:\d+)(?::\d+)?\)?:?\s*`)
-	column = regexp.MustCompile(`(/templates/[^\n:]+:\d+):\d+`)
-)
-
 // templateError puts the place first and the rest on one line. Columns go, since the marks have moved some.
 func templateError(err error) error {
 	if err == nil {
 		return nil
 	}
 	e := &TemplateError{Message: err.Error()}
+	place := regexp.MustCompile(`^(?:(?:execution|parse) error at \(|template: )?([^\s:()]+/templates/[^\n:]+:\d+)(?::\d+)?\)?:?\s*`)
+	column := regexp.MustCompile(`(/templates/[^\n:]+:\d+):\d+`)
 	if match := place.FindStringSubmatch(e.Message); match != nil {
 		e.Place, e.Message = match[1], e.Message[len(match[0]):]
 	}

@@ -11,12 +11,11 @@ import (
 	"github.com/clusterctl/clusterctl/internal/sops"
 )
 
-var lineMetadata = regexp.MustCompile(`(?m)^sops_.*\n?|(?s:^\[sops\]\r?\n.*)`)
-
 // makeStandIn starts from the encrypted text, so nothing secret can slip through.
 func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
 	if format == sops.Dotenv || format == sops.INI {
-		f.StandIn = sops.Value.ReplaceAllFunc(lineMetadata.ReplaceAll(encrypted, nil), func(value []byte) []byte {
+		lineMetadata := regexp.MustCompile(`(?m)^sops_.*\n?|(?s:^\[sops\]\r?\n.*)`)
+		f.StandIn = sops.Value().ReplaceAllFunc(lineMetadata.ReplaceAll(encrypted, nil), func(value []byte) []byte {
 			return []byte(standIn(string(value), "").Value)
 		})
 		return nil
@@ -101,7 +100,7 @@ func standIn(encrypted, actual string) *yaml.Node {
 		}
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: first}
 	}
-	match := sops.Value.FindStringSubmatch(encrypted)
+	match := sops.Value().FindStringSubmatch(encrypted)
 	if match == nil {
 		return either("!!str", "", "")
 	}

@@ -51,9 +51,6 @@ func (s *source) build(ctx context.Context, content func(encrypted.File) []byte)
 	}
 }
 
-// triedAsFile is what the library's errors say of every folder on the way to the cause.
-var triedAsFile = regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
-
 func (f *fileSystem) run() (built []reader.Built, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -63,6 +60,8 @@ func (f *fileSystem) run() (built []reader.Built, err error) {
 		case f.err != nil: // the library takes a file that it cannot read for one that is not there
 			built, err, f.failed = nil, f.err, true
 		case err != nil:
+			// The library's errors say this of every folder on the way to the cause.
+			triedAsFile := regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
 			built, err = nil, f.errorf("%s", triedAsFile.ReplaceAllString(err.Error(), ""))
 		}
 	}()

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/types"
@@ -16,7 +17,9 @@ import (
 )
 
 // remote matches what the library would download, or clone with git.
-var remote = regexp.MustCompile(`(?i)^(https?:|ssh://|file://|git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
+var remote = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^(https?:|ssh://|file://|git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
+})
 
 // inspectKustomization refuses what would leave the disk, notes what each path is for, and returns the text to build.
 func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, error) {
@@ -90,7 +93,7 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 // withoutKeys returns the paths of a generator's files, which are written as PATH or KEY=PATH.
 func withoutKeys(files []string) (paths []string) {
 	for _, file := range files {
-		if key, name, found := strings.Cut(file, "="); found && !remote.MatchString(key) {
+		if key, name, found := strings.Cut(file, "="); found && !remote().MatchString(key) {
 			file = name
 		}
 		paths = append(paths, file)
@@ -139,16 +142,15 @@ func (f *fileSystem) inspectPlugins(name string, text []byte) error {
 }
 
 func (f *fileSystem) refuseRemote(name string, paths []string) error {
-	i := slices.IndexFunc(paths, remote.MatchString)
+	i := slices.IndexFunc(paths, remote().MatchString)
 	if i < 0 {
 		return nil
 	}
+	password := regexp.MustCompile(`//[^/]*@`)
 	address, _, _ := strings.Cut(password.ReplaceAllString(paths[i], "//"), "?") // either may hold a token
 	return f.errorf("%s names %s, which is remote and so could change unseen: check a copy in, as `kustomize localize` makes one, "+
 		"or give a file its own entry with url", f.locate(name).Shown, address)
 }
-
-var password = regexp.MustCompile(`//[^/]*@`)
 
 // mark adds to a set the paths that a file names.
 func (f *fileSystem) mark(set map[string]bool, name string, paths []string) {

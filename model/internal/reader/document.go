@@ -138,26 +138,12 @@ func (d document) parseYAML() ([]*yaml.Node, error) {
 	}
 }
 
-var (
-	syntaxError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	// The library counts the lines of these errors from 0, and those of all others from 1.
-	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
-	templateText = regexp.MustCompile(`\{\{-?\s*([.$/]|(if|include|range|with|define|template|toYaml|end)\b)`)
-)
-
-// pasteSlips are what copying from a web page leaves behind. The library's errors do not name them.
-var pasteSlips = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile("(?m)^```"), "remove the Markdown code fence"},
-	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`\x{A0}`), "replace the no-break space with a plain one"},
-}
-
 // explain restates the YAML library's error with the file's line, and without the one message that quotes the input.
 func (d document) explain(err error) error {
+	syntaxError := regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor := regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	// The library counts the lines of these errors from 0, and those of all others from 1.
+	grammarError := regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 	line, problem := 1, "it cannot be parsed"
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
 		line, _ = strconv.Atoi(match[1])
@@ -176,8 +162,13 @@ func (d document) explain(err error) error {
 	if err := d.templateError(); err != nil {
 		return err
 	}
-	for _, slip := range pasteSlips {
-		if at := slip.pattern.FindIndex(d.text); at != nil && d.lineAt(at[0]) >= line-1 && d.lineAt(at[0]) <= line+1 {
+	// Copying from a web page leaves these behind. The library's errors do not name them.
+	for _, slip := range []struct{ pattern, advice string }{
+		{"(?m)^```", "remove the Markdown code fence"},
+		{`(?m)^ *\t`, "indent with spaces, not tabs"},
+		{`\x{A0}`, "replace the no-break space with a plain one"},
+	} {
+		if at := regexp.MustCompile(slip.pattern).FindIndex(d.text); at != nil && d.lineAt(at[0]) >= line-1 && d.lineAt(at[0]) <= line+1 {
 			return d.errorf(d.lineAt(at[0]), "invalid YAML: %s", slip.advice)
 		}
 	}
@@ -187,7 +178,7 @@ func (d document) explain(err error) error {
 // templateError returns an error if the document holds template text. Valid manifests can hold such text too, so
 // it only ever explains another error.
 func (d document) templateError() error {
-	at := templateText.FindIndex(d.text)
+	at := regexp.MustCompile(`\{\{-?\s*([.$/]|(if|include|range|with|define|template|toYaml|end)\b)`).FindIndex(d.text)
 	if at == nil || d.rendered {
 		return nil
 	}

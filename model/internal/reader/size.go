@@ -84,8 +84,6 @@ func (m *measurer) measure(node *yaml.Node, depth int) (size, error) {
 	return total, nil
 }
 
-var firstListItem = regexp.MustCompile(`(?m)^items:[ \r]*(\n *-)`)
-
 // hasTooManyObjects counts a List's items, or a JSON stream's values, at a fraction of the cost of parsing them.
 func (d document) hasTooManyObjects() bool {
 	const shortestObject = len("- a\n")
@@ -94,6 +92,7 @@ func (d document) hasTooManyObjects() bool {
 	}
 	// A search for plain text is a hundred times faster than one for the start of a line.
 	if at := bytes.Index(d.text, []byte("\nitems:")); at >= 0 || bytes.HasPrefix(d.text, []byte("items:")) {
+		firstListItem := regexp.MustCompile(`(?m)^items:[ \r]*(\n *-)`)
 		if first := firstListItem.FindSubmatch(d.text[at+1:]); first != nil {
 			return bytes.Count(d.text, first[1]) > maxObjects
 		}
