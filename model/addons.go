@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -16,9 +15,9 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// buildAddons adds the built-in addons. It comes after the user's manifests, which may define the addons' namespaces.
-func buildAddons(b *build) error {
-	return b.addSets(slices.Concat(
+// addAddons adds the built-in addons. It comes after the user's manifests, which may define the addons' namespaces.
+func (b *build) addAddons() {
+	b.addSets(slices.Concat(
 		clusterdns.Build(b.cluster),
 		zonedns.Build(b.cluster),
 		externaldns.Build(b.cluster),
@@ -27,24 +26,23 @@ func buildAddons(b *build) error {
 	))
 }
 
-// buildController comes last, since the controller's rights follow from all other tasks.
-func buildController(b *build) error {
-	return b.addSets(controller.Build(b.cluster, b.tasks, !b.unread))
+// addController comes last, since the controller's rights follow from all other tasks.
+func (b *build) addController() {
+	b.addSets(controller.Build(b.cluster, b.tasks, !b.unread))
 }
 
-func (b *build) addSets(sets []*addon.Set) error {
+func (b *build) addSets(sets []*addon.Set) {
 	var manifests []*kube.Manifest
-	var errs []error
 	for _, set := range sets {
 		tasks, err := set.Manifests()
-		manifests, errs = append(manifests, tasks...), append(errs, err)
+		manifests = append(manifests, tasks...)
+		b.report(err)
 	}
 	waitForClusterDNS(manifests)
 	b.addNamespacesOf(manifests)
 	for _, manifest := range manifests {
 		b.add(manifest)
 	}
-	return errors.Join(errs...)
 }
 
 // waitForClusterDNS holds back the workloads that look up etcd or a provider as they start, and would crash until they could.

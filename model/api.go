@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -9,16 +8,15 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
-// buildAPI adds the control plane's records. A name without an address gets a placeholder, so that resolvers do not
+// addAPI adds the control plane's records. A name without an address gets a placeholder, so that resolvers do not
 // cache "no such name" while the control plane boots.
-func buildAPI(b *build) error {
-	var errs []error
+func (b *build) addAPI() {
 	for _, api := range b.cluster.APINames() {
 		if api.Nodes != nil {
 			for _, kind := range []dnsname.Type{dnsname.A, dnsname.AAAA} {
 				record := &scaleway.DNSRecord{Name: api.Name, Type: kind, TTL: controlPlaneTTL, API: true, Source: b.cluster.Source(api.Field)}
 				b.followNodes(record, api.Nodes)
-				errs = append(errs, b.addRecord(record))
+				b.addRecord(record)
 			}
 			continue
 		}
@@ -27,11 +25,10 @@ func buildAPI(b *build) error {
 			targets = map[dnsname.Type][]string{dnsname.A: {scaleway.PlaceholderAddress}}
 		}
 		for _, kind := range slices.Sorted(maps.Keys(targets)) {
-			errs = append(errs, b.addRecord(&scaleway.DNSRecord{
+			b.addRecord(&scaleway.DNSRecord{
 				Name: api.Name, Type: kind, TTL: controlPlaneTTL, Values: targets[kind],
 				Placeholder: placeholder, API: true, Source: b.cluster.Source(api.Field),
-			}))
+			})
 		}
 	}
-	return errors.Join(errs...)
 }

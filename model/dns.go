@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,13 +17,12 @@ import (
 // controlPlaneTTL is short, so that a moved API server or etcd member is soon found again.
 const controlPlaneTTL = 60
 
-// buildRecords adds dns.records. It must see every Service that the spec makes.
-func buildRecords(b *build) error {
+// addRecords adds dns.records. It must see every Service that the spec makes.
+func (b *build) addRecords() {
 	if b.cluster.Spec.DNS == nil {
-		return nil
+		return
 	}
 	keys := b.keys()
-	var errs []error
 	for i, record := range b.cluster.Spec.DNS.Records {
 		task := &scaleway.DNSRecord{
 			Name: record.Name, Type: dnsname.Type(record.Type), TTL: record.TTL, Values: record.Values,
@@ -35,9 +33,8 @@ func buildRecords(b *build) error {
 		} else if from != nil {
 			b.followService(task, from.Service, keys)
 		}
-		errs = append(errs, b.addRecord(task))
+		b.addRecord(task)
 	}
-	return errors.Join(errs...)
 }
 
 func (b *build) keys() map[upup.Key]bool {
@@ -72,13 +69,14 @@ func (b *build) followNodes(record *scaleway.DNSRecord, nodes *v1.Nodes) {
 }
 
 // addRecord puts a record in the spec's zone, with its values in canonical form.
-func (b *build) addRecord(record *scaleway.DNSRecord) (err error) {
+func (b *build) addRecord(record *scaleway.DNSRecord) {
+	var err error
 	record.Zone = b.cluster.Spec.DNS.Zone
 	if record.ValuesFrom != "" {
 		record.Values = nil
 	} else if record.Values, err = dnsname.Values(record.Type, record.Values); err != nil {
-		return fmt.Errorf("%s: %w", record.Source, err)
+		b.report(fmt.Errorf("%s: %w", record.Source, err))
+		return
 	}
 	b.add(record)
-	return nil
 }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,27 +15,24 @@ import (
 // etcdAddon groups the objects of all etcd clusters, under their key in the spec.
 const etcdAddon = "etcdClusters"
 
-// buildEtcd makes each etcd cluster reachable through whichever targets are on.
-func buildEtcd(b *build) error {
-	var errs []error
+// addEtcd makes each etcd cluster reachable through whichever targets are on.
+func (b *build) addEtcd() {
 	for i := range b.cluster.Spec.EtcdClusters {
 		etcd, path := &b.cluster.Spec.EtcdClusters[i], fmt.Sprintf("spec.etcdClusters[%d]", i)
 		if b.cluster.Spec.DNS != nil {
-			errs = append(errs, b.addEtcdRecords(etcd, path))
+			b.addEtcdRecords(etcd, path)
 		}
 		if b.cluster.Spec.Kubernetes != nil {
 			b.addEtcdService(etcd, b.cluster.Source(path))
 		}
 	}
-	return errors.Join(errs...)
 }
 
-func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) error {
-	var errs []error
+func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) {
 	add := func(name string, kind dnsname.Type, path string, values ...string) {
-		errs = append(errs, b.addRecord(&scaleway.DNSRecord{
+		b.addRecord(&scaleway.DNSRecord{
 			Name: name, Type: kind, TTL: controlPlaneTTL, Values: values, Source: b.cluster.Source(path),
-		}))
+		})
 	}
 	var peers, clients []string
 	for i, member := range etcd.Members {
@@ -48,7 +44,6 @@ func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) error {
 	peerName, clientName := etcd.DiscoveryNames(b.cluster.Metadata.Name)
 	add(peerName, dnsname.SRV, path, peers...)
 	add(clientName, dnsname.SRV, path, clients...)
-	return errors.Join(errs...)
 }
 
 // addEtcdService adds a Service with an address of its own, since kube-dns does not read EndpointSlices. Only members

@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,37 +10,39 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// buildManifests adds a task for each object of the user's own addons.
-func buildManifests(ctx context.Context, b *build) error {
+// addManifests adds a task for each object of the user's own addons.
+func (b *build) addManifests(ctx context.Context) {
 	if len(b.cluster.Spec.Manifests) == 0 {
-		return nil
+		return
 	}
 	entries := b.entries(ctx)
-	sideBySide(entries, func(e *entry) {
-		e.manifests, e.err = e.read(ctx)
+	parallel.Each(entries, func(_ int, e *entry) {
+		objects, err := e.read(ctx)
+		e.manifests, e.err = e.manifestsOf(objects), err
 		e.override()
 	})
-	errs := []error{checkDependsOn(b.cluster), b.renderCharts(ctx, entries)}
+	b.report(checkDependsOn(b.cluster), b.renderCharts(ctx, entries))
 	var manifests []*kube.Manifest
 	for _, e := range entries {
 		e.forgo()
-		manifests, errs = append(manifests, e.manifests...), append(errs, e.err)
+		manifests = append(manifests, e.manifests...)
+		b.report(e.err)
 	}
 	manifests = append(manifests, namespacesFor(entries)...)
 	settleNamespaces(manifests)
-	errs = append(errs, checkTwins(manifests))
+	b.checkTwins(manifests)
 	operators := allDependencies(b.cluster)
 	for _, manifest := range sequenceHooks(manifests) {
 		manifest.DependsOn = operators(manifest.Addon)
 		b.add(manifest)
 	}
-	return errors.Join(errs...)
 }
 
 // namespacesFor returns the namespaces that entries ask to have created, but not those that an addon has.
@@ -83,13 +84,9 @@ func namespace(name string) *unstructured.Unstructured {
 // settleNamespaces gives each object the namespace that the server will, so that it has one address however it is
 // written. A default namespace remains only where the server has to say whether it applies.
 func settleNamespaces(manifests []*kube.Manifest) {
-	objects := make([]*unstructured.Unstructured, len(manifests))
-	for i, manifest := range manifests {
-		objects[i] = manifest.Object
-	}
-	scopes := kinds.Scopes(objects)
+	scopes := kinds.Scopes(manifests)
 	for _, m := range manifests {
-		switch scope := scopes[m.Object.GroupVersionKind().GroupKind()]; {
+		switch scope := scopes[kubeapi.KindOf(m.Object)]; {
 		case scope == kinds.ClusterWide:
 			m.Object.SetNamespace("")
 		case m.Object.GetNamespace() != "":
@@ -104,23 +101,21 @@ func settleNamespaces(manifests []*kube.Manifest) {
 
 // checkTwins finds the duplicates that differ in their keys: an object of unknown scope that is written once with
 // its default namespace and once without.
-func checkTwins(manifests []*kube.Manifest) error {
+func (b *build) checkTwins(manifests []*kube.Manifest) {
 	unsettled := map[upup.Key]*kube.Manifest{}
 	for _, m := range manifests {
 		if m.DefaultNamespace != "" {
-			unsettled[kube.Address(m.Object.GroupVersionKind().GroupKind(), m.DefaultNamespace, m.Object.GetName())] = m
+			unsettled[kube.Address(kubeapi.KindOf(m.Object), m.DefaultNamespace, m.Object.GetName())] = m
 		}
 	}
 	if len(unsettled) == 0 {
-		return nil
+		return
 	}
-	var errs []error
 	for _, m := range manifests {
 		if key := m.Meta().Key; unsettled[key] != nil {
-			errs = append(errs, fmt.Errorf("%s is defined twice, in %s and in %s: remove one", key, unsettled[key].Source, m.Source))
+			b.report(fmt.Errorf("%s is defined twice, in %s and in %s: remove one", key, unsettled[key].Source, m.Source))
 		}
 	}
-	return errors.Join(errs...)
 }
 
 // checkDependsOn reports the first cycle among the addons' dependsOn.

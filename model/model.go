@@ -21,26 +21,12 @@ import (
 // maxTasks is the most tasks that one spec may ask for.
 const maxTasks = 100_000
 
-// builder adds one subject's tasks to a build. It is called for every spec, so it checks that its subject is on.
-type builder func(*build) error
-
-// builders lists the builders. Each sees the tasks of those before it.
-func builders(ctx context.Context) []builder {
-	return []builder{
-		func(b *build) error { return buildManifests(ctx, b) },
-		buildAPI,
-		buildEtcd,
-		buildAddons,
-		buildRecords,
-		buildController,
-	}
-}
-
-// build is what the builders read, and the tasks that they have added so far.
+// build is what the builders read, and the tasks and errors that they have added so far.
 type build struct {
 	cluster *v1.Cluster
 	from    sources.Sources
 	tasks   []upup.Task
+	errs    []error
 	// followed lists the nodes that one of the tasks reads.
 	followed []v1.Nodes
 	// unread is set if the tasks of an addon are missing.
@@ -48,6 +34,9 @@ type build struct {
 }
 
 func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }
+
+// report notes those of the errors that are not nil. The build goes on, to find the others too.
+func (b *build) report(errs ...error) { b.errs = append(b.errs, errs...) }
 
 // Build returns the tasks of a spec that [v1.Load] has accepted, or what every builder found wrong with it.
 // Manifests are read from files, where dir is the spec's folder and an absolute path starts at the root.
@@ -59,11 +48,14 @@ func Build(cluster *v1.Cluster, files fs.FS, dir string) (*upup.Graph, error) {
 // BuildFrom is [Build] for this module's own commands, which also hand in downloads, decryption and a cluster's facts.
 func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (*upup.Graph, error) {
 	b := &build{cluster: cluster, from: from}
-	var errs []error
-	for _, addTasks := range builders(ctx) {
-		errs = append(errs, addTasks(b))
-	}
-	if err := errors.Join(errs...); err != nil {
+	// Each builder checks that its subject is on, and sees the tasks of those before it.
+	b.addManifests(ctx)
+	b.addAPI()
+	b.addEtcd()
+	b.addAddons()
+	b.addRecords()
+	b.addController()
+	if err := errors.Join(b.errs...); err != nil {
 		return nil, err
 	}
 	if len(b.tasks) > maxTasks {

@@ -10,6 +10,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/patch"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/internal/release"
+	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
@@ -45,18 +46,24 @@ func (e *entry) errorAt(list string, i int, err error) error {
 	return fmt.Errorf("%s: %s.%s: %w", e.source(field), e.field, field, err)
 }
 
-func (e *entry) exclude() error {
+// pick returns those of the manifests that any selector of a list picks.
+func (e *entry) pick(list string, selectors []v1.ObjectSelector, manifests []*kube.Manifest) (map[*kube.Manifest]bool, error) {
 	var errs []error
-	excluded := map[*kube.Manifest]bool{}
-	for i, selector := range e.Exclude {
-		picked, err := patch.Select(selector, e.manifests)
+	picked := map[*kube.Manifest]bool{}
+	for i, selector := range selectors {
+		indexes, err := patch.Select(selector, manifests)
 		if err != nil {
-			errs = append(errs, e.errorAt("exclude", i, err))
+			errs = append(errs, e.errorAt(list, i, err))
 		}
-		for _, j := range picked {
-			excluded[e.manifests[j]] = true
+		for _, j := range indexes {
+			picked[manifests[j]] = true
 		}
 	}
+	return picked, errors.Join(errs...)
+}
+
+func (e *entry) exclude() error {
+	excluded, err := e.pick("exclude", e.Exclude, e.manifests)
 	var warnings []string
 	e.manifests = slices.DeleteFunc(e.manifests, func(m *kube.Manifest) bool {
 		if excluded[m] && m.Release != nil { // one object carries those about the whole chart
@@ -67,7 +74,7 @@ func (e *entry) exclude() error {
 	if release.Warn(e.manifests, warnings); len(e.manifests) == 0 {
 		return fmt.Errorf("%s: %s.exclude: leaves no object: to delete the addon, remove it from the spec", e.source("exclude"), e.field)
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 func (e *entry) patch() error {
@@ -97,16 +104,10 @@ func (e *entry) patch() error {
 }
 
 func (e *entry) protect() error {
-	var errs []error
 	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool { return m.Hook != nil || isIdleHook(m) }) // a hook is deleted to run again
-	for i, selector := range e.Protect {
-		picked, err := patch.Select(selector, lasting)
-		if err != nil {
-			errs = append(errs, e.errorAt("protect", i, err))
-		}
-		for _, j := range picked {
-			lasting[j].Protect = true
-		}
+	protected, err := e.pick("protect", e.Protect, lasting)
+	for m := range protected {
+		m.Protect = true
 	}
-	return errors.Join(errs...)
+	return err
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -183,7 +184,8 @@ func Restore(cluster *v1.Cluster, tasks history.Tasks, source string) (*upup.Gra
 			return nil, fmt.Errorf("%s: %s cannot be read: %w", source, address, err)
 		}
 	}
-	if err := b.restoreRecords(records, source); err != nil {
+	b.restoreRecords(records, source)
+	if err := errors.Join(b.errs...); err != nil {
 		return nil, err
 	}
 	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), neverWritten), dependencies, true)

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
@@ -39,12 +38,12 @@ func storeRecord(record *scaleway.DNSRecord, input upup.Task) storedRecord {
 	return stored
 }
 
-func (b *build) restoreRecords(records []storedRecord, source string) error {
+func (b *build) restoreRecords(records []storedRecord, source string) {
 	if len(records) > 0 && b.cluster.Spec.DNS == nil {
-		return fmt.Errorf("%s has record sets, and no zone", source)
+		b.report(fmt.Errorf("%s has record sets, and no zone", source))
+		return
 	}
 	keys := b.keys()
-	var errs []error
 	for _, s := range records {
 		record := &scaleway.DNSRecord{Name: s.Name, Type: s.Type, TTL: s.TTL, Values: s.Values, Placeholder: s.Placeholder, API: s.API, Source: source}
 		if s.Service != "" {
@@ -52,7 +51,6 @@ func (b *build) restoreRecords(records []storedRecord, source string) error {
 		} else if s.Nodes != nil {
 			b.followNodes(record, &v1.Nodes{Selector: s.Nodes.Selector, AddressType: s.Nodes.AddressType})
 		}
-		errs = append(errs, b.addRecord(record))
+		b.addRecord(record)
 	}
-	return errors.Join(errs...)
 }

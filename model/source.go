@@ -8,18 +8,14 @@ import (
 	"path"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/model/internal/kustomize"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/internal/release"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
-
-// entriesAtOnce is more than there are processors, since an entry may wait for a download or a lookup.
-const entriesAtOnce = 8
 
 // entry is one of spec.manifests, and what came of reading it.
 type entry struct {
@@ -43,42 +39,29 @@ func (b *build) entries(ctx context.Context) []*entry {
 	return entries
 }
 
-func sideBySide(entries []*entry, do func(*entry)) {
-	var group errgroup.Group
-	group.SetLimit(entriesAtOnce)
-	for _, e := range entries {
-		group.Go(func() error { do(e); return nil })
-	}
-	_ = group.Wait() // each entry keeps its own error
-}
-
 // read returns the entry's objects. A source that cannot be read is an error and never an empty addon, which would
 // be pruned.
-func (e *entry) read(ctx context.Context) ([]*kube.Manifest, error) {
+func (e *entry) read(ctx context.Context) ([]reader.Object, error) {
 	switch {
 	case e.Chart != nil:
 		return nil, e.loadChart(ctx)
 	case e.Kustomize != "":
-		return e.readKustomization(ctx)
+		at := e.locate(e.Kustomize, "kustomize")
+		at.Source += ": addon " + e.Name
+		return kustomize.Read(ctx, e.reader, at)
 	case e.URL != "":
 		return e.readURL(ctx)
 	}
-	return e.readPath()
+	return e.reader.Read(e.locate(e.Path, "path"))
 }
 
-func (e *entry) readPath() ([]*kube.Manifest, error) {
-	objects, err := e.reader.Read(e.locate(e.Path, "path"))
-	return e.manifestsOf(objects), err
-}
-
-func (e *entry) readURL(ctx context.Context) ([]*kube.Manifest, error) {
+func (e *entry) readURL(ctx context.Context) ([]reader.Object, error) {
 	data, err := e.fetch(ctx, sources.Remote{URL: e.URL}, "url")
 	if err != nil {
 		return nil, err
 	}
 	shown, _, _ := strings.Cut(e.URL, "?") // a query may hold a token
-	objects, err := e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url"), Substitute: e.substitute()}, data)
-	return e.manifestsOf(objects), err
+	return e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url"), Substitute: e.substitute()}, data)
 }
 
 func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
@@ -97,11 +80,7 @@ func (e *entry) source(field string) string { return e.cluster.Source(e.field + 
 
 // locate finds a path that one of the entry's fields gives.
 func (e *entry) locate(written, field string) reader.Path {
-	name := written
-	if !path.IsAbs(name) {
-		name = path.Join("/", e.from.Dir, name)
-	}
-	return reader.Path{Name: path.Join(".", path.Clean(name)), Shown: path.Clean(written), Source: e.source(field), Substitute: e.substitute()}
+	return reader.Path{Name: path.Join(".", reader.Join(e.from.Dir, written)), Shown: path.Clean(written), Source: e.source(field), Substitute: e.substitute()}
 }
 
 func (e *entry) substitute() reader.Substitute {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 )
 
 // Want is a source to lock.
@@ -42,17 +42,12 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 	}
 	lock := Lock{Path: f.options.Lock.Path, Sources: make([]Entry, len(distinct))}
 	failures := make([]error, len(distinct))
-	var group errgroup.Group
-	group.SetLimit(8)
-	for i, want := range distinct {
-		group.Go(func() (err error) {
-			if lock.Sources[i], err = f.entryFor(ctx, want); err != nil {
-				failures[i] = fmt.Errorf("%s: addon %s: %w", want.Place, want.Addon, Error{want.Source, err})
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
+	parallel.Each(distinct, func(i int, want Want) {
+		var err error
+		if lock.Sources[i], err = f.entryFor(ctx, want); err != nil {
+			failures[i] = fmt.Errorf("%s: addon %s: %w", want.Place, want.Addon, Error{want.Source, err})
+		}
+	})
 	if err := errors.Join(failures...); err != nil {
 		return Lock{}, nil, err
 	}

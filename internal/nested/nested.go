@@ -83,3 +83,20 @@ func Copy(value any, keepNulls bool) any {
 
 // Clone copies a map deeply, without its null fields.
 func Clone(content map[string]any) map[string]any { return AsMap(Copy(content, false)) }
+
+// Each visits every T in a value, at any depth, and a map or a list before what it holds.
+func Each[T any](value any, visit func(T)) {
+	if found, ok := value.(T); ok {
+		visit(found)
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			Each(child, visit)
+		}
+	case []any:
+		for _, child := range value {
+			Each(child, visit)
+		}
+	}
+}

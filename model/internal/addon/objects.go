@@ -48,6 +48,11 @@ func (a Account) Bind(namespace, binding, role string) {
 	a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: ref})
 }
 
+// Rule allows some verbs on a resource: on the objects of these names or, with none, on all.
+func Rule(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
+}
+
 // Watch is the rule that an informer needs for these resources.
 func Watch(group string, resources ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: []string{"list", "watch"}}

@@ -42,10 +42,11 @@ type Chart struct {
 // New loads a chart, and checks the values against it. The files can be used again, with other values.
 func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*Chart, error) {
 	return bounded(ctx, "loading it", func() (*Chart, error) {
-		loaded, err := files.chart()
+		shared, err := files.parsed()
 		if err != nil {
 			return nil, err
 		}
+		loaded := copyOf(shared)
 		c := &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, loaded: loaded, Warnings: unknownKeys(loaded, values)}
 		if err := checkTables(loaded, values, ""); err != nil {
 			return nil, err

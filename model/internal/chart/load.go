@@ -32,42 +32,51 @@ const (
 type Files struct {
 	all   []*archive.BufferedFile
 	bytes int64
-
-	loading sync.Mutex
-	loaded  *helm.Chart
+	// parsed is shared by all who use the files, so each takes a copy for its own values to shape.
+	parsed func() (*helm.Chart, error)
 }
 
 // Read returns the files of a chart's folder or archive.
 func Read(ctx context.Context, tree fs.FS, name string) (*Files, error) {
-	return bounded(ctx, "reading it", func() (*Files, error) { return read(tree, name) })
+	return gather(ctx, "reading it", func(f *Files) error { return f.read(tree, name) })
 }
 
-func read(tree fs.FS, name string) (*Files, error) {
+// Unpack returns the files of a chart's archive.
+func Unpack(ctx context.Context, data []byte) (*Files, error) {
+	return gather(ctx, "unpacking it", func(f *Files) error { return f.unpack("", data) })
+}
+
+func gather(ctx context.Context, what string, fill func(*Files) error) (*Files, error) {
+	f := &Files{}
+	f.parsed = sync.OnceValues(f.load)
+	return bounded(ctx, what, func() (*Files, error) { return f, fill(f) })
+}
+
+func (f *Files) read(tree fs.FS, name string) error {
 	info, err := fs.Stat(tree, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	f := &Files{}
 	if !info.IsDir() {
 		data, err := f.readFile(tree, name, info)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return f, f.unpack("", data)
+		return f.unpack("", data)
 	}
 	rules := ignore.Empty()
 	if text, err := fs.ReadFile(tree, path.Join(name, ignore.HelmIgnore)); err == nil {
 		if rules, err = ignore.Parse(bytes.NewReader(text)); err != nil {
-			return nil, fmt.Errorf("%s: %w", ignore.HelmIgnore, err)
+			return fmt.Errorf("%s: %w", ignore.HelmIgnore, err)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return err
 	}
 	rules.AddDefaults()
 	if _, err := fs.Stat(tree, path.Join(name, "Chart.yaml")); err != nil {
-		return nil, errors.New("it has no Chart.yaml: give a chart's own folder, or its archive")
+		return errors.New("it has no Chart.yaml: give a chart's own folder, or its archive")
 	}
-	return f, f.walk(tree, name, "", rules)
+	return f.walk(tree, name, "", rules)
 }
 
 // walk follows links, as Helm does.
@@ -109,14 +118,6 @@ func (f *Files) readFile(tree fs.FS, name string, info fs.FileInfo) ([]byte, err
 		return nil, errTooLarge
 	}
 	return fs.ReadFile(tree, name)
-}
-
-// Unpack returns the files of a chart's archive.
-func Unpack(ctx context.Context, data []byte) (*Files, error) {
-	return bounded(ctx, "unpacking it", func() (*Files, error) {
-		f := &Files{}
-		return f, f.unpack("", data)
-	})
 }
 
 func (f *Files) unpack(folder string, data []byte) error {

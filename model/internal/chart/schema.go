@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/clusterctl/clusterctl/internal/nested"
 )
 
 func hasSchema(loaded *helm.Chart) bool {
@@ -61,12 +63,12 @@ func (c *Chart) compile(text []byte) (*jsonschema.Schema, error) {
 // dropOutsideRefs removes each $ref that neither a fragment nor an $id of the document answers.
 func dropOutsideRefs(document any) (dropped bool) {
 	var ids []string
-	eachTable(document, func(table map[string]any) {
+	nested.Each(document, func(table map[string]any) {
 		if id, _ := table["$id"].(string); id != "" {
 			ids = append(ids, strings.TrimSuffix(id, "#"))
 		}
 	})
-	eachTable(document, func(table map[string]any) {
+	nested.Each(document, func(table map[string]any) {
 		ref, _ := table["$ref"].(string)
 		if file, _, _ := strings.Cut(ref, "#"); file != "" && !slices.ContainsFunc(ids, func(id string) bool { return strings.HasSuffix(id, file) }) {
 			delete(table, "$ref")
@@ -74,20 +76,6 @@ func dropOutsideRefs(document any) (dropped bool) {
 		}
 	})
 	return dropped
-}
-
-func eachTable(value any, visit func(map[string]any)) {
-	switch value := value.(type) {
-	case map[string]any:
-		visit(value)
-		for _, child := range value {
-			eachTable(child, visit)
-		}
-	case []any:
-		for _, child := range value {
-			eachTable(child, visit)
-		}
-	}
 }
 
 // explain says what the schema asks of each value that fails, and never what the value is.

@@ -16,20 +16,6 @@ func Once(cache *sync.Map, source any, read func() (*Files, error)) (*Files, err
 	return first.(func() (*Files, error))()
 }
 
-// chart parses the files once, and returns a copy for the caller's own values to shape.
-func (f *Files) chart() (*helm.Chart, error) {
-	f.loading.Lock()
-	defer f.loading.Unlock()
-	if f.loaded == nil {
-		loaded, err := f.load()
-		if err != nil {
-			return nil, err
-		}
-		f.loaded = loaded
-	}
-	return copyOf(f.loaded), nil
-}
-
 // copyOf copies what Helm changes when it turns subcharts on and off and imports their values. Files are shared.
 func copyOf(chart *helm.Chart) *helm.Chart {
 	out := *chart

@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterctl/clusterctl/model/internal/addon"
@@ -44,8 +43,8 @@ func autoscaler(cluster *v1.Cluster, target *addon.Object) *addon.Set {
 	account := set.Account(name)
 	account.Allow("", name, addon.Watch("", "nodes"))
 	account.Allow(namespace, name,
-		rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments/scale"}, ResourceNames: []string{deployment}, Verbs: []string{"get", "update"}},
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{name}, Verbs: []string{"get"}},
+		addon.Rule("apps", "deployments/scale", []string{deployment}, "get", "update"),
+		addon.Rule("", "configmaps", []string{name}, "get"),
 	)
 	// It is read at every poll, from the target's namespace.
 	params := set.Add("v1", &corev1.ConfigMap{

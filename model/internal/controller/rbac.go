@@ -80,24 +80,24 @@ func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
 		n.add(task)
 	}
 	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "patch", "update"), n.rules(n.created, "create"), []rbacv1.PolicyRule{
-		rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"), // its UID tells the cluster from others
-		rule("", "events", nil, "create", "patch"),
+		addon.Rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"), // its UID tells the cluster from others
+		addon.Rule("", "events", nil, "create", "patch"),
 		addon.Watch("", "pods"), // they say why a workload is not ready
 	})
 	// Without these, the API server lets nobody hand out a right that they do not have.
 	for _, kind := range []schema.GroupKind{rbacKind("ClusterRole"), rbacKind("Role")} {
 		if n.written[kind] {
-			rules = append(rules, rule(kind.Group, kinds.Plurals(kind)[0], nil, "escalate"))
+			rules = append(rules, addon.Rule(kind.Group, kinds.Plurals(kind)[0], nil, "escalate"))
 		}
 		if len(n.bound) > 0 {
-			rules = append(rules, rule(kind.Group, kinds.Plurals(kind)[0], slices.Sorted(maps.Keys(n.bound)), "bind"))
+			rules = append(rules, addon.Rule(kind.Group, kinds.Plurals(kind)[0], slices.Sorted(maps.Keys(n.bound)), "bind"))
 		}
 	}
 	if n.read[kubeapi.ClaimKind()] { // its class says whether an unbound claim is ready
 		rules = append(rules, addon.Watch("storage.k8s.io", "storageclasses"))
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Keys(n.read)), func(kind schema.GroupKind) bool { return !kinds.IsBuiltIn(kind) }) {
-		rules = append(rules, rule(kubeapi.CRDs().Group, kubeapi.CRDs().Plural, nil, "get")) // a schema says which nulls are stored
+		rules = append(rules, addon.Rule(kubeapi.CRDs().Group, kubeapi.CRDs().Plural, nil, "get")) // a schema says which nulls are stored
 	}
 	return rules
 }
@@ -124,12 +124,8 @@ func systemRules() []rbacv1.PolicyRule {
 	leases := kubeapi.Leases()
 	return []rbacv1.PolicyRule{
 		addon.Read("", "secrets"),
-		rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch", "create", "patch", "update"),
-		rule(leases.Group, leases.Plural, nil, "create"),
-		rule(leases.Group, leases.Plural, []string{"clusterctl", "clusterctl-controller"}, "get", "list", "watch", "update", "delete"),
+		addon.Rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch", "create", "patch", "update"),
+		addon.Rule(leases.Group, leases.Plural, nil, "create"),
+		addon.Rule(leases.Group, leases.Plural, []string{"clusterctl", "clusterctl-controller"}, "get", "list", "watch", "update", "delete"),
 	}
-}
-
-func rule(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
 }

@@ -45,7 +45,7 @@ func rulesOf(source string) (inNamespace, inCluster []rbacv1.PolicyRule) {
 	case "pod":
 		return rules{pods}, rules{nodes}
 	case "crd":
-		status := rbacv1.PolicyRule{APIGroups: []string{own}, Resources: []string{"dnsendpoints/status"}, Verbs: []string{"update"}}
+		status := addon.Rule(own, "dnsendpoints/status", nil, "update")
 		return rules{addon.Read(own, "dnsendpoints"), status}, nil
 	case "istio-gateway":
 		return rules{services, ingresses, addon.Read(istio, "gateways")}, nil

@@ -7,6 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
 // Scope says whether a kind's objects live in namespaces.
@@ -56,12 +60,12 @@ func IsBuiltIn(kind schema.GroupKind) bool {
 	return found
 }
 
-// Scopes returns the scope of every built-in kind, and of those that the CRDs among the objects define.
-func Scopes(objects []*unstructured.Unstructured) map[schema.GroupKind]Scope {
+// Scopes returns the scope of every built-in kind, and of those that the CRDs among the manifests define.
+func Scopes(manifests []*kube.Manifest) map[schema.GroupKind]Scope {
 	scopes := map[schema.GroupKind]Scope{}
-	for _, object := range objects {
-		if kind, isCRD := DefinedBy(object); isCRD {
-			scope, _, _ := unstructured.NestedString(object.Object, "spec", "scope")
+	for _, m := range manifests {
+		if kind, isCRD := DefinedBy(m.Object); isCRD {
+			scope := nested.String(m.Object.Object, "spec", "scope")
 			scopes[kind] = map[string]Scope{"Namespaced": Namespaced, "Cluster": ClusterWide}[scope]
 		}
 	}
@@ -98,10 +102,5 @@ func Plurals(kind schema.GroupKind) []string {
 
 // DefinedBy returns the kind that an object defines, if it is a CRD.
 func DefinedBy(object *unstructured.Unstructured) (kind schema.GroupKind, isCRD bool) {
-	if object.GetKind() != "CustomResourceDefinition" || object.GroupVersionKind().Group != "apiextensions.k8s.io" {
-		return kind, false
-	}
-	kind.Group, _, _ = unstructured.NestedString(object.Object, "spec", "group")
-	kind.Kind, _, _ = unstructured.NestedString(object.Object, "spec", "names", "kind")
-	return kind, true
+	return kubeapi.KindDefinedBy(object.Object), kubeapi.KindOf(object) == kubeapi.CRDKind()
 }

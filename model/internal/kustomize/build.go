@@ -20,32 +20,29 @@ var turn = make(chan struct{}, 1)
 
 // build runs the library on one of each file's two contents. If the context ends it returns at once, and the library
 // stops at its next file.
-func (s *source) build(ctx context.Context, content func(encrypted.File) []byte) (built []reader.Built, err error) {
+func (s *source) build(ctx context.Context, content func(encrypted.File) []byte) ([]reader.Built, error) {
 	select {
 	case turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	type result struct {
-		built []reader.Built
-		err   error
-	}
-	done := make(chan result, 1)
+	var built []reader.Built
+	done := make(chan error, 1)
 	go func() {
 		defer func() { <-turn }()
-		var r result
+		var err error
 		files := s.newFileSystem(ctx, content)
-		if r.built, r.err = files.run(); files.hasSchema {
+		if built, err = files.run(); files.hasSchema {
 			// A schema of one's own takes effect only if none is loaded, and would spoil the next build.
 			openapi.ResetOpenAPI()
-			r.built, r.err = s.newFileSystem(ctx, content).run()
+			built, err = s.newFileSystem(ctx, content).run()
 			openapi.ResetOpenAPI()
 		}
-		done <- r
+		done <- err
 	}()
 	select {
-	case r := <-done:
-		return r.built, r.err
+	case err := <-done:
+		return built, err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

@@ -155,11 +155,9 @@ func (f *fileSystem) refuseRemote(name string, paths []string) error {
 // mark adds to a set the paths that a file names.
 func (f *fileSystem) mark(set map[string]bool, name string, paths []string) {
 	for _, written := range paths {
-		if !path.IsAbs(written) {
-			written = path.Join(path.Dir(name), written)
-		}
-		if resolved, err := f.resolve(path.Clean(written)); err == nil {
-			set[resolved], set[path.Clean(written)] = true, true
+		named := reader.Join(path.Dir(name), written)
+		if resolved, err := f.resolve(named); err == nil {
+			set[resolved], set[named] = true, true
 		}
 	}
 }

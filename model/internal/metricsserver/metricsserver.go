@@ -43,7 +43,7 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 
 	account := set.Account(app)
 	account.Allow("", "system:"+app,
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes/metrics"}, Verbs: []string{"get"}},
+		addon.Rule("", "nodes/metrics", nil, "get"),
 		addon.Read("", "pods", "nodes"),
 	)
 	account.Bind("", app+":system:auth-delegator", "system:auth-delegator")

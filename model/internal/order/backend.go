@@ -79,7 +79,7 @@ func (b *backend) couldOwn(o *object) bool {
 	if kinds.IsBuiltIn(o.kind) {
 		return o.kind.Kind == "Ingress"
 	}
-	secret := first[string](o.content(), "spec.secretName")
+	secret := o.text("spec.secretName")
 	return secret == "" || o.namespace != b.namespace || !slices.ContainsFunc(b.workloads, func(w *object) bool {
 		return slices.Contains(all[string](w.pod, "spec.volumes.secret.secretName"), secret)
 	})

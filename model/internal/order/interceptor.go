@@ -3,7 +3,6 @@ package order
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 )
 
@@ -48,25 +48,21 @@ func (in *inference) interceptors() []*interceptor {
 	for _, o := range in.objects {
 		kind, isCRD := kinds.DefinedBy(o.Object)
 		switch {
-		case o.isWebhookConfiguration():
+		case kubeapi.IsWebhookConfiguration(o.kind):
 			if writes == nil {
 				writes = in.writes()
 			}
 			for _, webhook := range all[map[string]any](o.content(), "webhooks") {
 				found = append(found, &interceptor{admits, o, serviceAt(webhook, "clientConfig.service"), admitted(webhook, writes)})
 			}
-		case isCRD && first[string](o.content(), "spec.conversion.strategy") == "Webhook":
+		case isCRD && o.text("spec.conversion.strategy") == "Webhook":
 			service := serviceAt(o.content(), "spec.conversion.webhook.clientConfig.service")
 			found = append(found, &interceptor{converts, o, service, converted(o, in.byKind[kind])})
-		case o.kind == kindAPIService && first[string](o.content(), "spec.service.name") != "":
+		case o.kind == kindAPIService && o.text("spec.service.name") != "":
 			found = append(found, &interceptor{aggregates, o, serviceAt(o.content(), "spec.service"), in.aggregated(o)})
 		}
 	}
 	return found
-}
-
-func (o *object) isWebhookConfiguration() bool {
-	return o.kind.Group == admissionGroup && strings.HasSuffix(o.kind.Kind, "WebhookConfiguration")
 }
 
 // converted returns the instances of a CRD that are written in another version than they are stored in.
@@ -87,7 +83,7 @@ func converted(crd *object, instances []*object) []match {
 }
 
 func (in *inference) aggregated(apiService *object) []match {
-	apiVersion := first[string](apiService.content(), "spec.group") + "/" + first[string](apiService.content(), "spec.version")
+	apiVersion := apiService.text("spec.group") + "/" + apiService.text("spec.version")
 	var matches []match
 	for _, o := range in.objects {
 		if o.Object.GetAPIVersion() == apiVersion {
@@ -139,7 +135,7 @@ func (in *inference) newWrite(o *object, kind schema.GroupVersionKind, content m
 	w := write{object: o, scope: "Cluster", labels: labelsAt(content, "metadata.labels")}
 	w.resource, _ = meta.UnsafeGuessKindToResource(kind)
 	if crd := in.crds[kind.GroupKind()]; crd != nil {
-		w.resource.Resource = first[string](crd.content(), "spec.names.plural")
+		w.resource.Resource = crd.text("spec.names.plural")
 	}
 	if o.namespace != "" {
 		w.scope = "Namespaced"

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -138,7 +139,7 @@ type object struct {
 
 func newObject(manifest *kube.Manifest, key upup.Key, task int) *object {
 	o := &object{
-		Manifest: manifest, key: key, kind: manifest.Object.GroupVersionKind().GroupKind(),
+		Manifest: manifest, key: key, kind: kubeapi.KindOf(manifest.Object),
 		namespace: cmp.Or(manifest.Object.GetNamespace(), manifest.DefaultNamespace),
 		written:   writtenEvent(task), ready: readyEvent(task),
 	}
@@ -149,6 +150,7 @@ func newObject(manifest *kube.Manifest, key upup.Key, task int) *object {
 }
 
 func (o *object) content() map[string]any { return o.Object.Object }
+func (o *object) text(path string) string { return first[string](o.content(), path) }
 
 func (o *object) comesAfter(other *object) edge { return edge{o.written, other.written, o, other} }
 func (o *object) waitsFor(other *object) edge   { return edge{o.written, other.ready, o, other} }

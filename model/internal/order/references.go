@@ -107,7 +107,7 @@ func (in *inference) references() []edge {
 				in.resolve(o, o.containers(), containerReferences),
 				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}], limits[o.namespace])
 		case o.isBinding():
-			role := schema.GroupKind{Group: rbacGroup, Kind: first[string](o.content(), "roleRef.kind")}
+			role := schema.GroupKind{Group: rbacGroup, Kind: o.text("roleRef.kind")}
 			named = append(named, in.resolve(o, o.content(), []reference{{"roleRef.name", role}})...)
 		case o.kind == kindSecret: // the token controller deletes a token whose account does not exist
 			name := labelsAt(o.content(), "metadata.annotations")["kubernetes.io/service-account.name"]

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -41,12 +42,8 @@ func (in *inference) orderServices() setWait {
 	allocated := in.newEvent()
 	late := in.waitingForReadiness()
 	for _, o := range in.byKind[kindService] {
-		address := first[string](o.content(), "spec.clusterIP")
-		if address == "" {
-			address = first[string](o.content(), "spec.clusterIPs")
-		}
-		switch {
-		case address == "None" || first[string](o.content(), "spec.type") == "ExternalName":
+		switch address := cmp.Or(o.text("spec.clusterIP"), o.text("spec.clusterIPs")); {
+		case address == "None" || o.text("spec.type") == "ExternalName":
 		case address == "":
 			free = append(free, o)
 		case !late[o.written]: // what it waits for could itself need one of the other Services

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/printable"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -52,12 +53,8 @@ func Select(s v1.ObjectSelector, manifests []*kube.Manifest) (picked []int, err 
 	if len(picked) > 0 {
 		return picked, nil
 	}
-	const listed = 20
 	others := slices.Compact(slices.Concat(slices.Sorted(slices.Values(sameKind)), slices.Sorted(slices.Values(kinds))))
-	if len(others) > listed {
-		others = append(others[:listed], fmt.Sprintf("and %d more", len(others)-listed))
-	}
-	return nil, fmt.Errorf("matches no object: give the kind and name of one of %s", strings.Join(others, ", "))
+	return nil, fmt.Errorf("matches no object: give the kind and name of one of %s", strings.Join(printable.First(others, 20), ", "))
 }
 
 // Apply returns a patched copy of an object, which is still the same object.

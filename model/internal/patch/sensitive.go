@@ -57,22 +57,10 @@ func textsAt(object *unstructured.Unstructured, path string) (texts []string) {
 func split(object *unstructured.Unstructured, paths []string) (hidden, shown map[string]int) {
 	hidden, shown = map[string]int{}, map[string]int{}
 	content := nested.Clone(object.Object)
-	redact.Values(content, paths, func(_ string, value any) any { count(value, hidden); return nil })
-	count(content, shown)
+	redact.Values(content, paths, func(_ string, value any) any {
+		nested.Each(value, func(text string) { hidden[text]++ })
+		return nil
+	})
+	nested.Each(content, func(text string) { shown[text]++ })
 	return hidden, shown
-}
-
-func count(value any, texts map[string]int) {
-	switch value := value.(type) {
-	case string:
-		texts[value]++
-	case []any:
-		for _, child := range value {
-			count(child, texts)
-		}
-	case map[string]any:
-		for _, child := range value {
-			count(child, texts)
-		}
-	}
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 )
 
@@ -21,9 +21,6 @@ const (
 	helmAdvice      = "path is for plain manifests: write `chart: {path: FOLDER}` in its place"
 )
 
-// filesAtOnce is for encrypted files, each of which waits for a program and perhaps for a key service.
-const filesAtOnce = 8
-
 // load returns the documents of all files at a path, and whether it skipped one that says nothing without its key.
 func (r *Reader) load(at Path) (documents []document, skipped bool, err error) {
 	files, err := r.find(at, 0, map[string]bool{})
@@ -31,12 +28,7 @@ func (r *Reader) load(at Path) (documents []document, skipped bool, err error) {
 		return nil, false, err
 	}
 	contents, errs := make([]encrypted.File, len(files)), make([]error, len(files))
-	var group errgroup.Group
-	group.SetLimit(filesAtOnce)
-	for i, file := range files {
-		group.Go(func() error { contents[i], errs[i] = r.ReadFile(file); return nil })
-	}
-	_ = group.Wait() // each file keeps its own error
+	parallel.Each(files, func(i int, file Path) { contents[i], errs[i] = r.ReadFile(file) }) // an encrypted one waits for sops
 	for i, file := range files {
 		if errs[i] != nil {
 			return nil, false, errs[i]

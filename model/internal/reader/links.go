@@ -10,6 +10,14 @@ import (
 // maxLinks is the most links that one path may lead through, as on Linux.
 const maxLinks = 40
 
+// Join returns the clean, absolute form of a path that was written in a file of the folder dir.
+func Join(dir, written string) string {
+	if path.IsAbs(written) {
+		dir = ""
+	}
+	return path.Join("/", dir, written)
+}
+
 // EvalLinks returns the name of a file or folder that leads through no symbolic link.
 func EvalLinks(files fs.FS, name string) (string, error) {
 	resolved, rest := ".", name

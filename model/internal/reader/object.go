@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 )
 
@@ -127,7 +128,7 @@ func (d *decoder) checkType(object *unstructured.Unstructured) *flaw {
 }
 
 func checkName(object *unstructured.Unstructured) *flaw {
-	metadata, _ := object.Object["metadata"].(map[string]any)
+	metadata := nested.Map(object.Object, "metadata")
 	for _, field := range []string{"name", "namespace"} {
 		if _, isText := metadata[field].(string); !isText && metadata[field] != nil {
 			return flawAt("metadata."+field, "metadata.%s is not text: put quotes around it", field)
@@ -155,7 +156,7 @@ func checkSecretFields(object *unstructured.Unstructured) *flaw {
 		}
 		return nil
 	}
-	metadata, _ := object.Object["metadata"].(map[string]any)
+	metadata := nested.Map(object.Object, "metadata")
 	for _, section := range []struct {
 		path    []string
 		content map[string]any
@@ -189,7 +190,7 @@ func checkTextMaps(object *unstructured.Unstructured) *flaw {
 // checkTextMap also spells each value as the server will store it: null as empty text, base64 on one line.
 func checkTextMap(object *unstructured.Unstructured, field string, isBase64 bool) *flaw {
 	path := strings.Split(field, ".")
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+	value := nested.Value(object.Object, path...)
 	entries, isMap := value.(map[string]any)
 	if !isMap && value != nil {
 		return flawAt(field, "%s of %s %q must be a map, with a line `key: value` for each entry", field, object.GetKind(), object.GetName())
@@ -205,7 +206,7 @@ func checkTextMap(object *unstructured.Unstructured, field string, isBase64 bool
 		case isBase64:
 			data, err := base64.StdEncoding.DecodeString(text)
 			if text = base64.StdEncoding.EncodeToString(data); err != nil {
-				problem = "is not base64: encode it, or move it to " + plainField(object.GetKind())
+				problem = "is not base64: encode it, or move it to " + map[string]string{"data": "stringData", "binaryData": "data"}[field]
 			}
 		}
 		if problem != "" {
@@ -214,13 +215,6 @@ func checkTextMap(object *unstructured.Unstructured, field string, isBase64 bool
 		entries[key] = text
 	}
 	return nil
-}
-
-func plainField(kind string) string {
-	if kind == "Secret" {
-		return "stringData"
-	}
-	return "data"
 }
 
 // quoteKey returns a key for a message, after a space. It leaves out one that Kubernetes would not take, because

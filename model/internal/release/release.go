@@ -10,10 +10,10 @@ import (
 	"errors"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/chart"
 	"github.com/clusterctl/clusterctl/model/internal/generated"
@@ -83,23 +83,12 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, c
 	if slices.ContainsFunc(releases, func(r *Release) bool { return r.renewing }) {
 		settle(ctx, releases, others, base)
 	}
-	sideBySide(releases, func(r *Release) {
+	parallel.Each(releases, func(_ int, r *Release) {
 		if r.Err == nil {
 			r.Err = r.finish()
 		}
 	})
 	return nil
-}
-
-func sideBySide(releases []*Release, do func(*Release)) {
-	const atOnce = 8 // more than there are processors, since a chart may wait for a lookup
-	slots := make(chan struct{}, atOnce)
-	var all sync.WaitGroup
-	for _, r := range releases {
-		slots <- struct{}{}
-		all.Go(func() { do(r); <-slots })
-	}
-	all.Wait()
 }
 
 // settle leaves each release with its last pass marked, or with an error. A failed pass counts only at the end:
@@ -117,7 +106,7 @@ func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, b
 			}
 			return
 		}
-		sideBySide(stale, func(r *Release) { r.renderIn(ctx, v) })
+		parallel.Each(stale, func(_ int, r *Release) { r.renderIn(ctx, v) })
 		if i := slices.IndexFunc(stale, func(r *Release) bool { return errors.Is(r.last.err, chart.ErrLimit) }); i >= 0 {
 			stale[i].Err = stale[i].last.err // it is still running, so there is no time to lose
 			for _, r := range releases {
@@ -126,7 +115,7 @@ func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, b
 			return
 		}
 	}
-	sideBySide(releases, func(r *Release) { r.Err = r.last.mark(ctx) })
+	parallel.Each(releases, func(_ int, r *Release) { r.Err = r.last.mark(ctx) })
 }
 
 func (r *Release) renderIn(ctx context.Context, v *view) {
