@@ -159,8 +159,14 @@ func TestRegistryContent(t *testing.T) {
 	wantError(t, err, "not a Helm chart")
 
 	s := startSite(t, nil)
-	s.list(t, "1.0.0", r.app("").Repository+"/app:1.0.0", "")
-	wantContent(t, New(Options{}), s.app("1.0.0"), content)
+	r.put("3.0.0", configType, archive("app", "3.0.0", ""))
+	manifest, _ := r.stored.Load("manifests/1.0.0")
+	digest := "sha256:" + hash(manifest.([]byte))
+	r.stored.Store("manifests/"+digest, manifest)
+	for _, reference := range []string{":1.0.0", "", "@" + digest, ":1.0.0@" + digest} {
+		s.list(t, "1.0.0", r.app("").Repository+"/app"+reference, "")
+		wantContent(t, New(Options{}), s.app("1.0.0"), content)
+	}
 
 	r.storage = startSite(t, nil)
 	_, err = New(Options{}).Fetch(t.Context(), r.app("1.0.0"))

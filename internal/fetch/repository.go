@@ -26,7 +26,7 @@ func (f *Fetcher) fromRepository(ctx context.Context, base *url.URL, source Sour
 	}
 	client := f.client(base, repositories)
 	if archive != "" {
-		content, err := f.getArchive(ctx, client, base, archive)
+		content, err := f.getArchive(ctx, client, base, archive, source.Version)
 		if err == nil || ctx.Err() != nil {
 			return fetched{Entry{Version: source.Version, Archive: archive}, content}, err
 		}
@@ -50,7 +50,7 @@ func (f *Fetcher) fromRepository(ctx context.Context, base *url.URL, source Sour
 	if !strings.ContainsAny(archive, "?@") { // else it may hold a token
 		got.entry.Archive = archive
 	}
-	if got.content, err = f.getArchive(ctx, client, base, archive); err != nil {
+	if got.content, err = f.getArchive(ctx, client, base, archive, release.Version); err != nil {
 		return got, err
 	}
 	// Where an index points into a registry, its digest may be the manifest's; the registry's own were checked.
@@ -62,15 +62,16 @@ func (f *Fetcher) fromRepository(ctx context.Context, base *url.URL, source Sour
 }
 
 // getArchive downloads from an address as an index gives it: relative, on any host, or in a registry.
-func (f *Fetcher) getArchive(ctx context.Context, client *http.Client, base *url.URL, address string) ([]byte, error) {
+func (f *Fetcher) getArchive(ctx context.Context, client *http.Client, base *url.URL, address, version string) ([]byte, error) {
 	reference, err := url.Parse(address)
 	if err != nil {
 		return nil, fmt.Errorf("the archive's address %q is not a URL", Public(address))
 	}
 	if reference.Scheme == "oci" {
-		var tag string
-		reference.Path, tag, _ = strings.Cut(reference.Path, ":")
-		got, err := f.fromRegistry(ctx, reference, Source{Version: strings.ReplaceAll(tag, "_", "+")})
+		if at := strings.IndexAny(reference.Path, ":@"); at >= 0 { // without a tag or a digest, the index's version counts, as in Helm
+			reference.Path, version = reference.Path[:at], strings.ReplaceAll(reference.Path[at+1:], "_", "+")
+		}
+		got, err := f.fromRegistry(ctx, reference, Source{Version: version})
 		return got.content, err
 	}
 	location := base.JoinPath("/").ResolveReference(reference)
