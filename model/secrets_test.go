@@ -130,6 +130,19 @@ func TestEncryptedManifests(t *testing.T) {
 	}
 }
 
+func TestEncryptedEmptyFileStaysEmpty(t *testing.T) {
+	manifests, err := buildEncrypted(t, "kustomize: .", map[string]string{
+		"kustomization.yaml": "configMapGenerator: [{name: a, files: [password]}]",
+		"password":           newKey(t)("password", ""),
+	}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(map[string]any{"password": ""}, manifests[0].Object.Object["data"]); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestEncryptedManifestsWithoutTheKey(t *testing.T) {
 	encrypt := newKey(t)
 	good, whole := encrypt("a.yaml", plainConfig, onlyData), encrypt("a.yaml", plainConfig)

@@ -76,7 +76,7 @@ func FormatOf(name string, data []byte) (Format, error) {
 		return NotEncrypted, nil // the text of an encrypted file, as a value
 	case documents[0].Style&yaml.FlowStyle == 0:
 		return YAML, nil
-	case len(documents[0].Content) == 4 && Field(documents[0], "data").Value != "" && !strings.EqualFold(path.Ext(name), ".json"):
+	case len(documents[0].Content) == 4 && Field(documents[0], "data").Kind == yaml.ScalarNode && !strings.EqualFold(path.Ext(name), ".json"):
 		return Binary, nil
 	}
 	return JSON, nil
