@@ -2,10 +2,12 @@ package sops
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -49,6 +51,19 @@ func (p *Program) Decrypt(ctx context.Context, name string, encrypted []byte) (p
 	return r.plain, err
 }
 
+// output is cmd.Output, but reads to the end: WaitDelay would cut off what is still in the pipe.
+func output(cmd *exec.Cmd) ([]byte, error) {
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	plain, err := io.ReadAll(stdout)
+	return plain, cmp.Or(err, cmd.Wait())
+}
+
 func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	// Decrypting needs no .sops.yaml, but fails at a broken one. Releases before 3.9 need standard input named.
 	cmd := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format), "--output-type", string(format), "/dev/stdin")
@@ -56,9 +71,9 @@ func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	// The MAC is of the values, so what a checkout on Windows adds can go.
 	cmd.Stdin = bytes.NewReader(bytes.ReplaceAll(bytes.TrimPrefix(encrypted, []byte("\uFEFF")), []byte("\r\n"), []byte("\n")))
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
-	plain, err := cmd.Output()
+	plain, err := output(cmd)
 	switch {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay): // an agent that it started may keep the pipes
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // an agent that it started may keep standard error
 		return plain, nil
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("was not decrypted: %w", context.Cause(ctx))
