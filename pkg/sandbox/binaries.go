@@ -61,7 +61,7 @@ func findProgram(dir, name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is %w; `clusterctl sandbox --fetch` puts it there", name, ErrNoBinaries)
+	return "", fmt.Errorf("%s is %w", name, ErrNoBinaries)
 }
 
 func lookPath(name string) (string, error) {

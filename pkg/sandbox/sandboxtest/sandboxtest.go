@@ -4,6 +4,7 @@ package sandboxtest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,7 +20,7 @@ func Start(tb testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	options.APIServerEnv = append([]string{"GOGC=400"}, options.APIServerEnv...)
 	s, err := sandbox.Start(tb.Context(), options)
 	if errors.Is(err, sandbox.ErrNoBinaries) {
-		missing(tb, err)
+		missing(tb, fmt.Errorf("%w; `clusterctl sandbox --fetch` puts it there", err))
 	}
 	if err != nil {
 		tb.Fatal(err)
