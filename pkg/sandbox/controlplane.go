@@ -3,7 +3,11 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
@@ -91,7 +95,8 @@ func writeKubeconfig(path string, all []*controlPlane) error {
 }
 
 func (c *controlPlane) startEtcd(program string) (err error) {
-	c.etcd, err = c.workspace.run(c.folder, program, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}, []string{
+	env := slices.DeleteFunc(slices.Clone(c.options.APIServerEnv), func(v string) bool { return !strings.HasPrefix(v, "GO") })
+	c.etcd, err = c.workspace.run(c.folder, program, append(env, "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH), []string{
 		"--data-dir=etcd-data",
 		"--listen-client-urls=unix://" + etcdSocket,
 		"--advertise-client-urls=unix://" + etcdSocket,
@@ -109,12 +114,11 @@ func (c *controlPlane) startEtcd(program string) (err error) {
 // writeCredentials sets c.admin but for its address. The stand-ins get a user of their own, so that an audit log
 // tells their writes from the caller's.
 func (c *controlPlane) writeCredentials() (standInToken string, err error) {
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1",
-		[]net.IP{net.IPv4(10, 96, 0, 1)}, []string{"localhost", "kubernetes.default.svc"})
+	key, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
 		return "", err
 	}
-	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	certificate, err := servingCertificate(key)
 	if err != nil {
 		return "", err
 	}
@@ -122,11 +126,25 @@ func (c *controlPlane) writeCredentials() (standInToken string, err error) {
 	standInToken = rand.Text()
 	return standInToken, c.workspace.write(map[string][]byte{
 		c.folder + "/serving.crt": certificate,
-		c.folder + "/serving.key": key,
-		c.folder + "/signing.key": signingKey,
+		c.folder + "/server.key":  key,
 		c.folder + "/tokens.csv": fmt.Appendf(nil, "%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
 			c.admin.BearerToken, standInToken),
 	})
+}
+
+// servingCertificate is its own authority. client-go would make it with RSA, which is slow in every handshake.
+func servingCertificate(keyPEM []byte) ([]byte, error) {
+	key, err := keyutil.ParsePrivateKeyPEM(keyPEM)
+	if err != nil {
+		return nil, err
+	}
+	own := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "sandbox"}, IsCA: true, BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1)}, DNSNames: []string{"localhost", "kubernetes.default.svc"},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, own, own, key.(crypto.Signer).Public(), key)
+	return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der}), err
 }
 
 // startOnFreePort lets kube-apiserver's own bind decide whether a port is free, which leaves no race. The ports lie
@@ -163,11 +181,11 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		"--secure-port=" + strconv.Itoa(c.port),
 		"--endpoint-reconciler-type=none",
 		"--tls-cert-file=serving.crt",
-		"--tls-private-key-file=serving.key",
+		"--tls-private-key-file=server.key",
 		"--token-auth-file=tokens.csv",
 		"--authorization-mode=RBAC",
-		"--service-account-key-file=signing.key",
-		"--service-account-signing-key-file=signing.key",
+		"--service-account-key-file=server.key",
+		"--service-account-signing-key-file=server.key",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",

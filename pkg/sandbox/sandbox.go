@@ -35,7 +35,8 @@ type Options struct {
 	// Binaries is the folder with etcd and kube-apiserver. Without it they are looked for in KUBEBUILDER_ASSETS,
 	// on PATH, and where [Fetch] puts them.
 	Binaries string
-	// APIServerArgs and APIServerEnv are further flags and NAME=value variables for kube-apiserver.
+	// APIServerArgs and APIServerEnv are further flags and NAME=value variables for kube-apiserver. etcd also gets
+	// those for Go's runtime, such as GOGC.
 	APIServerArgs, APIServerEnv []string
 }
 

@@ -59,7 +59,7 @@ func startNode(t *testing.T, programs string) *node {
 		APIServerEnv:  []string{"NO_PROXY=*"},
 		APIServerArgs: []string{
 			"--bind-address=0.0.0.0", "--advertise-address=" + nodeAddress, "--endpoint-reconciler-type=lease",
-			"--enable-garbage-collector=true",
+			"--enable-garbage-collector=true", "--enable-priority-and-fairness=true",
 			"--kubelet-preferred-address-types=InternalIP",
 			"--kubelet-client-certificate=" + nodeDir + "/tls.crt", "--kubelet-client-key=" + nodeDir + "/tls.key",
 			"--proxy-client-cert-file=" + nodeDir + "/tls.crt", "--proxy-client-key-file=" + nodeDir + "/tls.key",

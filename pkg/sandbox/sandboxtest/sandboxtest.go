@@ -16,8 +16,10 @@ import (
 // Start starts a sandbox that ends with the test.
 func Start(tb testing.TB, options sandbox.Options) *sandbox.Sandbox {
 	tb.Helper()
-	// A test's server is small and short-lived. 100 MB more spare it a third of the CPU that it takes to start.
-	options.APIServerEnv = append([]string{"GOGC=400"}, options.APIServerEnv...)
+	// A test's server is small and short-lived, and shares the processors with other tests. It takes far less CPU
+	// with more memory, one thread, and no fair queues for its few clients.
+	options.APIServerEnv = append([]string{"GOGC=400", "GOMAXPROCS=1"}, options.APIServerEnv...)
+	options.APIServerArgs = append([]string{"--enable-priority-and-fairness=false"}, options.APIServerArgs...)
 	s, err := sandbox.Start(tb.Context(), options)
 	if errors.Is(err, sandbox.ErrNoBinaries) {
 		missing(tb, fmt.Errorf("%w; `clusterctl sandbox --fetch` puts it there", err))
