@@ -19,10 +19,10 @@ import (
 
 func simulator(ts *testscript.TestScript) *sandbox.DNS {
 	w := worldOf(ts)
-	if w.sandbox == nil || w.sandbox.DNS == nil {
+	if w.dns == nil {
 		ts.Fatalf("this needs `world dns` first")
 	}
-	return w.sandbox.DNS
+	return w.dns
 }
 
 // lookup prints a DNS answer as sorted lines of "TTL TYPE DATA", or else its response code.

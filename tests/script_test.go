@@ -22,6 +22,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the files that output is compared with")
 
 func TestScript(t *testing.T) {
+	t.Parallel()
 	binary, root := checkout.Build(t), checkout.Root(t)
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -31,6 +32,7 @@ func TestScript(t *testing.T) {
 		// Under nohup the scripts' programs would ignore hang-ups too. A caught signal is not passed on that way.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
+	servers := &pool{owner: t, idle: make(chan *server, 100)}
 	testscript.Run(t, testscript.Params{
 		Dir:           filepath.Join("testdata", "script"),
 		UpdateScripts: *update,
@@ -41,7 +43,7 @@ func TestScript(t *testing.T) {
 			env.Setenv("GOGC", "400") // kubectl and Helm spend a third of their short lives collecting garbage
 			env.Setenv("XDG_CACHE_HOME", cache)
 			env.Setenv("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
-			env.Values[worldKey{}] = &world{tb: env.T().(testing.TB)}
+			env.Values[worldKey{}] = &world{tb: env.T().(testing.TB), pool: servers}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

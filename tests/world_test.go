@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -20,14 +21,23 @@ import (
 
 type worldKey struct{}
 
-// world is one script's sandbox, and the requests to it that the script has not yet counted.
+// world is one script's servers, and the requests to them that the script has not yet counted.
 type world struct {
-	tb      testing.TB
-	sandbox *sandbox.Sandbox
+	tb   testing.TB
+	pool *pool
 
-	auditLog   string
+	kubernetes *server
 	auditLines int
+	dns        *sandbox.DNS
 	dnsSeen    []request
+}
+
+// server is the Kubernetes half of a sandbox.
+type server struct {
+	*sandbox.Sandbox
+	auditLog string
+	stopped  bool             // at some time
+	fresh    map[entry]string // what it held at first, if it is a pool's
 }
 
 type request struct {
@@ -47,47 +57,69 @@ rules:
   - {level: Metadata}
 `
 
+func startServer(tb testing.TB, options sandbox.Options) *server {
+	dir := tb.TempDir()
+	policy, log := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "audit.log")
+	if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	options.NoDNS, options.APIServerArgs = true, []string{"--audit-policy-file=" + policy, "--audit-log-path=" + log}
+	return &server{Sandbox: sandboxtest.Start(tb, options), auditLog: log}
+}
+
 func startWorld(ts *testscript.TestScript, args []string) {
-	w := worldOf(ts)
-	options := sandbox.Options{NoDNS: true, NoKubernetes: true}
+	var zones, clusters []string
+	noControllers := false
 	for _, arg := range args {
 		switch name, names, _ := strings.Cut(arg, "="); name {
 		case "dns":
-			options.NoDNS, options.Zones = false, strings.Split(cmp.Or(names, "example.com"), ",")
+			zones = strings.Split(cmp.Or(names, "example.com"), ",")
 		case "kubernetes":
-			options.NoKubernetes, options.Clusters = false, strings.Split(cmp.Or(names, "sandbox"), ",")
+			clusters = strings.Split(cmp.Or(names, "sandbox"), ",")
 		case "-no-controllers":
-			options.NoControllers = true
+			noControllers = true
 		default:
 			ts.Fatalf("usage: world [dns[=ZONE,...]] [kubernetes[=CONTEXT,...]] [-no-controllers]")
 		}
 	}
-	if !options.NoKubernetes {
-		need(ts, []string{"kubectl"})
-		dir := w.tb.TempDir()
-		policy := filepath.Join(dir, "policy.yaml")
-		ts.Check(os.WriteFile(policy, []byte(auditPolicy), 0o600))
-		w.auditLog, w.auditLines = filepath.Join(dir, "audit.log"), 0
-		options.APIServerArgs = []string{"--audit-policy-file=" + policy, "--audit-log-path=" + w.auditLog}
-	}
-	w.sandbox = sandboxtest.Start(w.tb, options)
-	for _, variable := range w.sandbox.Env() {
+	// The kubeconfig and kubectl's cache come from this one, so they are the script's own even if the server is lent.
+	w := worldOf(ts)
+	own := sandboxtest.Start(w.tb, sandbox.Options{NoKubernetes: true, NoDNS: zones == nil, Zones: zones})
+	for _, variable := range own.Env() {
 		name, value, _ := strings.Cut(variable, "=")
 		if slices.ContainsFunc([]string{"SCW_", "SANDBOX_", "KUBEC"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			ts.Setenv(name, value)
 		}
 	}
+	if w.dns = own.DNS; clusters == nil {
+		return
+	}
+	need(ts, []string{"kubectl"})
+	if slices.Equal(clusters, []string{"sandbox"}) && !noControllers {
+		w.kubernetes = w.pool.lend(w.tb)
+	} else {
+		w.kubernetes = startServer(w.tb, sandbox.Options{Clusters: clusters, NoControllers: noControllers})
+	}
+	ts.Check(os.WriteFile(own.Kubeconfig, []byte(ts.ReadFile(w.kubernetes.Kubeconfig)), 0o600))
+	earlier, _ := os.ReadFile(w.kubernetes.auditLog) // it may have none yet
+	w.auditLines = bytes.Count(earlier, []byte("\n"))
+}
+
+func serverOf(ts *testscript.TestScript) *server {
+	s := worldOf(ts).kubernetes
+	if s == nil {
+		ts.Fatalf("this needs `world kubernetes` first")
+	}
+	return s
 }
 
 func apiServer(ts *testscript.TestScript, args []string) {
-	w := worldOf(ts)
-	switch {
-	case w.auditLog == "":
-		ts.Fatalf("this needs `world kubernetes` first")
-	case slices.Equal(args, []string{"stop"}):
-		w.sandbox.StopAPIServer()
-	case slices.Equal(args, []string{"start"}):
-		ts.Check(w.sandbox.StartAPIServer(w.tb.Context()))
+	switch s := serverOf(ts); strings.Join(args, " ") {
+	case "stop":
+		s.stopped = true
+		s.StopAPIServer()
+	case "start":
+		ts.Check(s.StartAPIServer(worldOf(ts).tb.Context()))
 	default:
 		ts.Fatalf("usage: apiserver stop|start")
 	}
@@ -147,10 +179,7 @@ func takeDNSRequests(ts *testscript.TestScript) []request {
 // takeKubernetesRequests leaves out those of kubectl and of the sandbox itself: they are the script's own doing.
 func takeKubernetesRequests(ts *testscript.TestScript) []request {
 	w := worldOf(ts)
-	if w.auditLog == "" {
-		ts.Fatalf("this needs `world kubernetes` first")
-	}
-	lines := slices.Collect(strings.Lines(ts.ReadFile(w.auditLog)))
+	lines := slices.Collect(strings.Lines(ts.ReadFile(serverOf(ts).auditLog)))
 	var seen []request
 	for _, line := range lines[w.auditLines:] {
 		var event struct{ Verb, RequestURI, UserAgent string }
