@@ -8,10 +8,12 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 RACE      ?= -race
+PARALLEL  ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 IMAGE     ?= localhost/clusterctl:$(or $(VERSION),devel)
 ARCHIVE   ?= dist/image.tar
 
-LDFLAGS = -X github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
+MODULE = github.com/clusterctl/clusterctl
+LDFLAGS = -X $(MODULE)/cmd/clusterctl/internal/cli.linkedVersion=$(VERSION)
 # kustomize would link in Go plugins, which we never load. They keep the linker from dropping unused code: 22 MB of it.
 # Every go command gets the tag, so that they all share what they compile.
 TAGS = kustomize_disable_go_plugin_support
@@ -23,7 +25,7 @@ ASSETS = $(if $(K8S),,$(KUBEBUILDER_ASSETS))
 WITH_KUBERNETES = assets=$(if $(ASSETS),"$(ASSETS)",$$(bin/clusterctl sandbox --fetch --kubernetes-version "$(K8S)")) && \
 	export KUBEBUILDER_ASSETS="$$assets" PATH="$$assets:$$PATH" &&
 
-.PHONY: generate build demo test test-raced test-black-box soak bench e2e e2e-images lint api install dist image clean help
+.PHONY: generate build demo test test-raced test-plain test-black-box soak bench e2e e2e-images lint api install dist image clean help
 
 build: ## Build bin/clusterctl
 	$(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/clusterctl ./cmd/clusterctl
@@ -31,18 +33,25 @@ build: ## Build bin/clusterctl
 demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in the sandbox
 	@$(WITH_KUBERNETES) PATH="$(CURDIR)/bin:$$PATH" bin/clusterctl sandbox -- sh docs/examples/demo.sh
 
-# The packages in tests drive the binary from outside, where the race detector sees nothing of it. They mostly wait for
-# other processes, so they run beside the rest. go vet is left to lint.
-GO_TEST = $(GO) test -tags $(TAGS) -vet off -timeout 30m $(TESTFLAGS)
-BLACK_BOX = $(filter $(shell $(GO) list ./tests/...),$(shell $(GO) list $(PACKAGES)))
-RACED = $(filter-out $(BLACK_BOX),$(shell $(GO) list $(PACKAGES)))
+# The race detector makes a test some five times slower, so it is for the packages that start a goroutine or use sync,
+# in their code or their tests. It would see nothing of the binary that those in tests drive from outside. They often
+# wait for other processes, so they run beside the rest. go vet is left to lint.
+GO_TEST = GOGC=400 $(GO) test -tags $(TAGS) -vet off -timeout 30m -parallel $(PARALLEL) $(TESTFLAGS)
+FOLDERS = $(patsubst $(MODULE)%,.%,$(shell $(GO) list -find $(PACKAGES)))
+CONCURRENT = $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]+go [a-z]|"(golang.org/x/)?sync[/"]' $(FOLDERS:%=%/*.go))))
+BLACK_BOX = $(filter ./tests%,$(FOLDERS))
+RACED = $(filter-out $(BLACK_BOX),$(sort $(CONCURRENT)))
+PLAIN = $(filter-out $(RACED) $(BLACK_BOX),$(FOLDERS))
 
 test: build ## Run all tests; K8S=1.30 picks the API server, PACKAGES the packages, RACE= no race detector
-	@$(GO) list $(PACKAGES) > /dev/null
-	@$(WITH_KUBERNETES) $(MAKE) --no-print-directory -j 2 test-raced test-black-box
+	@$(GO) list -find $(PACKAGES) > /dev/null
+	@$(WITH_KUBERNETES) $(MAKE) --no-print-directory -j 2 test-black-box test-raced test-plain
 
 test-raced:
 	@$(if $(RACED),GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) $(RACED),true)
+
+test-plain:
+	@$(if $(PLAIN),$(GO_TEST) $(PLAIN),true)
 
 test-black-box:
 	@$(if $(BLACK_BOX),$(GO_TEST) $(BLACK_BOX),true)

@@ -21,6 +21,7 @@ import (
 const module = "github.com/clusterctl/clusterctl"
 
 func TestRecordOfGoAPI(t *testing.T) {
+	t.Parallel()
 	checkout.Build(t) // So that go test reuses this result only while the sources stay as they are.
 	exports := map[string]string{}
 	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"/...")) {
@@ -146,6 +147,7 @@ func signatureOf(f *types.Func, spell func(types.Type) string) string {
 var flagInHelp = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( [^ \[]+)?(\[=)?.*?  `)
 
 func TestRecordOfCommands(t *testing.T) {
+	t.Parallel()
 	binary := checkout.Build(t)
 	var lines []string
 	var visit func(words []string, parentHelp string)

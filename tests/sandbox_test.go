@@ -18,6 +18,7 @@ import (
 
 // The cases run at once, which also shows that sandboxes keep out of each other's way.
 func TestSandboxLeavesNothing(t *testing.T) {
+	t.Parallel()
 	sandboxtest.Tool(t, "kube-apiserver")
 	binary := checkout.Build(t)
 	for _, test := range []struct {

@@ -18,12 +18,20 @@ func Root(tb testing.TB) string {
 	return strings.TrimSpace(string(dir))
 }
 
-var building sync.Mutex
+var (
+	building sync.Mutex
+	built    string // once it is built
+)
 
 // Build builds clusterctl, and returns the binary's path. That is the same for all tests of a package, so it is linked
 // only when the sources have changed.
 func Build(tb testing.TB) string {
 	tb.Helper()
+	building.Lock()
+	defer building.Unlock()
+	if built != "" {
+		return built
+	}
 	root := Root(tb)
 	// go test reuses a result until something that the test itself looked at changes.
 	sources, _ := filepath.Glob(filepath.Join(root, "*.go"))
@@ -33,11 +41,10 @@ func Build(tb testing.TB) string {
 	for _, source := range sources {
 		_ = filepath.Walk(source, func(string, os.FileInfo, error) error { return nil })
 	}
-	building.Lock()
-	defer building.Unlock()
-	binary := filepath.Join(root, "bin", filepath.Base(os.Args[0]), "clusterctl")
-	build(tb, root, binary)
-	return binary
+	path := filepath.Join(root, "bin", filepath.Base(os.Args[0]), "clusterctl")
+	build(tb, root, path)
+	built = path
+	return path
 }
 
 // release is the commit of the first release.

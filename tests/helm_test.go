@@ -1,4 +1,4 @@
-package model_test
+package tests
 
 import (
 	"bytes"
@@ -37,9 +37,10 @@ var changedValues = map[string]string{
 }
 
 func TestChartsRenderAsHelmDoes(t *testing.T) {
+	t.Parallel()
 	helm := sandboxtest.Tool(t, "helm")
 	charts, _ := filepath.Glob(filepath.Join(sandboxtest.Shared(t, "samples", "charts"), "*.tgz"))
-	own, _ := filepath.Abs("testdata/charts/quirks")
+	own, _ := filepath.Abs("../model/testdata/charts/quirks")
 	if len(charts) < len(changedValues) {
 		t.Fatalf("found only %q", charts)
 	}
