@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -78,26 +78,22 @@ type event struct {
 }
 
 func (l *loop) emit(ctx context.Context, events []event) {
-	const atOnce, longestMessage = 8, 1000
+	const longestMessage = 1000
 	discovery, in := kubeapi.NewDiscovery(l.reader), kubeapi.Resource{GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: "Event"}, Plural: "events", Namespaced: true}
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for _, e := range events {
-		group.Go(func() error {
-			subject, now := l.subjectOf(ctx, discovery, e.address), time.Now().UTC().Format(time.RFC3339)
-			_, err := l.writer.Create(ctx, in, &unstructured.Unstructured{Object: map[string]any{
-				"apiVersion": "v1", "kind": "Event",
-				"metadata": map[string]any{"generateName": controllerstate.Name + "-", "namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
-				"involvedObject": map[string]any{
-					"apiVersion": subject.GetAPIVersion(), "kind": subject.GetKind(), "namespace": subject.GetNamespace(), "name": subject.GetName(), "uid": string(subject.GetUID()),
-				},
-				"type": e.kind, "reason": e.reason, "message": fmt.Sprintf("%.*s", longestMessage, e.message),
-				"count": 1, "firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": controllerstate.Name},
-			}})
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil && ctx.Err() == nil {
+	errs := make([]error, len(events))
+	parallel.Each(events, func(i int, e event) {
+		subject, now := l.subjectOf(ctx, discovery, e.address), time.Now().UTC().Format(time.RFC3339)
+		_, errs[i] = l.writer.Create(ctx, in, &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1", "kind": "Event",
+			"metadata": map[string]any{"generateName": controllerstate.Name + "-", "namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
+			"involvedObject": map[string]any{
+				"apiVersion": subject.GetAPIVersion(), "kind": subject.GetKind(), "namespace": subject.GetNamespace(), "name": subject.GetName(), "uid": string(subject.GetUID()),
+			},
+			"type": e.kind, "reason": e.reason, "message": fmt.Sprintf("%.*s", longestMessage, e.message),
+			"count": 1, "firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": controllerstate.Name},
+		}})
+	})
+	if err := cmp.Or(errs...); err != nil && ctx.Err() == nil {
 		l.metrics.errors.Inc()
 		l.Log.Error("An Event could not be written", "error", kubeapi.Explain(err))
 	}

@@ -13,13 +13,14 @@ import (
 	"github.com/clusterctl/clusterctl/internal/controllerstate"
 	"github.com/clusterctl/clusterctl/internal/history"
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 // An event only asks for a pass. Nothing of it is kept, so there is no cache to grow or to go stale.
 
-const ownerLabel, inventoryName = "clusterctl.dev/owner", "clusterctl-inventory"
+const inventoryName = "clusterctl-inventory"
 
 // watch calls wake for each change. urgent is set for a deletion, and wherever one may have been missed.
 func (l *loop) watch(ctx context.Context, q kubeapi.Query, wake func(urgent bool)) {
@@ -85,7 +86,7 @@ func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *held
 	}
 	for _, kind := range kinds {
 		watching.Go(func() {
-			l.watch(ctx, kubeapi.Query{Resource: kubeapi.Resource{GroupVersionKind: kind}, Labels: ownerLabel}, func(urgent bool) {
+			l.watch(ctx, kubeapi.Query{Resource: kubeapi.Resource{GroupVersionKind: kind}, Labels: marks.OwnerLabel}, func(urgent bool) {
 				if urgent {
 					l.passNow(false)
 				} else {

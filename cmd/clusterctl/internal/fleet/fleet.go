@@ -10,11 +10,11 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/internal/specfile"
@@ -94,17 +94,8 @@ func (m *Member) load(fleet specfile.File) (err error) {
 // Each does work that only the processor bounds for every member, a few at a time. It says each distinct error once.
 func (f *Fleet) Each(do func(*Member) error) error {
 	errs := make([]error, len(f.Members))
-	atOnce(len(f.Members), runtime.GOMAXPROCS(0), func(i int) { errs[i] = do(f.Members[i]) })
+	parallel.For(len(f.Members), runtime.GOMAXPROCS(0), func(i int) { errs[i] = do(f.Members[i]) })
 	return joinAlike(f.Members, errs)
-}
-
-func atOnce(count, limit int, do func(int)) {
-	var group errgroup.Group
-	group.SetLimit(limit)
-	for i := range count {
-		group.Go(func() error { do(i); return nil })
-	}
-	_ = group.Wait() // do keeps its own errors
 }
 
 // joinAlike puts before each distinct error the members that have it, since a mistake in a layer is that of them all.

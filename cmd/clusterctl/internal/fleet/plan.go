@@ -9,6 +9,7 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/internal/planfile"
 	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
 	"github.com/clusterctl/clusterctl/upup"
@@ -59,7 +60,7 @@ func (f *Fleet) Plan(ctx context.Context, opts clusterctl.Options) (*Run, error)
 // read calls do for each member, with a context in which they share a rate limit and each zone is listed once.
 func (f *Fleet) read(ctx context.Context, do func(ctx context.Context, i int)) error {
 	shared := dnsapi.ListOnce(dnsapi.ShareLimit(ctx, f.limiter))
-	atOnce(len(f.Members), readAtOnce, func(i int) { do(shared, i) })
+	parallel.For(len(f.Members), readAtOnce, func(i int) { do(shared, i) })
 	if ctx.Err() != nil {
 		return fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/internal/dnsapi"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 )
 
 // State is how a member's turn ended.
@@ -43,7 +44,7 @@ func (r *Run) Execute(ctx context.Context, observer Observer) error {
 		stage, opts := rest[:len(members)], r.opts
 		rest = rest[len(members):]
 		opts.NoWait = opts.NoWait && len(rest) == 0 // the next stage must know that this one is ready
-		atOnce(len(stage), members[0].Stage.Parallel, func(i int) {
+		parallel.For(len(stage), members[0].Stage.Parallel, func(i int) {
 			c := stage[i]
 			if stopped.Load() || ctx.Err() != nil {
 				stopped.Store(true)

@@ -12,7 +12,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/marks"
+	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
@@ -165,20 +165,5 @@ func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 	}
 }
 
-// Each calls do for every index below n. Lasting workers keep their grown stacks, which a goroutine each would not.
-func (c Cluster) Each(n int, do func(int)) {
-	queue := make(chan int, n)
-	for i := range n {
-		queue <- i
-	}
-	close(queue)
-	var workers sync.WaitGroup
-	for range min(c.Parallelism, n) {
-		workers.Go(func() {
-			for i := range queue {
-				do(i)
-			}
-		})
-	}
-	workers.Wait()
-}
+// Each calls do for every index below n, with as many at once as there may be requests in flight.
+func (c Cluster) Each(n int, do func(int)) { parallel.For(n, c.Parallelism, do) }

@@ -12,6 +12,7 @@ import (
 	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/internal/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -56,6 +57,39 @@ func TestCompare(t *testing.T) {
 		got := fmt.Sprint(c.action, " ", c.why, map[bool]string{true: ", adopts"}[c.adopts], map[bool]string{true: ", refused"}[c.refusal != ""])
 		if got != test.want {
 			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}
+
+func TestWriteGuards(t *testing.T) {
+	const plain, protected = "apiVersion: v1, kind: ConfigMap", "apiVersion: v1, kind: ConfigMap, metadata: {annotations: {clusterctl.dev/protect: 'true'}}"
+	for name, test := range map[string]struct {
+		live      string
+		action    upup.Action
+		adopts    bool
+		refusal   string
+		denied    error
+		overruled []string
+		want      []upup.Consent // "" is one that nothing lifts
+	}{
+		"an update":              {live: plain, action: upup.Update},
+		"a hotfix":               {live: plain, action: upup.Update, overruled: []string{"kubectl"}, want: []upup.Consent{upup.ForceConflicts}},
+		"an adoption":            {live: plain, action: upup.Update, adopts: true, overruled: []string{"helm"}, want: []upup.Consent{upup.Adopt}},
+		"a replacement":          {live: plain, action: upup.Replace, overruled: []string{"kubectl"}, want: []upup.Consent{upup.AllowDestructive}},
+		"adopted to be replaced": {live: plain, action: upup.Replace, adopts: true, want: []upup.Consent{upup.Adopt, upup.AllowDestructive}},
+		"protected":              {live: protected, action: upup.Replace, want: []upup.Consent{""}},
+		"rejected":               {live: plain, action: upup.Update, refusal: "no", want: []upup.Consent{""}},
+		"denied":                 {live: plain, action: upup.Update, denied: upup.ErrDenied, want: []upup.Consent{""}},
+	} {
+		o := observed(t, "us", test.live)
+		o.refusal = test.refusal
+		v := verification{comparison: comparison{Observed: o, action: test.action, adopts: test.adopts}, denied: test.denied, preview: ssa.Preview{Result: o.Live}}
+		var got []upup.Consent
+		for _, g := range guardsOf(v, ssa.Verdict{Overruled: test.overruled}) {
+			got = append(got, g.Consent)
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }
