@@ -103,9 +103,8 @@ func (c *controlPlane) startEtcd(program string) (err error) {
 		"--listen-peer-urls=unix://" + etcdPeerSocket,
 		"--initial-advertise-peer-urls=unix://" + etcdPeerSocket,
 		"--initial-cluster=default=unix://" + etcdPeerSocket,
-		// A lone member need not wait a second to elect itself.
-		"--heartbeat-interval=20",
-		"--election-timeout=100",
+		// A lone member need not wait a second to elect itself. A faster heartbeat would cost CPU for as long as it runs.
+		"--election-timeout=500",
 		"--unsafe-no-fsync",
 	})
 	return err
