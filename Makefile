@@ -8,7 +8,6 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 RACE      ?= -race
-PARALLEL  ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 IMAGE     ?= localhost/clusterctl:$(or $(VERSION),devel)
 ARCHIVE   ?= dist/image.tar
 
@@ -33,28 +32,31 @@ build: ## Build bin/clusterctl
 demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in the sandbox
 	@$(WITH_KUBERNETES) PATH="$(CURDIR)/bin:$$PATH" bin/clusterctl sandbox -- sh docs/examples/demo.sh
 
-# The race detector makes a test some five times slower, so it is for the packages that start a goroutine or use sync,
-# in their code or their tests. It would see nothing of the binary that those in tests drive from outside. They often
-# wait for other processes, so they run beside the rest. go vet is left to lint.
-GO_TEST = GOGC=400 $(GO) test -tags $(TAGS) -vet off -timeout 30m -parallel $(PARALLEL) $(TESTFLAGS)
-FOLDERS = $(patsubst $(MODULE)%,.%,$(shell $(GO) list -find $(PACKAGES)))
-CONCURRENT = $(patsubst %/,%,$(dir $(shell grep -lE '^[[:space:]]+go [a-z]|"(golang.org/x/)?sync[/"]' $(FOLDERS:%=%/*.go))))
-BLACK_BOX = $(filter ./tests%,$(FOLDERS))
-RACED = $(filter-out $(BLACK_BOX),$(sort $(CONCURRENT)))
-PLAIN = $(filter-out $(RACED) $(BLACK_BOX),$(FOLDERS))
+# The race detector makes a test many times slower, so two groups of packages go without it. Those in tests drive the
+# binary from outside, where it would see nothing. They often wait for other processes, so more of their tests run at
+# once, and beside the rest. The SEQUENTIAL ones start no goroutine in what they test. go vet is left to lint.
+SEQUENTIAL = $(addprefix $(MODULE)/, pkg/apis/% pkg/dnsname pkg/yamlfile \
+	$(addprefix cmd/clusterctl/internal/, cli export fleetreport image importer report) \
+	$(addprefix internal/, chartindex helmrelease history marks planfile printable redact) \
+	$(addprefix model/internal/, encrypted kinds) \
+	$(addprefix tasks/kube/internal/, inventory review ssa))
+BLACK_BOX = $(filter $(MODULE)/tests%,$(LISTED))
+PLAIN = $(filter $(SEQUENTIAL),$(LISTED))
+RACED = $(filter-out $(BLACK_BOX) $(PLAIN),$(LISTED))
+GO_TEST = GOGC=400 $(GO) test -tags $(TAGS) -vet off -timeout 30m
 
 test: build ## Run all tests; K8S=1.30 picks the API server, PACKAGES the packages, RACE= no race detector
-	@$(GO) list -find $(PACKAGES) > /dev/null
-	@$(WITH_KUBERNETES) $(MAKE) --no-print-directory -j 2 test-black-box test-raced test-plain
+	@listed=$$($(GO) list -find $(PACKAGES)) && $(WITH_KUBERNETES) \
+		$(MAKE) --no-print-directory -j 2 LISTED="$$(echo $$listed)" test-black-box test-raced test-plain
 
 test-raced:
-	@$(if $(RACED),GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) $(RACED),true)
+	@$(if $(RACED),GORACE=atexit_sleep_ms=0 $(GO_TEST) $(TESTFLAGS) $(RACE) $(RACED),true)
 
 test-plain:
-	@$(if $(PLAIN),$(GO_TEST) $(PLAIN),true)
+	@$(if $(PLAIN),$(GO_TEST) $(TESTFLAGS) $(PLAIN),true)
 
 test-black-box:
-	@$(if $(BLACK_BOX),$(GO_TEST) $(BLACK_BOX),true)
+	@$(if $(BLACK_BOX),$(GO_TEST) -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) $(TESTFLAGS) $(BLACK_BOX),true)
 
 soak: build ## Run many random histories and the whole fault campaign; SEED picks other random cases
 	$(WITH_KUBERNETES) $(GO) test -C tasks/kube -tags $(TAGS) -count 1 -timeout 1h -run Target/the-past -histories 64 -seed $(or $(SEED),1)

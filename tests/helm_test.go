@@ -101,7 +101,7 @@ func compareWithHelm(t *testing.T, helm, chart, values string) {
 
 func helmTemplate(t *testing.T, helm, chart, values string) map[string]any {
 	cmd := exec.Command(helm, "template", "one", chart, "--namespace=apps", "--include-crds", "--skip-tests", "--kube-version=1.34.0", "--values=-")
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"HOME=" + t.TempDir()}, strings.NewReader("---\n"+values), t.Output()
+	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"HOME=" + t.TempDir(), "GOGC=400"}, strings.NewReader("---\n"+values), t.Output()
 	text, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)

@@ -92,10 +92,12 @@ func eventually(ts *testscript.TestScript, args []string) {
 	if len(args) == 0 {
 		ts.Fatalf("usage: eventually COMMAND...")
 	}
-	for deadline := time.Now().Add(2 * time.Minute); ts.Exec(args[0], args[1:]...) != nil; time.Sleep(300 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for began := time.Now(); ts.Exec(args[0], args[1:]...) != nil; began = time.Now() {
+		if began.After(deadline) {
 			ts.Fatalf("%s never succeeded", strings.Join(args, " "))
 		}
+		time.Sleep(300*time.Millisecond + time.Since(began)) // a slow command leaves the processor to what it waits for
 	}
 }
 

@@ -1,4 +1,4 @@
-package clusterctl
+package tests
 
 import (
 	"encoding/json"
@@ -12,6 +12,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
 func init() {
@@ -76,6 +80,7 @@ func (s *scatter) set(key string, spell func(layer int) any, decoy any, path ...
 }
 
 func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	write := func(name string, content any) string {
 		data, ok := content.([]byte)
@@ -91,18 +96,24 @@ func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
 	for _, name := range []string{"a", "b", "decoy"} {
 		write(name+".json", mapping{"apiVersion": "v1", "kind": "ConfigMap", "metadata": mapping{"name": name}})
 	}
-	tasksOf := func(t *rapid.T, path string) (*Spec, mapping) {
-		spec, err := Load(path)
+	tasksOf := func(t *rapid.T, path string) (*clusterctl.Spec, mapping) {
+		spec, err := clusterctl.Load(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		graph, err := spec.Graph(t.Context(), Events{})
+		graph, err := spec.Graph(t.Context(), clusterctl.Events{})
 		if err != nil {
 			t.Fatal(err)
 		}
 		tasks := mapping{}
 		for _, task := range graph.Tasks() {
-			tasks[string(task.Meta().Key)] = []any{task.Meta().Group, content(task)}
+			var content any
+			if record, ok := task.(*scaleway.DNSRecord); ok {
+				content = []any{record.TTL, record.Values, record.Placeholder}
+			} else {
+				content = task.(kube.Task).Desired()
+			}
+			tasks[string(task.Meta().Key)] = []any{task.Meta().Group, content}
 		}
 		return spec, tasks
 	}
