@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/printable"
-	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -73,7 +72,11 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 	deleted := map[upup.Key]bool{}
 	for _, change := range s.Changes {
 		var problem string
-		switch step := steps[change.Address]; {
+		step := steps[change.Address]
+		if step != nil {
+			change.hideAsIn(step)
+		}
+		switch {
 		case step != nil && step.Action != upup.NoOp:
 			problem = change.compare(step)
 		case change.Hook != "": // it has run
@@ -214,16 +217,10 @@ func differences(path string, then, now any) []string {
 		for i := range thenList {
 			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), thenList[i], nowList[i])...)
 		}
-	case strings.HasPrefix(path, ".metadata.") && then != nil && !hides(then) && hides(now): // the first release hid fewer copies
 	case spell(then) != spell(now):
 		found = []string{fmt.Sprintf("%s was %.100s, is %.100s", strings.TrimPrefix(path, "."), spell(then), spell(now))}
 	}
 	return found
-}
-
-func hides(value any) bool {
-	text, _ := value.(string)
-	return strings.Contains(text, redact.Hidden)
 }
 
 // spell makes values comparable whether they were read from the file or come from a target.

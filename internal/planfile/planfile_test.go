@@ -212,21 +212,29 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestWhatTheFirstReleaseShowedMayBeHiddenNow(t *testing.T) {
-	labelled := func(value any) upup.Document {
-		return upup.Document{"metadata": map[string]any{"labels": map[string]any{"user": value}}}
+	const hidden = "(sensitive)"
+	secret := func(label string) upup.Document {
+		return upup.Document{"metadata": map[string]any{"labels": map[string]any{"example.com/user": label}}}
 	}
-	for _, c := range []struct {
-		then, now upup.Document
-		differs   bool
+	for name, c := range map[string]struct {
+		saved, now [2]string // before and after
+		changes    bool      // now, and unseen
+		applies    bool
 	}{
-		{labelled("db-admin"), labelled("db-(sensitive)"), false},
-		{labelled("db-admin"), labelled("db-root"), true},
-		{labelled(nil), labelled("(sensitive)"), true},
-		{labelled("a-(sensitive)"), labelled("b-(sensitive)"), true},
-		{upup.Document{"type": "Opaque"}, upup.Document{"type": "(sensitive)"}, true},
+		"it stays":                    {[2]string{"a", "a"}, [2]string{hidden, hidden}, false, true},
+		"it changes, as was shown":    {[2]string{"a", "b"}, [2]string{hidden, hidden}, true, true},
+		"it has been changed since":   {[2]string{"a", "a"}, [2]string{hidden, "a"}, true, false},
+		"hidden, and changed since":   {[2]string{hidden, hidden}, [2]string{hidden, hidden}, true, false},
+		"shown, and changed since":    {[2]string{"a", "b"}, [2]string{"c", "b"}, false, false},
+		"it is no longer to be shown": {[2]string{hidden, hidden}, [2]string{"a", "a"}, false, false},
 	} {
-		if got := differingFields(c.then, c.now, nil); (got != "") != c.differs {
-			t.Errorf("%v, then %v: got %q", c.then, c.now, got)
+		step := &upup.Step{Address: "Secret/a/b", Action: upup.Update, Before: secret(c.now[0]), After: secret(c.now[1])}
+		if c.changes {
+			step.Fields = []upup.Field{{Path: `metadata.labels["example.com/user"]`, Before: upup.Value{Kind: upup.Sensitive}}}
+		}
+		saved := &Saved{Targets: map[string]string{"": ""}, Changes: []Change{{Address: step.Address, Action: upup.Update, Before: secret(c.saved[0]), After: secret(c.saved[1])}}}
+		if found, err := saved.ComparePlan(&upup.Plan{Targets: []upup.TargetPlan{{Steps: []*upup.Step{step}}}}, nil); err != nil || (found == nil) != c.applies {
+			t.Errorf("%s: got %q and %v", name, found, err)
 		}
 	}
 }

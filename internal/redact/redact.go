@@ -93,9 +93,7 @@ func Object(object *unstructured.Unstructured, pointers []string, placeholder fu
 	}
 	Values(object.Object, paths, hide)
 	replaceMetadata(object.Object, func(section, key string, value any) any {
-		text := fmt.Sprint(value)
-		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
-			(without(copies, text) != text || isSecret(object.Object) && opaque.MatchString(text)) {
+		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) && mayCopy(copies, isSecret(object.Object), value) {
 			return hide(section+"/"+key, value)
 		}
 		return value
@@ -118,6 +116,13 @@ func replaceMetadata(content map[string]any, replace func(section, key string, v
 	}
 }
 
+// mayCopy reports whether an entry of the metadata may hold a sensitive value. It is then hidden whole: beside the
+// same label on another object, what was left of it would tell the value.
+func mayCopy(copies []string, inSecret bool, entry any) bool {
+	text := fmt.Sprint(entry)
+	return without(copies, text) != text || inSecret && opaque.MatchString(text)
+}
+
 // opaque matches a text that could hold a value which no search would find, such as a former one: a document, an
 // encoded blob or a digest.
 var opaque = regexp.MustCompile(`\{|\n.|[A-Za-z0-9+/]{24}`)
@@ -136,21 +141,24 @@ func (r *Redactor) Mask(content map[string]any) map[string]any {
 // Document puts [Hidden] in place of each sensitive value of a copy of the object.
 func (r *Redactor) Document(content map[string]any) map[string]any {
 	r.replace(content, func(string, any) any { return Hidden })
-	if r.Sensitive() {
-		replaceMetadata(content, func(_, _ string, value any) any { return r.Text(fmt.Sprint(value)) })
-	}
 	return content
 }
 
 func (r *Redactor) replace(content map[string]any, placeholder func(string, any) any) {
 	paths := append(slices.Clone(r.paths), pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
-	if r.secret { // tools keep whole copies of a Secret in annotations of their own
-		annotations := nested.Map(content, "metadata", "annotations")
-		for key := range annotations {
-			if nested.String(r.stated, key) == "" || opaque.MatchString(nested.String(annotations, key)) {
-				paths = append(paths, pointerOf([]string{"metadata", "annotations", key}))
+	if r.Sensitive() {
+		replaceMetadata(content, func(section, key string, value any) any {
+			// Tools keep whole copies of a Secret in annotations of their own.
+			foreign := r.secret && section == "annotations" && nested.String(r.stated, key) == ""
+			switch {
+			case !foreign && !mayCopy(r.copies(), r.secret, value):
+			case section == "finalizers": // an item of a set has no path
+				paths = append(paths, "/metadata/finalizers")
+			default:
+				paths = append(paths, pointerOf([]string{"metadata", section, key}))
 			}
-		}
+			return value
+		})
 	}
 	Values(content, paths, placeholder)
 }
@@ -204,11 +212,6 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 	for _, object := range states {
 		if isSecret(object.Object) || len(paths) > 0 {
 			Values(nested.Clone(object.Object), paths, collect)
-		}
-		for _, label := range nested.Map(object.Object, "metadata", "labels") {
-			if text, _ := label.(string); isSecret(object.Object) && opaque.MatchString(text) {
-				forms[text] = true
-			}
 		}
 	}
 	maps.DeleteFunc(forms, func(form string, _ bool) bool { return len(strings.TrimSpace(form)) < shortest })

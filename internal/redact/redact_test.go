@@ -63,10 +63,7 @@ func TestRedactor(t *testing.T) {
 	} {
 		want, live := parse(t, c.want), parse(t, c.live)
 		r := redact.New(want, live)
-		masked := r.Mask(nested.Clone(live.Object))
-		delete(nested.Map(masked, "metadata"), "labels") // a field's copies are left to Text
-		delete(nested.Map(masked, "metadata"), "finalizers")
-		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), masked})
+		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), r.Mask(nested.Clone(live.Object))})
 		if got := string(text); strings.Contains(got, "marker") || strings.Contains(got, "bWFya2Vy") || !strings.Contains(got, c.shown) {
 			t.Errorf("%s: %s", name, got)
 		}
@@ -87,14 +84,16 @@ func TestCopiesInMetadata(t *testing.T) {
 		secret.SetAnnotations(map[string]string{"x": text})
 		secret.SetFinalizers([]string{text})
 		r := redact.New(secret, nil)
-		planned, field := &unstructured.Unstructured{Object: r.Document(nested.Clone(secret.Object))}, r.Text(text)
+		planned, masked := r.Document(nested.Clone(secret.Object)), r.Mask(nested.Clone(secret.Object))
 		redact.Object(secret, nil, func(string, any) any { return redact.Hidden })
-		shown := []string{field}
-		for _, object := range []*unstructured.Unstructured{secret, planned} {
-			shown = append(shown, object.GetLabels()["x"], object.GetAnnotations()["x"], object.GetFinalizers()[0])
+		var shown []string
+		for _, content := range []map[string]any{secret.Object, planned, masked} {
+			for _, path := range [][]string{{"metadata", "labels", "x"}, {"metadata", "annotations", "x"}, {"metadata", "finalizers"}} {
+				shown = append(shown, strings.Trim(fmt.Sprint(nested.Value(content, path...)), "[]"))
+			}
 		}
 		for _, got := range shown {
-			if strings.Contains(got, redact.Hidden) != hidden {
+			if hidden && got != redact.Hidden || !hidden && got != text {
 				t.Errorf("%q shows as %q", text, got)
 			}
 		}

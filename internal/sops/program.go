@@ -52,7 +52,7 @@ func (p *Program) Decrypt(ctx context.Context, name string, encrypted []byte) (p
 }
 
 // output is cmd.Output, but reads to the end: WaitDelay would cut off what is still in the pipe.
-func output(cmd *exec.Cmd) ([]byte, error) {
+func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -60,6 +60,7 @@ func output(cmd *exec.Cmd) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { _ = stdout.Close() })() // a wrapper's child may keep it open
 	plain, err := io.ReadAll(stdout)
 	return plain, cmp.Or(err, cmd.Wait())
 }
@@ -71,7 +72,7 @@ func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	// The MAC is of the values, so what a checkout on Windows adds can go.
 	cmd.Stdin = bytes.NewReader(bytes.ReplaceAll(bytes.TrimPrefix(encrypted, []byte("\uFEFF")), []byte("\r\n"), []byte("\n")))
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
-	plain, err := output(cmd)
+	plain, err := output(ctx, cmd)
 	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay): // an agent that it started may keep standard error
 		return plain, nil

@@ -131,7 +131,11 @@ func stepEntry(step *upup.Step, level detail, sayUnverified bool) entry {
 		if level == brief && slices.Equal(needed, []upup.Key{step.Address}) {
 			needed = []upup.Key{"ADDRESS"} // so that many can share the line
 		}
-		say(normal, "to delete it", quoted(flagsFor(upup.AllowDestructive, needed)))
+		purpose := "to delete it"
+		if step.Hook != "" {
+			purpose = "to run it, and delete its addon"
+		}
+		say(normal, purpose, quoted(flagsFor(upup.AllowDestructive, needed)))
 		return e
 	}
 	e = append(e, stepFields(step, level)...)

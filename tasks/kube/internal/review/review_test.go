@@ -101,9 +101,3 @@ func TestVersions(t *testing.T) {
 		}
 	}
 }
-
-func TestAHiddenLabelNamesNoChart(t *testing.T) {
-	if got := Versions(&upup.Step{After: object(t, "kind: Secret", "metadata: {labels: {chart: (sensitive)-1.0.0}}")}, Chart{}); got != nil {
-		t.Errorf("got %v", got)
-	}
-}

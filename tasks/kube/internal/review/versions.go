@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -21,8 +20,7 @@ var chartLabel = regexp.MustCompile(`^(.+?)-(v?\d+\.\d.*)$`)
 // chartOf reads the label that charts put on their objects by convention.
 func chartOf(object map[string]any) Chart {
 	labels := nested.Map(object, "metadata", "labels")
-	label := cmp.Or(nested.String(labels, "helm.sh/chart"), nested.String(labels, "chart"))
-	if match := chartLabel.FindStringSubmatch(label); match != nil && !strings.Contains(label, redact.Hidden) {
+	if match := chartLabel.FindStringSubmatch(cmp.Or(nested.String(labels, "helm.sh/chart"), nested.String(labels, "chart"))); match != nil {
 		return Chart{match[1], strings.ReplaceAll(match[2], "_", "+")}
 	}
 	return Chart{}
