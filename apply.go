@@ -19,8 +19,8 @@ import (
 )
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
-// The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. A nil spec is
-// loaded from where the file says, with the variables that it keeps.
+// The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. To give another
+// scope or other Overrides is an error. A nil spec is loaded from where the file says, with the variables that it keeps.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (_ *Result, err error) {
 	if opts.HeldTo, err = planfile.Read(path); err == nil && opts.HeldTo.Fleet != nil {
 		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
@@ -36,7 +36,9 @@ func Apply(ctx context.Context, path string, spec *Spec, opts Options) (_ *Resul
 
 // Apply is [Apply] for a result of [Plan] that is in no file. What charts generated for that plan is kept.
 func (r *Result) Apply(ctx context.Context, opts Options) (_ *Result, err error) {
-	if opts.HeldTo, err = r.Approve(); err != nil {
+	if opts.HeldTo, err = r.Approve(); errors.Is(err, upup.ErrRefused) || errors.Is(err, ErrIncomplete) {
+		return r, err
+	} else if err != nil {
 		return nil, err
 	}
 	return (&run{spec: r.run.spec, opts: opts, writes: true, shown: r.run}).do(ctx)
@@ -96,10 +98,16 @@ func (r *run) follow(ctx context.Context) (err error) {
 	if saved == nil {
 		return nil
 	}
+	given, flags := planfile.NewFlags("", opts.Only, opts.Overrides, nil), saved.Flags
+	differs := func(given, saved []string) bool { return len(given) > 0 && !slices.Equal(given, saved) }
+	if given.Only != "" && given.Only != flags.Only || differs(given.LifecycleOverrides, flags.LifecycleOverrides) ||
+		differs(opts.Addons, flags.Addons) || differs(opts.SkipAddons, flags.SkipAddons) {
+		return fmt.Errorf("%s was made with another scope or other lifecycles: leave those out of the options, or plan again", saved.Name)
+	}
 	opts.Message = cmp.Or(opts.Message, saved.Message)
-	opts.Context, opts.Only = cmp.Or(opts.Context, saved.Flags.Context), saved.Flags.Only
-	opts.Regenerate, opts.Addons, opts.SkipAddons = saved.Flags.Regenerate, saved.Flags.Addons, saved.Flags.SkipAddons
-	if opts.Overrides, opts.Grants, err = saved.Flags.Parse(); err == nil && saved.Rollback != 0 {
+	opts.Context, opts.Only = cmp.Or(opts.Context, flags.Context), flags.Only
+	opts.Regenerate, opts.Addons, opts.SkipAddons = flags.Regenerate, flags.Addons, flags.SkipAddons
+	if opts.Overrides, opts.Grants, err = flags.Parse(); err == nil && saved.Rollback != 0 {
 		r.spec, _, err = LoadRevision(ctx, saved.Owner, saved.Rollback, *opts)
 	}
 	return err

@@ -74,10 +74,19 @@ func TestEachEndOfARunHasItsError(t *testing.T) {
 
 	moved := specOf(t, "prod", "192.0.2.3")
 	outrun, shown := ends(nil, true, false)(clusterctl.Plan(ctx, specOf(t, "prod", "192.0.2.4"), opts)), ends(nil, true, false)(clusterctl.Plan(ctx, moved, opts))
+	for _, narrower := range []clusterctl.Options{
+		{Only: clusterctl.DNS}, {Addons: []string{"a"}}, {SkipAddons: []string{"a"}}, {Overrides: map[string]upup.Lifecycle{"DNSRecord": upup.Ignore}},
+	} {
+		narrower.Scaleway = opts.Scaleway
+		if result, err := shown.Apply(ctx, narrower); result != nil || err == nil {
+			t.Errorf("a whole plan was applied with %+v", narrower)
+		}
+	}
 	ends(nil, true, true)(shown.Apply(ctx, opts))
 	ends(clusterctl.ErrStale, false, false)(outrun.Apply(ctx, opts))
 
 	refused := ends(upup.ErrRefused, true, false)(clusterctl.Update(ctx, specOf(t, "other", "192.0.2.2"), opts))
+	ends(upup.ErrRefused, true, false)(ends(upup.ErrRefused, true, false)(clusterctl.Plan(ctx, specOf(t, "other", "192.0.2.2"), opts)).Apply(ctx, opts))
 	removal := ends(nil, true, false)(clusterctl.PlanDelete(ctx, spec, opts))
 	if refused.Save(path) == nil || removal.Save(path) == nil {
 		t.Error("a plan was saved that Apply would not execute")

@@ -41,6 +41,8 @@ type Redactor struct {
 	paths  []string
 	stated map[string]any  // the manifest's annotations
 	copies func() []string // the forms in which a value may turn up in a text, longest first
+	// entries are the paths of the copies in either state. The other may have a former value there, which no search finds.
+	entries func() []string
 }
 
 // New returns the redactor of an object. Either state may be nil; each names its own paths in [PathsAnnotation].
@@ -54,6 +56,12 @@ func New(want, live *unstructured.Unstructured) *Redactor {
 		r.stated = nested.Map(want.Object, "metadata", "annotations")
 	}
 	r.copies = sync.OnceValue(func() []string { return copiesOf(r.paths, states...) })
+	r.entries = sync.OnceValue(func() (paths []string) {
+		for _, object := range states {
+			paths = append(paths, r.copiesIn(object.Object)...)
+		}
+		return paths
+	})
 	return r
 }
 
@@ -92,27 +100,25 @@ func Object(object *unstructured.Unstructured, pointers []string, placeholder fu
 		return placeholder(key, value)
 	}
 	Values(object.Object, paths, hide)
-	replaceMetadata(object.Object, func(section, key string, value any) any {
+	eachInMetadata(object.Object, func(section, key string, value any, set func(any)) {
 		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) && mayCopy(copies, isSecret(object.Object), value) {
-			return hide(section+"/"+key, value)
+			set(hide(section+"/"+key, value))
 		}
-		return value
 	})
 	return found
 }
 
-// replaceMetadata puts what replace returns in place of each label, annotation and finalizer. The rest of the metadata
-// names objects, and is always shown.
-func replaceMetadata(content map[string]any, replace func(section, key string, value any) any) {
+// eachInMetadata visits each label, annotation and finalizer. The rest of the metadata names objects, and is always shown.
+func eachInMetadata(content map[string]any, visit func(section, key string, value any, set func(any))) {
 	for _, section := range []string{"labels", "annotations"} {
 		entries := nested.Map(content, "metadata", section)
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			entries[key] = replace(section, key, entries[key])
+			visit(section, key, entries[key], func(value any) { entries[key] = value })
 		}
 	}
 	finalizers := nested.List(content, "metadata", "finalizers")
 	for i, finalizer := range finalizers {
-		finalizers[i] = replace("finalizers", strconv.Itoa(i), finalizer)
+		visit("finalizers", strconv.Itoa(i), finalizer, func(value any) { finalizers[i] = value })
 	}
 }
 
@@ -147,20 +153,25 @@ func (r *Redactor) Document(content map[string]any) map[string]any {
 func (r *Redactor) replace(content map[string]any, placeholder func(string, any) any) {
 	paths := append(slices.Clone(r.paths), pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
 	if r.Sensitive() {
-		replaceMetadata(content, func(section, key string, value any) any {
-			// Tools keep whole copies of a Secret in annotations of their own.
-			foreign := r.secret && section == "annotations" && nested.String(r.stated, key) == ""
-			switch {
-			case !foreign && !mayCopy(r.copies(), r.secret, value):
-			case section == "finalizers": // an item of a set has no path
-				paths = append(paths, "/metadata/finalizers")
-			default:
-				paths = append(paths, pointerOf([]string{"metadata", section, key}))
-			}
-			return value
-		})
+		paths = slices.Concat(paths, r.entries(), r.copiesIn(content))
 	}
 	Values(content, paths, placeholder)
+}
+
+// copiesIn returns the paths of the labels, annotations and finalizers that may hold a sensitive value.
+func (r *Redactor) copiesIn(content map[string]any) (paths []string) {
+	eachInMetadata(content, func(section, key string, value any, _ func(any)) {
+		// Tools keep whole copies of a Secret in annotations of their own.
+		foreign := r.secret && section == "annotations" && nested.String(r.stated, key) == ""
+		switch {
+		case !foreign && !mayCopy(r.copies(), r.secret, value):
+		case section == "finalizers": // an item of a set has no path
+			paths = append(paths, "/metadata/finalizers")
+		default:
+			paths = append(paths, pointerOf([]string{"metadata", section, key}))
+		}
+	})
+	return paths
 }
 
 // Sensitive reports whether the object has any sensitive value.

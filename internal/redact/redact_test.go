@@ -51,6 +51,10 @@ func TestRedactor(t *testing.T) {
 			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-1, b: plain}}, data: {a: bWFya2VyLTE=}}`,
 			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-2}, finalizers: [example.com/marker-2]}, data: {a: bWFya2VyLTI=}}`, "plain",
 		},
+		"a copy of the value before a hotfix": {
+			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-1, b: plain}}, data: {a: bWFya2VyLTE=}}`,
+			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-0}}, data: {a: bWFya2VyLTI=}}`, "plain",
+		},
 		"a copy of a sensitive field": {
 			`{kind: Pod, metadata: {labels: {a: marker-1, b: plain}, annotations: {clusterctl.dev/sensitive: '["/key"]'}}, key: marker-1}`, `{kind: Pod}`, "plain",
 		},
