@@ -18,13 +18,19 @@ func (c *Change) hideAsIn(step *upup.Step) {
 		before, after := nested.Map(c.Before, section...), nested.Map(c.After, section...)
 		for _, path := range sensitiveFields(step) {
 			key, found := strings.CutPrefix(path, strings.Join(section, "."))
-			if key = strings.Trim(key, `.["]`); found && spell(before[key]) != spell(after[key]) {
+			if key = strings.Trim(key, `.["]`); found && (spell(before[key]) != spell(after[key]) || hiddenInPart(after[key])) {
 				c.Sensitive = append(c.Sensitive, path)
 			}
 		}
 		hideLike(before, nested.Map(step.Before, section...))
 		hideLike(after, nested.Map(step.After, section...))
 	}
+}
+
+// hiddenInPart reports a copy as the first release wrote it, which changes with its sensitive value.
+func hiddenInPart(entry any) bool {
+	text, _ := entry.(string)
+	return text != redact.Hidden && strings.Contains(text, redact.Hidden)
 }
 
 func withOwnMetadata(document upup.Document) upup.Document {

@@ -223,6 +223,7 @@ func TestWhatTheFirstReleaseShowedMayBeHiddenNow(t *testing.T) {
 	}{
 		"it stays":                    {[2]string{"a", "a"}, [2]string{hidden, hidden}, false, true},
 		"it changes, as was shown":    {[2]string{"a", "b"}, [2]string{hidden, hidden}, true, true},
+		"it changes with the value":   {[2]string{"is " + hidden, "is " + hidden}, [2]string{hidden, hidden}, true, true},
 		"it has been changed since":   {[2]string{"a", "a"}, [2]string{hidden, "a"}, true, false},
 		"hidden, and changed since":   {[2]string{hidden, hidden}, [2]string{hidden, hidden}, true, false},
 		"shown, and changed since":    {[2]string{"a", "b"}, [2]string{"c", "b"}, false, false},
