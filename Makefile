@@ -56,7 +56,7 @@ test-plain:
 	@$(if $(PLAIN),$(GO_TEST) $(TESTFLAGS) $(PLAIN),true)
 
 test-black-box:
-	@$(if $(BLACK_BOX),$(GO_TEST) -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) $(TESTFLAGS) $(BLACK_BOX),true)
+	@$(if $(BLACK_BOX),$(GO_TEST) -parallel $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(TESTFLAGS) $(BLACK_BOX),true)
 
 soak: build ## Run many random histories and the whole fault campaign; SEED picks other random cases
 	$(WITH_KUBERNETES) $(GO) test -C tasks/kube -tags $(TAGS) -count 1 -timeout 1h -run Target/the-past -histories 64 -seed $(or $(SEED),1)
