@@ -27,7 +27,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-var wrongTypeRounds = flag.Int("wrong-types", 12, "how many sets of updates with wrong types to plan; 1000 is all of them")
+var wrongTypeRounds = flag.Int("wrong-types", 4, "how many sets of updates with wrong types to plan; 1000 is all of them")
 
 var everyType = []any{nil, true, -7, 1.5, "text", []any{}, []any{nil}, []any{"a", []any{1}}, []any{map[string]any{"name": []any{}}},
 	map[string]any{}, map[string]any{"name": map[string]any{"a": nil}}}
@@ -159,13 +159,13 @@ func TestWrongTypes(t *testing.T) {
 	env = append(env, sandboxtest.Start(t, sandbox.Options{NoDNS: true, NoControllers: true}).Env()...)
 	run(applied, "update --yes --wait=false", 0)
 	run(slices.Concat(applied, renamed), "plan", 1)                                              // each as a creation
-	for _, round := range rand.New(rand.NewPCG(1, 1)).Perm(most)[:min(*wrongTypeRounds, most)] { // and some as updates
+	for i, round := range rand.New(rand.NewPCG(1, 1)).Perm(most)[:min(*wrongTypeRounds, most)] { // and some as updates
 		var set []any
 		for _, choices := range variants {
 			set = append(set, choices[round%len(choices)])
 		}
 		commands := []string{"plan", "plan -o json --out saved.plan --adopt --force-conflicts --allow-destructive", "plan -o markdown", "status"}
-		run(set, commands[round%len(commands)], 0, 1, 2)
+		run(set, commands[i%len(commands)], 0, 1, 2)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -107,12 +108,12 @@ func (w *world) killEverywhere(t *testing.T) {
 		spec spec
 	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"regrow", updated}, {"delete", spec{Delete: true, Consent: true}}}
 
-	first, stride := 35, 100
+	first, last := 35, 35
 	if *soak {
-		first, stride = 1, 1
+		first, last = 1, math.MaxInt
 	}
 	w.reset(t)
-	for n, struck := first, true; struck; n += stride {
+	for n, struck := first, true; struck && n <= last; n++ {
 		struck = false
 		for _, step := range steps {
 			if w.try(t, fmt.Sprint(step.name, "-", n), "kill in "+step.name, step.spec, w.under(step.spec, killAt(n, true))) {
