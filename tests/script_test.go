@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,7 +35,7 @@ func TestScript(t *testing.T) {
 	}
 	servers := &pool{owner: t, idle: make(chan *server, 100)}
 	testscript.Run(t, testscript.Params{
-		Dir:           filepath.Join("testdata", "script"),
+		Files:         scripts(),
 		UpdateScripts: *update,
 		// A script inherits only PATH, so the caller's credentials never reach it.
 		Setup: func(env *testscript.Env) error {
@@ -63,6 +64,17 @@ func TestScript(t *testing.T) {
 			"dnsbehave":  positive(dnsBehave),
 		},
 	})
+}
+
+// scripts lists the longest last, since Go resumes parallel tests from the end. Left for the end of a run, they would
+// leave a processor idle.
+func scripts() []string {
+	longest := []string{"kube_access.txtar", "fleet.txtar", "plan_folding.txtar", "charts_samples.txtar", "controller.txtar"}
+	all, _ := filepath.Glob(filepath.Join("testdata", "script", "*.txtar"))
+	slices.SortStableFunc(all, func(a, b string) int {
+		return slices.Index(longest, filepath.Base(a)) - slices.Index(longest, filepath.Base(b))
+	})
+	return all
 }
 
 func positive(command func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
