@@ -12,7 +12,6 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
-	"net/http"
 	"os"
 	"runtime"
 	"slices"
@@ -21,6 +20,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -198,17 +198,16 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 }
 
 func (c *controlPlane) awaitAPIServer(ctx context.Context) error {
-	config := rest.CopyConfig(c.admin)
-	config.UserAgent = "sandbox-readiness"
-	client, err := rest.HTTPClientFor(config)
+	config := dynamic.ConfigFor(c.admin)
+	config.UserAgent, config.Timeout = "sandbox-readiness", 5*time.Second
+	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return err
 	}
-	client.Timeout = 5 * time.Second
 	// The server reports ready a moment before it has made its own namespaces.
 	pending := []string{"/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"}
 	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(ctx context.Context) (bool, error) {
-		for len(pending) > 0 && answers(ctx, client, c.admin.Host+pending[0]) {
+		for len(pending) > 0 && client.Get().AbsPath(pending[0]).MaxRetries(0).Do(ctx).Error() == nil {
 			pending = pending[1:]
 		}
 		return len(pending) == 0, cmp.Or(c.etcd.failure(), c.apiServer.failure())
@@ -217,19 +216,6 @@ func (c *controlPlane) awaitAPIServer(ctx context.Context) error {
 		return fmt.Errorf("waiting for kube-apiserver: %w; its last words:\n%s", err, c.apiServer.lastWords())
 	}
 	return err
-}
-
-func answers(ctx context.Context, client *http.Client, url string) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return false
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
 }
 
 func (c *controlPlane) stop() {
