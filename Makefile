@@ -43,9 +43,7 @@ SEQUENTIAL = $(addprefix $(MODULE)/, pkg/apis/% pkg/dnsname pkg/yamlfile \
 BLACK_BOX = $(filter $(MODULE)/tests%,$(LISTED))
 PLAIN = $(filter $(SEQUENTIAL),$(LISTED))
 RACED = $(filter-out $(BLACK_BOX) $(PLAIN),$(LISTED))
-# Go's cache holds no test binaries, and linking them takes a tenth of a run. Kept in bin, they are linked only after a
-# change. So within a group, no two packages with tests may have one name.
-GO_TEST = GOGC=400 $(GO) test -tags $(TAGS) -vet off -timeout 30m -ldflags '-s -w' -o bin/$@/
+GO_TEST = GOGC=400 $(GO) test -tags $(TAGS) -vet off -timeout 30m
 
 test: build ## Run all tests; K8S=1.30 picks the API server, PACKAGES the packages, RACE= no race detector
 	@listed=$$($(GO) list -find -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' $(PACKAGES)) && $(WITH_KUBERNETES) \

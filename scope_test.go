@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	splits    = flag.Uint64("splits", 2, "how many random splits of the addons to try")
+	splits    = flag.Uint64("splits", 5, "how many random splits of the addons to try")
 	splitSeed = flag.Uint64("seed", 1, "the seed of the first")
 )
 

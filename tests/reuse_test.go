@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery" //nolint:depguard // only the product must start quickly
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 

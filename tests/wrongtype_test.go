@@ -27,7 +27,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-var wrongTypeRounds = flag.Int("wrong-types", 4, "how many sets of updates with wrong types to plan; 1000 is all of them")
+var wrongTypeRounds = flag.Int("wrong-types", 12, "how many sets of updates with wrong types to plan; 1000 is all of them")
 
 var everyType = []any{nil, true, -7, 1.5, "text", []any{}, []any{nil}, []any{"a", []any{1}}, []any{map[string]any{"name": []any{}}},
 	map[string]any{}, map[string]any{"name": map[string]any{"a": nil}}}

@@ -25,7 +25,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "the seed of the properties")
-	histories = flag.Int("histories", 2, "how many objects of each kind go through a random history")
+	histories = flag.Int("histories", 4, "how many objects of each kind go through a random history")
 )
 
 // A history is one object's way through three manifests. Between the first two, something else happens to it.

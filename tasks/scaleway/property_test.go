@@ -21,7 +21,7 @@ import (
 
 // TestRandomHistories runs random specs under random faults, in a zone that others use too.
 func TestRandomHistories(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "15"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			_ = f.Value.Set(value)
 		}

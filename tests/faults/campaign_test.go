@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -108,12 +107,12 @@ func (w *world) killEverywhere(t *testing.T) {
 		spec spec
 	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"regrow", updated}, {"delete", spec{Delete: true, Consent: true}}}
 
-	first, last := 35, 35
+	first, stride := 35, 100
 	if *soak {
-		first, last = 1, math.MaxInt
+		first, stride = 1, 1
 	}
 	w.reset(t)
-	for n, struck := first, true; struck && n <= last; n++ {
+	for n, struck := first, true; struck; n += stride {
 		struck = false
 		for _, step := range steps {
 			if w.try(t, fmt.Sprint(step.name, "-", n), "kill in "+step.name, step.spec, w.under(step.spec, killAt(n, true))) {
