@@ -140,7 +140,70 @@ func TestOfTwoRunsThatSeeEachOtherOneWins(t *testing.T) {
 				}
 			}
 		}
-		race(a, []*account{a.intercepted("one", inStep), a.intercepted("other", inStep)}, [][]upup.Task{one, other}, sync.OnceFunc(func() { close(over) }))
+		// Taking back may need a second write and look. Past those, chance must not bring the two together again.
+		thenLast := func(n int) {
+			if inStep(n); n >= 6 {
+				<-over
+			}
+		}
+		race(a, []*account{a.intercepted("one", inStep), a.intercepted("other", thenLast)}, [][]upup.Task{one, other}, sync.OnceFunc(func() { close(over) }))
+	})
+}
+
+// Without a checksum, a run cannot tell which of its values the other run sent too. It leaves those in doubt.
+func TestARaceOverASharedValueWithoutAChecksum(t *testing.T) {
+	t.Parallel()
+	const lower, upper = "www A 192.0.2.1|192.0.2.2", "www A 192.0.2.2|192.0.2.3"
+	forgetful := func(t *testing.T) *account {
+		a := newAccount(t)
+		a.dns.SetBehavior(behaviors()["forgetful"])
+		return a
+	}
+
+	t.Run("the winner removes the loser's value", func(t *testing.T) {
+		a := forgetful(t)
+		late := a.overtakenBy("late", func() { a.execute(a.plan(upper)) })
+		if failures := late.execute(late.plan(lower)); len(failures) != 1 {
+			t.Errorf("failures are %v", failures)
+		}
+		a.holds("www A 192.0.2.1", "www A 192.0.2.2", "www A 192.0.2.3", "_clusterctl-a.www")
+		a.apply(upper)
+		a.holds("www A 192.0.2.2", "www A 192.0.2.3", "_clusterctl-a.www")
+	})
+
+	t.Run("both lose, and what is left can be adopted", func(t *testing.T) {
+		a := forgetful(t)
+		firstWrote, secondListed, secondLooked, firstEnded := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})
+		first := a.intercepted("first", func(n int) {
+			if n == 1 {
+				close(firstWrote)
+				<-secondLooked
+			}
+		})
+		second := a.intercepted("second", func(n int) {
+			switch n {
+			case 0:
+				close(secondListed)
+				<-firstWrote
+			case 2:
+				close(secondLooked)
+				<-firstEnded
+			}
+		})
+		firstPlan, secondPlan := first.plan(lower), second.plan(upper)
+		var firstFailures map[upup.Key]error
+		go func() {
+			defer close(firstEnded)
+			<-secondListed
+			firstFailures = first.execute(firstPlan)
+		}()
+		secondFailures := second.execute(secondPlan)
+		if <-firstEnded; len(firstFailures) != 1 || len(secondFailures) != 1 {
+			t.Errorf("failures are %v and %v", firstFailures, secondFailures)
+		}
+		a.holds("www A 192.0.2.1")
+		second.converge(granting(upup.Adopt), a.sets(upper))
+		a.holds("www A 192.0.2.2", "www A 192.0.2.3", "_clusterctl-a.www")
 	})
 }
 
