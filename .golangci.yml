@@ -24,6 +24,7 @@ linters:
     - gocognit
     - gomoddirectives
     - intrange
+    - lll
     - misspell
     - modernize
     - nilnesserr
@@ -36,7 +37,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Each folder imports only those below it: cmd, the root package, model, tasks, internal, then upup and pkg.
+    # Imports run one way: cmd, pkg, model, tasks, upup. Only tests may import upwards.
     depguard:
       rules:
         everywhere:
@@ -57,61 +58,52 @@ linters:
           deny:
             - {pkg: github.com/clusterctl/clusterctl/cmd, desc: nothing imports the command}
             - {pkg: github.com/spf13, desc: only the command knows flags}
+        pkg:
+          files: ["${config-path}/pkg/**", "${config-path}/cmd/**", "!$test"]
+          deny:
+            - {pkg: github.com/clusterctl/clusterctl$, desc: the root only forwards; import pkg/run}
         model:
           files: ["${config-path}/model/**", "!$test"]
           deny:
-            - {pkg: github.com/clusterctl/clusterctl$, desc: "model imports only tasks, internal, upup and pkg"}
+            - {pkg: github.com/clusterctl/clusterctl$, desc: model imports only tasks and upup}
+            - {pkg: github.com/clusterctl/clusterctl/pkg, desc: model imports only tasks and upup}
             - {pkg: os$, desc: files come in through an fs.FS}
+            - {pkg: os/exec, desc: builders run no program}
             - {pkg: net/http, desc: builders never touch the network}
         tasks:
           files: ["${config-path}/tasks/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/clusterctl/clusterctl/internal
-            - github.com/clusterctl/clusterctl/tasks/kube/internal
-            - github.com/clusterctl/clusterctl/tasks/scaleway/internal
+            - github.com/clusterctl/clusterctl/tasks
             - github.com/clusterctl/clusterctl/upup
-            - github.com/clusterctl/clusterctl/pkg/dnsname
           deny:
-            - {pkg: github.com/clusterctl/clusterctl, desc: "a target imports only internal, upup and pkg/dnsname"}
+            - {pkg: github.com/clusterctl/clusterctl, desc: tasks imports only upup}
         kube-parts:
           files: ["${config-path}/tasks/kube/internal/{ssa,readiness,inventory}/**", "!$test"]
           deny:
-            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: the lowest parts of the target import no other}
+            - {pkg: github.com/clusterctl/clusterctl/tasks/kube/internal, desc: the lowest parts import no other}
         kube-review:
           files: ["${config-path}/tasks/kube/internal/review/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/clusterctl/clusterctl/tasks/kube/internal/ssa
           deny:
-            - {pkg: github.com/clusterctl/clusterctl/tasks, desc: "of the target, review imports only ssa"}
-        internal:
-          files: ["${config-path}/internal/**", "!$test"]
-          list-mode: lax
-          allow:
-            - github.com/clusterctl/clusterctl/internal
-            - github.com/clusterctl/clusterctl/upup
-            - github.com/clusterctl/clusterctl/pkg
-          deny:
-            - {pkg: github.com/clusterctl/clusterctl, desc: "internal knows no task type: it imports only upup and pkg"}
+            - {pkg: github.com/clusterctl/clusterctl/tasks/kube/internal, desc: review imports only ssa}
         upup:
           files: ["${config-path}/upup/**", "!$test"]
-          deny:
-            - {pkg: github.com/clusterctl/clusterctl, desc: the engine imports nothing of ours}
-            - {pkg: github.com/scaleway, desc: the engine knows no cloud}
-            - {pkg: k8s.io/client-go, desc: the engine knows no cloud}
-        pkg:
-          files: ["${config-path}/pkg/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/clusterctl/clusterctl/pkg
+            - github.com/clusterctl/clusterctl/upup
           deny:
-            - {pkg: github.com/clusterctl/clusterctl, desc: pkg imports only pkg}
+            - {pkg: github.com/clusterctl/clusterctl, desc: the engine imports nothing else of ours}
+            - {pkg: github.com/scaleway, desc: the engine knows no cloud}
+            - {pkg: k8s.io/client-go, desc: the engine knows no cloud}
     forbidigo:
       forbid:
         - {pattern: '^(fmt\.Print.*|print|println|os\.Exit|k?log\.(Fatal|Exit).*)$', msg: libraries neither print nor exit}
     gocognit:
       min-complexity: 35
+    lll: {line-length: 120, tab-width: 4}
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -138,4 +130,5 @@ linters:
       - {path: '_test\.go$', linters: [modernize], text: '^stringsbuilder:'}
       # Users' kustomizations have the deprecated fields, and kustomize still builds them.
       - {path: '^model/internal/kustomize/', linters: [staticcheck], text: '^SA1019: k\.'}
-      - {path: '(^|/)internal/', linters: [revive], text: '^exported:'}
+      # Only the packages that docs/library.md shows must document every exported name.
+      - {path-except: '^(clusterctl\.go|upup/[^/]*|pkg/(health|sandbox)/[^/]*)$', linters: [revive], text: '^exported:'}

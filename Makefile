@@ -35,11 +35,10 @@ demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in th
 # The race detector makes a test many times slower, so two groups of packages go without it. Those in tests drive the
 # binary from outside, where it would see nothing. They often wait for other processes, so more of their tests run at
 # once, and beside the rest. The SEQUENTIAL ones start no goroutine in what they test. go vet is left to lint.
-SEQUENTIAL = $(addprefix $(MODULE)/, pkg/apis/% pkg/dnsname pkg/yamlfile \
-	$(addprefix cmd/clusterctl/internal/, cli export fleetreport image importer report) \
-	$(addprefix internal/, chartindex helmrelease history marks planfile printable redact) \
+SEQUENTIAL = $(addprefix $(MODULE)/, cmd/% model/spec/% model/yamlfile tasks/dns/dnsname upup/printable \
+	$(addprefix pkg/, export fetch/chartindex importer% planfile report%) \
 	$(addprefix model/internal/, encrypted kinds) \
-	$(addprefix tasks/kube/internal/, inventory review ssa))
+	$(addprefix tasks/kube/, helmrelease history marks redact internal/inventory internal/review internal/ssa))
 BLACK_BOX = $(filter $(MODULE)/tests%,$(LISTED))
 PLAIN = $(filter $(SEQUENTIAL),$(LISTED))
 RACED = $(filter-out $(BLACK_BOX) $(PLAIN),$(LISTED))
@@ -84,7 +83,7 @@ api: ## Record the exported Go API, the commands and their flags in tests/testda
 	$(GO) test -tags $(TAGS) ./tests -run TestRecord -update
 
 generate: ## Regenerate the JSON Schema and docs/reference from the code
-	$(GO) test -tags $(TAGS) ./pkg/apis/cluster/v1 ./cmd/clusterctl/internal/cli -run '^TestGenerated$$' -update
+	$(GO) test -tags $(TAGS) ./model/spec/v1 ./cmd/clusterctl/internal/cli -run '^TestGenerated$$' -update
 
 install: build ## Install as PREFIX/bin/NAME
 	install -d "$(DESTDIR)$(PREFIX)/bin"

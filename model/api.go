@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 type files = map[string]string

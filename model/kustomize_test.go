@@ -14,10 +14,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/model/sources"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 func specWithEntry(t *testing.T, entry string) *v1.Cluster {

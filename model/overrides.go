@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/model/internal/chart"
+	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
+	"github.com/clusterctl/clusterctl/model/internal/helm/release"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	"github.com/clusterctl/clusterctl/model/internal/patch"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
-	"github.com/clusterctl/clusterctl/model/internal/release"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 

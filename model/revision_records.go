@@ -3,8 +3,8 @@ package model
 import (
 	"fmt"
 
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"

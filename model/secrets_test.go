@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/clusterctl/clusterctl/internal/sops"
-	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model"
+	"github.com/clusterctl/clusterctl/model/sops"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )

@@ -8,12 +8,12 @@ import (
 	"path"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/sources"
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/model/internal/helm/release"
 	"github.com/clusterctl/clusterctl/model/internal/kustomize"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
-	"github.com/clusterctl/clusterctl/model/internal/release"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	"github.com/clusterctl/clusterctl/model/sources"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 

@@ -10,9 +10,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/sources"
-	"github.com/clusterctl/clusterctl/model/internal/chart"
-	"github.com/clusterctl/clusterctl/model/internal/release"
+	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
+	"github.com/clusterctl/clusterctl/model/internal/helm/release"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )

@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // changedValues turns on much of what each sample leaves off.

@@ -35,7 +35,7 @@ func TestRecordOfGoAPI(t *testing.T) {
 		if path == module {
 			name, ours = "clusterctl", true
 		}
-		if !ours || strings.HasPrefix(name, "tests") || slices.Contains(strings.Split(name, "/"), "internal") {
+		if !ours || !slices.Contains([]string{"clusterctl", "pkg/health", "pkg/sandbox"}, name) {
 			continue
 		}
 		pkg, err := compiled.Import(path)

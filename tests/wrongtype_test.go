@@ -17,14 +17,14 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 var wrongTypeRounds = flag.Int("wrong-types", 12, "how many sets of updates with wrong types to plan; 1000 is all of them")

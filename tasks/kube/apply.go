@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

@@ -3,7 +3,7 @@ package kube
 import (
 	"k8s.io/client-go/rest"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 // Connection says which cluster to talk to, and as whom.

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clusterctl/clusterctl/internal/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 )
 
 // Holder is a run that holds the cluster's lock.

@@ -7,11 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // ServiceAddress reads where a Service can be reached from outside. It writes nothing, and the Service need not be

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/dnsapi"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/notready"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/internal/notready"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

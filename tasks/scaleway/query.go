@@ -10,7 +10,7 @@ import (
 
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/clusterctl/clusterctl/internal/dnsapi"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
-	"github.com/clusterctl/clusterctl/internal/dnsapi"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 	"github.com/clusterctl/clusterctl/upup"
 )

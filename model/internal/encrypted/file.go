@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/sops"
-	"github.com/clusterctl/clusterctl/internal/sources"
+	"github.com/clusterctl/clusterctl/model/sops"
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 // File is a file's content, whether or not it was encrypted.

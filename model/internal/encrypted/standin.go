@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/clusterctl/clusterctl/internal/sops"
+	"github.com/clusterctl/clusterctl/model/sops"
 )
 
 // makeStandIn starts from the encrypted text, so nothing secret can slip through.

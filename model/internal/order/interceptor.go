@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 // interceptor makes the API server call a Service when certain objects are written.

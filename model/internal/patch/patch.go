@@ -22,10 +22,10 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/printable"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // Target returns the selector of a patch's objects.

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/redact"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Manifest is [Apply] for a manifest that may have sensitive fields. Their pointers follow the items of a list that

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/clusterctl/clusterctl/internal/parallel"
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 const (

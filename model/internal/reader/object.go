@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // decoder turns one document's values into objects.

@@ -35,7 +35,7 @@ func Build(tb testing.TB) string {
 	root := Root(tb)
 	// go test reuses a result until something that the test itself looked at changes.
 	sources, _ := filepath.Glob(filepath.Join(root, "*.go"))
-	for _, dir := range []string{"cmd", "internal", "model", "pkg", "tasks", "upup", "go.sum"} {
+	for _, dir := range []string{"cmd", "model", "pkg", "tasks", "upup", "go.sum"} {
 		sources = append(sources, filepath.Join(root, dir))
 	}
 	for _, source := range sources {

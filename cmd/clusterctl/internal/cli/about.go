@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 )
 
 // linkedVersion is set by the Makefile. A binary from `go install` has its module's version instead.

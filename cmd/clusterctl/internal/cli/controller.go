@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/controller"
+	"github.com/clusterctl/clusterctl/pkg/controller"
+	"github.com/clusterctl/clusterctl/pkg/run"
 )
 
 func newControllerCommand() *cobra.Command {
@@ -86,7 +86,7 @@ func newPauseCommand(name, short, done string) *cobra.Command {
 func (f *runFlags) locateCluster(cmd *cobra.Command) error {
 	owner, err := f.locate(cmd)
 	if err == nil && owner != "" {
-		_, err = clusterctl.History(cmd.Context(), owner, f.opts)
+		_, err = run.History(cmd.Context(), owner, f.opts)
 	}
 	return err
 }

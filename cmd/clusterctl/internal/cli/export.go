@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/export"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
-	"github.com/clusterctl/clusterctl/internal/outfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/export"
+	"github.com/clusterctl/clusterctl/pkg/fleet"
+	"github.com/clusterctl/clusterctl/pkg/outfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newExportCommand() *cobra.Command {
@@ -142,7 +142,7 @@ Of a fleet, --out writes a folder for each member. Standard output takes the obj
 	}
 	o.spec.register(cmd)
 	o.spec.registerFleet(cmd)
-	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", clusterctl.DNS, clusterctl.Kubernetes)
+	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", run.DNS, run.Kubernetes)
 	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
 	cmd.Flags().BoolVar(&o.merged, "spec", false, "print the merged spec, and read no manifest")
@@ -169,21 +169,21 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 	}
 	only := o.only
 	if only == "" && o.dir == "" {
-		if only = clusterctl.Kubernetes; spec.Cluster.Spec.Kubernetes == nil {
-			only = clusterctl.DNS
+		if only = run.Kubernetes; spec.Cluster.Spec.Kubernetes == nil {
+			only = run.DNS
 		}
 	}
 	outputs, err := o.outputs(cmd.Context(), spec, only, sourceEvents(cmd))
 	if err != nil {
 		return err
 	}
-	if only != o.only && only == clusterctl.Kubernetes && spec.Cluster.Spec.DNS != nil {
+	if only != o.only && only == run.Kubernetes && spec.Cluster.Spec.DNS != nil {
 		defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
 	}
 	return deliver(cmd, o.dir, outputs...)
 }
 
-func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*clusterctl.Spec) (err error) {
+func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*run.Spec) (err error) {
 	documents := make([][]byte, len(specs))
 	for i, spec := range specs {
 		if documents[i], err = spec.Cluster.Merged(o.origins); err != nil {
@@ -194,20 +194,20 @@ func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*clusterctl.Spec
 	return err
 }
 
-func (o *renderOptions) outputs(ctx context.Context, spec *clusterctl.Spec, only string, events clusterctl.Events) (outputs []export.Output, err error) {
+func (o *renderOptions) outputs(ctx context.Context, spec *run.Spec, only string, events run.Events) (outputs []export.Output, err error) {
 	graph, err := spec.Graph(ctx, events)
 	if err != nil {
 		return nil, err
 	}
 	owner := spec.Cluster.Spec.OwnerID
-	if only != clusterctl.DNS {
+	if only != run.DNS {
 		objects, err := export.Objects(owner, graph, o.showSecrets)
 		if err != nil {
 			return nil, err
 		}
 		outputs = append(outputs, objects)
 	}
-	if only != clusterctl.Kubernetes {
+	if only != run.Kubernetes {
 		outputs = append(outputs, export.Zone(owner, graph))
 	}
 	return outputs, nil

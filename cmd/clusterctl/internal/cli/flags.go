@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -21,7 +21,7 @@ const longestMessage = 1000
 type runFlags struct {
 	spec specFlag
 	plan planfile.Flags
-	opts clusterctl.Options
+	opts run.Options
 	wait bool
 	outputFlags
 }
@@ -37,7 +37,7 @@ func (f *runFlags) registerConnection(cmd *cobra.Command) {
 }
 
 func (f *runFlags) registerScope(cmd *cobra.Command) {
-	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", clusterctl.DNS, clusterctl.Kubernetes)
+	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", run.DNS, run.Kubernetes)
 	cmd.Flags().Var(names{&f.opts.Addons}, "addon", "leave out all but the addon with this `NAME`, DNS too; repeatable")
 	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "leave out the addon with this `NAME`; repeatable")
 }
@@ -86,14 +86,14 @@ func (f *runFlags) registerTimeout(cmd *cobra.Command) {
 }
 
 // parse reads the spec, and checks the flags.
-func (f *runFlags) parse(cmd *cobra.Command) (spec *clusterctl.Spec, opts clusterctl.Options, err error) {
+func (f *runFlags) parse(cmd *cobra.Command) (spec *run.Spec, opts run.Options, err error) {
 	if opts, err = f.options(cmd); err == nil {
 		spec, err = f.spec.read(cmd)
 	}
 	return spec, opts, err
 }
 
-func (f *runFlags) options(cmd *cobra.Command) (opts clusterctl.Options, err error) {
+func (f *runFlags) options(cmd *cobra.Command) (opts run.Options, err error) {
 	opts = f.opts
 	opts.NoWait, opts.Events = !f.wait, sourceEvents(cmd)
 	opts.Overrides, opts.Grants, err = f.plan.Parse()

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"pgregory.net/rapid"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
-	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/report"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

@@ -9,26 +9,26 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleetreport"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/fleet"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/report/fleetreport"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // chooseFleet is parse for a fleet.
-func (f *runFlags) chooseFleet(cmd *cobra.Command) (members *fleet.Fleet, opts clusterctl.Options, err error) {
+func (f *runFlags) chooseFleet(cmd *cobra.Command) (members *fleet.Fleet, opts run.Options, err error) {
 	if opts, err = f.fleetOptions(cmd); err == nil {
 		members, err = f.spec.members()
 	}
 	return members, opts, err
 }
 
-func (f *runFlags) fleetOptions(cmd *cobra.Command) (clusterctl.Options, error) {
+func (f *runFlags) fleetOptions(cmd *cobra.Command) (run.Options, error) {
 	if cmd.Flags().Changed("context") {
-		return clusterctl.Options{}, errors.New("--context does not go with a fleet, where each member names its own: choose members with --cluster")
+		return run.Options{}, errors.New("--context does not go with a fleet, where each member names its own: choose members with --cluster")
 	}
 	return f.options(cmd)
 }
@@ -133,25 +133,25 @@ func (f *outputFlags) previewFleet(cmd *cobra.Command, run *fleet.Run, next ...s
 // rollOut plans a fleet, shows the plan, and executes it.
 func (f *runFlags) rollOut(cmd *cobra.Command, plan fleetVerb) error {
 	process.SurviveBrokenPipes()
-	return f.callFleet(cmd, plan, func(ctx context.Context, run *fleet.Run) error {
+	return f.callFleet(cmd, plan, func(ctx context.Context, rollout *fleet.Run) error {
 		if f.format != formatJSON {
-			if err := f.showFleet(cmd, run); err != nil {
+			if err := f.showFleet(cmd, rollout); err != nil {
 				return err
 			}
 		}
-		progress := fleetreport.NewProgress(cmd.ErrOrStderr(), run)
-		verdict := run.Execute(ctx, progress)
+		progress := fleetreport.NewProgress(cmd.ErrOrStderr(), rollout)
+		verdict := rollout.Execute(ctx, progress)
 		progress.Close()
-		if verdict != nil && !errors.Is(verdict, clusterctl.ErrUnfinished) {
+		if verdict != nil && !errors.Is(verdict, run.ErrUnfinished) {
 			return verdict
 		}
 		var err error
 		if f.format == formatJSON {
-			err = f.showFleet(cmd, run)
+			err = f.showFleet(cmd, rollout)
 		}
 		// What was done must be told somewhere, also if the reader of a pipe has gone.
-		if out := cmd.OutOrStdout(); f.format != formatText || fleetreport.Outcome(out, run, f.style(out)) != nil {
-			err = errors.Join(err, fleetreport.Outcome(cmd.ErrOrStderr(), run, f.style(cmd.ErrOrStderr())))
+		if out := cmd.OutOrStdout(); f.format != formatText || fleetreport.Outcome(out, rollout, f.style(out)) != nil {
+			err = errors.Join(err, fleetreport.Outcome(cmd.ErrOrStderr(), rollout, f.style(cmd.ErrOrStderr())))
 		}
 		if err == nil && verdict != nil {
 			return statusFailed

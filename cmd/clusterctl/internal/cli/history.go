@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
-	"github.com/clusterctl/clusterctl/internal/history"
-	"github.com/clusterctl/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/report"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // locate is for the commands that need no spec. If there is one, it says which cluster is meant, and whose that must be.
@@ -82,7 +82,7 @@ With a number, show what that run changed, as its plan did. It writes nothing, a
 			if err != nil {
 				return err
 			}
-			store, err := clusterctl.History(cmd.Context(), owner, o.opts)
+			store, err := run.History(cmd.Context(), owner, o.opts)
 			if err != nil {
 				return err
 			}
@@ -173,7 +173,7 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 			if out != "" {
 				return o.planAndSave(cmd, out)
 			}
-			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
+			return o.run(cmd, run.Plan, run.Update)
 		},
 	}
 	o.register(cmd)
@@ -192,7 +192,7 @@ func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) error {
 	if current := o.guessedContext(); o.yes && owner == "" && current != "" {
 		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it with --context (the current one is %s)", current)
 	}
-	spec, revision, err := clusterctl.LoadRevision(cmd.Context(), owner, number, o.opts)
+	spec, revision, err := run.LoadRevision(cmd.Context(), owner, number, o.opts)
 	if err != nil {
 		return err
 	}

@@ -12,17 +12,17 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/importer"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/internal/helmconfig"
-	"github.com/clusterctl/clusterctl/internal/helmrelease"
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/outfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
-	"github.com/clusterctl/clusterctl/internal/specfile"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/pkg/fetch/helmconfig"
+	"github.com/clusterctl/clusterctl/pkg/importer"
+	"github.com/clusterctl/clusterctl/pkg/outfile"
+	"github.com/clusterctl/clusterctl/pkg/specfile"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newImportCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
 // starterSpec takes the name and the zone.

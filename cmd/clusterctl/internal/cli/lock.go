@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newLockCommand() *cobra.Command {
@@ -41,7 +41,7 @@ What is locked stays as it is, and a version that was published again with other
 					}
 				}
 			}
-			changes, err := clusterctl.LockSources(cmd.Context(), specs, addons, sourceEvents(cmd))
+			changes, err := run.LockSources(cmd.Context(), specs, addons, sourceEvents(cmd))
 			if err != nil {
 				return err
 			}
@@ -55,14 +55,14 @@ What is locked stays as it is, and a version that was published again with other
 }
 
 // lockable returns the spec, or all of a fleet's: one lock file holds the sources of them all.
-func (s *specFlag) lockable(cmd *cobra.Command) ([]*clusterctl.Spec, error) {
+func (s *specFlag) lockable(cmd *cobra.Command) ([]*run.Spec, error) {
 	if s.isFleet(cmd) {
 		return s.whole.Specs(), s.file.CheckLockable()
 	}
-	return []*clusterctl.Spec{s.spec}, cmp.Or(s.err, s.file.CheckLockable())
+	return []*run.Spec{s.spec}, cmp.Or(s.err, s.file.CheckLockable())
 }
 
-func describeLock(path string, changes []clusterctl.SourceChange) string {
+func describeLock(path string, changes []run.SourceChange) string {
 	if len(changes) == 0 {
 		return "No changes to " + path + ".\n"
 	}
@@ -83,12 +83,12 @@ func describeLock(path string, changes []clusterctl.SourceChange) string {
 }
 
 // sourceEvents prints warnings, and a line when a download starts and every few seconds while it lasts.
-func sourceEvents(cmd *cobra.Command) clusterctl.Events {
+func sourceEvents(cmd *cobra.Command) run.Events {
 	const interval, mebibyte = 2 * time.Second, 1 << 20
 	shown := map[string]time.Time{}
-	return clusterctl.Events{
+	return run.Events{
 		Warning: func(err error) { cmd.PrintErrln("Warning:", printable.Text(err.Error())) },
-		Download: func(download clusterctl.Download) {
+		Download: func(download run.Download) {
 			line := "Downloading " + printable.Text(download.URL)
 			last, started := shown[download.URL]
 			if started && (download.Done || time.Since(last) < interval) {

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/report"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 const (
@@ -57,10 +57,10 @@ func (f *outputFlags) style(out io.Writer) report.Style {
 }
 
 // verb is a function of package clusterctl that makes a plan.
-type verb func(context.Context, *clusterctl.Spec, clusterctl.Options) (*clusterctl.Result, error)
+type verb func(context.Context, *run.Spec, run.Options) (*run.Result, error)
 
 // call runs a verb. If that executes its plan, the plan and the progress are shown meanwhile.
-func (f *runFlags) call(cmd *cobra.Command, do verb) (*clusterctl.Result, error) {
+func (f *runFlags) call(cmd *cobra.Command, do verb) (*run.Result, error) {
 	spec, opts, err := f.parse(cmd)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (f *runFlags) call(cmd *cobra.Command, do verb) (*clusterctl.Result, error)
 }
 
 // finish shows what call has not, and gives the exit status. A preview as text ends with next, if it can be gone on with.
-func (f *outputFlags) finish(cmd *cobra.Command, result *clusterctl.Result, verdict error, next string) error {
+func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict error, next string) error {
 	if result == nil {
 		return verdict
 	}
@@ -110,7 +110,7 @@ func (f *outputFlags) finish(cmd *cobra.Command, result *clusterctl.Result, verd
 		return nil
 	case errors.Is(verdict, upup.ErrRefused):
 		cmd.PrintErrln("Error: the plan is refused, and nothing was changed.")
-	case errors.Is(verdict, clusterctl.ErrIncomplete):
+	case errors.Is(verdict, run.ErrIncomplete):
 		cmd.PrintErrln("Error: the plan is incomplete.")
 	}
 	for _, target := range result.Plan.Targets { // where the plan went to a program or a file, people get a word too

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newPlanCommand() *cobra.Command {
@@ -57,7 +57,7 @@ func checkOut(cmd *cobra.Command, out string) error {
 
 // planAndSave shows the plan, and saves it unless out is empty.
 func (f *runFlags) planAndSave(cmd *cobra.Command, out string) error {
-	result, err := f.call(cmd, clusterctl.Plan)
+	result, err := f.call(cmd, run.Plan)
 	switch {
 	case result == nil || out == "":
 		return f.finish(cmd, result, err, afterUnsavedPlan)
@@ -105,10 +105,10 @@ differences are named. Changes that are in place already are passed over, so it 
 				return o.applyFleet(cmd, saved)
 			}
 			o.opts.HeldTo = saved
-			result, err := o.call(cmd, clusterctl.Update)
+			result, err := o.call(cmd, run.Update)
 			if errors.Is(err, upup.ErrRefused) {
 				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
-			} else if errors.Is(err, clusterctl.ErrIncomplete) {
+			} else if errors.Is(err, run.ErrIncomplete) {
 				defer cmd.PrintErrln("The saved plan was not applied.")
 			}
 			return o.finish(cmd, result, err, "")
@@ -128,7 +128,7 @@ differences are named. Changes that are in place already are passed over, so it 
 func (s *specFlag) follow(path string) (*planfile.Saved, error) {
 	saved, err := planfile.Read(path)
 	if err == nil && saved.Rollback != 0 {
-		*s = specFlag{spec: &clusterctl.Spec{}} // the plan names a revision instead
+		*s = specFlag{spec: &run.Spec{}} // the plan names a revision instead
 		return saved, nil
 	}
 	if err == nil && s.path == "" {

@@ -9,16 +9,16 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/internal/fetch"
-	"github.com/clusterctl/clusterctl/internal/history"
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/lease"
-	"github.com/clusterctl/clusterctl/internal/outfile"
-	"github.com/clusterctl/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/fetch"
+	"github.com/clusterctl/clusterctl/pkg/fleet"
+	"github.com/clusterctl/clusterctl/pkg/outfile"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/lease"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // Run executes one command line and returns the exit status.
@@ -59,7 +59,7 @@ func hint(err error) (text string) {
 	if errors.Is(err, kubeapi.ErrNoConnection) || apierrors.IsUnauthorized(err) {
 		text += "\nTo choose the cluster and its credentials, use --kubeconfig and --context"
 	}
-	if lock, ok := errors.AsType[*clusterctl.LockError](err); ok && lock.HasDNS {
+	if lock, ok := errors.AsType[*run.LockError](err); ok && lock.HasDNS {
 		text += "\nTo change DNS without the cluster, add --only dns"
 	}
 	return text

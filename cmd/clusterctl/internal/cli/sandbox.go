@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newSandboxCommand() *cobra.Command {
@@ -89,7 +89,7 @@ var endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP,
 // defaultZones also takes the zone of a spec that is not valid yet, since a sandbox is the very place to work on one.
 func defaultZones() []string {
 	zones := []string{"example.com"}
-	if spec, err := clusterctl.Load(defaultSpec); err == nil && spec.Cluster.Spec.DNS != nil {
+	if spec, err := run.Load(defaultSpec); err == nil && spec.Cluster.Spec.DNS != nil {
 		return slices.Compact(append(zones, spec.Cluster.Spec.DNS.Zone))
 	}
 	var cluster struct {

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/fleet"
-	"github.com/clusterctl/clusterctl/internal/planfile"
-	"github.com/clusterctl/clusterctl/internal/printable"
-	"github.com/clusterctl/clusterctl/internal/specfile"
-	v1 "github.com/clusterctl/clusterctl/pkg/apis/cluster/v1"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/pkg/fleet"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/pkg/specfile"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 const (
@@ -32,7 +32,7 @@ type specFlag struct {
 
 	// What the file holds, once it is read. Standard input can be read only once.
 	file  specfile.File
-	spec  *clusterctl.Spec
+	spec  *run.Spec
 	whole *fleet.Fleet
 	err   error
 }
@@ -68,7 +68,7 @@ func readInput(cmd *cobra.Command, path string) (specfile.File, error) {
 func (s *specFlag) isFleet(cmd *cobra.Command) bool {
 	if s.spec == nil && s.whole == nil && s.err == nil {
 		if s.file, s.err = readInput(cmd, s.path); s.err == nil {
-			s.spec, s.err = clusterctl.LoadInput(specfile.Input{File: s.file, Vars: s.vars})
+			s.spec, s.err = run.LoadInput(specfile.Input{File: s.file, Vars: s.vars})
 		} else if errors.Is(s.err, fs.ErrNotExist) {
 			s.err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", s.err)
 		}
@@ -83,7 +83,7 @@ func (s *specFlag) isFleet(cmd *cobra.Command) bool {
 func (s *specFlag) members() (*fleet.Fleet, error) { return s.whole.Select(s.selection) }
 
 // read returns the spec or, of a fleet, that of the one member that is named.
-func (s *specFlag) read(cmd *cobra.Command) (*clusterctl.Spec, error) {
+func (s *specFlag) read(cmd *cobra.Command) (*run.Spec, error) {
 	if s.isFleet(cmd) {
 		members, err := s.members()
 		if err != nil {

@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/report"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/pkg/report"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -29,7 +29,7 @@ endpoints are published, and who holds the lock. It writes nothing, and exits wi
 			}
 			ctx, stop := process.Interruptible(cmd)
 			defer stop()
-			health, err := clusterctl.Status(ctx, spec, opts)
+			health, err := run.Status(ctx, spec, opts)
 			switch {
 			case err != nil:
 			case o.format == formatJSON:

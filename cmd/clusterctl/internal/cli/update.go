@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/clusterctl/clusterctl"
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	"github.com/clusterctl/clusterctl/internal/planfile"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -92,7 +92,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 			if o.spec.isFleet(cmd) {
 				return o.updateFleet(cmd)
 			}
-			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
+			return o.run(cmd, run.Plan, run.Update)
 		},
 	}
 	o.register(cmd)
@@ -118,7 +118,7 @@ objects and suspended addons are always kept.`,
   clusterctl delete --yes --only dns`,
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return o.run(cmd, clusterctl.PlanDelete, clusterctl.Delete)
+			return o.run(cmd, run.PlanDelete, run.Delete)
 		},
 	}
 	o.register(cmd)
@@ -145,7 +145,7 @@ No later run prunes what was disowned. Take it out of the spec too: while it is 
 			for _, address := range args {
 				o.opts.Disown = append(o.opts.Disown, planfile.Unescape(address))
 			}
-			return o.run(cmd, clusterctl.Plan, clusterctl.Update)
+			return o.run(cmd, run.Plan, run.Update)
 		},
 	}
 	o.spec.register(cmd)

@@ -16,7 +16,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubectl has this login built in too
 	"k8s.io/klog/v2"
 
-	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/terminal"
+	"github.com/clusterctl/clusterctl/pkg/report/terminal"
 )
 
 // Interruptible returns a context that ends at the first Ctrl-C, SIGTERM or SIGHUP. The second one ends the process.

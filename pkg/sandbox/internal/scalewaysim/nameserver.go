@@ -8,7 +8,7 @@ import (
 	"github.com/miekg/dns"
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
 // maxAliases ends a loop of CNAME or ALIAS records.

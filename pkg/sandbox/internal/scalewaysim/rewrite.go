@@ -11,7 +11,7 @@ import (
 	"github.com/miekg/dns"
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
 // rewrite turns a record as it was sent into the record that the service stores.

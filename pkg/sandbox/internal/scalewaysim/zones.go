@@ -13,7 +13,7 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 	"golang.org/x/net/publicsuffix"
 
-	"github.com/clusterctl/clusterctl/pkg/dnsname"
+	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

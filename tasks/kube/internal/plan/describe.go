@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/marks"
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/review"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // describe adds to a change what people and saved plans need.

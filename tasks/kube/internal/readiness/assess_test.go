@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 func parse(t testing.TB, kind, content string) *unstructured.Unstructured {

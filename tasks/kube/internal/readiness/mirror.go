@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 // mirror holds the objects of one query, so that waiting for a thousand of them costs two requests.

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 func TestTracker(t *testing.T) {

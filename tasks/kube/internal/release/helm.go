@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/helmrelease"
-	"github.com/clusterctl/clusterctl/internal/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

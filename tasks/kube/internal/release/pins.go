@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/marks"
-	"github.com/clusterctl/clusterctl/internal/redact"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 

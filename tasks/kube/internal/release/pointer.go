@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // counterpart returns what another state of an object has for the field at a JSON Pointer into want, or nil. A list's

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/marks"
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 // passOver stands in for all planning where the tasks come from a revision: no hook runs, and the record stays. A

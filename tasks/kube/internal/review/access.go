@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/printable"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // grant is one thing that an object allows, such as "writes" and "secrets".

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/printable"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 var versionPath = regexp.MustCompile(`^spec\.versions\[[^]]*\](\.schema\..*|\.additionalPrinterColumns.*)?$`)

@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Chart is a chart's name and version.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // restartedAt is what `kubectl rollout restart` leaves in a pod template.

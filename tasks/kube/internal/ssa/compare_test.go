@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 )
 
 func TestDifferences(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
-	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Path leads to a field as people name it, such as spec.containers[web].image.

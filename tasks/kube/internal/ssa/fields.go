@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // fields is one node of a set of field paths, for walking the set together with an object. The zero value is empty.

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/marks"
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Normalize returns a copy of a manifest without what would make it differ from the live object for ever, or fight

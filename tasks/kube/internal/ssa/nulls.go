@@ -3,8 +3,8 @@ package ssa
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/internal/kubeapi"
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // To a built-in kind a null field is an absent one. In a custom resource it can be a value, as in a Helm release that

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/clusterctl/clusterctl/internal/nested"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // An apply of a value that someone has set already only shares the field with them. Its next change would be a

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/internal/redact"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 )
 
 func TestOnlyPeopleGiveUpWhatTheManifestStates(t *testing.T) {

@@ -1,0 +1,215 @@
+package v1
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
+	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
+)
+
+// Manifest is an addon of the user's own. It has exactly one of Path, URL, Chart and Kustomize.
+type Manifest struct {
+	Switch
+	// Name is the addon's name in plans, in status and in dependsOn.
+	Name string `json:"name" required:"true"`
+	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute. An entry has
+	// exactly one of path, url, chart and kustomize.
+	Path string `json:"path"`
+	// URL is the http or https address of a file of YAML or JSON.
+	URL string `json:"url"`
+	// Chart is a Helm chart.
+	Chart *Chart `json:"chart"`
+	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
+	Kustomize string `json:"kustomize"`
+	// Namespace is for the objects that name none, and is a chart's release namespace.
+	Namespace string `json:"namespace"`
+	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to them.
+	CreateNamespace bool `json:"createNamespace"`
+	// ReleaseName is a chart's .Release.Name. It defaults to the entry's name.
+	ReleaseName string `json:"releaseName"`
+	// ValuesFiles are files of values for a chart. A later one wins.
+	ValuesFiles []string `json:"valuesFiles"`
+	// Values are laid over those of valuesFiles, and are read as Helm reads such a file.
+	Values Values `json:"values" booleans:"yaml1.1"`
+	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
+	// With false they are all left out.
+	Hooks *bool `json:"hooks"`
+	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles.
+	Substitute bool `json:"substitute"`
+	// DependsOn names the manifests and built-in addons that must be ready first.
+	DependsOn []string `json:"dependsOn"`
+	// Exclude picks objects to leave out, as if the source did not have them.
+	Exclude []ObjectSelector `json:"exclude"`
+	// Patches change the objects that are left, in order.
+	Patches []Patch `json:"patches"`
+	// Protect picks objects that are never deleted or replaced, until a run has applied them without this.
+	Protect []ObjectSelector `json:"protect"`
+	// RestartOnChange rolls the addon's workloads when a ConfigMap or Secret of the spec that they use changes.
+	RestartOnChange bool `json:"restartOnChange"`
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
+	Suspend bool `json:"suspend"`
+}
+
+// Chart is a Helm chart on disk, or in a repository.
+type Chart struct {
+	// Path is a chart's folder or archive, relative to the spec's folder unless it is absolute. It takes the place
+	// of the other fields.
+	Path string `json:"path"`
+	// Repository is the address of a chart repository, or oci://HOST/PATH for a registry.
+	Repository string `json:"repository"`
+	// Name is the chart's name in the repository.
+	Name string `json:"name"`
+	// Version is an exact version, or a range such as ^4.2 that `clusterctl lock` settles.
+	Version string `json:"version"`
+}
+
+// Values are a chart's values, as JSON values. A nil one removes the chart's default.
+type Values map[string]any
+
+// ObjectSelector picks objects of an addon. It is an error if it matches none.
+type ObjectSelector struct {
+	// Kind is the objects' kind, such as Deployment or, with its group, Deployment.apps.
+	Kind string `json:"kind" required:"true"`
+	// Name picks the objects of that name. Without it, all of the kind are picked.
+	Name string `json:"name"`
+	// Namespace picks the objects in that namespace.
+	Namespace string `json:"namespace"`
+}
+
+func (c *Cluster) validateManifests(at field.Field) {
+	manifests := c.Spec.Manifests
+	if len(manifests) > 0 {
+		c.needsKubernetes(at)
+	}
+	builtIn := map[string]bool{} // whether each is on
+	for name, section := range c.Spec.Addons.all() {
+		builtIn[name] = !section.IsNil()
+	}
+	position := map[string]int{}
+	for i, manifest := range manifests {
+		name := at.Index(i).Child("name")
+		checkLabel(name, manifest.Name)
+		if first, taken := position[manifest.Name]; taken {
+			name.Errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name, at.Index(first).LineFrom(name))
+		} else if builtIn[manifest.Name] {
+			name.Errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
+		} else if manifest.Name != "" {
+			position[manifest.Name] = i
+		}
+		if manifest.Namespace != "" {
+			checkLabel(at.Index(i).Child("namespace"), manifest.Namespace)
+		}
+		manifest.validateSource(at.Index(i))
+		for j, patch := range manifest.Patches {
+			patch.validate(at.Index(i).Child("patches").Index(j))
+		}
+	}
+	known := slices.Concat(slices.Sorted(maps.Keys(position)), slices.Sorted(maps.Keys(builtIn)))
+	for i, manifest := range manifests {
+		for j, name := range manifest.DependsOn {
+			dependency := at.Index(i).Child("dependsOn").Index(j)
+			_, isManifest := position[name]
+			on, isBuiltIn := builtIn[name]
+			switch {
+			case name == manifest.Name:
+				dependency.Errorf("a manifest cannot depend on itself: remove %q", name)
+			case isManifest || on:
+			case isBuiltIn:
+				dependency.Errorf("the addon %s is off: add it to spec.addons, or remove it here", name)
+			case !at.Full():
+				dependency.Errorf("no manifest or addon is named %q: %s", name, suggest.Remedy(name, known))
+			}
+		}
+	}
+}
+
+func (m *Manifest) validateSource(at field.Field) {
+	var sources []string
+	for key, given := range map[string]bool{"path": m.Path != "", "url": m.URL != "", "chart": m.Chart != nil, "kustomize": m.Kustomize != ""} {
+		if given || at.Child(key).IsRefused() {
+			sources = append(sources, key)
+		}
+	}
+	if slices.Sort(sources); len(sources) == 0 {
+		at.Errorf("has no source: add one of path, url, chart and kustomize")
+	} else if len(sources) > 1 {
+		at.Errorf("has %s: keep one, or make an entry of each", strings.Join(sources, " and "))
+	}
+	checkLocal(at.Child("path"), m.Path, "write url in place of path")
+	checkLocal(at.Child("kustomize"), m.Kustomize, "check the kustomization in, and give its folder")
+	if m.URL != "" {
+		checkRemote(at.Child("url"), m.URL, "http", "https")
+	}
+	if m.CreateNamespace && m.Namespace == "" {
+		at.Child("createNamespace").Errorf("has no namespace to create: add namespace")
+	}
+	if m.Chart != nil {
+		m.Chart.validate(at.Child("chart"))
+		m.validateRelease(at)
+		return
+	}
+	for _, key := range []string{"releaseName", "valuesFiles", "values"} {
+		if at.Child(key).IsSet() {
+			at.Child(key).Errorf("is only for a chart: remove it")
+		}
+	}
+}
+
+// maxReleaseName is Helm's limit, which leaves charts ten characters for the suffixes of their objects' names.
+const maxReleaseName = 53
+
+func (m *Manifest) validateRelease(at field.Field) {
+	if len(cmp.Or(m.ReleaseName, m.Name)) > maxReleaseName || m.ReleaseName != "" && len(validation.IsDNS1123Subdomain(m.ReleaseName)) > 0 {
+		at.Child("releaseName").Errorf("%q cannot name a release: set one of at most %d lower-case letters, digits and inner hyphens or dots",
+			cmp.Or(m.ReleaseName, m.Name), maxReleaseName)
+	}
+	for i, file := range m.ValuesFiles {
+		if file == "" {
+			at.Child("valuesFiles").Index(i).Errorf("is empty: remove it")
+		}
+		checkLocal(at.Child("valuesFiles").Index(i), file, "download the file and give its path")
+	}
+}
+
+func (c *Chart) validate(at field.Field) {
+	switch {
+	case c.Path != "" && *c != Chart{Path: c.Path}:
+		at.Errorf("has a path, so it takes no repository, name or version: remove one or the others")
+	case c.Path != "":
+		checkLocal(at.Child("path"), c.Path, "give repository, name and version in place of path")
+	case c.Repository == "" && c.Name != "":
+		at.Child("repository").Errorf("is missing: give the https:// or oci:// address that has the chart %q, or replace all three fields by a path", c.Name)
+	case c.Repository == "":
+		at.Errorf("names no chart: add path, or repository, name and version")
+	default:
+		checkRemote(at.Child("repository"), c.Repository, "http", "https", "oci")
+		if c.Name == "" {
+			at.Child("name").Errorf("is required with a repository: add the chart's name")
+		}
+		if c.Version == "" {
+			at.Child("version").Errorf("is required with a repository: add a version, or a range for `clusterctl lock` to settle")
+		}
+	}
+}
+
+func checkLocal(at field.Field, path, advice string) {
+	if strings.Contains(path, "://") {
+		at.Errorf("is a URL: %s", advice)
+	}
+}
+
+// checkRemote never quotes the address, which may hold a password.
+func checkRemote(at field.Field, address string, schemes ...string) {
+	switch parsed, err := url.Parse(address); {
+	case err != nil || parsed.Host == "" || !slices.Contains(schemes, parsed.Scheme):
+		at.Errorf("is not an address: start it with %s://, and a host", strings.Join(schemes, ":// or "))
+	case parsed.User != nil:
+		at.Errorf("holds a user or a password, which plans and the lock file would show: remove them")
+	}
+}

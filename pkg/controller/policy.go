@@ -1,0 +1,150 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
+)
+
+const ownGroup, pausedReason = "addon controller", "repairs are paused"
+
+// finding is a difference from the revision that is left as it is.
+type finding struct {
+	address upup.Key
+	group   string
+	missing bool
+	reason  string
+	// retry is set while the repair is only put off.
+	retry time.Time
+}
+
+// policy decides, for one plan, which changes are repairs.
+type policy struct {
+	*held
+	force     bool
+	paused    bool
+	backoff   backoff
+	checksums map[upup.Key]string // the controller's own
+	run       controllerstate.Repair
+
+	mu       sync.Mutex // the targets are planned side by side
+	findings map[string][]finding
+	missing  map[upup.Key]bool
+}
+
+// leave is [upup.PlanOptions.Leave].
+func (p *policy) leave(step *upup.Step, key upup.Key) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	task := p.tasks[key]
+	found := finding{address: step.Address, group: step.Group, missing: step.Action == upup.Create}
+	record, _ := task.(*scaleway.DNSRecord)
+	switch m, _ := task.(*kube.Manifest); {
+	case step.Err != nil:
+		found.reason = step.Err.Error()
+	case m != nil && len(m.Holes) > 0 && !step.Owned && m.Lifecycle != upup.Ignore && !slices.Contains(p.revision.Cluster.Suspended, m.Addon):
+		found.missing, found.reason = true, "it is gone, and no revision holds its sensitive values: an update brings it back"
+	case step.Action == upup.NoOp:
+		if record != nil && record.FromNodes && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
+			found.reason = step.Warnings[0]
+			p.findings[step.Target] = append(p.findings[step.Target], found)
+		}
+		return false
+	case step.Action == upup.Update && len(step.Fields) == 0 && !step.Adopts:
+		return true // no value differs
+	default:
+		if found.reason = p.objection(step, task); found.reason == "" {
+			if found.retry, found.reason = p.backoff.delay(step, time.Now()); found.reason == "" {
+				return false
+			}
+		}
+	}
+	p.findings[step.Target], p.missing[key] = append(p.findings[step.Target], found), found.missing
+	return step.Err == nil
+}
+
+// objection says why a change is a person's to make, or returns "".
+func (p *policy) objection(step *upup.Step, task upup.Task) string {
+	record, _ := task.(*scaleway.DNSRecord)
+	var reason string
+	switch {
+	case step.Adopts:
+		return "it is no longer ours, and the controller never adopts"
+	case step.Action == upup.Replace:
+		return "it would have to be replaced, which the controller never does"
+	case step.Action == upup.Delete && (record == nil || !record.FromNodes || step.Before["placeholder"] != true):
+		return "it is ours but not in the revision, and the controller never prunes"
+	case step.Target == run.DNS:
+		reason = p.recordObjection(step, record)
+	default:
+		reason = p.objectObjection(step, task)
+	}
+	if i := slices.IndexFunc(step.Guards, func(guard upup.Guard) bool { return !guard.Granted }); reason == "" && i >= 0 {
+		return step.Guards[i].Reason
+	}
+	if reason == "" && p.paused {
+		return pausedReason
+	}
+	return reason
+}
+
+func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
+	m, _ := task.(*kube.Manifest)
+	if m == nil {
+		return ""
+	}
+	switch kind, creates := kubeapi.KindOf(m.Object), step.Action == upup.Create; {
+	case step.Group == ownGroup:
+		return "the controller never writes its own objects: an update does"
+	case creates && step.Owned:
+		return "someone is deleting it"
+	case creates && kubeapi.HoldsData(kind):
+		return "it is gone, and would come back empty: restore it, or have an update make it anew"
+	case creates && (kind == kubeapi.JobKind() || kind.String() == "Pod" && !slices.Contains([]string{"", "Always"}, nested.String(m.Object.Object, "spec", "restartPolicy"))):
+		return "it is gone, and may have run to its end: an update runs it again"
+	case kubeapi.IsWebhookConfiguration(kind) && p.withHooks[m.Addon]:
+		return "its addon's hooks may have to complete it: an update runs them"
+	}
+	needs := m.After
+	if step.Unverified != "" { // its kind may be what is gone
+		needs = slices.Concat(needs, m.Needs)
+	}
+	if i := slices.IndexFunc(needs, func(key upup.Key) bool { return p.missing[key] }); i >= 0 && step.Action == upup.Create {
+		return fmt.Sprintf("it is gone, and so is %s, which it needs", needs[i])
+	}
+	return ""
+}
+
+func (p *policy) recordObjection(step *upup.Step, record *scaleway.DNSRecord) string {
+	checksum, known := p.run.LastWritten(record)
+	if record.ValuesFrom != "" {
+		own, hasOwn := p.checksums[step.Address]
+		stored := p.revision.Checksums[step.Address]
+		known = hasOwn && checksum == own || checksum == stored && (stored != "" || !hasOwn)
+	}
+	switch {
+	case !known:
+		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right", p.revision.Number)
+	case len(step.Unknown) > 0:
+		return strings.TrimPrefix(string(record.ValuesFrom), "ServiceAddress/") + " has no address"
+	case step.Action == upup.Update && step.Drift && !p.force && !onlyLacksValues(step):
+		return "someone has set other values"
+	}
+	return ""
+}
+
+func onlyLacksValues(step *upup.Step) bool {
+	wanted := nested.List(step.After, "values")
+	return step.Before["ttl"] == step.After["ttl"] &&
+		!slices.ContainsFunc(nested.List(step.Before, "values"), func(value any) bool { return !slices.Contains(wanted, value) })
+}

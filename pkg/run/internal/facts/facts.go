@@ -1,0 +1,150 @@
+// Package facts reads what charts may learn of a cluster. It never writes, and asks each thing once.
+package facts
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/upup/nested"
+)
+
+// Cluster implements [sources.Cluster]. It is safe for concurrent use.
+type Cluster struct {
+	client    *kubeapi.Client
+	discovery *kubeapi.Discovery
+	owner     string
+
+	once    sync.Once
+	basics  basics
+	lookups kubeapi.Memo[lookup, []map[string]any]
+	asked   sync.Map // the keys of lookups
+}
+
+// basics is what every chart needs.
+type basics struct {
+	version         string
+	served          []string
+	records         map[string][]byte // by addon
+	err, recordsErr error
+}
+
+type lookup struct {
+	kind            schema.GroupVersionKind
+	namespace, name string
+}
+
+// New returns the facts of a cluster, as one owner's addons see them. It makes no request.
+func New(client *kubeapi.Client, owner string) *Cluster {
+	return &Cluster{client: client, discovery: kubeapi.NewDiscovery(client), owner: owner}
+}
+
+func (c *Cluster) read(ctx context.Context) *basics {
+	c.once.Do(func() {
+		b := &c.basics
+		if b.version, b.err = c.client.Version(ctx); b.err != nil {
+			return // it alone tells quickly that the server is out of reach
+		}
+		var core, groups []string
+		var coreErr, groupsErr error
+		var all sync.WaitGroup
+		all.Go(func() { core, coreErr = c.client.Served(ctx, "/api") })
+		all.Go(func() { groups, groupsErr = c.client.Served(ctx, "/apis") })
+		all.Go(func() { b.records, b.recordsErr = c.readRecords(ctx) })
+		all.Wait()
+		b.served, b.err = slices.Sorted(slices.Values(slices.Concat(core, groups))), cmp.Or(coreErr, groupsErr)
+	})
+	return &c.basics
+}
+
+func (c *Cluster) readRecords(ctx context.Context) (map[string][]byte, error) {
+	records := map[string][]byte{}
+	_, err := c.client.List(ctx, marks.Records(), func(secret *unstructured.Unstructured) {
+		encoded, present := nested.Value(secret.Object, "data", marks.Generated).(string)
+		if present && cmp.Or(marks.Annotation(secret, marks.OwnerAnnotation), c.owner) == c.owner {
+			record, _ := base64.StdEncoding.DecodeString(encoded)      // the server has checked it
+			records[marks.Addon(secret)] = append([]byte{}, record...) // empty is damaged, not missing
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the records of generated values: %w", kubeapi.Explain(err))
+	}
+	return records, nil
+}
+
+func (c *Cluster) Capabilities(ctx context.Context) (version string, apiVersions []string, err error) {
+	b := c.read(ctx)
+	return b.version, b.served, b.err
+}
+
+func (c *Cluster) Generated(ctx context.Context, addon string) ([]byte, error) {
+	b := c.read(ctx)
+	return b.records[addon], cmp.Or(b.err, b.recordsErr)
+}
+
+// Lookup finds nothing of a kind that is not served, whose CRD may come in the same run.
+func (c *Cluster) Lookup(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) ([]map[string]any, error) {
+	key := lookup{kind, namespace, name}
+	c.asked.Store(key, true)
+	return c.lookups.Get(key, func() (objects []map[string]any, err error) {
+		keep := func(object *unstructured.Unstructured) {
+			object.SetManagedFields(nil)
+			objects = append(objects, object.Object)
+		}
+		in, err := c.discovery.Exact(ctx, kind)
+		switch {
+		case err != nil:
+		case name == "":
+			_, err = c.client.List(ctx, kubeapi.Query{Resource: in, Namespace: namespace}, keep)
+		case !in.Namespaced || namespace != "":
+			var object *unstructured.Unstructured
+			if object, err = c.client.Get(ctx, in, namespace, name); err == nil {
+				keep(object)
+			}
+		}
+		return objects, kubeapi.Explain(kubeapi.IgnoreAbsent(err))
+	})
+}
+
+func (c *Cluster) AddonOf(content map[string]any) string {
+	if object := (&unstructured.Unstructured{Object: content}); marks.OwnerOf(object) == marks.Owner(c.owner) {
+		return marks.Addon(object)
+	}
+	return ""
+}
+
+// Again asks all that was asked once more, and returns the new facts if they differ, or else nil.
+func (c *Cluster) Again(ctx context.Context) *Cluster {
+	if now := New(c.client, c.owner); !c.HoldIn(ctx, now) {
+		return now
+	}
+	return nil
+}
+
+// HoldIn reports whether all that was asked has the same answer in other facts.
+func (c *Cluster) HoldIn(ctx context.Context, now *Cluster) bool {
+	var differs atomic.Bool
+	compare := func(a, b any) { differs.CompareAndSwap(false, !reflect.DeepEqual(a, b)) }
+	var all sync.WaitGroup
+	all.Go(func() { compare(c.read(ctx), now.read(ctx)) })
+	for key := range c.asked.Range {
+		all.Go(func() {
+			l, _ := key.(lookup)
+			before, _ := c.Lookup(ctx, l.kind, l.namespace, l.name)
+			after, err := now.Lookup(ctx, l.kind, l.namespace, l.name)
+			compare([]any{before, nil}, []any{after, err})
+		})
+	}
+	all.Wait()
+	return !differs.Load()
+}

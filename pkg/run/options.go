@@ -1,0 +1,131 @@
+package run
+
+import (
+	"errors"
+	"time"
+
+	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// The targets' names, in plans and for Options.Only.
+const (
+	Kubernetes = "kubernetes"
+	DNS        = "dns"
+)
+
+// Options are the choices for one run. The zero value finds credentials as kubectl and Scaleway's tools do, covers
+// the whole spec, and consents to nothing risky.
+type Options struct {
+	// Kubeconfig is a file's path. Context overrides the spec's context, and the current one.
+	Kubeconfig, Context string
+	// Scaleway, if set, stands in for the SCW_* variables and the configuration file.
+	Scaleway *scaleway.Credentials
+
+	// Only names the one target to contact.
+	Only string
+	// Addons narrows the run to these addons, and leaves DNS out. SkipAddons narrows it to all but those. Outside
+	// that scope nothing is written or pruned. A name must be that of an addon in the spec or in the cluster.
+	Addons, SkipAddons []string
+	// Disown makes [Plan] and [Update] do nothing but remove our marks from these objects and record sets, which
+	// stay as they are. DisownAddons does that for all objects of those addons.
+	Disown       []upup.Key
+	DisownAddons []string
+	// Overrides maps a task type or an address to the lifecycle that replaces the task's own.
+	Overrides map[string]upup.Lifecycle
+	Grants    []upup.Grant
+	// Regenerate names the addons whose charts may replace live generated values. A chart that calls for no new one
+	// has all of them made anew.
+	Regenerate []string
+
+	// Message is the reason to store with the run's revision.
+	Message string
+
+	// Parallelism bounds the requests in flight. The default is 32.
+	Parallelism int
+	// Timeout bounds the wait for the lock, and then the changes. The default is five minutes.
+	Timeout time.Duration
+	// NoWait counts a change as done once it is written, ready or not.
+	NoWait bool
+
+	Events Events
+
+	// HeldTo is a saved plan: the run takes its choices from it, and ends if it would do anything else.
+	HeldTo *planfile.Saved
+	// Repair cuts the plan down to what the controller may do.
+	Repair *controllerstate.Repair
+}
+
+// Events are told what a run does, one at a time. Any may be nil.
+type Events struct {
+	// Waiting is called once for each run that holds the lock before this one.
+	Waiting func(kube.Holder)
+	// Executing is called with the plan just before its first change, under the lock. An error calls the run off.
+	Executing func(*upup.Plan) error
+	// Step is called when a change reaches a state. It must return quickly.
+	Step func(upup.Event)
+	// Warning is called with trouble that does not fail the run, such as a lock that is left to expire.
+	Warning func(error)
+	// Download is called as each download starts, advances and ends.
+	Download func(Download)
+}
+
+func (e Events) warn(err error) {
+	if err != nil && e.Warning != nil {
+		e.Warning(err)
+	}
+}
+
+// Download is the state of one download.
+type Download struct {
+	// URL holds no credentials.
+	URL string
+	// Total is -1 if the server has not said.
+	Received, Total int64
+	// Done is set in the last call, whether or not the download succeeded.
+	Done bool
+}
+
+// Result is what a run planned and did. A verb returns it whenever there is a plan to show, even with an error:
+// [upup.ErrRefused], [ErrIncomplete] or [ErrUnfinished]. With any other error it is nil, and nothing was changed.
+type Result struct {
+	Plan *upup.Plan
+	// Execution is nil unless the plan was executed.
+	Execution *upup.Result
+
+	run *run
+}
+
+var (
+	// ErrIncomplete says that a target or a task could not be evaluated. The plan says which.
+	ErrIncomplete = errors.New("the plan is incomplete")
+	// ErrUnfinished says that a change failed, was put off or did not become ready. The execution says which.
+	ErrUnfinished = errors.New("not all changes were made")
+	// ErrStale says that an approved plan is no longer what would be done.
+	ErrStale = planfile.ErrStale
+)
+
+func (r *Result) err() error {
+	switch {
+	case r.Plan.Refused():
+		return upup.ErrRefused
+	case !r.Plan.Evaluated():
+		return ErrIncomplete
+	case r.Execution != nil && !r.Execution.OK():
+		return ErrUnfinished
+	}
+	return nil
+}
+
+// LockError says why a run could not take the cluster's lock.
+type LockError struct {
+	Err error
+	// HasDNS is set if the run covers DNS too, which a run for that target alone changes without the lock.
+	HasDNS bool
+}
+
+func (e *LockError) Error() string { return e.Err.Error() }
+func (e *LockError) Unwrap() error { return e.Err }

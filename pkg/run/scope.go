@@ -1,0 +1,133 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// scope is what a run may change: some of the targets and, in Kubernetes, some of the addons. A target outside it is
+// not contacted. An addon outside it is still read if it can be, to tell an object that has moved from one that has gone.
+type scope struct {
+	upup.Scope
+	targets map[string]bool
+	// partial is set if a target that is on is left out.
+	partial bool
+	// strangers are the addons that the options name and the spec does not. Each must have objects in the cluster.
+	strangers []string
+	// unread says why each addon outside the scope could not be read.
+	unread map[string]error
+}
+
+// narrow settles the scope, from the options and the spec's suspended addons.
+func (r *run) narrow() error {
+	spec, opts := &r.spec.Cluster.Spec, r.opts
+	s := scope{Scope: upup.Scope{Only: opts.Addons, Skip: opts.SkipAddons}, unread: map[string]error{}}
+	on := map[string]bool{Kubernetes: spec.Kubernetes != nil, DNS: spec.DNS != nil}
+	s.targets = maps.Clone(on)
+	addons := spec.AddonNames()
+	if r.disowns() {
+		if err := r.narrowToDisowned(&s, on); err != nil {
+			return err
+		}
+	} else {
+		s.Suspended = slices.DeleteFunc(slices.Sorted(maps.Keys(addons)), func(name string) bool { return !addons[name] })
+	}
+	for _, name := range slices.Concat(s.Only, s.Skip) {
+		if _, known := addons[name]; !known {
+			s.strangers = append(s.strangers, name)
+		}
+		if slices.Contains(s.Only, name) && slices.Contains(s.Skip, name) {
+			return fmt.Errorf("the addon %s is both chosen and skipped: name it once", name)
+		}
+	}
+	switch only := opts.Only; {
+	case only != "" && !on[only]:
+		return fmt.Errorf("the run is for %s only, and that target is off in the spec", only)
+	case only == DNS && len(s.Only) > 0:
+		return errors.New("the run is for dns only, where no addon is: narrow it in one way or the other")
+	case only != "":
+		s.targets = map[string]bool{only: true}
+	case len(s.Only) > 0:
+		s.targets[DNS] = false
+	}
+	s.partial = on[Kubernetes] && !s.targets[Kubernetes] || on[DNS] && !s.targets[DNS]
+	for _, name := range opts.Regenerate {
+		if !s.covers(name) {
+			return fmt.Errorf("the addon %s is suspended or left out, so its values cannot be regenerated", name)
+		}
+	}
+	r.scope = s
+	return nil
+}
+
+func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
+
+// coversGroup reports whether the choice of addons leaves a task in the run, by its group.
+func (s *scope) coversGroup(group string) bool {
+	addon, found := strings.CutPrefix(group, "addon ")
+	return found && s.Covers(addon) || !found && len(s.Only) == 0
+}
+
+// sources returns the spec's sources, of which the run can do without those outside its scope.
+func (r *run) sources() sources.Sources {
+	from := r.spec.sources(r.opts.Events, false)
+	from.Regenerate = r.opts.Regenerate
+	from.Outside = func(addon string) bool { return r.disowns() || !r.scope.covers(addon) }
+	from.Unread = func(addon string, why error) {
+		if r.scope.unread[addon] = why; !r.disowns() {
+			r.scope.Unread = slices.Sorted(maps.Keys(r.scope.unread))
+		}
+	}
+	return from
+}
+
+// warnings says what the addons that could not be read mean for a plan.
+func (s *scope) warnings(teardown bool) (all []string) {
+	consequence := "nothing is pruned"
+	if teardown {
+		consequence = "only the marks in the cluster say what is in it"
+	}
+	for _, addon := range s.Unread {
+		all = append(all, fmt.Sprintf("addon %s could not be read, so %s: %v", addon, consequence, s.unread[addon]))
+	}
+	return all
+}
+
+// checkStrangers makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
+func (r *run) checkStrangers(ctx context.Context) error {
+	// A saved plan may have pruned the addon already, and in a fleet another member may have it.
+	if len(r.scope.strangers) == 0 || r.opts.HeldTo != nil || r.spec.input.WithOthers {
+		return nil
+	}
+	plan, err := r.plan(ctx)
+	if err != nil {
+		return err
+	}
+	known := r.spec.Cluster.Spec.AddonNames()
+	if r.kube != nil {
+		for _, addon := range r.kube.Addons() {
+			known[addon] = true
+		}
+	}
+	for _, name := range r.scope.strangers {
+		if _, found := known[name]; found {
+			continue
+		}
+		where, remedy := r.spec.name, "it has no addons"
+		if r.reached(plan) {
+			where += " or in the cluster"
+		}
+		if len(known) > 0 {
+			remedy = "use one of " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+		}
+		return fmt.Errorf("no addon is named %q in %s: %s", name, where, remedy)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/clusterctl/clusterctl/model"
+	"github.com/clusterctl/clusterctl/model/sources"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/pkg/fetch"
+	"github.com/clusterctl/clusterctl/pkg/specfile"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Spec is a valid spec, and the place of the files that it names. Any number of runs may use it, also at once.
+type Spec struct {
+	// Cluster has its defaults filled in. It must not be changed.
+	Cluster *v1.Cluster
+
+	input specfile.Input
+	name  string // for messages
+	// restored is set if the spec stands for a revision.
+	restored *restored
+
+	building sync.Mutex
+	graph    *upup.Graph
+}
+
+// Load reads and checks the spec at path, with the layers that it extends. Its manifests are read later, by
+// [Spec.Graph] or the first run.
+func Load(path string) (*Spec, error) {
+	file, err := specfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return LoadInput(specfile.Input{File: file})
+}
+
+// Read is [Load] for a spec that is in no file. Messages call it name, and its paths start from the current folder.
+func Read(name string, input io.Reader) (*Spec, error) {
+	file, err := specfile.Read(name, input)
+	if err != nil {
+		return nil, err
+	}
+	return LoadInput(specfile.Input{File: file})
+}
+
+// LoadInput is [Load] with variables, or for a member of a fleet.
+func LoadInput(in specfile.Input) (*Spec, error) {
+	cluster, err := v1.Loader{Dir: in.Dir, Member: in.Member, Vars: in.Vars}.Load(in.Name, in.Data)
+	if err != nil {
+		return nil, specfile.Mistakes("the spec has several mistakes", err)
+	}
+	spec := &Spec{Cluster: cluster, input: in, name: in.Name}
+	if err := spec.checkVars(false); err != nil {
+		return nil, err
+	}
+	return spec, nil
+}
+
+// checkVars leaves a member to its fleet, where another may use what this one does not.
+func (s *Spec) checkVars(built bool) error {
+	if s.input.WithOthers {
+		return nil
+	}
+	return specfile.CheckVars(s.input.Vars, built, s.Cluster)
+}
+
+// Graph returns the spec's tasks. It contacts neither the cluster nor Scaleway, and downloads only what is not cached.
+// Charts are rendered as for an empty cluster, with generated values that no run will use. The first call that
+// succeeds reads the manifests; to see later edits, load the spec again.
+func (s *Spec) Graph(ctx context.Context, events Events) (*upup.Graph, error) {
+	return s.build(ctx, s.sources(events, true))
+}
+
+// build is Graph. It does not remember a graph that lacks an addon.
+func (s *Spec) build(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
+	s.building.Lock()
+	defer s.building.Unlock()
+	if err := context.Cause(ctx); err != nil || s.graph != nil {
+		return s.graph, err
+	}
+	whole := watchUnread(&from)
+	graph, err := s.buildFrom(ctx, from)
+	if *whole {
+		s.graph = graph
+	}
+	return graph, err
+}
+
+func (s *Spec) buildFrom(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
+	whole := watchUnread(&from)
+	graph, err := model.BuildFrom(ctx, s.Cluster, from)
+	if err == nil && *whole { // or what could not be read may use any variable
+		err = s.checkVars(true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return graph, nil
+}
+
+// watchUnread returns a flag that a build from these sources clears if it does without an addon.
+func watchUnread(from *sources.Sources) (whole *bool) {
+	whole, unread := new(true), from.Unread
+	from.Unread = func(addon string, why error) { *whole = false; unread(addon, why) }
+	return whole
+}
+
+// shared returns what a fleet's members have in common or, for any other spec, a new one.
+func (s *Spec) shared() *specfile.Shared {
+	return cmp.Or(s.input.Shared, &specfile.Shared{LockFile: s.input.LockFile()})
+}
+
+// sources takes from the cache, without preferCache, only what the lock file vouches for.
+func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
+	shared := s.shared()
+	return sources.Sources{
+		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
+		Files: os.DirFS("/"), Dir: filepath.Join(".", s.input.Dir),
+		// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
+		Fetch: func(ctx context.Context, remote sources.Remote) ([]byte, error) {
+			fetcher, err := shared.Fetcher(fetchOptions(events, preferCache))
+			if err != nil {
+				return nil, err
+			}
+			return fetcher.Fetch(ctx, fetch.Source(remote))
+		},
+		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts, Parsed: shared.Parsed,
+	}
+}
