@@ -23,7 +23,8 @@ func Example() {
 	defer world.Close()
 	opts := clusterctl.Options{ // leave both out to use your own credentials
 		Kubeconfig: world.Kubeconfig,
-		Scaleway:   &scaleway.Credentials{APIURL: world.DNS.URL, AccessKey: world.DNS.AccessKey, SecretKey: world.DNS.SecretKey},
+		Scaleway: &scaleway.Credentials{APIURL: world.DNS.URL, AccessKey: world.DNS.AccessKey,
+			SecretKey: world.DNS.SecretKey},
 	}
 	for range 2 {
 		if result, err := clusterctl.Update(ctx, spec, opts); err != nil {

@@ -45,13 +45,15 @@ func (b *build) addSets(sets []*addon.Set) {
 	}
 }
 
-// waitForClusterDNS holds back the workloads that look up etcd or a provider as they start, and would crash until they could.
+// waitForClusterDNS holds back the workloads that look up etcd or a provider as they start, and would crash until they
+// could.
 func waitForClusterDNS(manifests []*kube.Manifest) {
 	var resolver []upup.Key
 	for _, manifest := range manifests {
 		switch object := manifest.Object; {
 		case manifest.Addon == "clusterDNS" && clusterdns.Answers(object):
-			resolver, manifest.Interchangeable = append(resolver, manifest.Meta().Key), true // its providers share nothing else
+			// Its providers share nothing else.
+			resolver, manifest.Interchangeable = append(resolver, manifest.Meta().Key), true
 		case (manifest.Addon == "zoneDNS" || manifest.Addon == "externalDNS") && object.GetAPIVersion() == "apps/v1":
 			manifest.Needs = slices.Concat(manifest.Needs, resolver)
 		}
@@ -69,10 +71,12 @@ func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
 	}
 	for _, manifest := range manifests {
 		name := manifest.Object.GetNamespace()
-		if present[name] || strings.HasPrefix(manifest.Object.GetKind(), "Role") { // rights in a namespace that it only watches
+		// Rights in a namespace that it only watches.
+		if present[name] || strings.HasPrefix(manifest.Object.GetKind(), "Role") {
 			continue
 		}
 		present[name] = true
-		b.add(&kube.Manifest{Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly, Object: namespace(name)})
+		b.add(&kube.Manifest{Addon: manifest.Addon, Source: manifest.Source, Lifecycle: upup.CreateOnly,
+			Object: namespace(name)})
 	}
 }

@@ -43,79 +43,103 @@ func TestAddonSettingsReachTheObjects(t *testing.T) {
 			[]string{"replicas: 4", "warning: clusterDNS.autoscaler has no effect", absent + "coredns-autoscaler"},
 		},
 		{
-			"a patch can leave the count to another scaler", "clusterDNS: {replicas: 2, patches: [{kind: deployment, patch: {spec: {replicas: null}}}]}",
-			corednsKey, []string{absent + "replicas:"},
+			"a patch can leave the count to another scaler",
+			"clusterDNS: {replicas: 2, patches: [{kind: deployment, patch: {spec: {replicas: null}}}]}", corednsKey,
+			[]string{absent + "replicas:"},
 		},
 		{
 			"its parameters stay beside its target", "clusterDNS: {autoscaler: {namespace: ops}}", "",
-			[]string{"ConfigMap/kube-system/coredns-autoscaler", "Deployment.apps/ops/coredns-autoscaler", "--namespace=kube-system"},
+			[]string{"ConfigMap/kube-system/coredns-autoscaler", "Deployment.apps/ops/coredns-autoscaler",
+				"--namespace=kube-system"},
 		},
 		{"no cache", "clusterDNS: {cache: {enabled: false}}", corefileKey, []string{absent + "cache"}},
-		{"no cache in dnsmasq", "clusterDNS: {provider: KubeDNS, cache: {enabled: false}}", "", []string{"--cache-size=0"}},
+		{"no cache in dnsmasq", "clusterDNS: {provider: KubeDNS, cache: {enabled: false}}", "",
+			[]string{"--cache-size=0"}},
 		{
-			"a parent of the cluster domain does not hide it", "clusterDNS: {stubDomains: {local: [192.0.2.1]}}", corefileKey,
+			"a parent of the cluster domain does not hide it", "clusterDNS: {stubDomains: {local: [192.0.2.1]}}",
+			corefileKey,
 			[]string{`(?s)\n    local:53 \{.*cluster\.local:53 \{[^}]*kubernetes cluster\.local \{`},
 		},
-		{"an international stub domain", "clusterDNS: {stubDomains: {Bücher.example.: [192.0.2.1]}}", corefileKey, []string{`xn--bcher-kva\.example:53`}},
+		{"an international stub domain", "clusterDNS: {stubDomains: {Bücher.example.: [192.0.2.1]}}", corefileKey,
+			[]string{`xn--bcher-kva\.example:53`}},
 		{
-			"kube-dns forwards the zones too", "clusterDNS: {provider: KubeDNS}\nzoneDNS: {zones: [a.example]}", "ConfigMap/kube-system/kube-dns",
+			"kube-dns forwards the zones too", "clusterDNS: {provider: KubeDNS}\nzoneDNS: {zones: [a.example]}",
+			"ConfigMap/kube-system/kube-dns",
 			[]string{`"a.example":\["10.96.0.11"\]`},
 		},
 		{
 			"what kube-dns would refuse goes to dnsmasq directly",
-			"clusterDNS: {provider: KubeDNS, upstreams: ['[2001:db8::1]:53'], stubDomains: {_a.example: [192.0.2.1, '192.0.2.2:54'], " +
+			"clusterDNS: {provider: KubeDNS, upstreams: ['[2001:db8::1]:53'], stubDomains: {_a.example: [192.0.2.1, " +
+				"'192.0.2.2:54'], " +
 				"b.example: ['[2001:db8::2]:54', '2001:db8::3']}}\nzoneDNS: {zones: [c_d.example]}", "",
 			[]string{
-				`stubDomains: '\{"b.example":\["2001:db8::3"\]\}'`, absent + "upstreamNameservers", `--server=2001:db8::1#53\s+- --no-resolv\s`,
-				`--server=/_a.example/192.0.2.1\s+- --server=/_a.example/192.0.2.2#54\s+- --server=/b.example/2001:db8::2#54\s+- --server=/c_d.example/10.96.0.11\s`,
+				`stubDomains: '\{"b.example":\["2001:db8::3"\]\}'`, absent + "upstreamNameservers",
+				`--server=2001:db8::1#53\s+- --no-resolv\s`,
+				`--server=/_a.example/192.0.2.1\s+- --server=/_a.example/192.0.2.2#54\s+- ` +
+					`--server=/b.example/2001:db8::2#54\s+- --server=/c_d.example/10.96.0.11\s`,
 			},
 		},
 		{
-			"another dnsmasq has other flags", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqImage: mine, dnsmasqFlags: {dnssec: true, filter-AAAA: }}}", "",
+			"another dnsmasq has other flags",
+			"clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqImage: mine, dnsmasqFlags: {dnssec: true, " +
+				"filter-AAAA: }}}", "",
 			[]string{"--dnssec", "--filter-AAAA"},
 		},
 		{
-			"probes follow the user's Corefile", `clusterDNS: {corefile: ".:53 {\r\n  health :9090\r\n  # ready\r\n  whoami\r\n}"}`, corednsKey,
+			"probes follow the user's Corefile",
+			`clusterDNS: {corefile: ".:53 {\r\n  health :9090\r\n  # ready\r\n  whoami\r\n}"}`, corednsKey,
 			[]string{`path: /health\s+port: 9090`, `tcpSocket:\s+port: 53`, absent + "/ready"},
 		},
 		{
-			"a Corefile that forgets the zones", "clusterDNS: {corefile: '.:53 { whoami }'}\nzoneDNS: {zones: [a.example]}", corednsKey,
+			"a Corefile that forgets the zones",
+			"clusterDNS: {corefile: '.:53 { whoami }'}\nzoneDNS: {zones: [a.example]}", corednsKey,
 			[]string{"warning: .* forward a.example to 10.96.0.11"},
 		},
 		{
-			"arguments stay text", "externalDNS: {provider: aws, domains: [a.example], extraArgs: ['--x=$(A) $$(B)'], env: {C: $(D)}}", externalDNSKey,
+			"arguments stay text",
+			"externalDNS: {provider: aws, domains: [a.example], extraArgs: ['--x=$(A) $$(B)'], env: {C: $(D)}}",
+			externalDNSKey,
 			[]string{regexp.QuoteMeta("--x=$$(A) $$$$(B)"), regexp.QuoteMeta("value: $$(D)")},
 		},
 		{
-			"so do dnsmasq's", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqFlags: {txt-record: 'a,$(B)', server: 192.0.2.1}}}", "",
+			"so do dnsmasq's", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqFlags: {txt-record: 'a,$(B)', " +
+				"server: 192.0.2.1}}}", "",
 			[]string{regexp.QuoteMeta("--txt-record=a,$$(B)"), "--server=192.0.2.1", "--server=/cluster.local/"},
 		},
 		{
-			"dnsmasq's flags as booleans", "clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqFlags: {no-resolv: True, no-negcache: false}}}", "",
+			"dnsmasq's flags as booleans",
+			"clusterDNS: {provider: KubeDNS, kubeDNS: {dnsmasqFlags: {no-resolv: True, no-negcache: false}}}", "",
 			[]string{"--no-resolv\n", absent + "negcache"},
 		},
 		{
-			"a flag replaces the built-in one", "metricsServer: {extraArgs: [--kubelet-preferred-address-types=Hostname]}", "",
+			"a flag replaces the built-in one",
+			"metricsServer: {extraArgs: [--kubelet-preferred-address-types=Hostname]}", "",
 			[]string{"types=Hostname", absent + "InternalIP"},
 		},
 		{
 			"labels enter no selector", "dashboard: {labels: {team: a}}", "",
-			[]string{`template:\s+metadata:\s+labels:\s+k8s-app: headlamp\s+team: a`, absent + `(?i)(selector|matchLabels):\s+k8s-app: headlamp\s+team`},
+			[]string{`template:\s+metadata:\s+labels:\s+k8s-app: headlamp\s+team: a`,
+				absent + `(?i)(selector|matchLabels):\s+k8s-app: headlamp\s+team`},
 		},
-		{"the dashboard has no role", "dashboard: {}", "", []string{"ServiceAccount", absent + "Role", absent + "warning"}},
+		{"the dashboard has no role", "dashboard: {}", "",
+			[]string{"ServiceAccount", absent + "Role", absent + "warning"}},
 		{
 			"the mirror serves every default image",
-			"imageRegistry: m.example:5000/k8s/\nclusterDNS: {provider: KubeDNS}\nzoneDNS: {zones: [a.example]}\nexternalDNS: {provider: coredns}\ndashboard: {}\nmetricsServer: {}",
+			"imageRegistry: m.example:5000/k8s/\nclusterDNS: {provider: KubeDNS}\nzoneDNS: {zones: [a.example]}\n" +
+				"externalDNS: {provider: coredns}\ndashboard: {}\nmetricsServer: {}",
 			"", []string{"image: m.example:5000/k8s/coreos/etcd:", absent + "image: [^m]"},
 		},
-		{"a single member has no peers to tell about TLS", "zoneDNS: {zones: [a.example], etcd: {replicas: 1, tls: {secretName: s}}}", zoneEtcdKey, []string{
-			"etcd-peer-url: http://127.0.0.1:2380", "--listen-client-urls=https:", absent + "--peer-cert-file",
-		}},
+		{"a single member has no peers to tell about TLS",
+			"zoneDNS: {zones: [a.example], etcd: {replicas: 1, tls: {secretName: s}}}", zoneEtcdKey, []string{
+				"etcd-peer-url: http://127.0.0.1:2380", "--listen-client-urls=https:", absent + "--peer-cert-file",
+			}},
 		{
-			"one namespace for two addons", "dashboard: {namespace: ops}\nmetricsServer: {namespace: ops}", "Namespace/ops",
+			"one namespace for two addons", "dashboard: {namespace: ops}\nmetricsServer: {namespace: ops}",
+			"Namespace/ops",
 			[]string{"lifecycle: CreateOnly"},
 		},
-		{"a system namespace is not ours to make", "dashboard: {namespace: default}", "", []string{absent + "Namespace/"}},
+		{"a system namespace is not ours to make", "dashboard: {namespace: default}", "",
+			[]string{absent + "Namespace/"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			got := addonObject(t, test.addons, test.key)
@@ -133,9 +157,11 @@ func TestAddonSettingsReachTheObjects(t *testing.T) {
 }
 
 func TestZoneDNSOnAnotherEtcd(t *testing.T) {
-	spec := addonSpec("zoneDNS: {zones: [a.example], etcd: {cluster: zones, tls: {secretName: client}}}\nexternalDNS: {provider: coredns}") +
+	spec := addonSpec("zoneDNS: {zones: [a.example], etcd: {cluster: zones, tls: {secretName: client}}}\n"+
+		"externalDNS: {provider: coredns}") +
 		"  etcdClusters:\n  - {name: main, members: [{name: a, address: 10.0.0.1}]}\n" +
-		"  - {name: zones, tls: true, clientPort: 12379, members: [{name: b, address: 'fd00::2'}, {name: a, address: 'fd00::1'}]}\n"
+		"  - {name: zones, tls: true, clientPort: 12379, members: [{name: b, address: 'fd00::2'}, {name: a, " +
+		"address: 'fd00::1'}]}\n"
 	got, err := describeAddons(spec, "")
 	if err != nil {
 		t.Fatal(err)
@@ -153,17 +179,23 @@ func TestZoneDNSOnAnotherEtcd(t *testing.T) {
 }
 
 func TestScalewayDomainInsideTheZone(t *testing.T) {
-	for domains, warns := range map[string]bool{"apps.example.com": true, "example.com, apps.example.com": false, "example.org": false} {
-		spec := addonSpec("externalDNS: {provider: scaleway, credentialsSecret: s, domains: ["+domains+"]}") + "  dns: {zone: example.com}\n"
-		if got, err := describeAddons(spec, externalDNSKey); err != nil || strings.Contains(got, "publishes nothing") != warns {
+	for domains, warns := range map[string]bool{"apps.example.com": true, "example.com, apps.example.com": false,
+		"example.org": false} {
+		spec := addonSpec("externalDNS: {provider: scaleway, credentialsSecret: s, domains: ["+domains+"]}") +
+			"  dns: {zone: example.com}\n"
+		if got, err := describeAddons(spec, externalDNSKey); err != nil ||
+			strings.Contains(got, "publishes nothing") != warns {
 			t.Errorf("%s: want a warning: %t, got %v\n%s", domains, warns, err, got)
 		}
 	}
 }
 
 func TestMetricsServerFollowsTheVersion(t *testing.T) {
-	for version, tag := range map[string]string{"1.30": "v0.7.2", "1.31": "v0.8.1", "1.33": "v0.8.1", "1.34": "v0.9.0"} {
-		spec := strings.Replace(addonSpec("metricsServer: {}"), "kubernetes: {", "kubernetes: {version: "+version+", ", 1)
+	for version, tag := range map[string]string{
+		"1.30": "v0.7.2", "1.31": "v0.8.1", "1.33": "v0.8.1", "1.34": "v0.9.0",
+	} {
+		spec := strings.Replace(addonSpec("metricsServer: {}"), "kubernetes: {",
+			"kubernetes: {version: "+version+", ", 1)
 		if got, err := describeAddons(spec, ""); err != nil || !strings.Contains(got, "metrics-server:"+tag) {
 			t.Errorf("Kubernetes %s does not get %s: %v", version, tag, err)
 		}
@@ -172,7 +204,8 @@ func TestMetricsServerFollowsTheVersion(t *testing.T) {
 
 func TestOnlyAChangedCorefileRollsThePods(t *testing.T) {
 	checksum := func(settings string) string {
-		return regexp.MustCompile(`config-checksum: \S+`).FindString(addonObject(t, "clusterDNS: {"+settings+"}", corednsKey))
+		return regexp.MustCompile(`config-checksum: \S+`).FindString(
+			addonObject(t, "clusterDNS: {"+settings+"}", corednsKey))
 	}
 	for settings, rolls := range map[string]bool{
 		"upstreams: [192.0.2.1]": true,
@@ -187,12 +220,15 @@ func TestOnlyAChangedCorefileRollsThePods(t *testing.T) {
 }
 
 func TestAddonMistakesFoundWhileBuilding(t *testing.T) {
-	const pod, etcd = "{kind: Deployment, patch: {spec: {template: {spec: %s}}}}", "zoneDNS:\n  zones: [a.example]\n  etcd:\n    patches: "
+	const pod, etcd = "{kind: Deployment, patch: {spec: {template: {spec: %s}}}}", "zoneDNS:\n  zones: [a.example]\n" +
+		"  etcd:\n    patches: "
 	patch := func(text string) string { return "clusterDNS:\n  patches:\n    - " + text }
 	podPatch := func(text string) string { return patch(strings.Replace(pod, "%s", text, 1)) }
-	const at, atEtcd = "cluster.yaml:9: spec.addons.clusterDNS.patches[0]: ", "cluster.yaml:10: spec.addons.zoneDNS.etcd.patches[0]: "
+	const at, atEtcd = "cluster.yaml:9: spec.addons.clusterDNS.patches[0]: ", "cluster.yaml:10: " +
+		"spec.addons.zoneDNS.etcd.patches[0]: "
 	for _, test := range []struct{ addons, place, cause string }{
-		{patch("{kind: DaemonSet, patch: {a: b}}"), at, "matches no object: give the kind and name of one of ClusterRole system:coredns,"},
+		{patch("{kind: DaemonSet, patch: {a: b}}"), at,
+			"matches no object: give the kind and name of one of ClusterRole system:coredns,"},
 		{patch("{kind: Deployment, name: core, patch: {a: b}}"), at, "Deployment coredns"},
 		{patch("{kind: Deployment, patch: {spec: {replica: 2}}}"), at, `unknown field "spec.replica"`},
 		{patch("{kind: Deployment, patch: {spec: {minReadySeconds: soon}}}"), at, "spec.minReadySeconds"},
@@ -200,7 +236,8 @@ func TestAddonMistakesFoundWhileBuilding(t *testing.T) {
 		{patch("{kind: Deployment, patch: {spec: {selector: {matchLabels: {a: b}}}}}"), at, "does not select"},
 		{patch("{kind: Deployment, patch: {spec: {selector: null}}}"), at, "does not select"},
 		{patch("{kind: Deployment, patch: {$patch: delete}}"), at, "Deployment coredns"},
-		{patch("{kind: Service, patch: {metadata: {name: dns}}}"), at, "cannot change apiVersion, kind, name or namespace"},
+		{patch("{kind: Service, patch: {metadata: {name: dns}}}"), at,
+			"cannot change apiVersion, kind, name or namespace"},
 		{patch("{kind: Service, patch: {metadata: {labels: {'a b': c}}}}"), at, "metadata.labels"},
 		{patch("{kind: Service, patch: {spec: {ports: [{port: 70000}]}}}"), at, "70000 is not a port"},
 		{patch("{kind: Service, jsonPatch: [{op: remove, path: /spec/nothing}]}"), at, "does not apply"},
@@ -211,12 +248,16 @@ func TestAddonMistakesFoundWhileBuilding(t *testing.T) {
 		{podPatch("{containers: [{name: {a: b}}, {name: {a: b}}]}"), at, "Deployment coredns"},
 		{podPatch("{containers: null}"), at, "no container"},
 		{podPatch("{volumes: null}"), at, "not a volume of the pod"},
-		{"clusterDNS: {resources: {requests: {memory: 1Gi}}}", "cluster.yaml:7: spec.addons.clusterDNS: ", "requests 1Gi of memory, above its limit of 170Mi"},
-		{"clusterDNS: {provider: KubeDNS, kubeDNS: {hostMounts: [{path: /kube-dns-config}]}}", "cluster.yaml:7: ", "two mounts"},
+		{"clusterDNS: {resources: {requests: {memory: 1Gi}}}", "cluster.yaml:7: spec.addons.clusterDNS: ",
+			"requests 1Gi of memory, above its limit of 170Mi"},
+		{"clusterDNS: {provider: KubeDNS, kubeDNS: {hostMounts: [{path: /kube-dns-config}]}}", "cluster.yaml:7: ",
+			"two mounts"},
 		{etcd + "[{kind: StatefulSet, patch: {spec: {replicas: 5}}}]", atEtcd, "would break a running etcd"},
 		{etcd + "[{kind: StatefulSet, patch: {metadata: {annotations: null}}}]", atEtcd, "would break a running etcd"},
-		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: add, path: /spec/template/spec/containers/0/args/-, value: --name=x}]}]", atEtcd, "would break"},
-		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: remove, path: /spec/template/spec/containers/0/volumeMounts}]}]", atEtcd, "would break"},
+		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: add, path: /spec/template/spec/containers/0/args/-, value: " +
+			"--name=x}]}]", atEtcd, "would break"},
+		{etcd + "[{kind: StatefulSet, jsonPatch: [{op: remove, path: /spec/template/spec/containers/0/volumeMounts}]}]",
+			atEtcd, "would break"},
 	} {
 		_, err := describeAddons(addonSpec(test.addons), "")
 		if err == nil || !strings.HasPrefix(err.Error(), test.place) || !strings.Contains(err.Error(), test.cause) {
@@ -231,7 +272,8 @@ zoneDNS: {zones: [a.example], etcd: {tls: {secretName: etcd}}}
 externalDNS: {provider: coredns, credentialsSecret: elsewhere}
 metricsServer: {namespace: ops}`) + "  manifests: [{name: base, path: base.yaml}]\n"
 	files := fstest.MapFS{"base.yaml": {Data: []byte(
-		"{apiVersion: v1, kind: Namespace, metadata: {name: ops}}\n---\n{apiVersion: v1, kind: Secret, metadata: {name: etcd, namespace: kube-system}}\n")}}
+		"{apiVersion: v1, kind: Namespace, metadata: {name: ops}}\n---\n{apiVersion: v1, kind: Secret, metadata: " +
+			"{name: etcd, namespace: kube-system}}\n")}}
 	cluster, err := v1.Load("cluster.yaml", []byte(spec))
 	if err != nil {
 		t.Fatal(err)
@@ -265,10 +307,14 @@ metricsServer: {namespace: ops}`) + "  manifests: [{name: base, path: base.yaml}
 }
 
 func TestSecretsOutsideTheSpecAreRequired(t *testing.T) {
-	const addons = "addons: {externalDNS: {provider: scaleway, domains: [a.example], credentialsSecret: keys, patches: [{kind: Deployment, " +
-		"patch: {spec: {template: {spec: {volumes: [{name: extra, secret: {secretName: extra, optional: true}}]}}}}}]}}\nmanifests: [{name: a, path: a.yaml}]"
+	const addons = "addons: {externalDNS: {provider: scaleway, domains: [a.example], credentialsSecret: keys, " +
+		"patches: [{kind: Deployment, " +
+		"patch: {spec: {template: {spec: {volumes: [{name: extra, secret: {secretName: extra, optional: " +
+		"true}}]}}}}}]}}\nmanifests: [{name: a, path: a.yaml}]"
 	for namespace, want := range map[string][]upup.Key{"kube-system": nil, "default": {"Secret/kube-system/keys"}} {
-		graph, err := buildWithFiles(addons, map[string]string{"a.yaml": oneLiner("v1", "Secret", "name: keys, namespace: "+namespace, "")})
+		graph, err := buildWithFiles(addons, map[string]string{
+			"a.yaml": oneLiner("v1", "Secret", "name: keys, namespace: "+namespace, ""),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -39,7 +39,9 @@ func describeAddons(spec string, only upup.Key) (string, error) {
 	}
 	var text strings.Builder
 	tasks := graph.Tasks()
-	slices.SortFunc(tasks, func(a, b upup.Task) int { return strings.Compare(string(a.Meta().Key), string(b.Meta().Key)) })
+	slices.SortFunc(tasks, func(a, b upup.Task) int {
+		return strings.Compare(string(a.Meta().Key), string(b.Meta().Key))
+	})
 	for _, task := range tasks {
 		manifest, ok := task.(*kube.Manifest)
 		if !ok || only != "" && task.Meta().Key != only {

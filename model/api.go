@@ -14,7 +14,8 @@ func (b *build) addAPI() {
 	for _, api := range b.cluster.APINames() {
 		if api.Nodes != nil {
 			for _, kind := range []dnsname.Type{dnsname.A, dnsname.AAAA} {
-				record := &scaleway.DNSRecord{Name: api.Name, Type: kind, TTL: controlPlaneTTL, API: true, Source: b.cluster.Source(api.Field)}
+				record := &scaleway.DNSRecord{Name: api.Name, Type: kind, TTL: controlPlaneTTL, API: true,
+					Source: b.cluster.Source(api.Field)}
 				b.followNodes(record, api.Nodes)
 				b.addRecord(record)
 			}

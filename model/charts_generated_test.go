@@ -37,9 +37,12 @@ func (a applied) Capabilities(context.Context) (string, []string, error) {
 	return "v1.34.3-gke.1", served, nil
 }
 
-func (a applied) Lookup(_ context.Context, kind schema.GroupVersionKind, namespace, name string) (found []map[string]any, _ error) {
+func (a applied) Lookup(
+	_ context.Context, kind schema.GroupVersionKind, namespace, name string,
+) (found []map[string]any, _ error) {
 	for _, m := range a {
-		if o := m.Object; m.Hook == nil && o.GroupVersionKind() == kind && (name == "" || name == o.GetName()) && (namespace == "" || namespace == o.GetNamespace()) {
+		if o := m.Object; m.Hook == nil && o.GroupVersionKind() == kind && (name == "" || name == o.GetName()) &&
+			(namespace == "" || namespace == o.GetNamespace()) {
 			found = append(found, m.Desired().Object)
 		}
 	}
@@ -83,7 +86,9 @@ func (a applied) update(t *testing.T, content files, regenerate ...string) appli
 	for name, text := range shop("kubeVersion: '>=1.25.0'", content) {
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	return a.build(t, specWithEntry(t, "chart: {path: shop}"), sources.Sources{Files: tree, Dir: ".", Regenerate: regenerate})
+	return a.build(t, specWithEntry(t, "chart: {path: shop}"), sources.Sources{
+		Files: tree, Dir: ".", Regenerate: regenerate,
+	})
 }
 
 // value returns what an object from [template] holds.
@@ -104,7 +109,8 @@ func (a applied) same(t *testing.T, later applied) {
 		t.Fatalf("%d objects, and then %d", len(a), len(later))
 	}
 	for i, m := range later {
-		if diff := cmp.Diff(a[i].Object, m.Object) + cmp.Diff(a[i].Sensitive, m.Sensitive) + cmp.Diff(a[i].Release, m.Release); diff != "" || len(m.Unknown) > 0 {
+		if diff := cmp.Diff(a[i].Object, m.Object) + cmp.Diff(a[i].Sensitive, m.Sensitive) + cmp.Diff(a[i].Release,
+			m.Release); diff != "" || len(m.Unknown) > 0 {
 			t.Errorf("%s: unknown: %q\n%s", m.Meta().Key, m.Unknown, diff)
 		}
 	}
@@ -119,13 +125,17 @@ const keptPassword = `{{ define "password" }}
 func TestGeneratedValuesStay(t *testing.T) {
 	checksum := template("ConfigMap", "checksum", `include (print .Template.BasePath "/a.yaml") . | sha256sum`)
 	for _, value := range []string{
-		"randAlphaNum 16", "list (randAlpha 9) (randAscii 9) (randNumeric 9) (randBytes 9) (randInt 0 1000000) uuidv4", `shuffle "abcdefghijklmnop"`,
-		`htpasswd "admin" (randAlpha 9)`, `encryptAES "key" "text"`, `genPrivateKey "ed25519"`, `now | unixEpoch`, `date "15:04:05.000000" "text"`,
-		`$key := genPrivateKey "ecdsa" }}{{ (genSignedCertWithKey "web" nil (list "web") 365 (genCAWithKey "ca" 365 $key) $key).Cert`,
+		"randAlphaNum 16", "list (randAlpha 9) (randAscii 9) (randNumeric 9) (randBytes 9) (randInt 0 1000000) uuidv4",
+		`shuffle "abcdefghijklmnop"`, `htpasswd "admin" (randAlpha 9)`, `encryptAES "key" "text"`,
+		`genPrivateKey "ed25519"`, `now | unixEpoch`,
+		`date "15:04:05.000000" "text"`,
+		`$key := genPrivateKey "ecdsa" }}{{ (genSignedCertWithKey "web" nil (list "web") 365 (genCAWithKey "ca" 365 ` +
+			`$key) $key).Cert`,
 		`tpl "{{ randAlphaNum 16 }}" .`, `include "password" .`,
 	} {
 		t.Run(value, func(t *testing.T) {
-			content := files{"templates/a.yaml": template("Secret", "kept", value), "templates/b.yaml": checksum, "templates/_a.tpl": keptPassword}
+			content := files{"templates/a.yaml": template("Secret", "kept", value), "templates/b.yaml": checksum,
+				"templates/_a.tpl": keptPassword}
 			first := applied{}.update(t, content)
 			for _, m := range first {
 				if want := []string{"/data/v"}; !slices.Equal(m.Unknown, want) || !slices.Equal(m.Generated, want) {
@@ -133,11 +143,14 @@ func TestGeneratedValuesStay(t *testing.T) {
 				}
 			}
 			first.same(t, first.update(t, content))
-			withoutSecret := slices.DeleteFunc(slices.Clone(first), func(m *kube.Manifest) bool { return m.Object.GetKind() == "Secret" })
+			withoutSecret := slices.DeleteFunc(slices.Clone(first), func(m *kube.Manifest) bool {
+				return m.Object.GetKind() == "Secret"
+			})
 			first.same(t, withoutSecret.update(t, content))
 
 			renewed := first.update(t, content, "app")
-			if changes := !strings.HasPrefix(value, "now"); changes && (renewed.value("kept") == first.value("kept") || renewed.value("checksum") == first.value("checksum")) {
+			if changes := !strings.HasPrefix(value, "now"); changes && (renewed.value("kept") == first.value("kept") ||
+				renewed.value("checksum") == first.value("checksum")) {
 				t.Error("it is the same after it was regenerated")
 			}
 			renewed[0].Release.Regenerate = false
@@ -147,13 +160,17 @@ func TestGeneratedValuesStay(t *testing.T) {
 }
 
 func TestALookedUpPasswordOutlivesItsSecret(t *testing.T) {
-	content := files{"templates/a.yaml": template("Secret", "kept", `include "password" .`), "templates/_a.tpl": keptPassword,
+	content := files{"templates/a.yaml": template("Secret", "kept", `include "password" .`),
+		"templates/_a.tpl": keptPassword,
 		"templates/b.yaml": template("ConfigMap", "checksum", `include "password" . | sha256sum`)}
 	underHelm := applied{}.update(t, files{"templates/a.yaml": template("Secret", "kept", `"from-helm"`)})
 	adopted := underHelm.update(t, content)
-	withoutSecret := slices.DeleteFunc(slices.Clone(adopted), func(m *kube.Manifest) bool { return m.Object.GetKind() == "Secret" })
+	withoutSecret := slices.DeleteFunc(slices.Clone(adopted), func(m *kube.Manifest) bool {
+		return m.Object.GetKind() == "Secret"
+	})
 	adopted.same(t, withoutSecret.update(t, content))
-	if renewed := withoutSecret.update(t, content, "app"); adopted.value("kept") != "from-helm" || len(renewed.value("kept")) != 16 {
+	if renewed := withoutSecret.update(t, content, "app"); adopted.value("kept") != "from-helm" ||
+		len(renewed.value("kept")) != 16 {
 		t.Errorf("it is %q when adopted, and %q when regenerated", adopted.value("kept"), renewed.value("kept"))
 	}
 }
@@ -168,7 +185,9 @@ func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 		"the file is split":   {"templates/a.yaml": secret("b"), "templates/b.yaml": secret("a")},
 	} {
 		next := first.update(t, content)
-		if next.value("a") != first.value("a") || next.value("b") != first.value("b") || slices.Contains([]string{first.value("a"), first.value("b")}, next.value("new")) {
+		if next.value("a") != first.value("a") || next.value("b") != first.value("b") || slices.Contains([]string{
+			first.value("a"), first.value("b"),
+		}, next.value("new")) {
 			t.Errorf("%s: a value is not where it was", name)
 		}
 		next.same(t, next.update(t, content))
@@ -178,7 +197,8 @@ func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 	const drawn, listed = "{{ $%s := randAlphaNum 16 }}{{ $%s := randAlphaNum 16 }}", `print $a " " $b`
 	uses := template("Secret", "a", "$a") + template("Secret", "b", "$b") + template("Secret", "all", listed)
 	before := applied{}.update(t, files{"templates/a.yaml": fmt.Sprintf(drawn, "a", "b") + uses})
-	if after := before.update(t, files{"templates/a.yaml": fmt.Sprintf(drawn, "b", "a") + uses}); after.value("all") != before.value("all") {
+	if after := before.update(t, files{"templates/a.yaml": fmt.Sprintf(drawn, "b", "a") + uses}); after.value(
+		"all") != before.value("all") {
 		t.Error("two values that share a field have changed places")
 	}
 
@@ -186,7 +206,8 @@ func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 	content := files{"templates/a.yaml": template("Secret", "a", "randAlphaNum 32") + secret("b")}
 	next := first.update(t, content, "app")
 	if len(next.value("a")) != 32 || next.value("b") != first.value("b") {
-		t.Errorf("a has %d characters, and b is the same: %t", len(next.value("a")), next.value("b") == first.value("b"))
+		t.Errorf("a has %d characters, and b is the same: %t", len(next.value("a")),
+			next.value("b") == first.value("b"))
 	}
 }
 
@@ -202,9 +223,14 @@ func TestRecordsThatCannotBeUsed(t *testing.T) {
 	for name, text := range shop("", prints("randAlpha 9")) {
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	for record, want := range map[string]string{`{"format": 2}`: "from a newer clusterctl", `{"format": 1, "val`: "is damaged", "": "is damaged"} {
-		stored := applied{{Addon: "app", Object: &unstructured.Unstructured{}, Release: &kube.Release{Generated: []byte(record)}}}
-		_, err := model.BuildFrom(t.Context(), specWithEntry(t, "chart: {path: shop}"), sources.Sources{Files: tree, Dir: ".", Cluster: stored})
+	for record, want := range map[string]string{`{"format": 2}`: "from a newer clusterctl",
+		`{"format": 1, "val`: "is damaged", "": "is damaged"} {
+		stored := applied{
+			{Addon: "app", Object: &unstructured.Unstructured{}, Release: &kube.Release{Generated: []byte(record)}},
+		}
+		_, err := model.BuildFrom(t.Context(), specWithEntry(t, "chart: {path: shop}"), sources.Sources{
+			Files: tree, Dir: ".", Cluster: stored,
+		})
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v", record, err)
 		}
@@ -212,9 +238,16 @@ func TestRecordsThatCannotBeUsed(t *testing.T) {
 }
 
 func TestExpiringCertificatesAreWarnedOf(t *testing.T) {
-	for days, want := range map[int]string{31: "", 29: "the generated certificate in Secret/default/tls .data.v expires on 20", -1: "the generated certificate in Secret/default/tls .data.v expired on 20"} {
-		content := files{"templates/a.yaml": template("Secret", "tls", fmt.Sprintf(`(genCAWithKey "ca" %d (genPrivateKey "ecdsa")).Cert`, days))}
-		if got := warningsOf(applied{}.update(t, content).update(t, content)); !strings.HasPrefix(got, want) || want == "" && got != "" {
+	for days, want := range map[int]string{
+		31: "", 29: "the generated certificate in Secret/default/tls .data.v expires on 20",
+		-1: "the generated certificate in Secret/default/tls .data.v expired on 20",
+	} {
+		content := files{
+			"templates/a.yaml": template("Secret", "tls",
+				fmt.Sprintf(`(genCAWithKey "ca" %d (genPrivateKey "ecdsa")).Cert`, days)),
+		}
+		if got := warningsOf(applied{}.update(t, content).update(t, content)); !strings.HasPrefix(got, want) ||
+			want == "" && got != "" {
 			t.Errorf("%d days: got %q", days, got)
 		}
 	}
@@ -223,14 +256,17 @@ func TestExpiringCertificatesAreWarnedOf(t *testing.T) {
 func TestLookupFindsObjectsAsTheyWillBe(t *testing.T) {
 	content := func(value string) files {
 		return files{
-			"templates/a.yaml": template("ConfigMap", "source", value) + template("ConfigMap", "copy", `dig "data" "v" "none" (lookup "v1" "ConfigMap" "default" "source")`),
-			"templates/b.yaml": `{{ if not (lookup "v1" "Secret" "default" "once") }}` + template("Secret", "once", "randAlpha 9") + "{{ end }}",
+			"templates/a.yaml": template("ConfigMap", "source", value) + template("ConfigMap", "copy",
+				`dig "data" "v" "none" (lookup "v1" "ConfigMap" "default" "source")`),
+			"templates/b.yaml": `{{ if not (lookup "v1" "Secret" "default" "once") }}` + template("Secret", "once",
+				"randAlpha 9") + "{{ end }}",
 		}
 	}
 	first := applied{}.update(t, content("1"))
 	first.same(t, first.update(t, content("1")))
 	second := first.update(t, content("2"))
-	if got := first.value("copy") + second.value("copy"); got != "12" || len(second.value("once")) != 9 || second.value("once") != first.value("once") {
+	if got := first.value("copy") + second.value("copy"); got != "12" || len(second.value("once")) != 9 ||
+		second.value("once") != first.value("once") {
 		t.Errorf("the copies are %q, and the Secret was %q and is %q", got, first.value("once"), second.value("once"))
 	}
 }
@@ -248,24 +284,33 @@ spec:
 func TestEncryptedValues(t *testing.T) {
 	encrypt := newKey(t)
 	const entry = "chart: {path: shop}, valuesFiles: [v.yaml], values: {host: db}"
-	tree := shop("", files{"../v.yaml": encrypt("v.yaml", "password: hunter2"), "values.schema.json": `{"properties": {"password": {"pattern": "^h"}}}`,
-		"templates/a.yaml": usesSecrets + template("ConfigMap", "a", `printf "u:%s" .Values.password | b64enc`)})
+	tree := shop("", files{"../v.yaml": encrypt("v.yaml", "password: hunter2"),
+		"values.schema.json": `{"properties": {"password": {"pattern": "^h"}}}`,
+		"templates/a.yaml":   usesSecrets + template("ConfigMap", "a", `printf "u:%s" .Values.password | b64enc`)})
 	manifests, err := buildEncrypted(t, entry, tree, nil)
-	want := map[string]string{"ConfigMap": "/data/v", "Pod": "/metadata/annotations/checksum /spec/containers/0/args/1 /spec/containers/0/args/2"}
-	if diff := cmp.Diff(want, sensitivePaths(manifests)); err != nil || diff != "" || printed(manifests)["a"] != "dTpodW50ZXIy" {
+	want := map[string]string{
+		"ConfigMap": "/data/v",
+		"Pod":       "/metadata/annotations/checksum /spec/containers/0/args/1 /spec/containers/0/args/2",
+	}
+	if diff := cmp.Diff(want, sensitivePaths(manifests)); err != nil || diff != "" ||
+		printed(manifests)["a"] != "dTpodW50ZXIy" {
 		t.Errorf("%v, %q\n%s", err, printed(manifests), diff)
 	}
 
 	// Where the chart takes no stand-in, everything is sensitive.
-	picky := with(tree, "shop/templates/a.yaml", `{{ if ne .Values.password "hunter2" }}{{ fail "no" }}{{ end }}`+template("ConfigMap", "a", "1"))
-	if manifests, err = buildEncrypted(t, entry, picky, nil); err != nil || sensitivePaths(manifests)["ConfigMap"] != "/data" {
+	picky := with(tree, "shop/templates/a.yaml", `{{ if ne .Values.password "hunter2" }}{{ fail "no" }}{{ end }}`+
+		template("ConfigMap", "a", "1"))
+	if manifests, err = buildEncrypted(t, entry, picky, nil); err != nil ||
+		sensitivePaths(manifests)["ConfigMap"] != "/data" {
 		t.Errorf("%v, %q", err, sensitivePaths(manifests))
 	}
 
 	for value, want := range map[string]string{
-		`fail (upper .Values.password)`: "shop/templates/a.yaml:6: the template fails, and its message is not shown", `fail "too old"`: "shop/templates/a.yaml:6: too old",
+		`fail (upper .Values.password)`: "shop/templates/a.yaml:6: the template fails, and its message is not shown",
+		`fail "too old"`:                "shop/templates/a.yaml:6: too old",
 	} {
-		if _, err = buildEncrypted(t, entry, with(tree, "shop/templates/a.yaml", template("ConfigMap", "a", value)), nil); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err = buildEncrypted(t, entry, with(tree, "shop/templates/a.yaml", template("ConfigMap", "a", value)),
+			nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v", value, err)
 		}
 	}
@@ -286,7 +331,8 @@ func TestLookedUpSecretsAreSensitive(t *testing.T) {
 	theirs := applied{}.update(t, files{"templates/a.yaml": template("Secret", "theirs", `"hunter2"`)})
 	theirs[0].Addon = ""
 	next := theirs.update(t, prints(`(lookup "v1" "Secret" "default" "theirs").data.v | b64dec`))
-	if next.value("a") != "hunter2" || !slices.Equal(next[0].Sensitive, []string{"/data/v"}) || len(next[0].Generated) > 0 {
+	if next.value("a") != "hunter2" || !slices.Equal(next[0].Sensitive, []string{"/data/v"}) ||
+		len(next[0].Generated) > 0 {
 		t.Errorf("got %q, sensitive at %q and generated at %q", next.value("a"), next[0].Sensitive, next[0].Generated)
 	}
 }
@@ -294,7 +340,8 @@ func TestLookedUpSecretsAreSensitive(t *testing.T) {
 // BenchmarkCharts is the model's part of a plan of the sample charts in which nothing has changed.
 func BenchmarkCharts(b *testing.B) {
 	archives, _ := filepath.Glob(filepath.Join(sandboxtest.Shared(b, "samples", "charts"), "*.tgz"))
-	spec := []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  kubernetes: {}\n  manifests:\n")
+	spec := []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  " +
+		"kubernetes: {}\n  manifests:\n")
 	for i, archive := range archives {
 		spec = fmt.Appendf(spec, "    - {name: c%d, namespace: c%[1]d, chart: {path: %q}}\n", i, archive)
 	}

@@ -29,7 +29,8 @@ func shop(metadata string, content files) files {
 // template returns that of an object with one entry in its data.
 func template(kind, name, value string) string {
 	section := map[string]string{"ConfigMap": "data", "Secret": "stringData"}[kind]
-	return fmt.Sprintf("apiVersion: v1\nkind: %s\nmetadata:\n  name: %s\n%s:\n  v: {{ %s | toString | quote }}\n---\n", kind, name, section, value)
+	return fmt.Sprintf("apiVersion: v1\nkind: %s\nmetadata:\n  name: %s\n%s:\n  v: {{ %s | toString | quote }}\n---\n",
+		kind, name, section, value)
 }
 
 func prints(value string) files { return files{"templates/a.yaml": template("ConfigMap", "a", value)} }
@@ -79,30 +80,38 @@ func TestWhatTemplatesSee(t *testing.T) {
 		{`getHostByName "localhost"`, "", ""},
 		{`date "15:04 MST" 0`, "", "00:00 UTC"},
 		{`list (lookup "v1" "Secret" "default" "a") (lookup "v1" "Node" "" "")`, "", "[map[] map[]]"},
-		{`list (.Capabilities.APIVersions.Has "apps/v1/Deployment") (.Capabilities.APIVersions.Has "policy/v1beta1")`, "", "[true false]"},
-		{`list (.Capabilities.APIVersions.Has "example.com/v1") (.Capabilities.APIVersions.Has "example.com/v1/Thing")`, "", "[true true]"},
+		{`list (.Capabilities.APIVersions.Has "apps/v1/Deployment") (.Capabilities.APIVersions.Has "policy/v1beta1")`,
+			"", "[true false]"},
+		{`list (.Capabilities.APIVersions.Has "example.com/v1") (.Capabilities.APIVersions.Has "example.com/v1/Thing")`,
+			"", "[true true]"},
 		{`semverCompare ">=4.0.0-0" .Capabilities.HelmVersion.Version`, "", "true"},
 	} {
 		manifests, err := buildEncrypted(t, "chart: {path: shop}, "+c.entry, shop("", with(prints(c.value),
 			"values.yaml", "map: {a: 1, b: 2}\nlist: [1, 2]\ntext: '{{ .Release.Name }} and {{ include \"named\" . }}'",
-			"templates/_named.tpl", `{{ define "named" }}a define{{ end }}`, "notes/a.txt", "text", "crds/things.yaml", servedCRD,
-			"../one.yaml", "\uFEFFmap: {a: null, b: one, c: one}\r\n", "../two.yaml", "---\nmap: {c: two, d: two}\n")), nil)
+			"templates/_named.tpl", `{{ define "named" }}a define{{ end }}`, "notes/a.txt", "text", "crds/things.yaml",
+			servedCRD,
+			"../one.yaml", "\uFEFFmap: {a: null, b: one, c: one}\r\n", "../two.yaml", "---\nmap: {c: two, d: two}\n")),
+			nil)
 		if got := printed(manifests)["a"]; err != nil || got != c.want {
 			t.Errorf("%s with {%s}: got %q and %v, want %q", c.value, c.entry, got, err, c.want)
 		}
 	}
 }
 
-const servedCRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.example.com}, " +
-	"spec: {group: example.com, scope: Cluster, names: {kind: Thing, plural: things}, versions: [{name: v1, served: true}]}}"
+const servedCRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: " +
+	"things.example.com}, " +
+	"spec: {group: example.com, scope: Cluster, names: {kind: Thing, plural: things}, versions: [{name: v1, " +
+	"served: true}]}}"
 
 func TestSubcharts(t *testing.T) {
 	tree := shop(`dependencies:
   - {name: db, version: "*", condition: "db.enabled,global.db", tags: [storage], import-values: [{child: shared, parent: imported}]}
   - {name: db, version: "*", alias: cache, condition: cache.enabled}`, with(prints(`.Values.imported | default "none"`),
 		"values.yaml", "cache: {enabled: false, size: small}",
-		"charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}", "charts/db/values.yaml", "{size: large, shared: {port: 5432}}",
-		"charts/db/templates/a.yaml", template("ConfigMap", "{{ .Chart.Name }}", `print .Values.size (.Values.global.zone | default "")`)))
+		"charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}", "charts/db/values.yaml",
+		"{size: large, shared: {port: 5432}}",
+		"charts/db/templates/a.yaml",
+		template("ConfigMap", "{{ .Chart.Name }}", `print .Values.size (.Values.global.zone | default "")`)))
 	const imported = "map[port:5432]"
 	for values, want := range map[string]map[string]string{
 		"":                                   {"a": imported, "db": "large"},
@@ -121,7 +130,8 @@ func TestSubcharts(t *testing.T) {
 }
 
 func TestChartMistakes(t *testing.T) {
-	const schema = `{"properties": {"password": {"pattern": "^[0-9]+$"}, "mode": {"enum": ["a"]}, "mail": {"maxLength": 2}}, "required": ["size"]}`
+	const schema = `{"properties": {"password": {"pattern": "^[0-9]+$"}, "mode": {"enum": ["a"]}, "mail": ` +
+		`{"maxLength": 2}}, "required": ["size"]}`
 	plain := prints("1")
 	for _, c := range []struct {
 		entry string
@@ -132,47 +142,66 @@ func TestChartMistakes(t *testing.T) {
 		{"", files{"shop/values.yaml": ""}, "it has no Chart.yaml"},
 		{"", files{"shop": "<html>"}, "it cannot be unpacked as a chart archive"},
 		{"", shop("type: library", plain), "it is a library chart"},
-		{"", shop("dependencies: [{name: db, version: 1.0.0}]", plain), "it depends on db, which is not in its charts folder"},
+		{"", shop("dependencies: [{name: db, version: 1.0.0}]", plain),
+			"it depends on db, which is not in its charts folder"},
 		{"", shop("kubeVersion: <1.20.0", plain), "it needs Kubernetes <1.20.0, not v1.3"},
 		{"", shop("", files{"templates/a.yaml": "# nothing"}), "it renders no object"},
 		{"", shop("", prints(".Values.a.b")), "shop/templates/a.yaml:6: executing"},
 		{"", shop("", prints(`required "set a host" .Values.host`)), "shop/templates/a.yaml:6: set a host"},
 		{"", shop("", prints(`env "HOME"`)), `shop/templates/a.yaml:6: function "env" not defined`},
 		{"", shop("", prints(`expandenv "$HOME"`)), `shop/templates/a.yaml:6: function "expandenv" not defined`},
-		{"", shop("", with(plain, "templates/NOTES.txt", "\n{{ fail `too old` }}")), "shop/templates/NOTES.txt:2: too old"},
-		{"", shop("", files{"templates/a.yaml": `{{ define "loop" }}{{ include "loop" . }}{{ end }}{{ include "loop" . }}`}), "shop/templates/a.yaml:1: "},
-		{"", shop("", files{"templates/a.yaml": "a: b\n  c: hunter2"}), "shop/templates/a.yaml, line 2 of its output: invalid YAML"},
-		{"", shop("", files{"templates/a.yaml": oneLiner("policy/v1beta1", "PodDisruptionBudget", "name: a", "")}), "shop/templates/a.yaml, line 1 of its output: policy/v1beta1 PodDisruptionBudget was removed"},
-		{"values: {db: hunter2}", shop("", with(plain, "charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}")), "db: the values of a subchart are not a mapping"},
-		{"values: {password: hunter2, mode: hunter2, mail: hunter2}", shop("", with(plain, "values.schema.json", schema)),
-			"the values do not fit shop/values.schema.json:\n  at the top: missing property 'size'\n  mail: breaks the rule \"maxLength\"\n  mode: value must be 'a'\n  password: must match \"^[0-9]+$\""},
-		{"", shop("", with(plain, "charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}", "charts/db/values.schema.json", schema)),
+		{"", shop("", with(plain, "templates/NOTES.txt", "\n{{ fail `too old` }}")),
+			"shop/templates/NOTES.txt:2: too old"},
+		{"", shop("", files{
+			"templates/a.yaml": `{{ define "loop" }}{{ include "loop" . }}{{ end }}{{ include "loop" . }}`,
+		}), "shop/templates/a.yaml:1: "},
+		{"", shop("", files{"templates/a.yaml": "a: b\n  c: hunter2"}),
+			"shop/templates/a.yaml, line 2 of its output: invalid YAML"},
+		{"", shop("", files{"templates/a.yaml": oneLiner("policy/v1beta1", "PodDisruptionBudget", "name: a", "")}),
+			"shop/templates/a.yaml, line 1 of its output: policy/v1beta1 PodDisruptionBudget was removed"},
+		{"values: {db: hunter2}",
+			shop("", with(plain, "charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}")),
+			"db: the values of a subchart are not a mapping"},
+		{"values: {password: hunter2, mode: hunter2, mail: hunter2}",
+			shop("", with(plain, "values.schema.json", schema)),
+			"the values do not fit shop/values.schema.json:\n  at the top: missing property 'size'\n  mail: breaks " +
+				"the rule \"maxLength\"\n  mode: value must be 'a'\n  password: must match \"^[0-9]+$\""},
+		{"", shop("", with(plain, "charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}",
+			"charts/db/values.schema.json", schema)),
 			"the values do not fit shop/charts/db/values.schema.json:\n  db: missing property 'size'"},
 	} {
 		_, err := buildEncrypted(t, "chart: {path: shop}, "+c.entry, c.tree, nil)
-		if want := "cluster.yaml:4: addon app: chart shop: " + c.want; !strings.HasPrefix(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
+		if want := "cluster.yaml:4: addon app: chart shop: " + c.want; !strings.HasPrefix(fmt.Sprint(err), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got  %v\nwant %s", err, want)
 		}
 	}
-	for text, want := range map[string]string{"a: b\n  c: hunter2": "is not valid YAML near line 2", "- hunter2": "is not a YAML mapping of values"} {
-		_, err := buildEncrypted(t, "chart: {path: shop}, valuesFiles: [v.yaml]", shop("", with(plain, "../v.yaml", text)), nil)
-		if !strings.HasPrefix(fmt.Sprint(err), "cluster.yaml:4: v.yaml "+want) || strings.Contains(err.Error(), "hunter2") {
+	for text, want := range map[string]string{"a: b\n  c: hunter2": "is not valid YAML near line 2",
+		"- hunter2": "is not a YAML mapping of values"} {
+		_, err := buildEncrypted(t, "chart: {path: shop}, valuesFiles: [v.yaml]",
+			shop("", with(plain, "../v.yaml", text)), nil)
+		if !strings.HasPrefix(fmt.Sprint(err), "cluster.yaml:4: v.yaml "+want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got  %v\nwant %s", err, want)
 		}
 	}
 }
 
 func TestSchemasFetchNothing(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was requested", r.URL) }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("%s was requested", r.URL)
+	}))
 	defer server.Close()
 	schema := `{"$schema": "http://json-schema.org/schema#", "$defs": {"n": {"type": "integer"}},
-		"properties": {"a": {"$ref": "` + server.URL + `/a.json#/b"}, "b": {"$ref": "file:///b.json"}, "c": {"$ref": "#/$defs/n"}}}`
+		"properties": {"a": {"$ref": "` + server.URL +
+		`/a.json#/b"}, "b": {"$ref": "file:///b.json"}, "c": {"$ref": "#/$defs/n"}}}`
 	tree := shop("", with(prints("1"), "values.schema.json", schema))
 	manifests, err := buildEncrypted(t, "chart: {path: shop}, values: {a: 1, b: 2, c: 3}", tree, nil)
 	if err != nil || !strings.Contains(warningsOf(manifests), "refers to other files, which are not fetched") {
 		t.Errorf("got %v, and the warnings %q", err, warningsOf(manifests))
 	}
-	if _, err := buildEncrypted(t, "chart: {path: shop}, values: {c: text}", tree, nil); !strings.Contains(fmt.Sprint(err), "c: got string, want integer") {
+	if _, err := buildEncrypted(t, "chart: {path: shop}, values: {c: text}", tree,
+		nil); !strings.Contains(fmt.Sprint(err), "c: got string, want integer") {
 		t.Errorf("a reference within the schema: got %v", err)
 	}
 }
@@ -182,14 +211,16 @@ func TestUnknownValuesAreWarnedOf(t *testing.T) {
 		"values.yaml", "replicas: 1\nimage: {tag: a}\nlabels: {team: a}\nfree: {}\n# optional: true",
 		"charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}", "charts/db/values.yaml", "storage: 1"))
 	for values, want := range map[string]string{
-		"replicas: 2, hidden: 1, optional: 1, labels: {mine: a}, free: {any: 1}, global: {a: b}, db: {enabled: true, storage: 2}": "",
+		"replicas: 2, hidden: 1, optional: 1, labels: {mine: a}, free: {any: 1}, global: {a: b}, db: {enabled: " +
+			"true, storage: 2}": "",
 		"replica: 2":           "replica: did you mean replicas?",
 		"image: {version: b}":  "image.version",
 		"db: {storrage: 2}":    "db.storrage: did you mean storage?",
 		"ingress: {host: web}": "ingress",
 	} {
 		manifests, err := buildEncrypted(t, "chart: {path: shop}, values: {"+values+"}", tree, nil)
-		if got := strings.TrimPrefix(warningsOf(manifests), "the chart shop does not know the value "); err != nil || got != want {
+		if got := strings.TrimPrefix(warningsOf(manifests), "the chart shop does not know the value "); err != nil ||
+			got != want {
 			t.Errorf("{%s}: got %q and %v, want %q", values, got, err, want)
 		}
 	}
@@ -199,10 +230,12 @@ func TestHookAnnotations(t *testing.T) {
 	hook := func(name, annotations string) string {
 		return oneLiner("batch/v1", "Job", "name: "+name+", annotations: {helm.sh/hook: "+annotations+"}", "")
 	}
-	hooks := hook("a", "'Pre-Install, post-upgrade', helm.sh/hook-weight: '-5', helm.sh/hook-delete-policy: hook-succeeded") +
+	hooks := hook("a",
+		"'Pre-Install, post-upgrade', helm.sh/hook-weight: '-5', helm.sh/hook-delete-policy: hook-succeeded") +
 		hook("b", "pre-delete") + hook("c", "test") + oneLiner("v1", "ConfigMap", "name: plain", "")
 	tree := shop("", files{"templates/a.yaml": hooks + hook("old", "crd-install"), "../plain.yaml": hooks,
-		"templates/b.yaml": "{{ if .Release.IsUpgrade }}" + hook("d", "'pre-install,pre-upgrade'") + oneLiner("v1", "ConfigMap", "name: later", "") + "{{ end }}"})
+		"templates/b.yaml": "{{ if .Release.IsUpgrade }}" + hook("d", "'pre-install,pre-upgrade'") + oneLiner("v1",
+			"ConfigMap", "name: later", "") + "{{ end }}"})
 	a, b := "{[pre-install] -5 [hook-succeeded]}{[post-upgrade] -5 [hook-succeeded]}", "{[pre-delete] 0 []}"
 	for entry, want := range map[string]map[string]string{
 		"chart: {path: shop}":               {"plain": "object", "a": a, "b": b, "d": "{[pre-upgrade] 0 []}"},
@@ -237,7 +270,8 @@ func TestCreateNamespace(t *testing.T) {
   - {name: own, path: own.yaml, namespace: three, createNamespace: true}
   - {name: system, path: a.yaml, namespace: kube-system, createNamespace: true}
   - {name: unasked, path: a.yaml, namespace: four}`, shop("", with(prints("1"),
-		"../a.yaml", oneLiner("v1", "Secret", "name: a", ""), "../own.yaml", oneLiner("v1", "Namespace", "name: three", ""),
+		"../a.yaml", oneLiner("v1", "Secret", "name: a", ""), "../own.yaml",
+		oneLiner("v1", "Namespace", "name: three", ""),
 		"../overlay/kustomization.yaml", "configMapGenerator: [{name: a}]")))
 	if err != nil {
 		t.Fatal(err)
@@ -248,7 +282,8 @@ func TestCreateNamespace(t *testing.T) {
 			got[m.Object.GetName()] = fmt.Sprint(m.Addon, " ", m.IfMissing)
 		}
 	}
-	if diff := cmp.Diff(map[string]string{"one": "chart true", "two": "overlay true", "three": "own false"}, got); diff != "" {
+	if diff := cmp.Diff(map[string]string{"one": "chart true", "two": "overlay true", "three": "own false"},
+		got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -58,7 +58,8 @@ func (b *build) followService(record *scaleway.DNSRecord, service string, keys m
 	}
 }
 
-// followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads them.
+// followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads
+// them.
 func (b *build) followNodes(record *scaleway.DNSRecord, nodes *v1.Nodes) {
 	addresses := &kube.NodeAddresses{Selector: nodes.Selector, AddressType: nodes.AddressType, Source: record.Source}
 	record.ValuesFrom, record.FromNodes = addresses.Meta().Key, true

@@ -42,21 +42,27 @@ func TestAPIRecords(t *testing.T) {
 		{"k8s.example.com", "{loadBalancer: {useForInternalAPI: true}}", controller},
 		{"k8s.example.com", "{enabled: false}", ""},
 		{"a.k8s.local", "{}", ""},
-		{"Example.com.", "{}", "api A placeholder; api.internal A placeholder; kops-controller.internal A placeholder; "},
+		{"Example.com.", "{}",
+			"api A placeholder; api.internal A placeholder; kops-controller.internal A placeholder; "},
 		{"k8s.example.com", "{publicName: Example.COM.}", " A placeholder; " + internal + controller},
 		{"k8s.example.com", "{publicName: api.internal.k8s.example.com}", internal + controller},
-		{"k8s.example.com", "{publicName: api.internal.k8s.example.com, addresses: [10.0.0.1]}", "api.internal.k8s A 10.0.0.1; " + controller},
-		{"k8s.example.com", "{addresses: [192.0.2.2, '2001:DB8::1', 192.0.2.1]}", "api.k8s A 192.0.2.1 192.0.2.2; api.k8s AAAA 2001:db8::1; " + internal + controller},
-		{"k8s.example.com", "{internalAddresses: ['fd00::1']}", public + "api.internal.k8s AAAA fd00::1; kops-controller.internal.k8s AAAA fd00::1; "},
+		{"k8s.example.com", "{publicName: api.internal.k8s.example.com, addresses: [10.0.0.1]}",
+			"api.internal.k8s A 10.0.0.1; " + controller},
+		{"k8s.example.com", "{addresses: [192.0.2.2, '2001:DB8::1', 192.0.2.1]}",
+			"api.k8s A 192.0.2.1 192.0.2.2; api.k8s AAAA 2001:db8::1; " + internal + controller},
+		{"k8s.example.com", "{internalAddresses: ['fd00::1']}",
+			public + "api.internal.k8s AAAA fd00::1; kops-controller.internal.k8s AAAA fd00::1; "},
 		{"k8s.example.com", "{loadBalancer: {address: 192.0.2.1}}", "api.k8s A 192.0.2.1; " + internal + controller},
 		{
-			"k8s.example.com", "{publicName: example.com, loadBalancer: {address: LB.example.net, useForInternalAPI: true}}",
+			"k8s.example.com",
+			"{publicName: example.com, loadBalancer: {address: LB.example.net, useForInternalAPI: true}}",
 			" ALIAS lb.example.net.; api.internal.k8s CNAME lb.example.net.; " + controller,
 		},
 	} {
 		var got strings.Builder
 		for _, task := range tasksOfDNSSpec(t, fmt.Appendf(nil,
-			"{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {dns: {zone: example.com}, api: %s}}", test.name, test.api)) {
+			"{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {dns: {zone: "+
+				"example.com}, api: %s}}", test.name, test.api)) {
 			record := task.(*scaleway.DNSRecord)
 			values := strings.Join(record.Values, " ")
 			if record.Placeholder && values == "203.0.113.123" {

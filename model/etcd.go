@@ -54,21 +54,24 @@ func (b *build) addEtcdService(etcd *v1.EtcdCluster, source string) {
 		protocol = "https"
 	}
 	port := func(name string, number int32) any {
-		return map[string]any{"name": name, "port": int64(number), "targetPort": int64(number), "protocol": "TCP", "appProtocol": protocol}
+		return map[string]any{"name": name, "port": int64(number), "targetPort": int64(number), "protocol": "TCP",
+			"appProtocol": protocol}
 	}
 	spec := map[string]any{"ports": []any{port("client", etcd.ClientPort), port("peer", etcd.PeerPort)}}
 	if etcd.Members[0].Address.Is6() != b.cluster.Spec.Kubernetes.ServiceCIDR.Addr().Is6() {
 		spec["clusterIP"] = "None"
 	}
-	service := &kube.Manifest{Addon: etcdAddon, Source: source, Object: &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1",
-		"kind":       "Service",
-		"metadata":   map[string]any{"namespace": etcd.Namespace, "name": etcd.ServiceName()},
-		"spec":       spec,
-	}}}
+	service := &kube.Manifest{Addon: etcdAddon, Source: source,
+		Object: &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1",
+			"kind":       "Service",
+			"metadata":   map[string]any{"namespace": etcd.Namespace, "name": etcd.ServiceName()},
+			"spec":       spec,
+		}}}
 	endpoint := &kube.EtcdEndpoint{
 		Cluster: etcd.Name, Addon: etcdAddon, Namespace: etcd.Namespace, Service: etcd.ServiceName(),
-		ClientPort: etcd.ClientPort, PeerPort: etcd.PeerPort, TLS: etcd.TLS, Source: source, After: []upup.Key{service.Meta().Key},
+		ClientPort: etcd.ClientPort, PeerPort: etcd.PeerPort, TLS: etcd.TLS, Source: source,
+		After: []upup.Key{service.Meta().Key},
 	}
 	for _, member := range etcd.Members {
 		endpoint.Members = append(endpoint.Members, kube.EtcdMember{Name: member.Name, Address: member.Address})

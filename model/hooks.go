@@ -42,7 +42,9 @@ func surround(objects, hooks []*kube.Manifest) (tasks []*kube.Manifest) {
 	var first, crds, rest []*kube.Manifest
 	for _, m := range objects {
 		key, kind, before := m.Meta().Key, kubeapi.KindOf(m.Object), len(hooks)
-		hooks = slices.DeleteFunc(hooks, func(hook *kube.Manifest) bool { return kubeapi.AddressOf(hook.Object) == key })
+		hooks = slices.DeleteFunc(hooks, func(hook *kube.Manifest) bool {
+			return kubeapi.AddressOf(hook.Object) == key
+		})
 		switch {
 		case kind == kubeapi.NamespaceKind() || len(hooks) < before, kind == kubeapi.CRDKind() && definesAny(m, hooks):
 			first = append(first, m)
@@ -53,7 +55,8 @@ func surround(objects, hooks []*kube.Manifest) (tasks []*kube.Manifest) {
 		}
 	}
 	slices.SortStableFunc(hooks, func(a, b *kube.Manifest) int {
-		return cmp.Or(cmp.Compare(a.Hook.Weight, b.Hook.Weight), cmp.Compare(a.Object.GetName(), b.Object.GetName()), cmp.Compare(kindRank(a), kindRank(b)))
+		return cmp.Or(cmp.Compare(a.Hook.Weight, b.Hook.Weight), cmp.Compare(a.Object.GetName(), b.Object.GetName()),
+			cmp.Compare(kindRank(a), kindRank(b)))
 	})
 	add := func(event string, awaited, waiters []*kube.Manifest) {
 		chain := chainOf(hooks, event, keysOf(awaited))
@@ -81,9 +84,11 @@ func chainOf(hooks []*kube.Manifest, event string, needs []upup.Key) (chain []*k
 	for _, hook := range hooks {
 		if slices.Contains(hook.Hook.Events, event) {
 			task := *hook
-			task.Hook = &kube.Hook{Events: []string{event}, Weight: hook.Hook.Weight, DeletePolicies: hook.Hook.DeletePolicies}
-			task.Needs, task.Protect, task.RestartOn = slices.Concat(hook.Needs, needs), false, nil // it is made anew each time
-			hook.Warnings = nil                                                                     // once is enough
+			task.Hook = &kube.Hook{Events: []string{event}, Weight: hook.Hook.Weight,
+				DeletePolicies: hook.Hook.DeletePolicies}
+			// It is made anew each time.
+			task.Needs, task.Protect, task.RestartOn = slices.Concat(hook.Needs, needs), false, nil
+			hook.Warnings = nil // once is enough
 			chain, needs = append(chain, &task), []upup.Key{task.Meta().Key}
 		}
 	}
@@ -103,9 +108,10 @@ func lastOf(tasks []*kube.Manifest, event string) []*kube.Manifest {
 // that gives it one waits for them.
 func registerLast(objects []*kube.Manifest) {
 	lacksCA := func(m *kube.Manifest) bool {
-		return kubeapi.IsWebhookConfiguration(kubeapi.KindOf(m.Object)) && slices.ContainsFunc(nested.List(m.Object.Object, "webhooks"), func(webhook any) bool {
-			return nested.String(nested.AsMap(webhook), "clientConfig", "caBundle") == ""
-		})
+		return kubeapi.IsWebhookConfiguration(kubeapi.KindOf(m.Object)) &&
+			slices.ContainsFunc(nested.List(m.Object.Object, "webhooks"), func(webhook any) bool {
+				return nested.String(nested.AsMap(webhook), "clientConfig", "caBundle") == ""
+			})
 	}
 	others := keysOf(slices.DeleteFunc(slices.Clone(objects), lacksCA))
 	for _, m := range objects {
@@ -123,9 +129,10 @@ func definesAny(crd *kube.Manifest, objects []*kube.Manifest) bool {
 // kindRank orders hooks of one weight and name: what a pod may need, as Helm lists it, comes before what runs.
 func kindRank(m *kube.Manifest) int {
 	order := []string{
-		"PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget", "ServiceAccount", "Secret", "ConfigMap",
-		"StorageClass", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role",
-		"RoleBinding", "Service", "DaemonSet", "Pod", "ReplicaSet", "Deployment", "StatefulSet", "Job", "CronJob",
+		"PriorityClass", "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget",
+		"ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim",
+		"CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "DaemonSet",
+		"Pod", "ReplicaSet", "Deployment", "StatefulSet", "Job", "CronJob",
 	}
 	if rank := slices.Index(order, m.Object.GetKind()); rank >= 0 {
 		return rank

@@ -62,7 +62,8 @@ func namespacesFor(entries []*entry) (namespaces []*kube.Manifest) {
 		}
 		if e.CreateNamespace && !present[e.Namespace] && !slices.ContainsFunc(entries, follows) {
 			present[e.Namespace] = true
-			namespaces = append(namespaces, &kube.Manifest{Addon: e.Name, Source: e.source("createNamespace"), Object: namespace(e.Namespace), IfMissing: true})
+			namespaces = append(namespaces, &kube.Manifest{Addon: e.Name, Source: e.source("createNamespace"),
+				Object: namespace(e.Namespace), IfMissing: true})
 		}
 	}
 	return namespaces
@@ -70,7 +71,8 @@ func namespacesFor(entries []*entry) (namespaces []*kube.Manifest) {
 
 // standingNamespaces returns the namespaces that every cluster has.
 func standingNamespaces() map[string]bool {
-	return map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true, metav1.NamespacePublic: true, "kube-node-lease": true}
+	return map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true,
+		metav1.NamespacePublic: true, "kube-node-lease": true}
 }
 
 func isNamespace(m *kube.Manifest) bool {
@@ -78,7 +80,9 @@ func isNamespace(m *kube.Manifest) bool {
 }
 
 func namespace(name string) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+	return &unstructured.Unstructured{
+		Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}},
+	}
 }
 
 // settleNamespaces gives each object the namespace that the server will, so that it has one address however it is
@@ -113,7 +117,8 @@ func (b *build) checkTwins(manifests []*kube.Manifest) {
 	}
 	for _, m := range manifests {
 		if key := m.Meta().Key; unsettled[key] != nil {
-			b.report(fmt.Errorf("%s is defined twice, in %s and in %s: remove one", key, unsettled[key].Source, m.Source))
+			b.report(fmt.Errorf("%s is defined twice, in %s and in %s: remove one", key,
+				unsettled[key].Source, m.Source))
 		}
 	}
 }
@@ -142,7 +147,8 @@ func checkDependsOn(cluster *v1.Cluster) error {
 		if cycle := cycleFrom([]string{addon.Name}); cycle != nil {
 			i := slices.IndexFunc(cluster.Spec.Manifests, func(m v1.Manifest) bool { return m.Name == cycle[0] })
 			field := fmt.Sprintf("spec.manifests[%d].dependsOn", i)
-			return fmt.Errorf("%s: %s: dependency cycle: %s: remove one of these dependencies", cluster.Source(field), field, strings.Join(cycle, " -> "))
+			return fmt.Errorf("%s: %s: dependency cycle: %s: remove one of these dependencies", cluster.Source(field),
+				field, strings.Join(cycle, " -> "))
 		}
 	}
 	return nil
@@ -156,7 +162,9 @@ func allDependencies(cluster *v1.Cluster) func(addon string) []string {
 		if all[addon] == nil {
 			names := slices.Clone(direct[addon])
 			for i := 0; i < len(names) && len(names) < most; i++ {
-				names = append(names, slices.DeleteFunc(slices.Clone(direct[names[i]]), func(name string) bool { return slices.Contains(names, name) })...)
+				names = append(names, slices.DeleteFunc(slices.Clone(direct[names[i]]), func(name string) bool {
+					return slices.Contains(names, name)
+				})...)
 			}
 			all[addon] = names
 		}

@@ -16,8 +16,9 @@ import (
 
 // buildWithFiles builds a spec in the folder repo. Its fields are given without indentation, and start on line 6.
 func buildWithFiles(fields string, files map[string]string) (*upup.Graph, error) {
-	cluster, err := v1.Load("cluster.yaml", []byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n"+
-		"  kubernetes: {serviceCIDR: 10.96.0.0/16}\n  "+strings.ReplaceAll(fields, "\n", "\n  ")))
+	cluster, err := v1.Load("cluster.yaml",
+		[]byte("apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n"+
+			"  kubernetes: {serviceCIDR: 10.96.0.0/16}\n  "+strings.ReplaceAll(fields, "\n", "\n  ")))
 	if err != nil {
 		return nil, err
 	}
@@ -40,11 +41,15 @@ func crdOf(kind, scope string) string {
 }
 
 func TestManifestNamespaces(t *testing.T) {
-	graph, err := buildWithFiles("manifests: [{name: a, path: ./a.yaml, namespace: tools}, {name: b, path: ../b.yaml}, {name: c, path: /repo/c.yaml}]", map[string]string{
-		"a.yaml": oneLiner("v1", "Secret", "name: bare", "") + oneLiner("v1", "Secret", "name: own, namespace: other", "") +
+	graph, err := buildWithFiles("manifests: [{name: a, path: ./a.yaml, namespace: tools}, {name: b, path: "+
+		"../b.yaml}, {name: c, path: /repo/c.yaml}]", map[string]string{
+		"a.yaml": oneLiner("v1", "Secret", "name: bare", "") + oneLiner("v1", "Secret",
+			"name: own, namespace: other", "") +
 			oneLiner("rbac.authorization.k8s.io/v1", "ClusterRole", "name: wide, namespace: other", "") +
-			oneLiner("example.com/v1", "Local", "name: x", "") + oneLiner("example.com/v1", "Global", "name: x, namespace: other", "") +
-			oneLiner("example.com/v1", "Unknown", "name: x", "") + oneLiner("example.com/v1", "Unknown", "name: z, namespace: other", ""),
+			oneLiner("example.com/v1", "Local", "name: x", "") + oneLiner("example.com/v1", "Global",
+			"name: x, namespace: other", "") +
+			oneLiner("example.com/v1", "Unknown", "name: x", "") + oneLiner("example.com/v1", "Unknown",
+			"name: z, namespace: other", ""),
 		"../b.yaml": oneLiner("v1", "Secret", "name: bare", ""),
 		"c.yaml":    crdOf("Local", "Namespaced") + crdOf("Global", "Cluster"),
 	})
@@ -72,18 +77,25 @@ func TestManifestMistakes(t *testing.T) {
 	const two = "manifests:\n- {name: a, path: a.yaml}\n- {name: b, path: b.yaml}"
 	secret := oneLiner("v1", "Secret", "name: x", "")
 	for _, c := range []struct{ spec, a, b, want string }{
-		{two, secret, oneLiner("v1", "Secret", "name: x, namespace: default", ""), "Secret/default/x is defined twice, in a.yaml:1 and in b.yaml:1"},
-		{two, oneLiner("autoscaling/v1", "HorizontalPodAutoscaler", "name: x", ""), secret + oneLiner("autoscaling/v2", "HorizontalPodAutoscaler", "name: x", ""),
+		{two, secret, oneLiner("v1", "Secret", "name: x, namespace: default", ""),
+			"Secret/default/x is defined twice, in a.yaml:1 and in b.yaml:1"},
+		{two, oneLiner("autoscaling/v1", "HorizontalPodAutoscaler", "name: x", ""),
+			secret + oneLiner("autoscaling/v2", "HorizontalPodAutoscaler", "name: x", ""),
 			"is defined twice, in a.yaml:1 and in b.yaml:3"},
-		{two, oneLiner("example.com/v1", "Unknown", "name: x", ""), oneLiner("example.com/v2", "Unknown", "name: x, namespace: default", ""),
+		{two, oneLiner("example.com/v1", "Unknown", "name: x", ""),
+			oneLiner("example.com/v2", "Unknown", "name: x, namespace: default", ""),
 			"Unknown.example.com/default/x is defined twice, in a.yaml:1 and in b.yaml:1"},
-		{"addons: {clusterDNS: {}}\n" + two, secret, oneLiner("v1", "Service", "name: kube-dns, namespace: kube-system", ""), "in b.yaml:1 and in cluster.yaml:6"},
+		{"addons: {clusterDNS: {}}\n" + two, secret, oneLiner("v1", "Service", "name: kube-dns, namespace: kube-system",
+			""), "in b.yaml:1 and in cluster.yaml:6"},
 		{two, "a: b", "", "a.yaml:1: kind is missing"},
 		{two, "a: b", "", "cluster.yaml:8: b.yaml holds no object"},
-		{"manifests:\n- {name: a, path: a.yaml, dependsOn: [b]}\n- {name: b, path: b.yaml, dependsOn: [a]}", secret, secret,
+		{"manifests:\n- {name: a, path: a.yaml, dependsOn: [b]}\n- {name: b, path: b.yaml, dependsOn: [a]}", secret,
+			secret,
 			"cluster.yaml:7: spec.manifests[0].dependsOn: dependency cycle: a -> b -> a"},
 	} {
-		if _, err := buildWithFiles(c.spec, map[string]string{"a.yaml": c.a, "b.yaml": c.b}); !strings.Contains(fmt.Sprint(err), c.want) {
+		if _, err := buildWithFiles(c.spec, map[string]string{
+			"a.yaml": c.a, "b.yaml": c.b,
+		}); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
@@ -94,12 +106,16 @@ func BenchmarkBuild(b *testing.B) {
 		var text strings.Builder
 		for i := range size / 2 {
 			name := fmt.Sprintf("name: app-%d", i)
-			text.WriteString(oneLiner("v1", "ConfigMap", name, "data: {key: value}") + oneLiner("apps/v1", "Deployment", name,
-				"spec: {template: {spec: {containers: [{name: app, image: app, envFrom: [{configMapRef: {"+name+"}}]}]}}}"))
+			text.WriteString(oneLiner("v1", "ConfigMap", name, "data: {key: value}") + oneLiner("apps/v1", "Deployment",
+				name,
+				"spec: {template: {spec: {containers: [{name: app, image: app, envFrom: [{configMapRef: {"+
+					name+"}}]}]}}}"))
 		}
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			for b.Loop() {
-				if _, err := buildWithFiles("manifests: [{name: a, path: a.yaml}]", map[string]string{"a.yaml": text.String()}); err != nil {
+				if _, err := buildWithFiles("manifests: [{name: a, path: a.yaml}]", map[string]string{
+					"a.yaml": text.String(),
+				}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -59,7 +59,8 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 		return nil, err
 	}
 	if len(b.tasks) > maxTasks {
-		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"), len(b.tasks), maxTasks)
+		return nil, fmt.Errorf("%s: the spec asks for %d tasks, and the limit is %d", cluster.Source("spec"),
+			len(b.tasks), maxTasks)
 	}
 	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), isIdleHook), dependsOn(cluster), from.Outside == nil)
 	return upup.NewGraph(b.tasks)

@@ -123,8 +123,12 @@ func TestOrderOfPublishedManifests(t *testing.T) {
 
 func TestRestartOnKeepsOnlyTasks(t *testing.T) {
 	const spec = "addons: {externalDNS: {provider: scaleway, domains: [example.com], credentialsSecret: keys}}"
-	for fields, want := range map[string][]upup.Key{spec: {}, spec + "\nmanifests: [{name: a, path: a.yaml}]": {"Secret/kube-system/keys"}} {
-		graph, err := buildWithFiles(fields, map[string]string{"a.yaml": oneLiner("v1", "Secret", "name: keys, namespace: kube-system", "")})
+	for fields, want := range map[string][]upup.Key{
+		spec: {}, spec + "\nmanifests: [{name: a, path: a.yaml}]": {"Secret/kube-system/keys"},
+	} {
+		graph, err := buildWithFiles(fields, map[string]string{
+			"a.yaml": oneLiner("v1", "Secret", "name: keys, namespace: kube-system", ""),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -146,7 +150,8 @@ func TestLargeSetsTakeFewDependencies(t *testing.T) {
 	const size = 400
 	files := map[string]string{}
 	for i := range size {
-		files["a.yaml"] += oneLiner("v1", "Service", fmt.Sprintf("name: a%d", i), fmt.Sprintf("spec: {clusterIP: 10.96.%d.%d}", i/200, i%200))
+		files["a.yaml"] += oneLiner("v1", "Service", fmt.Sprintf("name: a%d", i),
+			fmt.Sprintf("spec: {clusterIP: 10.96.%d.%d}", i/200, i%200))
 		files["b.yaml"] += oneLiner("v1", "Service", fmt.Sprintf("name: b%d", i), "")
 	}
 	graph, err := buildWithFiles("manifests: [{name: a, path: a.yaml}, {name: b, path: b.yaml, dependsOn: [a]}]", files)
@@ -171,37 +176,44 @@ func randomObject(t *rapid.T) (identity, document string) {
 	name := func() string { return pick("a", "b") }
 	service := func() string { return fmt.Sprintf("{namespace: %s, name: %s}", name(), name()) }
 	pod := func() string {
-		return fmt.Sprintf("spec: {template: {metadata: {labels: {app: %s}}, spec: {hostNetwork: %s, serviceAccountName: %s, volumes: [{secret: {secretName: %s}}]}}}",
+		return fmt.Sprintf("spec: {template: {metadata: {labels: {app: %s}}, spec: {hostNetwork: %s, "+
+			"serviceAccountName: %s, volumes: [{secret: {secretName: %s}}]}}}",
 			name(), pick("false", "false", "true"), name(), name())
 	}
 	own, namespace := name(), name()
 	var apiVersion, rest string
-	kind := pick("Namespace", "Secret", "ServiceAccount", "RoleBinding", "Service", "Deployment", "Job", "CRD", "Widget", "APIService", "ValidatingWebhookConfiguration")
+	kind := pick("Namespace", "Secret", "ServiceAccount", "RoleBinding", "Service", "Deployment", "Job", "CRD",
+		"Widget", "APIService", "ValidatingWebhookConfiguration")
 	switch kind {
 	case "Namespace":
 		apiVersion, namespace = "v1", ""
 	case "RoleBinding":
 		apiVersion, rest = "rbac.authorization.k8s.io/v1", "subjects: [{kind: ServiceAccount, name: "+name()+"}]"
 	case "Service":
-		apiVersion, rest = "v1", fmt.Sprintf("spec: {selector: {app: %s}, clusterIP: %s}", name(), pick("''", "10.96.0.9"))
+		apiVersion, rest = "v1", fmt.Sprintf("spec: {selector: {app: %s}, clusterIP: %s}",
+			name(), pick("''", "10.96.0.9"))
 	case "Deployment":
 		apiVersion, rest = "apps/v1", pod()
 	case "Job":
 		apiVersion, rest = "batch/v1", pod()
 	case "CRD":
 		apiVersion, kind, namespace = "apiextensions.k8s.io/v1", "CustomResourceDefinition", ""
-		rest = "spec: {group: " + own + ", scope: Namespaced, names: {kind: Widget, plural: widgets}, conversion: {strategy: Webhook, webhook: {clientConfig: {service: " + service() + "}}}}"
+		rest = "spec: {group: " + own + ", scope: Namespaced, names: {kind: Widget, plural: widgets}, conversion: " +
+			"{strategy: Webhook, webhook: {clientConfig: {service: " + service() + "}}}}"
 	case "Widget":
 		apiVersion, rest = name()+"/v1", "spec: {secretName: "+name()+"}"
 	case "APIService":
-		apiVersion, namespace, rest = "apiregistration.k8s.io/v1", "", "spec: {group: "+own+", version: v1, service: "+service()+"}"
+		apiVersion, namespace, rest = "apiregistration.k8s.io/v1", "", "spec: {group: "+own+
+			", version: v1, service: "+service()+"}"
 	case "ValidatingWebhookConfiguration":
 		apiVersion, namespace = "admissionregistration.k8s.io/v1", ""
-		rest = "webhooks: [{clientConfig: {service: " + service() + "}, rules: [{operations: [CREATE], resources: ['*'], apiGroups: ['" + pick("*", "", "a", "b") + "']}]}]"
+		rest = "webhooks: [{clientConfig: {service: " + service() +
+			"}, rules: [{operations: [CREATE], resources: ['*'], apiGroups: ['" + pick("*", "", "a", "b") + "']}]}]"
 	default:
 		apiVersion = "v1"
 	}
-	return strings.Join([]string{apiVersion, kind, namespace, own}, " "), oneLiner(apiVersion, kind, fmt.Sprintf("name: %s, namespace: '%s'", own, namespace), rest)
+	return strings.Join([]string{apiVersion, kind, namespace, own}, " "), oneLiner(apiVersion, kind,
+		fmt.Sprintf("name: %s, namespace: '%s'", own, namespace), rest)
 }
 
 func TestInferenceMakesNoCycleAndKeepsDependsOn(t *testing.T) {
@@ -218,7 +230,8 @@ func TestInferenceMakesNoCycleAndKeepsDependsOn(t *testing.T) {
 			if j := rapid.IntRange(0, addons).Draw(t, "dependsOn"); j < i {
 				dependsOn["addon "+addon] = fmt.Sprint("m", j)
 			}
-			files[addon], spec = oneLiner("v1", "ConfigMap", "name: "+addon, ""), fmt.Sprintf("%s\n- {name: %s, path: %[2]s, dependsOn: [%s]}", spec, addon, dependsOn["addon "+addon])
+			files[addon], spec = oneLiner("v1", "ConfigMap", "name: "+addon, ""), fmt.Sprintf(
+				"%s\n- {name: %s, path: %[2]s, dependsOn: [%s]}", spec, addon, dependsOn["addon "+addon])
 		}
 		for _, identity := range slices.Sorted(maps.Keys(objects)) {
 			files[fmt.Sprint("m", rapid.IntRange(0, addons-1).Draw(t, "addon"))] += objects[identity]
@@ -240,7 +253,8 @@ func TestInferenceMakesNoCycleAndKeepsDependsOn(t *testing.T) {
 		}
 		for _, task := range graph.Tasks() {
 			for _, other := range graph.Tasks() {
-				if a, b := task.Meta(), other.Meta(); dependsOn[a.Group] == other.(*kube.Manifest).Addon && !needs[a.Key][b.Key] {
+				if a, b := task.Meta(), other.Meta(); dependsOn[a.Group] == other.(*kube.Manifest).Addon &&
+					!needs[a.Key][b.Key] {
 					t.Fatalf("%s does not wait for %s", a.Key, b.Key)
 				}
 			}

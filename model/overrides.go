@@ -47,7 +47,9 @@ func (e *entry) errorAt(list string, i int, err error) error {
 }
 
 // pick returns those of the manifests that any selector of a list picks.
-func (e *entry) pick(list string, selectors []v1.ObjectSelector, manifests []*kube.Manifest) (map[*kube.Manifest]bool, error) {
+func (e *entry) pick(
+	list string, selectors []v1.ObjectSelector, manifests []*kube.Manifest,
+) (map[*kube.Manifest]bool, error) {
 	var errs []error
 	picked := map[*kube.Manifest]bool{}
 	for i, selector := range selectors {
@@ -72,7 +74,8 @@ func (e *entry) exclude() error {
 		return excluded[m]
 	})
 	if release.Warn(e.manifests, warnings); len(e.manifests) == 0 {
-		return fmt.Errorf("%s: %s.exclude: leaves no object: to delete the addon, remove it from the spec", e.source("exclude"), e.field)
+		return fmt.Errorf("%s: %s.exclude: leaves no object: to delete the addon, remove it from the spec",
+			e.source("exclude"), e.field)
 	}
 	return err
 }
@@ -104,7 +107,10 @@ func (e *entry) patch() error {
 }
 
 func (e *entry) protect() error {
-	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool { return m.Hook != nil || isIdleHook(m) }) // a hook is deleted to run again
+	// A hook is deleted to run again.
+	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool {
+		return m.Hook != nil || isIdleHook(m)
+	})
 	protected, err := e.pick("protect", e.Protect, lasting)
 	for m := range protected {
 		m.Protect = true

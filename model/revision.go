@@ -101,7 +101,8 @@ func Storer(cluster *v1.Cluster, graph *upup.Graph) func(upup.Task) (history.Tas
 			stored.Needs, stored.After = among(task.Addon, task.Needs), among(task.Addon, task.After)
 			return encode(task.Addon, manifestType, stored), true
 		case *kube.EtcdEndpoint:
-			stored := storedEndpoint{task.Cluster, task.Namespace, task.Service, nil, task.ClientPort, task.PeerPort, task.TLS, task.After}
+			stored := storedEndpoint{task.Cluster, task.Namespace, task.Service, nil, task.ClientPort,
+				task.PeerPort, task.TLS, task.After}
 			for _, member := range task.Members {
 				stored.Members = append(stored.Members, storedMember(member))
 			}
@@ -120,8 +121,8 @@ func encode[T storedManifest | storedEndpoint | storedRecord](addon, kind string
 
 func storeManifest(m *kube.Manifest) storedManifest {
 	stored := storedManifest{
-		DefaultNamespace: m.DefaultNamespace, Lifecycle: m.Lifecycle, DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
-		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
+		DefaultNamespace: m.DefaultNamespace, Lifecycle: m.Lifecycle, DependsOn: m.DependsOn, RestartOn: m.RestartOn,
+		Requires: m.Requires, Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
 	for _, fixed := range m.Fixed {
 		stored.Fixed = append(stored.Fixed, storedField(fixed))
@@ -199,9 +200,10 @@ func neverWritten(task upup.Task) bool {
 
 func (s storedManifest) restore(addon, source string) *kube.Manifest {
 	m := &kube.Manifest{
-		Addon: addon, Object: s.Object, Source: source, DefaultNamespace: s.DefaultNamespace, Holes: s.Holes, Sensitive: s.Sensitive,
-		Lifecycle: s.Lifecycle, Needs: s.Needs, After: s.After, DependsOn: s.DependsOn, RestartOn: s.RestartOn, Requires: s.Requires,
-		Protect: s.Protect, Interchangeable: s.Interchangeable, IfMissing: s.IfMissing,
+		Addon: addon, Object: s.Object, Source: source, DefaultNamespace: s.DefaultNamespace, Holes: s.Holes,
+		Sensitive: s.Sensitive, Lifecycle: s.Lifecycle, Needs: s.Needs, After: s.After, DependsOn: s.DependsOn,
+		RestartOn: s.RestartOn, Requires: s.Requires, Protect: s.Protect, Interchangeable: s.Interchangeable,
+		IfMissing: s.IfMissing,
 	}
 	for _, fixed := range s.Fixed {
 		m.Fixed = append(m.Fixed, kube.FixedField(fixed))

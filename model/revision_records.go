@@ -28,7 +28,8 @@ type storedNodes struct {
 
 // storeRecord puts into a record the task that it takes its values from, which may be nil.
 func storeRecord(record *scaleway.DNSRecord, input upup.Task) storedRecord {
-	stored := storedRecord{Name: record.Name, Type: record.Type, TTL: record.TTL, Values: record.Values, Placeholder: record.Placeholder, API: record.API}
+	stored := storedRecord{Name: record.Name, Type: record.Type, TTL: record.TTL, Values: record.Values,
+		Placeholder: record.Placeholder, API: record.API}
 	switch input := input.(type) {
 	case *kube.ServiceAddress:
 		stored.Service = input.Namespace + "/" + input.Name
@@ -45,7 +46,8 @@ func (b *build) restoreRecords(records []storedRecord, source string) {
 	}
 	keys := b.keys()
 	for _, s := range records {
-		record := &scaleway.DNSRecord{Name: s.Name, Type: s.Type, TTL: s.TTL, Values: s.Values, Placeholder: s.Placeholder, API: s.API, Source: source}
+		record := &scaleway.DNSRecord{Name: s.Name, Type: s.Type, TTL: s.TTL, Values: s.Values,
+			Placeholder: s.Placeholder, API: s.API, Source: source}
 		if s.Service != "" {
 			b.followService(record, s.Service, keys)
 		} else if s.Nodes != nil {

@@ -51,9 +51,13 @@ spec:
 	}
 	graph, err := model.Build(cluster, fstest.MapFS{
 		"base.yaml": {Data: []byte(oneLiner("v1", "Namespace", "name: shop", ""))},
-		"shop.yaml": {Data: []byte(oneLiner("v1", "Secret", "name: db", "stringData: {password: hunter2}") + oneLiner("v1", "Service", "name: web", "") +
-			oneLiner("apps/v1", "Deployment", "name: web", "spec: {replicas: 2, template: {spec: {containers: [{name: web, envFrom: [{secretRef: {name: db}}]}]}}}") +
-			oneLiner("batch/v1", "Job", "name: last, annotations: {helm.sh/hook: pre-delete}", "spec: {backoffLimit: 1}"))},
+		"shop.yaml": {Data: []byte(oneLiner("v1", "Secret", "name: db", "stringData: {password: hunter2}") +
+			oneLiner("v1", "Service", "name: web", "") +
+			oneLiner("apps/v1", "Deployment", "name: web",
+				"spec: {replicas: 2, template: {spec: {containers: [{name: web, envFrom: [{secretRef: "+
+					"{name: db}}]}]}}}") +
+			oneLiner("batch/v1", "Job", "name: last, annotations: {helm.sh/hook: pre-delete}",
+				"spec: {backoffLimit: 1}"))},
 	}, ".")
 	if err != nil {
 		t.Fatal(err)

@@ -31,7 +31,8 @@ type entry struct {
 }
 
 func (b *build) entries(ctx context.Context) []*entry {
-	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(), Decrypt: encrypted.NewDecrypter(ctx, b.from), Parsed: b.from.Parsed}
+	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(),
+		Decrypt: encrypted.NewDecrypter(ctx, b.from), Parsed: b.from.Parsed}
 	entries := make([]*entry, len(b.cluster.Spec.Manifests))
 	for i, manifest := range b.cluster.Spec.Manifests {
 		entries[i] = &entry{Manifest: manifest, build: b, field: fmt.Sprintf("spec.manifests[%d]", i), reader: shared}
@@ -80,7 +81,8 @@ func (e *entry) source(field string) string { return e.cluster.Source(e.field + 
 
 // locate finds a path that one of the entry's fields gives.
 func (e *entry) locate(written, field string) reader.Path {
-	return reader.Path{Name: path.Join(".", reader.Join(e.from.Dir, written)), Shown: path.Clean(written), Source: e.source(field), Substitute: e.substitute()}
+	return reader.Path{Name: path.Join(".", reader.Join(e.from.Dir, written)), Shown: path.Clean(written),
+		Source: e.source(field), Substitute: e.substitute()}
 }
 
 func (e *entry) substitute() reader.Substitute {

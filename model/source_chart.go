@@ -21,7 +21,8 @@ import (
 func (e *entry) loadChart(ctx context.Context) error {
 	r := &release.Release{
 		Addon: e.Name, Name: cmp.Or(e.ReleaseName, e.Name), Namespace: cmp.Or(e.Namespace, "default"),
-		Hooks: e.Hooks == nil || *e.Hooks, Regenerate: slices.Contains(e.from.Regenerate, e.Name), Minor: e.reader.Minor,
+		Hooks: e.Hooks == nil || *e.Hooks, Regenerate: slices.Contains(e.from.Regenerate, e.Name),
+		Minor:  e.reader.Minor,
 		Unseen: func(addon string) bool { return e.from.Cluster != nil && e.outside(addon) && !e.outside(e.Name) },
 	}
 	files, err := e.chartFiles(ctx)
@@ -58,7 +59,9 @@ func (e *entry) chartFiles(ctx context.Context) (*chart.Files, error) {
 	if _, err := fs.Stat(e.from.Files, name); errors.Is(err, fs.ErrNotExist) {
 		return nil, e.chartError(errors.New("it does not exist: a chart's path starts from the spec's folder"))
 	}
-	files, err := chart.Once(e.from.Charts, name, func() (*chart.Files, error) { return chart.Read(ctx, e.from.Files, name) })
+	files, err := chart.Once(e.from.Charts, name, func() (*chart.Files, error) {
+		return chart.Read(ctx, e.from.Files, name)
+	})
 	return files, e.chartError(err)
 }
 
@@ -114,7 +117,8 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 		return nil
 	}
 	shareCRDs(releases)
-	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from.Cluster, b.cluster.Spec.Kubernetes.Minor()); err != nil {
+	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from.Cluster,
+		b.cluster.Spec.Kubernetes.Minor()); err != nil {
 		return err
 	}
 	for _, e := range entries {
@@ -123,7 +127,8 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 		}
 		e.manifests, e.err = e.release.Manifests, e.chartError(e.release.Err)
 		if _, inTemplate := errors.AsType[*chart.TemplateError](e.err); inTemplate && e.unchecked {
-			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render without its encrypted values", e.Name))
+			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render "+
+				"without its encrypted values", e.Name))
 			e.err = nil
 		}
 		e.override()

@@ -31,12 +31,14 @@ func lookup(ts *testscript.TestScript, args []string) {
 		ts.Fatalf("usage: lookup NAME TYPE")
 	}
 	client := dns.Client{Net: "tcp", Timeout: time.Minute}
-	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(args[0]), dns.StringToType[args[1]]), simulator(ts).Addr)
+	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(args[0]), dns.StringToType[args[1]]),
+		simulator(ts).Addr)
 	ts.Check(err)
 	var lines []string
 	for _, answer := range reply.Answer {
 		header := answer.Header()
-		lines = append(lines, fmt.Sprintln(header.Ttl, dns.Type(header.Rrtype), strings.TrimPrefix(answer.String(), header.String())))
+		lines = append(lines, fmt.Sprintln(header.Ttl, dns.Type(header.Rrtype),
+			strings.TrimPrefix(answer.String(), header.String())))
 	}
 	slices.Sort(lines)
 	fmt.Fprint(ts.Stdout(), cmp.Or(strings.Join(lines, ""), dns.RcodeToString[reply.Rcode]+"\n"))
@@ -79,7 +81,9 @@ func record(ts *testscript.TestScript, args []string) {
 	default:
 		ts.Fatalf(usage)
 	}
-	_, err = api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: zone, Changes: []*domain.RecordChange{&change}})
+	_, err = api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
+		DNSZone: zone, Changes: []*domain.RecordChange{&change},
+	})
 	ts.Check(err)
 }
 

@@ -32,7 +32,8 @@ func TestTheLibraryPageShowsTheExamplesThatRun(t *testing.T) {
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	root := checkout.Root(t)
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
-	link, heading, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	link, heading, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(
+		`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
 	for _, page := range append(pages, filepath.Join(root, "README.md")) {
 		for _, match := range link.FindAllStringSubmatch(readText(t, page), -1) {
 			target, anchor := page, match[2]
@@ -43,7 +44,8 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			found := err == nil && anchor == ""
 			if err == nil && !found {
 				for _, title := range heading.FindAllStringSubmatch(readText(t, target), -1) {
-					found = found || anchor == strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")
+					found = found || anchor == strings.ReplaceAll(
+						punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")
 				}
 			}
 			if !found {

@@ -31,7 +31,8 @@ var changedValues = map[string]string{
 	"kube-prometheus-stack": `{nodeExporter: {enabled: false}, crds: {upgradeJob: {enabled: true}}, global: {imageRegistry: registry.example.com}, commonLabels: {team: ops},
 		grafana: {replicas: 2, persistence: {enabled: true}, grafana.ini: {smtp: {enabled: true}}}, kube-state-metrics: {replicas: 2},
 		alertmanager: {config: {inhibit_rules: null}}, additionalPrometheusRulesMap: {mine: {groups: [{name: a, rules: []}]}}}`,
-	"longhorn": `{ingress: {enabled: true, host: longhorn.example.com}, defaultSettings: {defaultReplicaCount: 2}, networkPolicies: {enabled: true}, persistence: {defaultClass: no}}`,
+	"longhorn": `{ingress: {enabled: true, host: longhorn.example.com}, defaultSettings: {defaultReplicaCount: 2}, ` +
+		`networkPolicies: {enabled: true}, persistence: {defaultClass: no}}`,
 	"traefik": `{deployment: {replicas: 2}, persistence: {enabled: true}, ports: {web2: {port: 8001, expose: {default: true}}}, ingressRoute: {dashboard: {enabled: true}},
 		additionalArguments: [--log.level=DEBUG], resources: {requests: {cpu: 100m}}}`,
 }
@@ -61,8 +62,11 @@ func TestChartsRenderAsHelmDoes(t *testing.T) {
 }
 
 func compareWithHelm(t *testing.T, helm, chart, values string) {
-	cluster, err := v1.Load("cluster.yaml", fmt.Appendf(nil, "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, spec: "+
-		"{kubernetes: {version: '1.34'}, manifests: [{name: one, namespace: apps, chart: {path: %q}, values: %s}]}}", chart, values))
+	cluster, err := v1.Load("cluster.yaml",
+		fmt.Appendf(nil, "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, spec: "+
+			"{kubernetes: {version: '1.34'}, manifests: [{name: one, namespace: apps, chart: {path: %q}, "+
+			"values: %s}]}}",
+			chart, values))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,8 +104,11 @@ func compareWithHelm(t *testing.T, helm, chart, values string) {
 }
 
 func helmTemplate(t *testing.T, helm, chart, values string) map[string]any {
-	cmd := exec.Command(helm, "template", "one", chart, "--namespace=apps", "--include-crds", "--skip-tests", "--kube-version=1.34.0", "--values=-")
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"HOME=" + t.TempDir(), "GOGC=400"}, strings.NewReader("---\n"+values), t.Output()
+	cmd := exec.Command(helm, "template", "one", chart, "--namespace=apps", "--include-crds", "--skip-tests",
+		"--kube-version=1.34.0", "--values=-")
+	cmd.Env, cmd.Stdin, cmd.Stderr = []string{
+		"HOME=" + t.TempDir(), "GOGC=400",
+	}, strings.NewReader("---\n"+values), t.Output()
 	text, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)

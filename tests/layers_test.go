@@ -134,9 +134,12 @@ func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
 		}
 		for _, name := range []string{"a", "b"} {
 			entry := mapping{"name": name}
-			s.set("path", func(layer int) any { return map[bool]string{true: "../"}[layer >= 0 && layer < last] + name + ".json" }, "decoy.json", "spec", "manifests", entry)
+			s.set("path", func(layer int) any {
+				return map[bool]string{true: "../"}[layer >= 0 && layer < last] + name + ".json"
+			}, "decoy.json", "spec", "manifests", entry)
 			s.set("namespace", is("shop"), "decoy", "spec", "manifests", entry)
-			s.set("enabled", is(rapid.Bool().Draw(t, "enabled")), rapid.Bool().Draw(t, "enabled before"), "spec", "manifests", entry)
+			s.set("enabled", is(rapid.Bool().Draw(t, "enabled")), rapid.Bool().Draw(t, "enabled before"),
+				"spec", "manifests", entry)
 		}
 		addon := []any{"spec", "addons", "metricsServer"}
 		s.set("replicas", is(2), 5, addon...)
@@ -144,7 +147,11 @@ func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
 		s.set("tier", is("no"), "decoy", append(addon, "labels")...)
 		for i, layer := 0, 0; i < 3; i++ {
 			layer = s.pick(layer)
-			patch := mapping{"kind": "Service", "patch": mapping{"metadata": mapping{"annotations": mapping{"last": fmt.Sprint(i), fmt.Sprint("p", i): "x"}}}}
+			patch := mapping{
+				"kind": "Service", "patch": mapping{
+					"metadata": mapping{"annotations": mapping{"last": fmt.Sprint(i), fmt.Sprint("p", i): "x"}},
+				},
+			}
 			for _, file := range []mapping{s.whole, s.layers[layer]} {
 				patches, _ := section(file, addon)["patches"].([]mapping)
 				section(file, addon)["patches"] = append(patches, patch)
@@ -152,7 +159,9 @@ func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
 		}
 
 		for _, file := range []mapping{s.whole, s.layers[last]} {
-			file["apiVersion"], file["kind"], file["metadata"] = "clusterctl.dev/v1", "Cluster", mapping{"name": "prod.example.com"}
+			file["apiVersion"], file["kind"], file["metadata"] = "clusterctl.dev/v1", "Cluster", mapping{
+				"name": "prod.example.com",
+			}
 		}
 		var extends []string
 		for i, layer := range s.layers[:last] {

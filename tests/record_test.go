@@ -24,11 +24,14 @@ func TestRecordOfGoAPI(t *testing.T) {
 	t.Parallel()
 	checkout.Build(t) // So that go test reuses this result only while the sources stay as they are.
 	exports := map[string]string{}
-	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", module+"/...")) {
+	for line := range strings.Lines(output(t, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}",
+		module+"/...")) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		exports[path] = file
 	}
-	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(exports[path])
+	})
 	var lines []string
 	for path := range exports {
 		name, ours := strings.CutPrefix(path, module+"/")
@@ -70,7 +73,9 @@ func promisesOf(object types.Object) []string {
 	}
 	switch object := object.(type) {
 	case *types.Const:
-		return []string{fmt.Sprintf("const %s %s = %s", object.Name(), spell(object.Type()), object.Val().ExactString())}
+		return []string{
+			fmt.Sprintf("const %s %s = %s", object.Name(), spell(object.Type()), object.Val().ExactString()),
+		}
 	case *types.Var:
 		return []string{fmt.Sprintf("var %s %s", object.Name(), spell(object.Type()))}
 	case *types.Func:
@@ -141,7 +146,8 @@ func signatureOf(f *types.Func, spell func(types.Type) string) string {
 	for parameter := range s.TypeParams().TypeParams() {
 		fmt.Fprintf(&typeParameters, "[%s %s]", parameter, spell(parameter.Constraint()))
 	}
-	return typeParameters.String() + strings.TrimPrefix(spell(types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())), "func")
+	return typeParameters.String() + strings.TrimPrefix(
+		spell(types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())), "func")
 }
 
 var flagInHelp = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( [^ \[]+)?(\[=)?.*?  `)
@@ -171,7 +177,8 @@ func TestRecordOfCommands(t *testing.T) {
 				lines = append(lines, command+" "+match[1]+" is "+match[2])
 			}
 		}
-		completions, _, _ := strings.Cut("\n"+output(t, binary, slices.Concat([]string{"__completeNoDesc"}, words, []string{""})...), "\n:")
+		completions, _, _ := strings.Cut(
+			"\n"+output(t, binary, slices.Concat([]string{"__completeNoDesc"}, words, []string{""})...), "\n:")
 		for word := range strings.FieldsSeq(completions) {
 			if word != "help" && !strings.HasPrefix(word, "-") {
 				visit(append(slices.Clip(words), word), help)
@@ -204,7 +211,9 @@ func compareWithRecord(t *testing.T, name string, lines []string) {
 }
 
 func without(lines, others []string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
+	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		return slices.Contains(others, line)
+	}), "\n")
 }
 
 func output(t *testing.T, name string, args ...string) string {

@@ -75,7 +75,9 @@ func (s *server) config() *rest.Config {
 // contents returns all that a client can list, with the objects' resource versions. After an error it returns a part.
 func (s *server) contents(ctx context.Context) (map[entry]string, error) {
 	served, err := discovery.NewDiscoveryClientForConfigOrDie(s.config()).ServerPreferredResources()
-	resources, parseErr := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, served))
+	resources, parseErr := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{
+		Verbs: []string{"list", "delete"},
+	}, served))
 	err = errors.Join(err, parseErr)
 	client, found := metadata.NewForConfigOrDie(s.config()), map[entry]string{}
 	for resource := range resources {
@@ -86,7 +88,8 @@ func (s *server) contents(ctx context.Context) (map[entry]string, error) {
 			continue
 		}
 		for _, object := range list.Items {
-			if resource.Resource != "leases" || !strings.HasPrefix(object.Name, "apiserver-") { // the server renews its own
+			// The server renews its own.
+			if resource.Resource != "leases" || !strings.HasPrefix(object.Name, "apiserver-") {
 				found[entry{resource, object.Namespace, object.Name}] = object.ResourceVersion
 			}
 		}
@@ -119,7 +122,8 @@ func (s *server) empty(ctx context.Context) bool {
 			// The next round shows what has failed.
 			objects := client.Resource(e.resource).Namespace(e.namespace)
 			if e.resource.Resource != "customresourcedefinitions" { // whose finalizer deletes their objects
-				_, _ = objects.Patch(ctx, e.name, types.JSONPatchType, []byte(`[{"op": "remove", "path": "/metadata/finalizers"}]`), metav1.PatchOptions{})
+				_, _ = objects.Patch(ctx, e.name, types.JSONPatchType,
+					[]byte(`[{"op": "remove", "path": "/metadata/finalizers"}]`), metav1.PatchOptions{})
 			}
 			_ = objects.Delete(ctx, e.name, *metav1.NewDeleteOptions(0))
 		}

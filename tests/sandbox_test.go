@@ -34,7 +34,8 @@ func TestSandboxLeavesNothing(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
 			temp := t.TempDir()
-			cmd := exec.CommandContext(t.Context(), binary, "sandbox", "--", "sh", "-c", "sleep 600 & echo started; wait")
+			cmd := exec.CommandContext(t.Context(), binary, "sandbox", "--", "sh", "-c",
+				"sleep 600 & echo started; wait")
 			cmd.Env = append(os.Environ(), "TMPDIR="+temp)
 			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 			stdout, err := cmd.StdoutPipe()
@@ -60,7 +61,9 @@ func TestSandboxLeavesNothing(t *testing.T) {
 			await(t, "its files and processes are gone", func() bool {
 				left, err := os.ReadDir(temp)
 				living := parents(t)
-				return err == nil && len(left) == 0 && !slices.ContainsFunc(started, func(pid string) bool { return living[pid] != "" })
+				return err == nil && len(left) == 0 && !slices.ContainsFunc(started, func(pid string) bool {
+					return living[pid] != ""
+				})
 			})
 		})
 	}

@@ -69,7 +69,8 @@ func TestScript(t *testing.T) {
 // scripts lists the longest last, since Go resumes parallel tests from the end. Left for the end of a run, they would
 // leave a processor idle.
 func scripts() []string {
-	longest := []string{"kube_access.txtar", "fleet.txtar", "plan_folding.txtar", "charts_samples.txtar", "controller.txtar"}
+	longest := []string{"kube_access.txtar", "fleet.txtar", "plan_folding.txtar", "charts_samples.txtar",
+		"controller.txtar"}
 	all, _ := filepath.Glob(filepath.Join("testdata", "script", "*.txtar"))
 	slices.SortStableFunc(all, func(a, b string) int {
 		return slices.Index(longest, filepath.Base(a)) - slices.Index(longest, filepath.Base(b))
@@ -116,7 +117,8 @@ func eventually(ts *testscript.TestScript, args []string) {
 // need appends to PATH, so that the binary under test stays first.
 func need(ts *testscript.TestScript, tools []string) {
 	for _, tool := range tools {
-		ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+filepath.Dir(sandboxtest.Tool(worldOf(ts).tb, tool)))
+		ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+
+			filepath.Dir(sandboxtest.Tool(worldOf(ts).tb, tool)))
 	}
 }
 

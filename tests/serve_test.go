@@ -19,6 +19,7 @@ func serve(ts *testscript.TestScript, args []string) {
 	ts.Setenv("SERVER", server.URL)
 	ts.Setenv("XDG_CACHE_HOME", ts.MkAbs("cache")) // downloads stay out of the user's own
 	for _, file := range args[1:] {
-		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(strings.ReplaceAll(ts.ReadFile(file), "$SERVER", server.URL)), 0o600))
+		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(strings.ReplaceAll(ts.ReadFile(file), "$SERVER", server.URL)),
+			0o600))
 	}
 }

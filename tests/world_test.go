@@ -87,7 +87,9 @@ func startWorld(ts *testscript.TestScript, args []string) {
 	own := sandboxtest.Start(w.tb, sandbox.Options{NoKubernetes: true, NoDNS: zones == nil, Zones: zones})
 	for _, variable := range own.Env() {
 		name, value, _ := strings.Cut(variable, "=")
-		if slices.ContainsFunc([]string{"SCW_", "SANDBOX_", "KUBEC"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		if slices.ContainsFunc([]string{"SCW_", "SANDBOX_", "KUBEC"}, func(prefix string) bool {
+			return strings.HasPrefix(name, prefix)
+		}) {
 			ts.Setenv(name, value)
 		}
 	}
@@ -171,7 +173,8 @@ func takeDNSRequests(ts *testscript.TestScript) []request {
 	seen := w.dnsSeen
 	w.dnsSeen = nil
 	for _, r := range simulator(ts).TakeRequests() {
-		seen = append(seen, request{line: strings.TrimSpace(r.Method + " " + r.URL + " " + r.Body), writes: r.Method != http.MethodGet})
+		seen = append(seen, request{line: strings.TrimSpace(r.Method + " " + r.URL + " " + r.Body),
+			writes: r.Method != http.MethodGet})
 	}
 	return seen
 }
@@ -187,7 +190,8 @@ func takeKubernetesRequests(ts *testscript.TestScript) []request {
 		if strings.HasPrefix(event.UserAgent, "kubectl") || event.UserAgent == "sandbox-readiness" {
 			continue
 		}
-		reads := slices.Contains([]string{"get", "list", "watch"}, event.Verb) || strings.Contains(event.RequestURI, "dryRun=All")
+		reads := slices.Contains([]string{"get", "list", "watch"}, event.Verb) ||
+			strings.Contains(event.RequestURI, "dryRun=All")
 		seen = append(seen, request{line: event.Verb + " " + event.RequestURI, writes: !reads})
 	}
 	w.auditLines = len(lines)

@@ -27,9 +27,11 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-var wrongTypeRounds = flag.Int("wrong-types", 12, "how many sets of updates with wrong types to plan; 1000 is all of them")
+var wrongTypeRounds = flag.Int("wrong-types", 12,
+	"how many sets of updates with wrong types to plan; 1000 is all of them")
 
-var everyType = []any{nil, true, -7, 1.5, "text", []any{}, []any{nil}, []any{"a", []any{1}}, []any{map[string]any{"name": []any{}}},
+var everyType = []any{nil, true, -7, 1.5, "text", []any{}, []any{nil}, []any{"a", []any{1}},
+	[]any{map[string]any{"name": []any{}}},
 	map[string]any{}, map[string]any{"name": map[string]any{"a": nil}}}
 
 // withEveryType calls visit with a copy of value for each place in it and each type, and that place's JSON Pointer.
@@ -40,11 +42,12 @@ func withEveryType(value any, pointer string, visit func(changed any, pointer st
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			withEveryType(value[key], pointer+"/"+strings.ReplaceAll(key, "/", "~1"), func(child any, pointer string, put any) {
-				changed := maps.Clone(value)
-				changed[key] = child
-				visit(changed, pointer, put)
-			})
+			withEveryType(value[key], pointer+"/"+strings.ReplaceAll(key, "/", "~1"),
+				func(child any, pointer string, put any) {
+					changed := maps.Clone(value)
+					changed[key] = child
+					visit(changed, pointer, put)
+				})
 		}
 	case []any:
 		for i := range value {
@@ -57,7 +60,8 @@ func withEveryType(value any, pointer string, visit func(changed any, pointer st
 	}
 }
 
-const wrongTypeSpec = "apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  kubernetes: {serviceCIDR: 10.96.0.0/16}\n  "
+const wrongTypeSpec = "apiVersion: clusterctl.dev/v1\nkind: Cluster\nmetadata: {name: prod.example.com}\nspec:\n  " +
+	"kubernetes: {serviceCIDR: 10.96.0.0/16}\n  "
 
 func buildInMemory(t *testing.T, fields string, manifests []byte) (*upup.Graph, error) {
 	t.Helper()
@@ -114,7 +118,8 @@ func TestWrongTypes(t *testing.T) {
 	var renamed []any
 	for i, object := range objects {
 		withEveryType(object, "", func(changed any, pointer string, _ any) {
-			if _, err := buildInMemory(t, entry, asDocuments(t, changed)); err != nil || pointer == "/kind" || pointer == "/apiVersion" {
+			if _, err := buildInMemory(t, entry, asDocuments(t, changed)); err != nil || pointer == "/kind" ||
+				pointer == "/apiVersion" {
 				return
 			}
 			variants[i] = append(variants[i], changed)
@@ -164,7 +169,8 @@ func TestWrongTypes(t *testing.T) {
 		for _, choices := range variants {
 			set = append(set, choices[round%len(choices)])
 		}
-		commands := []string{"plan", "plan -o json --out saved.plan --adopt --force-conflicts --allow-destructive", "plan -o markdown", "status"}
+		commands := []string{"plan", "plan -o json --out saved.plan --adopt --force-conflicts --allow-destructive",
+			"plan -o markdown", "status"}
 		run(set, commands[i%len(commands)], 0, 1, 2)
 	}
 }
@@ -184,10 +190,14 @@ func TestWrongTypesInPatches(t *testing.T) {
 		withEveryType(object.Object, "", func(changed any, pointer string, put any) {
 			patch := map[string]any{"kind": object.GetKind(), "patch": changed}
 			if tried++; tried%2 == 0 { // the number of types is odd, so each gets its turn in both forms
-				patch = map[string]any{"kind": object.GetKind(), "jsonPatch": []any{map[string]any{"op": "replace", "path": pointer, "value": put}}}
+				patch = map[string]any{
+					"kind":      object.GetKind(),
+					"jsonPatch": []any{map[string]any{"op": "replace", "path": pointer, "value": put}},
+				}
 			}
 			text, _ := json.Marshal(patch)
-			if _, err := buildInMemory(t, fmt.Sprintf("addons: {clusterDNS: {replicas: 2, patches: [%s]}}", text), nil); err != nil && !strings.HasPrefix(err.Error(), "cluster.yaml:6: ") {
+			if _, err := buildInMemory(t, fmt.Sprintf("addons: {clusterDNS: {replicas: 2, patches: [%s]}}", text),
+				nil); err != nil && !strings.HasPrefix(err.Error(), "cluster.yaml:6: ") {
 				t.Errorf("%s: the error names no place: %v", text, err)
 			}
 		})

@@ -24,7 +24,8 @@ func chains(count, length int) []upup.Task {
 
 func runAll(b *testing.B, tasks []upup.Task, target *scripted[*job], parallelism int) {
 	plan := planOf(b, upup.PlanOptions{}, tasks, upup.Bind("test", target, 1))
-	if result, err := plan.Execute(b.Context(), upup.ExecuteOptions{Parallelism: parallelism}); err != nil || !result.OK() {
+	if result, err := plan.Execute(b.Context(), upup.ExecuteOptions{Parallelism: parallelism}); err != nil ||
+		!result.OK() {
 		b.Fatal(err, result)
 	}
 }

@@ -67,7 +67,8 @@ func (b bound[T]) plan(ctx context.Context, entries []entry) ([]entry, TargetPla
 		want[i].fill(&entries[i])
 	}
 	survey, err := b.target.Plan(ctx, want)
-	found := TargetPlan{Name: b.name, Identity: survey.Identity, Warnings: survey.Warnings, Refusal: survey.Refusal, Err: survey.Incomplete}
+	found := TargetPlan{Name: b.name, Identity: survey.Identity, Warnings: survey.Warnings, Refusal: survey.Refusal,
+		Err: survey.Incomplete}
 	switch {
 	case err != nil || survey.Refusal != "" && len(survey.Changes) == 0:
 		return nil, found, err

@@ -40,7 +40,8 @@ func inGroup(name string) func(*job) { return func(j *job) { j.meta.Group = name
 
 func TestThereAreNoWaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		takes := map[upup.Key]time.Duration{"a1": 9 * time.Second, "a2": time.Second, "b1": time.Second, "b2": 9 * time.Second}
+		takes := map[upup.Key]time.Duration{"a1": 9 * time.Second, "a2": time.Second, "b1": time.Second,
+			"b2": 9 * time.Second}
 		target := &scripted[*job]{apply: func(_ context.Context, c upup.Change[*job]) error {
 			time.Sleep(takes[c.Address])
 			return nil
@@ -53,7 +54,9 @@ func TestThereAreNoWaves(t *testing.T) {
 
 func TestWaitingHoldsNoWorkerAndATimeoutGivesTheReason(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		result := execute(t, &scripted[*job]{ready: notReady("stuck")}, upup.ExecuteOptions{Parallelism: 1, Timeout: time.Minute},
+		result := execute(t, &scripted[*job]{ready: notReady("stuck")}, upup.ExecuteOptions{
+			Parallelism: 1, Timeout: time.Minute,
+		},
 			create("stuck"), create("next", "stuck"), create("free"))
 		same(t, states{"stuck": upup.Failed, "next": upup.Skipped, "free": upup.Done}, statesOf(result))
 		same(t, "timed out after 1m0s: no pod is up", result.Outcomes[0].Err.Error())
@@ -110,17 +113,27 @@ func TestDeletionsAreHeld(t *testing.T) {
 		noWait bool
 		want   states
 	}{
-		"not when all is well":          {task: create("new"), want: states{"new": upup.Done, "old": upup.Done}},
-		"by any failure":                {target: scripted[*job]{apply: broken}, task: create("new").with(inGroup("other")), want: states{"new": upup.Failed, "old": upup.Held}},
-		"by a task that was not read":   {task: unchanged("new").with(func(j *job) { j.step.Err = errors.New("down") }), want: states{"new": upup.Failed, "old": upup.Held}},
-		"by an unchanged, unready peer": {target: scripted[*job]{ready: notReady("new")}, task: unchanged("new"), want: states{"new": upup.Failed, "old": upup.Held}},
-		"also without waiting":          {target: scripted[*job]{ready: notReady("new")}, task: create("new"), noWait: true, want: states{"new": upup.Done, "old": upup.Held}},
-		"not by another group":          {target: scripted[*job]{ready: notReady("new")}, task: unchanged("new").with(inGroup("other")), want: states{"old": upup.Done}},
+		"not when all is well": {task: create("new"), want: states{"new": upup.Done, "old": upup.Done}},
+		"by any failure": {
+			target: scripted[*job]{apply: broken}, task: create("new").with(inGroup("other")),
+			want: states{"new": upup.Failed, "old": upup.Held},
+		},
+		"by a task that was not read": {task: unchanged("new").with(func(j *job) {
+			j.step.Err = errors.New("down")
+		}), want: states{"new": upup.Failed, "old": upup.Held}},
+		"by an unchanged, unready peer": {target: scripted[*job]{ready: notReady("new")}, task: unchanged("new"),
+			want: states{"new": upup.Failed, "old": upup.Held}},
+		"also without waiting": {target: scripted[*job]{ready: notReady("new")}, task: create("new"),
+			noWait: true, want: states{"new": upup.Done, "old": upup.Held}},
+		"not by another group": {target: scripted[*job]{ready: notReady("new")},
+			task: unchanged("new").with(inGroup("other")), want: states{"old": upup.Done}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.target.orphans = []*job{orphan("old")}
-				same(t, c.want, statesOf(execute(t, &c.target, upup.ExecuteOptions{Timeout: time.Minute, NoWait: c.noWait}, c.task)))
+				same(t, c.want, statesOf(execute(t, &c.target, upup.ExecuteOptions{
+					Timeout: time.Minute, NoWait: c.noWait,
+				}, c.task)))
 			})
 		})
 	}
@@ -131,7 +144,8 @@ func TestStagesAndBundlesOrderDeletions(t *testing.T) {
 	swap := func(j *job) { j.step.Bundle = "swap" }
 	var batches []string
 	target := &scripted[*job]{
-		orphans: []*job{orphan("last").with(stage(2)), orphan("late"), orphan("first").with(stage(-1)), orphan("room").with(swap)},
+		orphans: []*job{orphan("last").with(stage(2)), orphan("late"), orphan("first").with(stage(-1)),
+			orphan("room").with(swap)},
 		batch: func(batch []upup.Change[*job]) {
 			var keys []string
 			for _, change := range batch {
@@ -161,7 +175,10 @@ func TestReadyChangesShareABatch(t *testing.T) {
 	}
 	var sizes []int
 	target := &scripted[*job]{batch: func(batch []upup.Change[*job]) { sizes = append(sizes, len(batch)) }}
-	_, err := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("test", target, 4)).Execute(t.Context(), upup.ExecuteOptions{Parallelism: 1})
+	_, err := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("test", target, 4)).Execute(t.Context(),
+		upup.ExecuteOptions{
+			Parallelism: 1,
+		})
 	same(t, nil, err)
 	same(t, []int{4, 4, 2}, sizes)
 }
@@ -176,8 +193,13 @@ func TestAnOutputCrossesTargetsEvenWithoutWaiting(t *testing.T) {
 			return []string{"192.0.2.1"}, nil
 		}}
 		var got []string
-		sink := &scripted[otherJob]{apply: func(_ context.Context, c upup.Change[otherJob]) error { got = c.Input; return nil }}
-		tasks := []upup.Task{unchanged("address"), otherJob{create("record").with(func(j *job) { j.meta.Input = "address" })}}
+		sink := &scripted[otherJob]{apply: func(_ context.Context, c upup.Change[otherJob]) error {
+			got = c.Input
+			return nil
+		}}
+		tasks := []upup.Task{unchanged("address"), otherJob{create("record").with(func(j *job) {
+			j.meta.Input = "address"
+		})}}
 		plan := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("source", source, 1), upup.Bind("sink", sink, 1))
 		_, err := plan.Execute(t.Context(), upup.ExecuteOptions{NoWait: true})
 		same(t, nil, err)
@@ -190,12 +212,16 @@ func TestATeardownEmptiesOneTargetBeforeTheNext(t *testing.T) {
 		var mu sync.Mutex
 		var order []upup.Key
 		note := func(key upup.Key) { mu.Lock(); defer mu.Unlock(); order = append(order, key) }
-		first := &scripted[*job]{orphans: []*job{orphan("object")}, apply: func(context.Context, upup.Change[*job]) error {
-			note("object")
-			return failure
+		first := &scripted[*job]{orphans: []*job{orphan("object")},
+			apply: func(context.Context, upup.Change[*job]) error {
+				note("object")
+				return failure
+			}}
+		second := &scripted[otherJob]{orphans: []otherJob{{orphan("record")}}, batch: func([]upup.Change[otherJob]) {
+			note("record")
 		}}
-		second := &scripted[otherJob]{orphans: []otherJob{{orphan("record")}}, batch: func([]upup.Change[otherJob]) { note("record") }}
-		plan := planOf(t, upup.PlanOptions{Teardown: true}, nil, upup.Bind("first", first, 1), upup.Bind("second", second, 1))
+		plan := planOf(t, upup.PlanOptions{Teardown: true}, nil, upup.Bind("first", first, 1),
+			upup.Bind("second", second, 1))
 		result, _ := plan.Execute(t.Context(), upup.ExecuteOptions{})
 		same(t, want, statesOf(result)["record"])
 		same(t, "object", order[0])
@@ -225,7 +251,8 @@ func TestAnInterruptedWaitIsNoSuccess(t *testing.T) {
 		return nil, upup.Retry(errors.New("its pod crashes"))
 	}}
 	owed := unchanged("web").with(func(j *job) { j.step.Await = true })
-	result, _ := planOf(t, upup.PlanOptions{}, []upup.Task{owed}, upup.Bind("test", target, 1)).Execute(ctx, upup.ExecuteOptions{})
+	result, _ := planOf(t, upup.PlanOptions{}, []upup.Task{owed}, upup.Bind("test", target, 1)).Execute(ctx,
+		upup.ExecuteOptions{})
 	same(t, states{"web": upup.Interrupted}, statesOf(result))
 	same(t, "context canceled: its pod crashes", result.Outcomes[0].Err.Error())
 }

@@ -73,7 +73,8 @@ func (o *PlanOptions) grants(guard Guard, address Key) bool {
 		return true
 	}
 	return slices.ContainsFunc(o.Grants, func(g Grant) bool {
-		return g.Consent != "" && g.Consent != Regenerate && (g.Consent == guard.Consent || g.Consent == guard.Narrower) && (g.Address == "" || g.Address == address)
+		return g.Consent != "" && g.Consent != Regenerate &&
+			(g.Consent == guard.Consent || g.Consent == guard.Narrower) && (g.Address == "" || g.Address == address)
 	})
 }
 

@@ -29,7 +29,8 @@ const (
 // ParseLifecycle reads a lifecycle's name, in any letter case.
 func ParseLifecycle(name string) (Lifecycle, error) {
 	var names []string
-	for _, l := range []Lifecycle{Sync, Ignore, WarnIfInsufficientAccess, ExistsAndValidates, ExistsAndWarnIfChanges, CreateOnly} {
+	for _, l := range []Lifecycle{Sync, Ignore, WarnIfInsufficientAccess, ExistsAndValidates,
+		ExistsAndWarnIfChanges, CreateOnly} {
 		if strings.EqualFold(name, string(l)) {
 			return l, nil
 		}
@@ -101,5 +102,6 @@ func (l Lifecycle) object(step *Step) {
 }
 
 func (s *Step) ignore() {
-	*s = Step{Address: s.Address, Target: s.Target, Group: s.Group, Source: s.Source, Owned: s.Owned, Before: s.Before, Ignored: true}
+	*s = Step{Address: s.Address, Target: s.Target, Group: s.Group, Source: s.Source, Owned: s.Owned,
+		Before: s.Before, Ignored: true}
 }

@@ -123,6 +123,8 @@ func (p *Plan) Refused() bool {
 // Evaluated reports whether every target and task that was asked about could be read.
 func (p *Plan) Evaluated() bool {
 	return !slices.ContainsFunc(p.Targets, func(t TargetPlan) bool {
-		return t.Err != nil || t.Refusal != "" || slices.ContainsFunc(t.Steps, func(s *Step) bool { return s.Err != nil })
+		return t.Err != nil || t.Refusal != "" || slices.ContainsFunc(t.Steps, func(s *Step) bool {
+			return s.Err != nil
+		})
 	})
 }

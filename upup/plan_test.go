@@ -12,9 +12,13 @@ import (
 func TestABadGraphIsNamed(t *testing.T) {
 	at := func(source string) func(*job) { return func(j *job) { j.meta.Source = source } }
 	for want, tasks := range map[string][]upup.Task{
-		"a is defined twice, in x:1 and in y:2: remove one":               {create("a").with(at("x:1")), create("a").with(at("y:2"))},
-		"a depends on b, which is not a task":                             {create("a", "b")},
-		"dependency cycle: b -> c -> b: remove one of these dependencies": {create("a", "b"), create("b", "c"), create("c", "b")},
+		"a is defined twice, in x:1 and in y:2: remove one": {
+			create("a").with(at("x:1")), create("a").with(at("y:2")),
+		},
+		"a depends on b, which is not a task": {create("a", "b")},
+		"dependency cycle: b -> c -> b: remove one of these dependencies": {
+			create("a", "b"), create("b", "c"), create("c", "b"),
+		},
 	} {
 		_, err := upup.NewGraph(tasks)
 		same(t, want, fmt.Sprint(err))
@@ -59,7 +63,9 @@ func TestLifecycles(t *testing.T) {
 		}
 		opts := upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"Job": lifecycle}}
 		var got []string
-		for _, step := range planOf(t, opts, tasks, upup.Bind("test", &scripted[*job]{orphans: []*job{orphan("Job/old")}}, 1)).Steps() {
+		for _, step := range planOf(t, opts, tasks, upup.Bind("test", &scripted[*job]{
+			orphans: []*job{orphan("Job/old")},
+		}, 1)).Steps() {
 			got = append(got, verdict(step))
 		}
 		t.Run(string(lifecycle), func(t *testing.T) { same(t, want, got) })
@@ -69,12 +75,16 @@ func TestLifecycles(t *testing.T) {
 func TestAnAddressOverridesItsTypeAndAMisspellingIsAnError(t *testing.T) {
 	tasks := []upup.Task{create("Job/a"), create("Job/b")}
 	binding := upup.Bind("test", &scripted[*job]{}, 1)
-	plan := planOf(t, upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"Job": upup.Ignore, "Job/b": upup.Sync}}, tasks, binding)
+	plan := planOf(t, upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"Job": upup.Ignore, "Job/b": upup.Sync}},
+		tasks, binding)
 	same(t, []string{"nothing", "create"}, []string{verdict(plan.Step("Job/a")), verdict(plan.Step("Job/b"))})
 
 	graph, _ := upup.NewGraph(tasks)
-	_, err := upup.NewPlan(t.Context(), graph, upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"Jbo": upup.Ignore}}, binding)
-	same(t, `the lifecycle override "Jbo" matches no task: give a type or an address as the plan spells it`, fmt.Sprint(err))
+	_, err := upup.NewPlan(t.Context(), graph, upup.PlanOptions{
+		Overrides: map[string]upup.Lifecycle{"Jbo": upup.Ignore},
+	}, binding)
+	same(t, `the lifecycle override "Jbo" matches no task: give a type or an address as the plan spells it`,
+		fmt.Sprint(err))
 }
 
 func TestConsents(t *testing.T) {
@@ -126,7 +136,8 @@ func TestMassDeletionNeedsConsent(t *testing.T) {
 			t.Errorf("%+v: refused is %v", c, got)
 		}
 		for _, consent := range []upup.Consent{upup.AllowMassDeletion, upup.AllowDestructive} {
-			same(t, false, planOf(t, upup.PlanOptions{Grants: []upup.Grant{{Consent: consent}}}, tasks, upup.Bind("test", target, 1)).Refused())
+			same(t, false, planOf(t, upup.PlanOptions{Grants: []upup.Grant{{Consent: consent}}}, tasks,
+				upup.Bind("test", target, 1)).Refused())
 		}
 	}
 }
@@ -139,7 +150,8 @@ func TestAnUnreadableTargetFailsOnlyWhatDependsOnIt(t *testing.T) {
 		otherJob{create("free")},
 	}
 	sink := upup.Bind("sink", &scripted[otherJob]{}, 1)
-	plan := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("source", &scripted[*job]{planErr: errors.New("down")}, 1), sink)
+	plan := planOf(t, upup.PlanOptions{}, tasks, upup.Bind("source", &scripted[*job]{planErr: errors.New("down")}, 1),
+		sink)
 	result, _ := plan.Execute(t.Context(), upup.ExecuteOptions{})
 	same(t, false, plan.Evaluated())
 	same(t, states{"takes": upup.Failed, "needs": upup.Skipped, "free": upup.Done}, statesOf(result))
@@ -150,7 +162,9 @@ func TestAnUnreadableTargetFailsOnlyWhatDependsOnIt(t *testing.T) {
 }
 
 func TestAKeptStepNamesTheConsentsThatWouldDeleteIt(t *testing.T) {
-	data, never := upup.Guard{Consent: upup.AllowDestructive, Reason: "data", Keep: true}, upup.Guard{Reason: "never", Keep: true}
+	data, never := upup.Guard{Consent: upup.AllowDestructive, Reason: "data", Keep: true}, upup.Guard{
+		Reason: "never", Keep: true,
+	}
 	cases := []struct {
 		key            upup.Key
 		guards         []upup.Guard
@@ -166,9 +180,14 @@ func TestAKeptStepNamesTheConsentsThatWouldDeleteIt(t *testing.T) {
 	steps := func(grants ...upup.Grant) []*upup.Step {
 		var orphans []*job
 		for _, c := range cases {
-			orphans = append(orphans, orphan(c.key).with(func(j *job) { j.step.Guards, j.step.Encloses = slices.Clone(c.guards), c.encloses }))
+			orphans = append(orphans, orphan(c.key).with(func(j *job) {
+				j.step.Guards, j.step.Encloses = slices.Clone(c.guards), c.encloses
+			}))
 		}
-		return planOf(t, upup.PlanOptions{Grants: grants}, nil, upup.Bind("test", &scripted[*job]{orphans: orphans}, 1)).Steps()
+		return planOf(t, upup.PlanOptions{
+			Grants: grants,
+		}, nil, upup.Bind("test", &scripted[*job]{orphans: orphans}, 1)).
+			Steps()
 	}
 	for i, step := range steps() {
 		if step.Kept == "" || !slices.Equal(step.KeptFor, cases[i].want) {

@@ -51,7 +51,9 @@ func (p *planner) survey(ctx context.Context, b int) {
 	entries, target, err := p.bindings[b].plan(ctx, want)
 	p.Targets[b] = target
 	switch {
-	case err != nil && len(want) > 0 && !slices.ContainsFunc(want, func(e entry) bool { return !e.lifecycle.excuses(err) }):
+	case err != nil && len(want) > 0 && !slices.ContainsFunc(want, func(e entry) bool {
+		return !e.lifecycle.excuses(err)
+	}):
 		p.Targets[b].Warnings = append(p.Targets[b].Warnings, fmt.Sprintf("%s is left as it is: %v", target.Name, err))
 	case err != nil:
 		p.Targets[b].Err = err
@@ -114,7 +116,9 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		case step.Kept != "":
 			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("%s, but %s", step.Kept, vital)})
 		default:
-			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, vital)})
+			step.Guards = append(step.Guards, Guard{
+				Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, vital),
+			})
 		}
 		steps[n] = step
 	}
@@ -192,12 +196,14 @@ func (p *planner) checkNames() error {
 	}
 	for _, selector := range slices.Sorted(maps.Keys(p.opts.Overrides)) {
 		if selector == "" || !known[selector] && !slices.Contains(p.opts.Types, selector) {
-			return fmt.Errorf("the lifecycle override %q matches no task: give a type or an address as the plan spells it", selector)
+			return fmt.Errorf(
+				"the lifecycle override %q matches no task: give a type or an address as the plan spells it", selector)
 		}
 	}
 	for _, grant := range p.opts.Grants {
 		if grant.Address != "" && !known[string(grant.Address)] {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("the consent %s names %s, which is not an address in this plan", grant.Consent, grant.Address))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("the consent %s names %s, which is not an address in this plan",
+				grant.Consent, grant.Address))
 		}
 	}
 	return nil

@@ -121,8 +121,11 @@ func (tr *trial) run(ctx context.Context, t *rapid.T) *upup.Result {
 	for _, key := range rapid.Permutation(tr.order).Draw(t, "order") {
 		tasks = append(tasks, tr.fates[key].task)
 	}
-	binding := upup.Bind("test", &scripted[*job]{apply: tr.apply, ready: tr.ready}, rapid.IntRange(1, 3).Draw(t, "batch"))
-	result, err := planOf(t, upup.PlanOptions{}, tasks, binding).Execute(ctx, upup.ExecuteOptions{Parallelism: tr.parallelism})
+	binding := upup.Bind("test", &scripted[*job]{apply: tr.apply, ready: tr.ready},
+		rapid.IntRange(1, 3).Draw(t, "batch"))
+	result, err := planOf(t, upup.PlanOptions{}, tasks, binding).Execute(ctx, upup.ExecuteOptions{
+		Parallelism: tr.parallelism,
+	})
 	if err != nil || len(tr.violations) > 0 || len(result.Outcomes) != len(tasks) {
 		t.Fatalf("error %v, violations %q, %d outcomes of %d", err, tr.violations, len(result.Outcomes), len(tasks))
 	}
@@ -162,11 +165,13 @@ func TestCancellationEndsEverythingAndTellsTheTruth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			tr := drawTrial(t)
-			ctx, cancel := context.WithTimeout(context.Background(), time.Duration(rapid.IntRange(0, 900).Draw(t, "cancel"))*time.Millisecond)
+			ctx, cancel := context.WithTimeout(context.Background(),
+				time.Duration(rapid.IntRange(0, 900).Draw(t, "cancel"))*time.Millisecond)
 			defer cancel()
 			for _, outcome := range tr.run(ctx, t).Outcomes {
 				f := tr.fates[outcome.Step.Address]
-				passing := outcome.State == "" || outcome.State == upup.Started || outcome.State == upup.Waiting || outcome.State == upup.Retrying
+				passing := outcome.State == "" || outcome.State == upup.Started || outcome.State == upup.Waiting ||
+					outcome.State == upup.Retrying
 				if passing || outcome.Written != f.written || (outcome.State == upup.Done) != f.nowIsDone {
 					t.Fatalf("%s ended as %+v, but the target has %+v", outcome.Step.Address, outcome, f)
 				}

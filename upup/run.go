@@ -198,8 +198,8 @@ func (r *run) report(n *node, state State, err error) {
 	}
 }
 
-// endRemaining ends what is still open after a cancellation or the timeout. What was being waited for goes first, so that
-// its dependants name it.
+// endRemaining ends what is still open after a cancellation or the timeout. What was being waited for goes first, so
+// that its dependants name it.
 func (r *run) endRemaining(stop error) {
 	_, timedOut := errors.AsType[timeoutError](stop)
 	for n := range r.all {

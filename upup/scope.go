@@ -19,7 +19,8 @@ type Scope struct {
 
 // Covers reports whether a plan may change a part.
 func (s Scope) Covers(name string) bool {
-	return (len(s.Only) == 0 || slices.Contains(s.Only, name)) && !slices.Contains(s.Skip, name) && !slices.Contains(s.Suspended, name)
+	return (len(s.Only) == 0 || slices.Contains(s.Only, name)) && !slices.Contains(s.Skip, name) &&
+		!slices.Contains(s.Suspended, name)
 }
 
 // Whole reports whether the scope leaves nothing out.

@@ -19,7 +19,8 @@ const (
 // Each block of fields has one author. After planning nobody writes to a step.
 type Step struct {
 	// The target writes what it found. The engine only cuts that down: a lifecycle, or a deletion that is kept, turns
-	// Action into NoOp and clears what no longer applies. It also adds Guards and Warnings of its own, and grants guards.
+	// Action into NoOp and clears what no longer applies. It also adds Guards and Warnings of its own, and grants
+	// guards.
 
 	Action Action
 	// Adopts is set on an update or replacement that takes over an object that was not ours.

@@ -19,7 +19,8 @@ type Target[T Task] interface {
 	Apply(ctx context.Context, batch []Change[T]) []error
 
 	// Ready returns the task's output, or a [Retry] error that says why it is not ready yet. A deletion is ready
-	// when its object is gone. Ready is asked up to several times a second, also about unchanged tasks, and must not block.
+	// when its object is gone. Ready is asked up to several times a second, also about unchanged tasks, and must not
+	// block.
 	Ready(ctx context.Context, change Change[T]) ([]string, error)
 }
 

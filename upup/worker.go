@@ -28,7 +28,8 @@ func (f *nodeQueue) pop() *node {
 	return n
 }
 
-// startWorker starts a worker if work is queued and the limit allows. Each worker starts the next, once it has taken its own.
+// startWorker starts a worker if work is queued and the limit allows. Each worker starts the next, once it has taken
+// its own.
 func (r *run) startWorker() {
 	if r.workers < r.opts.Parallelism && r.next() != nil {
 		r.workers++
@@ -137,7 +138,8 @@ func (r *run) probe(n *node) {
 	case transient:
 		r.report(n, Waiting, err)
 		inTurn := min(time.Duration(r.waiting)*probeInterval, longestProbeDelay)
-		r.later(n, &r.queues[n.binding].probes, max(retry.delay, inTurn, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
+		r.later(n, &r.queues[n.binding].probes,
+			max(retry.delay, inTurn, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
 	default:
 		r.fail(n, err)
 	}
@@ -149,7 +151,8 @@ func (r *run) fail(n *node, err error) {
 		r.end(n, Excused, err)
 	case r.calls.Err() == nil:
 		r.end(n, Failed, err)
-	case n.state != Waiting && n.state != Retrying: // otherwise the last real reason says more, and endRemaining gives it
+	// Otherwise the last real reason says more, and endRemaining gives it.
+	case n.state != Waiting && n.state != Retrying:
 		r.end(n, Interrupted, err)
 	}
 }

@@ -35,7 +35,8 @@ var Value = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`ENC\[AES256_GCM,data:([^,]*),iv:[^,]*,tag:[^,]*,type:(\w+)\]`)
 })
 
-var errStripped = errors.New("holds values that SOPS encrypted, but not the sops section that decrypts them: restore the file as sops wrote it")
+var errStripped = errors.New(
+	"holds values that SOPS encrypted, but not the sops section that decrypts them: restore the file as sops wrote it")
 
 // IsValue reports whether a text is one encrypted value and nothing else.
 func IsValue(text string) bool {
@@ -50,7 +51,8 @@ func FormatOf(name string, data []byte) (Format, error) {
 	case !bytes.Contains(data, []byte("ENC[AES256_GCM,")):
 		return NotEncrypted, nil
 	case len(data) > maxBytes:
-		return NotEncrypted, fmt.Errorf("holds encrypted values and is larger than %d MiB, which is the limit: split it", maxBytes>>20)
+		return NotEncrypted, fmt.Errorf(
+			"holds encrypted values and is larger than %d MiB, which is the limit: split it", maxBytes>>20)
 	case hasLine(`sops_mac=ENC\[`):
 		return Dotenv, nil
 	case hasLine(`\[sops\]\r?$`):
@@ -60,7 +62,8 @@ func FormatOf(name string, data []byte) (Format, error) {
 	}
 	documents, err := Documents(data)
 	if err != nil {
-		return NotEncrypted, errors.New("holds encrypted values, but is not valid YAML or JSON: look for a merge conflict, or restore the file")
+		return NotEncrypted, errors.New(
+			"holds encrypted values, but is not valid YAML or JSON: look for a merge conflict, or restore the file")
 	}
 	kinds := map[string]bool{}
 	for _, document := range documents {
@@ -69,14 +72,17 @@ func FormatOf(name string, data []byte) (Format, error) {
 	switch delete(kinds, ""); {
 	case len(kinds) == 1 && kinds["SopsSecret"]:
 		return NotEncrypted, nil // it is made to reach the cluster as it is, where its operator has the key
-	case !slices.ContainsFunc(documents, func(document *yaml.Node) bool { return IsValue(Field(document, "sops", "mac").Value) }):
+	case !slices.ContainsFunc(documents, func(document *yaml.Node) bool {
+		return IsValue(Field(document, "sops", "mac").Value)
+	}):
 		if slices.ContainsFunc(documents, holdsValue) {
 			return NotEncrypted, errStripped
 		}
 		return NotEncrypted, nil // the text of an encrypted file, as a value
 	case documents[0].Style&yaml.FlowStyle == 0:
 		return YAML, nil
-	case len(documents[0].Content) == 4 && Field(documents[0], "data").Kind == yaml.ScalarNode && !strings.EqualFold(path.Ext(name), ".json"):
+	case len(documents[0].Content) == 4 && Field(documents[0], "data").Kind == yaml.ScalarNode &&
+		!strings.EqualFold(path.Ext(name), ".json"):
 		return Binary, nil
 	}
 	return JSON, nil

@@ -67,10 +67,12 @@ func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 
 func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	// Decrypting needs no .sops.yaml, but fails at a broken one. Releases before 3.9 need standard input named.
-	cmd := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format), "--output-type", string(format), "/dev/stdin")
+	cmd := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format),
+		"--output-type", string(format), "/dev/stdin")
 	var stderr bytes.Buffer
 	// The MAC is of the values, so what a checkout on Windows adds can go.
-	cmd.Stdin = bytes.NewReader(bytes.ReplaceAll(bytes.TrimPrefix(encrypted, []byte("\uFEFF")), []byte("\r\n"), []byte("\n")))
+	cmd.Stdin = bytes.NewReader(bytes.ReplaceAll(bytes.TrimPrefix(encrypted, []byte("\uFEFF")),
+		[]byte("\r\n"), []byte("\n")))
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	plain, err := output(ctx, cmd)
 	switch {
@@ -84,11 +86,14 @@ func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	// Only before it has the key is what sops says harmless. Later it prints a digest of the values, or one of them.
 	switch cmd.ProcessState.ExitCode() {
 	case noKey:
-		return nil, fmt.Errorf("%w with your keys: set SOPS_AGE_KEY_FILE, or log in to its key service. sops says: %s", ErrNoKey, reasons(stderr.String()))
+		return nil, fmt.Errorf("%w with your keys: set SOPS_AGE_KEY_FILE, or log in to its key service. sops says: %s",
+			ErrNoKey, reasons(stderr.String()))
 	case wrongMAC:
-		return nil, errors.New("does not match its MAC, so it was changed without sops: restore it, and make the change with `sops edit`")
+		return nil, errors.New(
+			"does not match its MAC, so it was changed without sops: restore it, and make the change with `sops edit`")
 	case damagedValue:
-		return nil, errors.New("has an encrypted value that was moved or damaged: restore it, and make the change with `sops edit`")
+		return nil, errors.New(
+			"has an encrypted value that was moved or damaged: restore it, and make the change with `sops edit`")
 	}
 	return nil, fmt.Errorf("was not decrypted: sops: %w: `sops decrypt` on it shows why", err)
 }

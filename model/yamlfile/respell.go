@@ -15,7 +15,8 @@ func respell(text []byte) []byte {
 	jsonEscape := regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
 	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
 		var character string
-		if len(escape) == len(`\n`) && escape[1] != '/' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {
+		if len(escape) == len(`\n`) && escape[1] != '/' ||
+			json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {
 			return escape
 		}
 		return bytes.Trim([]byte(strconv.QuoteToASCII(character)), `"`)

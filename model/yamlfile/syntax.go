@@ -53,7 +53,8 @@ func explain(text []byte, err error) (line int, cause string) {
 	case conflictMark.Match(culprit):
 		return line, "a merge conflict marker: resolve the conflict"
 	case bareVariable.Match(culprit):
-		return line, "not valid YAML (" + cause + "): inside [...] or {...}, put quotes around text that holds ${vars.NAME}"
+		return line, "not valid YAML (" + cause +
+			"): inside [...] or {...}, put quotes around text that holds ${vars.NAME}"
 	case templateTag.Match(culprit):
 		return line, "this looks like a template: render it to plain YAML first"
 	case tabIndent.Match(culprit):

@@ -29,7 +29,8 @@ const (
 // is a scalar, a sequence or a mapping. Duplicate keys are kept. The name stands for the file in errors.
 func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB: is it the right file?", name, MaxBytes>>20)
+		return nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB: is it the right file?",
+			name, MaxBytes>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
@@ -41,7 +42,8 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 		marks += bytes.Count(text, []byte(mark))
 	}
 	if marks > maxValues {
-		return nil, fmt.Errorf("%s: the file is past the limit of %d lines, commas and brackets: is it the right file?", name, maxValues)
+		return nil, fmt.Errorf("%s: the file is past the limit of %d lines, commas and brackets: is it the right file?",
+			name, maxValues)
 	}
 	text = respell(text)
 	documents, err := parse(text)
@@ -107,15 +109,20 @@ func (r *resolver) resolve(node *yaml.Node, depth int) (*yaml.Node, error) {
 	r.text += len(node.Value)
 	switch {
 	case depth > maxDepth:
-		return nil, r.errorf(node, "nested deeper than the limit of %d levels: flatten it, or look for an alias inside its own anchor", maxDepth)
+		return nil, r.errorf(node,
+			"nested deeper than the limit of %d levels: flatten it, or look for an alias inside its own anchor",
+			maxDepth)
 	case r.values > maxValues || r.text > maxText:
-		return nil, r.errorf(node, "the file is past the limit of %d values or %d MiB, counting each use of an alias: use fewer", maxValues, maxText>>20)
+		return nil, r.errorf(node,
+			"the file is past the limit of %d values or %d MiB, counting each use of an alias: use fewer",
+			maxValues, maxText>>20)
 	case strings.ContainsRune(node.Value, utf8.RuneError):
 		return nil, r.errorf(node, "this text is not UTF-8: save the file as UTF-8")
 	}
 	for i, child := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 0 && strings.ContainsAny(child.Value, "\u00a0\u200b\ufeff") {
-			return nil, r.errorf(child, "a no-break or zero-width space in a key or its indentation: type the line again")
+			return nil, r.errorf(child,
+				"a no-break or zero-width space in a key or its indentation: type the line again")
 		}
 		resolved, err := r.resolve(child, depth+1)
 		if err != nil {
@@ -157,7 +164,8 @@ func (r *resolver) merge(mapping *yaml.Node) error {
 			taken[own[i].Value] = true
 		}
 		if r.values += len(own) - start; r.values > maxValues {
-			return r.errorf(source, "with its merge keys expanded, the file is past the limit of %d values: use fewer", maxValues)
+			return r.errorf(source, "with its merge keys expanded, the file is past the limit of %d values: use fewer",
+				maxValues)
 		}
 	}
 	mapping.Content = own

@@ -31,7 +31,9 @@ func (b backoff) note(address upup.Key, now time.Time, err error) {
 
 func (b backoff) forget(now time.Time) {
 	for address, attempts := range b {
-		if b[address] = slices.DeleteFunc(attempts, func(a attempt) bool { return now.Sub(a.at) > memory }); len(b[address]) == 0 {
+		if b[address] = slices.DeleteFunc(attempts, func(a attempt) bool {
+			return now.Sub(a.at) > memory
+		}); len(b[address]) == 0 {
 			delete(b, address)
 		}
 	}
@@ -49,7 +51,8 @@ func (b backoff) delay(step *upup.Step, now time.Time) (until time.Time, reason 
 	if !now.Before(until) {
 		return time.Time{}, ""
 	}
-	backsOff := fmt.Sprintf("so the controller backs off: %d were tried, and the next is at %s", len(attempts), until.UTC().Format(time.RFC3339))
+	backsOff := fmt.Sprintf("so the controller backs off: %d were tried, and the next is at %s", len(attempts),
+		until.UTC().Format(time.RFC3339))
 	if last.err != nil {
 		return until, fmt.Sprintf("its repair fails, %s: %v", backsOff, last.err)
 	}

@@ -52,7 +52,8 @@ type controller struct {
 // Run stands for election, and repairs while it leads, until ctx ends. No outage ends it.
 func Run(ctx context.Context, config Config) (err error) {
 	c := &controller{Config: config, metrics: newMetrics()}
-	if c.connection, c.reader, c.writer, err = connect(config.Kubeconfig, config.Context, "clusterctl-controller"); err != nil {
+	if c.connection, c.reader, c.writer, err = connect(config.Kubeconfig, config.Context,
+		"clusterctl-controller"); err != nil {
 		return err
 	}
 	c.reader = c.reader.Impatient() // the loop asks again by itself
@@ -70,7 +71,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	return nil
 }
 
-func connect(kubeconfig, context, manager string) (connection kube.Connection, reader, writer *kubeapi.Client, err error) {
+func connect(
+	kubeconfig, context, manager string,
+) (connection kube.Connection, reader, writer *kubeapi.Client, err error) {
 	if connection, err = kube.LoadConnection(kubeconfig, context); err != nil {
 		return connection, nil, nil, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
 	}

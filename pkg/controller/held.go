@@ -25,7 +25,8 @@ type held struct {
 }
 
 func newHeld(revision *history.Revision, spec *run.Spec, tasks []upup.Task) *held {
-	h := &held{revision, spec, map[upup.Key]upup.Task{}, map[string]bool{}, map[string]bool{}, map[string]upup.Lifecycle{}}
+	h := &held{revision, spec, map[upup.Key]upup.Task{}, map[string]bool{}, map[string]bool{},
+		map[string]upup.Lifecycle{}}
 	for _, task := range tasks {
 		key := task.Meta().Key
 		h.tasks[key], h.labels[labelOf(task.Meta().Group)] = task, true
@@ -52,9 +53,11 @@ func doubt(store *history.Store) string {
 	case latest.Err != nil:
 		return fmt.Sprintf("%v: it waits for an update to store another", latest.Err)
 	case store.Gap():
-		return fmt.Sprintf("after revision %d, %s: it waits for an update that stores one", latest.Number, history.GapCause)
+		return fmt.Sprintf("after revision %d, %s: it waits for an update that stores one",
+			latest.Number, history.GapCause)
 	case latest.Outcome == history.Interrupted:
-		return fmt.Sprintf("the run of revision %d is under way, or was interrupted: it waits for a run to succeed", latest.Number)
+		return fmt.Sprintf("the run of revision %d is under way, or was interrupted: it waits for a run to succeed",
+			latest.Number)
 	case latest.Partial:
 		return fmt.Sprintf("revision %d does not describe the whole cluster: it waits for an update", latest.Number)
 	default:

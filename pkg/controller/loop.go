@@ -29,7 +29,8 @@ type loop struct {
 }
 
 func newLoop(c *controller, leadership *lease.Lease) *loop {
-	return &loop{controller: c, schedule: newSchedule(), leadership: leadership, stopHeld: func() {}, backoff: backoff{}, findings: map[string][]finding{}}
+	return &loop{controller: c, schedule: newSchedule(), leadership: leadership, stopHeld: func() {},
+		backoff: backoff{}, findings: map[string][]finding{}}
 }
 
 func (l *loop) run(ctx context.Context) {

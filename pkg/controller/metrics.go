@@ -22,23 +22,31 @@ type metrics struct {
 
 func newMetrics() *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
+	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collectors.NewGoCollector())
 	const prefix = "clusterctl_"
 	with := promauto.With(m.registry)
 	gauge := func(name, help string) prometheus.Gauge {
 		return with.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help})
 	}
 	byAddon := func(name, help string) *addonGauge {
-		return &addonGauge{GaugeVec: with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, []string{"addon"})}
+		return &addonGauge{
+			GaugeVec: with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, []string{"addon"}),
+		}
 	}
 	m.drifted = byAddon("drifted_tasks", "Tasks that differ from the revision, and are left so.")
 	m.missing = byAddon("missing_tasks", "Tasks whose object or record set is gone, and is not put back.")
 	m.unready = byAddon("unready_tasks", "Objects that exist and are not ready.")
-	m.repairs = with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "repairs_total", Help: "Repairs that were written."}, []string{"addon"})
-	m.errors = with.NewCounter(prometheus.CounterOpts{Name: prefix + "errors_total", Help: "Passes, listings and other requests that failed."})
+	m.repairs = with.NewCounterVec(prometheus.CounterOpts{
+		Name: prefix + "repairs_total", Help: "Repairs that were written.",
+	}, []string{"addon"})
+	m.errors = with.NewCounter(prometheus.CounterOpts{
+		Name: prefix + "errors_total", Help: "Passes, listings and other requests that failed.",
+	})
 	m.leader = gauge("leader", "1 on the replica that leads.")
 	m.revision = gauge("revision", "The revision that is held, or 0.")
-	m.lastGood = gauge("last_success_timestamp_seconds", "When a pass last held the cluster to its revision without an error.")
+	m.lastGood = gauge("last_success_timestamp_seconds",
+		"When a pass last held the cluster to its revision without an error.")
 	return m
 }
 

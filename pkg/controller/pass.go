@@ -19,7 +19,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// repairTimeout bounds a repair's writes, for which a person's run may have to wait, and is enough to outwait a dead run's lock.
+// repairTimeout bounds a repair's writes, for which a person's run may have to wait, and is enough to outwait a dead
+// run's lock.
 const repairTimeout = 20 * time.Second
 
 // errOutrun ends a repair that a person has come before.
@@ -69,8 +70,8 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 // plan makes one run, which with writes takes the lock and repairs.
 func (l *loop) plan(ctx context.Context, state controllerstate.State, dns, writes bool) (*policy, *run.Result, error) {
 	p := &policy{
-		held: l.held, force: l.ForceConflicts, paused: state.Paused != "", backoff: l.backoff, checksums: state.Checksums,
-		findings: map[string][]finding{}, missing: map[upup.Key]bool{},
+		held: l.held, force: l.ForceConflicts, paused: state.Paused != "", backoff: l.backoff,
+		checksums: state.Checksums, findings: map[string][]finding{}, missing: map[upup.Key]bool{},
 	}
 	p.run.Leave, p.run.Locked = p.leave, func(ctx context.Context) error { return l.locked(ctx, p) }
 	opts := l.options()
@@ -152,7 +153,8 @@ func (l *loop) rememberRecords(ctx context.Context, p *policy, result *run.Resul
 			continue
 		}
 		step := result.Plan.Step(key)
-		if step == nil || !slices.Contains(repaired, step) && (step.Action != upup.NoOp || step.Ignored || step.Err != nil || len(step.Warnings) > 0) {
+		if step == nil || !slices.Contains(repaired, step) && (step.Action != upup.NoOp || step.Ignored ||
+			step.Err != nil || len(step.Warnings) > 0) {
 			continue
 		}
 		checksum, _ := p.run.LastWritten(record)

@@ -26,7 +26,8 @@ func Pause(ctx context.Context, kubeconfig, kubeContext string, paused bool) err
 	if err != nil {
 		return kubeapi.Explain(err)
 	}
-	if err := controllerstate.SetPaused(ctx, writer, fmt.Sprintf("%s, since %s", user, time.Now().UTC().Format(time.RFC3339))); err != nil {
+	if err := controllerstate.SetPaused(ctx, writer,
+		fmt.Sprintf("%s, since %s", user, time.Now().UTC().Format(time.RFC3339))); err != nil {
 		return err
 	}
 	for {

@@ -52,8 +52,10 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	switch m, _ := task.(*kube.Manifest); {
 	case step.Err != nil:
 		found.reason = step.Err.Error()
-	case m != nil && len(m.Holes) > 0 && !step.Owned && m.Lifecycle != upup.Ignore && !slices.Contains(p.revision.Cluster.Suspended, m.Addon):
-		found.missing, found.reason = true, "it is gone, and no revision holds its sensitive values: an update brings it back"
+	case m != nil && len(m.Holes) > 0 && !step.Owned && m.Lifecycle != upup.Ignore &&
+		!slices.Contains(p.revision.Cluster.Suspended, m.Addon):
+		found.missing, found.reason = true,
+			"it is gone, and no revision holds its sensitive values: an update brings it back"
 	case step.Action == upup.NoOp:
 		if record != nil && record.FromNodes && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
 			found.reason = step.Warnings[0]
@@ -89,7 +91,9 @@ func (p *policy) objection(step *upup.Step, task upup.Task) string {
 	default:
 		reason = p.objectObjection(step, task)
 	}
-	if i := slices.IndexFunc(step.Guards, func(guard upup.Guard) bool { return !guard.Granted }); reason == "" && i >= 0 {
+	if i := slices.IndexFunc(step.Guards, func(guard upup.Guard) bool {
+		return !guard.Granted
+	}); reason == "" && i >= 0 {
 		return step.Guards[i].Reason
 	}
 	if reason == "" && p.paused {
@@ -110,7 +114,9 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 		return "someone is deleting it"
 	case creates && kubeapi.HoldsData(kind):
 		return "it is gone, and would come back empty: restore it, or have an update make it anew"
-	case creates && (kind == kubeapi.JobKind() || kind.String() == "Pod" && !slices.Contains([]string{"", "Always"}, nested.String(m.Object.Object, "spec", "restartPolicy"))):
+	case creates && (kind == kubeapi.JobKind() || kind.String() == "Pod" && !slices.Contains([]string{
+		"", "Always",
+	}, nested.String(m.Object.Object, "spec", "restartPolicy"))):
 		return "it is gone, and may have run to its end: an update runs it again"
 	case kubeapi.IsWebhookConfiguration(kind) && p.withHooks[m.Addon]:
 		return "its addon's hooks may have to complete it: an update runs them"
@@ -119,7 +125,9 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 	if step.Unverified != "" { // its kind may be what is gone
 		needs = slices.Concat(needs, m.Needs)
 	}
-	if i := slices.IndexFunc(needs, func(key upup.Key) bool { return p.missing[key] }); i >= 0 && step.Action == upup.Create {
+	if i := slices.IndexFunc(needs, func(key upup.Key) bool {
+		return p.missing[key]
+	}); i >= 0 && step.Action == upup.Create {
 		return fmt.Sprintf("it is gone, and so is %s, which it needs", needs[i])
 	}
 	return ""
@@ -134,7 +142,8 @@ func (p *policy) recordObjection(step *upup.Step, record *scaleway.DNSRecord) st
 	}
 	switch {
 	case !known:
-		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right", p.revision.Number)
+		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right",
+			p.revision.Number)
 	case len(step.Unknown) > 0:
 		return strings.TrimPrefix(string(record.ValuesFrom), "ServiceAddress/") + " has no address"
 	case step.Action == upup.Update && step.Drift && !p.force && !onlyLacksValues(step):
@@ -146,5 +155,7 @@ func (p *policy) recordObjection(step *upup.Step, record *scaleway.DNSRecord) st
 func onlyLacksValues(step *upup.Step) bool {
 	wanted := nested.List(step.After, "values")
 	return step.Before["ttl"] == step.After["ttl"] &&
-		!slices.ContainsFunc(nested.List(step.Before, "values"), func(value any) bool { return !slices.Contains(wanted, value) })
+		!slices.ContainsFunc(nested.List(step.Before, "values"), func(value any) bool {
+			return !slices.Contains(wanted, value)
+		})
 }

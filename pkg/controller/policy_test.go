@@ -31,15 +31,19 @@ func TestWhatIsRepaired(t *testing.T) {
 		webhook         = func(addon string) *kube.Manifest {
 			return manifest(addon, "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 		}
-		hook, secret, user = manifest("hooked", "batch/v1", "Job"), manifest("shop", "v1", "Secret"), manifest("shop", "apps/v1", "Deployment")
-		static             = &scaleway.DNSRecord{Name: "www", Type: "A"}
-		following          = &scaleway.DNSRecord{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x", FromNodes: true}
-		moved              = upup.Step{Action: upup.Update, Fields: changed}
-		edited             = func(before upup.Document) upup.Step {
-			return upup.Step{Action: upup.Update, Fields: changed, Drift: true, Before: before, After: values(60, "a", "b")}
+		hook, secret, user = manifest("hooked", "batch/v1", "Job"), manifest("shop", "v1", "Secret"), manifest("shop",
+			"apps/v1", "Deployment")
+		static    = &scaleway.DNSRecord{Name: "www", Type: "A"}
+		following = &scaleway.DNSRecord{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x", FromNodes: true}
+		moved     = upup.Step{Action: upup.Update, Fields: changed}
+		edited    = func(before upup.Document) upup.Step {
+			return upup.Step{Action: upup.Update, Fields: changed, Drift: true, Before: before,
+				After: values(60, "a", "b")}
 		}
 	)
-	hook.Hook, secret.Holes, user.After = &kube.Hook{Events: []string{"post-install"}}, []string{"/data/a"}, []upup.Key{"Secret/gone"}
+	hook.Hook, secret.Holes, user.After = &kube.Hook{Events: []string{"post-install"}}, []string{"/data/a"}, []upup.Key{
+		"Secret/gone",
+	}
 	for name, c := range map[string]struct {
 		task          upup.Task
 		step          upup.Step
@@ -47,18 +51,31 @@ func TestWhatIsRepaired(t *testing.T) {
 		force, paused bool
 		left          string
 	}{
-		"deleted":                  {task: settings, step: create},
-		"a field is deleted":       {task: settings, step: moved},
-		"paused":                   {task: settings, step: create, paused: true, left: "paused"},
-		"being deleted":            {task: settings, step: upup.Step{Action: upup.Create, Owned: true}, left: "deleting it"},
-		"set by someone":           {task: settings, step: upup.Step{Action: upup.Update, Fields: changed, Guards: []upup.Guard{{Reason: "overrule"}}}, left: "overrule"},
-		"set by someone, forced":   {task: settings, step: upup.Step{Action: upup.Update, Fields: changed, Guards: []upup.Guard{{Granted: true}}}},
-		"made anew by someone":     {task: settings, step: upup.Step{Action: upup.Update, Adopts: true}, left: "never adopts"},
-		"immutable":                {task: settings, step: upup.Step{Action: upup.Replace}, left: "replaced"},
-		"not in the revision":      {step: upup.Step{Action: upup.Delete}, left: "never prunes"},
-		"its own":                  {task: manifest("controller", "apps/v1", "Deployment"), step: create, left: "its own objects"},
-		"a claim":                  {task: manifest("shop", "v1", "PersistentVolumeClaim"), step: create, left: "come back empty"},
-		"a CRD":                    {task: manifest("shop", "apiextensions.k8s.io/v1", "CustomResourceDefinition"), step: create, left: "come back empty"},
+		"deleted":            {task: settings, step: create},
+		"a field is deleted": {task: settings, step: moved},
+		"paused":             {task: settings, step: create, paused: true, left: "paused"},
+		"being deleted": {task: settings, step: upup.Step{Action: upup.Create, Owned: true},
+			left: "deleting it"},
+		"set by someone": {
+			task: settings, step: upup.Step{
+				Action: upup.Update, Fields: changed, Guards: []upup.Guard{{Reason: "overrule"}},
+			}, left: "overrule",
+		},
+		"set by someone, forced": {
+			task: settings, step: upup.Step{
+				Action: upup.Update, Fields: changed, Guards: []upup.Guard{{Granted: true}},
+			},
+		},
+		"made anew by someone": {task: settings, step: upup.Step{Action: upup.Update, Adopts: true},
+			left: "never adopts"},
+		"immutable":           {task: settings, step: upup.Step{Action: upup.Replace}, left: "replaced"},
+		"not in the revision": {step: upup.Step{Action: upup.Delete}, left: "never prunes"},
+		"its own": {task: manifest("controller", "apps/v1", "Deployment"), step: create,
+			left: "its own objects"},
+		"a claim": {task: manifest("shop", "v1", "PersistentVolumeClaim"), step: create,
+			left: "come back empty"},
+		"a CRD": {task: manifest("shop", "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+			step: create, left: "come back empty"},
 		"a Job":                    {task: manifest("shop", "batch/v1", "Job"), step: create, left: "run to its end"},
 		"a webhook":                {task: webhook("shop"), step: create},
 		"a webhook beside hooks":   {task: webhook("hooked"), step: create, left: "hooks"},
@@ -74,8 +91,14 @@ func TestWhatIsRepaired(t *testing.T) {
 		"an address moves":         {task: following, step: moved, live: "stored"},
 		"it moves again":           {task: following, step: moved, live: "own", own: "own"},
 		"a run has pinned it":      {task: following, step: moved, live: "other", own: "own", left: "a run has"},
-		"no address":               {task: following, step: upup.Step{Action: upup.Update, Fields: changed, Unknown: []string{"values"}}, live: "stored", left: "no address"},
-		"a placeholder gives way":  {task: following, step: upup.Step{Action: upup.Delete, Before: upup.Document{"placeholder": true}}, live: "stored"},
+		"no address": {
+			task: following, step: upup.Step{Action: upup.Update, Fields: changed, Unknown: []string{"values"}},
+			live: "stored", left: "no address",
+		},
+		"a placeholder gives way": {
+			task: following, step: upup.Step{Action: upup.Delete, Before: upup.Document{"placeholder": true}},
+			live: "stored",
+		},
 	} {
 		tasks, step := []upup.Task{hook}, c.step
 		if step.Target = run.Kubernetes; c.task != nil {
@@ -87,7 +110,9 @@ func TestWhatIsRepaired(t *testing.T) {
 		p := &policy{
 			held:  newHeld(&history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}, nil, tasks),
 			force: c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
-			run:      controllerstate.Repair{LastWritten: func(upup.Task) (string, bool) { return c.live, c.live == "stored" }},
+			run: controllerstate.Repair{LastWritten: func(upup.Task) (string, bool) {
+				return c.live, c.live == "stored"
+			}},
 			findings: map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
 		}
 		if c.own != "" {
@@ -109,7 +134,8 @@ func TestBackoffGrowsAndIsForgotten(t *testing.T) {
 	for i, seconds := range []int{0, 0, 0, 10, 20, 40, 80, 160, 300, 300} {
 		want := time.Duration(seconds) * time.Second
 		until, reason := b.delay(step, now)
-		if want == 0 && reason != "" || want > 0 && (until.Sub(now) != want || !strings.HasPrefix(reason, "argocd keeps")) {
+		if want == 0 && reason != "" ||
+			want > 0 && (until.Sub(now) != want || !strings.HasPrefix(reason, "argocd keeps")) {
 			t.Fatalf("repair %d waits %s, because %q; want %s", i+1, until.Sub(now), reason, want)
 		}
 		now = now.Add(want)
@@ -117,7 +143,8 @@ func TestBackoffGrowsAndIsForgotten(t *testing.T) {
 		b.note(step.Address, now, nil)
 	}
 	b.note(step.Address, now, errors.New("denied"))
-	if _, reason := b.delay(step, now); !strings.HasPrefix(reason, "its repair fails") || !strings.HasSuffix(reason, "denied") {
+	if _, reason := b.delay(step, now); !strings.HasPrefix(reason, "its repair fails") ||
+		!strings.HasSuffix(reason, "denied") {
 		t.Errorf("after a repair that failed: %q", reason)
 	}
 	if b.forget(now.Add(memory + time.Second)); len(b) > 0 {
@@ -140,7 +167,9 @@ func TestDoubt(t *testing.T) {
 		{&history.Revision{Number: 2, Outcome: history.Succeeded, Partial: true}, 2, "whole cluster"},
 		{&history.Revision{Number: 2, Outcome: history.Unreadable, Err: history.ErrNewer}, 2, "newer"},
 	} {
-		store := &history.Store{Marked: c.marked, Revisions: []*history.Revision{{Number: 1, Outcome: history.Succeeded}, c.latest}}
+		store := &history.Store{
+			Marked: c.marked, Revisions: []*history.Revision{{Number: 1, Outcome: history.Succeeded}, c.latest},
+		}
 		if got := doubt(store); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%+v, marked %d: %q, want %q", c.latest, c.marked, got, c.want)
 		}

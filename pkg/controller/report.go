@@ -35,7 +35,9 @@ func (l *loop) publish(ctx context.Context, waiting string) {
 	var events []event
 	for _, found := range findings {
 		if len(status.Reports) < mostReports {
-			status.Reports = append(status.Reports, health.Problem{Address: string(found.address), Reason: brief(found.reason)})
+			status.Reports = append(status.Reports, health.Problem{
+				Address: string(found.address), Reason: brief(found.reason),
+			})
 		}
 		if logged[found.address] = found.reason; l.logged[found.address] == found.reason {
 			continue
@@ -64,8 +66,10 @@ func (l *loop) announce(ctx context.Context, repaired []*upup.Step) {
 			paths = append(paths, field.Path)
 		}
 		what := map[upup.Action]string{upup.Create: "created", upup.Delete: "deleted"}[step.Action]
-		message := fmt.Sprintf("%s: %s, as revision %d has it", step.Address, cmp.Or(what, "updated "+strings.Join(paths, ", ")), l.held.revision.Number)
-		l.Log.Info("Repaired", "address", step.Address, "action", step.Action, "why", step.Why, "revision", l.held.revision.Number)
+		message := fmt.Sprintf("%s: %s, as revision %d has it", step.Address,
+			cmp.Or(what, "updated "+strings.Join(paths, ", ")), l.held.revision.Number)
+		l.Log.Info("Repaired", "address", step.Address, "action", step.Action, "why", step.Why,
+			"revision", l.held.revision.Number)
 		l.metrics.repairs.WithLabelValues(labelOf(step.Group)).Inc()
 		events = append(events, event{step.Address, "Normal", "Repaired", message})
 	}
@@ -79,18 +83,24 @@ type event struct {
 
 func (l *loop) emit(ctx context.Context, events []event) {
 	const longestMessage = 1000
-	discovery, in := kubeapi.NewDiscovery(l.reader), kubeapi.Resource{GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: "Event"}, Plural: "events", Namespaced: true}
+	discovery, in := kubeapi.NewDiscovery(l.reader), kubeapi.Resource{
+		GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: "Event"}, Plural: "events", Namespaced: true,
+	}
 	errs := make([]error, len(events))
 	parallel.Each(events, func(i int, e event) {
 		subject, now := l.subjectOf(ctx, discovery, e.address), time.Now().UTC().Format(time.RFC3339)
 		_, errs[i] = l.writer.Create(ctx, in, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Event",
-			"metadata": map[string]any{"generateName": controllerstate.Name + "-", "namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
+			"metadata": map[string]any{"generateName": controllerstate.Name + "-",
+				"namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
 			"involvedObject": map[string]any{
-				"apiVersion": subject.GetAPIVersion(), "kind": subject.GetKind(), "namespace": subject.GetNamespace(), "name": subject.GetName(), "uid": string(subject.GetUID()),
+				"apiVersion": subject.GetAPIVersion(), "kind": subject.GetKind(), "namespace": subject.GetNamespace(),
+				"name": subject.GetName(), "uid": string(subject.GetUID()),
 			},
 			"type": e.kind, "reason": e.reason, "message": fmt.Sprintf("%.*s", longestMessage, e.message),
-			"count": 1, "firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": controllerstate.Name},
+			"count": 1, "firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{
+				"component": controllerstate.Name,
+			},
 		}})
 	})
 	if err := cmp.Or(errs...); err != nil && ctx.Err() == nil {
@@ -101,7 +111,9 @@ func (l *loop) emit(ctx context.Context, events []event) {
 
 // subjectOf returns the object that an Event is about, with the UID by which `kubectl describe` finds it. The leader's
 // Lease stands in for a record set, and for what is not there.
-func (l *loop) subjectOf(ctx context.Context, discovery *kubeapi.Discovery, address upup.Key) *unstructured.Unstructured {
+func (l *loop) subjectOf(
+	ctx context.Context, discovery *kubeapi.Discovery, address upup.Key,
+) *unstructured.Unstructured {
 	if task, ok := l.held.tasks[address].(kube.Task); ok {
 		object := task.Desired()
 		if in, err := discovery.AnyVersion(ctx, object.GroupVersionKind()); err == nil {

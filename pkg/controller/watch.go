@@ -57,11 +57,15 @@ func named(in kubeapi.Resource, namespace, name string) kubeapi.Query {
 
 // watchRuns follows what people's runs and commands leave behind.
 func (l *loop) watchRuns(ctx context.Context, watching *sync.WaitGroup) {
-	for _, q := range []kubeapi.Query{history.Query(), named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, inventoryName)} {
+	for _, q := range []kubeapi.Query{
+		history.Query(), named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, inventoryName),
+	} {
 		watching.Go(func() { l.watch(ctx, q, func(bool) { l.passNow(false) }) })
 	}
 	watching.Go(func() { // the end of a pause is for the record sets too
-		l.watch(ctx, named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, controllerstate.Name), func(bool) { l.passNow(true) })
+		l.watch(ctx, named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, controllerstate.Name), func(bool) {
+			l.passNow(true)
+		})
 	})
 }
 
@@ -86,13 +90,14 @@ func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *held
 	}
 	for _, kind := range kinds {
 		watching.Go(func() {
-			l.watch(ctx, kubeapi.Query{Resource: kubeapi.Resource{GroupVersionKind: kind}, Labels: marks.OwnerLabel}, func(urgent bool) {
-				if urgent {
-					l.passNow(false)
-				} else {
-					l.passSoon()
-				}
-			})
+			l.watch(ctx, kubeapi.Query{Resource: kubeapi.Resource{GroupVersionKind: kind}, Labels: marks.OwnerLabel},
+				func(urgent bool) {
+					if urgent {
+						l.passNow(false)
+					} else {
+						l.passSoon()
+					}
+				})
 		})
 	}
 }
@@ -125,7 +130,8 @@ func (l *loop) followNodes(ctx context.Context, h *held, task *kube.NodeAddresse
 			until = time.Now().Add(afterEvent)
 		case <-again:
 		}
-		if addresses, err := target.Ready(ctx, upup.Change[kube.Task]{Task: task}); err == nil && !slices.Equal(addresses, last) {
+		if addresses, err := target.Ready(ctx, upup.Change[kube.Task]{Task: task}); err == nil &&
+			!slices.Equal(addresses, last) {
 			last = addresses
 			l.passNow(true)
 		}

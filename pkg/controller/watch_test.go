@@ -26,9 +26,11 @@ func TestAnExpiredWatchStartsAgainAndAsksForAPass(t *testing.T) {
 		case !query.Has("watch"):
 			fmt.Fprintf(w, `{"kind": "List", "metadata": {"resourceVersion": "%d"}}`, lists.Add(1))
 		case query.Get("resourceVersion") == "1":
-			fmt.Fprint(w, `{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}}`)
+			fmt.Fprint(w, `{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "status": "Failure", `+
+				`"reason": "Expired", "code": 410}}`)
 		default:
-			fmt.Fprint(w, `{"type": "MODIFIED", "object": {"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": {"resourceVersion": "3"}}}`)
+			fmt.Fprint(w, `{"type": "MODIFIED", "object": {"apiVersion": "meta.k8s.io/v1", "kind": `+
+				`"PartialObjectMetadata", "metadata": {"resourceVersion": "3"}}}`)
 		}
 	}))
 	defer server.Close()
@@ -39,7 +41,9 @@ func TestAnExpiredWatchStartsAgainAndAsksForAPass(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	var wakes []bool
-	newLoop(&controller{reader: reader}, nil).watch(ctx, kubeapi.Query{Resource: kubeapi.ConfigMaps()}, func(urgent bool) {
+	newLoop(&controller{reader: reader}, nil).watch(ctx, kubeapi.Query{
+		Resource: kubeapi.ConfigMaps(),
+	}, func(urgent bool) {
 		if ctx.Err() == nil {
 			wakes = append(wakes, urgent)
 		}

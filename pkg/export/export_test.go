@@ -65,12 +65,15 @@ func record(name string, kind dnsname.Type, values ...string) *scaleway.DNSRecor
 func sample(t fataler) *upup.Graph {
 	service := manifest("v1", "Service", "gateway", nil, "Namespace/web")
 	service.Needs = []upup.Key{"Deployment.apps/web/app"}
-	placeholder, later := record("api.example.com", dnsname.A, scaleway.PlaceholderAddress), record("*.apps.example.com", dnsname.A)
+	placeholder, later := record("api.example.com", dnsname.A, scaleway.PlaceholderAddress), record(
+		"*.apps.example.com", dnsname.A)
 	placeholder.Placeholder, later.ValuesFrom = true, "ServiceAddress/web/gateway"
 	return must(upup.NewGraph([]upup.Task{
 		service,
-		manifest("apps/v1", "Deployment", "app", map[string]any{"spec": map[string]any{"replicas": int64(2)}}, "Secret/web/key", "Namespace/web"),
-		manifest("v1", "Secret", "key", map[string]any{"stringData": map[string]any{"password": secretValue}, "data": map[string]any{"der": "/w=="}}, "Namespace/web"),
+		manifest("apps/v1", "Deployment", "app", map[string]any{"spec": map[string]any{"replicas": int64(2)}},
+			"Secret/web/key", "Namespace/web"),
+		manifest("v1", "Secret", "key", map[string]any{"stringData": map[string]any{"password": secretValue},
+			"data": map[string]any{"der": "/w=="}}, "Namespace/web"),
 		manifest("v1", "Namespace", "web", nil),
 		&kube.ServiceAddress{Namespace: "web", Name: "gateway", After: []upup.Key{"Service/web/gateway"}},
 		placeholder, later,
@@ -83,7 +86,8 @@ func sample(t fataler) *upup.Graph {
 }
 
 func terraform(graph *upup.Graph) Output {
-	return Terraform(&v1.Cluster{Spec: v1.ClusterSpec{OwnerID: owner, Kubernetes: &v1.Kubernetes{Context: "prod"}}}, graph)
+	return Terraform(&v1.Cluster{Spec: v1.ClusterSpec{OwnerID: owner, Kubernetes: &v1.Kubernetes{Context: "prod"}}},
+		graph)
 }
 
 func TestGolden(t *testing.T) {
@@ -101,7 +105,8 @@ func TestGolden(t *testing.T) {
 		if diff := cmp.Diff(string(must(os.ReadFile(path))(t)), string(out.Data)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", out.Name, diff)
 		}
-		if bytes.Contains(out.Data, []byte(secretValue)) || bytes.Contains(out.Data, base64.StdEncoding.AppendEncode(nil, []byte(secretValue))) {
+		if bytes.Contains(out.Data, []byte(secretValue)) ||
+			bytes.Contains(out.Data, base64.StdEncoding.AppendEncode(nil, []byte(secretValue))) {
 			t.Errorf("%s holds a Secret's value", out.Name)
 		}
 	}
@@ -110,10 +115,13 @@ func TestGolden(t *testing.T) {
 // awkwardText draws text that is syntax in one of the languages that we write.
 func awkwardText() *rapid.Generator[string] {
 	pieces := []string{
-		"$", "%", "{", "}", "${", "%{", "$${", "%%{", "~", `"`, `\`, `\n`, "'", "\n", "\r", "\t", " ", "\x1b", "\x7f", "\u0085", "\u2028", "\ufeff",
-		"for", "null", "yes", "on", "1e3", "0o7", "1:20", "2001-01-01", "<<", "=", "---", "#", ": ", "- ", ";", "é", "😀", "a",
+		"$", "%", "{", "}", "${", "%{", "$${", "%%{", "~", `"`, `\`, `\n`, "'", "\n", "\r", "\t", " ", "\x1b", "\x7f",
+		"\u0085", "\u2028", "\ufeff", "for", "null", "yes", "on", "1e3", "0o7", "1:20", "2001-01-01", "<<", "=", "---",
+		"#", ": ", "- ", ";", "é", "😀", "a",
 	}
-	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6), func(p []string) string { return strings.Join(p, "") })
+	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6), func(p []string) string {
+		return strings.Join(p, "")
+	})
 }
 
 // readObjects reads YAML the way that kubectl does.

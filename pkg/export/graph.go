@@ -116,7 +116,8 @@ func DOT(graph *upup.Graph) string {
 		fmt.Fprintf(&out, "  subgraph cluster_%d {\n    label=\"%s\"\n", i, escape(group))
 		for _, node := range d.members[group] {
 			kind, name := label(d.keys[node])
-			fmt.Fprintf(&out, "    n%d [label=\"%s\\n%s\", tooltip=\"%s\"]\n", node, escape(kind), escape(name), escape(string(d.keys[node])))
+			fmt.Fprintf(&out, "    n%d [label=\"%s\\n%s\", tooltip=\"%s\"]\n", node, escape(kind), escape(name),
+				escape(string(d.keys[node])))
 		}
 		out.WriteString("  }\n")
 	}

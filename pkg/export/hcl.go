@@ -53,7 +53,8 @@ func hclString(text string) string {
 	quoted := string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes())
 	return doubledSigil.ReplaceAllStringFunc(quoted, func(run string) string {
 		const escaped = len("$${")
-		return strings.NewReplacer("$", `\u0024`, "%", `\u0025`).Replace(run[:len(run)-escaped]) + run[len(run)-escaped:]
+		return strings.NewReplacer("$", `\u0024`, "%", `\u0025`).Replace(run[:len(run)-escaped]) +
+			run[len(run)-escaped:]
 	})
 }
 
@@ -88,7 +89,8 @@ func valueName(address, value string) string {
 }
 
 func readable(address string) string {
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(address, "*", "wildcard")), "_"), "_")
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(address, "*", "wildcard")), "_"),
+		"_")
 	if name == "" || name[0] < 'a' {
 		return "_" + name
 	}

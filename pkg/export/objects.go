@@ -25,7 +25,9 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 		if object == nil {
 			continue
 		}
-		hidden := !showSecrets && redact.Object(object, manifestOf(task).Sensitive, func(string, any) any { return redact.Hidden })
+		hidden := !showSecrets && redact.Object(object, manifestOf(task).Sensitive, func(string, any) any {
+			return redact.Hidden
+		})
 		document, err := encodeYAML(object.Object)
 		if err != nil {
 			return Output{}, fmt.Errorf("%s: %w", meta.Key, err)
@@ -34,7 +36,8 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 			text.WriteString("---\n" + document)
 			continue
 		}
-		out.Notes = append(out.Notes, fmt.Sprintf("%s is commented out: --show-secrets includes it, with its values", meta.Key))
+		out.Notes = append(out.Notes,
+			fmt.Sprintf("%s is commented out: --show-secrets includes it, with its values", meta.Key))
 		text.WriteString("# ---\n")
 		for line := range strings.Lines(document) {
 			text.WriteString("# " + line)

@@ -12,8 +12,9 @@ import (
 
 // These match the paths at which built-in kinds hold a ResourceList, and a single quantity. "*" is a list's item.
 var (
-	resourceListPath = regexp.MustCompile(`(/resources/(limits|requests)|/spec/(overhead|hard|capacity)|^/overhead/podFixed|` +
-		`^/spec/limits/\*/(max|min|default|defaultRequest|maxLimitRequestRatio))$`)
+	resourceListPath = regexp.MustCompile(
+		`(/resources/(limits|requests)|/spec/(overhead|hard|capacity)|^/overhead/podFixed|` +
+			`^/spec/limits/\*/(max|min|default|defaultRequest|maxLimitRequestRatio))$`)
 	quantityPath = regexp.MustCompile(`(/emptyDir/sizeLimit|/resourceFieldRef/divisor|/target/(value|averageValue)|` +
 		`/scale(Up|Down)/tolerance|^/capacity|^/maximumVolumeSize)$|/capacity/requests/.+`)
 	// A quantity with a longer exponent is slow to parse, and the server refuses it anyway.
@@ -23,7 +24,8 @@ var (
 // canonicalizeQuantities spells quantities as the server stores them, such as 500m for 0.5. kubernetes_manifest fails
 // when it reads back anything else. Custom resources are stored as they are sent.
 func canonicalizeQuantities(object *unstructured.Unstructured) {
-	if slices.Contains([]string{"", "apps", "autoscaling", "batch", "node.k8s.io", "resource.k8s.io", "storage.k8s.io"}, object.GroupVersionKind().Group) {
+	if slices.Contains([]string{"", "apps", "autoscaling", "batch", "node.k8s.io", "resource.k8s.io", "storage.k8s.io"},
+		object.GroupVersionKind().Group) {
 		withCanonicalQuantities(object.Object, "", false)
 	}
 }
@@ -33,7 +35,8 @@ func withCanonicalQuantities(value any, path string, inResourceList bool) any {
 	case map[string]any:
 		isResourceList := resourceListPath.MatchString(path)
 		for key, child := range value {
-			if key != "labels" && key != "annotations" && key != "data" { // their keys are the user's, and can read like a path
+			// Their keys are the user's, and can read like a path.
+			if key != "labels" && key != "annotations" && key != "data" {
 				value[key] = withCanonicalQuantities(child, path+"/"+key, isResourceList)
 			}
 		}

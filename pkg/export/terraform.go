@@ -17,16 +17,23 @@ import (
 func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 	var problems []string
 	if cluster.Spec.Addons.Controller != nil {
-		problems = append(problems, "addon controller holds a cluster to what clusterctl applied, and knows nothing of Terraform's runs: turn it off")
+		problems = append(problems, "addon controller holds a cluster to what clusterctl applied, and knows nothing "+
+			"of Terraform's runs: turn it off")
 	}
 	for _, task := range graph.Tasks() {
 		switch m := manifestOf(task); {
 		case m.Hook != nil:
-			problems = append(problems, fmt.Sprintf("addon %s has hooks, which Terraform would not run: set `hooks: false` if it works without them", m.Addon))
+			problems = append(problems,
+				fmt.Sprintf("addon %s has hooks, which Terraform would not run: set `hooks: false` if it works "+
+					"without them", m.Addon))
 		case len(m.Generated) > 0:
-			problems = append(problems, fmt.Sprintf("addon %s has generated values, which each export would replace: give them to the chart as values", m.Addon))
+			problems = append(problems,
+				fmt.Sprintf("addon %s has generated values, which each export would replace: give them to the "+
+					"chart as values", m.Addon))
 		case len(m.Sensitive) > 0 && task.Meta().Key.Type() != "Secret":
-			problems = append(problems, fmt.Sprintf("addon %s has secret values outside a Secret, which Terraform's plans would show: move them into one", m.Addon))
+			problems = append(problems,
+				fmt.Sprintf("addon %s has secret values outside a Secret, which Terraform's plans would show: move "+
+					"them into one", m.Addon))
 		}
 	}
 	if slices.Sort(problems); len(problems) > 0 {
@@ -50,7 +57,8 @@ func Terraform(cluster *v1.Cluster, graph *upup.Graph) Output {
 	for _, task := range tasks {
 		m.add(task)
 	}
-	blocks := slices.Concat([]string{header("#", cluster.Spec.OwnerID)}, m.providers(cluster), m.variables, m.resources, m.upgrade())
+	blocks := slices.Concat([]string{header("#", cluster.Spec.OwnerID)}, m.providers(cluster), m.variables,
+		m.resources, m.upgrade())
 	m.Data = hclwrite.Format([]byte(strings.Join(blocks, "\n")))
 	return m.Output
 }
@@ -73,16 +81,21 @@ func hclBlock(head string, lines ...string) string { return enclose(head+" {", l
 func (m *module) providers(cluster *v1.Cluster) []string {
 	var required, blocks []string
 	if m.hasObjects {
-		required = append(required, "kubernetes = "+hclValue(map[string]any{"source": "hashicorp/kubernetes", "version": ">= 2.23"}))
+		required = append(required, "kubernetes = "+hclValue(map[string]any{
+			"source": "hashicorp/kubernetes", "version": ">= 2.23",
+		}))
 		settings := []string{"config_path = var.kubeconfig"}
 		if k := cluster.Spec.Kubernetes; k != nil && k.Context != "" {
 			settings = append(settings, "config_context = "+hclString(k.Context))
 		}
 		blocks = append(blocks, hclBlock(`provider "kubernetes"`, settings...)+"\n",
-			hclBlock(`variable "kubeconfig"`, `description = "Path of the kubeconfig file"`, "type = string", `default = "~/.kube/config"`)+"\n")
+			hclBlock(`variable "kubeconfig"`, `description = "Path of the kubeconfig file"`, "type = string",
+				`default = "~/.kube/config"`)+"\n")
 	}
 	if m.hasRecords {
-		required = append(required, "scaleway = "+hclValue(map[string]any{"source": "scaleway/scaleway", "version": ">= 2.0"}))
+		required = append(required, "scaleway = "+hclValue(map[string]any{
+			"source": "scaleway/scaleway", "version": ">= 2.0",
+		}))
 	}
 	return append([]string{hclBlock("terraform", hclBlock("required_providers", required...)) + "\n"}, blocks...)
 }
@@ -124,7 +137,8 @@ func metaArguments(meta upup.Meta, dependencies []string, ignore []ignored) []st
 	case meta.Lifecycle == upup.CreateOnly:
 		lines = append(lines, "", hclBlock("lifecycle", "ignore_changes = all"))
 	case len(ignore) > 0:
-		lines = append(lines, "", strings.Join(comments, "\n"), hclBlock("lifecycle", "ignore_changes = ["+strings.Join(arguments, ", ")+"]"))
+		lines = append(lines, "", strings.Join(comments, "\n"),
+			hclBlock("lifecycle", "ignore_changes = ["+strings.Join(arguments, ", ")+"]"))
 	}
 	return lines
 }
@@ -132,7 +146,8 @@ func metaArguments(meta upup.Meta, dependencies []string, ignore []ignored) []st
 // resource adds one, and returns its address.
 func (m *module) resource(key upup.Key, kind, name string, lines ...[]string) string {
 	m.standsFor[key] = append(m.standsFor[key], kind+"."+name)
-	m.resources = append(m.resources, hclBlock(fmt.Sprintf("resource %q %q", kind, name), slices.Concat(lines...)...)+"\n")
+	m.resources = append(m.resources,
+		hclBlock(fmt.Sprintf("resource %q %q", kind, name), slices.Concat(lines...)...)+"\n")
 	return kind + "." + name
 }
 
@@ -147,7 +162,8 @@ func (m *module) upgrade() []string {
 	blocks := []string{"# The rest only matters to a state that has these resources under their former addresses.\n"}
 	if m.hasSecrets {
 		blocks = append(blocks, hclBlock(`variable "`+importSecrets+`"`,
-			`description = "Take over Secrets that exist already, as after an export that made them with kubernetes_manifest"`,
+			`description = "Take over Secrets that exist already, as after an export that made them with `+
+				`kubernetes_manifest"`,
 			"type = bool", "default = false")+"\n")
 	}
 	return append(blocks, m.moves...)

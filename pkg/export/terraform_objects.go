@@ -30,7 +30,8 @@ func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sens
 	canonicalizeQuantities(object)
 	lines := []string{"manifest = " + hclValue(object.Object)}
 	if key.Type() == "Job.batch" { // the server adds labels to its pods; the first two are the provider's default
-		lines = append(lines, "", `computed_fields = ["metadata.annotations", "metadata.labels", "spec.template.metadata.labels"]`)
+		lines = append(lines, "",
+			`computed_fields = ["metadata.annotations", "metadata.labels", "spec.template.metadata.labels"]`)
 	}
 	if wait := readiness(key.Type(), nested.Map(object.Object, "spec")); wait != "" && m.needed[key] {
 		lines = append(lines, "", hclBlock("wait", wait))
@@ -43,7 +44,8 @@ func (m *module) hideFields(key upup.Key, address string, object *unstructured.U
 	for _, path := range redact.Paths(object, sensitive) {
 		if parts := redact.Split(path); parts[0] != "data" && parts[0] != "stringData" {
 			redact.Replace(object.Object, path, func(string, any) any {
-				return expression(m.variable(address+path, fmt.Sprintf("The field %s of %s", strings.Join(parts, "."), key), "sensitive = true"))
+				return expression(m.variable(address+path,
+					fmt.Sprintf("The field %s of %s", strings.Join(parts, "."), key), "sensitive = true"))
 			})
 		}
 	}
@@ -62,7 +64,8 @@ func (m *module) addSecret(key upup.Key, address string, object *unstructured.Un
 		}
 		isBinary := !inMetadata && !utf8.Valid(plain) // a Terraform string cannot hold it
 		if inMetadata {
-			description = fmt.Sprintf("The entry %s in the %s of %s, which may hold one of its values", entry, section, key)
+			description = fmt.Sprintf("The entry %s in the %s of %s, which may hold one of its values",
+				entry, section, key)
 		} else if isBinary {
 			description += ", in base64"
 		}
@@ -108,7 +111,8 @@ func (m *module) addSecret(key upup.Key, address string, object *unstructured.Un
 // readiness tells the provider when an object is ready. By itself, depends_on waits only for the write.
 func readiness(kind string, spec map[string]any) string {
 	condition := func(name string) string { return hclBlock("condition", "type = "+hclString(name), `status = "True"`) }
-	if nested.String(spec, "updateStrategy", "type") == "OnDelete" || spec["paused"] == true || spec["suspend"] == true {
+	if nested.String(spec, "updateStrategy", "type") == "OnDelete" || spec["paused"] == true ||
+		spec["suspend"] == true {
 		return "" // by design it does not roll out or finish, and the provider would fail or time out
 	}
 	switch kind {

@@ -33,7 +33,9 @@ func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
 	if zoneTwice {
 		// With its own address, it replaces a record that the short name has put in the wrong place.
 		name, address = record.Name+".", address+"/full"
-		ignore = append(ignore, ignored{"name", "The provider takes the zone's name off what it reads back a second time."})
+		ignore = append(ignore, ignored{
+			"name", "The provider takes the zone's name off what it reads back a second time.",
+		})
 	}
 	set := []string{
 		"dns_zone = " + hclString(record.Zone), "name = " + hclString(name),
@@ -47,13 +49,16 @@ func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
 			meaning = fmt.Sprintf("each %s of that family among the ready nodes that match %s", addressType, selector)
 			m.note("%s: Terraform does not follow nodes: pass their addresses in its variable", meta.Key)
 		}
-		values := m.variable("values/"+record.Name+"/"+string(record.Type), fmt.Sprintf("Values of %s: %s", meta.Key, meaning), "type = list(string)")
+		values := m.variable("values/"+record.Name+"/"+string(record.Type),
+			fmt.Sprintf("Values of %s: %s", meta.Key, meaning), "type = list(string)")
 		data := "data = each.value"
 		if record.Type.IsAlias() { // without its final dot, a host name would get the zone appended
 			data = `data = "${trimsuffix(each.value, ".")}."`
 		}
 		m.resource(meta.Key, recordResource, m.names.name(address),
-			[]string{"for_each = toset(" + values + ")", ""}, set, []string{data}, metaArguments(meta, dependencies, ignore))
+			[]string{"for_each = toset(" + values + ")", ""}, set, []string{
+				data,
+			}, metaArguments(meta, dependencies, ignore))
 	}
 
 	var prefixes []recordValue // each of them starts the next
@@ -61,12 +66,15 @@ func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
 		for len(prefixes) > 0 && !strings.HasPrefix(value.match, prefixes[len(prefixes)-1].match) {
 			prefixes = prefixes[:len(prefixes)-1]
 		}
-		lines, after, ignore := []string{"data = " + hclString(value.data)}, slices.Clip(dependencies), slices.Clip(ignore)
+		lines, after, ignore := []string{
+			"data = " + hclString(value.data),
+		}, slices.Clip(dependencies), slices.Clip(ignore)
 		if len(prefixes) > 0 {
 			shorter := prefixes[len(prefixes)-1]
 			after = append(after, shorter.address)
 			if shorter.match == value.match {
-				m.note("%s: the provider cannot tell two values apart, and may give both one id: import %s rather than let it be created",
+				m.note("%s: the provider cannot tell two values apart, and may give both one id: import %s rather "+
+					"than let it be created",
 					meta.Key, value.name)
 			}
 		}
@@ -103,7 +111,8 @@ func (m *module) valuesOf(record *scaleway.DNSRecord, address string, moved bool
 		if value.name = m.names.name(byPosition); !record.Type.IsAlias() && !record.Placeholder {
 			from := value.name
 			if value.name = valueName(address, text); moved {
-				m.moves = append(m.moves, hclBlock("moved", "from = "+recordResource+"."+from, "to = "+recordResource+"."+value.name)+"\n")
+				m.moves = append(m.moves,
+					hclBlock("moved", "from = "+recordResource+"."+from, "to = "+recordResource+"."+value.name)+"\n")
 			}
 		}
 		values = append(values, value)

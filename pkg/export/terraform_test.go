@@ -86,38 +86,51 @@ func parsed(t fataler, text string) *kube.Manifest {
 }
 
 func TestWhatTheProvidersNeed(t *testing.T) {
-	alias, idn := record("example.com", dnsname.ALIAS), record("xn--strae-oqa.xn--bcher-kva.example", dnsname.A, "192.0.2.1")
+	alias, idn := record("example.com", dnsname.ALIAS), record("xn--strae-oqa.xn--bcher-kva.example",
+		dnsname.A, "192.0.2.1")
 	alias.ValuesFrom, idn.Zone = "ServiceAddress/web/gateway", "xn--bcher-kva.example"
 	object := func(text string) upup.Task { return parsed(t, text) }
 	for name, test := range map[string]struct {
 		task       upup.Task
 		has, lacks string
 	}{
-		"plain TXT":  {record("example.com", dnsname.TXT, "v=spf1 -all"), `data = "v=spf1 -all"`, "ignore_changes"},
-		"quoted TXT": {record("example.com", dnsname.TXT, `a "b" \`), `data = "\"a \\\"b\\\" \\\\\""...ignore_changes = [data]`, ""},
-		"ALIAS":      {alias, `data = "${trimsuffix(each.value, ".")}."`, ""},
-		"CNAME":      {record("www.example.com", dnsname.CNAME, "a.example.net."), `"www_example_com_cname"`, "moved"},
-		"zone twice": {record("a.example.com.example.com", dnsname.A, "192.0.2.1"), `name = "a.example.com.example.com."...ignore_changes = [name]`, "moved"},
-		"punycode":   {idn, `dns_zone = "xn--bcher-kva.example" name = "xn--strae-oqa"`, ""},
-		"same host":  {record("example.com", dnsname.MX, "10 a.example.net.", "20 a.example.net."), "cannot tell two values apart", ""},
+		"plain TXT": {record("example.com", dnsname.TXT, "v=spf1 -all"), `data = "v=spf1 -all"`, "ignore_changes"},
+		"quoted TXT": {record("example.com", dnsname.TXT, `a "b" \`),
+			`data = "\"a \\\"b\\\" \\\\\""...ignore_changes = [data]`, ""},
+		"ALIAS": {alias, `data = "${trimsuffix(each.value, ".")}."`, ""},
+		"CNAME": {record("www.example.com", dnsname.CNAME, "a.example.net."), `"www_example_com_cname"`, "moved"},
+		"zone twice": {record("a.example.com.example.com", dnsname.A, "192.0.2.1"),
+			`name = "a.example.com.example.com."...ignore_changes = [name]`, "moved"},
+		"punycode": {idn, `dns_zone = "xn--bcher-kva.example" name = "xn--strae-oqa"`, ""},
+		"same host": {record("example.com", dnsname.MX, "10 a.example.net.", "20 a.example.net."),
+			"cannot tell two values apart", ""},
 		"quantities": {
-			object(`{apiVersion: v1, kind: Pod, spec: {containers: [{env: [{value: "0.5"}], resources: {limits: {cpu: 0.5, memory: 1024Mi, a/gpu: 1}}}], ` +
+			object(`{apiVersion: v1, kind: Pod, spec: {containers: [{env: [{value: "0.5"}], resources: {limits: ` +
+				`{cpu: 0.5, memory: 1024Mi, a/gpu: 1}}}], ` +
 				`volumes: [{emptyDir: {sizeLimit: 0.5Gi}}]}}`),
 			`value = "0.5"..."a/gpu" = "1" cpu = "500m" memory = "1Gi"...sizeLimit = "512Mi"`, "",
 		},
-		"custom resource": {object(`{apiVersion: a.example/v1, kind: App, spec: {resources: {limits: {cpu: 0.5}}}}`), "cpu = 0.5", ""},
-		"Job":             {object(`{apiVersion: batch/v1, kind: Job}`), `"spec.template.metadata.labels"]...type = "Complete"`, ""},
-		"suspended Job":   {object(`{apiVersion: batch/v1, kind: Job, spec: {suspend: true}}`), "", "wait"},
-		"RollingUpdate":   {object(`{apiVersion: apps/v1, kind: DaemonSet}`), "rollout = true", ""},
-		"OnDelete":        {object(`{apiVersion: apps/v1, kind: StatefulSet, spec: {updateStrategy: {type: OnDelete}}}`), "", "wait"},
-		"paused":          {object(`{apiVersion: apps/v1, kind: Deployment, spec: {paused: true}}`), "", "wait"},
+		"custom resource": {object(`{apiVersion: a.example/v1, kind: App, spec: {resources: {limits: {cpu: 0.5}}}}`),
+			"cpu = 0.5", ""},
+		"Job": {object(`{apiVersion: batch/v1, kind: Job}`),
+			`"spec.template.metadata.labels"]...type = "Complete"`, ""},
+		"suspended Job": {object(`{apiVersion: batch/v1, kind: Job, spec: {suspend: true}}`), "", "wait"},
+		"RollingUpdate": {object(`{apiVersion: apps/v1, kind: DaemonSet}`), "rollout = true", ""},
+		"OnDelete": {
+			object(`{apiVersion: apps/v1, kind: StatefulSet, spec: {updateStrategy: {type: OnDelete}}}`), "", "wait",
+		},
+		"paused": {object(`{apiVersion: apps/v1, kind: Deployment, spec: {paused: true}}`), "", "wait"},
 		"token": {
-			object(`{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {finalizers: [a/b], annotations: {a/name: robot}}}`),
-			`resource "kubernetes_secret_v1"..."a/name" = "robot"...type = "kubernetes.io/service-account-token"...metadata.finalizers is left out`, `kind = "Secret"`,
+			object(`{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: ` +
+				`{finalizers: [a/b], annotations: {a/name: robot}}}`),
+			`resource "kubernetes_secret_v1"..."a/name" = "robot"...type = ` +
+				`"kubernetes.io/service-account-token"...metadata.finalizers is left out`, `kind = "Secret"`,
 		},
 		"copies": {
-			object(`{apiVersion: v1, kind: Secret, metadata: {labels: {pw: marker-1}, annotations: {old: '{"data": {"k": "marker-0"}}'}}, stringData: {k: marker-1}}`),
-			"old = var.secret_web_x_annotations_old...pw = var.secret_web_x_labels_pw...k = var.secret_web_x_k", "marker",
+			object(`{apiVersion: v1, kind: Secret, metadata: {labels: {pw: marker-1}, annotations: {old: '{"data": ` +
+				`{"k": "marker-0"}}'}}, stringData: {k: marker-1}}`),
+			"old = var.secret_web_x_annotations_old...pw = var.secret_web_x_labels_pw...k = var.secret_web_x_k",
+			"marker",
 		},
 	} {
 		next := manifest("v1", "ConfigMap", "next", nil)
@@ -138,16 +151,19 @@ func asBuiltIn(source []byte) string {
 	for _, block := range file.Body.(*hclsyntax.Body).Blocks {
 		switch {
 		case block.Type == "resource" && block.Labels[0] == recordResource:
-			fmt.Fprintf(&out, "resource \"terraform_data\" %q {\ninput = %s\n}\n", block.Labels[1], block.Body.Attributes["data"].Expr.Range().SliceBytes(source))
+			fmt.Fprintf(&out, "resource \"terraform_data\" %q {\ninput = %s\n}\n", block.Labels[1],
+				block.Body.Attributes["data"].Expr.Range().SliceBytes(source))
 		case block.Type == "resource" && block.Labels[0] == "kubernetes_manifest":
 			fmt.Fprintf(&out, "resource \"terraform_data\" \"manifest_%s\" {}\n", block.Labels[1])
 		case block.Type == "resource":
 			fmt.Fprintf(&out, "resource \"terraform_data\" %q {}\n", block.Labels[1])
-		case block.Type != "terraform" && block.Type != "provider" && (block.Type != "variable" || block.Labels[0] == importSecrets):
+		case block.Type != "terraform" && block.Type != "provider" &&
+			(block.Type != "variable" || block.Labels[0] == importSecrets):
 			out.WriteString(string(block.Range().SliceBytes(source)) + "\n")
 		}
 	}
-	return strings.NewReplacer(recordResource+".", "terraform_data.", "kubernetes_secret_v1.", "terraform_data.", "kubernetes_manifest.", "terraform_data.manifest_").Replace(out.String())
+	return strings.NewReplacer(recordResource+".", "terraform_data.", "kubernetes_secret_v1.", "terraform_data.",
+		"kubernetes_manifest.", "terraform_data.manifest_").Replace(out.String())
 }
 
 func TestTofuCarriesOverTheStateOfAnExportByPosition(t *testing.T) {

@@ -25,7 +25,8 @@ func checkArchive(content []byte) error {
 	unpacked := &io.LimitedReader{R: zipped, N: maxUnpacked}
 	for files := tar.NewReader(unpacked); err == nil; {
 		var file *tar.Header
-		if file, err = files.Next(); err == nil && (path.IsAbs(file.Name) || slices.Contains(strings.Split(file.Name, "/"), "..")) {
+		if file, err = files.Next(); err == nil &&
+			(path.IsAbs(file.Name) || slices.Contains(strings.Split(file.Name, "/"), "..")) {
 			return fmt.Errorf("the archive has a path that leads outside the chart: %q", file.Name)
 		}
 	}

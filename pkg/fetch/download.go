@@ -48,7 +48,9 @@ func (e statusError) Error() string {
 }
 
 // get downloads a whole file.
-func (f *Fetcher) get(ctx context.Context, client doer, location *url.URL, header http.Header) (content []byte, err error) {
+func (f *Fetcher) get(
+	ctx context.Context, client doer, location *url.URL, header http.Header,
+) (content []byte, err error) {
 	err = f.stream(ctx, client, location, header, f.limits.file, func(body io.Reader) error {
 		content, err = io.ReadAll(body)
 		return err
@@ -65,7 +67,9 @@ type doer interface {
 }
 
 // stream hands a body of at most limit bytes to read, and reports progress.
-func (f *Fetcher) stream(ctx context.Context, client doer, location *url.URL, header http.Header, limit int64, read func(io.Reader) error) error {
+func (f *Fetcher) stream(
+	ctx context.Context, client doer, location *url.URL, header http.Header, limit int64, read func(io.Reader) error,
+) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location.String(), nil)
 	if err != nil {
 		return err
@@ -124,7 +128,8 @@ func (m *meter) Read(buffer []byte) (int, error) {
 	case max(m.progress.Received, m.progress.Total) > m.limit:
 		m.err = fmt.Errorf("%s is larger than the limit of %d MiB", m.progress.URL, m.limit>>20)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		m.err = fmt.Errorf("the download of %s was truncated after %d bytes: try again", m.progress.URL, m.progress.Received)
+		m.err = fmt.Errorf("the download of %s was truncated after %d bytes: try again",
+			m.progress.URL, m.progress.Received)
 	case err != nil && !errors.Is(err, io.EOF):
 		m.err = err
 	default:

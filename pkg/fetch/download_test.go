@@ -30,15 +30,21 @@ func TestBadServers(t *testing.T) {
 		patience, total time.Duration
 		want            string
 	}{
-		"down":      {want: "connection refused"},
-		"missing":   {serve: http.NotFound, want: "answered 404 Not Found"},
-		"hangs up":  {serve: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, want: "closed the connection"},
-		"silent":    {serve: func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, patience: short, want: "did not send 32 KiB within the limit of 50ms"},
-		"trickles":  {serve: endless(2, time.Millisecond), patience: short, want: "did not send 32 KiB"},
-		"dawdles":   {serve: endless(2, time.Millisecond), total: short, want: "did not end within the limit of 50ms"},
-		"endless":   {serve: endless(stride, 0), want: "larger than the limit of 1 MiB"},
-		"empty":     {serve: func(http.ResponseWriter, *http.Request) {}, want: "empty"},
-		"redirects": {serve: func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), http.StatusFound) }, want: "limit of 10 times"},
+		"down":    {want: "connection refused"},
+		"missing": {serve: http.NotFound, want: "answered 404 Not Found"},
+		"hangs up": {serve: func(http.ResponseWriter, *http.Request) {
+			panic(http.ErrAbortHandler)
+		}, want: "closed the connection"},
+		"silent": {serve: func(_ http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+		}, patience: short, want: "did not send 32 KiB within the limit of 50ms"},
+		"trickles": {serve: endless(2, time.Millisecond), patience: short, want: "did not send 32 KiB"},
+		"dawdles":  {serve: endless(2, time.Millisecond), total: short, want: "did not end within the limit of 50ms"},
+		"endless":  {serve: endless(stride, 0), want: "larger than the limit of 1 MiB"},
+		"empty":    {serve: func(http.ResponseWriter, *http.Request) {}, want: "empty"},
+		"redirects": {serve: func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.String(), http.StatusFound)
+		}, want: "limit of 10 times"},
 		"redirects to nonsense": {serve: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", "/%zz?token="+secret)
 			w.WriteHeader(http.StatusFound)
@@ -62,7 +68,8 @@ func TestBadServers(t *testing.T) {
 			address := s.URL + "/x?token=" + secret
 			for _, source := range []Source{{URL: address}, {Repository: address, Name: "app", Version: "1.0.0"}} {
 				f := New(Options{})
-				f.limits = limits{file: 1 << 20, index: 1 << 20, patience: cmp.Or(c.patience, time.Minute), total: cmp.Or(c.total, time.Minute)}
+				f.limits = limits{file: 1 << 20, index: 1 << 20, patience: cmp.Or(c.patience, time.Minute),
+					total: cmp.Or(c.total, time.Minute)}
 				_, err := f.Fetch(t.Context(), source)
 				wantError(t, err, c.want)
 				wantError(t, err, s.URL+"/x: ")
@@ -85,7 +92,11 @@ func TestBusyServerIsAskedAgain(t *testing.T) {
 
 func TestInterrupt(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
-	s := startSite(t, func(_ http.ResponseWriter, r *http.Request) bool { interrupt(); <-r.Context().Done(); return true })
+	s := startSite(t, func(_ http.ResponseWriter, r *http.Request) bool {
+		interrupt()
+		<-r.Context().Done()
+		return true
+	})
 	if _, err := New(Options{}).Fetch(ctx, Source{URL: s.URL}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

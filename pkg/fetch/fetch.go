@@ -79,11 +79,13 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 		return got.content, err
 	}
 	if source.isRange() {
-		return nil, fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`, lock.name())
+		return nil, fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`,
+			lock.name())
 	}
 	content, err := f.fetchUnlocked(ctx, source)
 	if err == nil && source.digest() == "" {
-		tell(f, f.options.Warning, fmt.Errorf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
+		tell(f, f.options.Warning, fmt.Errorf(
+			`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
 	}
 	return content, err
 }
@@ -105,7 +107,8 @@ type fetched struct {
 	content []byte
 }
 
-// download asks the source itself, for the locked version if there is one. It caches the answer, unless the lock refuses it.
+// download asks the source itself, for the locked version if there is one. It caches the answer, unless the lock
+// refuses it.
 func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (got fetched, err error) {
 	location, err := source.location()
 	if err != nil {

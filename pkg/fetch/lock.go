@@ -34,7 +34,9 @@ func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error
 		if request := requestOf(want.Source); !slices.Contains(addons[request], want.Addon) {
 			addons[request] = append(addons[request], want.Addon)
 		}
-		if i := slices.IndexFunc(distinct, func(w Want) bool { return requestOf(w.Source) == requestOf(want.Source) }); i >= 0 {
+		if i := slices.IndexFunc(distinct, func(w Want) bool {
+			return requestOf(w.Source) == requestOf(want.Source)
+		}); i >= 0 {
 			distinct[i].Upgrade = distinct[i].Upgrade || want.Upgrade
 		} else {
 			distinct = append(distinct, want)

@@ -119,10 +119,14 @@ func TestLockFormat(t *testing.T) {
 	check(t, err)
 	want := Lock{Sources: []Entry{
 		{Request: requestOf(Source{URL: "https://example.com/metallb.yaml?ref=v1"}), SHA256: hash([]byte("c"))},
-		{Request: requestOf(Source{Repository: "https://charts.example.com/", Name: "db", Version: ">=2 <3"}), Version: "2.1.0", Archive: "db-2.1.0.tgz", SHA256: hash([]byte("a"))},
-		{Request: requestOf(Source{Repository: "oci://registry.example.com/charts", Name: "web", Version: "1.10"}), Version: "1.10.2+b1", SHA256: hash([]byte("b"))},
+		{Request: requestOf(Source{Repository: "https://charts.example.com/", Name: "db", Version: ">=2 <3"}),
+			Version: "2.1.0", Archive: "db-2.1.0.tgz", SHA256: hash([]byte("a"))},
+		{Request: requestOf(Source{Repository: "oci://registry.example.com/charts", Name: "web", Version: "1.10"}),
+			Version: "1.10.2+b1", SHA256: hash([]byte("b"))},
 	}}
-	for _, text := range [][]byte{golden, append([]byte("\ufeff"), bytes.ReplaceAll(golden, []byte("\n"), []byte("\r\n"))...)} {
+	for _, text := range [][]byte{
+		golden, append([]byte("\ufeff"), bytes.ReplaceAll(golden, []byte("\n"), []byte("\r\n"))...),
+	} {
 		if got, err := parseLock("v1.lock", text); err != nil || !slices.Equal(got.Sources, want.Sources) {
 			t.Errorf("read %v, %v\nwant %v", got.Sources, err, want.Sources)
 		}
@@ -146,7 +150,8 @@ func TestLockFormat(t *testing.T) {
 }
 
 func TestLockPath(t *testing.T) {
-	for spec, want := range map[string]string{"cluster.yaml": "cluster.lock", "a/prod.eu.YML": "a/prod.eu.lock", "prod.eu": "prod.eu.lock", "x.lock": "x.lock.lock"} {
+	for spec, want := range map[string]string{"cluster.yaml": "cluster.lock", "a/prod.eu.YML": "a/prod.eu.lock",
+		"prod.eu": "prod.eu.lock", "x.lock": "x.lock.lock"} {
 		if got := LockPath(spec); got != want {
 			t.Errorf("%s: got %s, want %s", spec, got, want)
 		}

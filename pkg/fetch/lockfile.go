@@ -57,7 +57,8 @@ func (e Entry) Revision() string {
 }
 
 func requestOf(source Source) Request {
-	request := Request{URL: Public(source.URL), Chart: source.Name, Repository: strings.TrimRight(Public(source.Repository), "/"), Requested: source.Version}
+	request := Request{URL: Public(source.URL), Chart: source.Name,
+		Repository: strings.TrimRight(Public(source.Repository), "/"), Requested: source.Version}
 	if location, err := url.Parse(cmp.Or(source.URL, source.Repository)); err == nil && location.RawQuery != "" {
 		request.Query = hash([]byte(request.URL + request.Repository + "?" + location.RawQuery))[:8]
 	}
@@ -98,7 +99,8 @@ func parseLock(path string, data []byte) (Lock, error) {
 	case len(documents) != 1 || documents[0].Decode(&file) != nil || file.Version < 1:
 		return Lock{}, fmt.Errorf("%s is not a lock file of clusterctl: %s", path, remedy)
 	case file.Version > lockVersion:
-		return Lock{}, fmt.Errorf("%s has lockVersion %d, and this release reads up to %d: upgrade clusterctl", path, file.Version, lockVersion)
+		return Lock{}, fmt.Errorf("%s has lockVersion %d, and this release reads up to %d: upgrade clusterctl", path,
+			file.Version, lockVersion)
 	case file.Sources.Kind != yaml.SequenceNode && !yamlfile.IsNull(&file.Sources):
 		return Lock{}, fmt.Errorf("%s:%d: sources is not a list: %s", path, file.Sources.Line, remedy)
 	}
@@ -108,8 +110,10 @@ func parseLock(path string, data []byte) (Lock, error) {
 		err := node.Decode(&entry)
 		entry.SHA256 = strings.ToLower(entry.SHA256)
 		switch {
-		case err != nil || !isHash(entry.SHA256) || (entry.URL == "") == (entry.Repository == "" || entry.Version == ""):
-			return Lock{}, fmt.Errorf("%s:%d: an entry needs a sha256, and either a url or a repository and a version: %s", path, node.Line, remedy)
+		case err != nil || !isHash(entry.SHA256) ||
+			(entry.URL == "") == (entry.Repository == "" || entry.Version == ""):
+			return Lock{}, fmt.Errorf("%s:%d: an entry needs a sha256, and either a url or a repository and "+
+				"a version: %s", path, node.Line, remedy)
 		case seen[entry.Request]:
 			return Lock{}, fmt.Errorf("%s:%d: this source is locked twice: delete one of its entries", path, node.Line)
 		}
@@ -155,10 +159,13 @@ func (l Lock) verify(own, got Entry) error {
 		switch {
 		case locked.SHA256 == got.SHA256:
 		case got.URL != "" && locked.Request == own.Request:
-			return fmt.Errorf("the content has SHA-256 %s, but %s has %s: %w", got.SHA256, l.name(), locked.SHA256, ErrChanged)
-		case got.URL == "" && (locked.Request == own.Request || sameChart(locked, got) && locked.Version == got.Version):
+			return fmt.Errorf("the content has SHA-256 %s, but %s has %s: %w", got.SHA256, l.name(),
+				locked.SHA256, ErrChanged)
+		case got.URL == "" && (locked.Request == own.Request ||
+			sameChart(locked, got) && locked.Version == got.Version):
 			return fmt.Errorf(`version %s was published again with other content: it has SHA-256 %s, but %s has %s. `+
-				`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, locked.Version, got.SHA256, l.name(), locked.SHA256)
+				`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, locked.Version,
+				got.SHA256, l.name(), locked.SHA256)
 		}
 	}
 	return nil

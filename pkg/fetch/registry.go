@@ -39,7 +39,8 @@ func (f *Fetcher) fromRegistry(ctx context.Context, location *url.URL, source So
 	name := location.Host + "/" + strings.Trim(location.Path, "/")
 	repository, err := remote.NewRepository(name)
 	if err != nil || repository.Reference.Reference != "" {
-		return fetched{}, fmt.Errorf("%q is not a chart's name in a registry: write it in lower case, and give a tag or digest as the version", name)
+		return fetched{}, fmt.Errorf("%q is not a chart's name in a registry: write it in lower case, and give a "+
+			"tag or digest as the version", name)
 	}
 	client := f.client(&url.URL{}, nil)
 	client.Transport = encrypted{client.Transport}
@@ -75,12 +76,15 @@ func (f *Fetcher) pull(ctx context.Context, repository *remote.Repository, sourc
 	get := func(kind, reference string, header http.Header) ([]byte, error) {
 		content, err := f.get(ctx, repository.Client, base.JoinPath(kind, url.PathEscape(reference)), header)
 		if sum := "sha256:" + hash(content); err == nil && strings.Contains(reference, ":") && sum != reference {
-			return nil, fmt.Errorf("asked for the digest %q, the registry sent %s: it is truncated or damaged", reference, sum)
+			return nil, fmt.Errorf("asked for the digest %q, the registry sent %s: it is truncated or damaged",
+				reference, sum)
 		}
 		return content, err
 	}
 	// A tag cannot hold a plus sign.
-	content, err := get("manifests", strings.ReplaceAll(got.entry.Version, "+", "_"), http.Header{"Accept": {manifestType}})
+	content, err := get("manifests", strings.ReplaceAll(got.entry.Version, "+", "_"), http.Header{
+		"Accept": {manifestType},
+	})
 	if err != nil {
 		return got, err
 	}
@@ -156,7 +160,8 @@ type encrypted struct{ next http.RoundTripper }
 
 func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Scheme != "https" && !isLoopback(request.URL.Hostname()) {
-		return nil, fmt.Errorf("refusing plain HTTP to %s: a registry must use https, except on loopback", request.URL.Host)
+		return nil, fmt.Errorf("refusing plain HTTP to %s: a registry must use https, except on loopback",
+			request.URL.Host)
 	}
 	return e.next.RoundTrip(request)
 }

@@ -15,7 +15,8 @@ import (
 	"testing"
 )
 
-// registry is enough of the distribution API for "helm push" and "helm pull" of charts/app, behind token authentication.
+// registry is enough of the distribution API for "helm push" and "helm pull" of charts/app, behind token
+// authentication.
 type registry struct {
 	*site
 	stored sync.Map // by "blobs/DIGEST", "manifests/DIGEST" or "manifests/TAG"
@@ -108,7 +109,8 @@ func TestRegistryVersionsAsHelm(t *testing.T) {
 	}
 	reference := r.app("").Repository + "/app"
 	for version, want := range map[string]string{
-		"1.0.0+b1": "1.0.0+b1", "~1.0": "1.0.0+b1", "^1": "1.9.0", ">=1.0.0-0": "2.0.0-rc.1", "v1.20.0": "v1.20.0", "1.20.0": "",
+		"1.0.0+b1": "1.0.0+b1", "~1.0": "1.0.0+b1", "^1": "1.9.0", ">=1.0.0-0": "2.0.0-rc.1", "v1.20.0": "v1.20.0",
+		"1.20.0": "",
 	} {
 		resolvesAsHelm(t, r.app(version), helmPull(t, reference, "--version", version, "--plain-http"), want)
 	}

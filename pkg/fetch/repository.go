@@ -13,7 +13,9 @@ import (
 )
 
 // fromRepository downloads a chart from an HTTP repository. With the archive's address locked, it needs no index.
-func (f *Fetcher) fromRepository(ctx context.Context, base *url.URL, source Source, archive string) (got fetched, err error) {
+func (f *Fetcher) fromRepository(
+	ctx context.Context, base *url.URL, source Source, archive string,
+) (got fetched, err error) {
 	defer func() {
 		if status, ok := errors.AsType[statusError](err); ok && status.login == "" {
 			status.login = "helm repo add"
@@ -56,19 +58,23 @@ func (f *Fetcher) fromRepository(ctx context.Context, base *url.URL, source Sour
 	// Where an index points into a registry, its digest may be the manifest's; the registry's own were checked.
 	listed := strings.ToLower(strings.TrimPrefix(release.Digest, "sha256:"))
 	if sum := hash(got.content); isHash(listed) && listed != sum && !strings.HasPrefix(archive, "oci:") {
-		return got, fmt.Errorf("the archive has SHA-256 %s, but the repository's index gives the digest %s: it is truncated, damaged or was replaced", sum, listed)
+		return got, fmt.Errorf("the archive has SHA-256 %s, but the repository's index gives the digest %s: it is "+
+			"truncated, damaged or was replaced", sum, listed)
 	}
 	return got, nil
 }
 
 // getArchive downloads from an address as an index gives it: relative, on any host, or in a registry.
-func (f *Fetcher) getArchive(ctx context.Context, client *http.Client, base *url.URL, address, version string) ([]byte, error) {
+func (f *Fetcher) getArchive(
+	ctx context.Context, client *http.Client, base *url.URL, address, version string,
+) ([]byte, error) {
 	reference, err := url.Parse(address)
 	if err != nil {
 		return nil, fmt.Errorf("the archive's address %q is not a URL", Public(address))
 	}
 	if reference.Scheme == "oci" {
-		if at := strings.IndexAny(reference.Path, ":@"); at >= 0 { // without a tag or a digest, the index's version counts, as in Helm
+		// Without a tag or a digest, the index's version counts, as in Helm.
+		if at := strings.IndexAny(reference.Path, ":@"); at >= 0 {
 			reference.Path, version = reference.Path[:at], strings.ReplaceAll(reference.Path[at+1:], "_", "+")
 		}
 		got, err := f.fromRegistry(ctx, reference, Source{Version: version})

@@ -29,8 +29,8 @@ func TestRepositoryVersionsAsHelm(t *testing.T) {
 
 	mustHelm(t, "repo", "add", "test", s.URL+"/stable", "--username", "me", "--password", secret)
 	for version, want := range map[string]string{
-		"1.1.0": "v1.1.0", "1.0.0": "1.0.0+b1", "1": "1.10.0", "~1.9": "1.9.0", ">=1": "1.10.0", ">=1.0.0-0": "2.0.0-rc.1",
-		"2.0.0-rc.1": "2.0.0-rc.1", "2.0.0": "", "latest": "",
+		"1.1.0": "v1.1.0", "1.0.0": "1.0.0+b1", "1": "1.10.0", "~1.9": "1.9.0", ">=1": "1.10.0",
+		">=1.0.0-0": "2.0.0-rc.1", "2.0.0-rc.1": "2.0.0-rc.1", "2.0.0": "", "latest": "",
 	} {
 		source.Version = version
 		resolvesAsHelm(t, source, helmPull(t, "test/app", "--version", version), want)
@@ -78,7 +78,8 @@ func TestCredentialsStayAtHome(t *testing.T) {
 	})
 	write(t, filepath.Join(home, "helm", "repositories.yaml"), fmt.Appendf(nil,
 		"repositories: [{name: a, url: %q, username: me, password: %s, pass_credentials_all: true}]", s.URL, secret))
-	for _, address := range []string{elsewhere, strings.TrimPrefix(elsewhere, "http:"), "moved", elsewhere + "?signature=x"} {
+	for _, address := range []string{elsewhere, strings.TrimPrefix(elsewhere, "http:"), "moved",
+		elsewhere + "?signature=x"} {
 		s.list(t, "1.0.0", address, hash(content))
 		source := Source{Repository: s.URL + "?token=" + secret, Name: "app", Version: "1.0.0"}
 		lock := mustLock(t, Options{}, source)
@@ -87,7 +88,9 @@ func TestCredentialsStayAtHome(t *testing.T) {
 			t.Errorf("the lock holds the signed address %s", lock.Sources[0].Archive)
 		}
 	}
-	wantContent(t, New(Options{}), Source{URL: strings.Replace(s.URL, "//", "//me:"+secret+"@", 1) + "/moved?token=" + secret}, content)
+	wantContent(t, New(Options{}), Source{
+		URL: strings.Replace(s.URL, "//", "//me:"+secret+"@", 1) + "/moved?token=" + secret,
+	}, content)
 	for _, r := range other.asked() {
 		if r.Header.Get("Authorization") != "" || strings.Contains(fmt.Sprint(r.URL, r.Header), secret) {
 			t.Errorf("another port was sent %s %v", r.URL, r.Header)
@@ -116,7 +119,8 @@ func TestCertificates(t *testing.T) {
 
 	key, err := x509.MarshalPKCS8PrivateKey(s.TLS.Certificates[0].PrivateKey)
 	check(t, err)
-	write(t, filepath.Join(home, "crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))
+	write(t, filepath.Join(home, "crt"),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))
 	write(t, filepath.Join(home, "key"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
 	write(t, filepath.Join(home, "helm", "repositories.yaml"), fmt.Appendf(nil,
 		"repositories: [{name: a, url: %q, caFile: %[2]s/crt, certFile: %[2]s/crt, keyFile: %[2]s/key}]", s.URL, home))

@@ -29,7 +29,8 @@ func newHome(t *testing.T) string {
 	t.Setenv("DOCKER_CONFIG", filepath.Join(home, "docker"))
 	t.Setenv("HELM_CONFIG_HOME", filepath.Join(home, "helm"))
 	t.Setenv("HELM_CACHE_HOME", filepath.Join(home, "cache"))
-	for _, name := range []string{"HELM_REPOSITORY_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CACHE", "HELM_CONTENT_CACHE", "KUBECONFIG"} {
+	for _, name := range []string{"HELM_REPOSITORY_CONFIG", "HELM_REGISTRY_CONFIG", "HELM_REPOSITORY_CACHE",
+		"HELM_CONTENT_CACHE", "KUBECONFIG"} {
 		t.Setenv(name, "")
 		check(t, os.Unsetenv(name))
 	}

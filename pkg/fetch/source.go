@@ -33,7 +33,8 @@ func (s Source) location() (*url.URL, error) {
 	location, err := url.Parse(cmp.Or(s.URL, s.Repository))
 	switch {
 	case err != nil || location.Host == "":
-		return nil, errors.New("this is not a URL: write it as https://HOST/PATH, with any special character percent-encoded")
+		return nil,
+			errors.New("this is not a URL: write it as https://HOST/PATH, with any special character percent-encoded")
 	case location.Scheme == "http", location.Scheme == "https", location.Scheme == "oci" && s.URL == "":
 		return location, nil
 	}

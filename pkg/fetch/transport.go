@@ -23,7 +23,8 @@ const maxRedirects = 10
 
 // client makes the requests of one source, which is at home.
 func (f *Fetcher) client(home *url.URL, repositories []helmconfig.Repository) *http.Client {
-	policy := &retry.GenericPolicy{Retryable: retry.DefaultPredicate, Backoff: retry.DefaultBackoff, MaxWait: 3 * time.Second, MaxRetry: 2}
+	policy := &retry.GenericPolicy{Retryable: retry.DefaultPredicate, Backoff: retry.DefaultBackoff,
+		MaxWait: 3 * time.Second, MaxRetry: 2}
 	return &http.Client{
 		Transport: &retry.Transport{
 			Base:   paced{f.limits, authenticated{home, repositories}},
@@ -90,7 +91,8 @@ func (a authenticated) repositoryOf(location *url.URL) (nearest helmconfig.Repos
 		if err != nil || !sameOrigin(base, location) {
 			continue
 		}
-		if folder := strings.TrimRight(base.Path, "/") + "/"; len(folder) > longest && strings.HasPrefix(location.Path+"/", folder) {
+		if folder := strings.TrimRight(base.Path, "/") + "/"; len(folder) > longest &&
+			strings.HasPrefix(location.Path+"/", folder) {
 			nearest, longest = repository, len(folder)
 			if base.User != nil && nearest.Username == "" {
 				nearest.Username = base.User.Username()

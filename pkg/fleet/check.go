@@ -30,7 +30,8 @@ func (f *Fleet) check() error {
 	c := checker{taken: map[[2]string]*Member{}, records: map[string][]wantedRecord{}}
 	for _, m := range f.Members {
 		if len(c.errs) >= maxMistakes {
-			return errors.Join(append(c.errs[:maxMistakes], fmt.Errorf("%s: stopped after %d errors", f.File.Name, maxMistakes))...)
+			return errors.Join(append(c.errs[:maxMistakes],
+				fmt.Errorf("%s: stopped after %d errors", f.File.Name, maxMistakes))...)
 		}
 		cluster := m.Spec.Cluster
 		if !c.take(m, "metadata.name", m.Name) {
@@ -40,7 +41,8 @@ func (f *Fleet) check() error {
 		if m.context() != "" {
 			c.take(m, "spec.kubernetes.context", m.context())
 		} else if cluster.Spec.Kubernetes != nil {
-			c.errorf(m, "names no context, as each member of a fleet must: set spec.kubernetes.context in %s", m.input.Name)
+			c.errorf(m, "names no context, as each member of a fleet must: set spec.kubernetes.context in %s",
+				m.input.Name)
 		}
 		c.takeRecords(m)
 	}
@@ -57,7 +59,8 @@ func (c *checker) take(m *Member, field, value string) bool {
 		c.taken[[2]string{field, value}] = m
 		return true
 	}
-	c.errorf(m, "has the same %s, %q, as the member at %s: give each its own (%s)", field, value, other.input.Member.Source(), m.Spec.Cluster.Source(field))
+	c.errorf(m, "has the same %s, %q, as the member at %s: give each its own (%s)", field, value,
+		other.input.Member.Source(), m.Spec.Cluster.Source(field))
 	return false
 }
 
@@ -81,7 +84,8 @@ func (c *checker) takeRecords(m *Member) {
 func (c *checker) fits(m *Member, record *scaleway.DNSRecord) bool {
 	for _, other := range c.records[record.Name] {
 		if other.by != m && (other.Type == record.Type || other.Type == dnsname.CNAME || record.Type == dnsname.CNAME) {
-			c.errorf(m, "wants the %s record of %s (%s), and %s its %s record (%s), but only one can have it: leave it to one, or put a variable in its name",
+			c.errorf(m, "wants the %s record of %s (%s), and %s its %s record (%s), but only one can have it: leave "+
+				"it to one, or put a variable in its name",
 				record.Type, record.Name, record.Source, other.by.Name, other.Type, other.Source)
 			return false
 		}

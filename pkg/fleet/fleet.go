@@ -84,7 +84,8 @@ func (m *Member) load(fleet specfile.File) (err error) {
 		return fmt.Errorf("%w: a member's file starts from the fleet's folder", err)
 	}
 	if m.Spec, err = run.LoadInput(m.input); errors.Is(err, v1.ErrFleet) {
-		return fmt.Errorf("%s is a fleet, and fleets do not nest: list its clusters here", filepath.Clean(m.input.Member.File))
+		return fmt.Errorf("%s is a fleet, and fleets do not nest: list its clusters here",
+			filepath.Clean(m.input.Member.File))
 	} else if err == nil {
 		m.Name = m.Spec.Cluster.Metadata.Name
 	}

@@ -37,7 +37,8 @@ func planned(t *testing.T, members, parallel int) (*Run, *sandbox.DNS) {
 	}
 	dir := t.TempDir()
 	t.Setenv("SCW_CONFIG_PATH", filepath.Join(dir, "none"))
-	data := fmt.Appendf(nil, "apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec:\n stages:\n - name: all\n   parallel: %d\n   clusters:\n", parallel)
+	data := fmt.Appendf(nil, "apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec:\n stages:\n "+
+		"- name: all\n   parallel: %d\n   clusters:\n", parallel)
 	for i := range members {
 		data = fmt.Appendf(data, "   - {file: member.yaml, vars: {n: %d}}\n", i)
 	}
@@ -93,7 +94,8 @@ func TestMembersShareOneRateLimit(t *testing.T) {
 	}
 	// No member alone exceeds the burst, so only a limit of them all makes any wait.
 	beyondBurst := len(simulator.TakeRequests()) - rollout.limiter.Burst()
-	if least := float64(beyondBurst) / float64(rollout.limiter.Limit()); beyondBurst < 20 || time.Since(began).Seconds() < least {
+	if least := float64(beyondBurst) / float64(rollout.limiter.Limit()); beyondBurst < 20 ||
+		time.Since(began).Seconds() < least {
 		t.Errorf("%d requests beyond the burst took %s, want at least %.2fs", beyondBurst, time.Since(began), least)
 	}
 }

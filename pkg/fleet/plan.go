@@ -40,7 +40,8 @@ type Cluster struct {
 	result *run.Result
 }
 
-// Plan plans every member, and writes nothing. What stands in one member's way is in its plan, and [Run.Verdict] weighs it.
+// Plan plans every member, and writes nothing. What stands in one member's way is in its plan, and [Run.Verdict] weighs
+// it.
 func (f *Fleet) Plan(ctx context.Context, opts run.Options) (*Run, error) {
 	f, err := f.within(opts)
 	if err != nil {
@@ -73,7 +74,9 @@ func (f *Fleet) plan(ctx context.Context, opts run.Options, saved map[*Member]*p
 	err := f.read(ctx, func(ctx context.Context, i int) {
 		c, own := &Cluster{Member: f.Members[i]}, opts
 		r.Clusters[i], own.HeldTo = c, saved[c.Member]
-		own.Regenerate = slices.DeleteFunc(slices.Clone(opts.Regenerate), func(name string) bool { return !c.hasChart(name) })
+		own.Regenerate = slices.DeleteFunc(slices.Clone(opts.Regenerate), func(name string) bool {
+			return !c.hasChart(name)
+		})
 		result, err := run.Plan(ctx, c.Spec, own)
 		if errors.Is(err, run.ErrStale) {
 			stale[i] = err
@@ -97,7 +100,8 @@ func (r *Run) checkIdentities() error {
 				continue
 			}
 			if other := seen[target.Identity]; other != nil {
-				return fmt.Errorf("the contexts %s, of %s, and %s, of %s, are one cluster, so nothing was changed: correct the kubeconfig, or a member's context",
+				return fmt.Errorf("the contexts %s, of %s, and %s, of %s, are one cluster, so nothing was changed: "+
+					"correct the kubeconfig, or a member's context",
 					other.context(), other.Name, c.context(), c.Name)
 			}
 			seen[target.Identity] = c
@@ -159,7 +163,9 @@ func (f *Fleet) within(opts run.Options) (*Fleet, error) {
 }
 
 func (m *Member) hasChart(name string) bool {
-	return slices.ContainsFunc(m.Spec.Cluster.Spec.Manifests, func(entry v1.Manifest) bool { return entry.Name == name && entry.Chart != nil })
+	return slices.ContainsFunc(m.Spec.Cluster.Spec.Manifests, func(entry v1.Manifest) bool {
+		return entry.Name == name && entry.Chart != nil
+	})
 }
 
 // checkAddons makes a misspelt addon an error: one that no member has, in its spec or in its cluster.

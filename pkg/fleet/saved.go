@@ -13,7 +13,9 @@ func (r *Run) Save(path string) error {
 	if err := r.Verdict(); err != nil {
 		return err
 	}
-	saved := &planfile.Saved{Spec: planfile.Locate(r.File.Path, path), Vars: planfile.Vars{}, Fleet: &planfile.Fleet{Name: r.Name, Selection: r.selection}}
+	saved := &planfile.Saved{Spec: planfile.Locate(r.File.Path, path), Vars: planfile.Vars{}, Fleet: &planfile.Fleet{
+		Name: r.Name, Selection: r.selection,
+	}}
 	for _, c := range r.Clusters {
 		plan, err := c.result.Approve()
 		if err != nil {
@@ -38,7 +40,9 @@ func (m *Member) place() planfile.Place {
 
 // Resume plans again, for those members of a saved plan that the selection leaves, and writes nothing. If any has gone
 // stale, or the fleet is not the one that was planned, the error wraps [run.ErrStale].
-func (f *Fleet) Resume(ctx context.Context, saved *planfile.Saved, selection planfile.Selection, opts run.Options) (*Run, error) {
+func (f *Fleet) Resume(
+	ctx context.Context, saved *planfile.Saved, selection planfile.Selection, opts run.Options,
+) (*Run, error) {
 	planned, err := f.Select(saved.Fleet.Selection)
 	if err == nil {
 		planned, err = planned.within(run.Options{Only: saved.Flags.Only, Addons: saved.Flags.Addons})

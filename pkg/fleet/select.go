@@ -20,18 +20,21 @@ func (f *Fleet) Select(s planfile.Selection) (*Fleet, error) {
 	}
 	for _, name := range s.Stages {
 		if !slices.Contains(stages, name) {
-			err = errors.Join(err, fmt.Errorf("%s has no stage %q: use one of %s", f.subject(), name, printable.List(stages, listed)))
+			err = errors.Join(err, fmt.Errorf("%s has no stage %q: use one of %s", f.subject(), name,
+				printable.List(stages, listed)))
 		}
 	}
 	if err := errors.Join(err, skipErr); err != nil {
 		return nil, err
 	}
 	narrowed := f.keep(func(m *Member) bool {
-		return (len(chosen) == 0 || chosen[m]) && !skipped[m] && (len(s.Stages) == 0 || slices.Contains(s.Stages, m.Stage.Name))
+		return (len(chosen) == 0 || chosen[m]) && !skipped[m] &&
+			(len(s.Stages) == 0 || slices.Contains(s.Stages, m.Stage.Name))
 	})
 	for _, m := range f.Members {
 		if chosen[m] && !slices.Contains(narrowed.Members, m) {
-			return nil, fmt.Errorf("the cluster %s, of the stage %s, is both chosen and left out: name it one way", m.Name, m.Stage.Name)
+			return nil, fmt.Errorf("the cluster %s, of the stage %s, is both chosen and left out: name it one way",
+				m.Name, m.Stage.Name)
 		}
 	}
 	if len(narrowed.Members) == 0 {
@@ -67,7 +70,8 @@ func (f *Fleet) named(names []string) (map[*Member]bool, error) {
 			i = slices.IndexFunc(f.Members, func(m *Member) bool { return name != "" && m.context() == name })
 		}
 		if i < 0 {
-			return nil, fmt.Errorf("%s has no cluster %q: use one of %s", f.subject(), name, printable.List(f.Names(), listed))
+			return nil, fmt.Errorf("%s has no cluster %q: use one of %s", f.subject(), name,
+				printable.List(f.Names(), listed))
 		}
 		found[f.Members[i]] = true
 	}
@@ -88,7 +92,8 @@ var ErrNotOne = errors.New("name one")
 // One returns the spec of the one member that was chosen by name, for what is never done to many at once.
 func (f *Fleet) One() (*run.Spec, error) {
 	if len(f.Members) != 1 || len(f.selection.Clusters) == 0 {
-		return nil, fmt.Errorf("%s is a fleet, and this is done to one cluster at a time: of %s, %w", f.File.Name, printable.List(f.Names(), listed), ErrNotOne)
+		return nil, fmt.Errorf("%s is a fleet, and this is done to one cluster at a time: of %s, %w", f.File.Name,
+			printable.List(f.Names(), listed), ErrNotOne)
 	}
 	in := f.Members[0].input
 	in.WithOthers = false

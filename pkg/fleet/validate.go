@@ -43,7 +43,9 @@ func (f *Fleet) Validate(ctx context.Context, events run.Events) (unchecked []st
 func (m *Member) unusedVars() (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(m.input.Member.Vars)) {
 		if !m.Spec.Cluster.UsesVar(name) {
-			warnings = append(warnings, fmt.Sprintf("%s: nothing in %s uses the variable %s: correct its name, or remove it", m.input.Member.Source(), m.Name, name))
+			warnings = append(warnings,
+				fmt.Sprintf("%s: nothing in %s uses the variable %s: correct its name, or remove it",
+					m.input.Member.Source(), m.Name, name))
 		}
 	}
 	return warnings

@@ -112,7 +112,8 @@ func (d *draft) settingAt(fieldPath string) int {
 	dotted := strings.NewReplacer("[", ".", "]", "").Replace(fieldPath) + "."
 	best := -1
 	for i, s := range d.settings {
-		if strings.HasPrefix(dotted, strings.Join(s.path, ".")+".") && (best < 0 || len(s.path) > len(d.settings[best].path)) {
+		if strings.HasPrefix(dotted, strings.Join(s.path, ".")+".") &&
+			(best < 0 || len(s.path) > len(d.settings[best].path)) {
 			best = i
 		}
 	}

@@ -47,7 +47,8 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 	}
 	if c.Name == "" {
 		c.Name = defaultName
-		c.note("the cluster is named %s: change that before the first update, which marks objects with it, or import with --name", defaultName)
+		c.note("the cluster is named %s: change that before the first update, which marks objects with it, or "+
+			"import with --name", defaultName)
 	}
 	var deployed []helmrelease.Release
 	for _, release := range cluster.Releases {
@@ -59,7 +60,8 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 			release.Namespace, release.Name, release.Revision, release.Status))
 	}
 	if len(deployed) == 0 {
-		return nil, errors.New(strings.Join(append([]string{"there is no deployed Helm release to import"}, c.result.LeftOut...), "\n"))
+		return nil, errors.New(strings.Join(append([]string{"there is no deployed Helm release to import"},
+			c.result.LeftOut...), "\n"))
 	}
 	indexes := cachedIndexes(cluster.Repositories)
 	var entries []helmEntry
@@ -113,11 +115,14 @@ func (c *conversion) helmEntry(name string, release helmrelease.Release, indexes
 		entry.ReleaseName = release.Name
 	}
 	if last := release.Records[len(release.Records)-1]; last.Revision != release.Revision {
-		c.note("%s: revision %d is %s, so the deployed revision %d is imported; the plan will undo what the later one changed",
+		c.note("%s: revision %d is %s, so the deployed revision %d is imported; the plan will undo what the "+
+			"later one changed",
 			subject, last.Revision, last.Status, release.Revision)
 	}
 	repository, doubt := repositoryOf(release, indexes)
-	if err := entry.Chart.Encode(struct{ Repository, Name, Version string }{repository, release.Chart, release.ChartVersion}); err != nil {
+	if err := entry.Chart.Encode(struct{ Repository, Name, Version string }{
+		repository, release.Chart, release.ChartVersion,
+	}); err != nil {
 		return entry, err
 	}
 	if entry.Chart.Style = yaml.FlowStyle; repository == "" {
@@ -128,7 +133,8 @@ func (c *conversion) helmEntry(name string, release helmrelease.Release, indexes
 		return entry, nil
 	}
 	if paths := largeIntegers(release.Values, ""); len(paths) > 0 {
-		c.note("%s: from a file, a template prints a number of a million or more as 1e+06. If these came from --set, quote them: %s",
+		c.note("%s: from a file, a template prints a number of a million or more as 1e+06. If these came from "+
+			"--set, quote them: %s",
 			subject, strings.Join(paths, ", "))
 	}
 	data, err := encode(valuesNode(release.Values))
@@ -163,7 +169,8 @@ func cachedIndexes(repositories []helmconfig.Repository) (indexes []cachedIndex)
 func repositoryOf(release helmrelease.Release, indexes []cachedIndex) (repository, doubt string) {
 	var exact, digests, others []string
 	for _, index := range indexes {
-		if found, err := index.Find(release.Chart, release.ChartVersion); err == nil && found.Version == release.ChartVersion {
+		if found, err := index.Find(release.Chart, release.ChartVersion); err == nil &&
+			found.Version == release.ChartVersion {
 			exact, digests = append(exact, index.url), append(digests, cmp.Or(found.Digest, index.url))
 		} else if index.Index[release.Chart] != nil {
 			others = append(others, index.url)
@@ -176,7 +183,8 @@ func repositoryOf(release helmrelease.Release, indexes []cachedIndex) (repositor
 	case len(exact) > 0:
 		return "", fmt.Sprintf("%s each have a different %s", strings.Join(exact, " and "), chart)
 	case len(others) > 0:
-		return "", fmt.Sprintf("%s lists other versions than %s; `helm repo update` may find it", strings.Join(others, " or "), chart)
+		return "", fmt.Sprintf("%s lists other versions than %s; `helm repo update` may find it",
+			strings.Join(others, " or "), chart)
 	}
 	return "", "no repository that Helm knows here lists " + chart
 }

@@ -18,11 +18,16 @@ import (
 
 func TestHelmReadsTheValuesBack(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{
-		"", "a", "No", "on", "y", "NULL", "~", "<<", "=", "0755", "1e3", "1_000", "1:30", ".inf", "2024-01-02", "0x1f", "---", "...",
-		"\n", "\n", " ", "\t", "\r", "#", ": ", "- ", "|", "'", `"`, `\`, "\x7f", "\u0085", "\u2028", "\ufeff", "é", strings.Repeat("long ", 40),
+		"", "a", "No", "on", "y", "NULL", "~", "<<", "=", "0755", "1e3", "1_000", "1:30", ".inf", "2024-01-02", "0x1f",
+		"---", "...", "\n", "\n", " ", "\t", "\r", "#", ": ", "- ", "|", "'", `"`, `\`, "\x7f", "\u0085", "\u2028",
+		"\ufeff", "é",
+		strings.Repeat("long ", 40),
 	})
-	text := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOfN(pieces, 1, 4), func(parts []string) string { return strings.Join(parts, "") }))
-	value := rapid.OneOf(text.AsAny(), text.AsAny(), rapid.Float64Range(-1e300, 1e300).AsAny(), rapid.SampledFrom([]any{nil, true, false, 1e6, 1e21}))
+	text := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOfN(pieces, 1, 4), func(parts []string) string {
+		return strings.Join(parts, "")
+	}))
+	value := rapid.OneOf(text.AsAny(), text.AsAny(), rapid.Float64Range(-1e300, 1e300).AsAny(),
+		rapid.SampledFrom([]any{nil, true, false, 1e6, 1e21}))
 	for range 2 {
 		value = rapid.OneOf(value, rapid.SliceOfN(value, 0, 3).AsAny(), rapid.MapOfN(text, value, 0, 3).AsAny())
 	}
@@ -57,8 +62,11 @@ func TestRepositoryOf(t *testing.T) {
 	t.Setenv("HELM_REPOSITORY_CACHE", cache)
 	repositories := []helmconfig.Repository{{Name: "never-updated"}}
 	for _, name := range []string{"a", "b"} {
-		repositories = append(repositories, helmconfig.Repository{Name: name, URL: "https://me:hunter2@" + name + ".example.com/?token=hunter2"})
-		index := "entries: {db: [{version: 1.0.0, urls: [u], digest: same}, {version: 2.0.0, urls: [u], digest: " + name + "}]}"
+		repositories = append(repositories, helmconfig.Repository{
+			Name: name, URL: "https://me:hunter2@" + name + ".example.com/?token=hunter2",
+		})
+		index := "entries: {db: [{version: 1.0.0, urls: [u], digest: same}, {version: 2.0.0, urls: [u], digest: " +
+			name + "}]}"
 		if err := os.WriteFile(filepath.Join(cache, name+"-index.yaml"), []byte(index), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -66,9 +74,11 @@ func TestRepositoryOf(t *testing.T) {
 	for version, want := range map[string]string{
 		"1.0.0": "https://a.example.com|",
 		"2.0.0": "|https://a.example.com and https://b.example.com each have a different db 2.0.0",
-		"3.0.0": "|https://a.example.com or https://b.example.com lists other versions than db 3.0.0; `helm repo update` may find it",
+		"3.0.0": "|https://a.example.com or https://b.example.com lists other versions than db 3.0.0; `helm repo " +
+			"update` may find it",
 	} {
-		if repository, doubt := repositoryOf(helmrelease.Release{Chart: "db", ChartVersion: version}, cachedIndexes(repositories)); repository+"|"+doubt != want {
+		if repository, doubt := repositoryOf(helmrelease.Release{Chart: "db", ChartVersion: version},
+			cachedIndexes(repositories)); repository+"|"+doubt != want {
 			t.Errorf("%s: got %q, %q", version, repository, doubt)
 		}
 	}

@@ -65,8 +65,10 @@ func newConversion(options Options) (*conversion, error) {
 			return nil, fmt.Errorf("--zone: %w", err)
 		}
 	}
-	flags := map[string]string{"metadata.name": "--name gives another name", "spec.dns.zone": "--zone gives another zone"}
-	return &conversion{Options: options, draft: draft{flags: flags}, asked: map[*yaml.Node]bool{}, usedParams: map[string]bool{}}, nil
+	flags := map[string]string{"metadata.name": "--name gives another name",
+		"spec.dns.zone": "--zone gives another zone"}
+	return &conversion{Options: options, draft: draft{flags: flags}, asked: map[*yaml.Node]bool{},
+		usedParams: map[string]bool{}}, nil
 }
 
 // documents returns a value for each document of the files.
@@ -83,7 +85,8 @@ func (c *conversion) documents(files ...File) ([]value, error) {
 		for _, node := range nodes {
 			document := value{c: c, file: file.Name, line: node.Line, layers: []layer{{file.Name, node}}}
 			if version := document.peek("apiVersion"); version.exists() && version.node().Value == v1.APIVersion {
-				return nil, fmt.Errorf("%s is a clusterctl spec already: use it with `clusterctl update -f %[1]s`", file.Name)
+				return nil, fmt.Errorf("%s is a clusterctl spec already: use it with `clusterctl update -f %[1]s`",
+					file.Name)
 			}
 			documents = append(documents, document)
 		}
@@ -124,7 +127,8 @@ func (c *conversion) start(name string, from value) {
 // setZone publishes the API's records in a zone.
 func (c *conversion) setZone(name, zone string, from value) {
 	if name != "" && !dnsname.Within(name, zone) {
-		c.errs = append(c.errs, fmt.Errorf("the cluster's name %s is outside the zone %s: give another --name or --zone", name, zone))
+		c.errs = append(c.errs,
+			fmt.Errorf("the cluster's name %s is outside the zone %s: give another --name or --zone", name, zone))
 	}
 	c.set(from, zone, "spec", "dns", "zone")
 	c.set(from, section{}, "spec", "api")
@@ -143,7 +147,8 @@ func (c *conversion) setVersion(version value) bool {
 		return false
 	}
 	if minor, _ := strconv.Atoi(match[1]); minor < v1.OldestMinor { // the pattern allows only three digits
-		version.leaveOut("Kubernetes 1.%d is not supported; the spec assumes 1.%d until you set kubernetes.version", minor, v1.OldestMinor)
+		version.leaveOut("Kubernetes 1.%d is not supported; the spec assumes 1.%d until you set kubernetes.version",
+			minor, v1.OldestMinor)
 		return false
 	}
 	c.set(version, "1."+match[1], "spec", "kubernetes", "version")

@@ -81,7 +81,8 @@ func TestImport(t *testing.T) {
 					got = "error: " + err.Error() + "\n"
 				} else {
 					checkValid(t, result.Spec)
-					got = string(result.Spec) + prefixed("left out: ", result.LeftOut) + prefixed("note: ", result.Notes)
+					got = string(result.Spec) + prefixed("left out: ", result.LeftOut) +
+						prefixed("note: ", result.Notes)
 				}
 				if strings.Contains(got, secret) {
 					t.Errorf("a secret is printed:\n%s", got)
@@ -118,7 +119,9 @@ func fuzzImport(f *testing.F, format string) {
 	f.Fuzz(func(t *testing.T, data []byte, withFlags bool) {
 		var options Options
 		if withFlags {
-			options = Options{Name: "prod.example.com", Zone: "example.com", Params: map[string]string{"service_addresses": "10.254.0.0/16"}}
+			options = Options{Name: "prod.example.com", Zone: "example.com", Params: map[string]string{
+				"service_addresses": "10.254.0.0/16",
+			}}
 		}
 		if result, err := convert(format, []File{{"in", data}}, options); err == nil {
 			checkValid(t, result.Spec)

@@ -55,8 +55,10 @@ func (k *kops) findCluster(documents []value) error {
 		for _, object := range document.peek("items").or(document).items() { // kops get -o json prints a list
 			object.path = ""
 			version, kind := object.peek("apiVersion").text(), object.peek("kind").text()
-			isKops := version == "" || strings.HasPrefix(version, "kops") // the first files had no version, nor always a kind
-			if isKops && (strings.EqualFold(kind, "Cluster") || kind == "" && object.peek("spec", "cloudProvider").exists()) {
+			// The first files had no version, nor always a kind.
+			isKops := version == "" || strings.HasPrefix(version, "kops")
+			if isKops && (strings.EqualFold(kind, "Cluster") ||
+				kind == "" && object.peek("spec", "cloudProvider").exists()) {
 				clusters = append(clusters, object)
 			} else {
 				k.others = append(k.others, object)
@@ -156,13 +158,15 @@ func (k *kops) importAPI() {
 		case k.Name != "" || k.Zone != "":
 			publicName.leaveOut("it is outside the zone, so the API's name is api.%s", k.name)
 		default:
-			publicName.fail("is outside the zone %s: name a wider zone with --zone, or the same one to leave this name out", k.zone)
+			publicName.fail(
+				"is outside the zone %s: name a wider zone with --zone, or the same one to leave this name out", k.zone)
 		}
 	}
 	balancer, direct := api.get("loadBalancer"), api.get("dns")
 	direct.dismiss()
 	if !balancer.exists() && (direct.exists() || !k.controlPlaneIsPrivate()) {
-		api.note("the API's records are placeholders until you set api.addresses and api.internalAddresses; addresses that they have already are kept")
+		api.note("the API's records are placeholders until you set api.addresses and api.internalAddresses; " +
+			"addresses that they have already are kept")
 		return
 	}
 	k.set(balancer, section{}, "spec", "api", "loadBalancer")
@@ -183,13 +187,15 @@ func (k *kops) controlPlaneIsPrivate() bool {
 	for _, group := range k.others {
 		owner := group.peek("metadata", "labels", "kops.k8s.io/cluster")
 		isOurs := !owner.exists() || owner.domain() == k.cluster.peek("metadata", "name").domain()
-		if role := strings.ToLower(group.peek("spec", "role").text()); isOurs && (role == "master" || role == "controlplane") {
+		if role := strings.ToLower(group.peek("spec", "role").text()); isOurs &&
+			(role == "master" || role == "controlplane") {
 			used = append(used, group.peek("spec", "subnets").texts()...)
 		}
 	}
 	return slices.ContainsFunc(k.networking("subnets").items(), func(subnet value) bool {
 		kind := strings.ToLower(subnet.peek("type").text())
-		return (kind == "private" || kind == "dualstack") && (len(used) == 0 || slices.Contains(used, subnet.peek("name").text()))
+		return (kind == "private" || kind == "dualstack") &&
+			(len(used) == 0 || slices.Contains(used, subnet.peek("name").text()))
 	})
 }
 
@@ -206,7 +212,8 @@ func (k *kops) importKubernetes() {
 		return
 	}
 	cidr := k.defaultServiceRange()
-	services.note("is not set, so the spec has kops's default, %s; if the cluster has another, give --param %s=CIDR", cidr, key)
+	services.note("is not set, so the spec has kops's default, %s; if the cluster has another, give --param %s=CIDR",
+		cidr, key)
 	k.setServiceRange(services, cidr, key)
 }
 
@@ -243,7 +250,8 @@ func (k *kops) importEtcd() {
 		}
 		switch {
 		case len(cluster.Members) == 0:
-			item.leaveOut("the file has no addresses for its members; to import it, give %s", cmp.Or(strings.Join(missing, " "), "it members"))
+			item.leaveOut("the file has no addresses for its members; to import it, give %s",
+				cmp.Or(strings.Join(missing, " "), "it members"))
 		case len(missing) > 0:
 			item.fail("some members have no address: give %s", strings.Join(missing, " "))
 		default:

@@ -11,7 +11,8 @@ import (
 )
 
 // corefileSecret matches the options by which CoreDNS plugins take a key or a password, and a URL that holds one.
-var corefileSecret = regexp.MustCompile(`(?i)(key|secret|token|passw|credential)\w*[ \t:=]+[^\s{]|\bclient[ \t]+\S|://[^/\s]*@`)
+var corefileSecret = regexp.MustCompile(
+	`(?i)(key|secret|token|passw|credential)\w*[ \t:=]+[^\s{]|\bclient[ \t]+\S|://[^/\s]*@`)
 
 // usualMemoryLimit is that of cluster DNS, in kops and in the addon.
 const usualMemoryLimit = "170Mi"
@@ -40,11 +41,13 @@ func (k *kops) importClusterDNS() {
 		k.importImage(dns.get("coreDNSImage"), "clusterDNS")
 	}
 	k.importImage(dns.get("cpaImage"), "clusterDNS", "autoscaler")
-	for _, amount := range [][3]string{{"cpuRequest", "requests", "cpu"}, {"memoryRequest", "requests", "memory"}, {"memoryLimit", "limits", "memory"}} {
+	for _, amount := range [][3]string{{"cpuRequest", "requests", "cpu"}, {"memoryRequest", "requests", "memory"},
+		{"memoryLimit", "limits", "memory"}} {
 		k.setText(dns.get(amount[0]), addon("clusterDNS", "resources", amount[1], amount[2])...)
 	}
 	request := dns.get("memoryRequest")
-	if amount, err := resource.ParseQuantity(request.text()); err == nil && !dns.get("memoryLimit").exists() && amount.Cmp(resource.MustParse(usualMemoryLimit)) > 0 {
+	if amount, err := resource.ParseQuantity(request.text()); err == nil && !dns.get("memoryLimit").exists() &&
+		amount.Cmp(resource.MustParse(usualMemoryLimit)) > 0 {
 		k.setText(request, addon("clusterDNS", "resources", "limits", "memory")...)
 		request.note("is above the default limit of %s, so it is the limit too", usualMemoryLimit)
 	}
@@ -83,7 +86,8 @@ func (k *kops) importTolerations(list value) {
 	}
 	var tolerations []toleration
 	for _, item := range list.items() {
-		t := toleration{Key: item.get("key").text(), Operator: item.get("operator").text(), Value: item.get("value").text(), Effect: item.get("effect").text()}
+		t := toleration{Key: item.get("key").text(), Operator: item.get("operator").text(),
+			Value: item.get("value").text(), Effect: item.get("effect").text()}
 		if seconds := item.get("tolerationSeconds"); seconds.exists() {
 			t.Seconds = new(seconds.number())
 		}
@@ -101,7 +105,8 @@ func (k *kops) importExternalDNS() {
 	case external.get("disable").truth(false) || strings.EqualFold(provider, "none"):
 		return
 	case !strings.EqualFold(provider, "external-dns"):
-		external.leaveOut("dns-controller is no addon of clusterctl, which publishes the API's records itself; for Services, add addons.externalDNS")
+		external.leaveOut("dns-controller is no addon of clusterctl, which publishes the API's records itself; for " +
+			"Services, add addons.externalDNS")
 		return
 	case k.zone == "":
 		external.leaveOut("the cluster has no zone for external-dns to write to")
@@ -115,7 +120,8 @@ func (k *kops) importExternalDNS() {
 	}
 	k.setText(external.get("watchNamespace"), addon("externalDNS", "watchNamespace")...)
 	k.set(external, secret, addon("externalDNS", "credentialsSecret")...)
-	external.note("external-dns writes to the zone at Scaleway; create the Secret kube-system/%s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", secret)
+	external.note("external-dns writes to the zone at Scaleway; create the Secret kube-system/%s with the keys "+
+		"SCW_ACCESS_KEY and SCW_SECRET_KEY", secret)
 	external.leaveOutRest()
 }
 

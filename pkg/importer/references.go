@@ -74,7 +74,8 @@ func (r *references) expand(v value, text string) string {
 			return ""
 		case isGiven:
 		case secretName.MatchString(name):
-			v.fail("refers to ${%s}, which may be a secret and would be printed: if it is not, give it with --param %s=VALUE", name, paramFor(name))
+			v.fail("refers to ${%s}, which may be a secret and would be printed: if it is not, give it with "+
+				"--param %s=VALUE", name, paramFor(name))
 			return ""
 		case target.is(yaml.ScalarNode):
 			replacement = target.node().Value
@@ -82,7 +83,8 @@ func (r *references) expand(v value, text string) string {
 			return ""
 		default:
 			r.missing[name] = true
-			v.fail("${%s} is not defined: give it with --param %s=VALUE, or add the file that defines it", name, paramFor(name))
+			v.fail("${%s} is not defined: give it with --param %s=VALUE, or add the file that defines it",
+				name, paramFor(name))
 			return ""
 		}
 		text = text[:match[0]] + replacement + text[match[1]:]

@@ -34,7 +34,8 @@ func Salt(files []File, options Options) (*Result, error) {
 	c.references = &references{root: root, missing: map[string]bool{}}
 	kubernetes := c.references.follow(root.peek("kubernetes"))
 	if !kubernetes.is(yaml.MappingNode) {
-		return nil, fmt.Errorf("%s has nothing under the key kubernetes or parameters.kubernetes: is it the right file?", files[0].Name)
+		return nil, fmt.Errorf(
+			"%s has nothing under the key kubernetes or parameters.kubernetes: is it the right file?", files[0].Name)
 	}
 
 	s := &salt{conversion: c, common: kubernetes.get("common"), master: kubernetes.get("master")}
@@ -54,7 +55,8 @@ func Salt(files []File, options Options) (*Result, error) {
 	root.peek("_param").dismiss()
 	root.leaveOutRest()
 	for _, document := range documents {
-		document.peek("classes").leaveOut("included classes are not read; to merge them, name their files before this one")
+		document.peek("classes").leaveOut(
+			"included classes are not read; to merge them, name their files before this one")
 	}
 	return c.finish()
 }
@@ -66,7 +68,8 @@ func pillarRoot(document value) value {
 	names := document.names(func(*yaml.Node) bool { return true })
 	if parameters := document.peek("parameters"); len(parameters.layers) > 0 || document.peek("classes").exists() {
 		root = parameters
-	} else if len(names) == 1 && !document.peek("kubernetes").exists() && document.peek(names[0], "kubernetes").exists() {
+	} else if len(names) == 1 && !document.peek("kubernetes").exists() &&
+		document.peek(names[0], "kubernetes").exists() {
 		root = document.peek(names[0])
 	}
 	root.path = ""
@@ -111,7 +114,8 @@ func (s *salt) importAddonsAndCluster() {
 	const key = "service_addresses"
 	services := s.master.get(key)
 	_, isGiven := s.Params[key]
-	if isGiven || services.exists() || servers.provider != "" && (!servers.cluster.peek("server").exists() || len(zones.names) > 0) {
+	if isGiven || services.exists() ||
+		servers.provider != "" && (!servers.cluster.peek("server").exists() || len(zones.names) > 0) {
 		s.setServiceRange(services, s.require(services, key, "CIDR"), key)
 	}
 	s.importEtcd()

@@ -51,7 +51,8 @@ type dnsServers struct {
 func (s *salt) findDNSServers() dnsServers {
 	coreDNS, external := s.addons.get("coredns"), s.addons.get("externaldns")
 	if external.peek("coredns").exists() || external.peek("externaldns").exists() {
-		external.note("holds coredns or externaldns, as the formula's README once had it; they are read as if they stood beside it")
+		external.note("holds coredns or externaldns, as the formula's README once had it; they are read as if they " +
+			"stood beside it")
 		coreDNS = external.get("coredns").under(coreDNS)
 		if inner := external.get("externaldns"); inner.exists() {
 			external = external.under(inner)
@@ -66,7 +67,8 @@ func (s *salt) findDNSServers() dnsServers {
 	}
 	// At first CoreDNS only served zones beside kube-dns. Later it took its place, with a domain and an address.
 	servesZones := servers.external.exists() || servers.federation.exists()
-	replacesKubeDNS := kubeDNS.exists() || coreDNS.peek("server").exists() || coreDNS.peek("domain").exists() || !servesZones
+	replacesKubeDNS := kubeDNS.exists() || coreDNS.peek("server").exists() ||
+		coreDNS.peek("domain").exists() || !servesZones
 	if servers.cluster.exists() {
 		servers.provider = v1.ProviderKubeDNS
 	} else if servers.coreDNS.exists() && replacesKubeDNS {
@@ -87,19 +89,22 @@ func (s *salt) findZones(servers dnsServers) zones {
 	usable := func(addon value, key, param string) string {
 		domain := strings.ToLower(strings.TrimSuffix(s.require(addon.get(key), param, "DOMAIN"), "."))
 		if dnsname.Within(domain, s.clusterDomain) {
-			addon.leaveOut("its %s is in the cluster domain, which cluster DNS answers for; give another with --param %s=DOMAIN", key, param)
+			addon.leaveOut("its %s is in the cluster domain, which cluster DNS answers for; give another with "+
+				"--param %s=DOMAIN", key, param)
 			return ""
 		}
 		return domain
 	}
 	if external := servers.external; external.exists() {
 		z.provider = cmp.Or(strings.ToLower(external.get("provider").text()), v1.ExternalDNSCoreDNS)
-		if z.domain = usable(external, "domain", "externaldns_domain"); z.domain != "" && z.provider == v1.ExternalDNSCoreDNS {
+		if z.domain = usable(external, "domain", "externaldns_domain"); z.domain != "" &&
+			z.provider == v1.ExternalDNSCoreDNS {
 			z.names, z.from = []string{z.domain}, external.get("domain")
 		}
 	}
 	if federation := servers.federation; federation.exists() {
-		if provider := federation.get("dns_provider").text(); provider != "" && !strings.EqualFold(provider, "coredns") {
+		if provider := federation.get("dns_provider").text(); provider != "" &&
+			!strings.EqualFold(provider, "coredns") {
 			federation.leaveOut("its zone is not served by CoreDNS, and Kubernetes Federation is retired")
 		} else if name := usable(federation, "name", "federation_name"); name != "" && !slices.Contains(z.names, name) {
 			z.names, z.from = append(z.names, name), federation.get("name")
@@ -138,7 +143,8 @@ func (s *salt) importClusterDNS(servers dnsServers) {
 			if flag := flags.get(name); flag.is(yaml.SequenceNode) {
 				flag.leaveOut("a dnsmasq flag takes one value; for servers, use clusterDNS.upstreams or stubDomains")
 			} else {
-				s.offer(flag, flag.text(), addon("clusterDNS", "kubeDNS", "dnsmasqFlags", strings.TrimLeft(name, "-"))...)
+				s.offer(flag, flag.text(),
+					addon("clusterDNS", "kubeDNS", "dnsmasqFlags", strings.TrimLeft(name, "-"))...)
 			}
 		}
 	}
@@ -151,7 +157,8 @@ func (s *salt) importZoneDNS(servers dnsServers, zones zones) {
 	switch coreDNS := servers.coreDNS; {
 	case servers.provider == v1.ProviderCoreDNS:
 	case len(zones.names) == 0:
-		coreDNS.leaveOut("kube-dns is cluster DNS, and neither externaldns nor federation gives CoreDNS a zone to serve")
+		coreDNS.leaveOut(
+			"kube-dns is cluster DNS, and neither externaldns nor federation gives CoreDNS a zone to serve")
 	case coreDNS.exists():
 		s.importNamespace(coreDNS, "zoneDNS")
 		leaveOutSettings(coreDNS)
@@ -169,10 +176,12 @@ func (s *salt) importExternalDNS(external value, zones zones) {
 	if zones.provider != v1.ExternalDNSCoreDNS {
 		secret := "external-dns-" + zones.provider
 		s.set(external.get("provider"), secret, addon("externalDNS", "credentialsSecret")...)
-		external.note("credentials are not carried over; put the provider's environment variables in the Secret %s, and its flags in extraArgs", secret)
+		external.note("credentials are not carried over; put the provider's environment variables in the Secret %s, "+
+			"and its flags in extraArgs", secret)
 	}
 	if zones.provider == "designate" {
-		external.note("external-dns no longer has the provider designate, and will not start with it; use its webhook provider, through extraArgs and patches")
+		external.note("external-dns no longer has the provider designate, and will not start with it; use its " +
+			"webhook provider, through extraArgs and patches")
 	}
 	s.importNamespace(external, "externalDNS")
 	leaveOutSettings(external)

@@ -154,7 +154,8 @@ func (v value) items() []value {
 	}
 	var items []value
 	for i, node := range v.node().Content {
-		item := value{c: v.c, file: v.file, line: node.Line, path: v.path + "[" + strconv.Itoa(i) + "]", layers: []layer{{v.file, node}}}
+		item := value{c: v.c, file: v.file, line: node.Line, path: v.path + "[" + strconv.Itoa(i) + "]",
+			layers: []layer{{v.file, node}}}
 		if item.exists() {
 			items = append(items, v.c.references.follow(item))
 		}
@@ -220,7 +221,9 @@ func (v value) say(format string, args ...any) string {
 
 func (v value) fail(format string, args ...any) {
 	message := v.say(format, args...)
-	if len(v.c.errs) < maxErrors && !slices.ContainsFunc(v.c.errs, func(err error) bool { return err.Error() == message }) {
+	if len(v.c.errs) < maxErrors && !slices.ContainsFunc(v.c.errs, func(err error) bool {
+		return err.Error() == message
+	}) {
 		v.c.errs = append(v.c.errs, errors.New(message))
 	}
 }

@@ -30,7 +30,9 @@ func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Opt
 	if err != nil {
 		return nil, err
 	}
-	target, err := scaleway.NewTarget(scaleway.Config{Credentials: credentials, Zone: c.Zone, OwnerID: cmp.Or(c.Name, noCluster)})
+	target, err := scaleway.NewTarget(scaleway.Config{
+		Credentials: credentials, Zone: c.Zone, OwnerID: cmp.Or(c.Name, noCluster),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +68,8 @@ func (c *conversion) finishZone(sets []scaleway.Listed, held func(taken []scalew
 	}
 	for _, set := range sets {
 		if set.Obstacle != "" {
-			c.result.LeftOut = append(c.result.LeftOut, strings.TrimPrefix(fmt.Sprintf("%s: %s %s: %s", set.Source, set.Name, set.Type, set.Obstacle), ": "))
+			c.result.LeftOut = append(c.result.LeftOut,
+				strings.TrimPrefix(fmt.Sprintf("%s: %s %s: %s", set.Source, set.Name, set.Type, set.Obstacle), ": "))
 		}
 	}
 	if total := held(taken) + len(taken); total > usualQuota {
@@ -124,7 +127,8 @@ func (c *conversion) validSets(sets []scaleway.Listed) ([]scaleway.Listed, error
 			var i int
 			mistake, _ := errors.AsType[v1.FieldError](err)
 			if _, err := fmt.Sscanf(mistake.Path, "spec.dns.records[%d]", &i); err == nil {
-				sets[places[i]].Obstacle, mended = fmt.Sprintf("a spec refuses its %s: %s", mistake.Path[strings.LastIndexByte(mistake.Path, '.')+1:], mistake.Message), true
+				sets[places[i]].Obstacle, mended = fmt.Sprintf("a spec refuses its %s: %s",
+					mistake.Path[strings.LastIndexByte(mistake.Path, '.')+1:], mistake.Message), true
 			}
 		}
 		if !mended {

@@ -17,7 +17,8 @@ import (
 // The TTLs that Scaleway takes.
 const shortestTTL, longestTTL = 60, 2_592_000
 
-// ZoneFile imports a BIND file. The options' zone is for a file that names none, or picks a part of the one that it names.
+// ZoneFile imports a BIND file. The options' zone is for a file that names none, or picks a part of the one that it
+// names.
 func ZoneFile(file File, options Options) (*Result, error) {
 	c, err := newConversion(options)
 	if err != nil {
@@ -29,8 +30,11 @@ func ZoneFile(file File, options Options) (*Result, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if c.Zone = cmp.Or(c.Zone, zone); !slices.ContainsFunc(records, func(r zonefile.Record) bool { return dnsname.Within(r.Name, c.Zone) }) {
-		return nil, fmt.Errorf("%s: no record of the file is in the zone %s: give the right one with --zone", file.Name, c.Zone)
+	if c.Zone = cmp.Or(c.Zone, zone); !slices.ContainsFunc(records, func(r zonefile.Record) bool {
+		return dnsname.Within(r.Name, c.Zone)
+	}) {
+		return nil, fmt.Errorf("%s: no record of the file is in the zone %s: give the right one with --zone",
+			file.Name, c.Zone)
 	}
 
 	read, notes := gather(file.Name, c.Zone, records)
@@ -43,7 +47,8 @@ func ZoneFile(file File, options Options) (*Result, error) {
 			sets = append(sets, *set)
 			continue
 		}
-		inZone, byKey[set.Meta().Key] = append(inZone, set.DNSRecord), set // even what is left out can hide or mark others
+		// Even what is left out can hide or mark others.
+		inZone, byKey[set.Meta().Key] = append(inZone, set.DNSRecord), set
 	}
 	for _, set := range scaleway.List(c.Zone, cmp.Or(c.Name, noCluster), inZone) {
 		if from := byKey[set.Meta().Key]; from != nil {
@@ -64,11 +69,15 @@ func gather(file, zone string, records []zonefile.Record) (sets []*scaleway.List
 		if ttl != r.TTL {
 			r.Notes = append(r.Notes, fmt.Sprintf("the TTL becomes %d, the nearest that Scaleway takes", ttl))
 		}
-		set := &scaleway.Listed{DNSRecord: scaleway.DNSRecord{Zone: zone, Name: r.Name, Type: r.Type, TTL: ttl, Source: fmt.Sprintf("%s:%d", file, r.Line)}}
+		set := &scaleway.Listed{
+			DNSRecord: scaleway.DNSRecord{Zone: zone, Name: r.Name, Type: r.Type, TTL: ttl,
+				Source: fmt.Sprintf("%s:%d", file, r.Line)},
+		}
 		if key := set.Meta().Key; byKey[key] == nil {
 			byKey[key], sets = set, append(sets, set)
 		} else if set = byKey[key]; set.TTL != ttl {
-			set.TTL, r.Notes = min(set.TTL, ttl), append(r.Notes, "the records of one name and type differ in TTL, and all get the shortest")
+			set.TTL, r.Notes = min(set.TTL, ttl), append(r.Notes,
+				"the records of one name and type differ in TTL, and all get the shortest")
 		}
 		if value, err := dnsname.Value(r.Type, r.Value); err == nil && r.Type != dnsname.TXT {
 			r.Value = value

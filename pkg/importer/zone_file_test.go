@@ -29,7 +29,8 @@ a.old	A 192.0.2.5
 $GENERATE 1-2 n$ A 192.0.2.$
 $ORIGIN _tcp
 _sip	SRV 0 5 443 mail.example.com.
-example.net. A 192.0.2.9`, want: `{name: _sip._tcp.example.com, type: SRV, ttl: 3600, values: [0 5 443 mail.example.com.]}
+example.net. A 192.0.2.9`,
+		want: `{name: _sip._tcp.example.com, type: SRV, ttl: 3600, values: [0 5 443 mail.example.com.]}
 {name: example.com, type: MX, ttl: 3600, values: [10 mail.example.com.]}
 {name: mail.example.com, type: A, ttl: 172800, values: [192.0.2.2]}
 {name: mail.example.com, type: AAAA, ttl: 60, values: ['2001:db8::2']}
@@ -49,7 +50,8 @@ example.com	3600	IN	SOA	a.ns.example.net. dns.example.net. 1 2 3 4 5
 example.com.	1	IN	CNAME	app.example.net. ; cf_tags=cf-proxied:false
 example.com.	1	IN	CAA	0 issue "ca.example.net; x=1"
 www.example.com.	1	IN	A	192.0.2.1 ; the shop cf_tags=cf-proxied:true
-www.example.com.	1	IN	HTTPS	1 . alpn="h2"`, want: `{name: example.com, type: ALIAS, ttl: 300, values: [app.example.net.]}
+www.example.com.	1	IN	HTTPS	1 . alpn="h2"`,
+		want: `{name: example.com, type: ALIAS, ttl: 300, values: [app.example.net.]}
 {name: example.com, type: CAA, ttl: 300, values: [0 issue "ca.example.net; x=1"]}
 {name: www.example.com, type: A, ttl: 300, values: [192.0.2.1]}
 f:2: example.com SOA
@@ -62,19 +64,22 @@ f:5: Cloudflare's proxy`},
 @	600	 IN 	A	WebsiteBuilder Site
 www	3600	 IN 	CNAME	@
 _sip._tls.@	3600	 IN 	SRV	100	1	443	sip.example.net.
-@	3600	 IN 	MX	1	mx.example.net`, want: `{name: _sip._tls.example.com, type: SRV, ttl: 3600, values: [100 1 443 sip.example.net.]}
+@	3600	 IN 	MX	1	mx.example.net`,
+		want: `{name: _sip._tls.example.com, type: SRV, ttl: 3600, values: [100 1 443 sip.example.net.]}
 values: [1 mx.example.net.example.com.]}
 {name: www.example.com, type: CNAME, ttl: 3600, values: [example.com.]}
 f:2: example.com A: "WebsiteBuilder Site" is a service of the registrar's
 f:5: a host without a final dot`},
 
-	{name: "Gandi and OVH", zone: "example.com", text: `@ 86400 IN SOA ns1.example.net. hostmaster.example.net. 1 2 3 4 5
+	{name: "Gandi and OVH", zone: "example.com",
+		text: `@ 86400 IN SOA ns1.example.net. hostmaster.example.net. 1 2 3 4 5
 @ 10800 IN ALIAS lb.example.net.
         600 IN SPF "v=spf1 -all"
 go 300 IN WEBFWD https://example.net/
 k._domainkey 300 IN TXT ( "v=DKIM1; k=rsa; "
      "p=AB" "CD" )
-bücher 300 IN TXT "caf\195\169 \"x\" \\ (y)"`, want: `{name: example.com, type: ALIAS, ttl: 10800, values: [lb.example.net.]}
+bücher 300 IN TXT "caf\195\169 \"x\" \\ (y)"`,
+		want: `{name: example.com, type: ALIAS, ttl: 10800, values: [lb.example.net.]}
 values: [v=DKIM1; k=rsa; p=ABCD]}
 {name: xn--bcher-kva.example.com, type: TXT, ttl: 300, values: [café "x" \ (y)]}
 example.com SOA
@@ -125,20 +130,27 @@ f:2: the records of one name and type differ in TTL
 f:3: a name that ends in the zone's
 f:3: words without quotes`},
 
-	{name: "pasted", zone: "example.com", text: "a\u00a060\u00a0TXT \"x\u00a0y\" z", want: "values: [x\u00a0yz]\nf:1: words without quotes\nf:1: the text keeps its no-break space"},
+	{name: "pasted", zone: "example.com", text: "a\u00a060\u00a0TXT \"x\u00a0y\" z",
+		want: "values: [x\u00a0yz]\nf:1: words without quotes\nf:1: the text keeps its no-break space"},
 
-	{name: "no zone", text: "www 300 IN A 192.0.2.1", want: "f: the file does not name its zone, in an SOA record or with $ORIGIN: give it with --zone"},
-	{name: "another zone", zone: "example.org", text: "$ORIGIN example.com.\nwww 300 A 192.0.2.1", want: "no record of the file is in the zone example.org"},
+	{name: "no zone", text: "www 300 IN A 192.0.2.1",
+		want: "f: the file does not name its zone, in an SOA record or with $ORIGIN: give it with --zone"},
+	{name: "another zone", zone: "example.org", text: "$ORIGIN example.com.\nwww 300 A 192.0.2.1",
+		want: "no record of the file is in the zone example.org"},
 	{name: "include", text: "$ORIGIN example.com.\n$include other.zone", want: "f:2: $INCLUDE is not followed"},
-	{name: "bad address", text: "$ORIGIN example.com.\na 60 A 192.0.2.1\n\nb 60 A 192.0.2\nc 60 A 192.0.2.1", want: "f:4: the name, TTL or value of this A record"},
-	{name: "cut short", text: "$ORIGIN example.com.\na 60 MX 10\nc 60 A 192.0.2.1", want: "f:2: the name, TTL or value of this MX record"},
+	{name: "bad address", text: "$ORIGIN example.com.\na 60 A 192.0.2.1\n\nb 60 A 192.0.2\nc 60 A 192.0.2.1",
+		want: "f:4: the name, TTL or value of this A record"},
+	{name: "cut short", text: "$ORIGIN example.com.\na 60 MX 10\nc 60 A 192.0.2.1",
+		want: "f:2: the name, TTL or value of this MX record"},
 	{name: "no value", text: "$ORIGIN example.com.\na 60 IN A", want: "f:2: this is not a record"},
 	{name: "prose", text: "Zone file of example.com", want: "f:1: this is not a record"},
-	{name: "no first name", zone: "example.com", text: " 60 A 192.0.2.1", want: "f:1: the first record starts with a blank"},
+	{name: "no first name", zone: "example.com", text: " 60 A 192.0.2.1",
+		want: "f:1: the first record starts with a blank"},
 	{name: "open quote", text: "a 60 TXT \"x\nb 60 TXT y\"", want: "f:1: a quote is not closed"},
 	{name: "open parenthesis", text: "a 60 TXT ( x\nb 60 TXT y", want: "f:1: a ( is never closed"},
 	{name: "only comments", text: "; nothing", want: "f: the file holds no record"},
-	{name: "too many", zone: "example.com", text: "$GENERATE 1-60000 n$ A 192.0.2.1", want: "f:1: the file is past the limit of 10000 records"},
+	{name: "too many", zone: "example.com", text: "$GENERATE 1-60000 n$ A 192.0.2.1",
+		want: "f:1: the file is past the limit of 10000 records"},
 }
 
 func importedLines(text, zone string) []string {

@@ -28,7 +28,9 @@ func (s *Saved) Stale(what string, differences []string) error {
 // CompareSpec names each way in which the spec and its manifests are not those that were approved.
 func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 	if wanted.Owner != s.Owner {
-		return []string{fmt.Sprintf("the plan is for the cluster %s, and the spec describes %s", s.Owner, wanted.Owner)}, nil
+		return []string{
+			fmt.Sprintf("the plan is for the cluster %s, and the spec describes %s", s.Owner, wanted.Owner),
+		}, nil
 	}
 	now, err := wanted.digests()
 	if err != nil {
@@ -99,7 +101,8 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 	}
 	for _, step := range plan.Changes() {
 		if steps[step.Address] != nil && !deleted[step.Completes] {
-			found = append(found, strings.TrimSuffix(fmt.Sprintf("%s: its %s was not approved: %s", step.Address, noun(step.Action), step.Why), ": "))
+			found = append(found, strings.TrimSuffix(fmt.Sprintf("%s: its %s was not approved: %s", step.Address,
+				noun(step.Action), step.Why), ": "))
 		}
 	}
 	return found, nil
@@ -112,7 +115,8 @@ func (s *Saved) compareTargets(plan *upup.Plan) []string {
 		if then, known := s.Targets[target.Name]; !known {
 			found = append(found, fmt.Sprintf("the %s target was off when the plan was made", target.Name))
 		} else if then != target.Identity {
-			found = append(found, fmt.Sprintf("the plan was made for another %s target: %s then, %s now", target.Name, then, target.Identity))
+			found = append(found, fmt.Sprintf("the plan was made for another %s target: %s then, %s now", target.Name,
+				then, target.Identity))
 		}
 		delete(unseen, target.Name)
 	}
@@ -143,7 +147,8 @@ func (c *Change) compare(step *upup.Step) string {
 		}
 	}
 	if lost := unapproved(step.Cascade, c.Cascade); len(lost) > 0 {
-		return fmt.Sprintf("its %s would also destroy what the plan did not show: %s", noun(step.Action), firstFew(lost))
+		return fmt.Sprintf("its %s would also destroy what the plan did not show: %s",
+			noun(step.Action), firstFew(lost))
 	}
 	for _, key := range step.Unknown {
 		if !slices.Contains(c.Unknown, key) {
@@ -177,7 +182,8 @@ func (c *Change) compareSettled(step *upup.Step) string {
 }
 
 func noun(action upup.Action) string {
-	return map[upup.Action]string{upup.Create: "creation", upup.Update: "update", upup.Replace: "replacement", upup.Delete: "deletion"}[action]
+	return map[upup.Action]string{upup.Create: "creation", upup.Update: "update", upup.Replace: "replacement",
+		upup.Delete: "deletion"}[action]
 }
 
 // differingFields names the first few places where two documents differ, bar some top-level keys.
@@ -218,7 +224,9 @@ func differences(path string, then, now any) []string {
 			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), thenList[i], nowList[i])...)
 		}
 	case spell(then) != spell(now):
-		found = []string{fmt.Sprintf("%s was %.100s, is %.100s", strings.TrimPrefix(path, "."), spell(then), spell(now))}
+		found = []string{
+			fmt.Sprintf("%s was %.100s, is %.100s", strings.TrimPrefix(path, "."), spell(then), spell(now)),
+		}
 	}
 	return found
 }

@@ -36,14 +36,16 @@ type Flags struct {
 func (f *Flags) Consents() map[upup.Consent]*[]string {
 	return map[upup.Consent]*[]string{
 		upup.Adopt: &f.Adopt, upup.ForceConflicts: &f.ForceConflicts,
-		upup.AllowDestructive: &f.AllowDestructive, upup.AllowMassDeletion: &f.AllowMassDeletion, upup.RemoveAdditions: &f.RemoveAdditions,
+		upup.AllowDestructive: &f.AllowDestructive, upup.AllowMassDeletion: &f.AllowMassDeletion,
+		upup.RemoveAdditions: &f.RemoveAdditions,
 	}
 }
 
 // Escape spells an address so that it can stand in a consent's list and, but for a wildcard, in a shell. An RBAC
 // object's name may hold commas, quotes and white space, though never a percent sign.
 func Escape(address upup.Key) string {
-	return strings.NewReplacer("%2F", "/", "%3A", ":", "%40", "@", "%2A", "*", "+", "%20").Replace(url.QueryEscape(string(address)))
+	return strings.NewReplacer("%2F", "/", "%3A", ":", "%40", "@", "%2A", "*", "+", "%20").Replace(
+		url.QueryEscape(string(address)))
 }
 
 // Unescape is the reverse of [Escape]. It also takes an address as it is.
@@ -74,7 +76,8 @@ func (f *Flags) Parse() (overrides map[string]upup.Lifecycle, grants []upup.Gran
 	for _, override := range f.LifecycleOverrides {
 		selector, name, found := strings.Cut(override, "=")
 		if !found {
-			return nil, nil, fmt.Errorf("the lifecycle override %q: write TYPE-or-ADDRESS=LIFECYCLE, such as DNSRecord=Ignore", override)
+			return nil, nil, fmt.Errorf(
+				"the lifecycle override %q: write TYPE-or-ADDRESS=LIFECYCLE, such as DNSRecord=Ignore", override)
 		}
 		if overrides[strings.TrimSpace(selector)], err = upup.ParseLifecycle(strings.TrimSpace(name)); err != nil {
 			return nil, nil, err
@@ -88,7 +91,8 @@ func (f *Flags) Parse() (overrides map[string]upup.Lifecycle, grants []upup.Gran
 				grants = append(grants, upup.Grant{Consent: consent})
 			case address == "false":
 			case !strings.Contains(address, "/"):
-				return nil, nil, fmt.Errorf("%s: %q is not an address: copy one from the plan, such as Service/kube-system/kube-dns", consent, address)
+				return nil, nil, fmt.Errorf("%s: %q is not an address: copy one from the plan, such as "+
+					"Service/kube-system/kube-dns", consent, address)
 			default:
 				grants = append(grants, upup.Grant{Consent: consent, Address: Unescape(address)})
 			}

@@ -57,7 +57,9 @@ func (f *Fleet) Compare(now []Place) (found []string) {
 			found = append(found, member.Name+" was removed from the fleet")
 		}
 	}
-	if found == nil && !slices.EqualFunc(f.Clusters, now, func(m Member, place Place) bool { return m.Place == place }) {
+	if found == nil && !slices.EqualFunc(f.Clusters, now, func(m Member, place Place) bool {
+		return m.Place == place
+	}) {
 		return []string{"the order of its stages or clusters has changed"}
 	}
 	return found

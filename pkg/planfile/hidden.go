@@ -18,7 +18,8 @@ func (c *Change) hideAsIn(step *upup.Step) {
 		before, after := nested.Map(c.Before, section...), nested.Map(c.After, section...)
 		for _, path := range sensitiveFields(step) {
 			key, found := strings.CutPrefix(path, strings.Join(section, "."))
-			if key = strings.Trim(key, `.["]`); found && (spell(before[key]) != spell(after[key]) || hiddenInPart(after[key])) {
+			if key = strings.Trim(key, `.["]`); found && (spell(before[key]) != spell(after[key]) ||
+				hiddenInPart(after[key])) {
 				c.Sensitive = append(c.Sensitive, path)
 			}
 		}

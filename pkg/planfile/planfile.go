@@ -78,13 +78,15 @@ func New(flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved := &Saved{Name: "the plan that was shown", Flags: flags, Owner: wanted.Owner, Targets: map[string]string{}, Changes: []Change{}, Tasks: tasks}
+	saved := &Saved{Name: "the plan that was shown", Flags: flags, Owner: wanted.Owner, Targets: map[string]string{},
+		Changes: []Change{}, Tasks: tasks}
 	for _, target := range plan.Targets {
 		saved.Targets[target.Name] = target.Identity
 	}
 	for _, step := range plan.Changes() {
 		saved.Changes = append(saved.Changes, Change{
-			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown, sensitiveFields(step), step.Cascade, step.Hook,
+			step.Target, step.Address, step.Action, step.Adopts, step.Before, step.After, step.Unknown,
+			sensitiveFields(step), step.Cascade, step.Hook,
 		})
 	}
 	return saved, nil
@@ -106,7 +108,9 @@ func CheckPath(path string) error { return fileAt(path, nil).Check() }
 func fileAt(path string, data []byte) outfile.File {
 	return outfile.File{Path: path, Data: data, Ours: func(existing []byte) bool {
 		start := existing[:min(len(existing), 64)]
-		return slices.ContainsFunc(formats(), func(name string) bool { return bytes.Contains(start, []byte(`"`+name+`"`)) })
+		return slices.ContainsFunc(formats(), func(name string) bool {
+			return bytes.Contains(start, []byte(`"`+name+`"`))
+		})
 	}}
 }
 
@@ -169,14 +173,16 @@ func parse(data []byte) (*Saved, error) {
 	case len(data) > maxBytes:
 		return nil, fmt.Errorf("is larger than the %d MiB that a saved plan may have", maxBytes>>20)
 	case isPlan && e.Version > formatVersion:
-		return nil, fmt.Errorf("has format version %d, and this clusterctl reads version %d: upgrade it, or plan again", e.Version, formatVersion)
+		return nil, fmt.Errorf("has format version %d, and this clusterctl reads version %d: upgrade it, or plan again",
+			e.Version, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("is damaged (%w), or %w", err, ErrNotAPlan)
 	case !isPlan:
 		return nil, fmt.Errorf("%w, and nor is a plan's JSON report", ErrNotAPlan)
 	}
 	var saved Saved
-	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 || decode(e.Plan, &saved) != nil || !saved.Fleet.isWhole() {
+	if sum, err := checksum(e.Plan); err != nil || sum != e.Checksum || e.Version < 1 ||
+		decode(e.Plan, &saved) != nil || !saved.Fleet.isWhole() {
 		return nil, fmt.Errorf("is damaged: its content does not match its checksum, so it %w", ErrNotAPlan)
 	}
 	return &saved, nil

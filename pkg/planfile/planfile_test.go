@@ -47,7 +47,8 @@ func set(name string, values ...any) upup.Document {
 
 func newWorld() *world {
 	w := &world{
-		record: &task{upup.Meta{Key: "DNSRecord/www.example.com/A", Group: "zone example.com"}, []any{300, []string{"192.0.2.2"}, false}},
+		record: &task{upup.Meta{Key: "DNSRecord/www.example.com/A", Group: "zone example.com"},
+			[]any{300, []string{"192.0.2.2"}, false}},
 		secret: &task{upup.Meta{Key: "Secret/web/creds", Group: "addon web"}, map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"},
 			"data": map[string]any{"a": "", "b": ""},
@@ -56,8 +57,10 @@ func newWorld() *world {
 			Target: "dns", Address: "DNSRecord/www.example.com/A", Action: upup.Update, Owned: true,
 			Before: set("www.example.com", "192.0.2.1"), After: set("www.example.com", "192.0.2.2"),
 		},
-		later: &upup.Step{Target: "dns", Address: "DNSRecord/lb.example.com/A", Action: upup.Create, After: set("lb.example.com"), Unknown: []string{"values"}},
-		old:   &upup.Step{Target: "dns", Address: "DNSRecord/old.example.com/A", Action: upup.Delete, Owned: true, Before: set("old.example.com", "192.0.2.9")},
+		later: &upup.Step{Target: "dns", Address: "DNSRecord/lb.example.com/A", Action: upup.Create,
+			After: set("lb.example.com"), Unknown: []string{"values"}},
+		old: &upup.Step{Target: "dns", Address: "DNSRecord/old.example.com/A", Action: upup.Delete, Owned: true,
+			Before: set("old.example.com", "192.0.2.9")},
 		job: &upup.Step{
 			Target: "kubernetes", Address: "Job.batch/web/setup", Action: upup.Replace, Owned: true,
 			Before: upup.Document{"n": int64(1<<53 + 1)}, After: upup.Document{"n": 1.5, "text": "<\u202e>"},
@@ -87,7 +90,9 @@ func (w *world) forgetOld(steps ...*upup.Step) {
 }
 
 func (w *world) save(t testing.TB) string {
-	flags := Flags{Context: "prod", LifecycleOverrides: []string{"Namespace=Ignore"}, AllowDestructive: []string{"Job.batch/web/setup"}}
+	flags := Flags{Context: "prod", LifecycleOverrides: []string{"Namespace=Ignore"}, AllowDestructive: []string{
+		"Job.batch/web/setup",
+	}}
 	saved, err := New(flags, w.wanted(t), w.plan)
 	check(t, err)
 	saved.Spec = Location{"prod/cluster.yaml", "cluster.yaml", "../cluster.yaml"}
@@ -113,37 +118,64 @@ func TestCompareWithVersion1(t *testing.T) {
 	saved, err := Read(version1)
 	check(t, err)
 	settle := func(s *upup.Step) { s.Action, s.Owned, s.Before, s.Unknown = upup.NoOp, true, s.After, nil }
-	mark := &upup.Step{Address: "DNSRecord/_clusterctl-a.old.example.com/TXT", Action: upup.Delete, Completes: "DNSRecord/old.example.com/A"}
+	mark := &upup.Step{Address: "DNSRecord/_clusterctl-a.old.example.com/TXT", Action: upup.Delete,
+		Completes: "DNSRecord/old.example.com/A"}
 	for name, c := range map[string]struct {
 		happen func(*world)
 		want   string // empty if the plan still holds
 	}{
-		"nothing":            {func(*world) {}, ""},
-		"a task moved":       {func(w *world) { w.record.meta.Source = "cluster.yaml:99" }, ""},
-		"a value is known":   {func(w *world) { w.later.Unknown, w.later.After = nil, set("lb.example.com", "192.0.2.7") }, ""},
+		"nothing":      {func(*world) {}, ""},
+		"a task moved": {func(w *world) { w.record.meta.Source = "cluster.yaml:99" }, ""},
+		"a value is known": {func(w *world) {
+			w.later.Unknown, w.later.After = nil, set("lb.example.com", "192.0.2.7")
+		}, ""},
 		"half a replacement": {func(w *world) { w.job.Action, w.job.Before = upup.Create, nil }, ""},
 		"half a deletion":    {func(w *world) { w.forgetOld(mark) }, ""},
-		"all was applied":    {func(w *world) { settle(w.www); settle(w.later); settle(w.job); settle(w.creds); w.forgetOld() }, ""},
+		"all was applied": {func(w *world) {
+			settle(w.www)
+			settle(w.later)
+			settle(w.job)
+			settle(w.creds)
+			w.forgetOld()
+		}, ""},
 		"a Job ran and went": {func(w *world) { *w.job = upup.Step{Address: w.job.Address} }, ""},
 
 		"a record was edited": {func(w *world) { w.record.content = nil }, "www.example.com/A was changed in the spec"},
 		"a task was dropped":  {func(w *world) { w.tasks = w.tasks[:1] }, "creds was removed from the spec"},
-		"a task was added":    {func(w *world) { w.tasks = append(w.tasks, &task{meta: upup.Meta{Key: "x"}}) }, "x was added to the spec"},
-		"another cluster":     {func(w *world) { w.plan.Targets[0].Identity = "uid-2" }, "uid-1 then, uid-2 now"},
-		"a target went":       {func(w *world) { w.plan.Targets = w.plan.Targets[:1] }, "the dns target was on"},
-		"drift":               {func(w *world) { w.www.Before = set("www.example.com", "192.0.2.3") }, `values[0] was "192.0.2.1", is "192.0.2.3"`},
-		"drift by one":        {func(w *world) { w.job.Before["n"] = int64(1 << 53) }, "n was 9007199254740993, is 9007199254740992"},
-		"another input":       {func(w *world) { w.www.After = set("www.example.com", "192.0.2.3") }, "what would be written changed"},
-		"an input was lost":   {func(w *world) { w.www.Unknown = []string{"values"} }, "no longer is"},
-		"another action":      {func(w *world) { w.www.Action = upup.Create }, "now the plan is its creation"},
-		"a mark was removed":  {func(w *world) { w.www.Adopts = true }, "its adoption was not approved"},
-		"another secret key":  {func(w *world) { w.creds.Fields[0].Path = "data.b" }, "data.b was not approved"},
-		"more would be lost":  {func(w *world) { w.job.Cascade = []string{"data.theirs"} }, "destroy what the plan did not show: data.theirs"},
-		"a new change":        {func(w *world) { w.forgetOld(w.old, &upup.Step{Address: "X", Action: upup.Delete}) }, "X: its deletion was not approved"},
-		"disowned":            {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer this cluster's"},
-		"kept":                {func(w *world) { w.old.Action = upup.NoOp }, "now it would stay"},
-		"made by another":     {func(w *world) { settle(w.later); w.later.Owned = false }, "one that is not this cluster's"},
-		"settled otherwise":   {func(w *world) { settle(w.www); w.www.InputFrom, w.www.After = "x", set("www.example.com") }, "other values than were approved"},
+		"a task was added": {func(w *world) {
+			w.tasks = append(w.tasks, &task{meta: upup.Meta{Key: "x"}})
+		}, "x was added to the spec"},
+		"another cluster": {func(w *world) { w.plan.Targets[0].Identity = "uid-2" }, "uid-1 then, uid-2 now"},
+		"a target went":   {func(w *world) { w.plan.Targets = w.plan.Targets[:1] }, "the dns target was on"},
+		"drift": {func(w *world) {
+			w.www.Before = set("www.example.com", "192.0.2.3")
+		}, `values[0] was "192.0.2.1", is "192.0.2.3"`},
+		"drift by one": {func(w *world) {
+			w.job.Before["n"] = int64(1 << 53)
+		}, "n was 9007199254740993, is 9007199254740992"},
+		"another input": {func(w *world) {
+			w.www.After = set("www.example.com", "192.0.2.3")
+		}, "what would be written changed"},
+		"an input was lost":  {func(w *world) { w.www.Unknown = []string{"values"} }, "no longer is"},
+		"another action":     {func(w *world) { w.www.Action = upup.Create }, "now the plan is its creation"},
+		"a mark was removed": {func(w *world) { w.www.Adopts = true }, "its adoption was not approved"},
+		"another secret key": {func(w *world) { w.creds.Fields[0].Path = "data.b" }, "data.b was not approved"},
+		"more would be lost": {func(w *world) {
+			w.job.Cascade = []string{"data.theirs"}
+		}, "destroy what the plan did not show: data.theirs"},
+		"a new change": {func(w *world) {
+			w.forgetOld(w.old, &upup.Step{Address: "X", Action: upup.Delete})
+		}, "X: its deletion was not approved"},
+		"disowned": {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer this cluster's"},
+		"kept":     {func(w *world) { w.old.Action = upup.NoOp }, "now it would stay"},
+		"made by another": {func(w *world) {
+			settle(w.later)
+			w.later.Owned = false
+		}, "one that is not this cluster's"},
+		"settled otherwise": {func(w *world) {
+			settle(w.www)
+			w.www.InputFrom, w.www.After = "x", set("www.example.com")
+		}, "other values than were approved"},
 	} {
 		w := newWorld()
 		c.happen(w)
@@ -197,7 +229,8 @@ func TestDamageIsNoticed(t *testing.T) {
 			t.Errorf("a flipped bit in byte %d changed the plan unnoticed", i)
 		}
 	}
-	if _, err := parse([]byte(`{"format":"clusterctl-plan","version":2,"checksum":{}}`)); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	if _, err := parse([]byte(`{"format":"clusterctl-plan","version":2,"checksum":{}}`)); err == nil ||
+		!strings.Contains(err.Error(), "format version 2") {
 		t.Errorf("a newer version: %v", err)
 	}
 }
@@ -221,20 +254,29 @@ func TestWhatTheFirstReleaseShowedMayBeHiddenNow(t *testing.T) {
 		changes    bool      // now, and unseen
 		applies    bool
 	}{
-		"it stays":                    {[2]string{"a", "a"}, [2]string{hidden, hidden}, false, true},
-		"it changes, as was shown":    {[2]string{"a", "b"}, [2]string{hidden, hidden}, true, true},
-		"it changes with the value":   {[2]string{"is " + hidden, "is " + hidden}, [2]string{hidden, hidden}, true, true},
+		"it stays":                 {[2]string{"a", "a"}, [2]string{hidden, hidden}, false, true},
+		"it changes, as was shown": {[2]string{"a", "b"}, [2]string{hidden, hidden}, true, true},
+		"it changes with the value": {[2]string{"is " + hidden, "is " + hidden}, [2]string{hidden, hidden}, true,
+			true},
 		"it has been changed since":   {[2]string{"a", "a"}, [2]string{hidden, "a"}, true, false},
 		"hidden, and changed since":   {[2]string{hidden, hidden}, [2]string{hidden, hidden}, true, false},
 		"shown, and changed since":    {[2]string{"a", "b"}, [2]string{"c", "b"}, false, false},
 		"it is no longer to be shown": {[2]string{hidden, hidden}, [2]string{"a", "a"}, false, false},
 	} {
-		step := &upup.Step{Address: "Secret/a/b", Action: upup.Update, Before: secret(c.now[0]), After: secret(c.now[1])}
+		step := &upup.Step{Address: "Secret/a/b", Action: upup.Update, Before: secret(c.now[0]),
+			After: secret(c.now[1])}
 		if c.changes {
-			step.Fields = []upup.Field{{Path: `metadata.labels["example.com/user"]`, Before: upup.Value{Kind: upup.Sensitive}}}
+			step.Fields = []upup.Field{
+				{Path: `metadata.labels["example.com/user"]`, Before: upup.Value{Kind: upup.Sensitive}},
+			}
 		}
-		saved := &Saved{Targets: map[string]string{"": ""}, Changes: []Change{{Address: step.Address, Action: upup.Update, Before: secret(c.saved[0]), After: secret(c.saved[1])}}}
-		if found, err := saved.ComparePlan(&upup.Plan{Targets: []upup.TargetPlan{{Steps: []*upup.Step{step}}}}, nil); err != nil || (found == nil) != c.applies {
+		saved := &Saved{
+			Targets: map[string]string{"": ""}, Changes: []Change{
+				{Address: step.Address, Action: upup.Update, Before: secret(c.saved[0]), After: secret(c.saved[1])},
+			},
+		}
+		if found, err := saved.ComparePlan(&upup.Plan{Targets: []upup.TargetPlan{{Steps: []*upup.Step{step}}}},
+			nil); err != nil || (found == nil) != c.applies {
 			t.Errorf("%s: got %q and %v", name, found, err)
 		}
 	}

@@ -24,7 +24,8 @@ func (v Vars) Complete(given map[string]string) (map[string]string, error) {
 	values := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if saved, known := v[name]; !known || saved != nil && *saved != given[name] {
-			return nil, fmt.Errorf("a saved plan keeps its own variables, and was not made with this value of %s: leave it out, or plan again", name)
+			return nil, fmt.Errorf("a saved plan keeps its own variables, and was not made with this value of %s: "+
+				"leave it out, or plan again", name)
 		}
 		values[name] = given[name]
 	}
@@ -34,7 +35,8 @@ func (v Vars) Complete(given map[string]string) (map[string]string, error) {
 		}
 	}
 	if len(values) < len(v) {
-		return nil, fmt.Errorf("the saved plan leaves out the variables that went into secrets (%s): %w", strings.Join(v.Withheld(), ", "), ErrWithheld)
+		return nil, fmt.Errorf("the saved plan leaves out the variables that went into secrets (%s): %w",
+			strings.Join(v.Withheld(), ", "), ErrWithheld)
 	}
 	return values, nil
 }

@@ -30,7 +30,9 @@ func stepFields(step *upup.Step, level detail) (lines []line) {
 	}
 	for i, field := range fields {
 		if i == briefFields && level != everything {
-			lines = append(lines, line{depth: 1, text: fmt.Sprintf("... and %d more fields", len(fields)-i), tone: faint})
+			lines = append(lines, line{
+				depth: 1, text: fmt.Sprintf("... and %d more fields", len(fields)-i), tone: faint,
+			})
 			break
 		}
 		lines = append(lines, fieldLines(field, level)...)
@@ -38,9 +40,12 @@ func stepFields(step *upup.Step, level detail) (lines []line) {
 	if n := len(step.Fields) - len(fields); n > 0 {
 		lines = append(lines, routineLine(n))
 	}
-	if level == everything && step.Action == upup.Create && step.After["apiVersion"] != nil { // its fields are only highlights
+	// Its fields are only highlights.
+	if level == everything && step.Action == upup.Create && step.After["apiVersion"] != nil {
 		manifest, _ := json.Marshal(step.After) // a document holds JSON values only
-		lines = append(lines, fieldLines(upup.Field{Path: "manifest", After: upup.Value{Kind: upup.JSON, Text: string(manifest)}}, level)...)
+		lines = append(lines, fieldLines(upup.Field{
+			Path: "manifest", After: upup.Value{Kind: upup.JSON, Text: string(manifest)},
+		}, level)...)
 	}
 	return lines
 }
@@ -69,7 +74,8 @@ func fieldLines(field upup.Field, level detail) []line {
 	}
 	if needsLines(before) || needsLines(after) {
 		lines := lineDiff(asLines(before), asLines(after))
-		if level == brief && isWordList(before) && isWordList(after) { // each of a command's arguments speaks for itself
+		// Each of a command's arguments speaks for itself.
+		if level == brief && isWordList(before) && isWordList(after) {
 			lines = slices.DeleteFunc(lines, func(l line) bool { return l.mark == unmarked })
 		}
 		if level == brief && len(lines) > briefLines+1 {
@@ -97,7 +103,8 @@ func isWordList(value upup.Value) bool {
 		return false
 	}
 	for i, word := range words {
-		if strings.Contains(word, "\n") || i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "-") {
+		if strings.Contains(word, "\n") ||
+			i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "-") {
 			return false
 		}
 	}
@@ -107,11 +114,13 @@ func isWordList(value upup.Value) bool {
 // narrowed makes readable the change of a very long line, such as a dashboard: it breaks JSON into lines, and of other
 // text keeps the part that differs.
 func narrowed(before, after upup.Value) (_, _ upup.Value) {
-	if before.Kind != upup.String || after.Kind != upup.String || needsLines(before) || needsLines(after) || min(len(before.Text), len(after.Text)) < screenWidth {
+	if before.Kind != upup.String || after.Kind != upup.String || needsLines(before) || needsLines(after) ||
+		min(len(before.Text), len(after.Text)) < screenWidth {
 		return before, after
 	}
 	var was, is bytes.Buffer
-	if json.Indent(&was, []byte(before.Text), "", "  ") == nil && json.Indent(&is, []byte(after.Text), "", "  ") == nil && was.String() != is.String() {
+	if json.Indent(&was, []byte(before.Text), "", "  ") == nil &&
+		json.Indent(&is, []byte(after.Text), "", "  ") == nil && was.String() != is.String() {
 		before.Text, after.Text = was.String(), is.String()
 		return before, after
 	}
@@ -175,7 +184,8 @@ func lineDiff(before, after string) (lines []line) {
 		return append(lineDiff(before, ""), lineDiff("", after)...)
 	}
 	if before == "" || after == "" || strings.HasSuffix(before, "\n") == strings.HasSuffix(after, "\n") {
-		before, after = terminated(before), terminated(after) // or a last line would differ from itself once another follows
+		// Or a last line would differ from itself once another follows.
+		before, after = terminated(before), terminated(after)
 	}
 	skipped := line{depth: 2, text: "...", tone: faint}
 	next := 1 // the first line of before that is not shown yet

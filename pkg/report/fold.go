@@ -55,7 +55,9 @@ func concernOf(step *upup.Step) concern {
 
 // isDestructive also says why, where the action does not.
 func isDestructive(step *upup.Step) (destructive bool, why string) {
-	if step.Adopts && slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return f.Before.Kind != upup.Absent }) {
+	if step.Adopts && slices.ContainsFunc(step.Fields, func(f upup.Field) bool {
+		return f.Before.Kind != upup.Absent
+	}) {
 		why = "adopting it overwrites what someone else wrote"
 	}
 	for _, guard := range step.Guards {
@@ -84,7 +86,8 @@ func fold(name string, steps []*upup.Step, listing grain) section {
 		if step.Action == upup.Create && listing != perObject && step.Bundle == "" {
 			step = withFields(step, nil)
 		}
-		if step.Action == upup.Update && (c == gainsAccess || c == changesFields) || step.Action == upup.Replace && c == destroys && !step.Adopts && !step.Drift {
+		if step.Action == upup.Update && (c == gainsAccess || c == changesFields) ||
+			step.Action == upup.Replace && c == destroys && !step.Adopts && !step.Drift {
 			updates = append(updates, step)
 		} else {
 			by[c] = append(by[c], step)
@@ -142,7 +145,9 @@ func alike(steps []*upup.Step) (entries []entry) {
 		for _, step := range steps {
 			e = append(e, own[step][0])
 		}
-		entries = append(entries, slices.Concat(e, entry{{depth: 1, text: fmt.Sprintf("each of these %d:", len(steps)), tone: faint}}, details))
+		entries = append(entries, slices.Concat(e, entry{
+			{depth: 1, text: fmt.Sprintf("each of these %d:", len(steps)), tone: faint},
+		}, details))
 	}
 	return entries
 }
@@ -178,7 +183,9 @@ func byKind(steps []*upup.Step, listedKinds int) string {
 		}
 		return fmt.Sprintf("%d %s: %s", len(steps), kinds.keys[0], printable.List(names, max(fit, 1)))
 	}
-	slices.SortStableFunc(kinds.keys, func(a, b string) int { return cmp.Compare(len(kinds.steps[b]), len(kinds.steps[a])) })
+	slices.SortStableFunc(kinds.keys, func(a, b string) int {
+		return cmp.Compare(len(kinds.steps[b]), len(kinds.steps[a]))
+	})
 	for _, kind := range kinds.keys {
 		names = append(names, fmt.Sprintf("%d %s", len(kinds.steps[kind]), withoutGroup(kind)))
 	}

@@ -45,7 +45,9 @@ func TestFold(t *testing.T) {
 		want  string
 	}{
 		"new objects by kind, bar those that deserve a look": {slices.Concat(
-			several(40, upup.Step{Address: "Service/a-long-namespace/name-", Action: upup.Create, Fields: []upup.Field{label}}),
+			several(40, upup.Step{Address: "Service/a-long-namespace/name-", Action: upup.Create, Fields: []upup.Field{
+				label,
+			}}),
 			[]*upup.Step{
 				{Address: "Secret/a/b", Action: upup.Create, Unverified: "its namespace is new"},
 				{Address: "ClusterRole/c", Action: upup.Create, Access: "reads secrets", Fields: []upup.Field{label}},
@@ -61,13 +63,15 @@ folded
   + 40 Service: a-long-namespace/name-0, a-long-namespace/name-1, a-long-namespace/name-2 and 37 more
     unverified (1 of these changes): its namespace is new`},
 
-		"the same change once, but not on what has drifted": {slices.Concat(relabelled(2, "A/"), relabelled(3, "B.example.com/"), []*upup.Step{
-			{
-				Address: "Deployment/d", Action: upup.Update, Effects: []string{"restarts its pod"},
-				Fields: []upup.Field{label, change("spec.template.metadata.labels.v", "1", "2"), change("spec.x.metadata.labels.v", "1", "3")},
-			},
-			{Address: "A/edited", Action: upup.Update, Drift: true, Fields: []upup.Field{label}},
-		}), `
+		"the same change once, but not on what has drifted": {slices.Concat(relabelled(2, "A/"),
+			relabelled(3, "B.example.com/"), []*upup.Step{
+				{
+					Address: "Deployment/d", Action: upup.Update, Effects: []string{"restarts its pod"},
+					Fields: []upup.Field{label, change("spec.template.metadata.labels.v", "1", "2"),
+						change("spec.x.metadata.labels.v", "1", "3")},
+				},
+				{Address: "A/edited", Action: upup.Update, Drift: true, Fields: []upup.Field{label}},
+			}), `
   ~ A/edited
       ~ metadata.labels.v: "1" -> "2"
   ~ Deployment/d
@@ -78,8 +82,12 @@ folded
       ~ metadata.labels.v: "1" -> "2"  # also under spec.template`},
 
 		"arguments need no context": {[]*upup.Step{{
-			Address: "Deployment/d", Action: upup.Update, Why: "the spec changed", Restarts: 1, Effects: []string{"restarts its pod"},
-			Fields: []upup.Field{{Path: "args", Before: raw(`["--` + strings.Repeat("a", 80) + `","--b=1"]`), After: raw(`["--` + strings.Repeat("a", 80) + `","--b=2"]`)}},
+			Address: "Deployment/d", Action: upup.Update, Why: "the spec changed", Restarts: 1,
+			Effects: []string{"restarts its pod"},
+			Fields: []upup.Field{
+				{Path: "args", Before: raw(`["--` + strings.Repeat("a", 80) + `","--b=1"]`),
+					After: raw(`["--` + strings.Repeat("a", 80) + `","--b=2"]`)},
+			},
 		}}, `
   ~ Deployment/d  # the spec changed; restarts its pod
       ~ args:
@@ -92,7 +100,11 @@ folded
   ~ A/1
       ~ metadata.labels.v: "1" -> "2"`},
 
-		"hidden values are not taken for the same": {several(3, upup.Step{Address: "Secret/", Action: upup.Update, Fields: []upup.Field{{Path: "data.k", Before: hidden, After: hidden}}}), `
+		"hidden values are not taken for the same": {several(3, upup.Step{
+			Address: "Secret/", Action: upup.Update, Fields: []upup.Field{
+				{Path: "data.k", Before: hidden, After: hidden},
+			},
+		}), `
   ~ Secret/0
   ~ Secret/1
   ~ Secret/2
@@ -119,8 +131,17 @@ folded
         kept: protected`},
 
 		"a schema": {slices.Concat(
-			several(2, upup.Step{Address: "CRD/", Action: upup.Update, Fields: []upup.Field{{Path: "a", Routine: true}, {Path: "b", Routine: true}}}),
-			[]*upup.Step{{Address: "CRD/x", Action: upup.Update, Effects: []string{"removes the version v1"}, Fields: []upup.Field{{Path: "a", Routine: true}}}}), `
+			several(2, upup.Step{
+				Address: "CRD/", Action: upup.Update, Fields: []upup.Field{
+					{Path: "a", Routine: true}, {Path: "b", Routine: true},
+				},
+			}),
+			[]*upup.Step{
+				{Address: "CRD/x", Action: upup.Update, Effects: []string{"removes the version v1"},
+					Fields: []upup.Field{
+						{Path: "a", Routine: true},
+					}},
+			}), `
   ~ CRD/x
         effect: removes the version v1
 folded
@@ -141,8 +162,10 @@ folded
       + Job.batch/a/check@post`},
 
 		"long lines": {[]*upup.Step{{Address: "A/a", Action: upup.Update, Fields: []upup.Field{
-			change("text", strings.Repeat("é", 200)+"1"+strings.Repeat("b", 200), strings.Repeat("é", 200)+"22"+strings.Repeat("b", 200)),
-			change("json", `{"a":1,"b":2,"c":3,"d":4,"e":"`+strings.Repeat("x", 200)+`"}`, `{"a":0,"b":2,"c":3,"d":4,"e":"`+strings.Repeat("x", 200)+`"}`),
+			change("text", strings.Repeat("é", 200)+"1"+strings.Repeat("b", 200),
+				strings.Repeat("é", 200)+"22"+strings.Repeat("b", 200)),
+			change("json", `{"a":1,"b":2,"c":3,"d":4,"e":"`+strings.Repeat("x", 200)+`"}`,
+				`{"a":0,"b":2,"c":3,"d":4,"e":"`+strings.Repeat("x", 200)+`"}`),
 		}}}, `
   ~ A/a
       ~ text: ` + fmt.Sprintf(`"…%s1%s…" -> "…%[1]s22%[2]s…"`, strings.Repeat("é", 40), strings.Repeat("b", 40)) + `
@@ -157,7 +180,9 @@ folded
 	} {
 		var out strings.Builder
 		s := fold("", c.steps, perKind)
-		renderBlocks(&out, Style{}, block{entries: slices.Concat(s.destructive, s.changes)}, block{title: "folded", entries: s.routine})
+		renderBlocks(&out, Style{}, block{entries: slices.Concat(s.destructive, s.changes)}, block{
+			title: "folded", entries: s.routine,
+		})
 		if diff := cmp.Diff(c.want+"\n", strings.ReplaceAll(out.String(), "\n\n", "\n")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
@@ -167,30 +192,47 @@ folded
 func TestOverview(t *testing.T) {
 	fresh := func(path, version string) upup.Field { return upup.Field{Path: path, After: str(version)} }
 	got := overview(groupsOf(planOf(
-		&upup.Step{Group: "addon a", Action: upup.Create, Versions: []upup.Field{fresh("chart c", "2"), fresh("image new", "1")}},
-		&upup.Step{Group: "addon a", Action: upup.Update, Restarts: 2, Versions: []upup.Field{change("chart c", "1", "2"), change("image app", "1", "2")}},
-		&upup.Step{Group: "addon a", Action: upup.Replace, Restarts: 1, Guards: []upup.Guard{{}}, Versions: []upup.Field{change("image app", "1", "2")}},
+		&upup.Step{Group: "addon a", Action: upup.Create, Versions: []upup.Field{
+			fresh("chart c", "2"), fresh("image new", "1"),
+		}},
+		&upup.Step{Group: "addon a", Action: upup.Update, Restarts: 2, Versions: []upup.Field{
+			change("chart c", "1", "2"), change("image app", "1", "2"),
+		}},
+		&upup.Step{Group: "addon a", Action: upup.Replace, Restarts: 1, Guards: []upup.Guard{{}},
+			Versions: []upup.Field{
+				change("image app", "1", "2"),
+			}},
 		&upup.Step{Group: "addon quiet", Kept: "data"},
 		&upup.Step{Group: "zone z", Action: upup.Delete},
 	)))
-	want := []string{"addon a: 1 to create, 1 to update, 1 to replace; 1 refused; chart c 1 -> 2; images app 1 -> 2, new 1; restarts 3 pods", "zone z: 1 to delete"}
+	want := []string{
+		"addon a: 1 to create, 1 to update, 1 to replace; 1 refused; chart c 1 -> 2; images app 1 -> 2, new 1; " +
+			"restarts 3 pods", "zone z: 1 to delete",
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestOnlyALongPlanIsFolded(t *testing.T) {
-	creation := upup.Step{Address: "A/", Group: "large", Action: upup.Create, Fields: []upup.Field{{Path: "data", After: str("routine")}}}
+	creation := upup.Step{Address: "A/", Group: "large", Action: upup.Create, Fields: []upup.Field{
+		{Path: "data", After: str("routine")},
+	}}
 	creation.After = upup.Document{"apiVersion": "v1", "spec": "the rest"}
-	small := &upup.Step{Address: "A/a", Group: "small", Action: upup.Create, Fields: []upup.Field{{Path: "data", After: str("wanted")}}}
-	if got := textOf(t, Style{}, several(20, creation)...); strings.Count(got, `"routine"`) != 20 || !strings.HasSuffix(got, "closing\n") {
+	small := &upup.Step{Address: "A/a", Group: "small", Action: upup.Create, Fields: []upup.Field{
+		{Path: "data", After: str("wanted")},
+	}}
+	if got := textOf(t, Style{}, several(20, creation)...); strings.Count(got, `"routine"`) != 20 ||
+		!strings.HasSuffix(got, "closing\n") {
 		t.Errorf("a small plan:\n%s", got)
 	}
 	long := append(several(85, creation), small)
-	if got := textOf(t, Style{}, long...); strings.Contains(got, `"routine"`) || !strings.Contains(got, `"wanted"`) || !strings.HasSuffix(got, "--full.\n") {
+	if got := textOf(t, Style{}, long...); strings.Contains(got, `"routine"`) || !strings.Contains(got, `"wanted"`) ||
+		!strings.HasSuffix(got, "--full.\n") {
 		t.Errorf("a long plan:\n%s", got)
 	}
-	if got := textOf(t, Style{Full: true}, long...); strings.Count(got, "the rest") != 85 || strings.Contains(got, "--full") {
+	if got := textOf(t, Style{Full: true}, long...); strings.Count(got, "the rest") != 85 ||
+		strings.Contains(got, "--full") {
 		t.Errorf("in full:\n%s", got)
 	}
 }
@@ -198,11 +240,15 @@ func TestOnlyALongPlanIsFolded(t *testing.T) {
 func TestManyNewAddonsGetALineEach(t *testing.T) {
 	var steps []*upup.Step
 	for i := range 200 {
-		steps = append(steps, &upup.Step{Address: upup.Key(fmt.Sprintf("K%d.example.com/a", i/20)), Group: fmt.Sprint(i % 20), Action: upup.Create})
+		steps = append(steps, &upup.Step{Address: upup.Key(fmt.Sprintf("K%d.example.com/a", i/20)),
+			Group: fmt.Sprint(i % 20), Action: upup.Create})
 	}
-	steps = append(steps, &upup.Step{Address: "A/one", Group: "small", Action: upup.Create}, &upup.Step{Address: "B/two", Group: "small", Action: upup.Create})
+	steps = append(steps, &upup.Step{Address: "A/one", Group: "small", Action: upup.Create}, &upup.Step{
+		Address: "B/two", Group: "small", Action: upup.Create,
+	})
 	got := textOf(t, Style{}, steps...)
-	if strings.Count(got, "  + 10 objects: 1 K0, 1 K1, 1 K2, 1 K3, 1 K4, 1 K5, 1 K6, 1 K7, 1 K8, 1 K9\n") != 20 || !strings.Contains(got, "  + A/one\n  + B/two\n") {
+	if strings.Count(got, "  + 10 objects: 1 K0, 1 K1, 1 K2, 1 K3, 1 K4, 1 K5, 1 K6, 1 K7, 1 K8, 1 K9\n") != 20 ||
+		!strings.Contains(got, "  + A/one\n  + B/two\n") {
 		t.Error(got)
 	}
 }
@@ -213,10 +259,16 @@ func TestFoldingHidesNothingThatDeservesALook(t *testing.T) {
 		var wanted []string
 		for i := range rapid.IntRange(1, 40).Draw(t, "steps") {
 			field := change("f", "old", rapid.SampledFrom([]string{"one", "two", "three"}).Draw(t, "value"))
-			step := &upup.Step{Address: upup.Key(fmt.Sprintf("A/%d.", i)), Action: upup.Update, Fields: []upup.Field{field}}
+			step := &upup.Step{Address: upup.Key(fmt.Sprintf("A/%d.", i)), Action: upup.Update, Fields: []upup.Field{
+				field,
+			}}
 			traits := []func(){
-				func() { step.Action = upup.Delete }, func() { step.Action = upup.Replace }, func() { step.Adopts = true }, func() { step.Drift = true },
-				func() { step.Hook = "pre-install" }, func() { step.Access = "all" }, func() { step.Guards = []upup.Guard{{Consent: upup.ForceConflicts, Granted: true}} },
+				func() { step.Action = upup.Delete }, func() { step.Action = upup.Replace }, func() {
+					step.Adopts = true
+				}, func() { step.Drift = true },
+				func() { step.Hook = "pre-install" }, func() { step.Access = "all" }, func() {
+					step.Guards = []upup.Guard{{Consent: upup.ForceConflicts, Granted: true}}
+				},
 				func() { step.Warnings = []string{"careful"} },
 			}
 			step.Action = rapid.SampledFrom([]upup.Action{upup.Create, upup.Update}).Draw(t, "action")
@@ -268,7 +320,8 @@ func TestAnAppendedLineIsTheOnlyChange(t *testing.T) {
 }
 
 func TestALargeRunIsToldByGroup(t *testing.T) {
-	steps := slices.Concat(several(300, upup.Step{Address: "A/a", Group: "addon a", Action: upup.Create}), several(300, upup.Step{Address: "A/b", Group: "addon b", Action: upup.Update}))
+	steps := slices.Concat(several(300, upup.Step{Address: "A/a", Group: "addon a", Action: upup.Create}),
+		several(300, upup.Step{Address: "A/b", Group: "addon b", Action: upup.Update}))
 	steps[0].Action = upup.Delete
 	var out strings.Builder
 	result, progress := &upup.Result{}, NewProgress(&out, planOf(steps...))
@@ -305,7 +358,9 @@ Not finished. Done: 299 created, 299 updated, 1 deleted. Not done: 1 failed.
 func TestOnlyAPlanWithSomethingRoutineSaysThatItIsFolded(t *testing.T) {
 	deletions := planOf(several(100, upup.Step{Address: "A/", Action: upup.Delete})...)
 	creations := planOf(several(100, upup.Step{Address: "A/", Action: upup.Create})...)
-	longValue := planOf(&upup.Step{Address: "A/a", Action: upup.Update, Fields: []upup.Field{change("text", "", strings.Repeat("line\n", 500))}})
+	longValue := planOf(&upup.Step{
+		Address: "A/a", Action: upup.Update, Fields: []upup.Field{change("text", "", strings.Repeat("line\n", 500))},
+	})
 	for name, c := range map[string]struct {
 		parts  []Part
 		folded bool
@@ -316,7 +371,8 @@ func TestOnlyAPlanWithSomethingRoutineSaysThatItIsFolded(t *testing.T) {
 		"creations in one part": {[]Part{{Plan: deletions}, {Plan: creations}, {Plan: deletions}}, true},
 	} {
 		var text, page strings.Builder
-		if err := errors.Join(TextParts(&text, c.parts, "", Style{}), MarkdownParts(&page, c.parts, "", "", Style{})); err != nil {
+		if err := errors.Join(TextParts(&text, c.parts, "", Style{}),
+			MarkdownParts(&page, c.parts, "", "", Style{})); err != nil {
 			t.Fatal(err)
 		}
 		for _, got := range []string{text.String(), page.String()} {

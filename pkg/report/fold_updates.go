@@ -8,8 +8,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// foldUpdates takes out of updates and replacements the fields that many of them share, and those that their target calls routine.
-// It returns the steps that have something left to say, and entries for what it took out.
+// foldUpdates takes out of updates and replacements the fields that many of them share, and those that their target
+// calls routine. It returns the steps that have something left to say, and entries for what it took out.
 func foldUpdates(steps []*upup.Step) (rest []*upup.Step, entries []entry) {
 	steps, under := withoutRepeats(steps)
 	sharers := sharersOf(steps)
@@ -21,13 +21,15 @@ func foldUpdates(steps []*upup.Step) (rest []*upup.Step, entries []entry) {
 			routine, routineFields = append(routine, step), routineFields+n
 		}
 		left = slices.DeleteFunc(left, func(f upup.Field) bool { return len(sharers.steps[f]) >= many })
-		if len(left) > 0 || len(step.Fields) == 0 || step.Action == upup.Replace || step.Access != "" || len(step.Effects)+len(step.Warnings) > 0 {
+		if len(left) > 0 || len(step.Fields) == 0 || step.Action == upup.Replace || step.Access != "" ||
+			len(step.Effects)+len(step.Warnings) > 0 {
 			rest = append(rest, withFields(step, left))
 		}
 	}
 	entries = sharedEntries(sharers, under)
 	if len(routine) > 0 {
-		entries = append(entries, entry{{mark: changed, text: byKind(routine, listedSteps), tone: bold}, routineLine(routineFields)})
+		entries = append(entries, entry{{mark: changed, text: byKind(routine, listedSteps), tone: bold},
+			routineLine(routineFields)})
 	}
 	return rest, entries
 }
@@ -35,7 +37,8 @@ func foldUpdates(steps []*upup.Step) (rest []*upup.Step, entries []entry) {
 func sharersOf(steps []*upup.Step) (sharers grouped[upup.Field]) {
 	for _, step := range steps {
 		for _, field := range step.Fields {
-			if !field.Routine && field.Before.Kind != upup.Sensitive && field.After.Kind != upup.Sensitive { // hidden values only look alike
+			// Hidden values only look alike.
+			if !field.Routine && field.Before.Kind != upup.Sensitive && field.After.Kind != upup.Sensitive {
 				sharers.add(field, step)
 			}
 		}
@@ -75,7 +78,9 @@ func sharedEntries(sharers grouped[upup.Field], under map[upup.Field][]string) (
 		}
 		key := fmt.Sprint(addresses(steps))
 		if _, known := places[key]; !known {
-			places[key], entries = len(entries), append(entries, entry{{mark: changed, text: byKind(steps, listedSteps), tone: bold}})
+			places[key], entries = len(entries), append(entries, entry{
+				{mark: changed, text: byKind(steps, listedSteps), tone: bold},
+			})
 		}
 		lines := fieldLines(field, brief)
 		if parents := slices.Compact(slices.Sorted(slices.Values(under[field]))); len(parents) > 0 {

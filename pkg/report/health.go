@@ -38,7 +38,8 @@ func Health(w io.Writer, r *health.Cluster) error {
 	}
 
 	for _, addon := range r.Addons {
-		line("addon %s: %s (%d of %d objects)", addon.Name, pick(addon.Suspended, "suspended, ", "")+pick(addon.Ready, "ready", "not ready"),
+		line("addon %s: %s (%d of %d objects)", addon.Name,
+			pick(addon.Suspended, "suspended, ", "")+pick(addon.Ready, "ready", "not ready"),
 			addon.Objects-len(addon.Problems), addon.Objects)
 		problems(addon.Problems)
 		for _, warning := range addon.Warnings {
@@ -51,7 +52,8 @@ func Health(w io.Writer, r *health.Cluster) error {
 		}
 	}
 	if r.DNS != nil {
-		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems), r.DNS.RecordSets)
+		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems),
+			r.DNS.RecordSets)
 		problems(r.DNS.Problems)
 	}
 	for _, name := range r.Placeholders {
@@ -62,12 +64,14 @@ func Health(w io.Writer, r *health.Cluster) error {
 		for _, member := range etcd.Members {
 			members = append(members, member.Name+" "+member.Address)
 		}
-		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"), strings.Join(members, ", "))
+		line("etcd %s: %s (%s)", etcd.Name, pick(etcd.Published, "published", "not published"),
+			strings.Join(members, ", "))
 		problems(etcd.Problems)
 	}
 	var additions []upup.Addition
 	for _, added := range r.Additions {
-		additions = append(additions, upup.Addition{Address: upup.Key(added.Address), Path: added.Path, Manager: added.Manager})
+		additions = append(additions, upup.Addition{Address: upup.Key(added.Address), Path: added.Path,
+			Manager: added.Manager})
 	}
 	renderBlocks(&out, Style{}, additionsBlock(additions, false))
 	if r.Lock != nil {
@@ -90,7 +94,8 @@ func Health(w io.Writer, r *health.Cluster) error {
 	if r.PendingChanges > 0 {
 		line("pending changes: %d, which `clusterctl update` shows", r.PendingChanges)
 	}
-	line("\nThe cluster %s is %s.%s", r.Cluster, pick(r.Healthy, "healthy", "not healthy"), pick(r.Partial, " Only a part of it was looked at.", ""))
+	line("\nThe cluster %s is %s.%s", r.Cluster, pick(r.Healthy, "healthy", "not healthy"),
+		pick(r.Partial, " Only a part of it was looked at.", ""))
 	_, err := io.WriteString(w, printable.Text(out.String()))
 	return err
 }

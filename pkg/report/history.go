@@ -32,7 +32,8 @@ type Revision struct {
 
 func (r Revision) counts() counts {
 	s := r.Summary
-	return counts{Create: s["create"], Update: s["update"], Adopt: s["adopt"], Disown: s["disown"], Replace: s["replace"], Delete: s["delete"]}
+	return counts{Create: s["create"], Update: s["update"], Adopt: s["adopt"], Disown: s["disown"],
+		Replace: s["replace"], Delete: s["delete"]}
 }
 
 func (r Revision) summary() string {
@@ -53,7 +54,8 @@ func (r Revision) row() []string {
 	if r.Err != nil {
 		return []string{strconv.Itoa(r.Number), "-", "-", "-", string(r.Outcome), "-", ""}
 	}
-	return []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.User, cmp.Or(shortCommit(r.Commit), "-"), string(r.Outcome), r.summary(), r.Message}
+	return []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.User, cmp.Or(shortCommit(r.Commit), "-"),
+		string(r.Outcome), r.summary(), r.Message}
 }
 
 func shortCommit(commit string) string {
@@ -110,10 +112,12 @@ func (h History) details(title func(Revision) string) (parts []Part, summary str
 		}
 	}
 	if h.One {
-		return parts, fmt.Sprintf("Revision %d %s: %s.", h.Revisions[0].Number, h.Revisions[0].Outcome, h.Revisions[0].summary())
+		return parts, fmt.Sprintf("Revision %d %s: %s.", h.Revisions[0].Number, h.Revisions[0].Outcome,
+			h.Revisions[0].summary())
 	}
 	if len(parts) == 0 {
-		return nil, "No revision changed anything at that address. Write it as a plan does, such as Deployment.apps/shop/web."
+		return nil, "No revision changed anything at that address. Write it as a plan does, such as " +
+			"Deployment.apps/shop/web."
 	}
 	return parts, fmt.Sprintf("Revisions that changed it: %d.", len(parts))
 }
@@ -155,7 +159,9 @@ func (h History) Markdown(w io.Writer, style Style) error {
 		rows := h.table()
 		for i, row := range rows {
 			for j, cell := range row {
-				if typed := []string{"USER", "COMMIT", "MESSAGE"}; i > 0 && cell != "" && slices.Contains(typed, rows[0][j]) {
+				if typed := []string{
+					"USER", "COMMIT", "MESSAGE",
+				}; i > 0 && cell != "" && slices.Contains(typed, rows[0][j]) {
 					row[j] = codeSpan(cell)
 				}
 			}
@@ -171,7 +177,8 @@ func (h History) Markdown(w io.Writer, style Style) error {
 		_, err := io.WriteString(w, "### clusterctl history\n\n"+table)
 		return err
 	}
-	parts, summary := h.details(func(r Revision) string { return fmt.Sprint("revision ", r.Number) }) // the table has the rest
+	// The table has the rest.
+	parts, summary := h.details(func(r Revision) string { return fmt.Sprint("revision ", r.Number) })
 	page := partsPage(parts, summary, table, style)
 	page.subject = "history"
 	_, err := io.WriteString(w, page.fit())
@@ -213,7 +220,8 @@ type jsonRevision struct {
 func (h History) JSON(w io.Writer) error {
 	doc := jsonHistory{FormatVersion: "1.0", Revisions: []jsonRevision{}, Gaps: append([]int{}, h.Gaps...)}
 	for _, r := range h.Revisions {
-		entry := jsonRevision{r.Number, r.Time, r.User, r.Commit, r.Outcome, map[string]int{}, r.Command, r.To, r.Message, r.Unfinished, errorText(r.Err), nil}
+		entry := jsonRevision{r.Number, r.Time, r.User, r.Commit, r.Outcome, map[string]int{}, r.Command, r.To,
+			r.Message, r.Unfinished, errorText(r.Err), nil}
 		for _, key := range []string{"create", "update", "adopt", "disown", "replace", "delete"} {
 			entry.Summary[key] = r.Summary[key]
 		}

@@ -106,8 +106,8 @@ func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
 		FormatVersion: formatVersion, Complete: plan.Evaluated() && !plan.Partial, Summary: count(plan.Steps()),
 		// Scripts iterate over these, so none may be null.
 		Targets: []jsonTarget{}, ResourceChanges: []jsonResource{},
-		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, NotReady: []jsonNote{}, Errors: []jsonNote{},
-		Additions: additionsOf(plan), Suspended: append([]string{}, plan.Scope.Suspended...),
+		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, NotReady: []jsonNote{},
+		Errors: []jsonNote{}, Additions: additionsOf(plan), Suspended: append([]string{}, plan.Scope.Suspended...),
 	}
 	for _, target := range plan.Targets {
 		doc.addTarget(target)
@@ -129,11 +129,13 @@ func (p *jsonPlan) addTarget(target upup.TargetPlan) {
 	for _, step := range target.Steps {
 		about.Address = step.Address
 		p.Warnings = addNotes(p.Warnings, about, step.Warnings...)
-		p.Kept = addNotes(p.Kept, jsonNote{Target: target.Name, Address: step.Address, Effects: step.Effects, Cascade: step.Cascade}, step.Kept)
+		p.Kept = addNotes(p.Kept, jsonNote{Target: target.Name, Address: step.Address, Effects: step.Effects,
+			Cascade: step.Cascade}, step.Kept)
 		p.Errors = addNotes(p.Errors, about, errorText(step.Err))
 		p.NotReady = addNotes(p.NotReady, about, whyNotReady(step))
 		for _, guard := range step.Guards {
-			refusal := jsonNote{Target: target.Name, Address: step.Address, Message: guard.Reason, Consent: guard.Consent}
+			refusal := jsonNote{Target: target.Name, Address: step.Address, Message: guard.Reason,
+				Consent: guard.Consent}
 			if guard.Consent != "" {
 				refusal.Hint = hint(guard, step)[0]
 			}
@@ -184,9 +186,9 @@ func resourceOf(step *upup.Step) jsonResource {
 	kind, name, _ := strings.Cut(string(step.Address), "/")
 	resource := jsonResource{
 		Address: step.Address, Mode: "managed", Type: kind, Name: name, Change: change,
-		Target: step.Target, Group: step.Group, Source: step.Source, Hook: step.Hook, Adopts: step.Adopts, Disowns: step.Disowns,
-		Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified, Refused: step.Refused(),
-		Drift: step.Drift, Access: step.Access, Restarts: step.Restarts,
+		Target: step.Target, Group: step.Group, Source: step.Source, Hook: step.Hook, Adopts: step.Adopts,
+		Disowns: step.Disowns, Why: step.Why, Effects: step.Effects, Cascade: step.Cascade, Unverified: step.Unverified,
+		Refused: step.Refused(), Drift: step.Drift, Access: step.Access, Restarts: step.Restarts,
 	}
 	for _, field := range step.Fields {
 		f := jsonField{

@@ -41,7 +41,8 @@ func partsPage(parts []Part, summary, table string, style Style) markdownPage {
 		own := pageOf(part.Plan, style)
 		for i, b := range own.open {
 			if len(b.entries) > 0 {
-				page.open[i].entries = append(append(page.open[i].entries, entry{{mark: "@@", text: part.Title}}), b.entries...)
+				page.open[i].entries = append(append(page.open[i].entries, entry{{mark: "@@", text: part.Title}}),
+					b.entries...)
 			}
 		}
 		for _, b := range own.collapsed {
@@ -59,7 +60,8 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 	for _, s := range l.sections {
 		b := block{title: s.name + ": " + cmp.Or(s.counts.planned(), "nothing to change"), entries: s.changes}
 		if l.form != whole {
-			destructive.entries, others.entries, b.entries = append(destructive.entries, s.destructive...), append(others.entries, s.changes...), s.routine
+			destructive.entries, others.entries, b.entries = append(destructive.entries,
+				s.destructive...), append(others.entries, s.changes...), s.routine
 		}
 		if len(b.entries) > 0 {
 			collapsed = append(collapsed, b)
@@ -133,7 +135,8 @@ func (p markdownPage) render(b budget, notice string) string {
 	fmt.Fprintf(&out, "### clusterctl %s\n\n**%s**\n\n%s%s", p.subject, p.summary, notice, p.table)
 	for _, open := range p.open {
 		if len(open.entries) > 0 {
-			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"), codeBlock(open.entries, b.open, b.open, b.width))
+			fmt.Fprintf(&out, "#### %s\n\n%s\n", strings.TrimSuffix(open.title, ":"),
+				codeBlock(open.entries, b.open, b.open, b.width))
 		}
 	}
 	for i, collapsed := range p.collapsed {
@@ -142,7 +145,8 @@ func (p markdownPage) render(b budget, notice string) string {
 			break
 		}
 		fmt.Fprintf(&out, "<details><summary><code>%s</code></summary>\n\n%s\n</details>\n\n",
-			html.EscapeString(printable.Clip(printable.Line(collapsed.title), b.width)), codeBlock(collapsed.entries, b.collapsed, b.lines, b.width))
+			html.EscapeString(printable.Clip(printable.Line(collapsed.title), b.width)),
+			codeBlock(collapsed.entries, b.collapsed, b.lines, b.width))
 	}
 	return strings.TrimRight(out.String()+p.form.note("`--full`"), "\n") + "\n"
 }

@@ -25,7 +25,9 @@ func Outcome(w io.Writer, result *upup.Result, style Style) error {
 	}
 	var undone []amount
 	section := func(state upup.State, title string, t tone) {
-		renderBlocks(&out, style, block{title, t, byCause(groupBy(ended[state], func(s *upup.Step) string { return causes[s] }))})
+		renderBlocks(&out, style, block{title, t, byCause(groupBy(ended[state], func(s *upup.Step) string {
+			return causes[s]
+		}))})
 		undone = append(undone, amount{len(ended[state]), string(state)})
 	}
 	section(upup.Excused, "Excused by their lifecycle:", yellow)
@@ -34,7 +36,9 @@ func Outcome(w io.Writer, result *upup.Result, style Style) error {
 	section(upup.Interrupted, "Interrupted:", yellow)
 	section(upup.Failed, "Failed:", alarm)
 	if result.Err != nil {
-		renderBlocks(&out, style, block{"The run did not end cleanly:", alarm, []entry{message(0, normal, result.Err.Error())}})
+		renderBlocks(&out, style, block{
+			"The run did not end cleanly:", alarm, []entry{message(0, normal, result.Err.Error())},
+		})
 	}
 
 	last, t := "Applied: ", bold
@@ -58,7 +62,9 @@ func doneEntries(done []*upup.Step) (entries []entry) {
 	for _, name := range groups.keys {
 		steps := groups.steps[name]
 		e := entry{{text: name + ": " + cmp.Or(count(steps).done(), "ready")}}
-		destroyed := where(steps, func(s *upup.Step) bool { return s.Action == upup.Delete || s.Action == upup.Replace })
+		destroyed := where(steps, func(s *upup.Step) bool {
+			return s.Action == upup.Delete || s.Action == upup.Replace
+		})
 		entries = append(entries, append(e, stepList(1, destroyed, listedSteps)...))
 	}
 	return entries

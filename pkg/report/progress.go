@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// loggedChanges is the size of plan up to which each change gets a line. Past it, each group does, and each Job of a hook.
+	// loggedChanges is the size of plan up to which each change gets a line. Past it, each group does, and each Job of
+	// a hook.
 	loggedChanges = 50
 	// loggedTroubles bounds the lines about retries and failures. The outcome lists them all.
 	loggedTroubles = 50
@@ -52,8 +53,8 @@ func NewProgress(w io.Writer, plan *upup.Plan) *Progress { return startProgress(
 func startProgress(screen terminal.Screen, plan *upup.Plan) *Progress {
 	changes := plan.Changes()
 	p := &Progress{
-		style: Style{Color: screen.Color}, logging: screen.Size == nil, began: time.Now(), total: len(changes), groups: groupBy(changes, groupOf),
-		active: map[*upup.Step]activity{}, doneIn: map[string]int{},
+		style: Style{Color: screen.Color}, logging: screen.Size == nil, began: time.Now(), total: len(changes),
+		groups: groupBy(changes, groupOf), active: map[*upup.Step]activity{}, doneIn: map[string]int{},
 	}
 	p.Display = screen.Show(p.status)
 	return p
@@ -84,7 +85,8 @@ func (p *Progress) Observe(event upup.Event) {
 		p.done++
 		group := groupOf(event.Step)
 		if p.doneIn[group]++; p.total > loggedChanges && p.doneIn[group] == len(p.groups.steps[group]) {
-			p.Logf("%s %s: %s", p.style.paint(green, "finished"), printable.Line(group), count(p.groups.steps[group]).done())
+			p.Logf("%s %s: %s", p.style.paint(green, "finished"), printable.Line(group),
+				count(p.groups.steps[group]).done())
 		}
 	default:
 		p.undone++
@@ -119,10 +121,11 @@ func (p *Progress) status(limit int) []string {
 	p.mu.Unlock()
 
 	slices.SortFunc(active, func(a, b activity) int { return a.arrival - b.arrival })
-	return terminal.Status(fmt.Sprintf("%s (%s)", head, terminal.Elapsed(p.began)), active, limit, func(a activity) (time.Time, string) {
-		word, _ := wordFor(a.event)
-		return a.since, word + " " + subject(a.event)
-	})
+	return terminal.Status(fmt.Sprintf("%s (%s)", head, terminal.Elapsed(p.began)), active, limit,
+		func(a activity) (time.Time, string) {
+			word, _ := wordFor(a.event)
+			return a.since, word + " " + subject(a.event)
+		})
 }
 
 func subject(event upup.Event) string {

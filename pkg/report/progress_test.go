@@ -64,7 +64,8 @@ failed Job/1: timed out
 
 func TestProgressOfALargePlanIsShort(t *testing.T) {
 	got := slowRun(t, 10_000, nil)
-	if strings.Count(got, "\n") > 5 || !strings.Contains(got, "9999 of 10000") || !strings.Contains(got, "waiting for Job/9999") {
+	if strings.Count(got, "\n") > 5 || !strings.Contains(got, "9999 of 10000") ||
+		!strings.Contains(got, "waiting for Job/9999") {
 		t.Error(printable.Clip(got, 1000))
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
-// counts sorts steps by what happens to them. Each is counted once, bar Refused and NotReady, which cut across the others.
+// counts sorts steps by what happens to them. Each is counted once, bar Refused and NotReady, which cut across the
+// others.
 type counts struct {
 	Create       int `json:"create"`
 	Update       int `json:"update"`
@@ -168,11 +169,14 @@ func overview(groups grouped[string]) (lines []string) {
 				}
 			}
 		}
-		parts := []string{c.planned(), tally(amount{c.Refused, "refused"}), versionList(versions, "chart"), versionList(versions, "image")}
+		parts := []string{c.planned(), tally(amount{c.Refused, "refused"}), versionList(versions, "chart"),
+			versionList(versions, "image")}
 		if restarts > 0 {
 			parts = append(parts, "restarts "+Plural(restarts, "pod"))
 		}
-		lines = append(lines, name+": "+strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; "))
+		lines = append(lines, name+": "+strings.Join(slices.DeleteFunc(parts, func(part string) bool {
+			return part == ""
+		}), "; "))
 	}
 	return lines
 }

@@ -76,6 +76,7 @@ func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) form {
 	for _, s := range l.sections {
 		renderBlocks(out, style, block{s.name + ", folded", bold, s.routine})
 	}
-	renderBlocks(out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan), unevaluatedBlock(plan), refusalBlock(plan))
+	renderBlocks(out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
+		unevaluatedBlock(plan), refusalBlock(plan))
 	return l.form
 }

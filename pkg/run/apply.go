@@ -20,7 +20,8 @@ import (
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
 // The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. To give another
-// scope or other Overrides is an error. A nil spec is loaded from where the file says, with the variables that it keeps.
+// scope or other Overrides is an error. A nil spec is loaded from where the file says, with the variables that it
+// keeps.
 func Apply(ctx context.Context, path string, spec *Spec, opts Options) (_ *Result, err error) {
 	if opts.HeldTo, err = planfile.Read(path); err == nil && opts.HeldTo.Fleet != nil {
 		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
@@ -102,7 +103,8 @@ func (r *run) follow(ctx context.Context) (err error) {
 	differs := func(given, saved []string) bool { return len(given) > 0 && !slices.Equal(given, saved) }
 	if given.Only != "" && given.Only != flags.Only || differs(given.LifecycleOverrides, flags.LifecycleOverrides) ||
 		differs(opts.Addons, flags.Addons) || differs(opts.SkipAddons, flags.SkipAddons) {
-		return fmt.Errorf("%s was made with another scope or other lifecycles: leave those out of the options, or plan again", saved.Name)
+		return fmt.Errorf("%s was made with another scope or other lifecycles: leave those out of the options, "+
+			"or plan again", saved.Name)
 	}
 	opts.Message = cmp.Or(opts.Message, saved.Message)
 	opts.Context, opts.Only = cmp.Or(opts.Context, flags.Context), flags.Only
@@ -138,7 +140,9 @@ func (r *run) holdPlan(ctx context.Context, plan *upup.Plan) error {
 }
 
 func (r *run) wanted() planfile.Wanted {
-	tasks := slices.DeleteFunc(r.graph.Tasks(), func(task upup.Task) bool { return !r.scope.coversGroup(task.Meta().Group) })
+	tasks := slices.DeleteFunc(r.graph.Tasks(), func(task upup.Task) bool {
+		return !r.scope.coversGroup(task.Meta().Group)
+	})
 	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Tasks: tasks, Content: content}
 }
 
@@ -177,7 +181,8 @@ func (r *run) savedVars() planfile.Vars {
 	var hidden, public strings.Builder
 	public.WriteString(r.spec.Cluster.Metadata.Name)
 	for _, task := range r.graph.Tasks() {
-		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, content(task)}) // what is missing there is only withheld
+		// What is missing there is only withheld.
+		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, content(task)})
 		if manifest, ok := task.(*kube.Manifest); ok {
 			object := manifest.Object.DeepCopy()
 			redact.Values(object.Object, redact.Paths(object, manifest.Sensitive), func(_ string, value any) any {
@@ -189,7 +194,8 @@ func (r *run) savedVars() planfile.Vars {
 	}
 	vars := planfile.Vars{}
 	for name, value := range given {
-		if vars[name] = &value; (!whole || strings.Contains(hidden.String(), value)) && !strings.Contains(public.String(), value) {
+		if vars[name] = &value; (!whole || strings.Contains(hidden.String(), value)) &&
+			!strings.Contains(public.String(), value) {
 			vars[name] = nil
 		}
 	}

@@ -26,15 +26,20 @@ func TestTasksHaveTheDigestsOfVersion1(t *testing.T) {
 		{300, map[string]any{"a": "hunter2", "b": "hunter3"}, nil},
 		{300, map[string]any{"a": "other", "b": "values"}, nil},
 		{300, map[string]any{"a": "hunter2", "c": "hunter3"}, []string{"Secret/web/creds was changed in the spec"}},
-		{301, map[string]any{"a": "hunter2", "b": "hunter3"}, []string{"DNSRecord/www.example.com/A was changed in the spec"}},
+		{301, map[string]any{"a": "hunter2", "b": "hunter3"},
+			[]string{"DNSRecord/www.example.com/A was changed in the spec"}},
 	} {
 		graph, _ := upup.NewGraph([]upup.Task{
-			&scaleway.DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: c.ttl, Values: []string{"192.0.2.2"}},
+			&scaleway.DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: c.ttl,
+				Values: []string{"192.0.2.2"}},
 			&kube.Manifest{Addon: "web", Object: &unstructured.Unstructured{Object: map[string]any{
-				"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"}, "stringData": c.values,
+				"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"},
+				"stringData": c.values,
 			}}},
 		})
-		got, err := saved.CompareSpec(planfile.Wanted{Owner: "prod.example.com", Tasks: graph.Tasks(), Content: content})
+		got, err := saved.CompareSpec(planfile.Wanted{
+			Owner: "prod.example.com", Tasks: graph.Tasks(), Content: content,
+		})
 		if err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%v: got %q and %v", c, got, err)
 		}

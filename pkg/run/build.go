@@ -22,7 +22,9 @@ func (r *run) build(ctx context.Context) (err error) {
 		}
 	}
 	r.from = r.sources()
-	if !r.scope.targets[Kubernetes] || r.disowns() || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Chart != nil }) {
+	if !r.scope.targets[Kubernetes] || r.disowns() || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
+		return m.Chart != nil
+	}) {
 		r.graph, err = r.spec.build(ctx, r.from)
 		return err
 	}
@@ -51,7 +53,9 @@ func (r *run) render(ctx context.Context) (err error) {
 		record, _ := r.facts.Generated(ctx, addon) // the build reports that error
 		r.records[addon] = fmt.Sprintf("%x", sha256.Sum256(record))
 		// If the record is no longer the approved one, the values have been made anew, and that is done only once.
-		if saved := r.opts.HeldTo; saved == nil || slices.Contains([]string{"", r.records[addon]}, saved.Flags.Replaces[addon]) {
+		if saved := r.opts.HeldTo; saved == nil || slices.Contains([]string{
+			"", r.records[addon],
+		}, saved.Flags.Replaces[addon]) {
 			r.from.Regenerate = append(r.from.Regenerate, addon)
 		}
 	}

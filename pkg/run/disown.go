@@ -18,8 +18,10 @@ func (r *run) narrowToDisowned(s *scope, on map[string]bool) error {
 	switch opts := r.opts; {
 	case r.teardown || r.assesses || opts.HeldTo != nil:
 		return errors.New("only Plan and Update can disown")
-	case len(opts.Disown) > 0 && len(opts.DisownAddons) > 0 || len(opts.Addons)+len(opts.SkipAddons) > 0 || opts.Only != "":
-		return errors.New("what to disown is named by addresses or by addons, and in no other way besides: make a run of each")
+	case len(opts.Disown) > 0 && len(opts.DisownAddons) > 0 || len(opts.Addons)+len(opts.SkipAddons) > 0 ||
+		opts.Only != "":
+		return errors.New(
+			"what to disown is named by addresses or by addons, and in no other way besides: make a run of each")
 	}
 	s.Only = r.opts.DisownAddons
 	s.targets = map[string]bool{Kubernetes: len(s.Only) > 0 && on[Kubernetes]}
@@ -64,7 +66,8 @@ func addressOf(task upup.Task) upup.Key {
 		return kube.Address(task.Desired().GroupVersionKind().GroupKind(), task.Namespace, task.Service)
 	case *kube.Manifest:
 		if task.Object.GetNamespace() == "" {
-			return kube.Address(task.Object.GroupVersionKind().GroupKind(), task.DefaultNamespace, task.Object.GetName())
+			return kube.Address(task.Object.GroupVersionKind().GroupKind(), task.DefaultNamespace,
+				task.Object.GetName())
 		}
 	}
 	return task.Meta().Key
@@ -84,5 +87,7 @@ func (r *run) stillWanted(plan *upup.Plan) []string {
 	if len(steps) > 1 {
 		what += fmt.Sprintf(" and %d more of these", len(steps)-1)
 	}
-	return []string{fmt.Sprintf("the spec still has %s: remove or exclude what you disown, or the next update is refused", what)}
+	return []string{
+		fmt.Sprintf("the spec still has %s: remove or exclude what you disown, or the next update is refused", what),
+	}
 }

@@ -18,7 +18,8 @@ type SourceChange struct {
 	Addons []string
 	// Source is a chart's name or a URL.
 	Source string
-	// From and To are versions or, for a URL, the start of a SHA-256. From is empty if the source is new, To if it was dropped.
+	// From and To are versions or, for a URL, the start of a SHA-256. From is empty if the source is new, To if it was
+	// dropped.
 	From, To string
 }
 
@@ -31,7 +32,9 @@ func (s *Spec) LockFile() string { return s.shared().LockFile }
 //
 // Several specs are the members of one fleet, which share a lock file.
 func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
-	if len(specs) == 0 || slices.ContainsFunc(specs, func(s *Spec) bool { return s.LockFile() != specs[0].LockFile() }) {
+	if len(specs) == 0 || slices.ContainsFunc(specs, func(s *Spec) bool {
+		return s.LockFile() != specs[0].LockFile()
+	}) {
 		return nil, errors.New("give the specs of one lock file")
 	}
 	if err := specs[0].input.CheckLockable(); err != nil {
@@ -70,7 +73,8 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	if err != nil || len(changes) == 0 {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	file := outfile.File{Path: spec.LockFile(), Ours: func([]byte) bool { return true }} // it has just been read as a lock
+	// It has just been read as a lock.
+	file := outfile.File{Path: spec.LockFile(), Ours: func([]byte) bool { return true }}
 	if target, err := filepath.EvalSymlinks(file.Path); err == nil {
 		file.Path = target
 	}
@@ -82,7 +86,8 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	}
 	var made []SourceChange
 	for _, c := range changes {
-		made = append(made, SourceChange{c.Addons, cmp.Or(c.New.Chart, c.New.URL, c.Old.Chart, c.Old.URL), c.Old.Revision(), c.New.Revision()})
+		made = append(made, SourceChange{c.Addons, cmp.Or(c.New.Chart, c.New.URL, c.Old.Chart, c.Old.URL),
+			c.Old.Revision(), c.New.Revision()})
 	}
 	return made, nil
 }

@@ -53,7 +53,8 @@ func (r *run) record(ctx context.Context, plan *upup.Plan) *recorder {
 	gap := r.history.Gap() || r.spec.restored != nil && r.spec.restored.recordsWritten
 	rec.revision = &history.Revision{Outcome: history.Interrupted, Message: r.opts.Message, Gap: gap}
 	rec.describe(nil)
-	if latest := r.history.Latest(); idle && latest != nil && latest.Err == nil && latest.Digest == rec.revision.Digest {
+	if latest := r.history.Latest(); idle && latest != nil && latest.Err == nil &&
+		latest.Digest == rec.revision.Digest {
 		r.kube.MarkRevision(latest.Number)
 		if rec.retry = !latest.Good(); !rec.retry {
 			return nil
@@ -120,7 +121,9 @@ func (r *recorder) finish(ctx context.Context, result *upup.Result) {
 			excused[event.Step] = true
 		}
 		if event.State != upup.Done && len(r.revision.Unfinished) < mostUnfinished {
-			r.revision.Unfinished = append(r.revision.Unfinished, history.Unfinished{Address: event.Step.Address, State: event.State})
+			r.revision.Unfinished = append(r.revision.Unfinished, history.Unfinished{
+				Address: event.Step.Address, State: event.State,
+			})
 		}
 	}
 	switch {
@@ -181,7 +184,8 @@ func (r *recorder) describe(excused map[*upup.Step]bool) {
 			continue
 		case left && !hook:
 			task = r.applied(task, step)
-		case task != nil && r.spec.restored != nil && r.spec.restored.tasks[address].Type != "": // with the holes that it had
+		// With the holes that it had.
+		case task != nil && r.spec.restored != nil && r.spec.restored.tasks[address].Type != "":
 			tasks[address] = r.spec.restored.tasks[address]
 			continue
 		}
@@ -199,7 +203,8 @@ func (r *recorder) describe(excused map[*upup.Step]bool) {
 // cluster returns what a rollback needs of the spec beyond its tasks.
 func (r *recorder) cluster() history.Cluster {
 	spec := &r.spec.Cluster.Spec
-	cluster := history.Cluster{Name: r.spec.Cluster.Metadata.Name, Owner: spec.OwnerID, Version: spec.Kubernetes.Version, Limit: spec.History.Limit}
+	cluster := history.Cluster{Name: r.spec.Cluster.Metadata.Name, Owner: spec.OwnerID,
+		Version: spec.Kubernetes.Version, Limit: spec.History.Limit}
 	for name, suspended := range spec.AddonNames() {
 		if suspended {
 			cluster.Suspended = append(cluster.Suspended, name)

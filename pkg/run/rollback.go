@@ -16,7 +16,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
-var errOutrun = errors.New("another run has stored a revision meanwhile, so nothing was changed: look at the history, and run again")
+var errOutrun = errors.New(
+	"another run has stored a revision meanwhile, so nothing was changed: look at the history, and run again")
 
 // LoadRevision returns a spec whose [Update] is the rollback to a revision or, for 0, to the last good one before the
 // cluster's present state. owner is as for [History].
@@ -42,7 +43,9 @@ func chooseRevision(store *history.Store, number int, recordsWritten bool) (*his
 	if latest := store.Latest(); number == 0 && latest != nil {
 		outrun := store.Gap() || recordsWritten && !latest.RecordsInherited
 		// Where the one that is meant may be unreadable, going further back would be a guess.
-		meant := store.Last(func(r *history.Revision) bool { return (r != latest || outrun) && (r.Good() || r.Err != nil) })
+		meant := store.Last(func(r *history.Revision) bool {
+			return (r != latest || outrun) && (r.Good() || r.Err != nil)
+		})
 		if meant == nil {
 			return nil, fmt.Errorf("no revision before the latest, %d, succeeded, %w", latest.Number, history.ErrChoose)
 		}
@@ -101,8 +104,8 @@ func specOfTasks(store *history.Store, revision *history.Revision, tasks history
 	return spec, err
 }
 
-// recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it. What
-// keeps it from telling is for the rollback's own plan to report.
+// recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it.
+// What keeps it from telling is for the rollback's own plan to report.
 func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options) bool {
 	current := store.Current()
 	if current == nil || current.Cluster.Zone == "" {
@@ -136,7 +139,8 @@ func explainRollback(plan *upup.Plan) {
 func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 	store, to := r.history, r.spec.restored.revision
 	if to.Outcome != history.Succeeded {
-		warnings = append(warnings, fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", to.Number))
+		warnings = append(warnings,
+			fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", to.Number))
 	}
 	gap, sensitive := store.Gap() || r.spec.restored.recordsWritten, map[string]bool{}
 	for _, later := range store.Revisions {
@@ -146,26 +150,32 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 		gap = gap || later.Gap
 		steps, _ := store.Changes(later) // one that is damaged is no obstacle
 		for _, step := range steps {
-			if step.Action == upup.Update && r.scope.coversGroup(step.Group) && slices.ContainsFunc(step.Fields, isSensitiveChange) {
+			if step.Action == upup.Update && r.scope.coversGroup(step.Group) &&
+				slices.ContainsFunc(step.Fields, isSensitiveChange) {
 				sensitive[string(step.Address)] = true
 			}
 		}
 	}
 	if gap {
-		warnings = append(warnings, fmt.Sprintf("the history has a gap after revision %d: %s. This undoes that run too", to.Number, history.GapCause))
+		warnings = append(warnings, fmt.Sprintf("the history has a gap after revision %d: %s. This undoes that run too",
+			to.Number, history.GapCause))
 	}
 	if len(sensitive) > 0 {
-		warnings = append(warnings, fmt.Sprintf("this cannot undo the changes of sensitive values since revision %d, in %s", to.Number, firstOf(sensitive)))
+		warnings = append(warnings, fmt.Sprintf(
+			"this cannot undo the changes of sensitive values since revision %d, in %s", to.Number, firstOf(sensitive)))
 	}
-	if zone := store.Last(history.Readable).Cluster.Zone; zone != "" && to.Cluster.Zone == "" && len(plan.Scope.Only) == 0 {
-		warnings = append(warnings, fmt.Sprintf("revision %d holds no records, so the zone %s is left as it is", to.Number, zone))
+	if zone := store.Last(history.Readable).Cluster.Zone; zone != "" && to.Cluster.Zone == "" &&
+		len(plan.Scope.Only) == 0 {
+		warnings = append(warnings,
+			fmt.Sprintf("revision %d holds no records, so the zone %s is left as it is", to.Number, zone))
 	}
 	return warnings
 }
 
 // isSensitiveChange leaves out the annotation that restarts a workload, which every plan works out anew.
 func isSensitiveChange(f upup.Field) bool {
-	return f.Before.Kind == upup.Sensitive && f.After.Kind == upup.Sensitive && !strings.Contains(f.Path, redact.SecretsAnnotation)
+	return f.Before.Kind == upup.Sensitive && f.After.Kind == upup.Sensitive &&
+		!strings.Contains(f.Path, redact.SecretsAnnotation)
 }
 
 // undoneRollbacks warns of the changes to what a rollback was the last to change.
@@ -188,8 +198,9 @@ func undoneRollbacks(store *history.Store, plan *upup.Plan) (warnings []string) 
 			delete(pending, step.Address)
 		}
 		if len(undone) > 0 {
-			warnings = append(warnings, fmt.Sprintf("this would undo the rollback to revision %d that %s made in revision %d, for %s",
-				revision.To, revision.User, revision.Number, firstOf(undone)))
+			warnings = append(warnings,
+				fmt.Sprintf("this would undo the rollback to revision %d that %s made in revision %d, for %s",
+					revision.To, revision.User, revision.Number, firstOf(undone)))
 		}
 	}
 	return warnings

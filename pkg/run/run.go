@@ -125,11 +125,14 @@ func (r *run) connect() (err error) {
 	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
 		kubeconfigs = &kubeapi.Kubeconfigs{}
 	}
-	r.connection, r.reader, err = connect(kubeconfigs, r.opts.Kubeconfig, cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+	r.connection, r.reader, err = connect(kubeconfigs, r.opts.Kubeconfig,
+		cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
 	return err
 }
 
-func connect(from *kubeapi.Kubeconfigs, kubeconfig, context string) (connection kube.Connection, reader *kubeapi.Client, err error) {
+func connect(
+	from *kubeapi.Kubeconfigs, kubeconfig, context string,
+) (connection kube.Connection, reader *kubeapi.Client, err error) {
 	if connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context); err != nil {
 		return connection, nil, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
 	}
@@ -141,9 +144,12 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) (err error) {
 	if err := r.connect(); err != nil {
 		return err
 	}
-	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism, Teardown: r.teardown}
-	opts.Scope, opts.Grants, opts.Disown, opts.Addresses = r.scope.Scope, r.opts.Grants, r.disowns(), r.disowned(Kubernetes)
-	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) { // or the inventory would forget where the records are
+	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism,
+		Teardown: r.teardown}
+	opts.Scope, opts.Grants, opts.Disown, opts.Addresses = r.scope.Scope, r.opts.Grants,
+		r.disowns(), r.disowned(Kubernetes)
+	// Or the inventory would forget where the records are.
+	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) {
 		opts.Zone = spec.DNS.Zone
 	}
 	opts.FromRevision, opts.Rollback = r.spec.restored != nil, r.spec.restored != nil && r.opts.Repair == nil
@@ -223,7 +229,9 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	}
 	if r.opts.Repair != nil {
 		opts.Leave = r.opts.Repair.Leave
-		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) { return r.dns.LastWritten(record.(*scaleway.DNSRecord)) }
+		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) {
+			return r.dns.LastWritten(record.(*scaleway.DNSRecord))
+		}
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)
 	if err != nil {
@@ -265,7 +273,8 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 	}
 	recorder := r.record(ctx, plan)
 	result, err := plan.Execute(ctx, upup.ExecuteOptions{
-		Parallelism: r.opts.Parallelism, Timeout: r.opts.Timeout, Grace: grace, NoWait: r.opts.NoWait, Observe: r.opts.Events.Step,
+		Parallelism: r.opts.Parallelism, Timeout: r.opts.Timeout, Grace: grace, NoWait: r.opts.NoWait,
+		Observe: r.opts.Events.Step,
 	})
 	if err == nil {
 		recorder.finish(ctx, result)

@@ -21,7 +21,8 @@ import (
 
 func specOf(t *testing.T, cluster, address string) *run.Spec {
 	t.Helper()
-	spec, err := run.Read("spec", strings.NewReader(fmt.Sprintf(`{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s.example.com},
+	spec, err := run.Read("spec",
+		strings.NewReader(fmt.Sprintf(`{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s.example.com},
   spec: {dns: {zone: example.com, records: [{name: www.example.com, type: A, values: [%s]}]}}}`, cluster, address)))
 	if err != nil {
 		t.Fatal(err)
@@ -31,13 +32,18 @@ func specOf(t *testing.T, cluster, address string) *run.Spec {
 
 func TestEachEndOfARunHasItsError(t *testing.T) {
 	dns := sandboxtest.Start(t, sandbox.Options{Zones: []string{"example.com"}, NoKubernetes: true}).DNS
-	opts := run.Options{Scaleway: &scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey, SecretKey: dns.SecretKey}}
+	opts := run.Options{
+		Scaleway: &scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey, SecretKey: dns.SecretKey},
+	}
 	ctx, spec, path := t.Context(), specOf(t, "prod", "192.0.2.1"), filepath.Join(t.TempDir(), "plan")
 	ends := func(want error, planned, executed bool) func(*run.Result, error) *run.Result {
 		return func(result *run.Result, err error) *run.Result {
 			t.Helper()
-			wrote := slices.ContainsFunc(dns.TakeRequests(), func(r sandbox.DNSRequest) bool { return r.Method != http.MethodGet })
-			if !errors.Is(err, want) || (result != nil) != planned || planned && (result.Execution != nil) != executed || wrote != executed {
+			wrote := slices.ContainsFunc(dns.TakeRequests(), func(r sandbox.DNSRequest) bool {
+				return r.Method != http.MethodGet
+			})
+			if !errors.Is(err, want) || (result != nil) != planned ||
+				planned && (result.Execution != nil) != executed || wrote != executed {
 				t.Fatalf("got %+v and %v, want %v; wrote: %v", result, err, want, wrote)
 			}
 			return result
@@ -73,9 +79,12 @@ func TestEachEndOfARunHasItsError(t *testing.T) {
 	ends(nil, true, true)(run.Apply(ctx, path, spec, opts))
 
 	moved := specOf(t, "prod", "192.0.2.3")
-	outrun, shown := ends(nil, true, false)(run.Plan(ctx, specOf(t, "prod", "192.0.2.4"), opts)), ends(nil, true, false)(run.Plan(ctx, moved, opts))
+	outrun, shown := ends(nil, true, false)(run.Plan(ctx, specOf(t, "prod", "192.0.2.4"), opts)),
+		ends(nil, true, false)(
+			run.Plan(ctx, moved, opts))
 	for _, narrower := range []run.Options{
-		{Only: run.DNS}, {Addons: []string{"a"}}, {SkipAddons: []string{"a"}}, {Overrides: map[string]upup.Lifecycle{"DNSRecord": upup.Ignore}},
+		{Only: run.DNS}, {Addons: []string{"a"}}, {SkipAddons: []string{"a"}},
+		{Overrides: map[string]upup.Lifecycle{"DNSRecord": upup.Ignore}},
 	} {
 		narrower.Scaleway = opts.Scaleway
 		if result, err := shown.Apply(ctx, narrower); result != nil || err == nil {
@@ -86,7 +95,8 @@ func TestEachEndOfARunHasItsError(t *testing.T) {
 	ends(run.ErrStale, false, false)(outrun.Apply(ctx, opts))
 
 	refused := ends(upup.ErrRefused, true, false)(run.Update(ctx, specOf(t, "other", "192.0.2.2"), opts))
-	ends(upup.ErrRefused, true, false)(ends(upup.ErrRefused, true, false)(run.Plan(ctx, specOf(t, "other", "192.0.2.2"), opts)).Apply(ctx, opts))
+	ends(upup.ErrRefused, true, false)(
+		ends(upup.ErrRefused, true, false)(run.Plan(ctx, specOf(t, "other", "192.0.2.2"), opts)).Apply(ctx, opts))
 	removal := ends(nil, true, false)(run.PlanDelete(ctx, spec, opts))
 	if refused.Save(path) == nil || removal.Save(path) == nil {
 		t.Error("a plan was saved that Apply would not execute")

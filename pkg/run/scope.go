@@ -13,7 +13,8 @@ import (
 )
 
 // scope is what a run may change: some of the targets and, in Kubernetes, some of the addons. A target outside it is
-// not contacted. An addon outside it is still read if it can be, to tell an object that has moved from one that has gone.
+// not contacted. An addon outside it is still read if it can be, to tell an object that has moved from one that has
+// gone.
 type scope struct {
 	upup.Scope
 	targets map[string]bool
@@ -37,7 +38,9 @@ func (r *run) narrow() error {
 			return err
 		}
 	} else {
-		s.Suspended = slices.DeleteFunc(slices.Sorted(maps.Keys(addons)), func(name string) bool { return !addons[name] })
+		s.Suspended = slices.DeleteFunc(slices.Sorted(maps.Keys(addons)), func(name string) bool {
+			return !addons[name]
+		})
 	}
 	for _, name := range slices.Concat(s.Only, s.Skip) {
 		if _, known := addons[name]; !known {

@@ -39,10 +39,13 @@ type edition struct {
 
 func randomEdition(r *rand.Rand) edition {
 	e := edition{map[string]string{}, map[string]string{}, map[string]string{}}
-	present := slices.DeleteFunc(slices.Clone(addonNames), func(name string) bool { return name != "a" && r.IntN(5) == 0 })
+	present := slices.DeleteFunc(slices.Clone(addonNames), func(name string) bool {
+		return name != "a" && r.IntN(5) == 0
+	})
 	add := func(apiVersion, kind, name, rest string) {
 		if addon := present[r.IntN(len(present))]; r.IntN(4) > 0 {
-			e.files[addon] += fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}\n", apiVersion, kind, name, rest)
+			e.files[addon] += fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}\n",
+				apiVersion, kind, name, rest)
 			e.addonOf[kind+"/"+name] = addon
 		}
 	}
@@ -50,8 +53,11 @@ func randomEdition(r *rand.Rand) edition {
 		name := fmt.Sprint("x", i)
 		add("v1", "ConfigMap", name, fmt.Sprintf("data: {k: v%d}", r.IntN(2)))
 		add("v1", "Secret", name, fmt.Sprintf("stringData: {k: v%d}", r.IntN(2)))
-		add("apps/v1", "Deployment", name, fmt.Sprintf(`spec: {selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [`+
-			`{name: c, image: "c:%d", envFrom: [{configMapRef: {name: x%d, optional: true}}, {secretRef: {name: x%d, optional: true}}]}]}}}`, name, r.IntN(2), r.IntN(3), r.IntN(3)))
+		add("apps/v1", "Deployment", name,
+			fmt.Sprintf(`spec: {selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, `+
+				`spec: {containers: [`+
+				`{name: c, image: "c:%d", envFrom: [{configMapRef: {name: x%d, optional: true}}, {secretRef: {name: `+
+				`x%d, optional: true}}]}]}}}`, name, r.IntN(2), r.IntN(3), r.IntN(3)))
 	}
 	add("rbac.authorization.k8s.io/v1", "ClusterRole", "only-one-of-its-kind", "rules: []")
 	for _, addon := range slices.Sorted(maps.Keys(e.files)) {
@@ -69,7 +75,8 @@ func (e edition) load(t *testing.T, without string) *run.Spec {
 		files[addon+".yaml"] = e.files[addon]
 	}
 	delete(files, without+".yaml")
-	files["cluster.yaml"] = "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, spec: {kubernetes: {}, manifests: [" + strings.Join(entries, ", ") + "]}}"
+	files["cluster.yaml"] = "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, " +
+		"spec: {kubernetes: {}, manifests: [" + strings.Join(entries, ", ") + "]}}"
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -82,7 +89,8 @@ func (e edition) load(t *testing.T, without string) *run.Spec {
 	return spec
 }
 
-// stateOf returns the objects with our label and the inventory, without what differs between any two clusters, and their UIDs.
+// stateOf returns the objects with our label and the inventory, without what differs between any two clusters, and
+// their UIDs.
 func stateOf(t *testing.T, client dynamic.Interface) (state map[string]map[string]any, uids map[string]string) {
 	state, uids = map[string]map[string]any{}, map[string]string{}
 	for _, query := range [][3]string{
@@ -93,7 +101,8 @@ func stateOf(t *testing.T, client dynamic.Interface) (state map[string]map[strin
 		if query[2] == "" {
 			options.LabelSelector = "clusterctl.dev/owner"
 		}
-		list, err := client.Resource(schema.GroupVersionResource{Group: query[0], Version: "v1", Resource: query[1]}).List(t.Context(), options)
+		list, err := client.Resource(schema.GroupVersionResource{Group: query[0], Version: "v1", Resource: query[1]}).
+			List(t.Context(), options)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -101,10 +110,13 @@ func stateOf(t *testing.T, client dynamic.Interface) (state map[string]map[strin
 			key := object.GetKind() + "/" + object.GetName()
 			state[key], uids[key] = object.Object, string(object.GetUID())
 			delete(object.Object, "status")
-			if data, _ := object.Object["data"].(map[string]any); data["inventory.json"] != nil { // more runs make more revisions
+			// More runs make more revisions.
+			if data, _ := object.Object["data"].(map[string]any); data["inventory.json"] != nil {
 				data["inventory.json"], _, _ = strings.Cut(fmt.Sprint(data["inventory.json"]), `,"revision":`)
 			}
-			for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+			for _, field := range []string{
+				"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields",
+			} {
 				unstructured.RemoveNestedField(object.Object, "metadata", field)
 			}
 		}
@@ -142,18 +154,23 @@ func TestNarrowedRunsAndAFullOneEndAsOneFullRun(t *testing.T) {
 
 			start()
 			_, firstUIDs := stateOf(t, client)
-			names := slices.DeleteFunc(slices.Clone(addonNames), func(name string) bool { return before.files[name]+after.files[name] == "" })
+			names := slices.DeleteFunc(slices.Clone(addonNames), func(name string) bool {
+				return before.files[name]+after.files[name] == ""
+			})
 			r.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 			for rest := names; len(rest) > 0; {
 				n := 1 + r.IntN(min(2, len(rest)))
 				part, skip := rest[:n], r.IntN(2) == 0
 				rest = rest[n:]
 				was, _ := stateOf(t, client)
-				others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(part, name) })
+				others := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+					return slices.Contains(part, name)
+				})
 				// An addon that has left the spec can be named only while it has objects.
 				narrow := func(state map[string]map[string]any, skip bool) (opts run.Options) {
 					gone := func(name string) bool {
-						return after.files[name] == "" && !slices.ContainsFunc(slices.Collect(maps.Values(state)), func(o map[string]any) bool { return markOf(o) == name })
+						return after.files[name] == "" && !slices.ContainsFunc(slices.Collect(maps.Values(state)),
+							func(o map[string]any) bool { return markOf(o) == name })
 					}
 					if opts = all; !skip {
 						opts.Addons = slices.DeleteFunc(slices.Clone(part), gone)
@@ -179,8 +196,10 @@ func TestNarrowedRunsAndAFullOneEndAsOneFullRun(t *testing.T) {
 				if len(others) > 0 {
 					without = others[r.IntN(len(others))]
 				}
-				if changes := must(run.Plan(t.Context(), after.load(t, without), narrow(is, skip))).Changes(); len(changes) > 0 {
-					t.Errorf("after a run of %v, and without the source of %q, %s is to change", part, without, changes[0].Address)
+				if changes := must(run.Plan(t.Context(), after.load(t, without), narrow(is, skip))).
+					Changes(); len(changes) > 0 {
+					t.Errorf("after a run of %v, and without the source of %q, %s is to change", part,
+						without, changes[0].Address)
 				}
 			}
 			must(run.Update(t.Context(), after.load(t, ""), all))

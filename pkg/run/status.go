@@ -14,7 +14,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Status reports how the cluster is doing, and writes nothing. What could not be read is part of the report, not an error.
+// Status reports how the cluster is doing, and writes nothing. What could not be read is part of the report, not an
+// error.
 func Status(ctx context.Context, spec *Spec, opts Options) (*health.Cluster, error) {
 	r := &run{spec: spec, opts: opts, assesses: true}
 	if result, err := r.do(ctx); result == nil {
@@ -44,7 +45,9 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 			continue
 		}
 		for _, added := range step.Additions {
-			a.Additions = append(a.Additions, health.Addition{Address: string(added.Address), Path: added.Path, Manager: added.Manager})
+			a.Additions = append(a.Additions, health.Addition{
+				Address: string(added.Address), Path: added.Path, Manager: added.Manager,
+			})
 		}
 		switch task := task.(type) {
 		case *kube.Manifest:
@@ -109,7 +112,9 @@ func mismatch(step *upup.Step) string {
 func (a assessment) addon(name string) *health.Addon {
 	i := slices.IndexFunc(a.Addons, func(addon health.Addon) bool { return addon.Name == name })
 	if i < 0 {
-		i, a.Addons = len(a.Addons), append(a.Addons, health.Addon{Name: name, Ready: true, Problems: []health.Problem{}})
+		i, a.Addons = len(a.Addons), append(a.Addons, health.Addon{
+			Name: name, Ready: true, Problems: []health.Problem{},
+		})
 	}
 	return &a.Addons[i]
 }
@@ -119,7 +124,8 @@ func (a assessment) addObject(ctx context.Context, target *kube.Target, task *ku
 	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
 	if step.Hook != "" && step.Await {
 		addon.Objects++
-		addon.Ready, addon.Problems = false, append(addon.Problems, problem(step.Address, "this "+step.Hook+" hook has yet to run: "+step.Why))
+		addon.Ready, addon.Problems = false, append(addon.Problems,
+			problem(step.Address, "this "+step.Hook+" hook has yet to run: "+step.Why))
 	}
 	if task.Hook != nil || task.Lifecycle == upup.Ignore {
 		return
@@ -160,7 +166,8 @@ func (a assessment) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 		keys := []upup.Key{(&kube.EtcdEndpoint{Cluster: spec.Name}).Meta().Key}
 		for _, member := range spec.Members {
 			etcd.Members = append(etcd.Members, health.EtcdMember{Name: member.Name, Address: member.Address.String()})
-			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name), Type: dnsname.TypeFor(member.Address.String())}
+			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name),
+				Type: dnsname.TypeFor(member.Address.String())}
 			keys = append(keys, record.Meta().Key)
 		}
 		for _, key := range keys {

@@ -127,8 +127,8 @@ func sources(r release) []source {
 	for _, conda := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(conda); err == nil {
 			found = append(found, source{name: conda, programs: "download/bin/*", command: []string{
-				conda, "create", "--yes", "--quiet", "--prefix", "./download", "--override-channels", "--channel", "conda-forge",
-				condaEtcd, "kubernetes-server=" + r.conda, "kubernetes-client=" + r.conda,
+				conda, "create", "--yes", "--quiet", "--prefix", "./download", "--override-channels", "--channel",
+				"conda-forge", condaEtcd, "kubernetes-server=" + r.conda, "kubernetes-client=" + r.conda,
 			}})
 			break
 		}

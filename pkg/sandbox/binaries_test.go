@@ -28,7 +28,8 @@ func TestFetch(t *testing.T) {
 		tools       map[string]string
 		source, err string
 	}{
-		{name: "conda first", tools: map[string]string{"conda": conda, "go": envtest}, source: "kubernetes-server=1.34.3"},
+		{name: "conda first", tools: map[string]string{"conda": conda, "go": envtest},
+			source: "kubernetes-server=1.34.3"},
 		{name: "only Go", tools: map[string]string{"go": envtest}, source: "setup-envtest@"},
 		{name: "conda fails", tools: map[string]string{"micromamba": offline, "go": envtest}, source: "setup-envtest@"},
 		{name: "all fail", tools: map[string]string{"go": offline}, err: "no route to host"},
@@ -49,7 +50,8 @@ func TestFetch(t *testing.T) {
 			dir, err := sandbox.Fetch(t.Context(), "", io.Discard)
 			_, startErr := sandbox.Start(t.Context(), sandbox.Options{NoDNS: true})
 			if test.err != "" {
-				if err == nil || !strings.Contains(err.Error(), test.err) || !errors.Is(startErr, sandbox.ErrNoBinaries) {
+				if err == nil || !strings.Contains(err.Error(), test.err) ||
+					!errors.Is(startErr, sandbox.ErrNoBinaries) {
 					t.Fatalf("got %v and then %v, want %q and nothing to start", err, startErr, test.err)
 				}
 				return

@@ -95,7 +95,9 @@ func writeKubeconfig(path string, all []*controlPlane) error {
 }
 
 func (c *controlPlane) startEtcd(program string) (err error) {
-	env := slices.DeleteFunc(slices.Clone(c.options.APIServerEnv), func(v string) bool { return !strings.HasPrefix(v, "GO") })
+	env := slices.DeleteFunc(slices.Clone(c.options.APIServerEnv), func(v string) bool {
+		return !strings.HasPrefix(v, "GO")
+	})
 	c.etcd, err = c.workspace.run(c.folder, program, append(env, "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH), []string{
 		"--data-dir=etcd-data",
 		"--listen-client-urls=unix://" + etcdSocket,
@@ -103,7 +105,8 @@ func (c *controlPlane) startEtcd(program string) (err error) {
 		"--listen-peer-urls=unix://" + etcdPeerSocket,
 		"--initial-advertise-peer-urls=unix://" + etcdPeerSocket,
 		"--initial-cluster=default=unix://" + etcdPeerSocket,
-		// A lone member need not wait a second to elect itself. A faster heartbeat would cost CPU for as long as it runs.
+		// A lone member need not wait a second to elect itself. A faster heartbeat would cost CPU for as long as it
+		// runs.
 		"--election-timeout=500",
 		"--unsafe-no-fsync",
 	})
@@ -121,12 +124,15 @@ func (c *controlPlane) writeCredentials() (standInToken string, err error) {
 	if err != nil {
 		return "", err
 	}
-	c.admin = &rest.Config{BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
+	c.admin = &rest.Config{BearerToken: rand.Text(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
+		CAData: certificate,
+	}}
 	standInToken = rand.Text()
 	return standInToken, c.workspace.write(map[string][]byte{
 		c.folder + "/serving.crt": certificate,
 		c.folder + "/server.key":  key,
-		c.folder + "/tokens.csv": fmt.Appendf(nil, "%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
+		c.folder + "/tokens.csv": fmt.Appendf(nil,
+			"%s,sandbox-admin,1,system:masters\n%s,system:sandbox-controllers,2,system:masters\n",
 			c.admin.BearerToken, standInToken),
 	})
 }
@@ -140,7 +146,8 @@ func servingCertificate(keyPEM []byte) ([]byte, error) {
 	own := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "sandbox"}, IsCA: true, BasicConstraintsValid: true,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1)}, DNSNames: []string{"localhost", "kubernetes.default.svc"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1)},
+		DNSNames:    []string{"localhost", "kubernetes.default.svc"},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, own, own, key.(crypto.Signer).Public(), key)
 	return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der}), err

@@ -50,7 +50,9 @@ func StartDNS(ctx context.Context, zones ...string) (*DNS, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the DNS simulator: %w", err)
 	}
-	d.URL, d.api = "http://"+listener.Addr().String(), &http.Server{Handler: d.simulator, ReadHeaderTimeout: time.Minute}
+	d.URL, d.api = "http://"+listener.Addr().String(), &http.Server{
+		Handler: d.simulator, ReadHeaderTimeout: time.Minute,
+	}
 	d.serving.Go(func() { _ = d.api.Serve(listener) }) // its error only says that it was closed
 	if err := d.startNameServers(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the simulator's name server: %w", err), d.Close())

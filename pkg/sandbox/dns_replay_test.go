@@ -102,7 +102,8 @@ func replay(t *testing.T, recording []exchange) {
 	for i, e := range recording {
 		path, body := e.Path+"?"+e.Query.Encode(), bytes.TrimPrefix(e.Request, []byte("null"))
 		for recorded, simulated := range ids {
-			path, body = strings.ReplaceAll(path, recorded, simulated), bytes.ReplaceAll(body, []byte(recorded), []byte(simulated))
+			path, body = strings.ReplaceAll(path, recorded, simulated), bytes.ReplaceAll(body,
+				[]byte(recorded), []byte(simulated))
 		}
 		status, got := send(t, d, e.Method, path, string(body))
 		if e.Response["message"] == "subdomain not found" {
@@ -119,7 +120,8 @@ func replay(t *testing.T, recording []exchange) {
 			want["id"] = ids[id]
 		}
 		if diff := gocmp.Diff(e.Response, got); status != e.Status || diff != "" {
-			t.Fatalf("exchange %d, %s %s: status %d, recorded %d; body (-recorded +simulated):\n%s", i, e.Method, path, status, e.Status, diff)
+			t.Fatalf("exchange %d, %s %s: status %d, recorded %d; body (-recorded +simulated):\n%s", i, e.Method,
+				path, status, e.Status, diff)
 		}
 	}
 }
@@ -145,7 +147,8 @@ func settle(t *testing.T, body object, simulated bool) {
 			end++
 		}
 		slices.SortFunc(records[start:end], func(a, b any) int {
-			return cmp.Compare(fmt.Sprint(a.(object)["type"], a.(object)["data"]), fmt.Sprint(b.(object)["type"], b.(object)["data"]))
+			return cmp.Compare(fmt.Sprint(a.(object)["type"], a.(object)["data"]),
+				fmt.Sprint(b.(object)["type"], b.(object)["data"]))
 		})
 	}
 }
@@ -162,7 +165,8 @@ func seed(t *testing.T, d *sandbox.DNS, recording []exchange) map[string]string 
 		for _, z := range objects(e.Response, "dns_zones") {
 			if name := fmt.Sprint(z["subdomain"], ".", z["domain"]); !seen[name] && z["subdomain"] != "" {
 				seen[name] = true
-				send(t, d, http.MethodPost, zonesPath, fmt.Sprintf(`{"domain": %q, "subdomain": %q}`, z["domain"], z["subdomain"]))
+				send(t, d, http.MethodPost, zonesPath,
+					fmt.Sprintf(`{"domain": %q, "subdomain": %q}`, z["domain"], z["subdomain"]))
 			}
 		}
 		for _, record := range objects(e.Response, "records") {

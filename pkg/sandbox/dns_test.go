@@ -21,7 +21,8 @@ func adding(records ...string) string {
 	var changes []string
 	for _, record := range records {
 		f := strings.SplitN(record, " ", 3)
-		changes = append(changes, fmt.Sprintf(`{"add": {"records": [{"name": %q, "type": %q, "data": %q, "ttl": 60}]}}`, f[0], f[1], f[2]))
+		changes = append(changes, fmt.Sprintf(`{"add": {"records": [{"name": %q, "type": %q, "data": %q, "ttl": 60}]}}`,
+			f[0], f[1], f[2]))
 	}
 	return `{"changes": [` + strings.Join(changes, ",") + `]}`
 }
@@ -47,32 +48,43 @@ func TestDNSBehaviorsAndFaults(t *testing.T) {
 		status   int
 		want     []string
 	}{
-		"atomic":            {request: adding(one, bad, two), status: 400},
-		"partial":           {behavior: behavior{PartialBatches: true}, request: adding(one, bad, two), status: 400, want: []string{one}},
-		"batch limit":       {behavior: behavior{MaxChanges: 1}, request: adding(one, two), status: 400},
-		"duplicate copied":  {request: adding(one, one), status: 200, want: []string{one, one}},
-		"duplicate ignored": {behavior: behavior{Duplicates: "ignore"}, request: adding(one, one), status: 200, want: []string{one}},
+		"atomic": {request: adding(one, bad, two), status: 400},
+		"partial": {behavior: behavior{PartialBatches: true}, request: adding(one, bad, two), status: 400,
+			want: []string{one}},
+		"batch limit":      {behavior: behavior{MaxChanges: 1}, request: adding(one, two), status: 400},
+		"duplicate copied": {request: adding(one, one), status: 200, want: []string{one, one}},
+		"duplicate ignored": {behavior: behavior{Duplicates: "ignore"}, request: adding(one, one), status: 200,
+			want: []string{one}},
 		"duplicate refused": {behavior: behavior{Duplicates: "reject"}, request: adding(one, one), status: 409},
-		"long text kept":    {request: adding(`a TXT "` + x255 + `" "y"`), status: 200, want: []string{`a TXT "` + x255 + `" "y"`}},
-		"long text split":   {behavior: behavior{LongTXT: "split"}, request: adding("a TXT " + x255 + "y"), status: 200, want: []string{`a TXT "` + x255 + `" "y"`}},
-		"long text joined":  {behavior: behavior{LongTXT: "join"}, request: adding(`a TXT "` + x255 + `" "y"`), status: 200, want: []string{`a TXT "` + x255 + `y"`}},
-		"long text refused": {behavior: behavior{LongTXT: "reject"}, request: adding("a TXT " + x255 + "y"), status: 400},
+		"long text kept": {request: adding(`a TXT "` + x255 + `" "y"`), status: 200,
+			want: []string{`a TXT "` + x255 + `" "y"`}},
+		"long text split": {behavior: behavior{LongTXT: "split"}, request: adding("a TXT " + x255 + "y"), status: 200,
+			want: []string{`a TXT "` + x255 + `" "y"`}},
+		"long text joined": {behavior: behavior{LongTXT: "join"}, request: adding(`a TXT "` + x255 + `" "y"`),
+			status: 200, want: []string{`a TXT "` + x255 + `y"`}},
+		"long text refused": {behavior: behavior{LongTXT: "reject"}, request: adding("a TXT " + x255 + "y"),
+			status: 400},
 		"ends of text lost": {request: adding(`@ TXT  say "hi" `), status: 200, want: []string{` TXT "say \"hi"`}},
 		"relative target":   {request: adding("a MX 5 Mail"), status: 200, want: []string{"a MX 5 mail.example.com."}},
 		"apex CNAME":        {request: adding("@ CNAME x.example.net."), status: 400},
 		"CNAME clash":       {request: adding(one, "a CNAME x."), status: 400},
-		"clash allowed":     {behavior: behavior{AllowCNAMEClash: true}, request: adding(one, "a CNAME x."), status: 200, want: []string{one, "a CNAME x."}},
+		"clash allowed": {behavior: behavior{AllowCNAMEClash: true}, request: adding(one, "a CNAME x."),
+			status: 200, want: []string{one, "a CNAME x."}},
 		"respelt": {behavior: behavior{Respell: true}, request: adding("*.bücher AAAA ::1"), status: 200,
 			want: []string{`\052.xn--bcher-kva AAAA 0000:0000:0000:0000:0000:0000:0000:0001`}},
-		"quota":         {behavior: behavior{RecordQuota: 3}, request: adding(one, two), status: 403},
-		"read only":     {behavior: behavior{ReadOnly: true}, request: adding(one), status: 403},
-		"missing id":    {request: `{"changes": [{"delete": {"id": "x"}}]}`, status: 404},
-		"id ignored":    {behavior: behavior{IgnoreMissingIDs: true}, request: `{"changes": [{"delete": {"id": "x"}}]}`, status: 200},
-		"empty change":  {request: `{"changes": [{}, null]}`, status: 400},
-		"throttled":     {fault: sandbox.DNSFault{Times: 1, Status: 429}, request: adding(one), status: 429},
-		"fault skipped": {fault: sandbox.DNSFault{Method: "PATCH", Skip: 1, Status: 500}, request: adding(one), status: 200, want: []string{one}},
-		"half applied":  {fault: sandbox.DNSFault{Times: 1, Status: 502, Applied: 1}, request: adding(one, two), status: 502, want: []string{one}},
-		"lost reply":    {fault: sandbox.DNSFault{Times: 1, Drop: true, Applied: -1}, request: adding(one, two), want: []string{one, two}},
+		"quota":      {behavior: behavior{RecordQuota: 3}, request: adding(one, two), status: 403},
+		"read only":  {behavior: behavior{ReadOnly: true}, request: adding(one), status: 403},
+		"missing id": {request: `{"changes": [{"delete": {"id": "x"}}]}`, status: 404},
+		"id ignored": {behavior: behavior{IgnoreMissingIDs: true}, request: `{"changes": [{"delete": {"id": "x"}}]}`,
+			status: 200},
+		"empty change": {request: `{"changes": [{}, null]}`, status: 400},
+		"throttled":    {fault: sandbox.DNSFault{Times: 1, Status: 429}, request: adding(one), status: 429},
+		"fault skipped": {fault: sandbox.DNSFault{Method: "PATCH", Skip: 1, Status: 500}, request: adding(one),
+			status: 200, want: []string{one}},
+		"half applied": {fault: sandbox.DNSFault{Times: 1, Status: 502, Applied: 1}, request: adding(one, two),
+			status: 502, want: []string{one}},
+		"lost reply": {fault: sandbox.DNSFault{Times: 1, Drop: true, Applied: -1}, request: adding(one, two),
+			want: []string{one, two}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := startDNS(t, "example.com")
@@ -90,7 +102,8 @@ func TestDNSBehaviorsAndFaults(t *testing.T) {
 
 func TestDNSMissingZone(t *testing.T) {
 	d := startDNS(t, "example.com")
-	path, strict := zonesPath+"/typo.example.com/records", `{"disallow_new_zone_creation": true, `+adding("a A 192.0.2.1")[1:]
+	path, strict := zonesPath+"/typo.example.com/records", `{"disallow_new_zone_creation": true, `+
+		adding("a A 192.0.2.1")[1:]
 	if status, _ := send(t, d, http.MethodPatch, path, strict); status != 404 || stored(t, d) != nil {
 		t.Errorf("status %d, records %v", status, stored(t, d))
 	}
@@ -103,7 +116,8 @@ func TestDNSMissingZone(t *testing.T) {
 func TestDNSIsControlledOverHTTP(t *testing.T) {
 	d := startDNS(t, "example.com")
 	send(t, d, http.MethodPut, "/simulator/behavior", `{"maxPageSize": 1}`)
-	if _, answer := send(t, d, http.MethodGet, recordsPath+"?page_size=50", ""); len(objects(answer, "records")) != 1 || answer["total_count"] != 2.0 {
+	if _, answer := send(t, d, http.MethodGet, recordsPath+"?page_size=50", ""); len(objects(answer, "records")) != 1 ||
+		answer["total_count"] != 2.0 {
 		t.Errorf("a page of one: got %v", answer)
 	}
 	if status, _ := send(t, d, http.MethodPut, "/simulator/behavior", `{"maxPage": 1}`); status != 400 {
@@ -118,8 +132,10 @@ func TestDNSIsControlledOverHTTP(t *testing.T) {
 func TestDNSAnswersQueries(t *testing.T) {
 	d := startDNS(t, "example.com", "sub.example.com")
 	long := strings.Repeat("x", 600)
-	send(t, d, http.MethodPatch, recordsPath, adding("a A 192.0.2.1", "www CNAME a", "@ ALIAS www", "*.apps A 192.0.2.2", "own.apps TXT x",
-		"bücher MX 10 a", "loop CNAME loop", "away NS ns.example.net.", "x.sub A 192.0.2.3", "long TXT "+long, `q TXT a "b" \ c`))
+	send(t, d, http.MethodPatch, recordsPath,
+		adding("a A 192.0.2.1", "www CNAME a", "@ ALIAS www", "*.apps A 192.0.2.2", "own.apps TXT x",
+			"bücher MX 10 a", "loop CNAME loop", "away NS ns.example.net.", "x.sub A 192.0.2.3",
+			"long TXT "+long, `q TXT a "b" \ c`))
 	for question, want := range map[string]string{
 		"A.example.com A":              "A 192.0.2.1",
 		"www.example.com A":            "CNAME a.example.com., A 192.0.2.1",
@@ -144,7 +160,9 @@ func TestDNSAnswersQueries(t *testing.T) {
 	if !ask(t, d, "udp", "long.example.com TXT").Truncated {
 		t.Error("a long answer over UDP is not truncated")
 	}
-	if got := ask(t, d, "tcp", "long.example.com TXT").Answer[0].(*dns.TXT).Txt; !slices.Equal(got, []string{long[:255], long[:255], long[:90]}) {
+	if got := ask(t, d, "tcp", "long.example.com TXT").Answer[0].(*dns.TXT).Txt; !slices.Equal(got, []string{
+		long[:255], long[:255], long[:90],
+	}) {
 		t.Errorf("a long text comes as %q", got)
 	}
 }
@@ -153,7 +171,8 @@ func ask(t *testing.T, d *sandbox.DNS, network, question string) *dns.Msg {
 	t.Helper()
 	name, kind, _ := strings.Cut(question, " ")
 	client := dns.Client{Net: network, Timeout: time.Minute}
-	answer, _, err := client.ExchangeContext(t.Context(), new(dns.Msg).SetQuestion(name+".", dns.StringToType[kind]), d.Addr)
+	answer, _, err := client.ExchangeContext(t.Context(), new(dns.Msg).SetQuestion(name+".", dns.StringToType[kind]),
+		d.Addr)
 	if err != nil {
 		t.Fatal(err)
 	}

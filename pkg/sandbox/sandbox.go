@@ -77,7 +77,9 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 func (s *Sandbox) start(ctx context.Context, options Options) error {
 	// Both files exist even where their half does not, or clients would fall back to the real ones at home.
 	const scalewayConfig = "scaleway.yaml"
-	if err := s.workspace.write(map[string][]byte{filepath.Base(s.Kubeconfig): nil, scalewayConfig: []byte("{}\n")}); err != nil {
+	if err := s.workspace.write(map[string][]byte{
+		filepath.Base(s.Kubeconfig): nil, scalewayConfig: []byte("{}\n"),
+	}); err != nil {
 		return err
 	}
 	s.variables = []string{
@@ -91,7 +93,9 @@ func (s *Sandbox) start(ctx context.Context, options Options) error {
 			return err
 		}
 		host, port, _ := strings.Cut(s.DNS.Addr, ":")
-		s.variables = slices.Concat(s.variables, s.DNS.Env(), []string{"SANDBOX_DNS_HOST=" + host, "SANDBOX_DNS_PORT=" + port})
+		s.variables = slices.Concat(s.variables, s.DNS.Env(), []string{
+			"SANDBOX_DNS_HOST=" + host, "SANDBOX_DNS_PORT=" + port,
+		})
 	}
 	if options.NoKubernetes {
 		return nil
@@ -145,7 +149,8 @@ func (s *Sandbox) Env() []string {
 // leadsOutside knows the variables of the Scaleway SDK, client-go, Helm and Terraform's Kubernetes provider.
 func leadsOutside(variable string) bool {
 	return slices.ContainsFunc(
-		[]string{"SCW_", "SCALEWAY_", "KUBECONFIG=", "KUBECACHEDIR=", "KUBERNETES_", "POD_NAMESPACE=", "KUBE_", "HELM_KUBE"},
+		[]string{"SCW_", "SCALEWAY_", "KUBECONFIG=", "KUBECACHEDIR=", "KUBERNETES_", "POD_NAMESPACE=", "KUBE_",
+			"HELM_KUBE"},
 		func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 }
 
@@ -164,7 +169,8 @@ func (s *Sandbox) StopAPIServer() {
 	}
 }
 
-// StartAPIServer starts kube-apiserver again at the same address, and waits for it. One that still runs is killed first.
+// StartAPIServer starts kube-apiserver again at the same address, and waits for it. One that still runs is killed
+// first.
 func (s *Sandbox) StartAPIServer(ctx context.Context) error {
 	if s.controlPlane == nil {
 		return errors.New("this sandbox has no Kubernetes")

@@ -32,10 +32,12 @@ func TestStandInsMakeObjectsCurrent(t *testing.T) {
 	create := func(t *testing.T, apiVersion, kind, metadata, spec string) dynamic.ResourceInterface {
 		t.Helper()
 		object := &unstructured.Unstructured{}
-		if err := yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: %s, spec: %s}", apiVersion, kind, metadata, spec), object); err != nil {
+		if err := yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: %s, spec: %s}", apiVersion,
+			kind, metadata, spec), object); err != nil {
 			t.Fatal(err)
 		}
-		resource := client.Resource(object.GroupVersionKind().GroupVersion().WithResource(strings.ToLower(kind) + "s")).Namespace("default")
+		resource := client.Resource(object.GroupVersionKind().GroupVersion().WithResource(strings.ToLower(kind) + "s")).
+			Namespace("default")
 		if _, err := resource.Create(t.Context(), object, metav1.CreateOptions{}); err != nil {
 			t.Fatal(err)
 		}
@@ -81,7 +83,8 @@ func TestStandInsMakeObjectsCurrent(t *testing.T) {
 }
 
 func TestEnvHidesRealCredentials(t *testing.T) {
-	for _, name := range []string{"SCW_SECRET_KEY", "SCW_PROFILE", "SCW_CONFIG_PATH", "KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HELM_KUBETOKEN"} {
+	for _, name := range []string{"SCW_SECRET_KEY", "SCW_PROFILE", "SCW_CONFIG_PATH", "KUBECONFIG",
+		"KUBERNETES_SERVICE_HOST", "HELM_KUBETOKEN"} {
 		t.Setenv(name, "the-real-one")
 	}
 	t.Setenv("EDITOR", "ed")

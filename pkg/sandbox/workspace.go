@@ -39,7 +39,8 @@ func newWorkspace() (*workspace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the sandbox's folder (TMPDIR says where): %w", err)
 	}
-	w := &workspace{dir: dir, janitor: exec.Command("/bin/sh", "-c", janitorScript, "clusterctl-janitor", dir)} //nolint:noctx // It must outlive every context.
+	//nolint:noctx // It must outlive every context.
+	w := &workspace{dir: dir, janitor: exec.Command("/bin/sh", "-c", janitorScript, "clusterctl-janitor", dir)}
 	w.janitor.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
 	w.janitor.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if w.toJanitor, err = w.janitor.StdinPipe(); err == nil {
@@ -55,14 +56,16 @@ func (w *workspace) path(name string) string { return filepath.Join(w.dir, name)
 
 func (w *workspace) write(files map[string][]byte) error {
 	for name, content := range files {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(w.path(name)), 0o700), os.WriteFile(w.path(name), content, 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(w.path(name)), 0o700),
+			os.WriteFile(w.path(name), content, 0o600)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// run starts a program in a subfolder, with only the given environment: etcd, for one, takes any ETCD_* variable for a flag.
+// run starts a program in a subfolder, with only the given environment: etcd, for one, takes any ETCD_* variable for a
+// flag.
 func (w *workspace) run(folder, program string, env, args []string) (*process, error) {
 	w.starting.Lock()
 	defer w.starting.Unlock()

@@ -65,10 +65,13 @@ func CheckVars(vars map[string]string, built bool, clusters ...*v1.Cluster) erro
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		if !slices.ContainsFunc(clusters, func(c *v1.Cluster) bool {
-			return c.UsesVar(name) || !built && slices.ContainsFunc(c.Spec.Manifests, func(m v1.Manifest) bool { return m.Substitute })
+			return c.UsesVar(name) || !built && slices.ContainsFunc(c.Spec.Manifests, func(m v1.Manifest) bool {
+				return m.Substitute
+			})
 		}) {
-			errs = append(errs, fmt.Errorf("nothing uses the variable %s that was given to this run: correct its name, "+
-				"or write ${vars.%[1]s} in the spec or in an entry with `substitute: true`", name))
+			errs = append(errs,
+				fmt.Errorf("nothing uses the variable %s that was given to this run: correct its name, "+
+					"or write ${vars.%[1]s} in the spec or in an entry with `substitute: true`", name))
 		}
 	}
 	return errors.Join(errs...)

@@ -31,19 +31,24 @@ func TestTarget(t *testing.T) {
 	for range cap(idle) {
 		idle <- sandboxtest.Start(t, sandbox.Options{NoDNS: true})
 	}
-	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios, raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios) {
+	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios,
+		raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios) {
 		t.Run(scenario.name, func(t *testing.T) {
 			t.Parallel()
 			world := <-idle
 			t.Cleanup(func() { idle <- world })
-			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com", timeout: time.Minute}
+			c := &cluster{T: t, world: world, namespace: scenario.name, owner: scenario.name + ".example.com",
+				timeout: time.Minute}
 			core := dynamic.NewForConfigOrDie(world.RESTConfig()).Resource
 			home := c.tasks(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}`)[0].(*kube.Manifest).Object
-			_, err := core(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Create(t.Context(), home, metav1.CreateOptions{})
+			_, err := core(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Create(t.Context(),
+				home, metav1.CreateOptions{})
 			c.must(err)
 			defer func() {
-				configMaps := core(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(metav1.NamespaceSystem)
-				if err := configMaps.Delete(t.Context(), "clusterctl-inventory", metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+				configMaps := core(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).
+					Namespace(metav1.NamespaceSystem)
+				if err := configMaps.Delete(t.Context(), "clusterctl-inventory",
+					metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 					c.must(err)
 				}
 			}()
@@ -73,11 +78,13 @@ type cluster struct {
 // kubectl runs a command in the scenario's namespace. Arguments are split at spaces; input goes to standard input.
 func (c *cluster) kubectl(args string, input ...string) string {
 	c.Helper()
-	cmd := exec.Command(sandboxtest.Tool(c.T, "kubectl"), append([]string{"-n", c.namespace}, strings.Fields(args)...)...)
+	cmd := exec.Command(sandboxtest.Tool(c.T, "kubectl"),
+		append([]string{"-n", c.namespace}, strings.Fields(args)...)...)
 	if strings.Contains(args, "-f -") && !strings.HasPrefix(args, "delete") {
 		cmd.Args = append(cmd.Args, "--validate=false") // reading the schema would double kubectl's time
 	}
-	cmd.Env, cmd.Stdin = append(c.world.Env(), "KUBECACHEDIR="+c.world.Kubeconfig+".cache", "GOGC=off"), strings.NewReader(c.expand(input))
+	cmd.Env, cmd.Stdin = append(c.world.Env(), "KUBECACHEDIR="+c.world.Kubeconfig+".cache",
+		"GOGC=off"), strings.NewReader(c.expand(input))
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -96,7 +103,8 @@ func (c *cluster) get(object, path string) string {
 func (c *cluster) objects(like *unstructured.Unstructured, plural string) dynamic.ResourceInterface {
 	config := c.world.RESTConfig()
 	config.WarningHandler = rest.NoWarnings{}
-	return dynamic.NewForConfigOrDie(config).Resource(like.GroupVersionKind().GroupVersion().WithResource(plural)).Namespace(like.GetNamespace())
+	return dynamic.NewForConfigOrDie(config).Resource(like.GroupVersionKind().GroupVersion().WithResource(plural)).
+		Namespace(like.GetNamespace())
 }
 
 func (c *cluster) must(err error) {
@@ -116,7 +124,8 @@ func (c *cluster) tasks(documents ...string) []upup.Task {
 	var tasks []upup.Task
 	var previous []upup.Key
 	for _, document := range documents {
-		manifest := &kube.Manifest{Addon: "app", Object: &unstructured.Unstructured{}, Needs: previous, DefaultNamespace: c.namespace}
+		manifest := &kube.Manifest{Addon: "app", Object: &unstructured.Unstructured{}, Needs: previous,
+			DefaultNamespace: c.namespace}
 		if err := yaml.Unmarshal([]byte(c.expand([]string{document})), &manifest.Object.Object); err != nil {
 			c.Fatal(err)
 		}
@@ -207,7 +216,8 @@ func (c *cluster) show(plan *upup.Plan) string {
 		}
 		for _, field := range step.Fields {
 			if step.Action != upup.Create {
-				fmt.Fprintln(&out, strings.TrimRight(fmt.Sprintf("  %s: %s -> %s %s", field.Path, field.Before.Text, field.After.Text, field.Manager), " "))
+				fmt.Fprintln(&out, strings.TrimRight(fmt.Sprintf("  %s: %s -> %s %s", field.Path, field.Before.Text,
+					field.After.Text, field.Manager), " "))
 			}
 		}
 		for _, guard := range step.Guards {

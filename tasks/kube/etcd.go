@@ -177,11 +177,13 @@ func guardMajority(step *upup.Step, liveView, wantedView map[string]any) {
 		return
 	}
 	step.Effects = append(step.Effects,
-		fmt.Sprintf("touches %d of %d etcd members; etcd's own membership is not changed", len(before)-kept, len(before)))
+		fmt.Sprintf("touches %d of %d etcd members; etcd's own membership is not changed",
+			len(before)-kept, len(before)))
 	if kept*2 <= len(before) {
 		step.Guards = append(step.Guards, upup.Guard{
 			Consent: upup.AllowDestructive,
-			Reason:  fmt.Sprintf("only %d of the etcd cluster's %d addresses stay, which is not a majority", kept, len(before)),
+			Reason: fmt.Sprintf("only %d of the etcd cluster's %d addresses stay, which is not a majority", kept,
+				len(before)),
 		})
 	}
 }

@@ -63,7 +63,8 @@ func (t *Target) Applied(wanted Task, address upup.Key) Task {
 	if like, ok := wanted.(*Manifest); ok {
 		*m = *like
 	}
-	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live), ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()
+	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live),
+		ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()
 	m.Sensitive = redact.Pointers(m.Object, redact.Stored(change.Live))
 	removeStamp(m.Object)
 	return m

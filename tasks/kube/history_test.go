@@ -84,14 +84,18 @@ func patchAs(manager string, n int) func(*cluster, *history) error {
 		}
 		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(asJSON(first), asJSON(second), asJSON(first))
 		c.must(err)
-		_, err = h.objects.Patch(c.Context(), h.name(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
+		_, err = h.objects.Patch(c.Context(), h.name(), types.MergePatchType, patch, metav1.PatchOptions{
+			FieldManager: manager,
+		})
 		return err
 	}
 }
 
 func applyAs(manager string) func(*cluster, *history) error {
 	return func(c *cluster, h *history) error {
-		_, err := h.objects.Apply(c.Context(), h.name(), h.manifests[1].Object, metav1.ApplyOptions{FieldManager: manager, Force: true})
+		_, err := h.objects.Apply(c.Context(), h.name(), h.manifests[1].Object, metav1.ApplyOptions{
+			FieldManager: manager, Force: true,
+		})
 		return err
 	}
 }
@@ -121,7 +125,8 @@ func (h *history) update(c *cluster, manager string, change func(*unstructured.U
 func (h *history) fail(c *cluster, format string, args ...any) {
 	c.Helper()
 	if !h.failed {
-		c.Errorf("%s, with %q after the first manifest: %s\n%s\n%s\n%s", h.name(), h.event.name, fmt.Sprintf(format, args...),
+		c.Errorf("%s, with %q after the first manifest: %s\n%s\n%s\n%s", h.name(), h.event.name,
+			fmt.Sprintf(format, args...),
 			asJSON(h.manifests[0].Object), asJSON(h.manifests[1].Object), asJSON(h.manifests[2].Object))
 	}
 	h.failed = true
@@ -133,7 +138,9 @@ var historyScenarios = []scenario{{"the-past-leaves-no-trace", func(c *cluster) 
 	var all []*history
 	for _, plural := range slices.Sorted(maps.Keys(templates)) {
 		for i, turn := 0, random.IntN(len(events)); i < *histories; i++ {
-			h, picked := &history{event: events[(turn+i)%len(events)], theirs: random.IntN(2) == 0}, choices{}.vary(random, 1)
+			h, picked := &history{
+				event: events[(turn+i)%len(events)], theirs: random.IntN(2) == 0,
+			}, choices{}.vary(random, 1)
 			for n := range h.manifests {
 				h.manifests[n] = c.tasks(templates[plural].with(picked, fmt.Sprint(plural, "-", i)))[0].(*kube.Manifest)
 				// Only a write takes over the default that an edit was credited with, so each manifest needs one.
@@ -180,7 +187,8 @@ func (c *cluster) advance(all []*history, n int) {
 				tasks = append(tasks, h.manifests[n])
 			}
 		}
-		plan, steps := c.plan(tasks, upup.Adopt, upup.ForceConflicts, upup.AllowDestructive, upup.AllowMassDeletion), map[upup.Key]*upup.Step{}
+		plan, steps := c.plan(tasks, upup.Adopt, upup.ForceConflicts, upup.AllowDestructive,
+			upup.AllowMassDeletion), map[upup.Key]*upup.Step{}
 		for _, step := range plan.Steps() {
 			steps[step.Address] = step
 		}
@@ -198,8 +206,10 @@ func (c *cluster) advance(all []*history, n int) {
 	before := map[*history]map[string]any{}
 	each(steps, func(h *history, step *upup.Step) {
 		unexpected := func(g upup.Guard) bool { return g.Consent == "" || g.Consent != h.event.needs }
-		if step.Err != nil || step.Unverified != "" || step.Action == upup.Replace || slices.ContainsFunc(step.Guards, unexpected) {
-			h.fail(c, "manifest %d: %s %v %v %s %v", n+1, step.Action, step.Err, step.Guards, step.Unverified, step.Fields)
+		if step.Err != nil || step.Unverified != "" || step.Action == upup.Replace ||
+			slices.ContainsFunc(step.Guards, unexpected) {
+			h.fail(c, "manifest %d: %s %v %v %s %v", n+1, step.Action, step.Err, step.Guards,
+				step.Unverified, step.Fields)
 		} else if n > 0 {
 			before[h] = content(h.live(c))
 		}
@@ -212,8 +222,11 @@ func (c *cluster) advance(all []*history, n int) {
 	each(steps, func(h *history, step *upup.Step) {
 		live := h.live(c)
 		for _, d := range ssa.Differences(before[h], content(live)) {
-			if n > 0 && !slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return strings.HasPrefix(d.Path.String(), f.Path) }) {
-				h.fail(c, "manifest %d changed %s from %v to %v, and the plan showed only %v", n+1, d.Path, d.Before, d.After, step.Fields)
+			if n > 0 && !slices.ContainsFunc(step.Fields, func(f upup.Field) bool {
+				return strings.HasPrefix(d.Path.String(), f.Path)
+			}) {
+				h.fail(c, "manifest %d changed %s from %v to %v, and the plan showed only %v", n+1, d.Path,
+					d.Before, d.After, step.Fields)
 			}
 		}
 		if h.event.ahead && n == 1 {
@@ -225,13 +238,15 @@ func (c *cluster) advance(all []*history, n int) {
 		}
 		twin, err := h.objects.Create(c.Context(), twin, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if c.must(err); !reflect.DeepEqual(content(twin), content(live)) {
-			h.fail(c, "after manifest %d, from a new object to this one: %v\n%s", n+1, ssa.Differences(content(twin), content(live)), asJSON(live))
+			h.fail(c, "after manifest %d, from a new object to this one: %v\n%s", n+1,
+				ssa.Differences(content(twin), content(live)), asJSON(live))
 		}
 	})
 	_, steps = plan()
 	each(steps, func(h *history, step *upup.Step) {
 		if step.Action != upup.NoOp || step.Err != nil {
-			h.fail(c, "the second plan for manifest %d is not empty: %v %v %v", n+1, step.Err, step.Fields, step.Effects)
+			h.fail(c, "the second plan for manifest %d is not empty: %v %v %v", n+1, step.Err,
+				step.Fields, step.Effects)
 		}
 	})
 }

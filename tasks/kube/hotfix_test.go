@@ -38,9 +38,11 @@ var hotfixScenarios = []scenario{
 		caughtUp := edit(configMap, `b: "2"`, `b: "2", c: "3"`)
 		for _, write := range []string{`patch configmap settings -p {"data":{"c":"3"}}`, "apply --server-side -f -"} {
 			c.apply(c.tasks(configMap))
-			c.kubectl(write+" --field-manager operator", `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {c: "3"}}`)
+			c.kubectl(write+" --field-manager operator",
+				`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {c: "3"}}`)
 			c.same(c.apply(c.tasks(caughtUp)))
-			c.has(c.preview(c.tasks(edit(caughtUp, `"3"`, `"4"`))), "guard[force-conflicts] it would overrule what was set by operator")
+			c.has(c.preview(c.tasks(edit(caughtUp, `"3"`, `"4"`))),
+				"guard[force-conflicts] it would overrule what was set by operator")
 			c.apply(c.tasks(edit(configMap, `"1"`, `"9"`)))
 			c.same(c.get("configmap/settings", "{.data}"), `{"a":"9","b":"2","c":"3"}`)
 			c.kubectl("delete configmap settings")
@@ -51,12 +53,14 @@ var hotfixScenarios = []scenario{
 		secret := `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS}, stringData: {a: marker-1}}`
 		c.apply(c.tasks(secret))
 		c.kubectl(`patch secret s -p {"stringData":{"a":"marker-2","b":"marker-3"}}`)
-		c.has(c.apply(c.tasks(edit(secret, "marker-1", "marker-2, b: marker-3"))), "takes over from kubectl-patch", "data.a, data.b", "!guard", "!marker", "!bWFya2")
+		c.has(c.apply(c.tasks(edit(secret, "marker-1", "marker-2, b: marker-3"))), "takes over from kubectl-patch",
+			"data.a, data.b", "!guard", "!marker", "!bWFya2")
 		c.has(c.apply(c.tasks(secret)), "data.b", "!guard")
 		c.same(c.get("secret/s", "{.data}"), `{"a":"bWFya2VyLTE="}`)
 	}},
 	{"what-the-server-assigned-is-not-stale", func(c *cluster) {
-		patch := base64.StdEncoding.EncodeToString([]byte(`[{"op":"add","path":"/spec/template/spec/priorityClassName","value":"injected"}]`))
+		patch := base64.StdEncoding.EncodeToString(
+			[]byte(`[{"op":"add","path":"/spec/template/spec/priorityClassName","value":"injected"}]`))
 		c.webhook("Mutating", "deployments", func(object string) string {
 			if strings.Contains(object, `"uid"`) { // only at creation
 				return `"allowed":true`
@@ -71,8 +75,10 @@ var hotfixScenarios = []scenario{
 			edit(service, "name: web,", "name: headless,", "{selector", "{clusterIP: None, selector"),
 			`{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`,
 			`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: c}]}}`,
-			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {` + storage + `capacity: {storage: 1Gi}, hostPath: {path: /x}}}`,
-			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {` + storage + `resources: {requests: {storage: 1Gi}}}}`,
+			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {` + storage +
+				`capacity: {storage: 1Gi}, hostPath: {path: /x}}}`,
+			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p}, spec: {` + storage +
+				`resources: {requests: {storage: 1Gi}}}}`,
 			`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: x}`,
 			`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}`,
 		}
@@ -82,7 +88,8 @@ var hotfixScenarios = []scenario{
 			task.(*kube.Manifest).Object.SetLabels(map[string]string{"a": "b"})
 		}
 		for _, step := range c.plan(tasks).Steps() {
-			if len(step.Fields) != 1 || step.Fields[0].Path != "metadata.labels.a" || step.Action != upup.Update || len(step.Guards) > 0 {
+			if len(step.Fields) != 1 || step.Fields[0].Path != "metadata.labels.a" || step.Action != upup.Update ||
+				len(step.Guards) > 0 {
 				c.Errorf("%s %s: %v %v %v", step.Action, step.Address, step.Fields, step.Guards, step.Err)
 			}
 		}
@@ -90,7 +97,8 @@ var hotfixScenarios = []scenario{
 	}},
 	{"made-up-values", func(c *cluster) {
 		c.apply(c.tasks(service))
-		for _, field := range c.plan(c.tasks(edit(service, "{selector", "{type: NodePort, selector"))).Steps()[0].Fields {
+		for _, field := range c.plan(c.tasks(edit(service, "{selector", "{type: NodePort, selector"))).
+			Steps()[0].Fields {
 			if strings.HasSuffix(field.Path, "nodePort") != (field.After.Kind == upup.Unknown) {
 				c.Errorf("%+v", field)
 			}

@@ -60,7 +60,8 @@ type Manifest struct {
 // Release is the chart that an addon's objects come from.
 type Release struct {
 	Name, Namespace, Chart, Version string
-	// Generated is the record of the chart's generated values, or nil. It is secret, and carries its own format version.
+	// Generated is the record of the chart's generated values, or nil. It is secret, and carries its own format
+	// version.
 	Generated []byte
 	// Regenerate allows live generated values to be replaced.
 	Regenerate bool

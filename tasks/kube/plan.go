@@ -76,7 +76,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 }
 
 // keep makes a plan the one to execute, and adds to the survey what no task speaks for.
-func (t *Target) keep(survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored) upup.Survey[Task] {
+func (t *Target) keep(
+	survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored,
+) upup.Survey[Task] {
 	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zone)
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: former{change}, Step: change.Step})
@@ -96,7 +98,8 @@ func planReads(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes 
 	cluster.Each(len(changes), func(i int) {
 		switch change := &changes[i]; task := change.Task.(type) {
 		case *ServiceAddress:
-			change.Output, change.Step = task.plan(ctx, cluster.Reader, services[kubeapi.Services().Address(task.Namespace, task.Name)])
+			change.Output, change.Step = task.plan(ctx, cluster.Reader,
+				services[kubeapi.Services().Address(task.Namespace, task.Name)])
 		case *NodeAddresses:
 			change.Output, change.Warnings, change.Err = task.read(ctx, cluster.Reader)
 		}
@@ -109,8 +112,8 @@ func (t *Target) Addons() []string { return t.addons }
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{
 		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
-		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope, Grants: t.opts.Grants,
-		FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
+		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
+		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 	}
 	for _, task := range t.opts.Former {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {
@@ -143,9 +146,9 @@ func plannedTask(task Task) *plan.Task {
 		return &plan.Task{Meta: task.Meta(), Addon: task.addon(), Object: object}
 	}
 	planned := &plan.Task{
-		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace, Release: (*plan.Release)(m.Release),
-		DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires, Warnings: m.Warnings,
-		Sensitive: m.Sensitive, Holes: m.Holes, Generated: m.Generated, Unknown: m.Unknown,
+		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
+		Release: (*plan.Release)(m.Release), DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
+		Warnings: m.Warnings, Sensitive: m.Sensitive, Holes: m.Holes, Generated: m.Generated, Unknown: m.Unknown,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
 	if m.Hook != nil {

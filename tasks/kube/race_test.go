@@ -31,7 +31,10 @@ var raceScenarios = []scenario{
 				c.kubectl(`patch configmap/settings --field-manager first -p {"data":{"a":"first"}}`)
 				return c.plan(c.tasks(changed), upup.ForceConflicts)
 			},
-			"adopt": func() *upup.Plan { c.kubectl("create -f -", configMap); return c.plan(c.tasks(changed), upup.Adopt) },
+			"adopt": func() *upup.Plan {
+				c.kubectl("create -f -", configMap)
+				return c.plan(c.tasks(changed), upup.Adopt)
+			},
 			"replace": func() *upup.Plan {
 				c.apply(c.tasks(frozen))
 				return c.plan(c.tasks(edit(frozen, `"1"`, `"9"`)), upup.AllowDestructive)
@@ -46,12 +49,15 @@ var raceScenarios = []scenario{
 			{"update", "delete configmap/settings", stale, ""},
 			{"force", label, "", `{"a":"9","b":"2"}`},
 			{"force", editOurs, stale, `{"a":"first","b":"theirs"}`},
-			{"force", `patch configmap/settings --field-manager first -p {"data":{"a":"again"}}`, stale, `{"a":"again","b":"2"}`},
+			{"force", `patch configmap/settings --field-manager first -p {"data":{"a":"again"}}`, stale,
+				`{"a":"again","b":"2"}`},
 			{"adopt", add, "", `{"a":"9","b":"2","c":"theirs"}`},
 			{"adopt", editOurs, stale, `{"a":"1","b":"theirs"}`},
 			{"adopt", add + " --field-manager kubectl-create", stale, `{"a":"1","b":"2","c":"theirs"}`},
 			{"adopt", "annotate configmap/settings clusterctl.dev/owner-id=other", stale, `{"a":"1","b":"2"}`},
-			{"adopt", `patch configmap/settings -p {"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"p","uid":"u","controller":true}]}}`, stale, `{"a":"1","b":"2"}`},
+			{"adopt",
+				`patch configmap/settings -p ` +
+					`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"p","uid":"u","controller":true}]}}`, stale, `{"a":"1","b":"2"}`},
 			{"replace", label, "", `{"a":"9","b":"2"}`},
 			{"replace", disown, stale, `{"a":"1","b":"2"}`},
 			{"replace", "replace --force -f -", "someone else created it", `{"a":"1","b":"2"}`},
@@ -82,10 +88,12 @@ var raceScenarios = []scenario{
 		c.apply(c.tasks(home, crd, configMap))
 		c.kubectl("create -f -", widget)
 		c.kubectl("-n what-goes-along-2 create -f -", `{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}`,
-			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db}, spec: {accessModes: `+
+				`[ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
 		c.kubectl(`patch configmap/settings -p {"data":{"c":"theirs"}}`)
 		plan := c.plan(nil, upup.AllowDestructive)
-		c.has(c.show(plan), "data.c: theirs ->  kubectl-patch", "what is not ours: Widget.what-goes-along.example.com/w",
+		c.has(c.show(plan), "data.c: theirs ->  kubectl-patch",
+			"what is not ours: Widget.what-goes-along.example.com/w",
 			"what is not ours: PersistentVolumeClaim/what-goes-along-2/db, ConfigMap/what-goes-along-2/theirs")
 
 		c.kubectl("-n what-goes-along-2 create secret generic late")

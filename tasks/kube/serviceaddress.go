@@ -37,7 +37,9 @@ func (s *ServiceAddress) Desired() *unstructured.Unstructured { return nil }
 func (s *ServiceAddress) addon() string { return "" }
 
 // plan returns the output if the Service has one that the plan leaves alone. ours is our change of the Service, or nil.
-func (s *ServiceAddress) plan(ctx context.Context, reader *kubeapi.Client, ours *plan.Change) (output []string, step upup.Step) {
+func (s *ServiceAddress) plan(
+	ctx context.Context, reader *kubeapi.Client, ours *plan.Change,
+) (output []string, step upup.Step) {
 	live, err := reader.Find(ctx, kubeapi.Services(), s.Namespace, s.Name)
 	if err != nil {
 		return nil, upup.Step{Err: kubeapi.Explain(err)}
@@ -50,12 +52,20 @@ func (s *ServiceAddress) plan(ctx context.Context, reader *kubeapi.Client, ours 
 	case ours != nil && ours.Task.Outside && (live == nil || len(readiness.ExternalAddresses(live)) == 0):
 		step.Ignored = true
 	case ours != nil && ours.Want == nil:
-		step.Guards = []upup.Guard{{Reason: "this plan deletes the Service: keep it in the spec, or remove the record that takes its address"}}
+		step.Guards = []upup.Guard{
+			{Reason: "this plan deletes the Service: keep it in the spec, or remove the record that takes its address"},
+		}
 	case future == nil:
-		step.Warnings = []string{"the Service does not exist, and the spec does not create it: an update will wait for it"}
-	case nested.String(future.Object, "spec", "type") != "LoadBalancer" && len(nested.List(future.Object, "spec", "externalIPs")) == 0:
-		step.Guards = []upup.Guard{{Reason: "the Service will never have an external address: make it a LoadBalancer, or give it externalIPs"}}
-	case future == live || live != nil && ours.Step.Action == upup.Update && !slices.ContainsFunc(ours.Step.Fields, movesAddress):
+		step.Warnings = []string{
+			"the Service does not exist, and the spec does not create it: an update will wait for it",
+		}
+	case nested.String(future.Object, "spec", "type") != "LoadBalancer" &&
+		len(nested.List(future.Object, "spec", "externalIPs")) == 0:
+		step.Guards = []upup.Guard{
+			{Reason: "the Service will never have an external address: make it a LoadBalancer, or give it externalIPs"},
+		}
+	case future == live || live != nil && ours.Step.Action == upup.Update &&
+		!slices.ContainsFunc(ours.Step.Fields, movesAddress):
 		output = readiness.ExternalAddresses(live)
 	}
 	return output, step

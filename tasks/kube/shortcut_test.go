@@ -39,7 +39,8 @@ var shortcutScenarios = []scenario{{"shortcut-agrees-with-the-dry-run", func(c *
 	differs, edits, verdicts := map[upup.Key]bool{}, map[upup.Key][]string{}, map[bool]int{}
 	for i, task := range tasks {
 		plural, desired := plurals[i%len(plurals)], task.(kube.Task).Desired()
-		objects, section := c.objects(desired, plural), map[bool]string{true: "data", false: "spec"}[plural == "configmaps"]
+		objects, section := c.objects(desired,
+			plural), map[bool]string{true: "data", false: "spec"}[plural == "configmaps"]
 		live, err := objects.Get(c.Context(), desired.GetName(), metav1.GetOptions{})
 		c.must(err)
 		desired.SetLabels(live.GetLabels())
@@ -52,7 +53,8 @@ var shortcutScenarios = []scenario{{"shortcut-agrees-with-the-dry-run", func(c *
 		live.SetResourceVersion("")
 		if live, err = objects.Update(c.Context(), live, metav1.UpdateOptions{FieldManager: "someone"}); err == nil {
 			result, err := objects.Apply(c.Context(), desired.GetName(), desired,
-				metav1.ApplyOptions{FieldManager: "clusterctl/" + c.owner, Force: true, DryRun: []string{metav1.DryRunAll}})
+				metav1.ApplyOptions{FieldManager: "clusterctl/" + c.owner, Force: true,
+					DryRun: []string{metav1.DryRunAll}})
 			verdict := err != nil || !reflect.DeepEqual(live.Object[section], result.Object[section])
 			differs[task.Meta().Key], edits[task.Meta().Key] = verdict, made
 			verdicts[verdict]++
@@ -104,7 +106,8 @@ func mutate(random *rand.Rand, value any, path string, edits *[]string) any {
 			slices.Reverse(value)
 		case len(value) == 0 || random.IntN(8) == 0:
 			note("extend")
-			return slices.Insert(value, i, any(map[string]any{"name": "extra", "image": "x", "key": "x", "port": int64(99)}))
+			return slices.Insert(value, i,
+				any(map[string]any{"name": "extra", "image": "x", "key": "x", "port": int64(99)}))
 		case random.IntN(8) == 0:
 			note("shorten")
 			return slices.Delete(value, i, i+1)

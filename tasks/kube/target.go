@@ -96,18 +96,25 @@ func (t *Target) objection(serverVersion string, stored inventory.Stored) string
 	host := t.connection.Config.Host
 	switch {
 	case stored.Version > inventory.Version:
-		return fmt.Sprintf("the inventory at %s has format %d, from a newer clusterctl: upgrade this one", host, stored.Version)
+		return fmt.Sprintf("the inventory at %s has format %d, from a newer clusterctl: upgrade this one",
+			host, stored.Version)
 	case stored.Exists() && stored.Owner != t.owner():
-		return fmt.Sprintf("the cluster at %s is managed as %q, not as %q. If it is the wrong cluster, choose another context "+
-			"of the kubeconfig. If the cluster was renamed, add this line under spec: ownerID: %s", host, stored.Owner, t.owner(), stored.Owner)
+		return fmt.Sprintf(
+			"the cluster at %s is managed as %q, not as %q. If it is the wrong cluster, choose another context "+
+				"of the kubeconfig. If the cluster was renamed, add this line under spec: ownerID: %s", host,
+			stored.Owner,
+			t.owner(), stored.Owner)
 	case !stored.Exists() && t.connection.Guessed != "" && !t.opts.Teardown && !t.opts.Disown:
-		return fmt.Sprintf("nobody manages the cluster at %s yet, and the kubeconfig has several contexts. To start managing it, "+
-			"name the right one in spec.kubernetes.context (the current one is %s)", host, t.connection.Guessed)
+		return fmt.Sprintf(
+			"nobody manages the cluster at %s yet, and the kubeconfig has several contexts. To start managing it, "+
+				"name the right one in spec.kubernetes.context (the current one is %s)", host, t.connection.Guessed)
 	}
 	server, serverErr := version.ParseGeneric(serverVersion)
 	wanted, wantedErr := version.ParseGeneric(t.opts.Version)
-	if serverErr == nil && wantedErr == nil && !t.opts.Teardown && !t.opts.Disown && server.LessThan(wanted.WithPatch(0)) {
-		return fmt.Sprintf("the spec is for Kubernetes %s, but the cluster at %s runs %s: lower spec.kubernetes.version, or upgrade the cluster first",
+	if serverErr == nil && wantedErr == nil && !t.opts.Teardown && !t.opts.Disown &&
+		server.LessThan(wanted.WithPatch(0)) {
+		return fmt.Sprintf("the spec is for Kubernetes %s, but the cluster at %s runs %s: lower "+
+			"spec.kubernetes.version, or upgrade the cluster first",
 			t.opts.Version, host, serverVersion)
 	}
 	return ""

@@ -64,7 +64,8 @@ func connect(t tester, c scaleway.Credentials, zone string) *account {
 func (a *account) set(line string) *scaleway.DNSRecord {
 	f := strings.SplitN(line, " ", 3)
 	r := &scaleway.DNSRecord{
-		Zone: a.config.Zone, Name: must(dnsname.Name(strings.TrimPrefix(f[0]+"."+a.config.Zone, "@."))), Type: dnsname.Type(f[1]), TTL: 300,
+		Zone: a.config.Zone, Name: must(dnsname.Name(strings.TrimPrefix(f[0]+"."+a.config.Zone, "@."))),
+		Type: dnsname.Type(f[1]), TTL: 300,
 	}
 	if f[2] == "placeholder" {
 		f[2], r.Placeholder, r.API = scaleway.PlaceholderAddress, true, true
@@ -94,7 +95,8 @@ func (a *account) planTasks(options upup.PlanOptions, tasks []upup.Task, before 
 	if !a.paced {
 		scaleway.Unpace(target)
 	}
-	return must(upup.NewPlan(a.t.Context(), must(upup.NewGraph(tasks)), options, append(before, upup.Bind("dns", target, scaleway.BatchSize))...))
+	return must(upup.NewPlan(a.t.Context(), must(upup.NewGraph(tasks)), options,
+		append(before, upup.Bind("dns", target, scaleway.BatchSize))...))
 }
 
 func (a *account) plan(lines ...string) *upup.Plan { return a.planTasks(granting(), a.sets(lines...)) }
@@ -169,7 +171,8 @@ func (a *account) expect(plan *upup.Plan, wants ...string) {
 }
 
 func (a *account) patch(changes ...*domain.RecordChange) {
-	must(a.api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: a.config.Zone, Changes: changes, DisallowNewZoneCreation: true}))
+	must(a.api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: a.config.Zone, Changes: changes,
+		DisallowNewZoneCreation: true}))
 }
 
 func (a *account) add(records ...*domain.Record) {
@@ -189,12 +192,16 @@ func (a *account) byHand(lines ...string) {
 }
 
 func (a *account) deleteByHand(name string, kind domain.RecordType) {
-	a.patch(&domain.RecordChange{Delete: &domain.RecordChangeDelete{IDFields: &domain.RecordIdentifier{Name: name, Type: kind}}})
+	a.patch(&domain.RecordChange{
+		Delete: &domain.RecordChangeDelete{IDFields: &domain.RecordIdentifier{Name: name, Type: kind}},
+	})
 }
 
 // records returns all but the zone's own NS records.
 func (a *account) records() []*domain.Record {
-	list := must(a.api.ListDNSZoneRecords(&domain.ListDNSZoneRecordsRequest{DNSZone: a.config.Zone}, scw.WithAllPages()))
+	list := must(a.api.ListDNSZoneRecords(&domain.ListDNSZoneRecordsRequest{
+		DNSZone: a.config.Zone,
+	}, scw.WithAllPages()))
 	return slices.DeleteFunc(list.Records, func(r *domain.Record) bool { return r.Name == "" && r.Type == "NS" })
 }
 
@@ -227,7 +234,8 @@ func (a *account) traffic() string {
 func behaviors() map[string]sandbox.DNSBehavior {
 	return map[string]sandbox.DNSBehavior{
 		"likeliest": {},
-		"lenient":   {PartialBatches: true, Duplicates: "ignore", LongTXT: "split", MaxPageSize: 7, IgnoreMissingIDs: true, AllowCNAMEClash: true, EnclosingZone: true},
+		"lenient": {PartialBatches: true, Duplicates: "ignore", LongTXT: "split", MaxPageSize: 7,
+			IgnoreMissingIDs: true, AllowCNAMEClash: true, EnclosingZone: true},
 		"strict":    {Duplicates: "reject", LongTXT: "join", MaxPageSize: 50, RejectLargePages: true, MaxChanges: 12},
 		"forgetful": {PartialBatches: true, Duplicates: "reject", DropComments: true, Respell: true, ShuffleTies: true},
 	}

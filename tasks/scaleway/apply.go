@@ -126,7 +126,8 @@ func (w *writer) giveUp(units []*unit, failure error) {
 	if !dnsapi.IsRejected(failure) {
 		w.broken = failure
 	} else if w.rejections++; w.rejections == rejectionsInARow {
-		w.broken = fmt.Errorf("not tried on its own, after %d changes in a row were rejected: %w", rejectionsInARow, failure)
+		w.broken = fmt.Errorf("not tried on its own, after %d changes in a row were rejected: %w",
+			rejectionsInARow, failure)
 	}
 }
 

@@ -56,14 +56,18 @@ func TestARejectedChangeIsNamedAndTakenBack(t *testing.T) {
 		a.byHand("theirs TXT a")
 		behavior.RejectData = "poison"
 		a.dns.SetBehavior(behavior)
-		lines := append(many(20), "swap CNAME poison.example.net", "edit TXT c|poison", "new TXT a|poison", "theirs TXT poison", "z TXT x")
+		lines := append(many(20), "swap CNAME poison.example.net", "edit TXT c|poison", "new TXT a|poison",
+			"theirs TXT poison", "z TXT x")
 		failures := a.execute(a.planTasks(granting(upup.Adopt), a.sets(lines...)))
-		for _, key := range []string{"swap.example.com/A", "swap.example.com/CNAME", "edit.example.com/TXT", "new.example.com/TXT", "theirs.example.com/TXT"} {
-			if err := failures[upup.Key("DNSRecord/"+key)]; len(failures) != 5 || err == nil || !strings.Contains(err.Error(), "400") {
+		for _, key := range []string{"swap.example.com/A", "swap.example.com/CNAME", "edit.example.com/TXT",
+			"new.example.com/TXT", "theirs.example.com/TXT"} {
+			if err := failures[upup.Key("DNSRecord/"+key)]; len(failures) != 5 || err == nil ||
+				!strings.Contains(err.Error(), "400") {
 				t.Fatalf("%s: failures are %v", key, failures)
 			}
 		}
-		a.expect(a.plan(append(many(20), "swap A 192.0.2.1", "edit TXT a|b", "theirs TXT a", "z TXT x")...), "update theirs/TXT [adopt:")
+		a.expect(a.plan(append(many(20), "swap A 192.0.2.1", "edit TXT a|b", "theirs TXT a", "z TXT x")...),
+			"update theirs/TXT [adopt:")
 	})
 }
 
@@ -95,7 +99,8 @@ func TestFinalErrorsAreNotRetried(t *testing.T) {
 		a := newAccount(t)
 		a.dns.SetFaults(sandbox.DNSFault{Method: "PATCH", Status: status})
 		err := a.execute(a.plan("a A 192.0.2.1"))["DNSRecord/a.example.com/A"]
-		if got := a.traffic(); err == nil || !strings.Contains(err.Error(), remedy) || errors.Is(err, upup.ErrDenied) != (status == 403) ||
+		if got := a.traffic(); err == nil || !strings.Contains(err.Error(), remedy) ||
+			errors.Is(err, upup.ErrDenied) != (status == 403) ||
 			strings.Count(got, "PATCH") != 1 {
 			t.Errorf("%d: %v, after %s", status, err, got)
 		}
@@ -137,7 +142,8 @@ func TestRunsThatShareAClientKeepToOneRateLimit(t *testing.T) {
 		runs.Go(func() {
 			graph := must(upup.NewGraph(b.sets(b.config.OwnerID + " A 192.0.2.1")))
 			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, scaleway.BatchSize)))
-			if result := must(plan.Execute(t.Context(), upup.ExecuteOptions{})); !result.OK() || len(plan.Changes()) != 1 {
+			if result := must(plan.Execute(t.Context(), upup.ExecuteOptions{})); !result.OK() ||
+				len(plan.Changes()) != 1 {
 				t.Errorf("%s: %+v", b.config.OwnerID, result)
 			}
 		})
@@ -161,8 +167,10 @@ func TestTheServersQuota(t *testing.T) {
 func TestChangesSinceThePlanAreLeftAlone(t *testing.T) {
 	underEachBehavior(t, func(t *testing.T, a *account, _ sandbox.DNSBehavior) {
 		a.apply("edit A 192.0.2.1", "old A 192.0.2.1")
-		plan, prune := a.plan("api A placeholder", "new A 192.0.2.1", "alias CNAME x.example.net", "edit A 192.0.2.2", "old A 192.0.2.1"), a.plan("edit A 192.0.2.1")
-		theirs := []string{"api A 198.51.100.1", "new A 192.0.2.1", `alias TXT "x"`, "edit A 198.51.100.1", "old A 198.51.100.1"}
+		plan, prune := a.plan("api A placeholder", "new A 192.0.2.1", "alias CNAME x.example.net", "edit A 192.0.2.2",
+			"old A 192.0.2.1"), a.plan("edit A 192.0.2.1")
+		theirs := []string{"api A 198.51.100.1", "new A 192.0.2.1", `alias TXT "x"`, "edit A 198.51.100.1",
+			"old A 198.51.100.1"}
 		a.byHand(theirs...)
 		if failures, more := a.execute(plan), a.execute(prune); len(failures) != 3 || len(more) != 1 {
 			t.Errorf("failures are %v and %v", failures, more)

@@ -38,7 +38,9 @@ func contract(t *testing.T, a *account) {
 	label := "clusterctl-test-" + strings.ToLower(rand.Text()[:8])
 	a.config.OwnerID = label
 	made := func() []*domain.Record {
-		return slices.DeleteFunc(a.records(), func(r *domain.Record) bool { return !strings.HasSuffix(r.Name, "."+label) })
+		return slices.DeleteFunc(a.records(), func(r *domain.Record) bool {
+			return !strings.HasSuffix(r.Name, "."+label)
+		})
 	}
 	t.Cleanup(func() {
 		for _, r := range made() {
@@ -50,9 +52,12 @@ func contract(t *testing.T, a *account) {
 	long := strings.Repeat(`long "é" \ text`, 40)
 	for _, spec := range [][]string{
 		{
-			"a A 192.0.2.1|192.0.2.2", "a AAAA 2001:DB8:0::1", "swap A 192.0.2.1", "alias ALIAS Example.NET", "*.wild A 192.0.2.1",
-			"bücher CNAME bücher.example", `text TXT a "b" \ c|` + long, "mail MX 10 a.example.net|20 b.example.net", "away NS ns.example.net",
-			"_sip._tcp SRV 10 5 443 a.example.net", `a CAA 0 issue letsencrypt.org|0 iodef "mailto:a@example.net"`, "ptr PTR a.example.net",
+			"a A 192.0.2.1|192.0.2.2", "a AAAA 2001:DB8:0::1", "swap A 192.0.2.1", "alias ALIAS Example.NET",
+			"*.wild A 192.0.2.1", "bücher CNAME bücher.example", `text TXT a "b" \ c|` + long,
+			"mail MX 10 a.example.net|20 b.example.net", "away NS ns.example.net",
+			"_sip._tcp SRV 10 5 443 a.example.net",
+			`a CAA 0 issue letsencrypt.org|0 iodef "mailto:a@example.net"`,
+			"ptr PTR a.example.net",
 		},
 		{
 			"a A 192.0.2.2|192.0.2.3|192.0.2.4", "swap CNAME a.example.net", "*.wild A 192.0.2.2", "text TXT x" + long,

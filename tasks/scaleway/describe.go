@@ -87,7 +87,9 @@ func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text strin
 		return "the Service's address is not known yet; the record stays as it is until then", false
 	case last == "":
 		return source + " changed, or someone changed the live record: the zone does not tell which", false
-	case last == live.task().checksum() && !slices.ContainsFunc(live.records, func(r record) bool { return r.TTL != live.ttl() }):
+	case last == live.task().checksum() && !slices.ContainsFunc(live.records, func(r record) bool {
+		return r.TTL != live.ttl()
+	}):
 		return source + " changed", false
 	case last == want.checksum():
 		return "someone changed the live record", true

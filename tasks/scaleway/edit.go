@@ -9,7 +9,8 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
 )
 
-// edits is a list of changes in the API's terms. They name records by id only, so they cannot hit one that we have not seen.
+// edits is a list of changes in the API's terms. They name records by id only, so they cannot hit one that we have not
+// seen.
 type edits []*domain.RecordChange
 
 func add(r *domain.Record) *domain.RecordChange {
@@ -51,7 +52,8 @@ func (e edits) growth() int {
 
 func (r *DNSRecord) apiRecord(value string) *domain.Record {
 	data, priority := r.Data(value)
-	return &domain.Record{Name: r.RelativeName(), Type: domain.RecordType(r.Type), TTL: r.TTL, Data: data, Priority: priority}
+	return &domain.Record{Name: r.RelativeName(), Type: domain.RecordType(r.Type), TTL: r.TTL,
+		Data: data, Priority: priority}
 }
 
 // editsTo returns what makes the set equal to want and marked as owner's. Whichever part of it takes effect, no

@@ -20,7 +20,8 @@ func (p *planner) guardAPIRecord(c *change) {
 	})
 	if !replaced {
 		c.Guards = append(c.Guards, upup.Guard{
-			Consent: upup.AllowDestructive, Reason: "it is an API record: clients and nodes find the control plane by it",
+			Consent: upup.AllowDestructive,
+			Reason:  "it is an API record: clients and nodes find the control plane by it",
 		})
 	}
 }
@@ -51,7 +52,8 @@ func (p *planner) guardQuota() {
 	default:
 		for i := range p.changes {
 			if c := &p.changes[i]; c.Action == upup.Delete {
-				c.Stage, c.Vital = -1, "the zone's quota has no room for the new records before the old ones are deleted"
+				c.Stage, c.Vital = -1, "the zone's quota has no room for the new records before the old "+
+					"ones are deleted"
 			}
 		}
 	}
@@ -132,11 +134,13 @@ func (p *planner) guardMajority(discovery *recordSet, remaining []string) {
 		if kept == members || c == nil || c.Action == upup.NoOp {
 			continue
 		}
-		c.Effects = append(c.Effects, fmt.Sprintf("touches %d of %d etcd members; etcd's own membership is not changed", members-kept, members))
+		c.Effects = append(c.Effects, fmt.Sprintf("touches %d of %d etcd members; etcd's own membership is not changed",
+			members-kept, members))
 		if kept*2 <= members {
 			c.Guards = append(c.Guards, upup.Guard{
 				Consent: upup.AllowDestructive,
-				Reason:  fmt.Sprintf("only %d of the etcd cluster's %d addresses stay, which is not a majority", kept, members),
+				Reason: fmt.Sprintf("only %d of the etcd cluster's %d addresses stay, which is not a majority", kept,
+					members),
 			})
 		}
 	}

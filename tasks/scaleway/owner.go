@@ -78,7 +78,8 @@ func (z *zone) guessRegistryMarks() map[setKey]string {
 	}
 	guesses := map[setKey]string{}
 	for _, mark := range slices.Sorted(maps.Keys(z.registry)) {
-		if kind, name, _ := strings.Cut(mark, "-"); z.addressAt(mark) != nil || z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists() {
+		if kind, name, _ := strings.Cut(mark, "-"); z.addressAt(mark) != nil ||
+			z.set(setKey{name, dnsname.Type(strings.ToUpper(kind))}).exists() {
 			continue
 		}
 		var candidates []setKey
@@ -87,7 +88,9 @@ func (z *zone) guessRegistryMarks() map[setKey]string {
 				candidates = append(candidates, sets[place{run, parent}]...)
 			}
 		}
-		candidates = slices.DeleteFunc(candidates, func(key setKey) bool { return key.name == mark || !mayMark(mark, key) })
+		candidates = slices.DeleteFunc(candidates, func(key setKey) bool {
+			return key.name == mark || !mayMark(mark, key)
+		})
 		var longest int
 		for _, key := range candidates {
 			longest = max(longest, len(key.name))
@@ -123,7 +126,8 @@ func mayMark(mark string, key setKey) bool {
 	}
 	for _, kind := range dnsname.Types() {
 		// "txt" is more often a prefix of the user's than the type.
-		if strings.Contains(before+"-"+after, words(strings.ToLower(string(kind)))) && (kind != dnsname.TXT || key.kind == kind) {
+		if strings.Contains(before+"-"+after, words(strings.ToLower(string(kind)))) &&
+			(kind != dnsname.TXT || key.kind == kind) {
 			return kind == key.kind
 		}
 	}

@@ -21,10 +21,14 @@ func (z *zone) strayPlaceholder(name string) []string {
 			addresses = append(addresses, set.values()...)
 		}
 	}
-	if others := slices.DeleteFunc(slices.Clone(addresses), isPlaceholder); len(others) == 0 || len(others) == len(addresses) {
+	if others := slices.DeleteFunc(slices.Clone(addresses), isPlaceholder); len(others) == 0 ||
+		len(others) == len(addresses) {
 		return nil
 	}
-	return []string{"the placeholder is published beside a real address, so some clients get it: delete it, or state the addresses under spec.api"}
+	return []string{
+		"the placeholder is published beside a real address, so some clients get it: delete it, or state the " +
+			"addresses under spec.api",
+	}
 }
 
 // hiddenWildcard warns when a wildcard answers for a name that is about to get a placeholder.

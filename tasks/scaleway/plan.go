@@ -55,8 +55,9 @@ func (p *planner) newerFormat() string {
 	for _, set := range p.zone.sorted() {
 		for _, mark := range set.foreignMarks {
 			if other := companion.Parse(mark.value); other.Version > companion.Version && other.Owner == p.zone.owner {
-				return fmt.Sprintf("the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
-					"upgrade to a newer clusterctl", set.companionName(), other.Version, companion.Version)
+				return fmt.Sprintf(
+					"the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
+						"upgrade to a newer clusterctl", set.companionName(), other.Version, companion.Version)
 			}
 		}
 	}
@@ -76,7 +77,8 @@ func resolve(c *change) (*DNSRecord, error) {
 	}
 	if want.Values == nil {
 		return nil, fmt.Errorf("%s gives [%s], and none of that fits a record of type %s: "+
-			"use A for IPv4, AAAA for IPv6, and CNAME or ALIAS for a host name", want.ValuesFrom, strings.Join(c.Input, ", "), want.Type)
+			"use A for IPv4, AAAA for IPv6, and CNAME or ALIAS for a host name", want.ValuesFrom,
+			strings.Join(c.Input, ", "), want.Type)
 	}
 	slices.Sort(want.Values)
 	if want.Values = slices.Compact(want.Values); want.Type.IsAlias() {
@@ -92,7 +94,8 @@ func (p *planner) compare(c *change) {
 		c.Err = fmt.Errorf("it is not in the zone %s", p.zone.name)
 		return
 	}
-	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil && (!c.Owned || !live.isDoubledPlaceholder()) {
+	if address := p.zone.addressAt(c.Task.Name); c.Task.Placeholder && address != nil &&
+		(!c.Owned || !live.isDoubledPlaceholder()) {
 		c.Before, c.After = address.document(), address.document()
 		c.Warnings = p.zone.strayPlaceholder(c.Task.Name)
 		return
@@ -205,7 +208,8 @@ func (p *planner) makeRoom(c *change) {
 			old.Why = fmt.Sprintf("the spec changed: the %s record takes its place, in the same request", c.Task.Type)
 		case clashes:
 			c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
-				"the zone has a record of type %s at this name, and a CNAME cannot stand beside other data: remove one of them "+
+				"the zone has a record of type %s at this name, and a CNAME cannot stand beside other data: remove "+
+					"one of them "+
 					"(to replace a record that is not this cluster's, adopt it under its own type first)", other.kind)})
 		}
 	}
@@ -225,16 +229,21 @@ func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*DNSRecord]) 
 		switch {
 		case seen[set.setKey]:
 		case !set.exists():
-			refusals = append(refusals, fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A", address, p.zone.name))
+			refusals = append(refusals,
+				fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A",
+					address, p.zone.name))
 		case set.marked():
 			survey.Changes = append(survey.Changes, change{Task: set.companions().task(), Step: upup.Step{
-				Address: set.address(), Action: upup.Update, Disowns: true, Owned: true, Before: set.document(), After: set.document(),
+				Address: set.address(), Action: upup.Update, Disowns: true, Owned: true, Before: set.document(),
+				After:   set.document(),
 				Effects: []string{"deletes its ownership record " + set.companionName()},
 			}})
 		case p.zone.whyForeign(set) != "":
-			refusals = append(refusals, fmt.Sprintf("%s is not this cluster's (%s): leave it out", address, p.zone.whyForeign(set)))
+			refusals = append(refusals,
+				fmt.Sprintf("%s is not this cluster's (%s): leave it out", address, p.zone.whyForeign(set)))
 		default: // it may have been disowned by a run that died
-			survey.Warnings = append(survey.Warnings, fmt.Sprintf("%s is not this cluster's, so there is nothing to disown", address))
+			survey.Warnings = append(survey.Warnings,
+				fmt.Sprintf("%s is not this cluster's, so there is nothing to disown", address))
 		}
 		seen[set.setKey] = set.exists()
 	}

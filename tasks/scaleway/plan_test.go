@@ -24,7 +24,8 @@ func TestStoredFormat(t *testing.T) {
 	a := newAccount(t)
 	custom := a.set("k8s A 192.0.2.9")
 	custom.API = true
-	a.converge(granting(), append(a.sets("@ MX 10 mx.example.net", "*.apps A 192.0.2.1", "bücher TXT x", "api.prod A placeholder"), custom))
+	a.converge(granting(), append(a.sets("@ MX 10 mx.example.net", "*.apps A 192.0.2.1", "bücher TXT x",
+		"api.prod A placeholder"), custom))
 	var got []string
 	for _, r := range a.records() {
 		if r.Comment != nil {
@@ -45,8 +46,10 @@ func TestStoredFormat(t *testing.T) {
 
 func TestCompanionsOfOtherFormats(t *testing.T) {
 	a := newAccount(t)
-	a.byHand("a A 192.0.2.1", `_clusterctl-a.a TXT "later=1 owner=prod.example.com v=1"`, `_clusterctl-a.b TXT "v=2 owner=other"`, "_clusterctl-a.c TXT junk")
-	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1", "c A 192.0.2.1"), "b/A [never: ...version 2", "c/A [never: ...cannot be read")
+	a.byHand("a A 192.0.2.1", `_clusterctl-a.a TXT "later=1 owner=prod.example.com v=1"`,
+		`_clusterctl-a.b TXT "v=2 owner=other"`, "_clusterctl-a.c TXT junk")
+	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1", "c A 192.0.2.1"), "b/A [never: ...version 2",
+		"c/A [never: ...cannot be read")
 	a.apply("a A 192.0.2.2")
 	if got := a.records()[0].Data; !strings.Contains(got, "later=1") {
 		t.Errorf("an unknown key was dropped: %s", got)
@@ -83,10 +86,12 @@ func TestPlaceholder(t *testing.T) {
 func TestAPlaceholderInTheWayOfARealAddressIsReported(t *testing.T) {
 	a := newAccount(t)
 	a.byHand("*.prod A 192.0.2.1", "old.prod TXT x")
-	a.expect(a.plan("api.internal.prod A placeholder", "api.old.prod A placeholder"), "*.prod.example.com answers", `api.old.prod/A ..."] []`)
+	a.expect(a.plan("api.internal.prod A placeholder", "api.old.prod A placeholder"), "*.prod.example.com answers",
+		`api.old.prod/A ..."] []`)
 	a.apply("a A placeholder", "b A placeholder")
 	a.byHand("a A 192.0.2.1", "b AAAA 2001:db8::1")
-	a.expect(a.plan("a A placeholder", "b A placeholder"), " a/A ...beside a real address", " b/A ...beside a real address")
+	a.expect(a.plan("a A placeholder", "b A placeholder"), " a/A ...beside a real address",
+		" b/A ...beside a real address")
 }
 
 func TestAdoption(t *testing.T) {
@@ -96,7 +101,8 @@ func TestAdoption(t *testing.T) {
 		tasks := a.sets("same A 192.0.2.1", "other A 192.0.2.2")
 		a.expect(a.planTasks(granting(), tasks), "update same/A [adopt:", "update other/A [adopt:")
 		a.converge(granting(upup.Adopt), tasks)
-		a.holds("same A 192.0.2.1", "other A 192.0.2.2", `other TXT "stays"`, "_clusterctl-a.same", "_clusterctl-a.other")
+		a.holds("same A 192.0.2.1", "other A 192.0.2.2", `other TXT "stays"`, "_clusterctl-a.same",
+			"_clusterctl-a.other")
 		if got := a.records()[4].ID; got != id {
 			t.Errorf("adoption changed the id from %s to %s", id, got)
 		}
@@ -141,10 +147,12 @@ func TestWhatCanBeAdopted(t *testing.T) {
 
 func TestAStaleMarkDoesNotTakeOthersRecords(t *testing.T) {
 	a := newAccount(t)
-	a.byHand("_clusterctl-a.www "+ourMark, "www A 192.0.2.1", "a-www "+heritage, "_clusterctl-ns "+ourMark, "_clusterctl-a.gone "+ourMark)
+	a.byHand("_clusterctl-a.www "+ourMark, "www A 192.0.2.1", "a-www "+heritage, "_clusterctl-ns "+ourMark,
+		"_clusterctl-a.gone "+ourMark)
 	a.apply()
 	a.holds("www A 192.0.2.1", "a-www "+heritage)
-	if total := must(a.api.ListDNSZoneRecords(&domain.ListDNSZoneRecordsRequest{DNSZone: "example.com"})).TotalCount; total != 4 {
+	if total := must(a.api.ListDNSZoneRecords(&domain.ListDNSZoneRecordsRequest{DNSZone: "example.com"})).
+		TotalCount; total != 4 {
 		t.Errorf("the zone has %d records with its NS records, want 4", total)
 	}
 }
@@ -169,7 +177,8 @@ func TestAPIRecordsNeedConsentToGo(t *testing.T) {
 	a := newAccount(t)
 	a.dns.SetBehavior(sandbox.DNSBehavior{DropComments: true})
 	a.apply("api.prod A placeholder", "api.internal.prod A placeholder", "custom A placeholder", "api A 192.0.2.1")
-	a.expect(a.plan(), "delete api/A (", "api.internal.prod/A [allow-destructive", "api.prod/A [allow-destructive", "custom/A [allow-destructive")
+	a.expect(a.plan(), "delete api/A (", "api.internal.prod/A [allow-destructive", "api.prod/A [allow-destructive",
+		"custom/A [allow-destructive")
 	a.converge(granting(upup.AllowDestructive), nil)
 	a.holds()
 }
@@ -190,15 +199,18 @@ func TestEtcdMajority(t *testing.T) {
 	a.expect(a.plan(cluster(plain, 1, 8, 9)...), guarded, guarded)
 	a.expect(a.plan(cluster(plain, 1)...), guarded, guarded, guarded)
 	a.expect(a.plan(cluster(plain, 2, 1, 3)...), "update etcd-a/A (", "update etcd-b/A (")
-	a.expect(a.plan(cluster("_etcd-server-ssl", 1, 2, 3)...), "create _etcd-server-ssl._tcp/SRV (", "delete _etcd-server._tcp/SRV (")
+	a.expect(a.plan(cluster("_etcd-server-ssl", 1, 2, 3)...), "create _etcd-server-ssl._tcp/SRV (",
+		"delete _etcd-server._tcp/SRV (")
 	a.expect(a.plan(), "only 0 of", "only 0 of", "only 0 of", "only 0 of")
 }
 
 func TestZones(t *testing.T) {
 	a := newAccount(t, "example.com", "sub.example.com")
 	a.byHand("away NS ns.away.example.com.")
-	a.expect(a.plan("x.y.sub A 192.0.2.1", "sub TXT x", "xsub A 192.0.2.1", "x.away A 192.0.2.1", "ns.away A 192.0.2.1"),
-		"[never: the subzone sub.example.com", "[never: the subzone", "create xsub/A (", "[never: the NS records at away", "create ns.away/A (")
+	a.expect(a.plan("x.y.sub A 192.0.2.1", "sub TXT x", "xsub A 192.0.2.1", "x.away A 192.0.2.1",
+		"ns.away A 192.0.2.1"),
+		"[never: the subzone sub.example.com", "[never: the subzone", "create xsub/A (",
+		"[never: the NS records at away", "create ns.away/A (")
 	for _, zone := range []string{"typo.example.com", "example.net"} {
 		a.config.Zone = zone
 		a.expect(a.plan("www A 192.0.2.1"), "dns: ...does not exist")
@@ -215,7 +227,8 @@ func TestZones(t *testing.T) {
 func TestDelegation(t *testing.T) {
 	a := newAccount(t)
 	a.byHand("mail.corp A 192.0.2.1", "ns.lab A 192.0.2.2")
-	a.expect(a.plan("corp NS ns.example.net", "lab NS ns.lab.example.com"), "[allow-destructive: ...mail.corp", "create lab/NS (")
+	a.expect(a.plan("corp NS ns.example.net", "lab NS ns.lab.example.com"), "[allow-destructive: ...mail.corp",
+		"create lab/NS (")
 	a.apply("sub NS a.sub.example.com", "a.sub A 192.0.2.1")
 	a.apply("sub NS a.sub.example.com|b.sub.example.com", "a.sub A 192.0.2.1", "b.sub A 192.0.2.2")
 }
@@ -224,14 +237,16 @@ func TestDNAME(t *testing.T) {
 	a := newAccount(t)
 	a.byHand("old DNAME example.net.", "mail.corp A 192.0.2.1", "lab TXT x")
 	const never = "[never: the DNAME record at old.example.com"
-	a.expect(a.plan("a.b.old A 192.0.2.1", "*.old TXT x", "old A 192.0.2.1", "a.bold A 192.0.2.1"), never, never, "create old/A (", "create a.bold/A (")
+	a.expect(a.plan("a.b.old A 192.0.2.1", "*.old TXT x", "old A 192.0.2.1", "a.bold A 192.0.2.1"), never, never,
+		"create old/A (", "create a.bold/A (")
 	ours := a.sets("corp NS example.net", "lab NS example.net")
 	for _, task := range ours {
 		task.(*scaleway.DNSRecord).Type = "DNAME"
 	}
 	a.expect(a.planTasks(granting(), ours), "[allow-destructive: the DNAME hides...mail.corp", "create lab/DNAME (")
 	a.byHand(" DNAME example.org.")
-	a.expect(a.plan("@ TXT x", "www A 192.0.2.1"), "create example.com/TXT (", "[never: the DNAME record at example.com")
+	a.expect(a.plan("@ TXT x", "www A 192.0.2.1"), "create example.com/TXT (",
+		"[never: the DNAME record at example.com")
 }
 
 func TestATeardownNamesWhatItLeaves(t *testing.T) {
@@ -239,13 +254,15 @@ func TestATeardownNamesWhatItLeaves(t *testing.T) {
 	a.apply("ours A 192.0.2.1", "unmarked A 192.0.2.1")
 	a.deleteByHand("_clusterctl-a.unmarked", "TXT")
 	a.byHand("api CNAME lb.example.net.", "shop A 192.0.2.1", "a-shop "+heritage, "ours TXT x")
-	for _, line := range []string{"ours A 192.0.2.1", "unmarked A 192.0.2.1", "absent A 192.0.2.1", "api A placeholder", "shop A 192.0.2.1"} {
+	for _, line := range []string{"ours A 192.0.2.1", "unmarked A 192.0.2.1", "absent A 192.0.2.1", "api A placeholder",
+		"shop A 192.0.2.1"} {
 		a.config.Former = append(a.config.Former, a.set(line))
 	}
 	want := []string{
 		"DNSRecord/unmarked.example.com/A is in the spec, but stays: it has no ownership record of this cluster",
 		"DNSRecord/api.example.com/CNAME is in the spec, but stays: it has no ownership record of this cluster",
-		"DNSRecord/shop.example.com/A is in the spec, but stays: external-dns marks it as its own, in the TXT record a-shop.example.com",
+		"DNSRecord/shop.example.com/A is in the spec, but stays: external-dns marks it as its own, in the TXT " +
+			"record a-shop.example.com",
 	}
 	if diff := cmp.Diff(want, a.plan().Targets[0].Warnings); diff != "" {
 		t.Error(diff)
@@ -256,7 +273,8 @@ func TestQuota(t *testing.T) {
 	a := newAccount(t)
 	a.config.RecordQuota = 6
 	a.dns.SetBehavior(sandbox.DNSBehavior{RecordQuota: 6})
-	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1|192.0.2.2"), "create a/A (", "create b/A [never: ...7 records...quota is 6")
+	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1|192.0.2.2"), "create a/A (",
+		"create b/A [never: ...7 records...quota is 6")
 	a.apply("a A 192.0.2.1", "b A 192.0.2.1")
 	keep := upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"DNSRecord/b.example.com/A": upup.Ignore}}
 	a.expect(a.planTasks(keep, a.sets("a A 192.0.2.1", "c A 192.0.2.1")), "create c/A", "b/A [never: ...Ignore...quota")
@@ -295,11 +313,13 @@ func TestValuesFrom(t *testing.T) {
 	}
 	plan := func() *upup.Plan { return a.planTasks(granting(), tasks, upup.Bind("kubernetes", from, 1)) }
 	first := plan()
-	if step := first.Changes()[0]; !cmp.Equal(step.Unknown, []string{"values"}) || step.Fields[0].After.Kind != upup.Unknown {
+	if step := first.Changes()[0]; !cmp.Equal(step.Unknown, []string{"values"}) ||
+		step.Fields[0].After.Kind != upup.Unknown {
 		t.Errorf("an unknown value shows as %+v", step)
 	}
 	a.execute(first)
-	a.holds("a A 192.0.2.1", "a A 192.0.2.2", "a AAAA 2001:db8::1", "c CNAME lb.example.net.", "_clusterctl-a.a", "_clusterctl-aaaa.a", "_clusterctl-cname.c")
+	a.holds("a A 192.0.2.1", "a A 192.0.2.2", "a AAAA 2001:db8::1", "c CNAME lb.example.net.", "_clusterctl-a.a",
+		"_clusterctl-aaaa.a", "_clusterctl-cname.c")
 	a.expect(plan(), "update a/A (...not known yet", "update a/AAAA", "update c/CNAME")
 	from.known = true
 	a.expect(plan())

@@ -27,7 +27,8 @@ func (w *writer) editsFor(c *change) (edits, error) {
 	case c.Action == upup.Delete:
 		return w.editsToDelete(live, planned)
 	case c.Task.Placeholder && w.live.addressAt(key.name) != nil && !live.isDoubledPlaceholder():
-		if log.before != nil && (!w.live.owns(live) || !live.holdsOnly(c.Task.Values) || w.live.strayPlaceholder(key.name) != nil) {
+		if log.before != nil && (!w.live.owns(live) || !live.holdsOnly(c.Task.Values) ||
+			w.live.strayPlaceholder(key.name) != nil) {
 			return nil, errConflict // it met someone else's address, and gives way
 		}
 		return nil, nil
@@ -86,7 +87,8 @@ func (w *writer) newObstacle(c *change, live *recordSet) string {
 	for _, other := range w.live.named[live.name] {
 		clashes := other.kind != live.kind && (other.kind == dnsname.CNAME || live.kind == dnsname.CNAME)
 		if clashes && !other.holdsOnly(w.planned.set(other.setKey).values()) {
-			return fmt.Sprintf("a CNAME cannot stand beside other data, and there is now a record of type %s", other.kind)
+			return fmt.Sprintf("a CNAME cannot stand beside other data, and there is now a record of type %s",
+				other.kind)
 		}
 	}
 	newValues := func(key setKey) []string {

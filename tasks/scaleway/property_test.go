@@ -54,8 +54,10 @@ func TestRandomHistories(t *testing.T) {
 				checkPublished(t, a, tasks, len(ours))
 				a.expect(a.planTasks(granting(), tasks))
 			}
-			if victims := slices.SortedFunc(maps.Values(ours), compareRecords); len(victims) > 0 && rapid.Bool().Draw(t, "drift") {
-				if victim := victims[rapid.IntRange(0, len(victims)-1).Draw(t, "victim")]; !strings.HasPrefix(victim.Name, "_clusterctl") {
+			if victims := slices.SortedFunc(maps.Values(ours), compareRecords); len(victims) > 0 &&
+				rapid.Bool().Draw(t, "drift") {
+				if victim := victims[rapid.IntRange(0, len(victims)-1).Draw(t, "victim")]; !strings.HasPrefix(
+					victim.Name, "_clusterctl") {
 					a.patch(&domain.RecordChange{Delete: &domain.RecordChangeDelete{ID: &victim.ID}})
 				}
 			}
@@ -80,10 +82,12 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 func drawBehavior(t *rapid.T) sandbox.DNSBehavior {
 	either := func(label string) bool { return rapid.Bool().Draw(t, label) }
 	return sandbox.DNSBehavior{
-		PartialBatches: either("partial"), MaxChanges: oneOf(t, "changes", 0, 30), Duplicates: oneOf(t, "duplicates", "copy", "ignore", "reject"),
-		LongTXT: oneOf(t, "long", "keep", "split", "join"), MaxPageSize: oneOf(t, "page", 10, 20, 100, 1000), RejectLargePages: either("large"),
-		ShuffleTies: either("shuffle"), IgnoreMissingIDs: either("ids"), AllowCNAMEClash: either("clash"), DropComments: either("comments"),
-		Respell: either("respell"), EnclosingZone: either("enclosing"),
+		PartialBatches: either("partial"), MaxChanges: oneOf(t, "changes", 0, 30),
+		Duplicates: oneOf(t, "duplicates", "copy", "ignore", "reject"),
+		LongTXT:    oneOf(t, "long", "keep", "split", "join"), MaxPageSize: oneOf(t, "page", 10, 20, 100, 1000),
+		RejectLargePages: either("large"), ShuffleTies: either("shuffle"), IgnoreMissingIDs: either("ids"),
+		AllowCNAMEClash: either("clash"), DropComments: either("comments"), Respell: either("respell"),
+		EnclosingZone: either("enclosing"),
 	}
 }
 
@@ -128,12 +132,15 @@ func populate(t *rapid.T, a *account) map[string]bool {
 
 func drawSpec(t *rapid.T, a *account, taken map[string]bool) (tasks []upup.Task) {
 	pool := map[string][]string{
-		"A": {"192.0.2.1", "192.0.2.2", "192.0.2.3"}, "AAAA": {"2001:db8::1", "2001:DB8:0::2"}, "CNAME": {"a.example.net", "B.example.net."},
-		"MX": {"0 a.example.net", "10 a.example.net", "10 b.example.net"}, "SRV": {"0 0 1 a.example.net", "5 0 1 a.example.net"},
-		"TXT": {"plain", `a "b" \ c`, strings.Repeat(`é\`, 150)}, "CAA": {"0 issue a.example", `0 issuewild ";"`},
+		"A": {"192.0.2.1", "192.0.2.2", "192.0.2.3"}, "AAAA": {"2001:db8::1", "2001:DB8:0::2"},
+		"CNAME": {"a.example.net", "B.example.net."}, "MX": {"0 a.example.net", "10 a.example.net", "10 b.example.net"},
+		"SRV": {"0 0 1 a.example.net", "5 0 1 a.example.net"}, "TXT": {"plain", `a "b" \ c`, strings.Repeat(`é\`, 150)},
+		"CAA": {"0 issue a.example", `0 issuewild ";"`},
 	}
 	for _, name := range names() {
-		for _, kind := range oneOf(t, "types", nil, []string{"CNAME"}, []string{"A"}, []string{"A", "AAAA", "TXT"}, []string{"MX", "SRV", "CAA", "TXT"}) {
+		for _, kind := range oneOf(t, "types", nil, []string{"CNAME"}, []string{"A"}, []string{
+			"A", "AAAA", "TXT",
+		}, []string{"MX", "SRV", "CAA", "TXT"}) {
 			if taken[name+" "+kind] {
 				continue
 			}
@@ -154,8 +161,11 @@ func checkPublished(t *rapid.T, a *account, tasks []upup.Task, records int) {
 	connection := must(dns.Dial("tcp", a.dns.Addr))
 	defer connection.Close()
 	for _, task := range tasks {
-		for _, set := range []*scaleway.DNSRecord{task.(*scaleway.DNSRecord), task.(*scaleway.DNSRecord).Companion(a.config.OwnerID)} {
-			if err := connection.WriteMsg(new(dns.Msg).SetQuestion(set.Name+".", dns.StringToType[string(set.Type)])); err != nil {
+		for _, set := range []*scaleway.DNSRecord{
+			task.(*scaleway.DNSRecord), task.(*scaleway.DNSRecord).Companion(a.config.OwnerID),
+		} {
+			if err := connection.WriteMsg(new(dns.Msg).SetQuestion(set.Name+".",
+				dns.StringToType[string(set.Type)])); err != nil {
 				t.Fatal(err)
 			}
 			var got, want []string
@@ -163,7 +173,9 @@ func checkPublished(t *rapid.T, a *account, tasks []upup.Task, records int) {
 				got = append(got, rr.String())
 			}
 			for _, value := range set.Values {
-				want = append(want, must(dns.NewRR(fmt.Sprintf("%s. %d %s %s", set.Name, set.TTL, set.Type, dnsname.ZoneFileValue(set.Type, value)))).String())
+				want = append(want,
+					must(dns.NewRR(fmt.Sprintf("%s. %d %s %s", set.Name, set.TTL, set.Type,
+						dnsname.ZoneFileValue(set.Type, value)))).String())
 			}
 			if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
 				t.Fatalf("published (-want +got):\n%s", diff)

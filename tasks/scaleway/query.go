@@ -97,9 +97,9 @@ func (t *Target) Applied(address upup.Key) *DNSRecord {
 	return nil
 }
 
-// LastWritten tells, by the latest listing, what a run last wrote to a record set: a checksum of it, and whether that is
-// what the task states. The checksum is empty if the set has no ownership record. Where Scaleway has not kept it, the
-// live values stand in; without those, nothing says that a run wrote anything else.
+// LastWritten tells, by the latest listing, what a run last wrote to a record set: a checksum of it, and whether that
+// is what the task states. The checksum is empty if the set has no ownership record. Where Scaleway has not kept it,
+// the live values stand in; without those, nothing says that a run wrote anything else.
 func (t *Target) LastWritten(r *DNSRecord) (checksum string, asWanted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

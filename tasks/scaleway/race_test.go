@@ -146,7 +146,9 @@ func TestOfTwoRunsThatSeeEachOtherOneWins(t *testing.T) {
 				<-over
 			}
 		}
-		race(a, []*account{a.intercepted("one", inStep), a.intercepted("other", thenLast)}, [][]upup.Task{one, other}, sync.OnceFunc(func() { close(over) }))
+		race(a, []*account{a.intercepted("one", inStep), a.intercepted("other", thenLast)}, [][]upup.Task{
+			one, other,
+		}, sync.OnceFunc(func() { close(over) }))
 	})
 }
 
@@ -173,7 +175,8 @@ func TestARaceOverASharedValueWithoutAChecksum(t *testing.T) {
 
 	t.Run("both lose, and what is left can be adopted", func(t *testing.T) {
 		a := forgetful(t)
-		firstWrote, secondListed, secondLooked, firstEnded := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})
+		firstWrote, secondListed, secondLooked, firstEnded := make(chan struct{}), make(chan struct{}), make(
+			chan struct{}), make(chan struct{})
 		first := a.intercepted("first", func(n int) {
 			if n == 1 {
 				close(firstWrote)
@@ -222,7 +225,8 @@ func TestOfManyRunsOneWins(t *testing.T) {
 				var specs [][]upup.Task
 				for i := range uint64(4) {
 					clusters = append(clusters, a.intercepted(fmt.Sprint("cluster-", i), func(n int) {
-						time.Sleep(time.Duration(rand.New(rand.NewPCG(seed, i<<16+uint64(n))).IntN(20)) * time.Millisecond)
+						time.Sleep(time.Duration(
+							rand.New(rand.NewPCG(seed, i<<16+uint64(n))).IntN(20)) * time.Millisecond)
 					}))
 					specs = append(specs, a.sets(fmt.Sprint("www A 192.0.2.", i)))
 				}
@@ -246,21 +250,27 @@ func TestAChangeThatMeetsSomeoneElses(t *testing.T) {
 		"DNAME":        {"", "x.www A 192.0.2.1", "www DNAME example.net.", 1, nil},
 		"placeholder":  {"", "www A placeholder", "www A 192.0.2.7", 0, nil},
 		"IPv6":         {"", "www A placeholder", "www AAAA 2001:db8::7", 0, nil},
-		"update":       {"www A 192.0.2.1", "www A 192.0.2.2|192.0.2.3", "www A 192.0.2.7", 1, []string{"www A 192.0.2.1", mark}},
-		"shrink":       {"www A 192.0.2.1|192.0.2.2", "www A 192.0.2.2", "www A 192.0.2.7", 1, []string{"www A 192.0.2.1", "www A 192.0.2.2", mark}},
-		"swap":         {"www A 192.0.2.1", "www CNAME a.example.net", "www A 192.0.2.7", 2, []string{"www A 192.0.2.1", mark}},
-		"delete":       {"www A 192.0.2.1", "", "www A 192.0.2.7", 0, nil},
+		"update": {"www A 192.0.2.1", "www A 192.0.2.2|192.0.2.3", "www A 192.0.2.7", 1,
+			[]string{"www A 192.0.2.1", mark}},
+		"shrink": {"www A 192.0.2.1|192.0.2.2", "www A 192.0.2.2", "www A 192.0.2.7", 1,
+			[]string{"www A 192.0.2.1", "www A 192.0.2.2", mark}},
+		"swap": {"www A 192.0.2.1", "www CNAME a.example.net", "www A 192.0.2.7", 2,
+			[]string{"www A 192.0.2.1", mark}},
+		"delete": {"www A 192.0.2.1", "", "www A 192.0.2.7", 0, nil},
 	} {
 		for trouble, faults := range map[string][]sandbox.DNSFault{
 			"":                nil,
 			"lost reply":      {{Method: "PATCH", Times: 1, Drop: true, Applied: -1}},
 			"undone in parts": {{Method: "PATCH", Skip: 1, Times: 5, Status: 503, Applied: 1}},
-			"undo retried":    {{Method: "PATCH", Skip: 1, Times: 4, Status: 503}, {Method: "GET", Times: 1, Status: 429}},
+			"undo retried": {{Method: "PATCH", Skip: 1, Times: 4, Status: 503},
+				{Method: "GET", Times: 1, Status: 429}},
 		} {
 			run(name+"/"+trouble, func(t *testing.T) {
 				a := newAccount(t)
 				a.dns.SetBehavior(sandbox.DNSBehavior{AllowCNAMEClash: true})
-				lines := func(line string) []string { return strings.FieldsFunc(line, func(r rune) bool { return r == '\n' }) }
+				lines := func(line string) []string {
+					return strings.FieldsFunc(line, func(r rune) bool { return r == '\n' })
+				}
 				a.apply(lines(test.had)...)
 				late := a.overtakenBy(a.config.OwnerID, func() {
 					a.byHand(test.theirs)

@@ -91,7 +91,8 @@ func (w *writer) undo(u *unit) (e edits) {
 	return e
 }
 
-// journal is what this run has sent for one change. It outlasts a call of Apply, since a reply or a listing can be lost.
+// journal is what this run has sent for one change. It outlasts a call of Apply, since a reply or a listing can be
+// lost.
 type journal struct {
 	before     *recordSet        // the set before the first write; nil while there is nothing to take back
 	want       *DNSRecord        // nil for a deletion
@@ -141,7 +142,8 @@ func (j *journal) mayHaveSent(r record) bool {
 	return r.checksum() == "" || r.checksum() == j.want.checksum()
 }
 
-// infer makes up for a missing reply: one record of each new value is ours, if the companion, which goes first, is there.
+// infer makes up for a missing reply: one record of each new value is ours, if the companion, which goes first, is
+// there.
 func (j *journal) infer(live *recordSet) {
 	mark := slices.IndexFunc(live.marks, j.mayHaveSent)
 	if mark < 0 && !j.before.marked() {
@@ -151,7 +153,10 @@ func (j *journal) infer(live *recordSet) {
 		j.stored[live.marks[mark].ID] = live.marks[mark].value
 	}
 	settled := map[string]bool{}
-	for _, r := range slices.Concat(j.before.records, slices.DeleteFunc(slices.Clone(live.records), func(r record) bool { return !j.wrote(r) })) {
+	for _, r := range slices.Concat(j.before.records,
+		slices.DeleteFunc(slices.Clone(live.records), func(r record) bool {
+			return !j.wrote(r)
+		})) {
 		settled[r.value] = true
 	}
 	for _, r := range live.records {
@@ -171,10 +176,13 @@ func (j *journal) undo(z *zone) edits {
 	notAdded := func(r record) bool { return old[r.ID].Record != nil || !j.wrote(r) }
 	added := slices.DeleteFunc(slices.Clone(live.records), notAdded)
 	others := slices.DeleteFunc(slices.Clone(live.marks), func(r record) bool {
-		return j.wrote(r) || slices.ContainsFunc(j.before.marks, func(had record) bool { return had.checksum() == r.checksum() })
+		return j.wrote(r) || slices.ContainsFunc(j.before.marks, func(had record) bool {
+			return had.checksum() == r.checksum()
+		})
 	})
 	var restore edits
-	if len(others) == 0 && (j.want != nil || z.whyForeign(live) == "") { // or the set has been someone else's to write since
+	// Or the set has been someone else's to write since.
+	if len(others) == 0 && (j.want != nil || z.whyForeign(live) == "") {
 		restore = append(j.restore(j.before.companions(), live.companions()), j.restore(j.before, live)...)
 	}
 	if others = append(others, live.foreignMarks...); len(others) > 0 {
@@ -193,7 +201,8 @@ func (j *journal) restore(before, live *recordSet) (e edits) {
 		case !exists && !contains(values, old.value):
 			e = append(e, add(r))
 		case !exists || !j.wrote(current):
-		case current.value != old.value || current.TTL != old.TTL || old.checksum() != "" && current.checksum() != old.checksum():
+		case current.value != old.value || current.TTL != old.TTL ||
+			old.checksum() != "" && current.checksum() != old.checksum():
 			e = append(e, replace(current, r)...)
 		}
 	}
@@ -215,7 +224,9 @@ func (j *journal) withoutShared(s *recordSet, added []record, checksum string) [
 				ours, gone[r.ID] = append(ours, r), true
 			}
 		}
-		rest := recordSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r record) bool { return gone[r.ID] })}
+		rest := recordSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r record) bool {
+			return gone[r.ID]
+		})}
 		if rest.task().checksum() == checksum {
 			return ours
 		}

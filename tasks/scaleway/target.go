@@ -76,13 +76,15 @@ func NewTarget(config Config) (*Target, error) {
 		return nil, fmt.Errorf("the DNS zone: %w", err)
 	}
 	if !companion.Parse(companion.Text(config.OwnerID, false)).IsOf(config.OwnerID) {
-		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word", config.OwnerID)
+		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word",
+			config.OwnerID)
 	}
 	client, err := dnsapi.New(dnsapi.Credentials(config.Credentials))
 	if err != nil {
 		return nil, err
 	}
-	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota), former: config.Former, disown: config.Disown, client: client}, nil
+	return &Target{zone: name, owner: config.OwnerID, quota: cmp.Or(config.RecordQuota, defaultRecordQuota),
+		former: config.Former, disown: config.Disown, client: client}, nil
 }
 
 // Plan implements [upup.Target]. It costs three requests: for the zone, its subzones and its records.
@@ -95,8 +97,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*DNSRecord]) (upup
 		return survey, err
 	}
 	if found == nil {
-		survey.Refusal = fmt.Sprintf("the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
-			"correct spec.dns.zone or the credentials, or create the zone first", t.zone)
+		survey.Refusal = fmt.Sprintf(
+			"the zone %s does not exist in this Scaleway account, and clusterctl never creates one: "+
+				"correct spec.dns.zone or the credentials, or create the zone first", t.zone)
 		return survey, nil
 	}
 	if t.planned, err = t.read(ctx); err != nil {

@@ -49,14 +49,17 @@ func (r record) isDynamic() bool {
 func (r record) checksum() string { return companion.ChecksumIn(r.Comment) }
 
 func newZone(name, owner string, listing []*domain.Record) *zone {
-	z := &zone{name: name, owner: owner, size: len(listing), sets: map[setKey]*recordSet{}, named: map[string][]*recordSet{}, registry: map[string]bool{}}
+	z := &zone{name: name, owner: owner, size: len(listing), sets: map[setKey]*recordSet{},
+		named: map[string][]*recordSet{}, registry: map[string]bool{}}
 	z.below, z.guesses = sync.OnceValue(z.indexAncestors), sync.OnceValue(z.guessRegistryMarks)
 	records := make([]record, len(listing))
 	for i, r := range listing {
 		records[i] = record{r, liveValue(r, name)}
 	}
 	// With the id in the order, two runs that find the same duplicate keep the same copy.
-	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(records, func(a, b record) int {
+		return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.ID, b.ID))
+	})
 	for _, r := range records {
 		own := setKey{liveName(r.Name, name), dnsname.Type(r.Type)}
 		key := own.subject()
@@ -98,7 +101,8 @@ func liveValue(r *domain.Record, zone string) string {
 		text, _ := dnsname.Unquote(data)
 		return text
 	case dnsname.MX, dnsname.SRV:
-		if fields := len(strings.Fields(data)); kind == dnsname.MX && fields == 1 || kind == dnsname.SRV && fields == 3 {
+		if fields := len(strings.Fields(data)); kind == dnsname.MX && fields == 1 ||
+			kind == dnsname.SRV && fields == 3 {
 			data = fmt.Sprintf("%d %s", r.Priority, data)
 		}
 	case dnsname.CNAME, dnsname.ALIAS:
@@ -182,7 +186,8 @@ func (s *recordSet) lastChecksum() string {
 
 // companions returns our marks on the set, and any others that are given, as a set of their own.
 func (s *recordSet) companions(others ...record) *recordSet {
-	return &recordSet{setKey: setKey{s.companionName(), dnsname.TXT}, zone: s.zone, records: slices.Concat(s.marks, others)}
+	return &recordSet{setKey: setKey{s.companionName(), dnsname.TXT}, zone: s.zone,
+		records: slices.Concat(s.marks, others)}
 }
 
 // holdsOnly reports whether each record has one of the values, which are sorted.

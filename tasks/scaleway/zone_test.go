@@ -20,10 +20,13 @@ func FuzzListing(f *testing.F) {
 	f.Add("_etcd-server", "SRV", "")
 	f.Add("x.a-www", "TXT", "heritage=external-dns")
 	f.Fuzz(func(t *testing.T, name, kind, data string) {
-		ours := &DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: 60, Values: []string{"192.0.2.1"}}
+		ours := &DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: 60,
+			Values: []string{"192.0.2.1"}}
 		mark := ours.Companion("a")
 		other := &domain.Record{ID: "other", Name: name, Type: domain.RecordType(kind), Data: data}
-		z := newZone(ours.Zone, "a", []*domain.Record{other, ours.apiRecord(ours.Values[0]), mark.apiRecord(mark.Values[0])})
+		z := newZone(ours.Zone, "a", []*domain.Record{
+			other, ours.apiRecord(ours.Values[0]), mark.apiRecord(mark.Values[0]),
+		})
 		if set := z.set(ours.key()); !set.marked() || !slices.Contains(set.values(), ours.Values[0]) {
 			t.Errorf("our set reads as %+v", set)
 		}
@@ -43,9 +46,13 @@ func BenchmarkPlanInASharedZone(b *testing.B) {
 		var want []change
 		pool := &DNSRecord{Zone: "example.com", Name: "pool.example.com", Type: dnsname.TXT, TTL: 60}
 		for i := range n {
-			host := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("host%d.example.com", i), Type: dnsname.A, TTL: 60, Values: []string{"192.0.2.1"}}
-			away := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("away%d.example.com", i), Type: dnsname.NS, TTL: 60, Values: []string{"ns.example.net."}}
-			want, pool.Values = append(want, change{Task: host}, change{Task: away}), append(pool.Values, fmt.Sprintf("%05d", i))
+			host := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("host%d.example.com", i), Type: dnsname.A, TTL: 60,
+				Values: []string{"192.0.2.1"}}
+			away := &DNSRecord{Zone: pool.Zone, Name: fmt.Sprintf("away%d.example.com", i), Type: dnsname.NS, TTL: 60,
+				Values: []string{"ns.example.net."}}
+			want, pool.Values = append(want, change{Task: host}, change{
+				Task: away,
+			}), append(pool.Values, fmt.Sprintf("%05d", i))
 			listing = append(listing, host.apiRecord("192.0.2.1"), pool.apiRecord(fmt.Sprint("old", i)),
 				&domain.Record{Name: fmt.Sprint("app", i), Type: "A", Data: "192.0.2.2"},
 				&domain.Record{Name: fmt.Sprint("edns-a-app", i), Type: "TXT", Data: "heritage=external-dns"})

@@ -112,8 +112,10 @@ func (c *charts) write(dir string) error {
 		if files[name+".tgz"], err = os.ReadFile(archives[name]); err != nil {
 			return err
 		}
-		files["cluster.yaml"] = fmt.Appendf(files["cluster.yaml"], "    - {name: %s, namespace: %[1]s, createNamespace: true, chart: {path: %[1]s.tgz}}\n", name)
-		files["helmfile.yaml"] = fmt.Appendf(files["helmfile.yaml"], "  - {name: %s, namespace: %[1]s, chart: ./%[1]s.tgz}\n", name)
+		files["cluster.yaml"] = fmt.Appendf(files["cluster.yaml"],
+			"    - {name: %s, namespace: %[1]s, createNamespace: true, chart: {path: %[1]s.tgz}}\n", name)
+		files["helmfile.yaml"] = fmt.Appendf(files["helmfile.yaml"],
+			"  - {name: %s, namespace: %[1]s, chart: ./%[1]s.tgz}\n", name)
 	}
 	return writeFiles(dir, files)
 }
@@ -134,14 +136,15 @@ func (c *charts) remove(ctx context.Context, s *stage) error {
 	if err := s.delete(ctx, paths); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		namespaces, err := s.count(ctx, "/api/v1/namespaces", "status.phase=Terminating")
-		if err != nil {
-			return false, err
-		}
-		definitions, err := s.count(ctx, crds, "")
-		return namespaces+definitions == 0, err
-	})
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			namespaces, err := s.count(ctx, "/api/v1/namespaces", "status.phase=Terminating")
+			if err != nil {
+				return false, err
+			}
+			definitions, err := s.count(ctx, crds, "")
+			return namespaces+definitions == 0, err
+		})
 	if err != nil {
 		return fmt.Errorf("waiting for the charts' namespaces and CRDs to go: %w", err)
 	}

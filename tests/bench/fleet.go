@@ -43,11 +43,13 @@ spec:
     records:
 `)
 	for i := range memberRecords {
-		member = fmt.Appendf(member, "      - {name: \"r%d.${vars.env}.example.com\", type: A, values: [192.0.2.1]}\n", i)
+		member = fmt.Appendf(member, "      - {name: \"r%d.${vars.env}.example.com\", type: A, values: [192.0.2.1]}\n",
+			i)
 	}
 	files := map[string][]byte{"member.yaml": member}
 	for _, size := range sizes {
-		fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - name: all\n    parallel: 2\n    clusters:\n")
+		fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - " +
+			"name: all\n    parallel: 2\n    clusters:\n")
 		for i := range size {
 			fleet = fmt.Appendf(fleet, "    - {file: member.yaml, vars: {env: %s}}\n", contextOf(i))
 		}
@@ -57,13 +59,16 @@ spec:
 }
 
 // onFleet gives measure a stage that has these clusters, and no proxy yet.
-func onFleet(ctx context.Context, programs map[string]string, clusters []string, measure func(*stage) error) (err error) {
+func onFleet(
+	ctx context.Context, programs map[string]string, clusters []string, measure func(*stage) error,
+) (err error) {
 	s := &stage{programs: programs}
 	if s.dir, err = os.MkdirTemp("", "clusterctl-bench-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	options := sandbox.Options{Zones: []string{"example.com"}, Clusters: clusters, NoKubernetes: clusters == nil, NoControllers: true}
+	options := sandbox.Options{Zones: []string{"example.com"}, Clusters: clusters, NoKubernetes: clusters == nil,
+		NoControllers: true}
 	if s.sandbox, err = sandbox.Start(ctx, options); err != nil {
 		return err
 	}
@@ -74,7 +79,9 @@ func onFleet(ctx context.Context, programs map[string]string, clusters []string,
 }
 
 // timeInTurns has the trials alternate, after one round that warms up and counts requests.
-func (s *stage) timeInTurns(ctx context.Context, kubeconfig string, runs int, trials ...trial) (map[trial]*result, error) {
+func (s *stage) timeInTurns(
+	ctx context.Context, kubeconfig string, runs int, trials ...trial,
+) (map[trial]*result, error) {
 	results := map[trial]*result{}
 	for range runs + 1 {
 		for _, t := range trials {
@@ -86,7 +93,8 @@ func (s *stage) timeInTurns(ctx context.Context, kubeconfig string, runs int, tr
 			if m := results[t]; m == nil {
 				results[t] = &result{requests: s.requests.Load()}
 			} else {
-				m.times, m.cpuTimes, m.peakBytes = append(m.times, used.time), append(m.cpuTimes, used.cpuTime), max(m.peakBytes, used.peakBytes)
+				m.times, m.cpuTimes, m.peakBytes = append(m.times, used.time), append(m.cpuTimes,
+					used.cpuTime), max(m.peakBytes, used.peakBytes)
 			}
 		}
 	}
@@ -94,9 +102,12 @@ func (s *stage) timeInTurns(ctx context.Context, kubeconfig string, runs int, tr
 }
 
 func measureFleetValidate(ctx context.Context, programs map[string]string, runs int) error {
-	large, small := trial{tool: "clusterctl", args: "validate fleet-200.yaml"}, trial{tool: "clusterctl", args: "validate fleet-20.yaml"}
+	large, small := trial{tool: "clusterctl", args: "validate fleet-200.yaml"}, trial{
+		tool: "clusterctl", args: "validate fleet-20.yaml",
+	}
 	r := row{
-		name: "fleet-validate", title: fmt.Sprintf("validate members of %d objects and %d records", memberObjects, memberRecords),
+		name:   "fleet-validate",
+		title:  fmt.Sprintf("validate members of %d objects and %d records", memberObjects, memberRecords),
 		trials: []trial{large, small}, goals: []goal{{title: "200 members / 20", of: large, over: small, atMost: 12}},
 	}
 	return onFleet(ctx, programs, nil, func(s *stage) error {
@@ -122,17 +133,22 @@ func measureFleet(ctx context.Context, programs map[string]string, runs, diffed 
 	bare := trial{tool: "floor", args: "floor fleet"}
 	loop := trial{tool: "kubectl", args: strings.Join(diffs[:diffed], ";")}
 	r := row{
-		name: "fleet", trials: slices.DeleteFunc([]trial{all, one, bare}, func(t trial) bool { return programs[t.tool] == "" }),
-		title: fmt.Sprintf("plan, nothing changed, %d API servers with %d objects and %d records each, %s added to each request",
+		name: "fleet", trials: slices.DeleteFunc([]trial{all, one, bare}, func(t trial) bool {
+			return programs[t.tool] == ""
+		}),
+		title: fmt.Sprintf(
+			"plan, nothing changed, %d API servers with %d objects and %d records each, %s added to each request",
 			fleetMembers, memberObjects, memberRecords, fleetDelay),
 		goals: []goal{
 			{title: "the fleet / one member", of: all, over: one, atMost: 2},
 			{title: "the fleet's lists, only fetched / one member", of: bare, over: one},
-			{title: fmt.Sprintf("kubectl on %d members / the fleet", diffed), of: loop, over: all, atLeast: 20 * float64(diffed) / fleetMembers},
+			{title: fmt.Sprintf("kubectl on %d members / the fleet", diffed), of: loop, over: all,
+				atLeast: 20 * float64(diffed) / fleetMembers},
 		},
 	}
 	return onFleet(ctx, programs, clusters, func(s *stage) error {
-		if _, err := s.run(ctx, trial{tool: "clusterctl", args: "update --yes --wait=false " + file}, s.sandbox.Kubeconfig); err != nil {
+		if _, err := s.run(ctx, trial{tool: "clusterctl", args: "update --yes --wait=false " + file},
+			s.sandbox.Kubeconfig); err != nil {
 			return err
 		}
 		proxies, err := s.delayAll()
@@ -148,7 +164,8 @@ func measureFleet(ctx context.Context, programs map[string]string, runs, diffed 
 			s.requests.Store(0)
 			used, err = s.run(ctx, loop, s.proxied)
 			r.trials = append(r.trials, loop)
-			results[loop] = &result{[]time.Duration{used.time}, []time.Duration{used.cpuTime}, s.requests.Load(), used.peakBytes}
+			results[loop] = &result{[]time.Duration{used.time}, []time.Duration{used.cpuTime},
+				s.requests.Load(), used.peakBytes}
 		}
 		if err != nil {
 			return err
@@ -176,7 +193,9 @@ func (s *stage) delayAll() (proxies []*httptest.Server, _ error) {
 		return nil, err
 	}
 	for _, cluster := range config.Clusters {
-		transport, err := rest.TransportFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CertificateAuthorityData}})
+		transport, err := rest.TransportFor(&rest.Config{
+			TLSClientConfig: rest.TLSClientConfig{CAData: cluster.CertificateAuthorityData},
+		})
 		if err != nil {
 			return proxies, err
 		}
@@ -184,7 +203,9 @@ func (s *stage) delayAll() (proxies []*httptest.Server, _ error) {
 		proxy.EnableHTTP2 = true
 		proxy.StartTLS()
 		cluster.Server = proxy.URL
-		cluster.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
+		cluster.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{
+			Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw,
+		})
 	}
 	scaleway := delayed(s.sandbox.DNS.URL, nil)
 	scaleway.Start()

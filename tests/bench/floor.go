@@ -47,7 +47,8 @@ func floor(ctx context.Context, work string) error {
 	objects := slices.Collect(bytes.Lines(data))
 	for _, dryRun := range []bool{true, false} {
 		if err := inParallel(len(objects), func(i int) error {
-			request := client.Patch(types.ApplyPatchType).AbsPath(kinds[i%len(kinds)].path, nameOf(i)).Param("fieldManager", "floor")
+			request := client.Patch(types.ApplyPatchType).AbsPath(kinds[i%len(kinds)].path, nameOf(i)).
+				Param("fieldManager", "floor")
 			if dryRun {
 				request.Param("dryRun", "All")
 			}
@@ -67,7 +68,9 @@ func fleetFloor(ctx context.Context) error {
 		return err
 	}
 	return inParallel(fleetMembers, func(member int) error {
-		config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, &clientcmd.ConfigOverrides{CurrentContext: contextOf(member)}).ClientConfig()
+		config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, &clientcmd.ConfigOverrides{
+			CurrentContext: contextOf(member),
+		}).ClientConfig()
 		if err != nil {
 			return err
 		}

@@ -46,7 +46,8 @@ func compare(ctx context.Context) error {
 	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
 	samples := flag.String("charts", "../shared/samples/charts", "the `folder` of the sample charts")
 	diffed := flag.Int("diffed", fleetMembers, "how many of the fleet's members kubectl takes, at some 20 s each")
-	churn := flag.Duration("churn", time.Minute, "how long objects are deleted under the controller, at ten times the size")
+	churn := flag.Duration("churn", time.Minute,
+		"how long objects are deleted under the controller, at ten times the size")
 	flag.Parse()
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if !slices.Contains(names, name) {
@@ -54,7 +55,8 @@ func compare(ctx context.Context) error {
 		}
 	}
 	if *runs < 1 || *objects < changedObjects*len(kinds) || *objects%len(kinds) != 0 {
-		return fmt.Errorf("-runs must be at least 1, and -objects a multiple of %d from %d", len(kinds), changedObjects*len(kinds))
+		return fmt.Errorf("-runs must be at least 1, and -objects a multiple of %d from %d", len(kinds),
+			changedObjects*len(kinds))
 	}
 	if *diffed < 1 || *diffed > fleetMembers {
 		return fmt.Errorf("-diffed must be from 1 to %d", fleetMembers)
@@ -91,10 +93,14 @@ func compare(ctx context.Context) error {
 		err = measureFleet(ctx, programs, *runs, *diffed)
 	}
 	if wanted("controller") && err == nil {
-		err = underController(ctx, programs, *objects, func(c *controlled) error { return c.measureRepairs(ctx, *runs) })
+		err = underController(ctx, programs, *objects, func(c *controlled) error {
+			return c.measureRepairs(ctx, *runs)
+		})
 	}
 	if wanted("controller-scale") && err == nil {
-		err = underController(ctx, programs, 10**objects, func(c *controlled) error { return c.measureChurn(ctx, *churn) })
+		err = underController(ctx, programs, 10**objects, func(c *controlled) error {
+			return c.measureChurn(ctx, *churn)
+		})
 	}
 	return err
 }
@@ -109,7 +115,8 @@ func measureRows(ctx context.Context, rows []row, programs map[string]string, co
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	fmt.Printf("\nkube-apiserver %s on loopback, %d processors, whole processes, median of %d\n", s.version, runtime.NumCPU(), runs)
+	fmt.Printf("\nkube-apiserver %s on loopback, %d processors, whole processes, median of %d\n",
+		s.version, runtime.NumCPU(), runs)
 	for _, r := range rows {
 		r.trials = slices.DeleteFunc(r.trials, func(t trial) bool { return programs[t.tool] == "" })
 		results, err := s.measure(ctx, r, runs)
@@ -135,7 +142,8 @@ func findPrograms(binary, only string) (map[string]string, error) {
 	programs := map[string]string{"clusterctl": binary, "floor": self}
 	for _, peer := range []string{"kubectl", "helm", "helmfile"} {
 		if programs[peer], err = exec.LookPath(peer); err != nil {
-			fmt.Printf("SKIPPED: %v. To get the peers: micromamba install --channel conda-forge kubernetes-client kubernetes-helm helmfile\n", err)
+			fmt.Printf("SKIPPED: %v. To get the peers: micromamba install --channel conda-forge kubernetes-client "+
+				"kubernetes-helm helmfile\n", err)
 		}
 	}
 	if programs["helm"] == "" {

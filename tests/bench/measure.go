@@ -81,7 +81,8 @@ func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (used usage
 	for args := range strings.SplitSeq(t.args, ";") {
 		cmd := exec.CommandContext(ctx, s.programs[t.tool], strings.Fields(args)...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
-		cmd.Env = append(s.sandbox.Env(), "KUBECONFIG="+kubeconfig, "KUBECTL_EXTERNAL_DIFF=", "HELM_DRIVER=secret", "HELM_NAMESPACE="+namespace,
+		cmd.Env = append(s.sandbox.Env(), "KUBECONFIG="+kubeconfig, "KUBECTL_EXTERNAL_DIFF=", "HELM_DRIVER=secret",
+			"HELM_NAMESPACE="+namespace,
 			"HELM_CACHE_HOME="+s.dir, "HELM_CONFIG_HOME="+s.dir, "HELM_DATA_HOME="+s.dir, "HELMFILE_CACHE_HOME="+s.dir)
 		cmd.Env = append(cmd.Env, s.env...)
 		began := time.Now()
@@ -93,7 +94,8 @@ func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (used usage
 		}
 		if status := state.ExitCode(); status != t.status {
 			output, _ := os.ReadFile(log.Name()) // only to explain the status
-			return used, fmt.Errorf("%v ended with status %d, not %d:\n%s", t, status, t.status, output[max(len(output)-2000, 0):])
+			return used, fmt.Errorf("%v ended with status %d, not %d:\n%s", t, status, t.status,
+				output[max(len(output)-2000, 0):])
 		}
 		used.cpuTime += state.UserTime() + state.SystemTime()
 		used.peakBytes = max(used.peakBytes, peakBytes(state))

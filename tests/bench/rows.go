@@ -80,13 +80,17 @@ func objectRows(objects int) []row {
 	diff := trial{"kubectl", "diff --server-side -f " + manifestFile, 0, objects}
 	pendingPlan, pendingDiff := with(plan, 2, objects), with(diff, 1, objects)
 	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
-	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0, 10*objects), with(floor, 0, 10*objects)
+	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0,
+		10*objects), with(floor, 0, 10*objects)
 	unrecorded := trial{"clusterctl", ours.args + " -f no-history.yaml", 0, objects}
 	// Each rollback undoes the one before it, so every run changes one object.
-	rollback, helmRollback := trial{"clusterctl", "rollback --yes --wait=false", 0, objects}, trial{"helm", "rollback bench", 0, objects}
+	rollback, helmRollback := trial{"clusterctl", "rollback --yes --wait=false", 0, objects}, trial{
+		"helm", "rollback bench", 0, objects,
+	}
 	return []row{{
 		name: "version", title: "start and exit", cpuGoal: 25 * time.Millisecond,
-		trials: []trial{{tool: "clusterctl", args: "version"}, {tool: "helm", args: "version"}, {tool: "kubectl", args: "version --client"}},
+		trials: []trial{{tool: "clusterctl", args: "version"}, {tool: "helm", args: "version"},
+			{tool: "kubectl", args: "version --client"}},
 	}, {
 		name: "unchanged", title: "plan, nothing changed",
 		trials: []trial{plan, diff, {"helm", "upgrade bench chart", 0, objects}, {"floor", "floor list", 0, objects}},
@@ -112,7 +116,8 @@ func objectRows(objects int) []row {
 		trials: []trial{rollback, helmRollback},
 		goals:  []goal{{title: "helm / clusterctl", of: helmRollback, over: rollback, atLeast: 3}},
 	}, {
-		name: "latency", title: "create all, with 20 ms added to each request", creates: true, delay: 20 * time.Millisecond,
+		name: "latency", title: "create all, with 20 ms added to each request", creates: true,
+		delay:  20 * time.Millisecond,
 		trials: []trial{ours, kubectl, floor},
 		goals:  []goal{{title: "kubectl / clusterctl", of: kubectl, over: ours, atLeast: 5}},
 	}, {
@@ -147,7 +152,8 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 	for _, t := range r.trials {
 		m := results[t]
 		fmt.Fprintf(w, "  %v\t%.3f s\t%.3f-%.3f\t%.3f s\t%d\t%d MB\n",
-			t, median(m.times), slices.Min(m.times).Seconds(), slices.Max(m.times).Seconds(), median(m.cpuTimes), m.requests, m.peakBytes/1e6)
+			t, median(m.times), slices.Min(m.times).Seconds(), slices.Max(m.times).Seconds(), median(m.cpuTimes),
+			m.requests, m.peakBytes/1e6)
 	}
 	for _, g := range r.goals {
 		if results[g.of] == nil || results[g.over] == nil {
@@ -166,11 +172,13 @@ func (r row) report(out io.Writer, results map[trial]*result) error {
 	}
 	if r.memoryGoal > 0 && len(r.trials) > 0 {
 		peak := results[r.trials[0]].peakBytes
-		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6, verdict(peak < r.memoryGoal))
+		fmt.Fprintf(w, "  peak memory = %d MB; the goal is under %d MB: %s\n", peak/1e6, r.memoryGoal/1e6,
+			verdict(peak < r.memoryGoal))
 	}
 	if r.cpuGoal > 0 && len(r.trials) > 0 && r.trials[0].tool == "clusterctl" {
 		used := median(results[r.trials[0]].cpuTimes)
-		fmt.Fprintf(w, "  own CPU = %.1f ms; the goal is under %s: %s\n", used*1e3, r.cpuGoal, verdict(used < r.cpuGoal.Seconds()))
+		fmt.Fprintf(w, "  own CPU = %.1f ms; the goal is under %s: %s\n", used*1e3, r.cpuGoal,
+			verdict(used < r.cpuGoal.Seconds()))
 	}
 	return w.Flush()
 }

@@ -43,7 +43,8 @@ func newStage(ctx context.Context, programs map[string]string, controllers bool)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{programs: programs, dir: dir, direct: filepath.Join(dir, "direct"), proxied: filepath.Join(dir, "proxied")}
+	s := &stage{programs: programs, dir: dir, direct: filepath.Join(dir, "direct"),
+		proxied: filepath.Join(dir, "proxied")}
 	if err := s.start(ctx, controllers); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -62,7 +63,8 @@ func (s *stage) start(ctx context.Context, controllers bool) (err error) {
 		return err
 	}
 	s.version = version.GitVersion
-	if err := s.client.Post().AbsPath("/api/v1/namespaces").Body([]byte(`{"metadata": {"name": "` + namespace + `"}}`)).Do(ctx).Error(); err != nil {
+	if err := s.client.Post().AbsPath("/api/v1/namespaces").Body([]byte(`{"metadata": {"name": "` + namespace + `"}}`)).
+		Do(ctx).Error(); err != nil {
 		return err
 	}
 	if err := s.startProxy(); err != nil {
@@ -79,7 +81,9 @@ func (s *stage) start(ctx context.Context, controllers bool) (err error) {
 		return err
 	}
 	config.Clusters[current.Cluster].Server = s.proxy.URL
-	config.Clusters[current.Cluster].CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.proxy.Certificate().Raw})
+	config.Clusters[current.Cluster].CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: s.proxy.Certificate().Raw,
+	})
 	return clientcmd.WriteToFile(*config, s.proxied)
 }
 
@@ -113,7 +117,8 @@ func (s *stage) close() (err error) {
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
-// delete removes objects or collections. It reads no answer, since a child process's peak memory starts at that of this one.
+// delete removes objects or collections. It reads no answer, since a child process's peak memory starts at that of this
+// one.
 func (s *stage) delete(ctx context.Context, paths []string) error {
 	return inParallel(len(paths), func(i int) error {
 		answer, err := s.client.Delete().AbsPath(paths[i]).Timeout(10 * time.Minute).Stream(ctx)

@@ -139,7 +139,8 @@ func (plainObjects) needsControllers() bool { return false }
 func (p plainObjects) prepare(ctx context.Context, s *stage, r row, t trial) error {
 	// The tools' own records go too.
 	paths := []string{
-		"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/kube-system/secrets", "/api/v1/namespaces/" + namespace + "/secrets",
+		"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/kube-system/secrets",
+		"/api/v1/namespaces/" + namespace + "/secrets",
 	}
 	for _, kind := range kinds {
 		paths = append(paths, kind.path)

@@ -30,9 +30,10 @@ spec:
   addons:
     metricsServer: {kubeletInsecureTLS: true}
 `
-	clusterDNS = `clusterDNS: {stubDomains: {example.com: ["` + simulatorAddress + `"]}, autoscaler: {pollPeriodSeconds: 2}}`
-	zoneDNS    = `zoneDNS: {zones: [company.example, federation.example], etcd: %s}`
-	intoEtcd   = `externalDNS: {provider: coredns}`
+	clusterDNS = `clusterDNS: {stubDomains: {example.com: ["` + simulatorAddress +
+		`"]}, autoscaler: {pollPeriodSeconds: 2}}`
+	zoneDNS  = `zoneDNS: {zones: [company.example, federation.example], etcd: %s}`
+	intoEtcd = `externalDNS: {provider: coredns}`
 )
 
 func TestAddons(t *testing.T) {
@@ -79,7 +80,8 @@ func (n *node) proveAutoscaler(t *testing.T) {
 	} {
 		n.update(t, step.addon)
 		n.eventuallyPrints(t, "^"+step.replicas+" "+step.replicas+"$",
-			"kubectl", "--namespace=kube-system", "get", "deployment/coredns", "--output=jsonpath={.spec.replicas} {.status.readyReplicas}")
+			"kubectl", "--namespace=kube-system", "get", "deployment/coredns",
+			"--output=jsonpath={.spec.replicas} {.status.readyReplicas}")
 		n.planIsEmpty(t)
 	}
 }
@@ -93,7 +95,8 @@ func (n *node) proveBadCorefile(t *testing.T) {
 	n.update(t, clusterDNS)
 	writeSpec(t, `clusterDNS: {autoscaler: {pollPeriodSeconds: 2}, corefile: ".:53 {\n  proxy . 192.0.2.53\n}\n"}`)
 	output, err := n.try(nil, "clusterctl", "update", "--yes", "--timeout=45s")
-	if failed, ok := errors.AsType[*exec.ExitError](err); !ok || failed.ExitCode() != 1 || !strings.Contains(output, "Unknown directive 'proxy'") {
+	if failed, ok := errors.AsType[*exec.ExitError](err); !ok || failed.ExitCode() != 1 ||
+		!strings.Contains(output, "Unknown directive 'proxy'") {
 		t.Fatalf("want exit status 1 and CoreDNS's own complaint, got %v", cmp.Or(err, errors.New(output)))
 	}
 	t.Log(output)
@@ -117,9 +120,12 @@ func (n *node) proveZoneDNSWithTLS(t *testing.T) {
 	n.update(t, clusterDNS, fmt.Sprintf(zoneDNS, "{replicas: 3, tls: {secretName: etcd-tls}}"), intoEtcd)
 	n.bothZonesAnswer(t, "secure", "198.51.100.2")
 
-	address := n.run(t, "kubectl", "--namespace=kube-system", "get", "service/zone-dns-etcd", "--output=jsonpath={.spec.clusterIP}")
-	etcdctl := []string{"--endpoints=https://" + address + ":2379", "--insecure-skip-tls-verify", "get", "--prefix", "/skydns"}
-	n.eventuallyPrints(t, "/skydns/example/company/secure", "etcdctl", append(etcdctl, "--cert=tls.crt", "--key=tls.key")...)
+	address := n.run(t, "kubectl", "--namespace=kube-system", "get", "service/zone-dns-etcd",
+		"--output=jsonpath={.spec.clusterIP}")
+	etcdctl := []string{"--endpoints=https://" + address + ":2379", "--insecure-skip-tls-verify",
+		"get", "--prefix", "/skydns"}
+	n.eventuallyPrints(t, "/skydns/example/company/secure", "etcdctl",
+		append(etcdctl, "--cert=tls.crt", "--key=tls.key")...)
 	if output, err := n.try(nil, "etcdctl", etcdctl...); err == nil {
 		t.Errorf("etcd serves a client without a certificate:\n%s", output)
 	}
@@ -127,20 +133,25 @@ func (n *node) proveZoneDNSWithTLS(t *testing.T) {
 
 func (n *node) proveZoneDNSOnEtcdCluster(t *testing.T) {
 	const clientURL = "http://" + nodeAddress + ":4001" // the default for a cluster called main
-	daemon(t, "etcd", "--data-dir=/var/lib/etcd", "--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL)
+	daemon(t, "etcd", "--data-dir=/var/lib/etcd", "--listen-client-urls="+clientURL,
+		"--advertise-client-urls="+clientURL)
 	n.update(t, clusterDNS, fmt.Sprintf(zoneDNS, "{cluster: main}"), intoEtcd)
 	n.bothZonesAnswer(t, "outside", "198.51.100.3")
-	n.eventuallyPrints(t, "/skydns/example/company/outside", "etcdctl", "--endpoints="+clientURL, "get", "--prefix", "/skydns")
+	n.eventuallyPrints(t, "/skydns/example/company/outside", "etcdctl", "--endpoints="+clientURL,
+		"get", "--prefix", "/skydns")
 }
 
 func (n *node) proveScaleway(t *testing.T) {
 	simulator := n.sandbox.DNS
 	n.run(t, "kubectl", "--namespace=kube-system", "create", "secret", "generic", "scaleway",
 		"--from-literal=SCW_ACCESS_KEY="+simulator.AccessKey, "--from-literal=SCW_SECRET_KEY="+simulator.SecretKey)
-	intoScaleway := `externalDNS: {provider: scaleway, domains: [example.com], credentialsSecret: scaleway, env: {SCW_API_URL: "` + simulatorURL + `"}}`
+	intoScaleway := `externalDNS: {provider: scaleway, domains: [example.com], credentialsSecret: scaleway, env: ` +
+		`{SCW_API_URL: "` + simulatorURL + `"}}`
 	n.update(t, clusterDNS, intoScaleway)
 	n.publish(t, "shop", "198.51.100.9", "shop.example.com")
-	eventually(t, "external-dns has written to the simulator", func() error { return n.simulatorAnswers("shop.example.com.", "198.51.100.9") })
+	eventually(t, "external-dns has written to the simulator", func() error {
+		return n.simulatorAnswers("shop.example.com.", "198.51.100.9")
+	})
 	n.planIsEmpty(t)
 	check(t, n.simulatorAnswers("www.example.com.", "192.0.2.80"))
 
@@ -148,7 +159,8 @@ func (n *node) proveScaleway(t *testing.T) {
 	spec, err := os.ReadFile("cluster.yaml")
 	check(t, err)
 	check(t, os.WriteFile("cluster.yaml", []byte(strings.Replace(string(spec), "www.", "shop.", 1)), 0o600))
-	if output, err := n.try(nil, "clusterctl", "update", "--yes", "--adopt"); err == nil || !strings.Contains(output, "external-dns") {
+	if output, err := n.try(nil, "clusterctl", "update", "--yes", "--adopt"); err == nil ||
+		!strings.Contains(output, "external-dns") {
 		t.Errorf("want a refusal that names external-dns, got:\n%s", output)
 	}
 	// Nor is it ours to prune, once external-dns has gone.
@@ -159,7 +171,8 @@ func (n *node) proveScaleway(t *testing.T) {
 func (n *node) proveDelete(t *testing.T) {
 	n.update(t, clusterDNS)
 	n.run(t, "clusterctl", "delete", "--yes")
-	n.eventuallyPrints(t, "^$", "kubectl", "--namespace=kube-system", "get", "pods,services,deployments,statefulsets", "--output=name")
+	n.eventuallyPrints(t, "^$", "kubectl", "--namespace=kube-system", "get", "pods,services,deployments,statefulsets",
+		"--output=name")
 	if n.simulatorAnswers("www.example.com.", "192.0.2.80") == nil {
 		t.Error("our record is still there")
 	}
@@ -173,7 +186,8 @@ func writeSpec(t *testing.T, addons ...string) {
 func (n *node) update(t *testing.T, addons ...string) {
 	t.Helper()
 	writeSpec(t, addons...)
-	for _, name := range regexp.MustCompile(`(?m)^[ -]*image: (\S+)`).FindAllStringSubmatch(n.run(t, "clusterctl", "render"), -1) {
+	for _, name := range regexp.MustCompile(`(?m)^[ -]*image: (\S+)`).FindAllStringSubmatch(
+		n.run(t, "clusterctl", "render"), -1) {
 		if !slices.ContainsFunc(addonImages, func(built image) bool { return built.name == name[1] }) {
 			t.Fatalf("an addon asks for %s: build that version in addonImages", name[1])
 		}
@@ -192,7 +206,8 @@ func (n *node) planIsEmpty(t *testing.T) {
 func (n *node) publish(t *testing.T, name, address string, hosts ...string) {
 	t.Helper()
 	n.create(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]},
-		metadata: {name: %s, annotations: {external-dns.alpha.kubernetes.io/hostname: %q}}}`, name, strings.Join(hosts, ",")))
+		metadata: {name: %s, annotations: {external-dns.alpha.kubernetes.io/hostname: %q}}}`, name,
+		strings.Join(hosts, ",")))
 	n.run(t, "kubectl", "patch", "service", name, "--subresource=status", "--type=merge",
 		fmt.Sprintf(`--patch={"status":{"loadBalancer":{"ingress":[{"ip":%q}]}}}`, address))
 }

@@ -12,15 +12,19 @@ import (
 // proveChart runs testdata/node/shop, whose hook succeeds only if its pod reads the password that the chart renders.
 func (n *node) proveChart(t *testing.T) {
 	update := func(name string) (string, error) {
-		check(t, os.WriteFile("cluster.yaml", fmt.Appendf(nil, "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: e2e.example.com}, "+
-			"spec: {kubernetes: {}, manifests: [{name: shop, chart: {path: shop}, values: {name: %q}}]}}", name), 0o600))
+		check(t, os.WriteFile("cluster.yaml",
+			fmt.Appendf(nil, "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: e2e.example.com}, "+
+				"spec: {kubernetes: {}, manifests: [{name: shop, chart: {path: shop}, values: {name: %q}}]}}", name),
+			0o600))
 		return n.try(nil, "clusterctl", "update", "--yes", "--timeout=2m")
 	}
 	state := func() string {
-		return n.run(t, "kubectl", "get", "secret/shop", "--output=jsonpath={.data}") + n.run(t, "kubectl", "get", "pods", "--selector=app=shop", "--output=name")
+		return n.run(t, "kubectl", "get", "secret/shop", "--output=jsonpath={.data}") + n.run(t, "kubectl", "get",
+			"pods", "--selector=app=shop", "--output=name")
 	}
 
-	if output, err := update("no..name"); err == nil || !strings.Contains(output, "the post-install hook failed") || !strings.Contains(output, "no such host") {
+	if output, err := update("no..name"); err == nil || !strings.Contains(output, "the post-install hook failed") ||
+		!strings.Contains(output, "no such host") {
 		t.Fatalf("want the hook to fail with its pod's own complaint, got:\n%s", output)
 	}
 	before := state()

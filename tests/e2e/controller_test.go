@@ -46,7 +46,8 @@ func (n *node) proveController(t *testing.T) {
 	n.run(t, "clusterctl", "rollback", "--yes")
 	n.putsBackShop(t, "red")
 
-	pods := strings.Fields(n.system(t, "get", "pods", "--selector=k8s-app=clusterctl-controller", "--output=jsonpath={.items[*].metadata.name}"))
+	pods := strings.Fields(n.system(t, "get", "pods", "--selector=k8s-app=clusterctl-controller",
+		"--output=jsonpath={.items[*].metadata.name}"))
 	if len(pods) != 2 {
 		t.Fatalf("want two pods, got %v", pods)
 	}
@@ -68,8 +69,10 @@ func (n *node) proveController(t *testing.T) {
 	}
 
 	n.run(t, "clusterctl", "delete", "--yes")
-	n.eventuallyPrints(t, "^$", "kubectl", "get", "pods", "--all-namespaces", "--selector=k8s-app=clusterctl-controller", "--output=name")
-	if left := n.run(t, "kubectl", "get", "configmaps,leases,secrets", "--all-namespaces", "--output=name"); strings.Contains(left, "/clusterctl") || strings.Contains(left, "/shop") {
+	n.eventuallyPrints(t, "^$", "kubectl", "get", "pods", "--all-namespaces",
+		"--selector=k8s-app=clusterctl-controller", "--output=name")
+	if left := n.run(t, "kubectl", "get", "configmaps,leases,secrets", "--all-namespaces",
+		"--output=name"); strings.Contains(left, "/clusterctl") || strings.Contains(left, "/shop") {
 		t.Errorf("something outlasted the deletion:\n%s", left)
 	}
 }
@@ -81,7 +84,8 @@ func (n *node) system(t *testing.T, args ...string) string {
 
 func (n *node) updateShop(t *testing.T, colour string) {
 	t.Helper()
-	check(t, os.WriteFile("shop.yaml", fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shop}\ndata: {colour: %s}\n", colour), 0o600))
+	check(t, os.WriteFile("shop.yaml", fmt.Appendf(nil,
+		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shop}\ndata: {colour: %s}\n", colour), 0o600))
 	n.run(t, "clusterctl", "update", "--yes", "--timeout=2m")
 }
 
@@ -99,14 +103,18 @@ func (n *node) deleteRecord(t *testing.T, name string) {
 	simulator := n.sandbox.DNS
 	client, err := scw.NewClient(scw.WithAPIURL(simulator.URL), scw.WithAuth(simulator.AccessKey, simulator.SecretKey))
 	check(t, err)
-	_, err = domain.NewAPI(client).UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: "example.com", Changes: []*domain.RecordChange{
-		{Delete: &domain.RecordChangeDelete{IDFields: &domain.RecordIdentifier{Name: name, Type: domain.RecordTypeA}}},
-	}})
+	_, err = domain.NewAPI(client).UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: "example.com",
+		Changes: []*domain.RecordChange{
+			{Delete: &domain.RecordChangeDelete{
+				IDFields: &domain.RecordIdentifier{Name: name, Type: domain.RecordTypeA},
+			}},
+		}})
 	check(t, err)
 }
 
 func (n *node) leads(t *testing.T, pod string) bool {
-	return strings.Contains(n.system(t, "get", "lease/clusterctl-controller", "--output=jsonpath={.spec.holderIdentity}"), pod)
+	return strings.Contains(n.system(t, "get", "lease/clusterctl-controller",
+		"--output=jsonpath={.spec.holderIdentity}"), pod)
 }
 
 // kill gives a pod no chance to release its Lease, and lets neither it nor a successor start.
@@ -114,6 +122,7 @@ func (n *node) kill(t *testing.T, pod string) {
 	container := n.system(t, "get", "pod", pod, "--output=jsonpath={.status.containerStatuses[0].containerID}")
 	n.run(t, "kubectl", "cordon", "node")
 	t.Cleanup(func() { n.run(t, "kubectl", "uncordon", "node") })
-	n.run(t, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", strings.TrimPrefix(container, "containerd://"))
+	n.run(t, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL",
+		strings.TrimPrefix(container, "containerd://"))
 	n.system(t, "delete", "pod", pod, "--force", "--wait=false")
 }

@@ -29,10 +29,13 @@ type image struct {
 }
 
 var addonImages = []image{
-	{name: "registry.k8s.io/coredns/coredns:v1.14.2", pkg: "github.com/coredns/coredns", path: "/coredns", lowPorts: true},
+	{name: "registry.k8s.io/coredns/coredns:v1.14.2", pkg: "github.com/coredns/coredns", path: "/coredns",
+		lowPorts: true},
 	{name: "quay.io/coreos/etcd:v3.6.14", pkg: "go.etcd.io/etcd/server/v3", path: "/usr/local/bin/etcd"},
-	{name: "registry.k8s.io/external-dns/external-dns:v0.21.0", pkg: "sigs.k8s.io/external-dns", path: "/ko-app/external-dns"},
-	{name: "registry.k8s.io/metrics-server/metrics-server:v0.9.0", pkg: "sigs.k8s.io/metrics-server/cmd/metrics-server", path: "/metrics-server"},
+	{name: "registry.k8s.io/external-dns/external-dns:v0.21.0", pkg: "sigs.k8s.io/external-dns",
+		path: "/ko-app/external-dns"},
+	{name: "registry.k8s.io/metrics-server/metrics-server:v0.9.0", pkg: "sigs.k8s.io/metrics-server/cmd/metrics-server",
+		path: "/metrics-server"},
 	{
 		name: "registry.k8s.io/cpa/cluster-proportional-autoscaler:v1.11.0", path: "/cluster-proportional-autoscaler",
 		pkg: "github.com/kubernetes-sigs/cluster-proportional-autoscaler/cmd/cluster-proportional-autoscaler",
@@ -49,7 +52,8 @@ const ownImage, ownArchive = "e2e.invalid/clusterctl:v1", "image.tar"
 func buildClusterctl(t *testing.T, dir string) {
 	binary := filepath.Join(dir, "clusterctl")
 	for _, args := range [][]string{
-		{"go", "build", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-s -w -linkmode=external -extldflags=-static", "-o", binary, "./cmd/clusterctl"},
+		{"go", "build", "-tags=kustomize_disable_go_plugin_support",
+			"-ldflags=-s -w -linkmode=external -extldflags=-static", "-o", binary, "./cmd/clusterctl"},
 		{"make", "image", "BINARY=" + binary, "IMAGE=" + ownImage, "ARCHIVE=" + filepath.Join(dir, ownArchive)},
 	} {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -83,7 +87,8 @@ func buildPrograms(t *testing.T, dir string) {
 			goCommand(t, module, "mod", "init", "build")
 			goCommand(t, module, "get", i.pkg+"@"+version)
 			// Optimising would take longer than all that these programs do here.
-			goCommand(t, module, "build", "-mod=mod", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o", part, i.pkg)
+			goCommand(t, module, "build", "-mod=mod", "-gcflags=all=-N -l -dwarf=false",
+				"-ldflags=-s -w", "-o", part, i.pkg)
 			check(t, os.Rename(part, cached))
 		}
 		check(t, os.Symlink(cached, filepath.Join(dir, path.Base(i.path))))
@@ -107,7 +112,9 @@ func (i image) archive(t *testing.T, programs string) []byte {
 	entry := file{name: i.path[1:], content: program}
 	if i.lowPorts {
 		const revision2Effective = 0x02000001
-		capability, err := binary.Append(nil, binary.LittleEndian, [5]uint32{revision2Effective, 1 << unix.CAP_NET_BIND_SERVICE})
+		capability, err := binary.Append(nil, binary.LittleEndian, [5]uint32{
+			revision2Effective, 1 << unix.CAP_NET_BIND_SERVICE,
+		})
 		check(t, err)
 		entry.attributes = map[string]string{"SCHILY.xattr.security.capability": string(capability)}
 	}
@@ -117,7 +124,10 @@ func (i image) archive(t *testing.T, programs string) []byte {
 		file{name: "config.json", content: fmt.Appendf(nil,
 			`{"os":"linux","architecture":%q,"config":{"Entrypoint":[%q]},"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
 			runtime.GOARCH, i.path, sha256.Sum256(layer))},
-		file{name: "manifest.json", content: fmt.Appendf(nil, `[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, i.name)},
+		file{
+			name:    "manifest.json",
+			content: fmt.Appendf(nil, `[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, i.name),
+		},
 	)
 }
 
@@ -131,7 +141,8 @@ func tarOf(t *testing.T, files ...file) []byte {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
 	for _, f := range files {
-		check(t, archive.WriteHeader(&tar.Header{Name: f.name, Mode: 0o755, Size: int64(len(f.content)), PAXRecords: f.attributes}))
+		check(t, archive.WriteHeader(&tar.Header{Name: f.name, Mode: 0o755, Size: int64(len(f.content)),
+			PAXRecords: f.attributes}))
 		_, err := archive.Write(f.content)
 		check(t, err)
 	}

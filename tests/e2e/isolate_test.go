@@ -29,19 +29,22 @@ func skipUnlessHostAllows(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("SKIPPED: a real node needs root")
 	}
-	if output, err := exec.Command("unshare", "--net", "--mount", "--pid", "--fork", "--cgroup", "--mount-proc", "true").CombinedOutput(); err != nil {
+	if output, err := exec.Command("unshare", "--net", "--mount", "--pid", "--fork", "--cgroup",
+		"--mount-proc", "true").
+		CombinedOutput(); err != nil {
 		t.Skipf("SKIPPED: this host allows no private namespaces: %v: %s", err, output)
 	}
 }
 
-// rerunIsolated runs the calling test again, inside private namespaces and cgroups. All that it starts there ends with it.
+// rerunIsolated runs the calling test again, inside private namespaces and cgroups. All that it starts there ends with
+// it.
 func rerunIsolated(t *testing.T) {
 	skipUnlessHostAllows(t)
 	cgroups := makeCgroups(t)
 	programs := t.TempDir()
 	for _, tool := range []string{
-		"etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl",
-		"containerd", "ctr", "runc", "iptables", "ip",
+		"etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet",
+		"kubectl", "containerd", "ctr", "runc", "iptables", "ip",
 	} {
 		sandboxtest.Tool(t, tool)
 	}
@@ -53,12 +56,14 @@ func rerunIsolated(t *testing.T) {
 	// The cgroups are joined first, so that they are the root of the cgroup namespace.
 	const join = `set -e; for dir in $CGROUPS; do echo $$ > "$dir/cgroup.procs"; done
 		exec unshare --cgroup sh testdata/init.sh "$@"`
-	cmd := exec.CommandContext(ctx, "sh", "-c", join, "sh", os.Args[0], "-test.v", "-test.timeout=30m", "-test.run="+flag.Lookup("test.run").Value.String())
+	cmd := exec.CommandContext(ctx, "sh", "-c", join, "sh", os.Args[0], "-test.v", "-test.timeout=30m",
+		"-test.run="+flag.Lookup("test.run").Value.String())
 	cmd.Env = append(os.Environ(), "CGROUPS="+strings.Join(cgroups, " "), programsVariable+"="+programs)
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
-		Pdeathsig:  syscall.SIGKILL,
+		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS |
+			syscall.CLONE_NEWIPC,
+		Pdeathsig: syscall.SIGKILL,
 	}
 	check(t, cmd.Run())
 }

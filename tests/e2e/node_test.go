@@ -73,7 +73,8 @@ func startNode(t *testing.T, programs string) *node {
 
 	kubeconfig := "--kubeconfig=" + n.sandbox.Kubeconfig
 	daemon(t, "containerd", "--config=containerd.toml")
-	daemon(t, "kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0", "--root-ca-file=apiserver.crt",
+	daemon(t, "kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0",
+		"--root-ca-file=apiserver.crt",
 		"--flex-volume-plugin-dir=/var/lib/flex")
 	daemon(t, "kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0")
 	for _, image := range append(addonImages, probeImage) {
@@ -85,7 +86,8 @@ func startNode(t *testing.T, programs string) *node {
 	}
 	n.run(t, "ctr", "--namespace=k8s.io", "images", "import", filepath.Join(programs, ownArchive))
 	daemon(t, "kubelet", kubeconfig, "--config=kubelet.yaml", "--node-ip="+nodeAddress)
-	daemon(t, "kube-proxy", kubeconfig, "--bind-address="+nodeAddress, "--conntrack-max-per-core=0", "--oom-score-adj=0",
+	daemon(t, "kube-proxy", kubeconfig, "--bind-address="+nodeAddress, "--conntrack-max-per-core=0",
+		"--oom-score-adj=0",
 		"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")
 	n.eventuallyPrints(t, "configured|created", "kubectl", "apply", "--filename=objects.yaml")
 	n.addVolumes(t, 3)

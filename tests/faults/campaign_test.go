@@ -42,7 +42,9 @@ func TestFaults(t *testing.T) {
 }
 
 // try runs one case: trouble on the way to a spec, then one plain rerun. It reports whether the fault struck.
-func (w *world) try(t *testing.T, name, kind string, next spec, trouble func(t *testing.T, args []string) bool) (struck bool) {
+func (w *world) try(
+	t *testing.T, name, kind string, next spec, trouble func(t *testing.T, args []string) bool,
+) (struck bool) {
 	passed := t.Run(name, func(t *testing.T) {
 		t.Logf("from %+v\n  to %+v", w.current, next)
 		w.tasksOf(t, next)
@@ -80,10 +82,11 @@ func (w *world) reset(t *testing.T) {
 
 func (w *world) awaitEmpty(t *testing.T) {
 	namespaces := w.resource(schema.GroupVersionKind{Version: "v1", Kind: "Namespace"})
-	must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		_, err := namespaces.Get(ctx, "shop", metav1.GetOptions{})
-		return apierrors.IsNotFound(err), nil
-	}))
+	must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			_, err := namespaces.Get(ctx, "shop", metav1.GetOptions{})
+			return apierrors.IsNotFound(err), nil
+		}))
 }
 
 // publishAddress does what kops's controllers do once the control plane is up: it replaces a placeholder.
@@ -91,7 +94,9 @@ func (w *world) publishAddress(t *testing.T) {
 	for _, record := range w.records(t) {
 		if record.Name == "api.internal.prod" && record.Data == scaleway.PlaceholderAddress {
 			record.Data = "10.0.0.10"
-			w.changeRecords(t, &domain.RecordChange{Set: &domain.RecordChangeSet{ID: &record.ID, Records: []*domain.Record{record}}})
+			w.changeRecords(t, &domain.RecordChange{
+				Set: &domain.RecordChangeSet{ID: &record.ID, Records: []*domain.Record{record}},
+			})
 		}
 	}
 }
@@ -105,7 +110,8 @@ func (w *world) killEverywhere(t *testing.T) {
 	steps := []struct {
 		name string
 		spec spec
-	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"regrow", updated}, {"delete", spec{Delete: true, Consent: true}}}
+	}{{"create", created}, {"update", updated}, {"prune", pruned}, {"regrow", updated},
+		{"delete", spec{Delete: true, Consent: true}}}
 
 	first, stride := 35, 100
 	if *soak {
@@ -115,7 +121,8 @@ func (w *world) killEverywhere(t *testing.T) {
 	for n, struck := first, true; struck; n += stride {
 		struck = false
 		for _, step := range steps {
-			if w.try(t, fmt.Sprint(step.name, "-", n), "kill in "+step.name, step.spec, w.under(step.spec, killAt(n, true))) {
+			if w.try(t, fmt.Sprint(step.name, "-", n), "kill in "+step.name, step.spec,
+				w.under(step.spec, killAt(n, true))) {
 				struck = true
 			}
 			w.publishAddress(t)

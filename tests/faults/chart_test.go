@@ -46,8 +46,10 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{{ $container }}]}}}
 
 func chartFiles(version int) fstest.MapFS {
 	return fstest.MapFS{
-		"cluster.yaml": {Data: fmt.Appendf(nil, "{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, "+
-			"spec: {kubernetes: {}, manifests: [{name: store, chart: {path: store}, values: {version: %d}}]}}", version)},
+		"cluster.yaml": {Data: fmt.Appendf(nil,
+			"{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: prod.example.com}, "+
+				"spec: {kubernetes: {}, manifests: [{name: store, chart: {path: store}, values: {version: %d}}]}}",
+			version)},
 		"store/Chart.yaml":         {Data: []byte("{apiVersion: v2, name: store, version: 1.0.0}")},
 		"store/templates/all.yaml": {Data: []byte(chartTemplate)},
 	}
@@ -161,7 +163,8 @@ func checkHooksRan(t *testing.T, writes []string, occasion string) {
 			order += "deployment "
 		}
 	}
-	pattern := strings.ReplaceAll(`^(\+pre-X -pre-X )+deployment ([+-]pre-X |deployment )*([+-](pre|post)-X )*\+post-X -post-X $`, "X", occasion)
+	pattern := strings.ReplaceAll(
+		`^(\+pre-X -pre-X )+deployment ([+-]pre-X |deployment )*([+-](pre|post)-X )*\+post-X -post-X $`, "X", occasion)
 	if !regexp.MustCompile(pattern).MatchString(order) {
 		t.Errorf("the writes were: %s", order)
 	}

@@ -75,7 +75,8 @@ func (w *world) checkObjects(t *testing.T, tasks []upup.Task, live map[upup.Key]
 	desired := desiredObjects(tasks)
 	for key := range w.asked {
 		switch want, got := desired[key], live[key]; {
-		case want == nil && got != nil && got.GetDeletionTimestamp() == nil: // a run does not wait for a namespace to go
+		// A run does not wait for a namespace to go.
+		case want == nil && got != nil && got.GetDeletionTimestamp() == nil:
 			t.Errorf("%s is orphaned", key)
 		case want == nil:
 		case got == nil || got.GetDeletionTimestamp() != nil:
@@ -132,7 +133,8 @@ func (w *world) checkRecords(t *testing.T, tasks []upup.Task, addresses map[stri
 		}
 		for i, record := range records {
 			if want = append(want, name+" "+record); i == 0 {
-				want = append(want, fmt.Sprintf(`_clusterctl-%s.%s TXT "v=1 owner=prod.example.com"`, strings.ToLower(strings.Fields(record)[0]), name))
+				want = append(want, fmt.Sprintf(`_clusterctl-%s.%s TXT "v=1 owner=prod.example.com"`,
+					strings.ToLower(strings.Fields(record)[0]), name))
 			}
 		}
 	}
@@ -158,7 +160,9 @@ func (w *world) checkRecords(t *testing.T, tasks []upup.Task, addresses map[stri
 func (w *world) apiAddresses(t *testing.T) map[string][]string {
 	addresses := map[string][]string{}
 	for _, record := range w.records(t) {
-		isAPI := slices.Contains([]string{"api.prod", "api.internal.prod", "kops-controller.internal.prod"}, record.Name)
+		isAPI := slices.Contains([]string{
+			"api.prod", "api.internal.prod", "kops-controller.internal.prod",
+		}, record.Name)
 		if isAPI && record.Data != scaleway.PlaceholderAddress {
 			addresses[record.Name] = append(addresses[record.Name], fmt.Sprint(record.Type, " ", record.Data))
 		}

@@ -37,7 +37,8 @@ func (w *world) rollbacks(t *testing.T) {
 				}
 				w.freeLease(t)
 				w.verify(t, specs[i], func() { w.start(t, w.current, noFault, args...).succeed("the rollback") })
-				specs[i], specs[length-1], revisions[i], revisions[length-1] = specs[length-1], specs[i], revisions[length-1], revisions[i]
+				specs[i], specs[length-1], revisions[i], revisions[length-1] = specs[length-1], specs[i],
+					revisions[length-1], revisions[i]
 			}
 		})
 	}

@@ -40,7 +40,9 @@ func (w *world) start(t *testing.T, s spec, f fault, args ...string) *run {
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.proxy.kubernetes.Certificate().Raw})
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: r.proxy.kubernetes.URL, CertificateAuthorityData: authority}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"proxy": {Server: r.proxy.kubernetes.URL, CertificateAuthorityData: authority},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: w.sandbox.RESTConfig().BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", AuthInfo: "admin"}},
 		CurrentContext: "proxy",
@@ -92,7 +94,8 @@ func (r *run) output() string {
 // await waits until the run has printed something.
 func (r *run) await(text string) {
 	r.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(r.output(), text); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(r.output(),
+		text); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("%q was never printed by %v", text, r)
 		}

@@ -63,7 +63,8 @@ func (s spec) files() fstest.MapFS {
 func (s spec) cluster() string {
 	var records []string
 	for i, variant := range s.Records {
-		data := []string{"", "type: A, values: [192.0.2.1, 192.0.2.2]", "type: A, ttl: 600, values: [192.0.2.2, 192.0.2.3]", "type: CNAME, values: [lb.example.net]"}
+		data := []string{"", "type: A, values: [192.0.2.1, 192.0.2.2]",
+			"type: A, ttl: 600, values: [192.0.2.2, 192.0.2.3]", "type: CNAME, values: [lb.example.net]"}
 		if variant > 0 {
 			records = append(records, fmt.Sprintf("{name: host%d.example.com, %s}", i, data[variant]))
 		}
@@ -73,10 +74,13 @@ func (s spec) cluster() string {
 	}
 	etcd := ""
 	if s.Etcd > 0 {
-		etcd = fmt.Sprintf("{name: main, members: [{name: a, address: 10.0.0.1}, {name: b, address: 10.0.0.2}, {name: c, address: 10.0.1.%d}]}", s.Etcd)
+		etcd = fmt.Sprintf("{name: main, members: [{name: a, address: 10.0.0.1}, {name: b, address: 10.0.0.2}, "+
+			"{name: c, address: 10.0.1.%d}]}", s.Etcd)
 	}
-	api := []string{"", "addresses: [198.51.100.1]", "addresses: [198.51.100.2], internalAddresses: [10.0.0.9]", "loadBalancer: {address: lb.example.net}"}
-	addons := []string{"", "clusterDNS: {replicas: 2}", "clusterDNS: {replicas: 2, upstreams: [192.0.2.53]}", "clusterDNS: {replicas: 2, provider: KubeDNS}"}
+	api := []string{"", "addresses: [198.51.100.1]", "addresses: [198.51.100.2], internalAddresses: [10.0.0.9]",
+		"loadBalancer: {address: lb.example.net}"}
+	addons := []string{"", "clusterDNS: {replicas: 2}", "clusterDNS: {replicas: 2, upstreams: [192.0.2.53]}",
+		"clusterDNS: {replicas: 2, provider: KubeDNS}"}
 	return fmt.Sprintf(`apiVersion: clusterctl.dev/v1
 kind: Cluster
 metadata: {name: prod.example.com}
@@ -98,8 +102,10 @@ func (s spec) manifests() string {
 		}
 	}
 	add(s.Settings[0], ` {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {keyVARIANT: value}}`)
-	add(s.Settings[1], ` {apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: default}, data: {key: vVARIANT}}`)
-	add(s.Secret, fmt.Sprintf(` {apiVersion: v1, kind: Secret, metadata: {name: key}, type: example.com/v%d, stringData: {key: vVARIANT}}`, s.Secret/3))
+	add(s.Settings[1],
+		` {apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: default}, data: {key: vVARIANT}}`)
+	add(s.Secret, fmt.Sprintf(` {apiVersion: v1, kind: Secret, metadata: {name: key}, type: example.com/v%d, `+
+		`stringData: {key: vVARIANT}}`, s.Secret/3))
 	add(s.Web, web)
 	add(s.Widget, widget)
 	add(min(s.Web, s.Widget), webhook)

@@ -48,7 +48,8 @@ func newWorld(t *testing.T) *world {
 	w := &world{
 		binary: checkout.Build(t), sandbox: sandboxtest.Start(t, sandbox.Options{Zones: []string{zone}}),
 		foreignRecords: map[string]domain.Record{}, foreignObjects: map[upup.Key]string{},
-		kinds: map[schema.GroupVersionKind]bool{}, asked: map[upup.Key]bool{}, current: spec{Delete: true}, cases: map[string]int{},
+		kinds: map[schema.GroupVersionKind]bool{}, asked: map[upup.Key]bool{}, current: spec{Delete: true},
+		cases: map[string]int{},
 	}
 	var err error
 	config := w.sandbox.RESTConfig()
@@ -57,7 +58,8 @@ func newWorld(t *testing.T) *world {
 	must(t, err)
 	w.cluster, err = dynamic.NewForConfig(config)
 	must(t, err)
-	client, err := scw.NewClient(scw.WithAPIURL(w.sandbox.DNS.URL), scw.WithAuth(w.sandbox.DNS.AccessKey, w.sandbox.DNS.SecretKey))
+	client, err := scw.NewClient(scw.WithAPIURL(w.sandbox.DNS.URL),
+		scw.WithAuth(w.sandbox.DNS.AccessKey, w.sandbox.DNS.SecretKey))
 	must(t, err)
 	w.dns = domain.NewAPI(client)
 
@@ -73,8 +75,11 @@ func newWorld(t *testing.T) *world {
 	}
 	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount"} {
 		for _, namespace := range []string{"default", "kube-system"} {
-			object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind, "metadata": map[string]any{"name": "foreign"}}}
-			object, err := w.resource(object.GroupVersionKind()).Namespace(namespace).Create(t.Context(), object, metav1.CreateOptions{})
+			object := &unstructured.Unstructured{
+				Object: map[string]any{"apiVersion": "v1", "kind": kind, "metadata": map[string]any{"name": "foreign"}},
+			}
+			object, err := w.resource(object.GroupVersionKind()).Namespace(namespace).Create(t.Context(),
+				object, metav1.CreateOptions{})
 			must(t, err)
 			w.kinds[object.GroupVersionKind()], w.foreignObjects[keyOf(object)] = true, object.GetResourceVersion()
 		}
@@ -92,7 +97,8 @@ func (w *world) balance(ctx context.Context) {
 	services := w.resource(schema.GroupVersionKind{Version: "v1", Kind: "Service"}).Namespace("shop")
 	patch := []byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "` + balancerAddress + `"}]}}}`)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		_, _ = services.Patch(ctx, "web", types.MergePatchType, patch, metav1.PatchOptions{}, "status") // there may be none
+		// There may be none.
+		_, _ = services.Patch(ctx, "web", types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}, 200*time.Millisecond)
 }
 
@@ -127,12 +133,15 @@ func (w *world) records(t *testing.T) []*domain.Record {
 }
 
 func (w *world) changeRecords(t *testing.T, change *domain.RecordChange) {
-	_, err := w.dns.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: zone, Changes: []*domain.RecordChange{change}})
+	_, err := w.dns.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
+		DNSZone: zone, Changes: []*domain.RecordChange{change},
+	})
 	must(t, err)
 }
 
 func (w *world) leases() dynamic.ResourceInterface {
-	return w.resource(schema.GroupVersionKind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}).Namespace("kube-system")
+	return w.resource(schema.GroupVersionKind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}).
+		Namespace("kube-system")
 }
 
 func (w *world) isLocked(t *testing.T) bool {
@@ -145,7 +154,8 @@ func (w *world) isLocked(t *testing.T) bool {
 
 // patchLease changes the spec of the Lease, if a dead run has left one.
 func (w *world) patchLease(t *testing.T, spec string) {
-	if _, err := w.leases().Patch(t.Context(), "clusterctl", types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{}); !apierrors.IsNotFound(err) {
+	if _, err := w.leases().Patch(t.Context(), "clusterctl", types.MergePatchType, []byte(`{"spec": `+spec+`}`),
+		metav1.PatchOptions{}); !apierrors.IsNotFound(err) {
 		must(t, err)
 	}
 }

@@ -22,7 +22,8 @@ func For(n, limit int, do func(i int)) {
 	workers.Wait()
 }
 
-// Each is [For] with more workers than there are processors, since an item may wait for a download, a lookup or a program.
+// Each is [For] with more workers than there are processors, since an item may wait for a download, a lookup or a
+// program.
 func Each[T any](items []T, do func(i int, item T)) {
 	const workers = 8
 	For(len(items), workers, func(i int) { do(i, items[i]) })

@@ -52,7 +52,9 @@ func NewDecrypter(ctx context.Context, from sources.Sources) Decrypter {
 	if from.Decrypt == nil {
 		return Decrypter{}
 	}
-	return Decrypter{func(name string, encrypted []byte) ([]byte, error) { return from.Decrypt(ctx, name, encrypted) }, from.Unchecked}
+	return Decrypter{func(name string, encrypted []byte) ([]byte, error) {
+		return from.Decrypt(ctx, name, encrypted)
+	}, from.Unchecked}
 }
 
 // Open decrypts a file if it is encrypted. An error's text is to follow the file's name.
@@ -64,7 +66,8 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	case format == sops.NotEncrypted:
 		return File{Plain: data, StandIn: data}, nil
 	case d.decrypt == nil:
-		return File{}, errors.New("is encrypted, and only files on disk are decrypted, by clusterctl's own commands: check it in, and give its path")
+		return File{}, errors.New("is encrypted, and only files on disk are decrypted, by clusterctl's own " +
+			"commands: check it in, and give its path")
 	}
 	file := File{Encrypted: true}
 	file.Plain, err = d.decrypt(name, data)

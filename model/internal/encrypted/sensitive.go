@@ -62,7 +62,8 @@ func (c *comparison) compare(value, twin any, pointer string) {
 	case map[string]any:
 		other := nested.AsMap(twin)
 		// Where each has keys that the other lacks, the keys come from values, and a pointer must not spell them out.
-		if pointer == "" || pointer == "/metadata" || other != nil && (!hasMore(value, other) || !hasMore(other, value)) {
+		if pointer == "" || pointer == "/metadata" ||
+			other != nil && (!hasMore(value, other) || !hasMore(other, value)) {
 			for _, key := range slices.Sorted(maps.Keys(value)) {
 				c.compare(value[key], other[key], pointer+"/"+pointerEscapes.Replace(key))
 			}

@@ -24,12 +24,16 @@ func TestSensitive(t *testing.T) {
 		return fmt.Sprintf("{apiVersion: v1, kind: A, metadata: {name: %s}, spec: %s}\n", name, spec)
 	}
 	for name, c := range map[string]struct{ objects, twins, want string }{
-		"values":               {object("a", "{a: 1, b~/: x, c: [x, z], d: null}"), object("a", "{a: 1, b~/: w, c: [x, w]}"), "[[/spec/b~0~1 /spec/c/1]]"},
-		"another type":         {object("a", "{a: 1, b: x, c: {d: 1}}"), object("a", "{a: [1], b: {}, c: 1}"), "[[/spec/a /spec/b /spec/c]]"},
-		"a field that comes":   {object("a", "{a: 1, b: 2}"), object("a", "{a: 1}"), "[[/spec/b]]"},
-		"a secret key":         {object("a", "{users: {hunter2: 1}}"), object("a", "{users: {other: 1}}"), "[[/spec/users]]"},
-		"a longer list":        {object("a", "{a: [x, z]}"), object("a", "{a: [x]}"), "[[/spec/a]]"},
-		"a hashed name":        {object("a-1", "{a: x}") + object("b", "{ref: a-1}"), object("a-2", "{a: z}") + object("b", "{ref: a-2}"), "[[/spec/a] []]"},
+		"values": {object("a", "{a: 1, b~/: x, c: [x, z], d: null}"),
+			object("a", "{a: 1, b~/: w, c: [x, w]}"), "[[/spec/b~0~1 /spec/c/1]]"},
+		"another type": {object("a", "{a: 1, b: x, c: {d: 1}}"), object("a", "{a: [1], b: {}, c: 1}"),
+			"[[/spec/a /spec/b /spec/c]]"},
+		"a field that comes": {object("a", "{a: 1, b: 2}"), object("a", "{a: 1}"), "[[/spec/b]]"},
+		"a secret key": {object("a", "{users: {hunter2: 1}}"), object("a", "{users: {other: 1}}"),
+			"[[/spec/users]]"},
+		"a longer list": {object("a", "{a: [x, z]}"), object("a", "{a: [x]}"), "[[/spec/a]]"},
+		"a hashed name": {object("a-1", "{a: x}") + object("b", "{ref: a-1}"),
+			object("a-2", "{a: z}") + object("b", "{ref: a-2}"), "[[/spec/a] []]"},
 		"an object that comes": {object("a", "{a: 1}") + object("b", "{a: 1}"), object("b", "{a: 1}"), "[[/spec] []]"},
 		"no twins":             {object("a, labels: {a: b}", "{a: 1}"), "", "[[/metadata/labels /spec]]"},
 	} {

@@ -76,7 +76,8 @@ func (f *File) keepIdentity(document, plain *yaml.Node) {
 	}
 }
 
-// replace puts stand-ins in an encrypted tree. Beside it goes the decrypted one, in which the same value has the same place.
+// replace puts stand-ins in an encrypted tree. Beside it goes the decrypted one, in which the same value has the same
+// place.
 func (f *File) replace(node, plain *yaml.Node) {
 	if f.lines[plain.Line] == 0 {
 		f.lines[plain.Line] = node.Line
@@ -85,7 +86,9 @@ func (f *File) replace(node, plain *yaml.Node) {
 		*node = *standIn(node.Value, plain.Value)
 	}
 	if node.Kind == yaml.SequenceNode { // an encrypted comment is stored as an item
-		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool { return strings.HasSuffix(item.Value, ",type:comment]") })
+		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool {
+			return strings.HasSuffix(item.Value, ",type:comment]")
+		})
 	}
 	for i, child := range node.Content {
 		f.replace(child, at(plain.Content, i))
@@ -112,7 +115,8 @@ func standIn(encrypted, actual string) *yaml.Node {
 	case "float":
 		return either("!!float", "1.5", "2.5")
 	}
-	// It passes for a name, and for the base64 of text. Its length is about the real one, which the ciphertext shows anyway.
+	// It passes for a name, and for the base64 of text. Its length is about the real one, which the ciphertext shows
+	// anyway.
 	length := len(strings.TrimRight(match[1], "=")) * 3 / 4
 	return either("!!str", strings.Repeat("bnl0", (length+3)/4), strings.Repeat("dnl0", (length+3)/4))
 }

@@ -16,7 +16,8 @@ import (
 
 // The test reads the module's source: a kind's scope is only in its comments, and no list of imports can go stale.
 func TestTablesAgreeWithTheAPIModule(t *testing.T) {
-	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}} {{.Dir}}", "k8s.io/api").Output()
+	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}} {{.Dir}}", "k8s.io/api").
+		Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,16 +39,21 @@ func TestTablesAgreeWithTheAPIModule(t *testing.T) {
 	registers, _ := filepath.Glob(filepath.Join(dir, "*", "v*", "register.go"))
 	for _, register := range registers {
 		folder := filepath.Dir(register)
-		version := schema.GroupVersion{Group: regexp.MustCompile(`GroupName = "(.*)"`).FindStringSubmatch(read(register))[1], Version: filepath.Base(folder)}
+		version := schema.GroupVersion{
+			Group:   regexp.MustCompile(`GroupName = "(.*)"`).FindStringSubmatch(read(register))[1],
+			Version: filepath.Base(folder),
+		}
 		lifecycles := read(folder, "zz_generated.prerelease-lifecycle.go")
-		for _, match := range regexp.MustCompile(`(?s)\+genclient\n(.*?)\ntype (\w+) struct`).FindAllStringSubmatch(read(folder, "types*.go"), -1) {
+		for _, match := range regexp.MustCompile(`(?s)\+genclient\n(.*?)\ntype (\w+) struct`).FindAllStringSubmatch(
+			read(folder, "types*.go"), -1) {
 			markers, kind := match[1], version.WithKind(match[2])
 			if strings.Contains(markers, "noVerbs") || strings.Contains(markers, "onlyVerbs") {
 				continue // a request, which is not stored
 			}
 			checked++
 			removedIn := 0
-			if found := regexp.MustCompile(`\*` + kind.Kind + `\) APILifecycleRemoved.*\n\treturn 1, (\d+)`).FindStringSubmatch(lifecycles); found != nil {
+			if found := regexp.MustCompile(`\*` + kind.Kind + `\) APILifecycleRemoved.*\n\treturn 1, (\d+)`).
+				FindStringSubmatch(lifecycles); found != nil {
 				removedIn, _ = strconv.Atoi(found[1])
 			}
 			removal, isListed := kinds.Removed(kind)

@@ -30,8 +30,9 @@ var builtIn = map[string]struct{ namespaced, clusterWide string }{
 			"ResourceQuota Secret Service ServiceAccount",
 		"ComponentStatus Namespace Node PersistentVolume",
 	},
-	"admissionregistration.k8s.io": {"", "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration " +
-		"ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"},
+	"admissionregistration.k8s.io": {"",
+		"MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration " +
+			"ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"},
 	"apiextensions.k8s.io":         {"", "CustomResourceDefinition"},
 	"apiregistration.k8s.io":       {"", "APIService"},
 	"apps":                         {"ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""},
@@ -48,10 +49,14 @@ var builtIn = map[string]struct{ namespaced, clusterWide string }{
 	"node.k8s.io":                  {"", "RuntimeClass"},
 	"policy":                       {"PodDisruptionBudget", ""},
 	"rbac.authorization.k8s.io":    {"Role RoleBinding", "ClusterRole ClusterRoleBinding"},
-	"resource.k8s.io":              {"ResourceClaim ResourceClaimTemplate", "DeviceClass DeviceTaintRule ResourcePoolStatusRequest ResourceSlice"},
-	"scheduling.k8s.io":            {"CompositePodGroup PodGroup Workload", "PriorityClass"},
-	"storage.k8s.io":               {"CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass"},
-	"storagemigration.k8s.io":      {"", "StorageVersionMigration"},
+	"resource.k8s.io": {
+		"ResourceClaim ResourceClaimTemplate", "DeviceClass DeviceTaintRule ResourcePoolStatusRequest ResourceSlice",
+	},
+	"scheduling.k8s.io": {"CompositePodGroup PodGroup Workload", "PriorityClass"},
+	"storage.k8s.io": {
+		"CSIStorageCapacity", "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
+	},
+	"storagemigration.k8s.io": {"", "StorageVersionMigration"},
 }
 
 // IsBuiltIn reports whether a kind is of one of Kubernetes' own groups.
@@ -80,8 +85,8 @@ func Scopes(manifests []*kube.Manifest) map[schema.GroupKind]Scope {
 	return scopes
 }
 
-// Plurals returns the name of a kind's resource as English makes it, which is right for every built-in kind and for most
-// others. Another kind that ends in s gets two, since it may be a plural already.
+// Plurals returns the name of a kind's resource as English makes it, which is right for every built-in kind and for
+// most others. Another kind that ends in s gets two, since it may be a plural already.
 func Plurals(kind schema.GroupKind) []string {
 	name := strings.ToLower(kind.Kind)
 	endsIn := func(endings ...string) bool {

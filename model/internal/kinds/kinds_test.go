@@ -38,14 +38,16 @@ func TestTablesAgreeWithTheServer(t *testing.T) {
 	}
 
 	scopes, checked := kinds.Scopes(nil), 0
-	want := map[discovery.ResourceScope]kinds.Scope{discovery.ScopeNamespace: kinds.Namespaced, discovery.ScopeCluster: kinds.ClusterWide}
+	want := map[discovery.ResourceScope]kinds.Scope{discovery.ScopeNamespace: kinds.Namespaced,
+		discovery.ScopeCluster: kinds.ClusterWide}
 	for _, path := range []string{"/api", "/apis"} {
 		var groups discovery.APIGroupDiscoveryList
 		get(path, "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList", &groups)
 		for _, group := range groups.Items {
 			for _, version := range group.Versions {
 				for _, resource := range version.Resources {
-					kind := schema.GroupVersionKind{Group: group.Name, Version: version.Version, Kind: resource.ResponseKind.Kind}
+					kind := schema.GroupVersionKind{Group: group.Name, Version: version.Version,
+						Kind: resource.ResponseKind.Kind}
 					if removal, found := kinds.Removed(kind); found && removal.Minor <= minor {
 						t.Errorf("%s is still served", kind)
 					}
@@ -53,7 +55,8 @@ func TestTablesAgreeWithTheServer(t *testing.T) {
 						if checked++; scope != want[resource.Scope] {
 							t.Errorf("%s has the scope %s", kind, resource.Scope)
 						}
-						if plurals := kinds.Plurals(kind.GroupKind()); len(plurals) != 1 || plurals[0] != resource.Resource {
+						if plurals := kinds.Plurals(kind.GroupKind()); len(plurals) != 1 ||
+							plurals[0] != resource.Resource {
 							t.Errorf("%s is served as %s, not as %s", kind, resource.Resource, plurals)
 						}
 					}

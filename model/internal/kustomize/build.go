@@ -51,14 +51,16 @@ func (s *source) build(ctx context.Context, content func(encrypted.File) []byte)
 func (f *fileSystem) run() (built []reader.Built, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("kustomize cannot handle it, perhaps for a missing field or a value of the wrong type: %v", cause)
+			err = fmt.Errorf("kustomize cannot handle it, perhaps for a missing field or a value of the wrong type: %v",
+				cause)
 		}
 		switch {
 		case f.err != nil: // the library takes a file that it cannot read for one that is not there
 			built, err, f.failed = nil, f.err, true
 		case err != nil:
 			// The library's errors say this of every folder on the way to the cause.
-			triedAsFile := regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources from '[^']*': '[^']*' must resolve to a file': `)
+			triedAsFile := regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources ` +
+				`from '[^']*': '[^']*' must resolve to a file': `)
 			built, err = nil, f.errorf("%s", triedAsFile.ReplaceAllString(err.Error(), ""))
 		}
 	}()

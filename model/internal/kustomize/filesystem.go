@@ -113,7 +113,8 @@ func (f *fileSystem) inspect(name string) ([]byte, error) {
 	}
 	if err == nil && f.encrypted && f.copiesValues != "" {
 		// The library logs a var's value if that is a mapping or a list.
-		err = f.errorf("%s has vars, which can print what is decrypted: use replacements", f.locate(f.copiesValues).Shown)
+		err = f.errorf("%s has vars, which can print what is decrypted: use replacements",
+			f.locate(f.copiesValues).Shown)
 	}
 	return text, err
 }

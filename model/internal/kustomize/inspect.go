@@ -32,16 +32,21 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 	if len(k.HelmCharts) > 0 {
 		return nil, f.errorf("%s has helmCharts: make each chart an entry of spec.manifests", f.locate(name).Shown)
 	}
-	plugins, included := slices.Concat(k.Generators, k.Transformers, k.Validators), slices.Concat(k.Resources, k.Components)
+	plugins, included := slices.Concat(k.Generators, k.Transformers, k.Validators), slices.Concat(k.Resources,
+		k.Components)
 	if f.plugins[path.Dir(name)] {
 		// What it changes in a plugin's settings could be the address of a file.
-		if len(plugins)+len(k.Patches)+len(k.PatchesStrategicMerge)+len(k.PatchesJson6902)+len(k.Replacements)+len(k.Vars)+len(k.Configurations)+len(k.Crds)+len(k.Labels) > 0 {
-			return nil, f.errorf("%s changes the settings of plugins: write them out as they should be", f.locate(name).Shown)
+		if len(plugins)+len(k.Patches)+len(k.PatchesStrategicMerge)+len(k.PatchesJson6902)+len(k.Replacements)+
+			len(k.Vars)+len(k.Configurations)+len(k.Crds)+len(k.Labels) > 0 {
+			return nil, f.errorf("%s changes the settings of plugins: write them out as they should be",
+				f.locate(name).Shown)
 		}
 		plugins = included
 	}
 	// Where a path may also be the text itself, it counts as both.
-	paths, inline := slices.Concat(included, plugins, k.Crds, k.Configurations, []string{k.OpenAPI["path"]}), slices.Clone(plugins)
+	paths, inline := slices.Concat(included, plugins, k.Crds, k.Configurations, []string{
+		k.OpenAPI["path"],
+	}), slices.Clone(plugins)
 	for _, patch := range k.PatchesStrategicMerge {
 		paths, inline = append(paths, string(patch)), append(inline, string(patch))
 	}
@@ -109,7 +114,8 @@ func (f *fileSystem) inspectPlugins(name string, text []byte) error {
 		switch value := value.(type) {
 		case map[string]any:
 			for key, child := range value {
-				if key = strings.ToLower(strings.ToUpper(key)); key != "labels" && key != "annotations" { // folded as JSON decoding does
+				// Folded as JSON decoding does.
+				if key = strings.ToLower(strings.ToUpper(key)); key != "labels" && key != "annotations" {
 					visit(key, child)
 				}
 			}
@@ -133,7 +139,8 @@ func (f *fileSystem) inspectPlugins(name string, text []byte) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if _, hasOtherKeys := document.(map[any]any); err != nil || hasOtherKeys {
-			return f.errorf("%s: a plugin's settings have a key twice, or one that is not text: correct it", f.locate(name).Shown)
+			return f.errorf("%s: a plugin's settings have a key twice, or one that is not text: correct it",
+				f.locate(name).Shown)
 		}
 		visit("", document)
 	}
@@ -148,8 +155,9 @@ func (f *fileSystem) refuseRemote(name string, paths []string) error {
 	}
 	password := regexp.MustCompile(`//[^/]*@`)
 	address, _, _ := strings.Cut(password.ReplaceAllString(paths[i], "//"), "?") // either may hold a token
-	return f.errorf("%s names %s, which is remote and so could change unseen: check a copy in, as `kustomize localize` makes one, "+
-		"or give a file its own entry with url", f.locate(name).Shown, address)
+	return f.errorf(
+		"%s names %s, which is remote and so could change unseen: check a copy in, as `kustomize localize` makes one, "+
+			"or give a file its own entry with url", f.locate(name).Shown, address)
 }
 
 // mark adds to a set the paths that a file names.

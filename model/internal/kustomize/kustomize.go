@@ -28,7 +28,8 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path) ([]reader.Objec
 		return nil, context.Cause(ctx) // the library may still be using s
 	}
 	if s.opaque && !s.failed {
-		r.Decrypt.Skip(fmt.Sprintf("the kustomization %s was not checked: even the kinds or names of its objects are encrypted", at.Shown))
+		r.Decrypt.Skip(fmt.Sprintf(
+			"the kustomization %s was not checked: even the kinds or names of its objects are encrypted", at.Shown))
 		return nil, nil
 	}
 	if !s.encrypted {

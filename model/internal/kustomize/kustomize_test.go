@@ -55,7 +55,9 @@ func TestSameObjectsAsKustomize(t *testing.T) {
 		}
 		builds.Go(func() {
 			for range 2 {
-				if got, err := kustomize.Read(t.Context(), &reader.Reader{Files: os.DirFS("/")}, reader.Path{Name: folder[1:], Shown: folder}); err != nil {
+				if got, err := kustomize.Read(t.Context(), &reader.Reader{Files: os.DirFS("/")}, reader.Path{
+					Name: folder[1:], Shown: folder,
+				}); err != nil {
 					t.Error(err)
 				} else if diff := cmp.Diff(contents(want), contents(got)); diff != "" {
 					t.Errorf("%s (-kustomize +ours)\n%s", folder, diff)

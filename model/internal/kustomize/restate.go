@@ -39,11 +39,13 @@ func (f *fileSystem) restate(dir string, k types.Kustomization) ([]byte, error) 
 			patch.Path = f.move(patch.Path, dir, earlyDir)
 			early.Patches = append(early.Patches, patch)
 		}
-		early.Namespace, early.NamePrefix, early.NameSuffix, early.Labels, early.CommonAnnotations = k.Namespace, k.NamePrefix, k.NameSuffix, k.Labels, k.CommonAnnotations
+		early.Namespace, early.NamePrefix, early.NameSuffix, early.Labels, early.CommonAnnotations = k.Namespace,
+			k.NamePrefix, k.NameSuffix, k.Labels, k.CommonAnnotations
 		k.Patches, k.Namespace, k.NamePrefix, k.NameSuffix, k.Labels, k.CommonAnnotations = nil, "", "", "", nil, nil
 		for i, patch := range k.PatchesJson6902 {
 			early.Transformers = append(early.Transformers, plugin("PatchJson6902Transformer", i,
-				map[string]any{"target": patch.Target, "path": f.move(patch.Path, dir, earlyDir), "jsonOp": patch.Patch}))
+				map[string]any{"target": patch.Target, "path": f.move(patch.Path, dir, earlyDir),
+					"jsonOp": patch.Patch}))
 		}
 	}
 	if len(early.Components)+len(early.Transformers) > 0 {
@@ -54,7 +56,8 @@ func (f *fileSystem) restate(dir string, k types.Kustomization) ([]byte, error) 
 	return json.Marshal(k)
 }
 
-// move returns the path by which a component finds a file of dir. Text, and a file elsewhere, are the library's to judge.
+// move returns the path by which a component finds a file of dir. Text, and a file elsewhere, are the library's to
+// judge.
 func (f *fileSystem) move(written, dir, component string) string {
 	resolved, err := f.resolve(reader.Join(dir, written))
 	if written == "" || err != nil {
@@ -73,7 +76,9 @@ func (f *fileSystem) addComponent(dir string, component types.Kustomization) (na
 }
 
 func plugin(kind string, number int, settings map[string]any) string {
-	settings["apiVersion"], settings["kind"], settings["metadata"] = "builtin", kind, map[string]string{"name": fmt.Sprint("patch-", number)}
+	settings["apiVersion"], settings["kind"], settings["metadata"] = "builtin", kind, map[string]string{
+		"name": fmt.Sprint("patch-", number),
+	}
 	text, _ := json.Marshal(settings) // it was read from JSON
 	return string(text)
 }

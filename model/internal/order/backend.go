@@ -60,7 +60,8 @@ func (in *inference) backends() []*backend {
 }
 
 func (in *inference) newBackend(name serviceName) *backend {
-	b := &backend{namespace: name.namespace, service: in.find(kindService, name.namespace, name.name), own: map[*object]bool{}, serving: in.newEvent()}
+	b := &backend{namespace: name.namespace, service: in.find(kindService, name.namespace, name.name),
+		own: map[*object]bool{}, serving: in.newEvent()}
 	if b.service == nil {
 		return b
 	}
@@ -142,7 +143,8 @@ func (in *inference) supplies(b *backend, foundation []string) []*object {
 	home := b.addons()
 	for _, o := range in.objects {
 		beside, isJob := o.namespace == b.namespace, o.kind == kindJob
-		if b.namespace != "" && (beside && isJob || home[o.Addon] && (beside || isJob || o.Object.GetNamespace() == "")) {
+		if b.namespace != "" && (beside && isJob ||
+			home[o.Addon] && (beside || isJob || o.Object.GetNamespace() == "")) {
 			take(o)
 		}
 	}
@@ -187,7 +189,8 @@ func (in *inference) foundation() []string {
 	var addons []string
 	storage := []schema.GroupKind{kindStorageClass, kindVolume, {Group: storageGroup, Kind: "CSIDriver"}}
 	for _, o := range in.objects {
-		if slices.Contains(storage, o.kind) || o.pod != nil && (o.namespace == "kube-system" || first[bool](o.pod, "spec.hostNetwork")) {
+		if slices.Contains(storage, o.kind) ||
+			o.pod != nil && (o.namespace == "kube-system" || first[bool](o.pod, "spec.hostNetwork")) {
 			addons = append(addons, o.Addon)
 		}
 	}

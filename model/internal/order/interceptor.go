@@ -53,7 +53,8 @@ func (in *inference) interceptors() []*interceptor {
 				writes = in.writes()
 			}
 			for _, webhook := range all[map[string]any](o.content(), "webhooks") {
-				found = append(found, &interceptor{admits, o, serviceAt(webhook, "clientConfig.service"), admitted(webhook, writes)})
+				found = append(found, &interceptor{admits, o, serviceAt(webhook, "clientConfig.service"),
+					admitted(webhook, writes)})
 			}
 		case isCRD && o.text("spec.conversion.strategy") == "Webhook":
 			service := serviceAt(o.content(), "spec.conversion.webhook.clientConfig.service")
@@ -159,7 +160,8 @@ func admitted(webhook map[string]any, groups [][]write) []match {
 		var covered, byName bool
 		for _, rule := range all[map[string]any](webhook, "rules") {
 			if covers(rule, group[0], webhook["matchPolicy"] == "Exact") {
-				covered, byName = true, byName || slices.Contains(all[string](rule, "apiGroups"), group[0].resource.Group)
+				covered, byName = true, byName ||
+					slices.Contains(all[string](rule, "apiGroups"), group[0].resource.Group)
 			}
 		}
 		if !covered {
@@ -176,7 +178,9 @@ func admitted(webhook map[string]any, groups [][]write) []match {
 
 func covers(rule map[string]any, w write, exactVersion bool) bool {
 	has := func(field string, values ...string) bool {
-		return slices.ContainsFunc(all[string](rule, field), func(value string) bool { return value == "*" || slices.Contains(values, value) })
+		return slices.ContainsFunc(all[string](rule, field), func(value string) bool {
+			return value == "*" || slices.Contains(values, value)
+		})
 	}
 	return has("operations", "CREATE", "UPDATE") &&
 		has("apiGroups", w.resource.Group) &&

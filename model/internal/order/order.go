@@ -23,7 +23,9 @@ import (
 func Infer(tasks []upup.Task, dependsOn map[string][]string, whole bool) {
 	in := newInference(tasks)
 	for _, o := range in.objects {
-		o.RestartOn = slices.DeleteFunc(slices.Clone(o.RestartOn), func(key upup.Key) bool { return whole && in.byKey[key] == nil })
+		o.RestartOn = slices.DeleteFunc(slices.Clone(o.RestartOn), func(key upup.Key) bool {
+			return whole && in.byKey[key] == nil
+		})
 	}
 	addons := in.orderAddons(dependsOn)
 	if !in.acyclic() {
@@ -73,7 +75,9 @@ func newInference(tasks []upup.Task) *inference {
 		}
 	}
 	for _, o := range in.objects {
-		o.Requires = slices.DeleteFunc(slices.Clone(o.Requires), func(key upup.Key) bool { return in.byKey[key] != nil })
+		o.Requires = slices.DeleteFunc(slices.Clone(o.Requires), func(key upup.Key) bool {
+			return in.byKey[key] != nil
+		})
 		for _, key := range o.RestartOn {
 			if configuration := in.byKey[key]; configuration != nil {
 				in.record(o.comesAfter(configuration))

@@ -76,8 +76,10 @@ var containerReferences = []reference{
 }
 
 var objectReferences = map[schema.GroupKind][]reference{
-	kindStatefulSet: {{"spec.serviceName", kindService}, {"spec.volumeClaimTemplates.spec.storageClassName", kindStorageClass}},
-	kindClaim:       {{"spec.storageClassName", kindStorageClass}, {"spec.volumeName", kindVolume}},
+	kindStatefulSet: {
+		{"spec.serviceName", kindService}, {"spec.volumeClaimTemplates.spec.storageClassName", kindStorageClass},
+	},
+	kindClaim: {{"spec.storageClassName", kindStorageClass}, {"spec.volumeName", kindVolume}},
 	{Group: admissionGroup, Kind: "ValidatingAdmissionPolicyBinding"}: {
 		{"spec.policyName", schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicy"}},
 	},
@@ -102,10 +104,12 @@ func (in *inference) references() []edge {
 		named := append(in.resolve(o, o.content(), objectReferences[o.kind]), in.find(kindNamespace, "", o.namespace))
 		switch {
 		case o.pod != nil:
-			name := cmp.Or(first[string](o.pod, "spec.serviceAccountName"), first[string](o.pod, "spec.serviceAccount"), "default")
+			name := cmp.Or(first[string](o.pod, "spec.serviceAccountName"), first[string](o.pod, "spec.serviceAccount"),
+				"default")
 			named = slices.Concat(named, in.resolve(o, o.pod, podReferences), in.resolve(o, o.pod, mountReferences),
 				in.resolve(o, o.containers(), containerReferences),
-				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}], limits[o.namespace])
+				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}],
+				limits[o.namespace])
 		case o.isBinding():
 			role := schema.GroupKind{Group: rbacGroup, Kind: o.text("roleRef.kind")}
 			named = append(named, in.resolve(o, o.content(), []reference{{"roleRef.name", role}})...)

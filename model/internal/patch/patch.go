@@ -54,7 +54,8 @@ func Select(s v1.ObjectSelector, manifests []*kube.Manifest) (picked []int, err 
 		return picked, nil
 	}
 	others := slices.Compact(slices.Concat(slices.Sorted(slices.Values(sameKind)), slices.Sorted(slices.Values(kinds))))
-	return nil, fmt.Errorf("matches no object: give the kind and name of one of %s", strings.Join(printable.First(others, 20), ", "))
+	return nil, fmt.Errorf("matches no object: give the kind and name of one of %s",
+		strings.Join(printable.First(others, 20), ", "))
 }
 
 // Apply returns a patched copy of an object, which is still the same object.
@@ -76,7 +77,8 @@ func Apply(object *unstructured.Unstructured, p v1.Patch) (*unstructured.Unstruc
 		return nil, fmt.Errorf("the patch does not apply: %w: `clusterctl render` without it shows the object", err)
 	}
 	if kubeapi.AddressOf(patched) != kubeapi.AddressOf(object) || patched.GetAPIVersion() != object.GetAPIVersion() {
-		return nil, errors.New("a patch cannot change apiVersion, kind, name or namespace: to move the addon, set its namespace")
+		return nil, errors.New(
+			"a patch cannot change apiVersion, kind, name or namespace: to move the addon, set its namespace")
 	}
 	return patched, nil
 }
@@ -85,14 +87,18 @@ func Apply(object *unstructured.Unstructured, p v1.Patch) (*unstructured.Unstruc
 // that merges.
 func typeOf(object *unstructured.Unstructured) any {
 	return map[string]any{
-		"ConfigMap": &corev1.ConfigMap{}, "Secret": &corev1.Secret{}, "Service": &corev1.Service{}, "ServiceAccount": &corev1.ServiceAccount{},
-		"Pod": &corev1.Pod{}, "PodTemplate": &corev1.PodTemplate{}, "ReplicationController": &corev1.ReplicationController{},
-		"Deployment.apps": &appsv1.Deployment{}, "DaemonSet.apps": &appsv1.DaemonSet{},
-		"StatefulSet.apps": &appsv1.StatefulSet{}, "ReplicaSet.apps": &appsv1.ReplicaSet{},
-		"Job.batch": &batchv1.Job{}, "CronJob.batch": &batchv1.CronJob{}, "PodDisruptionBudget.policy": &policyv1.PodDisruptionBudget{},
-		"Ingress.networking.k8s.io": &networkingv1.Ingress{}, "NetworkPolicy.networking.k8s.io": &networkingv1.NetworkPolicy{},
-		"Role.rbac.authorization.k8s.io": &rbacv1.Role{}, "RoleBinding.rbac.authorization.k8s.io": &rbacv1.RoleBinding{},
-		"ClusterRole.rbac.authorization.k8s.io": &rbacv1.ClusterRole{}, "ClusterRoleBinding.rbac.authorization.k8s.io": &rbacv1.ClusterRoleBinding{},
+		"ConfigMap": &corev1.ConfigMap{}, "Secret": &corev1.Secret{}, "Service": &corev1.Service{},
+		"ServiceAccount": &corev1.ServiceAccount{}, "Pod": &corev1.Pod{}, "PodTemplate": &corev1.PodTemplate{},
+		"ReplicationController": &corev1.ReplicationController{}, "Deployment.apps": &appsv1.Deployment{},
+		"DaemonSet.apps": &appsv1.DaemonSet{}, "StatefulSet.apps": &appsv1.StatefulSet{},
+		"ReplicaSet.apps": &appsv1.ReplicaSet{}, "Job.batch": &batchv1.Job{}, "CronJob.batch": &batchv1.CronJob{},
+		"PodDisruptionBudget.policy":                   &policyv1.PodDisruptionBudget{},
+		"Ingress.networking.k8s.io":                    &networkingv1.Ingress{},
+		"NetworkPolicy.networking.k8s.io":              &networkingv1.NetworkPolicy{},
+		"Role.rbac.authorization.k8s.io":               &rbacv1.Role{},
+		"RoleBinding.rbac.authorization.k8s.io":        &rbacv1.RoleBinding{},
+		"ClusterRole.rbac.authorization.k8s.io":        &rbacv1.ClusterRole{},
+		"ClusterRoleBinding.rbac.authorization.k8s.io": &rbacv1.ClusterRoleBinding{},
 
 		"MutatingWebhookConfiguration.admissionregistration.k8s.io":   &admissionv1.MutatingWebhookConfiguration{},
 		"ValidatingWebhookConfiguration.admissionregistration.k8s.io": &admissionv1.ValidatingWebhookConfiguration{},
@@ -106,7 +112,8 @@ func merge(document []byte, patch, schema any) (merged []byte, err error) {
 	case err != nil:
 		return nil, err
 	case schema == nil && bytes.Contains(data, []byte(`"$patch":`)):
-		return nil, errors.New("this kind takes a JSON merge patch, which replaces lists and knows no $patch: use jsonPatch")
+		return nil,
+			errors.New("this kind takes a JSON merge patch, which replaces lists and knows no $patch: use jsonPatch")
 	case schema == nil:
 		return jsonpatch.MergePatch(document, data)
 	}

@@ -28,7 +28,8 @@ func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
 		_, after := split(object, paths)
 		for value := range secrets {
 			if value != "" && after[value] > before[value] {
-				return nil, errors.New("it would move or copy a sensitive value to where it is not hidden: change the source instead")
+				return nil, errors.New(
+					"it would move or copy a sensitive value to where it is not hidden: change the source instead")
 			}
 		}
 	}
@@ -38,7 +39,9 @@ func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
 	// A field that the patch sets is no longer generated.
 	overwritten := func(path string) bool {
 		before := textsAt(m.Desired(), path)
-		return !slices.ContainsFunc(textsAt(patched.Desired(), path), func(text string) bool { return slices.Contains(before, text) })
+		return !slices.ContainsFunc(textsAt(patched.Desired(), path), func(text string) bool {
+			return slices.Contains(before, text)
+		})
 	}
 	patched.Generated = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Generated), overwritten))
 	patched.Unknown = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Unknown), overwritten))

@@ -98,10 +98,12 @@ func (d document) parse(values int) ([]*yaml.Node, error) {
 		return nil, d.errorf(1, "%w", errTooManyObjects)
 	}
 	if limit := max(maxValues, len(d.text)/bytesPerValue); values > limit {
-		return nil, d.errorf(1, "this document has more than %d lines, commas, colons and brackets, which is the limit for its size: split it with ---", limit)
+		return nil, d.errorf(1, "this document has more than %d lines, commas, colons and brackets, which is the "+
+			"limit for its size: split it with ---", limit)
 	}
 	if !utf8.Valid(d.text) {
-		return nil, d.errorf(d.lineAt(bytes.IndexRune(d.text, utf8.RuneError)), "this is not UTF-8 text: save the file as UTF-8")
+		return nil, d.errorf(d.lineAt(bytes.IndexRune(d.text, utf8.RuneError)),
+			"this is not UTF-8 text: save the file as UTF-8")
 	}
 	if !bytes.HasPrefix(bytes.TrimSpace(d.text), []byte("{")) {
 		return d.parseYAML()
@@ -143,7 +145,8 @@ func (d document) explain(err error) error {
 	syntaxError := regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 	unknownAnchor := regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	// The library counts the lines of these errors from 0, and those of all others from 1.
-	grammarError := regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
+	grammarError := regexp.MustCompile(
+		`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 	line, problem := 1, "it cannot be parsed"
 	if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
 		line, _ = strconv.Atoi(match[1])
@@ -168,7 +171,8 @@ func (d document) explain(err error) error {
 		{`(?m)^ *\t`, "indent with spaces, not tabs"},
 		{`\x{A0}`, "replace the no-break space with a plain one"},
 	} {
-		if at := regexp.MustCompile(slip.pattern).FindIndex(d.text); at != nil && d.lineAt(at[0]) >= line-1 && d.lineAt(at[0]) <= line+1 {
+		if at := regexp.MustCompile(slip.pattern).FindIndex(d.text); at != nil && d.lineAt(at[0]) >= line-1 &&
+			d.lineAt(at[0]) <= line+1 {
 			return d.errorf(d.lineAt(at[0]), "invalid YAML: %s", slip.advice)
 		}
 	}
@@ -182,5 +186,6 @@ func (d document) templateError() error {
 	if at == nil || d.rendered {
 		return nil
 	}
-	return d.errorf(d.lineAt(at[0]), "this document is not valid YAML and looks like a Helm template, but %s", helmAdvice)
+	return d.errorf(d.lineAt(at[0]), "this document is not valid YAML and looks like a Helm template, but %s",
+		helmAdvice)
 }

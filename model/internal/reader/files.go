@@ -28,7 +28,8 @@ func (r *Reader) load(at Path) (documents []document, skipped bool, err error) {
 		return nil, false, err
 	}
 	contents, errs := make([]encrypted.File, len(files)), make([]error, len(files))
-	parallel.Each(files, func(i int, file Path) { contents[i], errs[i] = r.ReadFile(file) }) // an encrypted one waits for sops
+	// An encrypted one waits for sops.
+	parallel.Each(files, func(i int, file Path) { contents[i], errs[i] = r.ReadFile(file) })
 	for i, file := range files {
 		if errs[i] != nil {
 			return nil, false, errs[i]
@@ -87,7 +88,8 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 	case !info.IsDir():
 		return []Path{at}, nil
 	case depth > maxFolderDepth:
-		return nil, at.errorf("is more than %d folders deep, which is the limit: name a folder further down", maxFolderDepth)
+		return nil, at.errorf("is more than %d folders deep, which is the limit: name a folder further down",
+			maxFolderDepth)
 	}
 	if at.Name, err = EvalLinks(r.Files, at.Name); err != nil {
 		return nil, at.Unreadable(err)
@@ -108,7 +110,8 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 		case name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization":
 			return nil, at.errorf("has a %s, and %s", name, kustomizeAdvice)
 		default:
-			found, err := r.find(Path{Name: path.Join(at.Name, name), Shown: path.Join(at.Shown, name), Source: at.Source}, depth+1, seen)
+			found, err := r.find(Path{Name: path.Join(at.Name, name), Shown: path.Join(at.Shown, name),
+				Source: at.Source}, depth+1, seen)
 			if err != nil {
 				return nil, err
 			}

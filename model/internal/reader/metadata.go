@@ -13,7 +13,8 @@ import (
 
 const (
 	metadataFields = "name generateName namespace labels annotations finalizers ownerReferences " +
-		"uid resourceVersion generation selfLink creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields"
+		"uid resourceVersion generation selfLink creationTimestamp deletionTimestamp deletionGracePeriodSeconds " +
+		"managedFields"
 	ownerFields = "apiVersion kind name uid controller blockOwnerDeletion"
 
 	maxWarnings = 10 // for one object
@@ -30,16 +31,20 @@ func (d document) droppedFields(object *unstructured.Unstructured, root *yaml.No
 			return
 		}
 		for pair := range slices.Chunk(node.Content, 2) {
-			if key := pair[0]; key.Tag != "!!merge" && !slices.Contains(strings.Fields(known), key.Value) && len(warnings) < maxWarnings {
-				warnings = append(warnings, fmt.Sprintf("%s: %s has an unknown field%s, which the server drops or rejects: check its spelling and indentation",
-					d.source(key.Line), field, quoteKey(key.Value)))
+			if key := pair[0]; key.Tag != "!!merge" && !slices.Contains(strings.Fields(known), key.Value) &&
+				len(warnings) < maxWarnings {
+				warnings = append(warnings,
+					fmt.Sprintf("%s: %s has an unknown field%s, which the server drops or rejects: check its "+
+						"spelling and indentation",
+						d.source(key.Line), field, quoteKey(key.Value)))
 			}
 		}
 	}
 	var visit func(node *yaml.Node)
 	visit = func(node *yaml.Node) {
 		node = resolve(node)
-		if metadata := find(node, "metadata"); metadata != node && (node == root || find(node, "apiVersion") != node && find(node, "kind").Tag == "!!str") {
+		if metadata := find(node, "metadata"); metadata != node &&
+			(node == root || find(node, "apiVersion") != node && find(node, "kind").Tag == "!!str") {
 			check(metadata, "metadata", metadataFields)
 			if owners := find(metadata, "ownerReferences"); owners.Kind == yaml.SequenceNode {
 				for _, owner := range owners.Content {

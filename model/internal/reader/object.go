@@ -35,7 +35,8 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 		return
 	}
 	itemKind, isList := strings.CutSuffix(find(node, "kind").Value, "List")
-	if items := find(node, "items"); isList && node.Kind == yaml.MappingNode && (items.Kind == yaml.SequenceNode || items.Tag == "!!null") {
+	if items := find(node, "items"); isList && node.Kind == yaml.MappingNode &&
+		(items.Kind == yaml.SequenceNode || items.Tag == "!!null") {
 		if len(items.Content) > maxObjects {
 			d.errs = append(d.errs, d.errorf(node.Line, "%w", errTooManyObjects))
 			return
@@ -52,7 +53,8 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 	if object, err := d.object(node, implied); err != nil {
 		d.errs = append(d.errs, err)
 	} else if object != nil {
-		d.objects = append(d.objects, Object{Unstructured: object, Source: d.source(node.Line), Warnings: d.droppedFields(object, node)})
+		d.objects = append(d.objects, Object{Unstructured: object, Source: d.source(node.Line),
+			Warnings: d.droppedFields(object, node)})
 	}
 }
 
@@ -60,9 +62,11 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 	switch node.Kind {
 	case yaml.MappingNode:
 	case yaml.SequenceNode:
-		return nil, d.errorf(node.Line, "this is a list, not an object: put --- between objects, or make them the items of a `kind: List`")
+		return nil, d.errorf(node.Line,
+			"this is a list, not an object: put --- between objects, or make them the items of a `kind: List`")
 	default:
-		return nil, d.errorf(node.Line, "this is text, not a Kubernetes object: if the file was downloaded, check that the download worked")
+		return nil, d.errorf(node.Line,
+			"this is text, not a Kubernetes object: if the file was downloaded, check that the download worked")
 	}
 	content, err := d.mapping(node)
 	if err != nil || len(content) == 0 {
@@ -75,7 +79,9 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 	if d.rendered {
 		nameHook(object)
 	}
-	for _, check := range []func(*unstructured.Unstructured) *flaw{d.checkType, checkName, checkSecretFields, checkTextMaps} {
+	for _, check := range []func(*unstructured.Unstructured) *flaw{
+		d.checkType, checkName, checkSecretFields, checkTextMaps,
+	} {
 		if f := check(object); f != nil {
 			return nil, d.errorf(find(node, f.path...).Line, "%s", f.text)
 		}
@@ -113,7 +119,8 @@ func (d *decoder) checkType(object *unstructured.Unstructured) *flaw {
 	case version.Group == "clusterctl.dev":
 		return flawAt("kind", "this is a clusterctl spec, not a manifest: keep the manifests in a folder of their own")
 	case kind == "":
-		return flawAt("kind", "kind is missing: every document must be a Kubernetes object, with apiVersion, kind and metadata.name")
+		return flawAt("kind",
+			"kind is missing: every document must be a Kubernetes object, with apiVersion, kind and metadata.name")
 	case apiVersion == "":
 		return flawAt("apiVersion", "apiVersion is missing: add it, such as v1 or apps/v1")
 	case err != nil || version.Version == "" || strings.ContainsAny(apiVersion, " \t\n"):
@@ -122,7 +129,8 @@ func (d *decoder) checkType(object *unstructured.Unstructured) *flaw {
 		return flawAt("kind", "kind must be one word, such as ConfigMap")
 	}
 	if removal, found := kinds.Removed(version.WithKind(kind)); found && removal.Minor <= d.minor {
-		return flawAt("apiVersion", "%s %s was removed in Kubernetes 1.%d: use %s", apiVersion, kind, removal.Minor, removal.Successor)
+		return flawAt("apiVersion", "%s %s was removed in Kubernetes 1.%d: use %s", apiVersion, kind,
+			removal.Minor, removal.Successor)
 	}
 	return nil
 }
@@ -136,13 +144,15 @@ func checkName(object *unstructured.Unstructured) *flaw {
 	}
 	switch name, namespace := object.GetName(), object.GetNamespace(); {
 	case name == "" && metadata["generateName"] != nil:
-		return flawAt("metadata.generateName", "%s has only a generateName, so no later run could find it again: set metadata.name", object.GetKind())
+		return flawAt("metadata.generateName",
+			"%s has only a generateName, so no later run could find it again: set metadata.name", object.GetKind())
 	case name == "":
 		return flawAt("metadata", "%s has no name: set metadata.name", object.GetKind())
 	case name == "." || name == ".." || strings.ContainsAny(name, "/%\r\n"):
 		return flawAt("metadata.name", "metadata.name cannot be . or .., nor hold a /, a %% or a line break")
 	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
-		return flawAt("metadata.namespace", "metadata.namespace must be at most 63 lower-case letters, digits and inner hyphens")
+		return flawAt("metadata.namespace",
+			"metadata.namespace must be at most 63 lower-case letters, digits and inner hyphens")
 	}
 	return nil
 }
@@ -150,7 +160,8 @@ func checkName(object *unstructured.Unstructured) *flaw {
 // checkSecretFields catches values that a slip has put where no output would know to hide them.
 func checkSecretFields(object *unstructured.Unstructured) *flaw {
 	if object.GetAPIVersion() != "v1" || object.GetKind() != "Secret" {
-		isSecretLike := strings.HasPrefix(strings.ToLower(object.GetKind()), "secret") || object.Object["stringData"] != nil
+		isSecretLike := strings.HasPrefix(strings.ToLower(object.GetKind()), "secret") ||
+			object.Object["stringData"] != nil
 		if isSecretLike && !strings.Contains(object.GetAPIVersion(), ".") {
 			return flawAt("kind", "this looks like a Secret, which has apiVersion v1 and kind Secret: correct them")
 		}
@@ -167,8 +178,9 @@ func checkSecretFields(object *unstructured.Unstructured) *flaw {
 	} {
 		for _, key := range slices.Sorted(maps.Keys(section.content)) {
 			if !slices.Contains(strings.Fields(section.known), key) {
-				return &flaw{append(section.path, key), fmt.Sprintf("Secret %q has an unknown field%s: check its spelling and indentation; "+
-					"values go under data or stringData, beside metadata", object.GetName(), quoteKey(key))}
+				return &flaw{append(section.path, key),
+					fmt.Sprintf("Secret %q has an unknown field%s: check its spelling and indentation; "+
+						"values go under data or stringData, beside metadata", object.GetName(), quoteKey(key))}
 			}
 		}
 	}
@@ -193,7 +205,8 @@ func checkTextMap(object *unstructured.Unstructured, field string, isBase64 bool
 	value := nested.Value(object.Object, path...)
 	entries, isMap := value.(map[string]any)
 	if !isMap && value != nil {
-		return flawAt(field, "%s of %s %q must be a map, with a line `key: value` for each entry", field, object.GetKind(), object.GetName())
+		return flawAt(field, "%s of %s %q must be a map, with a line `key: value` for each entry", field,
+			object.GetKind(), object.GetName())
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		text, isText := entries[key].(string)
@@ -206,11 +219,15 @@ func checkTextMap(object *unstructured.Unstructured, field string, isBase64 bool
 		case isBase64:
 			data, err := base64.StdEncoding.DecodeString(text)
 			if text = base64.StdEncoding.EncodeToString(data); err != nil {
-				problem = "is not base64: encode it, or move it to " + map[string]string{"data": "stringData", "binaryData": "data"}[field]
+				problem = "is not base64: encode it, or move it to " +
+					map[string]string{"data": "stringData", "binaryData": "data"}[field]
 			}
 		}
 		if problem != "" {
-			return &flaw{append(path, key), fmt.Sprintf("%s of %s %q: the value of key%s %s", field, object.GetKind(), object.GetName(), quoteKey(key), problem)}
+			return &flaw{
+				append(path, key), fmt.Sprintf("%s of %s %q: the value of key%s %s", field, object.GetKind(),
+					object.GetName(), quoteKey(key), problem),
+			}
 		}
 		entries[key] = text
 	}

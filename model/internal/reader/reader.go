@@ -113,7 +113,8 @@ func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 	}
 	switch total := r.objects.Add(int64(len(objects))); {
 	case len(errs) >= maxErrors:
-		return nil, errors.Join(append(errs[:maxErrors], fmt.Errorf("%s: stopped after %d errors", at.Shown, maxErrors))...)
+		return nil, errors.Join(append(errs[:maxErrors],
+			fmt.Errorf("%s: stopped after %d errors", at.Shown, maxErrors))...)
 	case len(errs) > 0:
 		return nil, errors.Join(errs...)
 	case r.mappings.Load() > maxMappings: // another entry took them past it, and this one was cut short

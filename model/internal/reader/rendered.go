@@ -23,7 +23,9 @@ func (r *Reader) ReadRendered(name, text string) ([]Object, error) {
 	for part := range strings.SplitSeq("\n"+trimmed, "\n---") {
 		if content := strings.TrimLeftFunc(part, unicode.IsSpace); content != "" {
 			offset := line + strings.Count(part[:len(part)-len(content)], "\n")
-			documents = append(documents, document{file: name, offset: offset, text: []byte(content + "\n"), rendered: true})
+			documents = append(documents, document{
+				file: name, offset: offset, text: []byte(content + "\n"), rendered: true,
+			})
 		}
 		line += strings.Count(part, "\n") + 1
 	}

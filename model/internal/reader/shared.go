@@ -20,14 +20,16 @@ func (r *Reader) decodeOnce(doc document) decoded {
 		file, text    string
 		offset, minor int
 	}
-	first, _ := r.Parsed.LoadOrStore(key{doc.file, string(doc.text), doc.offset, r.Minor}, sync.OnceValue(func() []Object {
-		alone := &Reader{Minor: r.Minor}
-		result := alone.decodeAll([]document{doc})[0]
-		if len(result.errs) > 0 || alone.aliasBytes.Load()+alone.mappings.Load() > 0 { // those count against each reader
-			return nil
-		}
-		return result.objects
-	}))
+	first, _ := r.Parsed.LoadOrStore(key{doc.file, string(doc.text), doc.offset, r.Minor},
+		sync.OnceValue(func() []Object {
+			alone := &Reader{Minor: r.Minor}
+			result := alone.decodeAll([]document{doc})[0]
+			// Those count against each reader.
+			if len(result.errs) > 0 || alone.aliasBytes.Load()+alone.mappings.Load() > 0 {
+				return nil
+			}
+			return result.objects
+		}))
 	objects := slices.Clone(first.(func() []Object)())
 	if objects == nil {
 		return r.decode(doc)

@@ -11,8 +11,9 @@ import (
 
 var (
 	errTooDeep         = fmt.Errorf("values are nested more than %d deep, which is the limit", maxDepth)
-	errTooManyMappings = fmt.Errorf("the manifests hold more than %d mappings beyond one for every %d bytes, which is the limit: "+
-		"keep bulk data as text, in a ConfigMap", maxMappings, bytesPerMapping)
+	errTooManyMappings = fmt.Errorf(
+		"the manifests hold more than %d mappings beyond one for every %d bytes, which is the limit: "+
+			"keep bulk data as text, in a ConfigMap", maxMappings, bytesPerMapping)
 )
 
 // valueBytes is what a value counts for, beside its text.
@@ -31,7 +32,8 @@ type measurer struct {
 	available            int64
 }
 
-// countValues estimates a document's values from the marks that come before them, since the parser cannot be stopped halfway.
+// countValues estimates a document's values from the marks that come before them, since the parser cannot be stopped
+// halfway.
 func (d document) countValues() (count int) {
 	for _, mark := range []string{"\n", "\r", ",", ":", "[", "{", "- ", "? "} {
 		count += bytes.Count(d.text, []byte(mark))
@@ -62,7 +64,8 @@ func (m *measurer) measure(node *yaml.Node, depth int) (size, error) {
 			return total, m.errorf(node.Line, "an alias stands inside its own anchor, or in another document")
 		}
 		if m.aliasBytes += total.bytes; m.aliasBytes > max(m.available, 0) {
-			return total, m.errorf(node.Line, "the manifests' aliases expand to more than %d MiB, which is the limit", maxAliasBytes>>20)
+			return total, m.errorf(node.Line, "the manifests' aliases expand to more than %d MiB, which is the limit",
+				maxAliasBytes>>20)
 		}
 	}
 	if node.Kind == yaml.MappingNode {

@@ -28,7 +28,8 @@ func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
 			return nil, doc.errorf(mistake.Line, "%s", strings.TrimPrefix(mistake.Path+": "+mistake.Message, ": "))
 		}
 		if r.bytes.Add(int64(added)) > maxBytes {
-			return nil, doc.errorf(1, "with their variables replaced, the manifests are past %d MiB in all, which is the limit", maxBytes>>20)
+			return nil, doc.errorf(1,
+				"with their variables replaced, the manifests are past %d MiB in all, which is the limit", maxBytes>>20)
 		}
 	}
 	return roots, r.checkSize(doc, roots)
@@ -56,7 +57,9 @@ func keepText(node *yaml.Node) {
 					tag(entries.Content...)
 				}
 			}
-		case (key == "data" || key == "stringData") && slices.Contains([]string{"ConfigMap", "Secret"}, find(node, "kind").Value),
+		case (key == "data" || key == "stringData") && slices.Contains([]string{
+			"ConfigMap", "Secret",
+		}, find(node, "kind").Value),
 			(key == "args" || key == "command") && holds("image"), key == "matchLabels", key == "nodeSelector":
 			tag(child.Content...)
 		case key == "env" && holds("image"):

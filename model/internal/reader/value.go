@@ -63,7 +63,8 @@ func (d document) mapping(node *yaml.Node) (map[string]any, error) {
 			return nil, err
 		}
 		// Rendered charts often repeat a label with the same value, which leaves no doubt about the meaning.
-		if former, repeated := content[key]; repeated && !merged[key] && !d.rendered && !reflect.DeepEqual(former, value) {
+		if former, repeated := content[key]; repeated && !merged[key] && !d.rendered &&
+			!reflect.DeepEqual(former, value) {
 			return nil, d.duplicateKey(node, pair[0], key)
 		}
 		content[key] = value
@@ -80,7 +81,8 @@ func (d document) duplicateKey(mapping, second *yaml.Node, key string) error {
 			break
 		}
 	}
-	return d.errorf(second.Line, "duplicate key%s, which line %d gives another value: remove one", quoteKey(key), d.offset+first.Line)
+	return d.errorf(second.Line, "duplicate key%s, which line %d gives another value: remove one",
+		quoteKey(key), d.offset+first.Line)
 }
 
 // merge returns the keys that the value of << brings in. Of several maps, the first to have a key wins.
@@ -141,8 +143,9 @@ func (d document) scalar(node *yaml.Node) (any, error) {
 	}
 	// JSON would carry other bytes to the server as U+FFFD, which loses them.
 	if text, isText := value.(string); isText && !utf8.ValidString(text) {
-		return nil, d.errorf(node.Line, "this !!binary value is not UTF-8 text: remove the tag, and keep the base64 in a field for bytes, "+
-			"such as a Secret's data or a ConfigMap's binaryData")
+		return nil, d.errorf(node.Line,
+			"this !!binary value is not UTF-8 text: remove the tag, and keep the base64 in a field for bytes, "+
+				"such as a Secret's data or a ConfigMap's binaryData")
 	}
 	switch number := value.(type) {
 	case int:
@@ -183,7 +186,8 @@ func (d document) checkProperties(root *yaml.Node) error {
 		stack = append(stack[:len(stack)-1], node.Content...)
 		switch {
 		case node.Style&yaml.TaggedStyle != 0 && !isStandardTag(node.Tag):
-			return d.errorf(node.Line, "YAML reads what starts with ! as a tag, and this one is unknown: put quotes around it if it is text")
+			return d.errorf(node.Line,
+				"YAML reads what starts with ! as a tag, and this one is unknown: put quotes around it if it is text")
 		case node.Kind == yaml.AliasNode:
 			aliased[node.Alias] = true
 		case node.Anchor != "" && node.Tag == "!!null" && node.Value == "":
@@ -192,7 +196,9 @@ func (d document) checkProperties(root *yaml.Node) error {
 	}
 	for _, node := range emptyAnchors {
 		if !aliased[node] {
-			return d.errorf(node.Line, "YAML reads what starts with & as an anchor, which leaves this value empty: put quotes around it if it is text")
+			return d.errorf(node.Line,
+				"YAML reads what starts with & as an anchor, which leaves this value empty: put quotes around it "+
+					"if it is text")
 		}
 	}
 	return nil

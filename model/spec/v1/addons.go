@@ -53,10 +53,12 @@ type MetricsServer struct {
 	Overrides
 }
 
-// Controller runs clusterctl controller in the cluster, which holds it to what was last applied. It has no default image.
+// Controller runs clusterctl controller in the cluster, which holds it to what was last applied. It has no default
+// image.
 type Controller struct {
 	Switch
-	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects. Its pods go on repairing.
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects. Its pods go on
+	// repairing.
 	Suspend bool `json:"suspend"`
 	// Replicas is the number of pods. One of them leads.
 	Replicas int32 `json:"replicas" min:"1" default:"2"`
@@ -92,7 +94,8 @@ type addon interface {
 	validate(*Cluster, field.Field)
 }
 
-// all yields each built-in addon's key and its field, which is nil if it is off. An addon's defaults may use earlier ones'.
+// all yields each built-in addon's key and its field, which is nil if it is off. An addon's defaults may use earlier
+// ones'.
 func (a *Addons) all() iter.Seq2[string, reflect.Value] {
 	return func(yield func(string, reflect.Value) bool) {
 		for _, f := range decode.FieldsOf(reflect.TypeFor[Addons]()) {
@@ -128,7 +131,8 @@ func (c *Cluster) validateAddons(at field.Field) {
 		}
 	}
 	if addons.ImageRegistry != "" && !registryPattern().MatchString(addons.ImageRegistry) {
-		at.Child("imageRegistry").Errorf("%q is not a registry: write a host and perhaps a path, such as mirror.example.com/k8s", addons.ImageRegistry)
+		at.Child("imageRegistry").Errorf("%q is not a registry: write a host and perhaps a path, such as "+
+			"mirror.example.com/k8s", addons.ImageRegistry)
 	}
 }
 
@@ -139,9 +143,11 @@ func (d *Dashboard) validate(c *Cluster, at field.Field) {
 	switch address := d.PublicAddress; {
 	case !address.IsValid():
 	case !isServerAddress(address):
-		at.Child("publicAddress").Errorf("%q cannot be reached from outside: use an address that is routed to the nodes", address)
+		at.Child("publicAddress").Errorf(
+			"%q cannot be reached from outside: use an address that is routed to the nodes", address)
 	case c.serviceCIDR().Contains(address):
-		at.Child("publicAddress").Errorf("%s is in the Service range %s: use an address that is routed to the nodes", address, c.serviceCIDR())
+		at.Child("publicAddress").Errorf("%s is in the Service range %s: use an address that is routed to the nodes",
+			address, c.serviceCIDR())
 	}
 }
 
@@ -157,17 +163,20 @@ func (k *Controller) validate(c *Cluster, at field.Field) {
 		image.Errorf("is required: build one with `make image`, push it to a registry of yours, and name it here")
 	}
 	if limit := at.At("spec.history.limit"); c.Spec.History.Limit == 0 && limit.IsSet() && !limit.IsRefused() {
-		limit.Errorf("is 0, and the addon controller holds the cluster to its last revision: keep at least 1, or turn the addon off")
+		limit.Errorf("is 0, and the addon controller holds the cluster to its last revision: keep at least 1, or " +
+			"turn the addon off")
 	}
 	switch secret := at.Child("credentialsSecret"); {
 	case k.CredentialsSecret != "":
 		checkObjectName(secret, k.CredentialsSecret)
 	case c.Spec.DNS != nil && !secret.IsRefused():
-		secret.Errorf("is required where dns is on: name a Secret in %s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", k.Namespace)
+		secret.Errorf("is required where dns is on: name a Secret in %s with the keys SCW_ACCESS_KEY and "+
+			"SCW_SECRET_KEY", k.Namespace)
 	}
 }
 
-// isServerAddress reports whether other hosts could reach a server there. An IPv6 zone is free text, so none is allowed.
+// isServerAddress reports whether other hosts could reach a server there. An IPv6 zone is free text, so none is
+// allowed.
 func isServerAddress(address netip.Addr) bool {
 	return address.IsGlobalUnicast() && address.Zone() == "" && !address.Is4In6()
 }
@@ -199,11 +208,14 @@ func (c *Cluster) checkServiceAddress(at field.Field, address netip.Addr) {
 		at.Errorf("%q cannot be a Service's address: use one from the Service range", address)
 	case !services.IsValid():
 	case !services.Contains(address):
-		at.Errorf("%s is outside the Service range %s: set an address inside it, or correct spec.kubernetes.serviceCIDR", address, services)
+		at.Errorf("%s is outside the Service range %s: set an address inside it, or correct "+
+			"spec.kubernetes.serviceCIDR", address, services)
 	case address == c.serviceAddress(0) || address.Is4() && !services.Contains(address.Next()):
-		at.Errorf("%s is at the edge of the Service range %s, where no Service can be: use another address", address, services)
+		at.Errorf("%s is at the edge of the Service range %s, where no Service can be: use another address",
+			address, services)
 	case address == c.serviceAddress(1):
-		at.Errorf("%s belongs to the Service kubernetes: use another address, such as %s", address, c.serviceAddress(clusterDNSOffset))
+		at.Errorf("%s belongs to the Service kubernetes: use another address, such as %s", address,
+			c.serviceAddress(clusterDNSOffset))
 	}
 }
 
@@ -236,6 +248,7 @@ func (c *Cluster) checkAddonDomain(at field.Field, domain string) {
 	case domain == kubernetes.ClusterDomain:
 		at.Errorf("%s is the cluster domain, which cluster DNS answers for: use another domain", domain)
 	case dnsname.Within(domain, kubernetes.ClusterDomain):
-		at.Errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain, kubernetes.ClusterDomain)
+		at.Errorf("%s is inside the cluster domain %s, which cluster DNS answers for: use another domain", domain,
+			kubernetes.ClusterDomain)
 	}
 }

@@ -55,7 +55,8 @@ type ClusterDNS struct {
 type DNSCache struct {
 	// Enabled turns the cache off when false.
 	Enabled bool `json:"enabled" default:"true"`
-	// TTL is the longest time, in seconds, for which an answer is kept. CoreDNS defaults to 30, KubeDNS to the answer's own.
+	// TTL is the longest time, in seconds, for which an answer is kept. CoreDNS defaults to 30, KubeDNS to the answer's
+	// own.
 	TTL int32 `json:"ttl" min:"1"`
 	// Size is the number of answers kept. CoreDNS defaults to about 10,000, KubeDNS to 1,000.
 	Size int32 `json:"size" min:"1"`
@@ -124,7 +125,8 @@ func (d *ClusterDNS) validate(c *Cluster, at field.Field) {
 		} else if len(servers) == 0 {
 			stub.Errorf("has no server: list at least one IP address")
 		} else if zones := c.Spec.Addons.ZoneDNS; zones != nil && slices.Contains(zones.Zones, domain) {
-			stub.Errorf("%s is a zone of zoneDNS, to which cluster DNS forwards it already: remove it here or there", domain)
+			stub.Errorf("%s is a zone of zoneDNS, to which cluster DNS forwards it already: remove it here or there",
+				domain)
 		}
 		stubs[domain] = servers
 	}
@@ -157,9 +159,11 @@ func (d *ClusterDNS) checkServers(at field.Field, servers []string, most int) {
 		}
 		switch address := server.Addr(); {
 		case !address.IsValid() || address.Zone() != "" || address.IsUnspecified() || server.Port() == 0:
-			at.Index(i).Errorf("%q is not a DNS server's address: write it like 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353", text)
+			at.Index(i).Errorf("%q is not a DNS server's address: write it like 192.0.2.53, 192.0.2.53:5353 or "+
+				"[2001:db8::53]:5353", text)
 		case server.Port() == dnsPort && (address == d.ClusterIP || address.IsLoopback() && d.KubeDNS.DaemonSet == nil):
-			at.Index(i).Errorf("%s is cluster DNS itself, so queries would go round in a loop: name another server", text)
+			at.Index(i).Errorf("%s is cluster DNS itself, so queries would go round in a loop: name another server",
+				text)
 		}
 	}
 }
@@ -171,7 +175,8 @@ func (d *ClusterDNS) validateCoreDNS(at field.Field) {
 	if d.Corefile == "" {
 		return
 	}
-	if strings.TrimSpace(d.Corefile) == "" || !strings.Contains(strings.TrimSpace(d.Corefile), " ") && !strings.Contains(d.Corefile, "\n") {
+	if strings.TrimSpace(d.Corefile) == "" ||
+		!strings.Contains(strings.TrimSpace(d.Corefile), " ") && !strings.Contains(d.Corefile, "\n") {
 		at.Child("corefile").Errorf("%q is not a Corefile: give its text, after `corefile: |`", d.Corefile)
 	}
 	for _, key := range []string{"upstreams", "stubDomains", "cache"} {
@@ -185,11 +190,13 @@ func (a *Autoscaler) validate(at field.Field) {
 	a.checkOverrides(at)
 	a.refuseFlags(at, func(flag string) string {
 		if flag == "default-params" {
-			return "would have no effect, as the parameters are in a ConfigMap: set coresPerReplica, nodesPerReplica, min and max"
+			return "would have no effect, as the parameters are in a ConfigMap: set coresPerReplica, " +
+				"nodesPerReplica, min and max"
 		}
 		return ""
 	})
-	if cores, nodes := at.Child("coresPerReplica"), at.Child("nodesPerReplica"); a.CoresPerReplica == 0 && a.NodesPerReplica == 0 && !cores.IsRefused() {
+	if cores, nodes := at.Child("coresPerReplica"), at.Child("nodesPerReplica"); a.CoresPerReplica == 0 &&
+		a.NodesPerReplica == 0 && !cores.IsRefused() {
 		nodes.Errorf("is 0, and so is coresPerReplica: set one of them above 0")
 	}
 	if a.Max > 0 && a.Max < a.Min {

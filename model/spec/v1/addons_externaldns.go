@@ -83,10 +83,12 @@ func (e *ExternalDNS) validate(c *Cluster, at field.Field) {
 		at.Child("sources").Errorf("is empty, so nothing would be published: list one, such as service")
 	}
 	if len(validation.IsQualifiedName(e.AnnotationPrefix+"hostname")) > 0 || e.AnnotationPrefix == "" {
-		at.Child("annotationPrefix").Errorf("%q cannot start an annotation: write a domain and a slash, such as external-dns.kubernetes.io/", e.AnnotationPrefix)
+		at.Child("annotationPrefix").Errorf("%q cannot start an annotation: write a domain and a slash, such as "+
+			"external-dns.kubernetes.io/", e.AnnotationPrefix)
 	}
 	if e.OwnerID != c.Spec.OwnerID && !isOwnerID(e.OwnerID) {
-		at.Child("ownerID").Errorf("%q cannot be written into a TXT record: use letters, digits, dots, hyphens and underscores", e.OwnerID)
+		at.Child("ownerID").Errorf(
+			"%q cannot be written into a TXT record: use letters, digits, dots, hyphens and underscores", e.OwnerID)
 	}
 	if e.WatchNamespace != "" {
 		checkLabel(at.Child("watchNamespace"), e.WatchNamespace)
@@ -123,7 +125,8 @@ func (e *ExternalDNS) checkProvider(c *Cluster, at field.Field) {
 		return
 	case e.Provider == ExternalDNSScaleway:
 		if e.CredentialsSecret == "" {
-			at.Child("credentialsSecret").Errorf("is required for the provider scaleway: name a Secret in %s with the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", e.Namespace)
+			at.Child("credentialsSecret").Errorf("is required for the provider scaleway: name a Secret in %s with "+
+				"the keys SCW_ACCESS_KEY and SCW_SECRET_KEY", e.Namespace)
 		}
 	case meant != "":
 		provider.Errorf("unknown provider %q: did you mean %q?", e.Provider, meant)
@@ -132,18 +135,23 @@ func (e *ExternalDNS) checkProvider(c *Cluster, at field.Field) {
 		checkLabel(provider, e.Provider)
 	}
 	if len(e.Domains) == 0 {
-		at.Child("domains").Errorf("is required, or external-dns could write to every zone of the account: list its domains")
+		at.Child("domains").Errorf(
+			"is required, or external-dns could write to every zone of the account: list its domains")
 	}
 }
 
 func (e *ExternalDNS) checkZones(server *ZoneDNS, at field.Field) {
 	if server == nil {
-		at.Child("provider").Errorf("coredns writes to the etcd of zoneDNS, which is off: add spec.addons.zoneDNS with these domains as its zones")
+		at.Child("provider").Errorf("coredns writes to the etcd of zoneDNS, which is off: add spec.addons.zoneDNS " +
+			"with these domains as its zones")
 		return
 	}
 	for i, domain := range e.Domains {
-		if len(server.Zones) > 0 && !slices.ContainsFunc(server.Zones, func(zone string) bool { return dnsname.Within(domain, zone) }) {
-			at.Child("domains").Index(i).Errorf("no zone of zoneDNS serves %s: add it to zoneDNS.zones, or %s", domain, suggest.Remedy(domain, server.Zones))
+		if len(server.Zones) > 0 && !slices.ContainsFunc(server.Zones, func(zone string) bool {
+			return dnsname.Within(domain, zone)
+		}) {
+			at.Child("domains").Index(i).Errorf("no zone of zoneDNS serves %s: add it to zoneDNS.zones, or %s", domain,
+				suggest.Remedy(domain, server.Zones))
 		}
 	}
 }

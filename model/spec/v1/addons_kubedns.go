@@ -69,14 +69,17 @@ func (d *ClusterDNS) validateKubeDNS(c *Cluster, addon field.Field) {
 	}
 	d.checkKubeDNSArgs(addon.Child("extraArgs"))
 	if c.Spec.Kubernetes != nil && slices.ContainsFunc(strings.Split(c.Spec.Kubernetes.ClusterDomain, "."), isTooLong) {
-		addon.At("spec.kubernetes.clusterDomain").Errorf("has a label of more than 63 characters, at which kube-dns exits: shorten it")
+		addon.At("spec.kubernetes.clusterDomain").Errorf(
+			"has a label of more than 63 characters, at which kube-dns exits: shorten it")
 	}
 	if k.DaemonSet != nil {
 		if !interfacePattern().MatchString(k.DaemonSet.Interface) {
-			at.Child("daemonSet.interface").Errorf("%q is not a network interface's name: write one like eth0", k.DaemonSet.Interface)
+			at.Child("daemonSet.interface").Errorf("%q is not a network interface's name: write one like eth0",
+				k.DaemonSet.Interface)
 		}
 		if d.Replicas > 0 {
-			addon.Child("replicas").Errorf("has no effect on a DaemonSet: remove it, and choose the nodes with nodeSelector")
+			addon.Child("replicas").Errorf(
+				"has no effect on a DaemonSet: remove it, and choose the nodes with nodeSelector")
 		}
 	}
 	mounted := map[string]bool{}
@@ -104,7 +107,8 @@ func checkMountPath(at field.Field, name string) {
 
 func isTooLong(label string) bool { return len(label) > validation.DNS1123LabelMaxLength }
 
-// checkKubeDNSArgs refuses what cuts kubedns off from dnsmasq, its probes or its ConfigMap. A patch may have moved those too.
+// checkKubeDNSArgs refuses what cuts kubedns off from dnsmasq, its probes or its ConfigMap. A patch may have moved
+// those too.
 func (d *ClusterDNS) checkKubeDNSArgs(at field.Field) {
 	needed := map[string]string{"--dns-port": "10053", "--healthz-port": "8081", "--config-map": ""}
 	for i, arg := range d.ExtraArgs {
@@ -136,7 +140,8 @@ func (d *ClusterDNS) objectToDnsmasqFlag(flag, value string) string {
 	case flag == "bind-dynamic" && k.DaemonSet != nil && !isOff("bind-interfaces"):
 		return "cannot go with bind-interfaces, which a DaemonSet has: add `bind-interfaces: false`"
 	case flag == "server" && hasColonPort(value[strings.LastIndex(value, "/")+1:]):
-		return "dnsmasq takes a port after #: write it like 192.0.2.53#5353 or 2001:db8::53#5353, or use upstreams or stubDomains"
+		return "dnsmasq takes a port after #: write it like 192.0.2.53#5353 or 2001:db8::53#5353, or use upstreams " +
+			"or stubDomains"
 	}
 	takes, known := dnsmasq.Lookup(flag)
 	_, notNumber := strconv.ParseUint(strings.TrimSpace(value), 10, 32)

@@ -121,7 +121,8 @@ func (o *Overrides) refuseFlags(at field.Field, reason func(flag string) string)
 
 func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }
 
-var imagePattern = pattern(`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+var imagePattern = pattern(
+	`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
 
 func checkImage(at field.Field, image string) {
 	if image != "" && !imagePattern().MatchString(image) {
@@ -133,7 +134,8 @@ func checkAmounts(at field.Field, amounts map[string]resource.Quantity) {
 	standard := []string{"cpu", "memory", "ephemeral-storage"}
 	for name, amount := range amounts {
 		switch {
-		case suggest.Closest(name, standard) != name && !strings.Contains(name, "/") && !strings.HasPrefix(name, "hugepages-"):
+		case suggest.Closest(name, standard) != name && !strings.Contains(name, "/") &&
+			!strings.HasPrefix(name, "hugepages-"):
 			at.Key(name).Errorf("unknown resource: %s", suggest.Remedy(name, standard))
 		case amount.Sign() < 0:
 			at.Key(name).Errorf("%s is negative: use an amount such as 100m or 70Mi", &amount)
@@ -143,10 +145,12 @@ func checkAmounts(at field.Field, amounts map[string]resource.Quantity) {
 
 func checkLabelPair(at field.Field, key, value string) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		at.Errorf("%q is not a valid key: write a name of at most 63 letters, digits, dots, hyphens and underscores, perhaps after a domain and a slash", key)
+		at.Errorf("%q is not a valid key: write a name of at most 63 letters, digits, dots, hyphens and "+
+			"underscores, perhaps after a domain and a slash", key)
 	}
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		at.Errorf("%q is not a valid value: use at most 63 letters, digits and inner dots, hyphens and underscores", value)
+		at.Errorf("%q is not a valid value: use at most 63 letters, digits and inner dots, hyphens and underscores",
+			value)
 	}
 }
 
@@ -172,7 +176,8 @@ func (p Patch) validate(at field.Field) {
 	case p.Patch != nil && len(p.JSONPatch) > 0:
 		at.Errorf("has both patch and jsonPatch: make two entries of it")
 	case p.Patch != nil && !isMap:
-		merge.Errorf("must be a part of the object, written as YAML and not as text: a list of operations goes under jsonPatch")
+		merge.Errorf("must be a part of the object, written as YAML and not as text: a list of operations goes " +
+			"under jsonPatch")
 	case len(fields) == 0 && len(p.JSONPatch) == 0:
 		at.Errorf("changes nothing: add patch or jsonPatch")
 	}

@@ -113,7 +113,8 @@ func (e *ZoneEtcd) validateOwn(at field.Field) {
 		return ""
 	})
 	if e.Replicas%2 == 0 {
-		at.Child("replicas").Errorf("%d members survive no more failures than %d do: use 1, 3, 5 or 7", e.Replicas, e.Replicas-1)
+		at.Child("replicas").Errorf("%d members survive no more failures than %d do: use 1, 3, 5 or 7",
+			e.Replicas, e.Replicas-1)
 	}
 	if size := at.Child("storage.size"); e.Storage.Size.Cmp(resource.MustParse("256Mi")) < 0 {
 		size.Errorf("%s is too small for etcd's log: use 256Mi or more", &e.Storage.Size)
@@ -124,7 +125,8 @@ func (e *ZoneEtcd) validateOwn(at field.Field) {
 }
 
 func (e *ZoneEtcd) validateShared(c *Cluster, at field.Field) {
-	for _, key := range []string{"replicas", "storage", "image", "namespace", "resources", "nodeSelector", "tolerations", "labels", "extraArgs", "patches"} {
+	for _, key := range []string{"replicas", "storage", "image", "namespace", "resources", "nodeSelector",
+		"tolerations", "labels", "extraArgs", "patches"} {
 		if at.Child(key).IsSet() {
 			at.Child(key).Errorf("is for an etcd of the addon's own, but cluster names another: remove one of them")
 		}
@@ -135,11 +137,13 @@ func (e *ZoneEtcd) validateShared(c *Cluster, at field.Field) {
 	}
 	switch i := slices.Index(names, e.Cluster); {
 	case len(names) == 0:
-		at.Child("cluster").Errorf("spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
+		at.Child("cluster").Errorf(
+			"spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
 	case i < 0:
 		at.Child("cluster").Errorf("no etcd cluster is named %q: %s", e.Cluster, suggest.Remedy(e.Cluster, names))
 	case c.Spec.EtcdClusters[i].TLS && e.TLS == nil:
-		at.Child("tls").Errorf("is required, as the etcd cluster %s uses TLS: add it, with the secretName of a client certificate", e.Cluster)
+		at.Child("tls").Errorf("is required, as the etcd cluster %s uses TLS: add it, with the secretName of a "+
+			"client certificate", e.Cluster)
 	case !c.Spec.EtcdClusters[i].TLS && e.TLS != nil:
 		at.Child("tls").Errorf("the etcd cluster %s does not use TLS: remove this, or set `tls: true` there", e.Cluster)
 	}

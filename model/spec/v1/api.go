@@ -110,7 +110,8 @@ func (c *Cluster) APINames() []APIName {
 	} else {
 		direct(internal, "internalAddresses", api.InternalAddresses, api.InternalAddressesFrom)
 	}
-	direct("kops-controller.internal."+c.Metadata.Name, "internalAddresses", api.InternalAddresses, api.InternalAddressesFrom)
+	direct("kops-controller.internal."+c.Metadata.Name, "internalAddresses", api.InternalAddresses,
+		api.InternalAddressesFrom)
 	return names
 }
 
@@ -122,7 +123,8 @@ func addAPIName(names []APIName, next APIName) []APIName {
 	case names[i].isUnknown():
 		names[i] = next
 		return names
-	case next.isUnknown() || maps.EqualFunc(names[i].Targets, next.Targets, slices.Equal) && reflect.DeepEqual(names[i].Nodes, next.Nodes):
+	case next.isUnknown() ||
+		maps.EqualFunc(names[i].Targets, next.Targets, slices.Equal) && reflect.DeepEqual(names[i].Nodes, next.Nodes):
 		return names
 	}
 	return append(names, next)
@@ -148,12 +150,15 @@ func (c *Cluster) validateAPI(at field.Field) {
 		return
 	}
 	if dns := at.At("spec.dns"); !dns.IsSet() && c.Spec.DNS == nil && !c.usesGossip() {
-		at.Errorf("asks for DNS records, but there is no spec.dns: add `dns: {zone: ZONE}`, or `dns: {type: None}` to publish nothing")
+		at.Errorf("asks for DNS records, but there is no spec.dns: add `dns: {zone: ZONE}`, or `dns: {type: None}` " +
+			"to publish nothing")
 	}
 	if name := at.Child("publicName"); name.IsSet() && dnsname.IsWildcard(api.PublicName) {
 		name.Errorf("%s is a wildcard: give one name", api.PublicName)
 	}
-	for key, addresses := range map[string][]netip.Addr{"addresses": api.Addresses, "internalAddresses": api.InternalAddresses} {
+	for key, addresses := range map[string][]netip.Addr{
+		"addresses": api.Addresses, "internalAddresses": api.InternalAddresses,
+	} {
 		for i, address := range addresses {
 			checkTarget(at.Child(key).Index(i), address.String())
 		}

@@ -72,7 +72,8 @@ type ClusterSpec struct {
 
 // History says how many revisions the cluster keeps.
 type History struct {
-	// Limit is their number. The last one that succeeded is kept besides. With 0 none is stored, and those that exist go.
+	// Limit is their number. The last one that succeeded is kept besides. With 0 none is stored, and those that exist
+	// go.
 	Limit int `json:"limit" min:"0" max:"200" default:"20"`
 }
 
@@ -143,7 +144,8 @@ func (c *Cluster) validate(root field.Field) {
 	spec := root.Child("spec")
 	checkDomain(root.Child("metadata.name"), c.Metadata.Name)
 	if id := spec.Child("ownerID"); id.IsSet() && !isOwnerID(c.Spec.OwnerID) {
-		id.Errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens and underscores", c.Spec.OwnerID)
+		id.Errorf("%q cannot be written into ownership marks: use at most 253 letters, digits, dots, hyphens "+
+			"and underscores", c.Spec.OwnerID)
 	}
 	if c.Spec.Kubernetes != nil {
 		c.Spec.Kubernetes.validate(spec.Child("kubernetes"))
@@ -176,7 +178,8 @@ func (k *Kubernetes) validate(at field.Field) {
 	}
 	checkDomain(at.Child("clusterDomain"), k.ClusterDomain)
 	if k.ServiceCIDR != k.ServiceCIDR.Masked() {
-		at.Child("serviceCIDR").Errorf("%s does not start at its range's first address: did you mean %s?", k.ServiceCIDR, k.ServiceCIDR.Masked())
+		at.Child("serviceCIDR").Errorf("%s does not start at its range's first address: did you mean %s?",
+			k.ServiceCIDR, k.ServiceCIDR.Masked())
 	}
 }
 

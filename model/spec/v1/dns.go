@@ -52,7 +52,8 @@ type ValuesFrom struct {
 type Nodes struct {
 	// Selector is a label selector, as kubectl takes it, such as role=ingress. It defaults to the control-plane nodes.
 	Selector string `json:"selector"`
-	// AddressType picks among a node's addresses. It defaults to InternalIP under internalAddressesFrom, else to ExternalIP.
+	// AddressType picks among a node's addresses. It defaults to InternalIP under internalAddressesFrom, else to
+	// ExternalIP.
 	AddressType string `json:"addressType" enum:"ExternalIP,InternalIP"`
 }
 
@@ -115,7 +116,8 @@ func (c *Cluster) derivedSets(spec field.Field) []recordSet {
 	case len(sets) == 0 || len(validation.IsDNS1123Subdomain(c.Metadata.Name)) > 0: // that has its own error
 		return nil
 	case !dnsname.Within("internal."+c.Metadata.Name, c.Spec.DNS.Zone):
-		name.Errorf("%s is outside the zone %s, and the API and etcd names are made from it: correct the name or spec.dns.zone",
+		name.Errorf("%s is outside the zone %s, and the API and etcd names are made from it: correct the name or "+
+			"spec.dns.zone",
 			c.Metadata.Name, c.Spec.DNS.Zone)
 		return nil
 	}
@@ -160,7 +162,8 @@ func (r *Record) validateValuesFrom(at field.Field) {
 	case from.Nodes != nil && kind != dnsname.A && kind != dnsname.AAAA:
 		at.Errorf("gives IP addresses, which a %s record cannot hold: use the type A or AAAA", kind)
 	case !kind.IsAddress():
-		at.Errorf("gives addresses or a host name, which a %s record cannot hold: use the type A, AAAA, CNAME or ALIAS", kind)
+		at.Errorf("gives addresses or a host name, which a %s record cannot hold: use the type A, AAAA, CNAME or ALIAS",
+			kind)
 	}
 	switch namespace, name, _ := strings.Cut(from.Service, "/"); {
 	case from.Nodes != nil && from.Service != "":
@@ -170,7 +173,8 @@ func (r *Record) validateValuesFrom(at field.Field) {
 	case from.Service == "":
 		at.Child("service").Errorf("is required: name a Service as NAMESPACE/NAME, or use nodes")
 	case len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0:
-		at.Child("service").Errorf("%q does not name a Service: write NAMESPACE/NAME, such as ingress/gateway", from.Service)
+		at.Child("service").Errorf("%q does not name a Service: write NAMESPACE/NAME, such as ingress/gateway",
+			from.Service)
 	}
 }
 
@@ -187,7 +191,8 @@ func (n *Nodes) setDefaults(addressType string) {
 
 func (n *Nodes) validate(at field.Field) {
 	if _, err := labels.Parse(n.Selector); err != nil {
-		at.Child("selector").Errorf("%q is not a label selector: write it as for kubectl, such as role=ingress,zone!=b", n.Selector)
+		at.Child("selector").Errorf("%q is not a label selector: write it as for kubectl, such as role=ingress,zone!=b",
+			n.Selector)
 	}
 }
 
@@ -216,7 +221,8 @@ func checkZone(zone string, sets []recordSet) {
 			for _, other := range named[name] {
 				glue := set.kind.IsAddress() && slices.Contains(other.values, set.name+".")
 				if other.kind == dnsname.NS && !glue && (name != set.name || set.kind != dnsname.NS) {
-					set.at.Errorf("the NS record on line %s delegates %s to other servers, so nobody would see this record: publish it there",
+					set.at.Errorf("the NS record on line %s delegates %s to other servers, so nobody would see this "+
+						"record: publish it there",
 						other.at.LineFrom(set.at), name)
 				}
 			}
@@ -236,13 +242,15 @@ func (s recordSet) checkName(zone string) (ok bool) {
 	case !dnsname.Within(s.name, zone):
 		s.at.Errorf("%s is outside the zone %s: write a full name that ends in it", s.name, zone)
 	case len(s.name) > longestName:
-		s.at.Errorf("%s leaves no room for its ownership record's prefix: use at most %d characters", s.name, longestName)
+		s.at.Errorf("%s leaves no room for its ownership record's prefix: use at most %d characters",
+			s.name, longestName)
 	case strings.HasPrefix(label, "_clusterctl-") || label == "_wildcard":
 		s.at.Errorf("the label %s is reserved for ownership records: use another name", label)
 	case s.name == zone && s.kind == dnsname.CNAME:
 		s.at.Errorf("a CNAME cannot be at the zone's apex: use the type ALIAS")
 	case s.name == zone && s.kind == dnsname.NS:
-		s.at.Errorf("the NS records at the apex are the zone's own name servers, which Scaleway manages: remove this record")
+		s.at.Errorf(
+			"the NS records at the apex are the zone's own name servers, which Scaleway manages: remove this record")
 	case s.kind.IsAlias() && slices.Contains(s.values, s.name+"."):
 		s.at.Errorf("the %s record of %s points to itself: give another host", s.kind, s.name)
 	default:
@@ -255,12 +263,14 @@ func (s recordSet) fitsBeside(others []recordSet) bool {
 	for _, other := range others {
 		switch {
 		case other.kind == s.kind:
-			s.at.Errorf("the %s record of %s is defined twice, here and by %s on line %s: keep one, with all the values",
+			s.at.Errorf(
+				"the %s record of %s is defined twice, here and by %s on line %s: keep one, with all the values",
 				s.kind, s.name, other.at.Path, other.at.LineFrom(s.at))
 			return false
 		case other.kind == dnsname.CNAME || s.kind == dnsname.CNAME:
-			s.at.Errorf("a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %s: "+
-				"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.LineFrom(s.at))
+			s.at.Errorf(
+				"a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %s: "+
+					"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.LineFrom(s.at))
 			return false
 		}
 	}

@@ -83,7 +83,8 @@ func (c *Cluster) validateEtcd(at field.Field) {
 		checkLabel(at.Child("name"), etcd.Name)
 		checkLabel(at.Child("namespace"), etcd.Namespace)
 		if longest := validation.DNS1123LabelMaxLength - len("_etcd-server-ssl-"); len(etcd.Name) > longest {
-			at.Child("name").Errorf("is too long for the DNS names that are made from it: use at most %d characters", longest)
+			at.Child("name").Errorf("is too long for the DNS names that are made from it: use at most %d characters",
+				longest)
 		}
 		if named[etcd.Name] {
 			at.Child("name").Errorf("there are two etcd clusters named %q: rename one", etcd.Name)
@@ -136,11 +137,14 @@ func (c *Cluster) etcdSets(at field.Field) (sets []recordSet) {
 			continue
 		}
 		peer, client := etcd.DiscoveryNames(c.Metadata.Name)
-		sets = append(sets, recordSet{at: at, name: peer, kind: dnsname.SRV}, recordSet{at: at, name: client, kind: dnsname.SRV})
+		sets = append(sets, recordSet{at: at, name: peer, kind: dnsname.SRV}, recordSet{
+			at: at, name: client, kind: dnsname.SRV,
+		})
 		for j, member := range etcd.Members {
 			if usable(etcd.Name, member.Name) && member.Address.IsValid() {
 				sets = append(sets, recordSet{
-					at: at.Child("members").Index(j), name: etcd.MemberName(member, c.Metadata.Name), kind: dnsname.TypeFor(member.Address.String()),
+					at: at.Child("members").Index(j), name: etcd.MemberName(member, c.Metadata.Name),
+					kind: dnsname.TypeFor(member.Address.String()),
 				})
 			}
 		}

@@ -72,7 +72,8 @@ func (m *Member) Source() string { return fmt.Sprintf("%s:%d", m.fleet, m.node.L
 // isFleet also knows one whose kind is missing or misspelt, so that this is the mistake that is reported.
 func isFleet(document *yaml.Node) bool {
 	kind := field.Find(document, "kind")
-	return kind != nil && suggest.Closest(kind.Value, []string{fleetKind}) != "" || field.Find(document, "spec.stages") != nil
+	return kind != nil && suggest.Closest(kind.Value, []string{fleetKind}) != "" ||
+		field.Find(document, "spec.stages") != nil
 }
 
 // LoadFleet reads and checks a fleet's own file, with errors like those of [Load]. [Loader] reads its members.
@@ -83,7 +84,8 @@ func LoadFleet(name string, data []byte) (*Fleet, error) {
 	}
 	root := field.Root(name)
 	if len(documents) > 1 {
-		root.ErrorAt(documents[1].Line, "a second document: a fleet is one document, and each member's spec is a file of its own")
+		root.ErrorAt(documents[1].Line,
+			"a second document: a fleet is one document, and each member's spec is a file of its own")
 	}
 	fleet := decode.Document[Fleet](root, documents[0])
 	fleet.validate(root.Child("spec.stages"))
@@ -109,10 +111,12 @@ func (f *Fleet) validate(at field.Field) {
 		name := at.Index(i).Child("name")
 		checkLabel(name, stage.Name)
 		if first := slices.IndexFunc(f.Spec.Stages, func(s Stage) bool { return s.Name == stage.Name }); first < i {
-			name.Errorf("%q is already the name of the stage on line %s: choose another", stage.Name, at.Index(first).LineFrom(name))
+			name.Errorf("%q is already the name of the stage on line %s: choose another", stage.Name,
+				at.Index(first).LineFrom(name))
 		}
 		for j, member := range stage.Clusters {
-			checkLocal(at.Index(i).Child("clusters").Index(j).Child("file"), member.File, "check the spec in, and give its path")
+			checkLocal(at.Index(i).Child("clusters").Index(j).Child("file"), member.File,
+				"check the spec in, and give its path")
 		}
 	}
 }

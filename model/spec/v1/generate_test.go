@@ -37,13 +37,16 @@ func TestGenerated(t *testing.T) {
 	if err := encoder.Encode(g.schema()); err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{"schema.json": schema.String(), repository + "/docs/reference/fields.md": g.reference()} {
+	for path, want := range map[string]string{
+		"schema.json": schema.String(), repository + "/docs/reference/fields.md": g.reference(),
+	} {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		} else if got, _ := os.ReadFile(path); string(got) != want {
-			t.Errorf("%s is out of date: run `make generate`\n%s", path, udiff.Unified("checked in", "generated", string(got), want))
+			t.Errorf("%s is out of date: run `make generate`\n%s", path,
+				udiff.Unified("checked in", "generated", string(got), want))
 		}
 	}
 }
@@ -104,9 +107,12 @@ func (g generator) schema() object {
 	cluster, fleet := reflect.TypeFor[Cluster](), reflect.TypeFor[Fleet]()
 	spec := g.structSchema(cluster, definitions)
 	// A layer may leave out any field. Only a file that names a cluster and extends nothing is known to be whole.
-	spec["if"], spec["then"] = object{"required": []string{"metadata"}, "not": object{"required": []string{"extends"}}}, requirements(cluster)
+	spec["if"], spec["then"] = object{
+		"required": []string{"metadata"}, "not": object{"required": []string{"extends"}},
+	}, requirements(cluster)
 	return object{
-		"$schema": "http://json-schema.org/draft-07/schema#", "title": "clusterctl cluster spec, layer or fleet", "type": "object",
+		"$schema": "http://json-schema.org/draft-07/schema#", "title": "clusterctl cluster spec, layer or fleet",
+		"type":        "object",
 		"if":          object{"properties": object{"kind": object{"const": fleetKind}}, "required": []string{"kind"}},
 		"then":        object{"allOf": []object{g.structSchema(fleet, definitions), requirements(fleet)}},
 		"else":        spec,
@@ -119,8 +125,10 @@ func requirements(t reflect.Type) object {
 	schema, properties := object{}, object{}
 	switch {
 	case t.Kind() == reflect.Pointer:
-		if schema = requirements(t.Elem()); decode.HasFields(t.Elem()) && slices.ContainsFunc(decode.FieldsOf(t.Elem()), decode.StructField.Required) {
-			schema["not"] = object{"type": "null"} // a section without a value is on, and then lacks its required fields
+		if schema = requirements(t.Elem()); decode.HasFields(t.Elem()) && slices.ContainsFunc(decode.FieldsOf(t.Elem()),
+			decode.StructField.Required) {
+			// A section without a value is on, and then lacks its required fields.
+			schema["not"] = object{"type": "null"}
 		}
 		return schema
 	case t.Kind() == reflect.Slice && len(requirements(t.Elem())) > 0:
@@ -146,7 +154,12 @@ func requirements(t reflect.Type) object {
 		schema["anyOf"] = sources
 	}
 	if len(schema) > 0 && t.Implements(reflect.TypeFor[switched]()) {
-		return object{"if": object{"type": "object", "properties": object{"enabled": object{"const": false}}, "required": []string{"enabled"}}, "else": schema}
+		return object{
+			"if": object{"type": "object", "properties": object{"enabled": object{"const": false}},
+				"required": []string{
+					"enabled",
+				}}, "else": schema,
+		}
 	}
 	return schema
 }
@@ -282,8 +295,9 @@ func (p *page) table(t reflect.Type, path string) {
 
 func (p *page) typeName(t reflect.Type, tag reflect.StructTag) string {
 	names := map[reflect.Type]string{
-		reflect.TypeFor[netip.Addr](): "IP address", reflect.TypeFor[netip.Prefix](): "CIDR", reflect.TypeFor[resource.Quantity](): "quantity",
-		reflect.TypeFor[any](): "any YAML", reflect.TypeFor[bool](): "true or false",
+		reflect.TypeFor[netip.Addr](): "IP address", reflect.TypeFor[netip.Prefix](): "CIDR",
+		reflect.TypeFor[resource.Quantity](): "quantity", reflect.TypeFor[any](): "any YAML",
+		reflect.TypeFor[bool](): "true or false",
 	}
 	switch kind := t.Kind(); {
 	case names[t] != "":

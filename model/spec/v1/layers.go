@@ -32,9 +32,13 @@ func shapeOf(t reflect.Type) *layers.Shape {
 	case t == reflect.TypeFor[[]Patch]():
 		return &layers.Shape{Rule: layers.Append}
 	case t == reflect.TypeFor[[]Record]():
-		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{"name": canonicalDNSName, "type": strings.ToUpper}}
+		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{
+			"name": canonicalDNSName, "type": strings.ToUpper,
+		}}
 	case t.Kind() == reflect.Slice && t.Elem().Implements(reflect.TypeFor[switched]()):
-		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{"name": strings.Clone}}
+		return &layers.Shape{Rule: layers.Named, Item: shapeOf(t.Elem()), Key: map[string]func(string) string{
+			"name": strings.Clone,
+		}}
 	case !decode.HasFields(t):
 		return nil
 	}
@@ -46,7 +50,9 @@ func shapeOf(t reflect.Type) *layers.Shape {
 	switch t {
 	case reflect.TypeFor[Manifest]():
 		shape.Fields["path"], shape.Fields["kustomize"], shape.Fields["valuesFiles"] = path, path, path
-		shape.Alternatives = []layers.Choice{{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "values"}}}
+		shape.Alternatives = []layers.Choice{
+			{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "values"}},
+		}
 	case reflect.TypeFor[Chart]():
 		shape.Fields["path"] = path
 		shape.Alternatives = []layers.Choice{{{"path"}, {"repository", "name", "version"}}}
@@ -56,7 +62,8 @@ func shapeOf(t reflect.Type) *layers.Shape {
 		shape.Alternatives = []layers.Choice{{{"service"}, {"nodes"}}}
 	case reflect.TypeFor[API]():
 		shape.Alternatives = []layers.Choice{
-			{{"addressesFrom"}, {"addresses"}}, {{"addressesFrom"}, {"loadBalancer"}}, {{"internalAddressesFrom"}, {"internalAddresses"}},
+			{{"addressesFrom"}, {"addresses"}}, {{"addressesFrom"}, {"loadBalancer"}},
+			{{"internalAddressesFrom"}, {"internalAddresses"}},
 		}
 	}
 	return shape

@@ -44,17 +44,21 @@ func TestMergeRules(t *testing.T) {
 	const k, zone = "kubernetes: , ", "dns: {zone: example.com, records: "
 	for name, test := range map[string]struct{ base, over, want string }{
 		"mappings merge, and other lists are replaced": {
-			k + "addons: {dashboard: {labels: {a: x, b: x}, extraArgs: [--a]}}", "addons: {dashboard: {labels: {b: z}, extraArgs: [--b]}}",
+			k + "addons: {dashboard: {labels: {a: x, b: x}, extraArgs: [--a]}}",
+			"addons: {dashboard: {labels: {b: z}, extraArgs: [--b]}}",
 			k + "addons: {dashboard: {labels: {a: x, b: z}, extraArgs: [--b]}}",
 		},
 		"patches add up": {
-			k + "addons: {dashboard: {patches: [{kind: A, patch: {a: 1}}]}}", "addons: {dashboard: {patches: [{kind: A, patch: {b: 1}}]}}",
+			k + "addons: {dashboard: {patches: [{kind: A, patch: {a: 1}}]}}",
+			"addons: {dashboard: {patches: [{kind: A, patch: {b: 1}}]}}",
 			k + "addons: {dashboard: {patches: [{kind: A, patch: {a: 1}}, {kind: A, patch: {b: 1}}]}}",
 		},
 		"records merge by name and type, however spelt": {
-			zone + "[{name: A.example.com., type: txt, ttl: 60, values: [a]}, {name: a.example.com, type: A, values: [192.0.2.1]}]}",
+			zone + "[{name: A.example.com., type: txt, ttl: 60, values: [a]}, {name: a.example.com, type: A, " +
+				"values: [192.0.2.1]}]}",
 			"dns: {records: [{name: a.example.com, type: TXT, values: [b]}]}",
-			zone + "[{name: a.example.com, type: TXT, ttl: 60, values: [b]}, {name: a.example.com, type: A, values: [192.0.2.1]}]}",
+			zone + "[{name: a.example.com, type: TXT, ttl: 60, values: [b]}, {name: a.example.com, type: A, values: " +
+				"[192.0.2.1]}]}",
 		},
 		"named entries are dropped at any depth": {
 			k + "etcdClusters: [{name: main, members: [{name: a, address: 10.0.0.1}, {name: b, address: 10.0.0.2}]}]",
@@ -62,33 +66,42 @@ func TestMergeRules(t *testing.T) {
 			k + "etcdClusters: [{name: main, members: [{name: b, address: 10.0.0.2}]}]",
 		},
 		"an entry is turned on again": {
-			k + "manifests: [{name: a, path: /a, enabled: false}]", "manifests: [{name: a, enabled: true}]", k + "manifests: [{name: a, path: /a, enabled: true}]",
+			k + "manifests: [{name: a, path: /a, enabled: false}]", "manifests: [{name: a, enabled: true}]",
+			k + "manifests: [{name: a, path: /a, enabled: true}]",
 		},
 		"paths start from their layer": {
-			k + "manifests: [{name: a, path: a}, {name: b, kustomize: ../b}, {name: c, chart: {path: c}, valuesFiles: [v]}]", "manifests: [{name: d, path: d}]",
-			k + "manifests: [{name: a, path: sub/a}, {name: b, kustomize: b}, {name: c, chart: {path: sub/c}, valuesFiles: [sub/v]}, {name: d, path: d}]",
+			k + "manifests: [{name: a, path: a}, {name: b, kustomize: ../b}, {name: c, chart: {path: c}, " +
+				"valuesFiles: [v]}]", "manifests: [{name: d, path: d}]",
+			k + "manifests: [{name: a, path: sub/a}, {name: b, kustomize: b}, {name: c, chart: {path: sub/c}, " +
+				"valuesFiles: [sub/v]}, {name: d, path: d}]",
 		},
 		"a source replaces another": {
-			k + "manifests: [{name: a, chart: {path: a}, values: {a: 1}, namespace: x}]", "manifests: [{name: a, path: b}]", k + "manifests: [{name: a, namespace: x, path: b}]",
+			k + "manifests: [{name: a, chart: {path: a}, values: {a: 1}, namespace: x}]",
+			"manifests: [{name: a, path: b}]", k + "manifests: [{name: a, namespace: x, path: b}]",
 		},
 		"null deletes no section or entry": {
-			k + "api: {addresses: [192.0.2.1]}, dns: {zone: example.com}, manifests: [{name: a, path: /a}]", "api: , manifests: ",
+			k + "api: {addresses: [192.0.2.1]}, dns: {zone: example.com}, manifests: [{name: a, path: /a}]",
+			"api: , manifests: ",
 			k + "api: {addresses: [192.0.2.1]}, dns: {zone: example.com}, manifests: [{name: a, path: /a}]",
 		},
 		"null removes a label and resets a value": {
-			k + "addons: {dashboard: {image: a, labels: {a: x, b: x}}}", "addons: {dashboard: {image: , labels: {a: }}}", k + "addons: {dashboard: {image: , labels: {b: x}}}",
+			k + "addons: {dashboard: {image: a, labels: {a: x, b: x}}}",
+			"addons: {dashboard: {image: , labels: {a: }}}", k + "addons: {dashboard: {image: , labels: {b: x}}}",
 		},
 		"values merge as Helm's do": {
-			k + "manifests: [{name: a, chart: {path: /a}, values: {a: {b: 1, c: 1}, d: {e: 1}, patches: [1], f: [{name: a}]}}]",
+			k + "manifests: [{name: a, chart: {path: /a}, values: {a: {b: 1, c: 1}, d: {e: 1}, patches: [1], f: " +
+				"[{name: a}]}}]",
 			"manifests: [{name: a, values: {a: {c: 2}, d: null, patches: [2], f: [{name: b, enabled: false}]}}]",
-			k + "manifests: [{name: a, chart: {path: /a}, values: {a: {b: 1, c: 2}, d: null, patches: [2], f: [{name: b, enabled: false}]}}]",
+			k + "manifests: [{name: a, chart: {path: /a}, values: {a: {b: 1, c: 2}, d: null, patches: [2], f: " +
+				"[{name: b, enabled: false}]}}]",
 		},
 		"a merge changes one use of an alias": {
 			k + "addons: {dashboard: &a {labels: {a: x}}, metricsServer: *a}", "addons: {dashboard: {labels: {a: z}}}",
 			k + "addons: {dashboard: {labels: {a: z}}, metricsServer: {labels: {a: x}}}",
 		},
 	} {
-		cluster, err := loadFiles(t, nil, "c.yaml", "extends: [sub/base.yaml]\nspec: {"+test.over+"}", "sub/base.yaml", "spec: {"+test.base+"}")
+		cluster, err := loadFiles(t, nil, "c.yaml", "extends: [sub/base.yaml]\nspec: {"+test.over+"}", "sub/base.yaml",
+			"spec: {"+test.base+"}")
 		var want any
 		if err == nil {
 			err = yaml.Unmarshal([]byte("{"+test.want+"}"), &want)
@@ -115,7 +128,8 @@ func TestVariablesKeepTheirType(t *testing.T) {
 		{written: `"${vars.i}${vars.i}"`, want: "33"},
 		{written: `"${vars.nested}"`, want: "<3>"},
 		{written: `{"k${vars.i}": 1}`, want: map[string]any{"k3": int64(1)}},
-		{written: `"$${vars.i} ${HOME} $${HOME} ${var.i} {{ .x }} $"`, want: "${vars.i} ${HOME} $${HOME} ${var.i} {{ .x }} $"},
+		{written: `"$${vars.i} ${HOME} $${HOME} ${var.i} {{ .x }} $"`,
+			want: "${vars.i} ${HOME} $${HOME} ${var.i} {{ .x }} $"},
 		{`"${vars.nested}"`, "i", "4", "<4>"},
 		{`"${vars.i}"`, "i", "4", int64(4)},
 		{`"${vars.s}"`, "s", "4", "4"},
@@ -133,7 +147,8 @@ func TestVariablesKeepTheirType(t *testing.T) {
 		if test.name != "" {
 			given = map[string]string{test.name: test.given}
 		}
-		cluster, err := loadFiles(t, given, "c.yaml", vars+"\nspec: {kubernetes: , manifests: [{name: a, chart: {path: a}, values: {x: "+test.written+"}}]}")
+		cluster, err := loadFiles(t, given, "c.yaml",
+			vars+"\nspec: {kubernetes: , manifests: [{name: a, chart: {path: a}, values: {x: "+test.written+"}}]}")
 		if err != nil {
 			t.Fatalf("%+v: %v", test, err)
 		}
@@ -151,7 +166,8 @@ func TestVariablesKeepTheirType(t *testing.T) {
 }
 
 func TestASpecWithoutLayersOrVariablesIsLeftAsItIs(t *testing.T) {
-	got := mustLoadBody(t, `{dns: {zone: example.com, records: [{name: example.com, type: TXT, values: ["${vars.a} $${vars.b}"]}]}}`).Spec.DNS.Records[0].Values[0]
+	got := mustLoadBody(t, `{dns: {zone: example.com, records: [{name: example.com, type: TXT, values: ["${vars.a} `+
+		`$${vars.b}"]}]}}`).Spec.DNS.Records[0].Values[0]
 	if got != "${vars.a} $${vars.b}" {
 		t.Errorf("got %q", got)
 	}
@@ -164,7 +180,8 @@ spec: {kubernetes: {version: "${vars.replaced}", clusterDomain: "${vars.outer}"}
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]bool{"replaced": false, "inner": true, "outer": true, "debug": true, "idle": false} {
+	for name, want := range map[string]bool{"replaced": false, "inner": true, "outer": true,
+		"debug": true, "idle": false} {
 		if cluster.UsesVar(name) != want {
 			t.Errorf("%s: want used %t", name, want)
 		}
@@ -180,13 +197,20 @@ func TestAMistakeNamesItsLayer(t *testing.T) {
 	doubled := strings.NewReplacer(`["`, `"`, `", "`, "", `"]`, `"`).Replace(laughs.String())
 	for _, test := range []struct{ spec, base, want string }{
 		{extends, "\nspec: {dns: {zoen: example.com}}", `b.yaml:2: spec.dns.zoen: unknown field`},
-		{extends + "spec: {ownerID: a}", "spec:\n  api:\n  api:\n  dns: {zone: example.com}", `b.yaml:3: spec.api: duplicate key, already set on line 2`},
-		{extends + "spec: {manifests: [{name: a, path: a}]}", "spec: {kubernetes: , manifests: {name: b}}", `b.yaml:1: spec.manifests: must be a list`},
-		{extends + "spec: {manifests: [{name: a}, {name: a, path: b}]}", "spec: {kubernetes: , manifests: [{name: a, path: a}]}", `c.yaml:5: spec.manifests[1].name: "a" is already`},
-		{extends + "spec: {manifests: [{name: b, enabled: false}]}", "spec: {kubernetes: , manifests: [{name: a, path: a}]}", `c.yaml:5: spec.manifests: this turns off an entry that no earlier layer has`},
+		{extends + "spec: {ownerID: a}", "spec:\n  api:\n  api:\n  dns: {zone: example.com}",
+			`b.yaml:3: spec.api: duplicate key, already set on line 2`},
+		{extends + "spec: {manifests: [{name: a, path: a}]}", "spec: {kubernetes: , manifests: {name: b}}",
+			`b.yaml:1: spec.manifests: must be a list`},
+		{extends + "spec: {manifests: [{name: a}, {name: a, path: b}]}",
+			"spec: {kubernetes: , manifests: [{name: a, path: a}]}",
+			`c.yaml:5: spec.manifests[1].name: "a" is already`},
+		{extends + "spec: {manifests: [{name: b, enabled: false}]}",
+			"spec: {kubernetes: , manifests: [{name: a, path: a}]}",
+			`c.yaml:5: spec.manifests: this turns off an entry that no earlier layer has`},
 		{
 			extends + "spec: {dns: {records: [{name: a.example.com, type: CNAME, values: [b.example]}]}}",
-			"spec: {dns: {zone: example.com, records: [{name: a.example.com, type: TXT, values: [a]}]}}", "the TXT record of line 1 of b.yaml",
+			"spec: {dns: {zone: example.com, records: [{name: a.example.com, type: TXT, values: [a]}]}}",
+			"the TXT record of line 1 of b.yaml",
 		},
 		{extends, "spec: {kubernetes: {context: prod}}", `b.yaml:1: spec.kubernetes.context: is never inherited`},
 		{extends + "spec: {ownerID: }", "spec: {ownerID: prod}", `b.yaml:1: spec.ownerID: is never inherited`},
@@ -199,12 +223,18 @@ func TestAMistakeNamesItsLayer(t *testing.T) {
 		{extends, "kind: Fleet", `b.yaml: a fleet cannot be a layer`},
 		{extends, "spec: {stages: []}", `b.yaml: a fleet cannot be a layer`},
 		{extends, "spec: {}\n---\nspec: {}", `b.yaml:3: a second document`},
-		{extends, "spec: {ownerID: ${vars.a}}", `b.yaml:1: not valid YAML (did not find expected ',' or '}'): inside [...] or {...}, put quotes`},
-		{extends + "vars: {env: a}", `spec: {api: {addresses: ["${vars.evn}"]}}`, `b.yaml:1: spec.api.addresses[0]: there is no variable "evn": add it to vars, use one of env`},
-		{extends + "vars: {v: old}", `spec: {kubernetes: {version: "${vars.v}"}}`, `like "1.34" (vars.v is set in c.yaml:5)`},
-		{`spec: {ownerID: "${vars.a:-b}"}` + "\nvars: {a: 1}", "", `c.yaml:4: spec.ownerID: a reference is ${vars.NAME}`},
-		{`spec: {ownerID: "a${vars.a}"}` + "\nvars: {a: [1]}", "", `c.yaml:4: spec.ownerID: the variable a is a list or a mapping`},
-		{extends + `spec: {ownerID: "${vars.a}"}`, "vars: {a: }", `c.yaml:5: spec.ownerID: the variable a, set in b.yaml:1, has no value`},
+		{extends, "spec: {ownerID: ${vars.a}}",
+			`b.yaml:1: not valid YAML (did not find expected ',' or '}'): inside [...] or {...}, put quotes`},
+		{extends + "vars: {env: a}", `spec: {api: {addresses: ["${vars.evn}"]}}`,
+			`b.yaml:1: spec.api.addresses[0]: there is no variable "evn": add it to vars, use one of env`},
+		{extends + "vars: {v: old}", `spec: {kubernetes: {version: "${vars.v}"}}`,
+			`like "1.34" (vars.v is set in c.yaml:5)`},
+		{`spec: {ownerID: "${vars.a:-b}"}` + "\nvars: {a: 1}", "",
+			`c.yaml:4: spec.ownerID: a reference is ${vars.NAME}`},
+		{`spec: {ownerID: "a${vars.a}"}` + "\nvars: {a: [1]}", "",
+			`c.yaml:4: spec.ownerID: the variable a is a list or a mapping`},
+		{extends + `spec: {ownerID: "${vars.a}"}`, "vars: {a: }",
+			`c.yaml:5: spec.ownerID: the variable a, set in b.yaml:1, has no value`},
 		{`vars: {a: "${vars.b}", b: "${vars.a}"}`, "", `c.yaml:4: vars.b: the variables form a cycle: a -> b -> a`},
 		{`vars: {a.b: 1}`, "", `c.yaml:4: vars: "a.b" cannot name a variable`},
 		{"vars:\n  l0: lol" + laughs.String(), "", `the variables expand past the limit`},
@@ -222,9 +252,11 @@ func TestEachLayerCountsOnce(t *testing.T) {
 	ladder := func(layers int) []string {
 		files := []string{"c.yaml", "extends: [0.yaml]"}
 		for i := range layers {
-			files = append(files, fmt.Sprint(i, ".yaml"), fmt.Sprintf("extends: [%d.yaml, ./%d.yaml]", i+1, min(i+2, layers)))
+			files = append(files, fmt.Sprint(i, ".yaml"),
+				fmt.Sprintf("extends: [%d.yaml, ./%d.yaml]", i+1, min(i+2, layers)))
 		}
-		return append(files, fmt.Sprint(layers, ".yaml"), "spec: {kubernetes: , addons: {dashboard: {patches: [{kind: A, patch: {a: 1}}]}}}")
+		return append(files, fmt.Sprint(layers, ".yaml"),
+			"spec: {kubernetes: , addons: {dashboard: {patches: [{kind: A, patch: {a: 1}}]}}}")
 	}
 	if cluster, err := loadFiles(t, nil, ladder(90)...); err != nil || len(cluster.Spec.Addons.Dashboard.Patches) != 1 {
 		t.Errorf("got %+v, %v", cluster, err)
@@ -239,12 +271,16 @@ func TestAMistakeInAFleetNamesItsLine(t *testing.T) {
 		`[]`:                          "spec.stages: is required",
 		`[{name: a, clusters: []}]`:   "spec.stages[0].clusters: is required",
 		`[{name: a, clusters: [{}]}]`: "spec.stages[0].clusters[0].file: is required",
-		`[{name: a, parallels: 2, clusters: [{file: a}]}]`:                     `spec.stages[0].parallels: unknown field: did you mean "parallel"?`,
-		`[{name: a, parallel: 0, clusters: [{file: a}]}]`:                      "spec.stages[0].parallel: 0 is too small",
-		`[{name: a, vars: {}, clusters: [{file: a}]}]`:                         "spec.stages[0].vars: unknown field: it belongs under spec.stages.clusters",
-		`[{name: a, clusters: [{file: a}]}, {name: a, clusters: [{file: b}]}]`: `spec.stages[1].name: "a" is already the name of the stage on line 4`,
+		`[{name: a, parallels: 2, clusters: [{file: a}]}]`: `spec.stages[0].parallels: unknown ` +
+			`field: did you mean "parallel"?`,
+		`[{name: a, parallel: 0, clusters: [{file: a}]}]`: "spec.stages[0].parallel: 0 is too small",
+		`[{name: a, vars: {}, clusters: [{file: a}]}]`: "spec.stages[0].vars: unknown " +
+			"field: it belongs under spec.stages.clusters",
+		`[{name: a, clusters: [{file: a}]}, {name: a, clusters: [{file: b}]}]`: `spec.stages[1].name: "a" is ` +
+			`already the name of the stage on line 4`,
 	} {
-		_, err := LoadFleet("f.yaml", []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec: {stages: "+stages+"}"))
+		_, err := LoadFleet("f.yaml",
+			[]byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: all}\nspec: {stages: "+stages+"}"))
 		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml:4: "+want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s\ngot  %v\nwant %s", stages, err, want)
 		}
@@ -252,10 +288,13 @@ func TestAMistakeInAFleetNamesItsLine(t *testing.T) {
 }
 
 func FuzzVariablesAndFleets(f *testing.F) {
-	f.Add(preamble + `vars: {a: [1], b: "$${vars.a}${vars.c}", c: no}` + "\n" + `spec: {kubernetes: , manifests: [{name: a, chart: {path: a}, values: {a: "${vars.a}", "${vars.c}": "${vars.b}"}}]}`)
-	f.Add("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: a}\nspec: {stages: [{name: a, clusters: [&a {file: a, vars: {a: 1}}, {<<: *a}]}]}")
+	f.Add(preamble + `vars: {a: [1], b: "$${vars.a}${vars.c}", c: no}` + "\n" + `spec: {kubernetes: , manifests: ` +
+		`[{name: a, chart: {path: a}, values: {a: "${vars.a}", "${vars.c}": "${vars.b}"}}]}`)
+	f.Add("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: a}\nspec: {stages: [{name: a, clusters: [&a " +
+		"{file: a, vars: {a: 1}}, {<<: *a}]}]}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if fleet, err := LoadFleet("f.yaml", []byte(text)); err == nil && !strings.HasPrefix(fleet.Spec.Stages[0].Clusters[0].Source(), "f.yaml:") {
+		if fleet, err := LoadFleet("f.yaml", []byte(text)); err == nil &&
+			!strings.HasPrefix(fleet.Spec.Stages[0].Clusters[0].Source(), "f.yaml:") {
 			t.Error("a member does not know its place")
 		}
 		cluster, err := Load("c.yaml", []byte(text))

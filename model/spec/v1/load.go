@@ -17,8 +17,8 @@ import (
 )
 
 // Load reads a spec, fills in its defaults and validates it. The name stands for the file in errors.
-// Unless the file cannot be read as a spec at all, the error joins a [FieldError] for each mistake, in the file's order.
-// It reads no other file, so a spec that extends one needs a [Loader].
+// Unless the file cannot be read as a spec at all, the error joins a [FieldError] for each mistake, in the file's
+// order. It reads no other file, so a spec that extends one needs a [Loader].
 func Load(name string, data []byte) (*Cluster, error) { return Loader{}.Load(name, data) }
 
 // Loader is what goes into a spec besides its own file.
@@ -37,7 +37,8 @@ func (l Loader) Load(name string, data []byte) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := layers.Input{Name: name, Dir: l.Dir, Root: documents[0], Parse: parseLayer, Shape: clusterShape(), Own: neverInherited(), Overrides: l.Vars}
+	in := layers.Input{Name: name, Dir: l.Dir, Root: documents[0], Parse: parseLayer, Shape: clusterShape(),
+		Own: neverInherited(), Overrides: l.Vars}
 	in.OuterName, in.OuterVars = l.Member.variables()
 	document, err := layers.Merge(in)
 	if err != nil {
@@ -119,7 +120,8 @@ func errorOf(root field.Field) error {
 	return errors.Join(errs...)
 }
 
-const secondDocument = "a second document: a spec is one document, and Kubernetes objects go in files that spec.manifests names"
+const secondDocument = "a second document: a spec is one document, and Kubernetes objects go in files that " +
+	"spec.manifests names"
 
 // parse returns a file's documents, of which the first is a mapping that is meant for us.
 func parse(name string, data []byte) ([]*yaml.Node, error) {
@@ -165,17 +167,22 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 	}
 	for _, document := range documents {
 		if isKops(document) {
-			return fmt.Errorf("%s:%d: this is a kops file: `clusterctl import kops %[1]s` turns it into a spec", name, document.Line)
+			return fmt.Errorf("%s:%d: this is a kops file: `clusterctl import kops %[1]s` turns it into a spec",
+				name, document.Line)
 		}
 	}
 	if first.Kind != yaml.MappingNode {
-		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name, first.Line, decode.Describe(first))
+		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name,
+			first.Line, decode.Describe(first))
 	}
 	version := field.Find(first, "apiVersion")
 	if version == nil {
 		isPillarKey := func(key string) bool { return field.Find(first, key) != nil }
-		if field.Find(first, "spec") == nil && slices.ContainsFunc([]string{"kubernetes", "parameters", "classes", "local"}, isPillarKey) {
-			return fmt.Errorf("%s:%d: this is a salt pillar: `clusterctl import salt %[1]s` turns it into a spec", name, first.Line)
+		if field.Find(first, "spec") == nil && slices.ContainsFunc([]string{
+			"kubernetes", "parameters", "classes", "local",
+		}, isPillarKey) {
+			return fmt.Errorf("%s:%d: this is a salt pillar: `clusterctl import salt %[1]s` turns it into a spec",
+				name, first.Line)
 		}
 		return nil
 	}
@@ -183,12 +190,15 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 	switch given := strings.ToLower(version.Value); {
 	case given == APIVersion || given == "":
 	case strings.HasPrefix(given, group+"/"):
-		return fmt.Errorf("%s:%d: apiVersion: this clusterctl reads %s, not %q: upgrade clusterctl if the spec is newer",
+		return fmt.Errorf(
+			"%s:%d: apiVersion: this clusterctl reads %s, not %q: upgrade clusterctl if the spec is newer",
 			name, version.Line, APIVersion, version.Value)
 	case strings.HasPrefix(given, "cluster.x-k8s.io/"):
-		return fmt.Errorf("%s:%d: this file is for Cluster API, whose command is also named clusterctl: use that one", name, version.Line)
+		return fmt.Errorf("%s:%d: this file is for Cluster API, whose command is also named clusterctl: use that one",
+			name, version.Line)
 	case suggest.Closest(given, []string{APIVersion}) == "":
-		return fmt.Errorf("%s:%d: apiVersion: %q is not that of a spec: use %s, and name files of Kubernetes objects in spec.manifests",
+		return fmt.Errorf("%s:%d: apiVersion: %q is not that of a spec: use %s, and name files of Kubernetes "+
+			"objects in spec.manifests",
 			name, version.Line, version.Value, APIVersion)
 	}
 	return nil

@@ -40,10 +40,11 @@ func TestLoadFillsInDefaults(t *testing.T) {
 	spec := cluster.Spec
 	got := []any{
 		spec.OwnerID, spec.DNS.Zone, spec.API.PublicName, spec.Kubernetes.Version,
-		spec.Kubernetes.ClusterDomain, spec.Addons.ClusterDNS.Provider, spec.Addons.Dashboard == nil, spec.Addons.ZoneDNS == nil,
-		cluster.Source("spec.dns.zone"), cluster.Source("spec.addons.clusterDNS.provider"),
+		spec.Kubernetes.ClusterDomain, spec.Addons.ClusterDNS.Provider, spec.Addons.Dashboard == nil,
+		spec.Addons.ZoneDNS == nil, cluster.Source("spec.dns.zone"), cluster.Source("spec.addons.clusterDNS.provider"),
 	}
-	want := []any{"prod.example.com", "example.com", "api.prod.example.com", "1.30", "cluster.local", "CoreDNS", true, true, "c.yaml:5", "c.yaml:9"}
+	want := []any{"prod.example.com", "example.com", "api.prod.example.com", "1.30", "cluster.local", "CoreDNS", true,
+		true, "c.yaml:5", "c.yaml:9"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -70,7 +71,8 @@ func TestScalarsMeanWhatTheFieldWants(t *testing.T) {
 	if want := "TXT 300 [007 1.10 1e3 2024-01-01 no] 600 40 true no 500m\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
-	if diff := cmp.Diff(map[string]any{"a": []any{int64(1), 1.5, true, nil, "no", "2024-01-01"}}, dashboard.Patches[0].Patch); diff != "" {
+	if diff := cmp.Diff(map[string]any{"a": []any{int64(1), 1.5, true, nil, "no", "2024-01-01"}},
+		dashboard.Patches[0].Patch); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -78,31 +80,54 @@ func TestScalarsMeanWhatTheFieldWants(t *testing.T) {
 func TestOneMistakeGivesOneError(t *testing.T) {
 	const record = "\n  dns:\n    zone: example.com\n    records:\n      - "
 	for body, want := range map[string]string{
-		"{dns: {zoen: example.com}, api: }":                     `4: spec.dns.zoen: unknown field: did you mean "zone"?`,
-		"{kubernets: , addons: {dashboard: }}":                  `4: spec.kubernets: unknown field: did you mean "kubernetes"?`,
-		"{kubernetes: {service_cidr: 10.0.0.0/8}}":              `4: spec.kubernetes.service_cidr: unknown field: did you mean "serviceCIDR"?`,
-		"{kubernetes: , addons: {coredns: {enabled: false}}}":   `4: spec.addons.coredns: unknown field: did you mean "clusterDNS"?`,
-		"\n  dashboard: {}":                                     "5: spec.dashboard: unknown field: it belongs under spec.addons",
-		"{kubernetes: {flavour: x}}":                            "4: spec.kubernetes.flavour: unknown field: use one of enabled, context,",
-		"\n  ownerID: a\n  ownerID: b":                          "6: spec.ownerID: duplicate key, already set on line 5",
-		"{ownerID: a b}":                                        `4: spec.ownerID: "a b" cannot be written`,
-		"{ownerID: !secret a}":                                  "4: spec.ownerID: YAML tags are not supported",
-		"{\"\\e[2J\": 1}":                                       "4: spec.\uFFFD[2J: unknown field",
-		"{kubernetes: {version: 1.3}}":                          "4: spec.kubernetes.version: Kubernetes 1.3 is not supported",
-		"{kubernetes: {version: latest}}":                       `4: spec.kubernetes.version: "latest" is not a Kubernetes version`,
-		"{kubernetes: {serviceCIDR: 10.96.0.1/16}}":             "4: spec.kubernetes.serviceCIDR: 10.96.0.1/16 does not start at its range's first address: did you mean 10.96.0.0/16?",
-		"{kubernetes: {enabled: maybe}}":                        `4: spec.kubernetes.enabled: "maybe" is not a truth value`,
-		"{kubernetes: {enabled: 2}, addons: {dashboard: }}":     `4: spec.kubernetes.enabled: "2" is not a truth value`,
-		"{kubernetes: , addons: {dashboard: false}}":            "4: spec.addons.dashboard: must be a mapping, not a truth value: write {enabled: false}",
-		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs the Kubernetes target",
-		"{kubernetes: , addons: {dashboard: {resources: {limits: {cpu: 1e-999999999}}}}}":           `4: spec.addons.dashboard.resources.limits[cpu]: "1e-999999999" is not a quantity`,
-		"{kubernetes: , addons: {metricsServer: {replicas: 99999999999}}}":                          "4: spec.addons.metricsServer.replicas: 99999999999 is too large",
-		record + "{name: a.example.com, type: CNMAE, values: [a.example]}":                          `8: spec.dns.records[0].type: unknown value "CNMAE": did you mean "CNAME"?`,
-		record + "{name: a.example.com, type: TXT, ttl: 1h, values: [a]}":                           `8: spec.dns.records[0].ttl: "1h" is not a whole number`,
-		record + "{name: a.example.com, type: TXT, values: a}":                                      "8: spec.dns.records[0].values: must be a list",
-		record + "{name: a.example.com, type: TXT, values: [a: b]}":                                 "8: spec.dns.records[0].values[0]: must be a single value, not a mapping: put quotes",
-		record + "{name: a.example.com, type: TXT, values: [null]}":                                 "8: spec.dns.records[0].values[0]: is empty",
-		record + "{name: null, type: TXT, values: [a]}":                                             "8: spec.dns.records[0].name: is required: YAML reads null as no value",
+		"{dns: {zoen: example.com}, api: }": `4: spec.dns.zoen: unknown field: did you ` +
+			`mean "zone"?`,
+		"{kubernets: , addons: {dashboard: }}": `4: spec.kubernets: unknown field: did you mean ` +
+			`"kubernetes"?`,
+		"{kubernetes: {service_cidr: 10.0.0.0/8}}": `4: spec.kubernetes.service_cidr: unknown field: ` +
+			`did you mean "serviceCIDR"?`,
+		"{kubernetes: , addons: {coredns: {enabled: false}}}": `4: spec.addons.coredns: unknown field: did you ` +
+			`mean "clusterDNS"?`,
+		"\n  dashboard: {}": "5: spec.dashboard: unknown field: it belongs " +
+			"under spec.addons",
+		"{kubernetes: {flavour: x}}": "4: spec.kubernetes.flavour: unknown field: use " +
+			"one of enabled, context,",
+		"\n  ownerID: a\n  ownerID: b": "6: spec.ownerID: duplicate key, already " +
+			"set on line 5",
+		"{ownerID: a b}":       `4: spec.ownerID: "a b" cannot be written`,
+		"{ownerID: !secret a}": "4: spec.ownerID: YAML tags are not supported",
+		"{\"\\e[2J\": 1}":      "4: spec.\uFFFD[2J: unknown field",
+		"{kubernetes: {version: 1.3}}": "4: spec.kubernetes.version: Kubernetes 1.3 is " +
+			"not supported",
+		"{kubernetes: {version: latest}}": `4: spec.kubernetes.version: "latest" is not a ` +
+			`Kubernetes version`,
+		"{kubernetes: {serviceCIDR: 10.96.0.1/16}}": "4: spec.kubernetes.serviceCIDR: 10.96.0.1/16 does " +
+			"not start at its range's first address: did you mean 10.96.0.0/16?",
+		"{kubernetes: {enabled: maybe}}": `4: spec.kubernetes.enabled: "maybe" is not ` +
+			`a truth value`,
+		"{kubernetes: {enabled: 2}, addons: {dashboard: }}": `4: spec.kubernetes.enabled: "2" is not a truth value`,
+		"{kubernetes: , addons: {dashboard: false}}": "4: spec.addons.dashboard: must be a mapping, not " +
+			"a truth value: write {enabled: false}",
+		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs the " +
+			"Kubernetes target",
+		"{kubernetes: , addons: {dashboard: {resources: {limits: {cpu: 1e-999999999}}}}}": `4: spec.addons.dashboard.resources.limits[cpu]: "1e-999999999" is not a quantity`,
+		"{kubernetes: , addons: {metricsServer: {replicas: 99999999999}}}":                "4: spec.addons.metricsServer.replicas: 99999999999 is too large",
+		record +
+			"{name: a.example.com, type: CNMAE, values: [a.example]}": `8: spec.dns.records[0].type: unknown value ` +
+			`"CNMAE": did you mean "CNAME"?`,
+		record +
+			"{name: a.example.com, type: TXT, ttl: 1h, values: [a]}": `8: spec.dns.records[0].ttl: "1h" is not a ` +
+			`whole number`,
+		record +
+			"{name: a.example.com, type: TXT, values: a}": "8: spec.dns.records[0].values: must be a list",
+		record +
+			"{name: a.example.com, type: TXT, values: [a: b]}": "8: spec.dns.records[0].values[0]: must be a single " +
+			"value, not a mapping: put quotes",
+		record +
+			"{name: a.example.com, type: TXT, values: [null]}": "8: spec.dns.records[0].values[0]: is empty",
+		record +
+			"{name: null, type: TXT, values: [a]}": "8: spec.dns.records[0].name: is required: YAML reads " +
+			"null as no value",
 		"{manifests: [{name: a, path: a}]}":                                                         "4: spec.manifests: needs the Kubernetes target",
 		"{kubernetes: , manifests: [{name: a, path: a, url: 'https://example.com/a'}]}":             "4: spec.manifests[0]: has path and url: keep one",
 		"{kubernetes: , manifests: [{name: a, url: 'ftp://example.com/a'}]}":                        "4: spec.manifests[0].url: is not an address",
@@ -119,7 +144,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [a]}]}":                           "4: spec.manifests[0].dependsOn[0]: a manifest cannot depend on itself",
 		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [dashboard]}]}":                   "4: spec.manifests[0].dependsOn[0]: the addon dashboard is off",
 		"{kubernetes: , manifests: [{name: cni, path: a}, {name: b, path: b, dependsOn: [cin]}]}":   `4: spec.manifests[1].dependsOn[0]: no manifest or addon is named "cin": did you mean "cni"?`,
-		"{}\n---\nkind: ConfigMap":                                                                  "6: a second document",
+		"{}\n---\nkind: ConfigMap": "6: a second document",
 	} {
 		_, err := loadBody(body)
 		if err == nil || !strings.HasPrefix(err.Error(), "c.yaml:"+want) || strings.Contains(err.Error(), "\n") {
@@ -129,19 +154,22 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 }
 
 func TestAllMistakesAreReportedInTheFilesOrder(t *testing.T) {
-	_, err := Load("c.yaml", []byte("kind: Cluster\nspec:\n  kubernetes:\n    version: old\n    contxt: a\n  ownerID: [a]\n"))
+	_, err := Load("c.yaml",
+		[]byte("kind: Cluster\nspec:\n  kubernetes:\n    version: old\n    contxt: a\n  ownerID: [a]\n"))
 	var got []string
 	for _, err := range err.(interface{ Unwrap() []error }).Unwrap() {
 		mistake, _ := errors.AsType[FieldError](err)
 		got = append(got, fmt.Sprint(mistake.Line, " ", mistake.Path))
 	}
-	want := []string{"1 apiVersion", "1 metadata.name", "4 spec.kubernetes.version", "5 spec.kubernetes.contxt", "6 spec.ownerID"}
+	want := []string{"1 apiVersion", "1 metadata.name", "4 spec.kubernetes.version", "5 spec.kubernetes.contxt",
+		"6 spec.ownerID"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 
 	_, err = loadBody("{manifests: [" + strings.Repeat("a,", 5000) + "]}")
-	if lines := strings.Split(err.Error(), "\n"); len(lines) != field.MaxProblems+1 || !strings.Contains(lines[field.MaxProblems], "stopped after") {
+	if lines := strings.Split(err.Error(), "\n"); len(lines) != field.MaxProblems+1 ||
+		!strings.Contains(lines[field.MaxProblems], "stopped after") {
 		t.Errorf("got %d lines of errors", len(lines))
 	}
 }
@@ -159,19 +187,23 @@ func TestOtherFilesAreRecognised(t *testing.T) {
 		"apiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster":       "Cluster API",
 		"apiVersion: apps/v1\nkind: Deployment\nspec: {a: 1, b: 2}": "spec.manifests",
 	} {
-		if _, err := Load("c.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		if _, err := Load("c.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s\ngot  %v\nwant %s", text, err, want)
 		}
 	}
 }
 
 func TestNameAndVersionAreMadeCanonical(t *testing.T) {
-	cluster, err := Load("c.json", []byte(`{"apiVersion": "clusterctl.dev/v1", "kind": "Cluster", "metadata": {"name": "Prod.Bücher.Example."},
+	cluster, err := Load("c.json",
+		[]byte(`{"apiVersion": "clusterctl.dev/v1", "kind": "Cluster", "metadata": {"name": "Prod.Bücher.Example."},
 		"spec": {"kubernetes": {"version": "v1.34.2+k3s1"}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := []string{cluster.Spec.OwnerID, cluster.Spec.Kubernetes.Version}; !reflect.DeepEqual(got, []string{"prod.xn--bcher-kva.example", "1.34"}) {
+	if got := []string{cluster.Spec.OwnerID, cluster.Spec.Kubernetes.Version}; !reflect.DeepEqual(got, []string{
+		"prod.xn--bcher-kva.example", "1.34",
+	}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -180,7 +212,8 @@ func FuzzLoad(f *testing.F) {
 	for _, spec := range documentedSpecs(f) {
 		f.Add(strings.TrimSpace(spec))
 	}
-	f.Add(preamble + "spec: {kubernetes: &k {}, addons: {dashboard: {<<: *k, patches: [{kind: a, patch: {a: [1, .inf]}}]}}}")
+	f.Add(preamble + "spec: {kubernetes: &k {}, addons: {dashboard: {<<: *k, patches: [{kind: a, patch: {a: " +
+		"[1, .inf]}}]}}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		cluster, err := Load("c.yaml", []byte(text))
 		if err == nil {

@@ -29,7 +29,8 @@ type Manifest struct {
 	Kustomize string `json:"kustomize"`
 	// Namespace is for the objects that name none, and is a chart's release namespace.
 	Namespace string `json:"namespace"`
-	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to them.
+	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to
+	// them.
 	CreateNamespace bool `json:"createNamespace"`
 	// ReleaseName is a chart's .Release.Name. It defaults to the entry's name.
 	ReleaseName string `json:"releaseName"`
@@ -96,7 +97,8 @@ func (c *Cluster) validateManifests(at field.Field) {
 		name := at.Index(i).Child("name")
 		checkLabel(name, manifest.Name)
 		if first, taken := position[manifest.Name]; taken {
-			name.Errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name, at.Index(first).LineFrom(name))
+			name.Errorf("%q is already the name of the manifest on line %s: choose another", manifest.Name,
+				at.Index(first).LineFrom(name))
 		} else if builtIn[manifest.Name] {
 			name.Errorf("%q is the name of a built-in addon that is on: choose another", manifest.Name)
 		} else if manifest.Name != "" {
@@ -131,7 +133,8 @@ func (c *Cluster) validateManifests(at field.Field) {
 
 func (m *Manifest) validateSource(at field.Field) {
 	var sources []string
-	for key, given := range map[string]bool{"path": m.Path != "", "url": m.URL != "", "chart": m.Chart != nil, "kustomize": m.Kustomize != ""} {
+	for key, given := range map[string]bool{"path": m.Path != "", "url": m.URL != "", "chart": m.Chart != nil,
+		"kustomize": m.Kustomize != ""} {
 		if given || at.Child(key).IsRefused() {
 			sources = append(sources, key)
 		}
@@ -165,8 +168,10 @@ func (m *Manifest) validateSource(at field.Field) {
 const maxReleaseName = 53
 
 func (m *Manifest) validateRelease(at field.Field) {
-	if len(cmp.Or(m.ReleaseName, m.Name)) > maxReleaseName || m.ReleaseName != "" && len(validation.IsDNS1123Subdomain(m.ReleaseName)) > 0 {
-		at.Child("releaseName").Errorf("%q cannot name a release: set one of at most %d lower-case letters, digits and inner hyphens or dots",
+	if len(cmp.Or(m.ReleaseName, m.Name)) > maxReleaseName ||
+		m.ReleaseName != "" && len(validation.IsDNS1123Subdomain(m.ReleaseName)) > 0 {
+		at.Child("releaseName").Errorf(
+			"%q cannot name a release: set one of at most %d lower-case letters, digits and inner hyphens or dots",
 			cmp.Or(m.ReleaseName, m.Name), maxReleaseName)
 	}
 	for i, file := range m.ValuesFiles {
@@ -184,7 +189,8 @@ func (c *Chart) validate(at field.Field) {
 	case c.Path != "":
 		checkLocal(at.Child("path"), c.Path, "give repository, name and version in place of path")
 	case c.Repository == "" && c.Name != "":
-		at.Child("repository").Errorf("is missing: give the https:// or oci:// address that has the chart %q, or replace all three fields by a path", c.Name)
+		at.Child("repository").Errorf("is missing: give the https:// or oci:// address that has the chart %q, or "+
+			"replace all three fields by a path", c.Name)
 	case c.Repository == "":
 		at.Errorf("names no chart: add path, or repository, name and version")
 	default:
@@ -193,7 +199,8 @@ func (c *Chart) validate(at field.Field) {
 			at.Child("name").Errorf("is required with a repository: add the chart's name")
 		}
 		if c.Version == "" {
-			at.Child("version").Errorf("is required with a repository: add a version, or a range for `clusterctl lock` to settle")
+			at.Child("version").Errorf(
+				"is required with a repository: add a version, or a range for `clusterctl lock` to settle")
 		}
 	}
 }

@@ -70,7 +70,8 @@ func Health(ctx context.Context, reader *kubeapi.Client, wanted bool) *health.Co
 	if json.Unmarshal([]byte(live.GetAnnotations()[statusAnnotation]), &status) != nil || status.Format > format {
 		status = Status{Waiting: "this clusterctl cannot read its status"}
 	}
-	told.Revision, told.LastPass, told.Waiting, told.Reports = status.Revision, status.LastPass, status.Waiting, append(told.Reports, status.Reports...)
+	told.Revision, told.LastPass, told.Waiting, told.Reports = status.Revision, status.LastPass, status.Waiting, append(
+		told.Reports, status.Reports...)
 	if leader, _ := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, Name); leader != nil {
 		told.Leader = strings.TrimPrefix(leader.Name, HolderPrefix)
 	}
@@ -93,11 +94,13 @@ func Read(ctx context.Context, reader *kubeapi.Client) (State, error) {
 		return state, ignoreNotFound(err)
 	}
 	if version, _ := strconv.Atoi(nested.String(live.Object, "data", formatKey)); version > format {
-		return state, fmt.Errorf("%s has format %d, from a newer clusterctl: upgrade this one", kubeapi.AddressOf(live), version)
+		return state, fmt.Errorf("%s has format %d, from a newer clusterctl: upgrade this one",
+			kubeapi.AddressOf(live), version)
 	}
 	state.Paused = nested.String(live.Object, "data", pausedKey)
 	var stored map[upup.Key]string
-	_ = json.Unmarshal([]byte(nested.String(live.Object, "data", checksumsKey)), &stored) // without them it only does less
+	// Without them it only does less.
+	_ = json.Unmarshal([]byte(nested.String(live.Object, "data", checksumsKey)), &stored)
 	maps.Copy(state.Checksums, stored)
 	return state, nil
 }
@@ -116,7 +119,9 @@ func SetChecksums(ctx context.Context, writer *kubeapi.Client, checksums map[upu
 // set leaves the other key alone, provided that each has a field manager of its own.
 func set(ctx context.Context, writer *kubeapi.Client, key, value string) error {
 	configMap := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": Name},
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{
+			"namespace": metav1.NamespaceSystem, "name": Name,
+		},
 		"data": map[string]any{formatKey: strconv.Itoa(format), key: value},
 	}}
 	if _, err := writer.Apply(ctx, kubeapi.ConfigMaps(), configMap, true); err != nil {

@@ -7,7 +7,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// Repair is what the controller and one of its runs tell each other. The run's spec is that of a revision, and it stores none.
+// Repair is what the controller and one of its runs tell each other. The run's spec is that of a revision, and it
+// stores none.
 type Repair struct {
 	// Locked is called once a run that writes has the lock. An error ends it.
 	Locked func(context.Context) error

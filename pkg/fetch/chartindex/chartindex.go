@@ -72,5 +72,6 @@ func Choose(versions []string, wanted string) (string, error) {
 	for _, version := range parsed[:min(len(parsed), 5)] {
 		newest = append(newest, version.Original())
 	}
-	return "", fmt.Errorf("no version matches %q; the newest are: %s", cmp.Or(wanted, "*"), cmp.Or(strings.Join(newest, ", "), "none"))
+	return "", fmt.Errorf("no version matches %q; the newest are: %s", cmp.Or(wanted, "*"),
+		cmp.Or(strings.Join(newest, ", "), "none"))
 }

@@ -62,7 +62,8 @@ func TestEveryLayoutReadsAlike(t *testing.T) {
 	}
 	large := helmStyle + strings.Repeat("# padding\n", maxWhole/8)
 	for name, text := range map[string]string{
-		"small": helmStyle, "large": large, "JSON": string(asJSON), "large JSON": string(asJSON) + strings.Repeat(" ", maxWhole),
+		"small": helmStyle, "large": large, "JSON": string(asJSON),
+		"large JSON":     string(asJSON) + strings.Repeat(" ", maxWhole),
 		"CRLF and a BOM": "\ufeff---\r\n" + strings.ReplaceAll(large, "\n", "\r\n"),
 	} {
 		index, err := Read(strings.NewReader(text))
@@ -103,7 +104,8 @@ func largeIndex(charts int) []byte {
 	for chart := range charts {
 		fmt.Fprintf(text, "  chart%d:\n", chart)
 		for version := range 200 {
-			fmt.Fprintf(text, "  - digest: %064d\n%s    urls:\n    - chart.tgz\n    version: 1.%[1]d.0\n", version, about)
+			fmt.Fprintf(text, "  - digest: %064d\n%s    urls:\n    - chart.tgz\n    version: 1.%[1]d.0\n",
+				version, about)
 		}
 	}
 	return text.Bytes()

@@ -18,7 +18,8 @@ const (
 	maxChart = 16 << 20
 )
 
-// Read reads an index in YAML or JSON. Public ones reach 50 MB, nearly all descriptions, so it keeps only what a Release holds.
+// Read reads an index in YAML or JSON. Public ones reach 50 MB, nearly all descriptions, so it keeps only what a
+// Release holds.
 func Read(from io.Reader) (index Index, err error) {
 	reader := bufio.NewReaderSize(from, maxWhole)
 	if mark, _ := reader.Peek(3); string(mark) == "\ufeff" {

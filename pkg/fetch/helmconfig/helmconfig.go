@@ -48,7 +48,8 @@ func Repositories() ([]Repository, error) {
 
 // CachedIndex is the path of the copy of the repository's index that "helm repo update" keeps.
 func (r Repository) CachedIndex() string {
-	return filepath.Join(cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository")), helmpath.CacheIndexFile(r.Name))
+	return filepath.Join(cmp.Or(os.Getenv("HELM_REPOSITORY_CACHE"), helmpath.CachePath("repository")),
+		helmpath.CacheIndexFile(r.Name))
 }
 
 // RegistryConfig is the path of the file that "helm registry login" writes.

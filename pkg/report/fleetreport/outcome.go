@@ -36,7 +36,8 @@ func Outcome(w io.Writer, run *fleet.Run, style report.Style) error {
 	if totals[fleet.Done] == len(rows) {
 		fmt.Fprintf(&out, "Done: changed %d of %s.\n", len(run.Changing()), clusters(len(rows)))
 	} else {
-		fmt.Fprintf(&out, "Not finished: %d done, %d failed, %d not started. Once the cause is mended, the same command does the rest.\n",
+		fmt.Fprintf(&out, "Not finished: %d done, %d failed, %d not started. Once the cause is mended, the same "+
+			"command does the rest.\n",
 			totals[fleet.Done], totals[fleet.Failed], totals[fleet.NotStarted])
 	}
 	_, err := io.WriteString(w, out.String())
@@ -68,6 +69,7 @@ func Health(w io.Writer, health *fleet.Health, style report.Style) error {
 			out.WriteByte('\n')
 		}
 	}
-	_, err := fmt.Fprintf(w, "%s%sHealthy: %d of %s.\n", out.String(), table("STATUS", rows), healthy, clusters(len(rows)))
+	_, err := fmt.Fprintf(w, "%s%sHealthy: %d of %s.\n", out.String(), table("STATUS", rows),
+		healthy, clusters(len(rows)))
 	return err
 }

@@ -63,10 +63,14 @@ func (s *items) addPlan(cluster int, plan *upup.Plan) {
 		}
 	}
 	for _, warning := range plan.Warnings {
-		s.add(cluster, []string{"warning", warning}, item{remark: func(p *upup.Plan) { p.Warnings = append(p.Warnings, warning) }})
+		s.add(cluster, []string{"warning", warning}, item{remark: func(p *upup.Plan) {
+			p.Warnings = append(p.Warnings, warning)
+		}})
 	}
 	for _, addon := range plan.Scope.Suspended {
-		s.add(cluster, []string{"suspended", addon}, item{remark: func(p *upup.Plan) { p.Scope.Suspended = append(p.Scope.Suspended, addon) }})
+		s.add(cluster, []string{"suspended", addon}, item{remark: func(p *upup.Plan) {
+			p.Scope.Suspended = append(p.Scope.Suspended, addon)
+		}})
 	}
 }
 
@@ -120,7 +124,9 @@ func partsOf(run *fleet.Run) []report.Part {
 			it.sumEffects(run)
 		}
 		if i == 0 || !slices.Equal(it.clusters, s.all[i-1].clusters) {
-			parts = append(parts, report.Part{Title: titleOf(run, it.clusters), Plan: &upup.Plan{Targets: make([]upup.TargetPlan, 1)}})
+			parts = append(parts, report.Part{
+				Title: titleOf(run, it.clusters), Plan: &upup.Plan{Targets: make([]upup.TargetPlan, 1)},
+			})
 		}
 		if plan := parts[len(parts)-1].Plan; it.step != nil {
 			plan.Targets[0].Steps = append(plan.Targets[0].Steps, it.step)

@@ -17,7 +17,9 @@ func runOf(members int, steps func(member int) []*upup.Step) *fleet.Run {
 	run, stage := &fleet.Run{Fleet: &fleet.Fleet{}}, &v1.Stage{Name: "all"}
 	for i := range members {
 		plan := &upup.Plan{Targets: []upup.TargetPlan{{Name: "kubernetes", Steps: steps(i)}}}
-		run.Clusters = append(run.Clusters, &fleet.Cluster{Member: &fleet.Member{Name: fmt.Sprint("c", i), Stage: stage}, Plan: plan})
+		run.Clusters = append(run.Clusters, &fleet.Cluster{
+			Member: &fleet.Member{Name: fmt.Sprint("c", i), Stage: stage}, Plan: plan,
+		})
 	}
 	return run
 }
@@ -25,9 +27,12 @@ func runOf(members int, steps func(member int) []*upup.Step) *fleet.Run {
 func TestTheOddOneOutComesLast(t *testing.T) {
 	run := runOf(6, func(i int) []*upup.Step {
 		from, source := map[bool]string{true: "0.9", false: "1.0"}[i == 2], fmt.Sprint("c", i, ".yaml:1")
-		image := upup.Field{Path: "image", Before: upup.Value{Kind: upup.String, Text: from}, After: upup.Value{Kind: upup.String, Text: "1.1"}}
+		image := upup.Field{Path: "image", Before: upup.Value{Kind: upup.String, Text: from},
+			After: upup.Value{Kind: upup.String, Text: "1.1"}}
 		return []*upup.Step{
-			{Address: "Deployment/web", Action: upup.Update, Fields: []upup.Field{image}, Before: upup.Document{"replicas": i}, Source: source},
+			{Address: "Deployment/web", Action: upup.Update, Fields: []upup.Field{image}, Before: upup.Document{
+				"replicas": i,
+			}, Source: source},
 			{Address: "Service/old", Action: upup.Delete},
 			{Address: "ConfigMap/new", Action: upup.Create, After: upup.Document{"same": true, "debug": i == 2}},
 			{Address: upup.Key(fmt.Sprint("Secret/", i))},

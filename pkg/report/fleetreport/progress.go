@@ -97,7 +97,8 @@ func (p *Progress) Ended(c *fleet.Cluster) {
 func (p *Progress) status(limit int) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return terminal.Status(fmt.Sprintf("%d of %s ended", p.ended, clusters(p.total)), p.running, limit, (*turn).describe)
+	return terminal.Status(fmt.Sprintf("%d of %s ended", p.ended, clusters(p.total)), p.running,
+		limit, (*turn).describe)
 }
 
 func (t *turn) describe() (since time.Time, text string) {

@@ -12,7 +12,8 @@ import (
 // check takes a want that starts with "!" for a part of the error.
 func check(t *testing.T, input, got string, err error, want string) {
 	t.Helper()
-	if part, fails := strings.CutPrefix(want, "!"); fails && (err == nil || !strings.Contains(err.Error(), part)) || !fails && got != want {
+	if part, fails := strings.CutPrefix(want, "!"); fails && (err == nil || !strings.Contains(err.Error(), part)) ||
+		!fails && got != want {
 		t.Errorf("%s: got %q and %v, want %q", input, got, err, want)
 	}
 }
@@ -109,7 +110,8 @@ func FuzzName(f *testing.F) {
 
 // A canonical value stays as it is, and an independent parser reads its zone file form.
 func FuzzValue(f *testing.F) {
-	for i, seed := range []string{"192.0.2.1", "::1", "a.b", "a.", `"a\"\\" "\195\188x"`, "0 .", "1 2 3 a.b", "0 issue a;b", "ü.b", "a.b"} {
+	for i, seed := range []string{"192.0.2.1", "::1", "a.b", "a.", `"a\"\\" "\195\188x"`, "0 .", "1 2 3 a.b",
+		"0 issue a;b", "ü.b", "a.b"} {
 		f.Add(uint8(i), seed)
 	}
 	f.Add(uint8(4), strings.Repeat("ü", 300))

@@ -26,9 +26,11 @@ func textValue(text string) (string, error) {
 	case len(text) > maxText:
 		return "", fmt.Errorf("a TXT value can hold %d bytes, and this one has %d", maxText, len(text))
 	case strings.TrimSpace(text) != text:
-		return "", errors.New("the TXT value starts or ends with a space or a line break, which Scaleway would drop: remove it")
+		return "", errors.New(
+			"the TXT value starts or ends with a space or a line break, which Scaleway would drop: remove it")
 	case text[0] == '"' || text[len(text)-1] == '"':
-		return "", errors.New("the TXT value starts or ends with a quote, which Scaleway would drop: remove it, or put other text around it")
+		return "", errors.New("the TXT value starts or ends with a quote, which Scaleway would drop: remove it, or " +
+			"put other text around it")
 	}
 	if err := checkPrintable(text); err != nil {
 		return "", err
@@ -38,7 +40,8 @@ func textValue(text string) (string, error) {
 
 func checkPrintable(text string) error {
 	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return errors.New("the value holds a line break, a control character or bytes that are not UTF-8: write it as one line of text")
+		return errors.New("the value holds a line break, a control character or bytes that are not UTF-8: write it " +
+			"as one line of text")
 	}
 	return nil
 }

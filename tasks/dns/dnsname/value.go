@@ -100,7 +100,8 @@ func addressValue(t Type, text string) (string, error) {
 	case err != nil || address.Zone() != "":
 		return "", fmt.Errorf("%q is not an IPv6 address, such as 2001:db8::1", text)
 	case address.Is4In6():
-		return "", fmt.Errorf("%q is an IPv4 address in IPv6 form: write %s, in a record of type A", text, address.Unmap())
+		return "", fmt.Errorf("%q is an IPv4 address in IPv6 form: write %s, in a record of type A",
+			text, address.Unmap())
 	case t == A && address.Is6():
 		return "", fmt.Errorf("%q is an IPv6 address: use the type AAAA", text)
 	case t == AAAA && address.Is4():
@@ -115,7 +116,8 @@ func hostValue(text string) (string, error) {
 		return "", err
 	}
 	if !strings.Contains(host, ".") && !strings.HasSuffix(text, ".") {
-		return "", fmt.Errorf("%q is a single label, and host names in values are never relative to the zone: write the full name", text)
+		return "", fmt.Errorf(
+			"%q is a single label, and host names in values are never relative to the zone: write the full name", text)
 	}
 	return host + ".", nil
 }

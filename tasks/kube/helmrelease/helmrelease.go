@@ -71,7 +71,8 @@ func List(ctx context.Context, client *kubeapi.Client, namespace, name string) (
 			if histories[key] == nil {
 				histories[key] = &history{name: marks["name"]}
 			}
-			record := Record{resource, object.GetNamespace(), object.GetName(), object.GetUID(), revision, marks["status"]}
+			record := Record{resource, object.GetNamespace(), object.GetName(), object.GetUID(),
+				revision, marks["status"]}
 			histories[key].add(record, nested.String(object.Object, "data", "release"))
 		})
 		if err != nil {
@@ -103,7 +104,8 @@ type history struct {
 
 func (h *history) add(record Record, data string) {
 	deployed, hadDeployed := record.Status == Deployed, h.current.Status == Deployed
-	if len(h.records) == 0 || deployed && !hadDeployed || deployed == hadDeployed && record.Revision > h.current.Revision {
+	if len(h.records) == 0 || deployed && !hadDeployed ||
+		deployed == hadDeployed && record.Revision > h.current.Revision {
 		h.current, h.data = record, data
 	}
 	h.records = append(h.records, record)
@@ -117,7 +119,8 @@ func (h *history) read(ctx context.Context, discovery *kubeapi.Discovery) (Relea
 	slices.SortStableFunc(h.records, func(a, b Record) int { return cmp.Compare(a.Revision, b.Revision) })
 	release := Release{
 		Name: h.name, Namespace: h.current.Namespace, Revision: h.current.Revision, Status: h.current.Status,
-		Chart: stored.Chart.Metadata.Name, ChartVersion: stored.Chart.Metadata.Version, Values: stored.Config, Records: h.records,
+		Chart: stored.Chart.Metadata.Name, ChartVersion: stored.Chart.Metadata.Version, Values: stored.Config,
+		Records: h.records,
 	}
 	if release.Objects, err = addresses(ctx, discovery, stored.Manifest, release.Namespace); err != nil {
 		return Release{}, err

@@ -68,31 +68,38 @@ func TestListReadsWhatHelmWrote(t *testing.T) {
 	var records []string
 	for i, release := range got {
 		for _, record := range release.Records {
-			records = append(records, fmt.Sprint(record.Address(), " ", record.Revision, " ", record.Status, " ", len(record.UID)))
+			records = append(records,
+				fmt.Sprint(record.Address(), " ", record.Revision, " ", record.Status, " ", len(record.UID)))
 		}
 		got[i].Records = nil
 		slices.Sort(release.Objects)
 	}
 	want := func(namespace upup.Key, revision int, values map[string]any) Release {
 		return Release{
-			Name: "shop", Namespace: string(namespace), Revision: revision, Status: Deployed, Chart: "app", ChartVersion: "1.2.3", Values: values,
-			Objects: []upup.Key{"ClusterRole.rbac.authorization.k8s.io/" + namespace, "ConfigMap/" + namespace + "/web", "ServiceAccount/kube-system/" + namespace},
-			Hooks:   []Hook{{"Secret/" + namespace + "/hook", []string{"pre-delete", "test"}}},
+			Name: "shop", Namespace: string(namespace), Revision: revision, Status: Deployed, Chart: "app",
+			ChartVersion: "1.2.3", Values: values,
+			Objects: []upup.Key{"ClusterRole.rbac.authorization.k8s.io/" + namespace, "ConfigMap/" + namespace + "/web",
+				"ServiceAccount/kube-system/" + namespace},
+			Hooks: []Hook{{"Secret/" + namespace + "/hook", []string{"pre-delete", "test"}}},
 		}
 	}
-	if diff := cmp.Diff([]Release{want("default", 2, map[string]any{"id": 2.0}), want("kube-public", 1, nil)}, got); diff != "" {
+	if diff := cmp.Diff([]Release{want("default", 2, map[string]any{"id": 2.0}), want("kube-public", 1, nil)},
+		got); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff([]string{
-		"Secret/default/sh.helm.release.v1.shop.v1 1 superseded 36", "Secret/default/sh.helm.release.v1.shop.v2 2 deployed 36",
-		"Secret/default/sh.helm.release.v1.shop.v3 3 failed 36", "ConfigMap/kube-public/sh.helm.release.v1.shop.v1 1 deployed 36",
+		"Secret/default/sh.helm.release.v1.shop.v1 1 superseded 36",
+		"Secret/default/sh.helm.release.v1.shop.v2 2 deployed 36",
+		"Secret/default/sh.helm.release.v1.shop.v3 3 failed 36",
+		"ConfigMap/kube-public/sh.helm.release.v1.shop.v1 1 deployed 36",
 	}, records); diff != "" {
 		t.Error(diff)
 	}
 
 	must(run("", kubectl, "create secret generic sh.helm.release.v1.bad.v1 --from-literal release=hunter2"))
 	must(run("", kubectl, "label secret sh.helm.release.v1.bad.v1 owner=helm name=bad version=1 status=deployed"))
-	if _, err := List(t.Context(), client, "default", ""); err == nil || !strings.Contains(err.Error(), "bad.v1: it is damaged") {
+	if _, err := List(t.Context(), client, "default", ""); err == nil ||
+		!strings.Contains(err.Error(), "bad.v1: it is damaged") {
 		t.Errorf("with a damaged record: %v", err)
 	}
 	if got, err := List(t.Context(), client, "default", "shop"); err != nil || len(got) != 1 {

@@ -59,7 +59,9 @@ type identity struct {
 
 // addresses names a manifest's objects as Helm's client placed them: it fills in the release's namespace, and a
 // cluster-scoped object may have a stray one.
-func addresses(ctx context.Context, discovery *kubeapi.Discovery, manifest, namespace string) (keys []upup.Key, err error) {
+func addresses(
+	ctx context.Context, discovery *kubeapi.Discovery, manifest, namespace string,
+) (keys []upup.Key, err error) {
 	var objects []identity
 	for _, document := range regexp.MustCompile(`(?m)^---`).Split(manifest, -1) {
 		var object identity

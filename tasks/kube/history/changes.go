@@ -68,16 +68,17 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 	}
 	fields := func(stored []field) (all []upup.Field) {
 		for _, f := range stored {
-			all = append(all, upup.Field{Path: f.Path, Before: upup.Value(f.Before), After: upup.Value(f.After), Manager: f.Manager, Routine: f.Routine})
+			all = append(all, upup.Field{Path: f.Path, Before: upup.Value(f.Before), After: upup.Value(f.After),
+				Manager: f.Manager, Routine: f.Routine})
 		}
 		return all
 	}
 	steps := make([]*upup.Step, len(changes))
 	for i, c := range changes {
 		steps[i] = &upup.Step{
-			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source, Hook: c.Hook, Adopts: c.Adopts, Disowns: c.Disowns,
-			Fields: fields(c.Fields), Versions: fields(c.Versions), Why: c.Why, Drift: c.Drift, Access: c.Access, Restarts: c.Restarts,
-			Effects: c.Effects, Cascade: c.Cascade,
+			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source, Hook: c.Hook,
+			Adopts: c.Adopts, Disowns: c.Disowns, Fields: fields(c.Fields), Versions: fields(c.Versions), Why: c.Why,
+			Drift: c.Drift, Access: c.Access, Restarts: c.Restarts, Effects: c.Effects, Cascade: c.Cascade,
 		}
 	}
 	return steps, nil

@@ -76,7 +76,8 @@ func TestEachRevisionGivesItsTasksBack(t *testing.T) {
 		s := all.open()
 		for i, r := range s.Revisions {
 			if got, err := s.Tasks(r); err != nil || !reflect.DeepEqual(got, want[i]) {
-				t.Fatalf("seed %d: revision %d has %d tasks, not the %d that were stored: %v", seed, r.Number, len(got), len(want[i]), err)
+				t.Fatalf("seed %d: revision %d has %d tasks, not the %d that were stored: %v", seed, r.Number,
+					len(got), len(want[i]), err)
 			}
 		}
 	}

@@ -113,7 +113,9 @@ func (s *Store) sharedLayers() ([]blob, Tasks) {
 	if r == nil {
 		return nil, nil
 	}
-	layers := slices.DeleteFunc(slices.Clone(r.Layers), func(layer blob) bool { return len(layer) == 0 || r.own[layer[0]] != nil })
+	layers := slices.DeleteFunc(slices.Clone(r.Layers), func(layer blob) bool {
+		return len(layer) == 0 || r.own[layer[0]] != nil
+	})
 	tasks, err := s.merge(r, layers)
 	if err != nil {
 		return nil, nil

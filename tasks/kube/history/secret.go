@@ -37,14 +37,17 @@ func secretOf(name, role string, data parts) *unstructured.Unstructured {
 	}
 	return &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1", "kind": "Secret", "data": encoded,
-		"metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": name, "labels": map[string]any{Label: role}},
+		"metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": name, "labels": map[string]any{
+			Label: role,
+		}},
 	}}
 }
 
 func dataOf(secret *unstructured.Unstructured) parts {
 	data := parts{}
 	for key := range nested.Map(secret.Object, "data") {
-		data[key], _ = base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", key)) // the server has checked it
+		// The server has checked it.
+		data[key], _ = base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", key))
 	}
 	return data
 }
@@ -73,7 +76,8 @@ func decodeRevision(number int, data parts) *Revision {
 	case r.Format > format:
 		err = fmt.Errorf("revision %d has format %d, %w", number, r.Format, ErrNewer)
 	case err != nil || r.Format < 1 || r.Number != number || string(data[checksumKey]) != digest(data[headerKey]):
-		err = damaged(number, fmt.Errorf("the Secret %s/%s%d does not match its checksum", metav1.NamespaceSystem, revisionPrefix, number))
+		err = damaged(number, fmt.Errorf("the Secret %s/%s%d does not match its checksum", metav1.NamespaceSystem,
+			revisionPrefix, number))
 	}
 	if err != nil {
 		return &Revision{Number: number, Outcome: Unreadable, Err: err}

@@ -35,9 +35,11 @@ func Query() kubeapi.Query {
 	return kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem, Labels: Label}
 }
 
-// Read gets all revisions in one request, and checks each against its digests. Only a store with a writer can be changed.
+// Read gets all revisions in one request, and checks each against its digests. Only a store with a writer can be
+// changed.
 func Read(ctx context.Context, reader, writer *kubeapi.Client, marked int) (*Store, error) {
-	s := &Store{Marked: marked, reader: reader, writer: writer, shared: parts{}, secrets: map[string]*unstructured.Unstructured{}}
+	s := &Store{Marked: marked, reader: reader, writer: writer, shared: parts{},
+		secrets: map[string]*unstructured.Unstructured{}}
 	if _, err := reader.List(ctx, Query(), s.take); err != nil {
 		return nil, fmt.Errorf("reading the revisions: %w", kubeapi.Explain(err))
 	}
@@ -51,7 +53,8 @@ func (s *Store) take(secret *unstructured.Unstructured) {
 		if digest(data[partKey]) == name {
 			s.shared[name] = data[partKey]
 		}
-	} else if number, err := strconv.Atoi(strings.TrimPrefix(secret.GetName(), revisionPrefix)); err == nil && number > 0 {
+	} else if number, err := strconv.Atoi(strings.TrimPrefix(secret.GetName(), revisionPrefix)); err == nil &&
+		number > 0 {
 		s.Revisions = append(s.Revisions, decodeRevision(number, data))
 	} else {
 		return
@@ -76,7 +79,8 @@ func (s *Store) check() {
 
 // FindRunning gives the latest revision the outcome Running if its run still renews the lock. That can take seconds.
 func (s *Store) FindRunning(ctx context.Context) {
-	if r := s.Latest(); r != nil && r.Outcome == Interrupted && lease.HeldSince(ctx, s.reader, metav1.NamespaceSystem, lease.RunLock, r.Time) {
+	if r := s.Latest(); r != nil && r.Outcome == Interrupted && lease.HeldSince(ctx, s.reader, metav1.NamespaceSystem,
+		lease.RunLock, r.Time) {
 		r.Outcome = Running
 	}
 }
@@ -95,7 +99,8 @@ func (s *Store) Last(wanted func(*Revision) bool) *Revision {
 func (s *Store) Latest() *Revision { return s.Last(func(*Revision) bool { return true }) }
 
 // GapCause says what a gap means.
-const GapCause = "a run stored no revision, as with an older clusterctl, a run for DNS alone, or credentials that may not"
+const GapCause = "a run stored no revision, as with an older clusterctl, a run for DNS alone, or credentials " +
+	"that may not"
 
 // Gap reports whether a run that left no revision has come after the latest.
 func (s *Store) Gap() bool {
@@ -136,7 +141,8 @@ func (s *Store) Find(number int) (*Revision, error) {
 	case len(s.Revisions) == 0:
 		return nil, ErrNone
 	case r == nil:
-		return nil, fmt.Errorf("there is no revision %d: the oldest that is kept is %d, and the latest %d", number, s.Revisions[0].Number, s.Latest().Number)
+		return nil, fmt.Errorf("there is no revision %d: the oldest that is kept is %d, and the latest %d", number,
+			s.Revisions[0].Number, s.Latest().Number)
 	default:
 		return r, r.Err
 	}

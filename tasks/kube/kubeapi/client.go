@@ -140,9 +140,11 @@ func (c *Client) Find(ctx context.Context, in Resource, namespace, name string) 
 
 // Allowed asks whether the credentials may do something.
 func (c *Client) Allowed(ctx context.Context, verb string, in Resource, namespace, name string) (bool, error) {
-	status, err := c.review(ctx, "authorization.k8s.io", "SelfSubjectAccessReview", map[string]any{"spec": map[string]any{"resourceAttributes": map[string]any{
-		"verb": verb, "group": in.Group, "version": in.Version, "resource": in.Plural, "namespace": namespace, "name": name,
-	}}})
+	status, err := c.review(ctx, "authorization.k8s.io", "SelfSubjectAccessReview",
+		map[string]any{"spec": map[string]any{"resourceAttributes": map[string]any{
+			"verb": verb, "group": in.Group, "version": in.Version, "resource": in.Plural, "namespace": namespace,
+			"name": name,
+		}}})
 	return status["allowed"] == true, err
 }
 
@@ -156,7 +158,9 @@ func (c *Client) User(ctx context.Context) (string, error) {
 func (c *Client) review(ctx context.Context, group, kind string, content map[string]any) (map[string]any, error) {
 	content["apiVersion"], content["kind"] = group+"/v1", kind
 	question := &unstructured.Unstructured{Object: content}
-	answer, err := ObjectOf(c.Create(ctx, Resource{question.GroupVersionKind(), strings.ToLower(kind) + "s", false}, question))
+	answer, err := ObjectOf(c.Create(ctx, Resource{
+		question.GroupVersionKind(), strings.ToLower(kind) + "s", false,
+	}, question))
 	if err != nil {
 		return nil, err
 	}

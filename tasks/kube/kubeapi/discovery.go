@@ -17,7 +17,8 @@ import (
 // ErrNotServed is the answer for a kind that the server does not know.
 var ErrNotServed = errors.New("the cluster does not serve this kind")
 
-// Discovery finds resources by asking only about the API versions in use, so a dead one that we do not use costs nothing.
+// Discovery finds resources by asking only about the API versions in use, so a dead one that we do not use costs
+// nothing.
 type Discovery struct {
 	client   *Client
 	versions Memo[schema.GroupVersion, []metav1.APIResource]
@@ -87,7 +88,8 @@ func (d *Discovery) All(ctx context.Context) ([]Resource, error) {
 	seen := map[schema.GroupKind]bool{}
 	for i, version := range versions {
 		for _, r := range served[i].APIResources {
-			if kind := version.WithKind(r.Kind); !seen[kind.GroupKind()] && !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "list") {
+			if kind := version.WithKind(r.Kind); !seen[kind.GroupKind()] && !strings.Contains(r.Name, "/") &&
+				slices.Contains(r.Verbs, "list") {
 				seen[kind.GroupKind()] = true
 				all = append(all, Resource{kind, r.Name, r.Namespaced})
 			}

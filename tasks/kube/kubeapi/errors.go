@@ -50,7 +50,8 @@ func Explain(err error) error {
 	case IsDenied(err):
 		return fmt.Errorf("%w: %w: grant it, or use other credentials", upup.ErrDenied, err)
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("the API server does not accept the kubeconfig's credentials: renew them, or choose another context: %w", err)
+		return fmt.Errorf("the API server does not accept the kubeconfig's credentials: renew them, or choose "+
+			"another context: %w", err)
 	}
 	return err
 }

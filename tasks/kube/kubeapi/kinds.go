@@ -37,7 +37,8 @@ func IsWebhookConfiguration(kind schema.GroupKind) bool {
 // IsWorkload reports whether the kind runs pods from spec.template, chosen by spec.selector.
 func IsWorkload(kind schema.GroupKind) bool {
 	switch kind.String() {
-	case "Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "ReplicaSet.apps", "Job.batch", "ReplicationController":
+	case "Deployment.apps", "DaemonSet.apps", "StatefulSet.apps", "ReplicaSet.apps", "Job.batch",
+		"ReplicationController":
 		return true
 	}
 	return false
@@ -48,13 +49,15 @@ func IsCustom(kind schema.GroupKind) bool {
 	group, _ := strings.CutSuffix(kind.Group, ".k8s.io")
 	return !slices.Contains([]string{
 		"", "admissionregistration", "apps", "autoscaling", "batch", "certificates", "coordination", "discovery",
-		"flowcontrol.apiserver", "networking", "node", "policy", "rbac.authorization", "resource", "scheduling", "storage",
+		"flowcontrol.apiserver", "networking", "node", "policy", "rbac.authorization", "resource", "scheduling",
+		"storage",
 	}, group)
 }
 
 // PodSpec returns the spec of the pods that a workload or a CronJob makes, or nil.
 func PodSpec(content map[string]any) map[string]any {
-	kind := schema.FromAPIVersionAndKind(nested.String(content, "apiVersion"), nested.String(content, "kind")).GroupKind()
+	kind := schema.FromAPIVersionAndKind(nested.String(content, "apiVersion"), nested.String(content, "kind")).
+		GroupKind()
 	switch {
 	case IsWorkload(kind):
 		return nested.Map(content, "spec", "template", "spec")

@@ -33,20 +33,25 @@ func (p parsedOnce) Load() (*clientcmdapi.Config, error) {
 func (k *Kubeconfigs) Connect(path, contextName string) (config *rest.Config, guessed string, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = path, nil
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(parsedOnce{rules, k}, &clientcmd.ConfigOverrides{CurrentContext: contextName})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(parsedOnce{rules, k}, &clientcmd.ConfigOverrides{
+		CurrentContext: contextName,
+	})
 
 	raw, err := loader.RawConfig()
 	if err != nil {
-		return nil, "", fmt.Errorf("cannot read the kubeconfig: %s: fix it, or name another in KUBECONFIG", withoutQuotedInput(err))
+		return nil, "", fmt.Errorf("cannot read the kubeconfig: %s: fix it, or name another in KUBECONFIG",
+			withoutQuotedInput(err))
 	}
 	names := strings.Join(slices.Sorted(maps.Keys(raw.Contexts)), ", ")
 	if len(raw.Contexts) > 0 && contextName != "" && raw.Contexts[contextName] == nil {
-		return nil, "", fmt.Errorf("the kubeconfig has no context %q: set spec.kubernetes.context to one of %s", contextName, names)
+		return nil, "", fmt.Errorf("the kubeconfig has no context %q: set spec.kubernetes.context to one of %s",
+			contextName, names)
 	}
 	config, err = loader.ClientConfig()
 	switch {
 	case err != nil && len(raw.Contexts) > 0 && contextName == "" && raw.CurrentContext == "":
-		return nil, "", fmt.Errorf("the kubeconfig has no current context: set spec.kubernetes.context to one of %s", names)
+		return nil, "", fmt.Errorf("the kubeconfig has no current context: set spec.kubernetes.context to one of %s",
+			names)
 	case err != nil && len(raw.Contexts) == 0:
 		return nil, "", errors.New("no Kubernetes credentials: set KUBECONFIG, or create ~/.kube/config")
 	case err != nil:

@@ -49,7 +49,9 @@ func (c *Client) search(q Query, params url.Values) *rest.Request {
 }
 
 // List hands each object to visit once, a page at a time, and returns the version to watch from.
-func (c *Client) List(ctx context.Context, q Query, visit func(*unstructured.Unstructured)) (resourceVersion string, err error) {
+func (c *Client) List(
+	ctx context.Context, q Query, visit func(*unstructured.Unstructured),
+) (resourceVersion string, err error) {
 	visited := map[types.NamespacedName]bool{}
 	for next, limit, restarts := "", pageSize, 0; ; {
 		page, err := ObjectOf(c.do(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}})))
@@ -94,7 +96,9 @@ func (c *Client) ResourceVersion(ctx context.Context, q Query) (string, error) {
 
 // Watch hands each change since resourceVersion to visit. It resumes a broken stream, and returns when ctx ends or
 // watching leads nowhere: it is denied, the version has expired, or a stream brought nothing. Then list again.
-func (c *Client) Watch(ctx context.Context, q Query, resourceVersion string, visit func(object *unstructured.Unstructured, deleted bool)) {
+func (c *Client) Watch(
+	ctx context.Context, q Query, resourceVersion string, visit func(object *unstructured.Unstructured, deleted bool),
+) {
 	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.Logger{}))
 	defer stop()
 	var last string
@@ -104,7 +108,9 @@ func (c *Client) Watch(ctx context.Context, q Query, resourceVersion string, vis
 				stop()
 			}
 			last = from.ResourceVersion
-			return c.search(q, url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {last}}).Watch(ctx)
+			return c.search(q, url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {
+				last,
+			}}).Watch(ctx)
 		},
 	})
 	if err != nil {

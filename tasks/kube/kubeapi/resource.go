@@ -52,11 +52,13 @@ func Leases() Resource {
 // DefinedBy returns the resource that a CRD gives a kind, if it serves that kind in that version.
 func DefinedBy(crd map[string]any, kind schema.GroupVersionKind) (Resource, bool) {
 	served := VersionIn(crd, kind.Version)["served"] == true
-	return Resource{kind, nested.String(crd, "spec", "names", "plural"), nested.String(crd, "spec", "scope") == "Namespaced"}, served
+	return Resource{kind, nested.String(crd, "spec", "names", "plural"),
+		nested.String(crd, "spec", "scope") == "Namespaced"}, served
 }
 
 func KindDefinedBy(crd map[string]any) schema.GroupKind {
-	return schema.GroupKind{Group: nested.String(crd, "spec", "group"), Kind: nested.String(crd, "spec", "names", "kind")}
+	return schema.GroupKind{Group: nested.String(crd, "spec", "group"),
+		Kind: nested.String(crd, "spec", "names", "kind")}
 }
 
 // VersionIn returns a CRD's entry for a version, or nil.

@@ -52,10 +52,12 @@ func (c *Client) send(ctx context.Context, request *rest.Request, try attempt) (
 		if patient && (isOutage(err) || doubtful) && c.awaitServer(ctx, err, sent) {
 			continue
 		}
-		again := failures < retries && time.Since(began) < requestTimeout && IsTransient(err) && !errors.Is(err, errSilent) ||
+		again := failures < retries && time.Since(began) < requestTimeout && IsTransient(err) &&
+			!errors.Is(err, errSilent) ||
 			patient && apierrors.IsTooManyRequests(err)
 		seconds, _ := apierrors.SuggestsClientDelay(err)
-		if !again || !Sleep(ctx, max(firstDelay<<min(failures, retries), min(time.Duration(seconds)*time.Second, requestTimeout))) {
+		if !again || !Sleep(ctx,
+			max(firstDelay<<min(failures, retries), min(time.Duration(seconds)*time.Second, requestTimeout))) {
 			return answer, err
 		}
 	}
@@ -66,8 +68,10 @@ func once(ctx context.Context, request *rest.Request) (Reply, error) {
 	defer cancel()
 	result := request.Do(bounded)
 	if err := result.Error(); err != nil {
-		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && !IsTransient(err) { // it ran out between two tries
-			err = apierrors.NewTooManyRequests(fmt.Sprintf("for %s the server has asked us to come back later", requestTimeout), 0)
+		// It ran out between two tries.
+		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && !IsTransient(err) {
+			err = apierrors.NewTooManyRequests(fmt.Sprintf("for %s the server has asked us to come back later",
+				requestTimeout), 0)
 		}
 		return Reply{}, err
 	}
@@ -127,7 +131,8 @@ func (s *server) wasDownAfter(t time.Time) bool {
 	return s.probing != nil || s.downAt.After(t)
 }
 
-// awaitServer reports whether the server has been down since a request was sent, and is back. One caller probes for all.
+// awaitServer reports whether the server has been down since a request was sent, and is back. One caller probes for
+// all.
 func (c *Client) awaitServer(ctx context.Context, cause error, sent time.Time) bool {
 	s := c.server
 	s.mu.Lock()

@@ -52,29 +52,32 @@ type phase struct {
 // scripted returns clients of a server that goes through the phases, and works from then on. Call it under synctest.
 func scripted(t *testing.T, known bool, phases ...phase) (reader, writer *Client) {
 	began := time.Now()
-	reader, writer = clients(t, &rest.Config{Host: "http://127.0.0.1:1", Transport: transport(func(r *http.Request) (*http.Response, error) {
-		behaviour, trace := http.StatusOK, httptrace.ContextClientTrace(r.Context())
-		if i := slices.IndexFunc(phases, func(p phase) bool { return time.Since(began) < p.until }); i >= 0 && !known {
-			if behaviour = phases[i].answer; r.URL.Path == "/readyz" {
-				behaviour = phases[i].readyz
+	reader, writer = clients(t, &rest.Config{Host: "http://127.0.0.1:1",
+		Transport: transport(func(r *http.Request) (*http.Response, error) {
+			behaviour, trace := http.StatusOK, httptrace.ContextClientTrace(r.Context())
+			if i := slices.IndexFunc(phases, func(p phase) bool {
+				return time.Since(began) < p.until
+			}); i >= 0 && !known {
+				if behaviour = phases[i].answer; r.URL.Path == "/readyz" {
+					behaviour = phases[i].readyz
+				}
 			}
-		}
-		if trace != nil && trace.GotFirstResponseByte != nil {
-			if trace.GetConn(""); behaviour > silent {
-				trace.GotFirstResponseByte()
+			if trace != nil && trace.GotFirstResponseByte != nil {
+				if trace.GetConn(""); behaviour > silent {
+					trace.GotFirstResponseByte()
+				}
 			}
-		}
-		switch behaviour {
-		case refused:
-			return nil, errors.New("connection refused")
-		case silent:
-			<-r.Context().Done()
-			return nil, r.Context().Err()
-		case throttled:
-			return respond(http.StatusTooManyRequests, "8"), nil
-		}
-		return respond(behaviour, ""), nil
-	})}, "test")
+			switch behaviour {
+			case refused:
+				return nil, errors.New("connection refused")
+			case silent:
+				<-r.Context().Done()
+				return nil, r.Context().Err()
+			case throttled:
+				return respond(http.StatusTooManyRequests, "8"), nil
+			}
+			return respond(behaviour, ""), nil
+		})}, "test")
 	if known {
 		if _, err := reader.Version(t.Context()); err != nil {
 			t.Fatal(err)
@@ -98,7 +101,8 @@ func TestReadsUnderFaults(t *testing.T) {
 		{"throttled", false, []phase{{20 * s, throttled, 200}}, "", 24 * s, 24 * s},
 		{"throttled without a delay", false, []phase{{20 * s, 429, 200}}, "", 20 * s, 22 * s},
 		{"throttled for good", false, []phase{{ever, throttled, 200}}, "is overloaded", 60 * s, 64 * s},
-		{"restart", true, []phase{{20 * s, refused, refused}, {28 * s, silent, silent}, {30 * s, 403, 403}, {32 * s, 404, 500}}, "", 32 * s, 33 * s},
+		{"restart", true, []phase{{20 * s, refused, refused}, {28 * s, silent, silent}, {30 * s, 403, 403},
+			{32 * s, 404, 500}}, "", 32 * s, 33 * s},
 		{"restart behind a load balancer", true, []phase{{40 * s, 503, 503}, {42 * s, 403, 500}}, "", 42 * s, 43 * s},
 		{"restart with readyz denied", true, []phase{{20 * s, refused, refused}, {ever, 200, 403}}, "", 20 * s, 31 * s},
 		{"gone for good", true, []phase{{ever, refused, refused}}, "cannot reach", 60 * s, 62 * s},
@@ -115,7 +119,8 @@ func TestReadsUnderFaults(t *testing.T) {
 				for range 3 {
 					asking.Go(func() {
 						_, err := reader.Version(t.Context())
-						if took := time.Since(began); (err == nil) != (test.fails == "") || !strings.Contains(fmt.Sprint(err), test.fails) || took < test.least || took > test.most {
+						if took := time.Since(began); (err == nil) != (test.fails == "") ||
+							!strings.Contains(fmt.Sprint(err), test.fails) || took < test.least || took > test.most {
 							t.Errorf("after %s: %v", took, err)
 						}
 					})
@@ -128,7 +133,9 @@ func TestReadsUnderFaults(t *testing.T) {
 
 func TestWhoWaitsForARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		reader, writer := scripted(t, true, phase{10 * time.Second, refused, refused}, phase{12 * time.Second, 404, 500}, phase{time.Minute, 200, 200}, phase{time.Hour, refused, refused})
+		reader, writer := scripted(t, true, phase{10 * time.Second, refused, refused}, phase{
+			12 * time.Second, 404, 500,
+		}, phase{time.Minute, 200, 200}, phase{time.Hour, refused, refused})
 		took := func(c *Client) (time.Duration, error) {
 			began := time.Now()
 			_, err := c.Get(t.Context(), Pods(), "a", "a")
@@ -165,17 +172,23 @@ func TestAWatchThatLeadsNowhereEnds(t *testing.T) {
 }
 
 func TestErrorsOnTheWay(t *testing.T) {
-	cutOff := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "100") }))
+	cutOff := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100")
+	}))
 	defer cutOff.Close()
-	trusting := rest.TLSClientConfig{CAData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cutOff.Certificate().Raw})}
-	plugin := &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false", InteractiveMode: "Never"}
+	trusting := rest.TLSClientConfig{
+		CAData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cutOff.Certificate().Raw}),
+	}
+	plugin := &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false",
+		InteractiveMode: "Never"}
 	for config, want := range map[*rest.Config]bool{
 		{Host: cutOff.URL, TLSClientConfig: trusting}:                       true,
 		{Host: cutOff.URL}:                                                  false,
 		{Host: cutOff.URL, TLSClientConfig: trusting, ExecProvider: plugin}: false,
 	} {
 		_, writer := clients(t, config, "test")
-		if _, err := writer.Get(t.Context(), Pods(), "a", "a"); err == nil || IsAnswer(err) || IsTransient(err) != want {
+		if _, err := writer.Get(t.Context(), Pods(), "a", "a"); err == nil || IsAnswer(err) ||
+			IsTransient(err) != want {
 			t.Errorf("%v: want transient to be %t", err, want)
 		}
 	}
@@ -183,12 +196,16 @@ func TestErrorsOnTheWay(t *testing.T) {
 
 func TestFirstRequestsShareOneHandshake(t *testing.T) {
 	var connections atomic.Int32
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "{}")
+	}))
 	server.EnableHTTP2 = true
 	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { connections.Add(1); return ctx }
 	server.StartTLS()
 	defer server.Close()
-	reader, _ := clients(t, &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, "test")
+	reader, _ := clients(t, &rest.Config{
+		Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true},
+	}, "test")
 	began := time.Now()
 	var asking sync.WaitGroup
 	for range 8 {

@@ -27,7 +27,8 @@ func TestServer(t *testing.T) {
 	world := sandboxtest.Start(t, sandbox.Options{NoDNS: true, NoControllers: true})
 	for name, part := range map[string]func(*cluster){
 		"values": testValues, "delete": testDelete, "list": testList, "watch": testWatch, "discovery": testDiscovery,
-		"access": testAccess, "wording": testWording, "versions": testVersionWording, "policies": testPolicyWording, "webhooks": testWebhookWording,
+		"access": testAccess, "wording": testWording, "versions": testVersionWording, "policies": testPolicyWording,
+		"webhooks": testWebhookWording,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -76,7 +77,8 @@ func (c *cluster) eventually(try func() error) {
 func (c *cluster) parse(manifest string) (in Resource, object *unstructured.Unstructured) {
 	c.Helper()
 	object = &unstructured.Unstructured{}
-	c.check(yaml.Unmarshal([]byte("---\n"+strings.NewReplacer("$NS", c.namespace, "\t", " ").Replace(manifest)), &object.Object))
+	c.check(yaml.Unmarshal([]byte("---\n"+strings.NewReplacer("$NS", c.namespace, "\t", " ").Replace(manifest)),
+		&object.Object))
 	c.eventually(func() (err error) {
 		in, err = NewDiscovery(c.reader).Exact(c.Context(), object.GroupVersionKind())
 		return err
@@ -105,27 +107,35 @@ func configMap(name, metadata string) string {
 }
 
 func (c *cluster) define(versions ...string) (*unstructured.Unstructured, error) {
-	return c.apply(c.writer, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$NS.example.com},
-	  spec: {group: $NS.example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [`+strings.Join(versions, ", ")+`]}}`)
+	return c.apply(c.writer,
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$NS.example.com},
+	  spec: {group: $NS.example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [`+
+			strings.Join(versions, ", ")+`]}}`)
 }
 
 func version(name string, storage bool, spec string) string {
-	return fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, %s}}}}}`, name, storage, spec)
+	return fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: `+
+		`{spec: {type: object, %s}}}}}`, name, storage, spec)
 }
 
 func testValues(c *cluster) {
 	_, err := c.define(version("v1", true, "x-kubernetes-preserve-unknown-fields: true, x-kubernetes-map-type: atomic"))
 	c.check(err)
 	var everyKind []rune
-	for _, span := range [][2]rune{{0, 0x2100}, {0xd7f0, 0xd7ff}, {0xe000, 0xe001}, {0xfdd0, 0x10010}, {0x1f600, 0x1f601}, {0x10fffe, 0x10ffff}} {
+	for _, span := range [][2]rune{{0, 0x2100}, {0xd7f0, 0xd7ff}, {0xe000, 0xe001}, {0xfdd0, 0x10010},
+		{0x1f600, 0x1f601}, {0x10fffe, 0x10ffff}} {
 		for r := span[0]; r <= span[1]; r++ {
 			everyKind = append(everyKind, r)
 		}
 	}
-	want := map[string]any{"numbers": []any{1e21, 1e20, 1e19, -1e21, 1e-7, 0.1, 1.5e300, 5e-324, int64(math.MaxInt64), int64(math.MinInt64)}}
+	want := map[string]any{
+		"numbers": []any{1e21, 1e20, 1e19, -1e21, 1e-7, 0.1, 1.5e300, 5e-324, int64(math.MaxInt64),
+			int64(math.MinInt64)},
+	}
 	for _, text := range []string{
-		string(everyKind), "wait \u0085 done", "\ufeffa", "", " ", "<<", "null", "~", "yes", "0x10", "2001-01-01", `\u0085`, `a\`, `":`, "? a", "a\n--- b",
-		strings.Repeat("k", 1001), strings.Repeat("k", 1023), strings.Repeat("\u0085", 200), strings.Repeat(`"`, 600),
+		string(everyKind), "wait \u0085 done", "\ufeffa", "", " ", "<<", "null", "~", "yes", "0x10", "2001-01-01",
+		`\u0085`, `a\`, `":`, "? a", "a\n--- b", strings.Repeat("k", 1001), strings.Repeat("k", 1023),
+		strings.Repeat("\u0085", 200), strings.Repeat(`"`, 600),
 	} {
 		want[text] = map[string]any{text: []any{text}, "a": text}
 	}
@@ -140,7 +150,8 @@ func testValues(c *cluster) {
 
 func testDelete(c *cluster) {
 	c.must(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}`)
-	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %q, containers: [{name: a, image: a}]}}`
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %q, containers: [{name: a, ` +
+		`image: a}]}}`
 	for manifest, want := range map[string]bool{
 		configMap("plain", ""):                                                              true,
 		configMap("held", "finalizers: [example.com/a]"):                                    false,
@@ -173,7 +184,8 @@ func testDelete(c *cluster) {
 	c.check(err)
 	c.must(configMap("moved", ""))
 	gone, err := c.writer.Delete(c.Context(), ConfigMaps(), old)
-	if _, lookup := c.reader.Get(c.Context(), ConfigMaps(), c.namespace, "moved"); !gone || err != nil || lookup != nil {
+	if _, lookup := c.reader.Get(c.Context(), ConfigMaps(), c.namespace, "moved"); !gone ||
+		err != nil || lookup != nil {
 		c.Errorf("a replaced object: gone is %t, error %v; its successor: %v", gone, err, lookup)
 	}
 }
@@ -210,8 +222,10 @@ func testList(c *cluster) {
 			return nil
 		})
 		var got []string
-		_, err := reader.List(c.Context(), Query{Resource: ConfigMaps(), Namespace: c.namespace, MetadataOnly: expiries == 1}, func(o *unstructured.Unstructured) {
-			if got = append(got, o.GetName()); o.GetKind() != "ConfigMap" || (o.Object["data"] == nil) != (expiries == 1) {
+		_, err := reader.List(c.Context(), Query{Resource: ConfigMaps(), Namespace: c.namespace,
+			MetadataOnly: expiries == 1}, func(o *unstructured.Unstructured) {
+			if got = append(got, o.GetName()); o.GetKind() != "ConfigMap" ||
+				(o.Object["data"] == nil) != (expiries == 1) {
 				c.Errorf("visited %v", o)
 			}
 		})
@@ -258,7 +272,8 @@ func testDiscovery(c *cluster) {
 	}))
 	c.eventually(func() error {
 		all, err := discovery.All(c.Context())
-		if err == nil || !strings.Contains(err.Error(), "batch/v1") || !slices.Contains(all, thing) || !slices.Contains(all, Leases()) || !slices.Contains(all, Pods()) {
+		if err == nil || !strings.Contains(err.Error(), "batch/v1") || !slices.Contains(all, thing) ||
+			!slices.Contains(all, Leases()) || !slices.Contains(all, Pods()) {
 			return errors.Join(fmt.Errorf("found %v", all), err)
 		}
 		for _, r := range all {
@@ -280,7 +295,8 @@ func testDiscovery(c *cluster) {
 // as returns the reader of a user who has one rule in the namespace.
 func (c *cluster) as(rule string) *Client {
 	c.must(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: user}, rules: [` + rule + `]}`)
-	c.must(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: user}, roleRef: {kind: Role, name: user}, subjects: [{kind: User, name: user}]}`)
+	c.must(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: user}, roleRef: {kind: ` +
+		`Role, name: user}, subjects: [{kind: User, name: user}]}`)
 	config := rest.CopyConfig(c.config)
 	config.Impersonate.UserName = "user"
 	reader, _ := clients(c.T, config, "test")

@@ -20,7 +20,9 @@ import (
 // wording_test.go holds the phrases to each supported version of the server.
 
 func mentions(err error, phrases ...string) bool {
-	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool {
+		return strings.Contains(err.Error(), phrase)
+	})
 }
 
 // IsDenied reports a missing permission, as opposed to an admission plugin's objection, which is a 403 too.
@@ -31,7 +33,8 @@ func IsDenied(err error) bool {
 
 // IsMalformed reports an unknown field or a wrong type, which the server answers with a 500.
 func IsMalformed(err error) bool {
-	return mentions(err, "failed to create typed patch object", "failed to convert new object", "strict decoding error") && !IsUnconvertible(err)
+	return mentions(err, "failed to create typed patch object", "failed to convert new object",
+		"strict decoding error") && !IsUnconvertible(err)
 }
 
 // IsWebhookDown reports an admission or conversion webhook that does not answer.
@@ -43,7 +46,8 @@ func IsWebhookDown(err error) bool {
 // has dropped, or in one that lacks a field of the manifest.
 func IsUnconvertible(err error) bool {
 	return mentions(err, "request to convert CR to an invalid group/version") ||
-		mentions(err, "field not declared in schema") && mentions(err, "failed to prune fields", "failed to convert new object: ", "failed to convert old object: ")
+		mentions(err, "field not declared in schema") && mentions(err, "failed to prune fields",
+			"failed to convert new object: ", "failed to convert old object: ")
 }
 
 // IsGone reports that the object that a precondition named no longer exists.
@@ -64,7 +68,8 @@ func IsTransient(err error) bool {
 	return transport && !mentions(err, "getting credentials") || mentions(err, "when reading response body")
 }
 
-// ConflictingManagers reads who is in the way from the causes of a conflict, such as `conflict with "kubectl" using v1`.
+// ConflictingManagers reads who is in the way from the causes of a conflict, such as `conflict with "kubectl" using
+// v1`.
 func ConflictingManagers(err error) []string {
 	var names []string
 	for _, cause := range Causes(err) {
@@ -77,12 +82,14 @@ func ConflictingManagers(err error) []string {
 	return names
 }
 
-// IsDryRunUnsupported reports a webhook with side effects. Only one that was registered before Kubernetes 1.22 can have them.
+// IsDryRunUnsupported reports a webhook with side effects. Only one that was registered before Kubernetes 1.22 can have
+// them.
 func IsDryRunUnsupported(err error) bool { return mentions(err, "does not support dry run") }
 
 // IsMissingReference reports that admission misses another object, such as a pod's ServiceAccount or a binding's role.
 func IsMissingReference(err error) bool {
-	return !apierrors.IsInvalid(err) && !apierrors.IsConflict(err) && mentions(err, "not found", "was found", "does not exist")
+	return !apierrors.IsInvalid(err) && !apierrors.IsConflict(err) && mentions(err, "not found",
+		"was found", "does not exist")
 }
 
 // IsOutOfServiceRange reports a clusterIP or nodePort outside the cluster's range.

@@ -20,10 +20,12 @@ import (
 func predicatesOf(err error) []string {
 	var holding []string
 	for name, holds := range map[string]func(error) bool{
-		"allocated": IsAlreadyAllocated, "conflict": IsFieldConflict, "denied": IsDenied, "gone": IsGone, "malformed": IsMalformed,
-		"missing": IsMissingReference, "no dry run": IsDryRunUnsupported, "range": IsOutOfServiceRange, "stored": IsStoredVersionDropped,
-		"terminating": IsNamespaceTerminating, "transient": IsTransient, "uid": IsOtherUID, "unconvertible": IsUnconvertible,
-		"unprepared": IsNamespaceUnprepared, "webhook down": IsWebhookDown,
+		"allocated": IsAlreadyAllocated, "conflict": IsFieldConflict, "denied": IsDenied, "gone": IsGone,
+		"malformed": IsMalformed, "missing": IsMissingReference, "no dry run": IsDryRunUnsupported,
+		"range": IsOutOfServiceRange, "stored": IsStoredVersionDropped, "terminating": IsNamespaceTerminating,
+		"transient": IsTransient, "uid": IsOtherUID, "unconvertible": IsUnconvertible,
+		"unprepared":   IsNamespaceUnprepared,
+		"webhook down": IsWebhookDown,
 	} {
 		if holds(err) {
 			holding = append(holding, name)
@@ -64,7 +66,8 @@ const quota = `{apiVersion: v1, kind: ResourceQuota, metadata: {name: $NS}}`
 func (c *cluster) quota(status string) {
 	in, _ := c.parse(quota)
 	request := c.writer.request(http.MethodPatch, in, c.namespace, c.must(quota).GetName()).SubResource("status")
-	_, err := c.writer.write(c.Context(), request, string(types.MergePatchType), json.RawMessage(`{"status": `+status+`}`))
+	_, err := c.writer.write(c.Context(), request, string(types.MergePatchType),
+		json.RawMessage(`{"status": `+status+`}`))
 	c.check(err)
 }
 
@@ -78,7 +81,8 @@ func testWording(c *cluster) {
 	c.must(configMap("a", ""))
 	c.must(service("a", "ports: [{port: 80, nodePort: 30001}]"))
 	c.quota(`{"hard": {"secrets": 1}}`)
-	_, err := c.writer.Delete(c.Context(), Namespaces(), c.must(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`))
+	_, err := c.writer.Delete(c.Context(), Namespaces(),
+		c.must(`{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`))
 	c.check(err)
 	for manifest, want := range map[string][]string{
 		configMap("a", "typo: 1"):        {"malformed"},
@@ -118,7 +122,9 @@ func testWording(c *cluster) {
 	user := c.as(`{apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [create, patch]}`)
 	const role = `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}, rules: [%s]}`
 	c.eventually(func() error { _, err := c.apply(user, fmt.Sprintf(role, "")); return err })
-	for _, manifest := range []string{configMap("a", ""), fmt.Sprintf(role, `{apiGroups: [""], resources: [pods], verbs: [get]}`)} {
+	for _, manifest := range []string{
+		configMap("a", ""), fmt.Sprintf(role, `{apiGroups: [""], resources: [pods], verbs: [get]}`),
+	} {
 		_, err = c.apply(user, manifest)
 		if c.is(err, "denied"); !errors.Is(Explain(err), upup.ErrDenied) {
 			c.Errorf("%v is not marked for the engine", err)
@@ -129,7 +135,8 @@ func testWording(c *cluster) {
 func testVersionWording(c *cluster) {
 	const old, wider = "properties: {a: {type: string}}", "properties: {a: {type: string}, b: {type: string}}"
 	thing := func(name, version, spec string) string {
-		return `{apiVersion: $NS.example.com/` + version + `, kind: Thing, metadata: {name: ` + name + `}, spec: {` + spec + `}}`
+		return `{apiVersion: $NS.example.com/` + version + `, kind: Thing, metadata: {name: ` + name +
+			`}, spec: {` + spec + `}}`
 	}
 	_, err := c.define(version("v1", true, old))
 	c.check(err)
@@ -168,7 +175,8 @@ func (c *cluster) rejects(manifest string, policies ...string) {
 				return errors.Join(fmt.Errorf("not a rejection by %s", AddressOf(policy)), err)
 			}
 		}
-		for _, like := range []string{`{apiVersion: v1, kind: ResourceQuota, metadata: {name: polic}}`, configMap("$NS", "")} {
+		for _, like := range []string{`{apiVersion: v1, kind: ResourceQuota, metadata: {name: polic}}`,
+			configMap("$NS", "")} {
 			if _, policy := c.parse(like); IsRejectionBy(err, policy) {
 				c.Errorf("%v is taken for a rejection by %s", err, like)
 			}
@@ -179,9 +187,12 @@ func (c *cluster) rejects(manifest string, policies ...string) {
 
 func testPolicyWording(c *cluster) {
 	c.must(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}`)
-	c.rejects(pod("hostPID: true"), `{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {pod-security.kubernetes.io/enforce: baseline}}}`)
+	c.rejects(pod("hostPID: true"),
+		`{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: `+
+			`{pod-security.kubernetes.io/enforce: baseline}}}`)
 	for _, limit := range []string{"max: {cpu: 2}", "maxLimitRequestRatio: {cpu: 2}"} {
-		c.rejects(pod(""), `{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: Container, `+limit+`}]}}`)
+		c.rejects(pod(""), `{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: Container, `+
+			limit+`}]}}`)
 	}
 	c.quota(`{"hard": {"secrets": 0, "requests.memory": 1}, "used": {"secrets": 0, "requests.memory": 0}}`)
 	c.rejects(`{apiVersion: v1, kind: Secret, metadata: {name: a}}`, quota)
@@ -191,7 +202,8 @@ func testPolicyWording(c *cluster) {
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {validations: [{expression: "false"}],
 		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}],
 		    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}}}}`,
-		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS}, spec: {policyName: $NS, validationActions: [Deny]}}`)
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: `+
+			`$NS}, spec: {policyName: $NS, validationActions: [Deny]}}`)
 }
 
 func testWebhookWording(c *cluster) {
@@ -203,18 +215,24 @@ func testWebhookWording(c *cluster) {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-		  "response": {"uid": %q, "allowed": false, "status": {"code": 403, "message": "user \"a\" cannot do that"}}}`, review.Request.UID)
+		  "response": {"uid": %q, "allowed": false, "status": {"code": 403, "message": "user \"a\" cannot do that"}}}`,
+			review.Request.UID)
 	}))
 	defer backend.Close()
 	bundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: backend.Certificate().Raw})
-	client := fmt.Sprintf("clientConfig: {url: %q, caBundle: %s}", backend.URL, base64.StdEncoding.EncodeToString(bundle))
-	c.rejects(configMap("refused", ""), `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{
-	  name: test.example.com, sideEffects: None, admissionReviewVersions: [v1], `+client+`, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
+	client := fmt.Sprintf("clientConfig: {url: %q, caBundle: %s}", backend.URL,
+		base64.StdEncoding.EncodeToString(bundle))
+	c.rejects(configMap("refused", ""),
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{
+	  name: test.example.com, sideEffects: None, admissionReviewVersions: [v1], `+client+
+			`, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
 	  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}]}`)
 	c.is(c.rejection(configMap("a", "")), "webhook down")
 
-	c.must(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$NS.example.com}, spec: {
-	  group: $NS.example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [` + version("v1", true, "") + `, ` + version("v2", false, "") + `],
+	c.must(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$NS.example.com}, spec: {
+	  group: $NS.example.com, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [` + version("v1",
+			true, "") + `, ` + version("v2", false, "") + `],
 	  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], ` + client + `}}}}`)
 	c.is(c.rejection(`{apiVersion: $NS.example.com/v2, kind: Thing, metadata: {name: a}}`), "webhook down")
 }

@@ -34,7 +34,8 @@ func (c *Client) write(ctx context.Context, request *rest.Request, contentType s
 func (c *Client) Apply(ctx context.Context, in Resource, object *unstructured.Unstructured, force bool) (Reply, error) {
 	// An apply rejects unknown fields whatever this says. Any other value has the server parse the body a second time,
 	// for duplicate keys, which a marshalled map cannot have.
-	request := c.request(http.MethodPatch, in, object.GetNamespace(), object.GetName()).Param("fieldValidation", "Ignore")
+	request := c.request(http.MethodPatch, in, object.GetNamespace(), object.GetName()).Param("fieldValidation",
+		"Ignore")
 	if force {
 		request.Param("force", "true")
 	}
@@ -86,12 +87,16 @@ func (c *Client) Update(ctx context.Context, in Resource, object *unstructured.U
 }
 
 // SetManagedFields replaces an object's managedFields. It fails with a conflict if the object has moved on.
-func (c *Client) SetManagedFields(ctx context.Context, in Resource, live *unstructured.Unstructured, entries []any) error {
+func (c *Client) SetManagedFields(
+	ctx context.Context, in Resource, live *unstructured.Unstructured, entries []any,
+) error {
 	return c.PatchMetadata(ctx, in, live, map[string]any{"managedFields": entries})
 }
 
 // PatchMetadata is a merge patch of an object's metadata. It fails with a conflict if the object has moved on.
-func (c *Client) PatchMetadata(ctx context.Context, in Resource, live *unstructured.Unstructured, metadata map[string]any) error {
+func (c *Client) PatchMetadata(
+	ctx context.Context, in Resource, live *unstructured.Unstructured, metadata map[string]any,
+) error {
 	metadata["resourceVersion"] = live.GetResourceVersion()
 	request := c.request(http.MethodPatch, in, live.GetNamespace(), live.GetName())
 	_, err := c.write(ctx, request, string(types.MergePatchType), map[string]any{"metadata": metadata})
@@ -105,7 +110,8 @@ func (c *Client) Delete(ctx context.Context, in Resource, live *unstructured.Uns
 	if version := live.GetResourceVersion(); version != "" {
 		preconditions["resourceVersion"] = version
 	}
-	body, _ := json.Marshal(map[string]any{"propagationPolicy": "Background", "preconditions": preconditions}) // strings only
+	// Strings only.
+	body, _ := json.Marshal(map[string]any{"propagationPolicy": "Background", "preconditions": preconditions})
 	request := c.request(http.MethodDelete, in, live.GetNamespace(), live.GetName())
 	last, err := ObjectOf(c.do(ctx, request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)))
 	switch {
@@ -115,6 +121,7 @@ func (c *Client) Delete(ctx context.Context, in Resource, live *unstructured.Uns
 		return false, err
 	}
 	// The answer is a Status or the object's last state, and a pod without a grace period is marked even as it goes.
-	unheld := len(last.GetFinalizers()) == 0 && nested.Value(last.Object, "metadata", "deletionGracePeriodSeconds") == int64(0)
+	unheld := len(last.GetFinalizers()) == 0 &&
+		nested.Value(last.Object, "metadata", "deletionGracePeriodSeconds") == int64(0)
 	return !IsTerminating(last) || unheld, nil
 }

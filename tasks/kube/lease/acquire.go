@@ -109,7 +109,8 @@ func (l *Lease) acquire(ctx context.Context) error {
 					return nil
 				}
 			}
-			outrun := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) && live != nil
+			outrun := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
+				apierrors.IsNotFound(err) && live != nil
 			if !outrun && !kubeapi.IsTransient(err) || time.Since(answered) > l.patience() {
 				return fmt.Errorf("taking the lock (%s): %w", l, kubeapi.Explain(err))
 			}
@@ -158,8 +159,11 @@ func HeldSince(ctx context.Context, reader *kubeapi.Client, namespace, name stri
 }
 
 // awaitRenewal returns the Lease once it is renewed or a look at it is enough, and nil if it is gone or stands still.
-func awaitRenewal(ctx context.Context, reader *kubeapi.Client, namespace, name string, enough func(*unstructured.Unstructured) bool) (*unstructured.Unstructured, error) {
-	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx, retryInterval/2) {
+func awaitRenewal(
+	ctx context.Context, reader *kubeapi.Client, namespace, name string, enough func(*unstructured.Unstructured) bool,
+) (*unstructured.Unstructured, error) {
+	for first, began := "", time.Now(); time.Since(began) <= renewInterval+2*retryInterval; kubeapi.Sleep(ctx,
+		retryInterval/2) {
 		live, err := reader.Find(ctx, kubeapi.Leases(), namespace, name)
 		if err != nil {
 			return nil, fmt.Errorf("reading the lock: %w", kubeapi.Explain(err))

@@ -143,7 +143,8 @@ func (l *Lease) keep(ctx context.Context) error {
 		case errors.Is(err, errTaken):
 			return err
 		case l.age() > l.patience() || l.age() > renewDeadline && refusals > mostRefusals:
-			return fmt.Errorf("lost the lock, because the %s could not be renewed for %s: %w", l, l.age().Round(time.Second), kubeapi.Explain(err))
+			return fmt.Errorf("lost the lock, because the %s could not be renewed for %s: %w", l,
+				l.age().Round(time.Second), kubeapi.Explain(err))
 		}
 	}
 	return nil
@@ -189,7 +190,8 @@ func (l *Lease) remove(ctx context.Context) error {
 		case err == nil || errors.Is(err, errTaken):
 			return nil
 		case !kubeapi.IsTransient(err) && !apierrors.IsConflict(err) || !kubeapi.Sleep(ctx, retryInterval/5):
-			return fmt.Errorf("the lock was not released, so the next run waits %s for it: %w", duration, kubeapi.Explain(err))
+			return fmt.Errorf("the lock was not released, so the next run waits %s for it: %w",
+				duration, kubeapi.Explain(err))
 		}
 	}
 	return nil

@@ -101,7 +101,8 @@ func (s *store) put(spec map[string]any) {
 // renewAs writes the Lease as a run would whose clock is off by skew.
 func (s *store) renewAs(name string, skew time.Duration) {
 	s.with(func() {
-		s.put(map[string]any{"holderIdentity": name, "leaseDurationSeconds": 15, "renewTime": time.Now().Add(skew).Format(metav1.RFC3339Micro)})
+		s.put(map[string]any{"holderIdentity": name, "leaseDurationSeconds": 15,
+			"renewTime": time.Now().Add(skew).Format(metav1.RFC3339Micro)})
 	})
 }
 
@@ -126,7 +127,9 @@ func (s *store) client() *kubeapi.Client {
 }
 
 func (s *store) acquire(timeout time.Duration) (*Lease, context.Context, error) {
-	l, held, err := Acquire(s.t.Context(), s.client(), Options{Namespace: "kube-system", Name: "lock", Identity: "me", Timeout: timeout})
+	l, held, err := Acquire(s.t.Context(), s.client(), Options{
+		Namespace: "kube-system", Name: "lock", Identity: "me", Timeout: timeout,
+	})
 	s.t.Cleanup(func() { _ = l.Release(s.t.Context()) })
 	return l, held, err
 }
@@ -163,7 +166,8 @@ func TestOtherRunsClocksDoNotMatter(t *testing.T) {
 				}()
 				began := time.Now()
 				_, _, err := s.acquire(timeout)
-				if took := time.Since(began); !errors.Is(err, ErrHeld) || !strings.Contains(err.Error(), "colleague") || took < timeout || took > timeout+renewInterval {
+				if took := time.Since(began); !errors.Is(err, ErrHeld) || !strings.Contains(err.Error(), "colleague") ||
+					took < timeout || took > timeout+renewInterval {
 					t.Errorf("after %s: %v", took, err)
 				}
 				if got := s.holder(); got != "colleague" {
@@ -205,7 +209,8 @@ func TestRunsTakeTurns(t *testing.T) {
 				others := inside.Add(1) - 1
 				time.Sleep(time.Minute)
 				inside.Add(-1)
-				if err := errors.Join(err, l.Check(), l.Release(t.Context()), l.Release(t.Context())); err != nil || others > 0 {
+				if err := errors.Join(err, l.Check(), l.Release(t.Context()), l.Release(t.Context())); err != nil ||
+					others > 0 {
 					t.Errorf("beside %d others: %v", others, err)
 				}
 			})
@@ -254,10 +259,14 @@ func TestALostLockSaysWhy(t *testing.T) {
 		trouble func(*store)
 		within  time.Duration
 	}{
-		"someone deleted it":     {func(s *store) { s.with(func() { s.lease = nil }) }, renewInterval},
-		`now held by "thief"`:    {func(s *store) { s.renewAs("thief", 0) }, renewInterval},
-		"cannot update resource": {func(s *store) { s.failFor(time.Hour, http.StatusForbidden, http.MethodPut) }, renewDeadline + time.Second},
-		"unable to handle":       {func(s *store) { s.failFor(time.Hour, http.StatusServiceUnavailable) }, longestOutage + time.Second},
+		"someone deleted it":  {func(s *store) { s.with(func() { s.lease = nil }) }, renewInterval},
+		`now held by "thief"`: {func(s *store) { s.renewAs("thief", 0) }, renewInterval},
+		"cannot update resource": {func(s *store) {
+			s.failFor(time.Hour, http.StatusForbidden, http.MethodPut)
+		}, renewDeadline + time.Second},
+		"unable to handle": {func(s *store) {
+			s.failFor(time.Hour, http.StatusServiceUnavailable)
+		}, longestOutage + time.Second},
 		`now held by "successor"`: {func(s *store) {
 			s.failFor(20*time.Second, http.StatusServiceUnavailable)
 			time.AfterFunc(duration, func() { s.renewAs("successor", 0) })
@@ -283,7 +292,8 @@ func TestAFailedAcquireLeavesNothing(t *testing.T) {
 		s.failFor(time.Hour, -500, http.MethodPost)
 		ctx, cancel := context.WithTimeout(t.Context(), retryInterval/2)
 		defer cancel()
-		if _, _, err := Acquire(ctx, s.client(), Options{Namespace: "kube-system", Name: "lock"}); err == nil || s.version != 1 || s.lease != nil {
+		if _, _, err := Acquire(ctx, s.client(), Options{Namespace: "kube-system", Name: "lock"}); err == nil ||
+			s.version != 1 || s.lease != nil {
 			t.Errorf("left %v: %v", s.lease, err)
 		}
 	})

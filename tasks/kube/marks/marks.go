@@ -30,7 +30,8 @@ const (
 	protectAnnotation  = Prefix + "protect"
 	revisionAnnotation = Prefix + "revision" // moves with sensitive data that pods restart for
 
-	// An addon's record is a Secret with this label. Generated is the label's value, and the key of the generated values.
+	// An addon's record is a Secret with this label. Generated is the label's value, and the key of the generated
+	// values.
 	RecordLabel, Generated = Prefix + "record", "generated"
 
 	// DeleteFirst has an object deleted before a plan's other changes, if it is "true". It is no ownership mark.
@@ -130,13 +131,15 @@ func Annotation(object *unstructured.Unstructured, key string) string {
 
 // Records selects the Secrets that hold the addons' records.
 func Records() kubeapi.Query {
-	return kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem, Labels: RecordLabel + "=" + Generated}
+	return kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem,
+		Labels: RecordLabel + "=" + Generated}
 }
 
 // Same reports whether two states of an object bear the same marks.
 func Same(a, b *unstructured.Unstructured) bool {
 	return Label(a) == Label(b) && !slices.ContainsFunc(
-		[]string{OwnerAnnotation, AddressAnnotation, AddonAnnotation, digestAnnotation, formatAnnotation, protectAnnotation},
+		[]string{OwnerAnnotation, AddressAnnotation, AddonAnnotation, digestAnnotation, formatAnnotation,
+			protectAnnotation},
 		func(key string) bool { return Annotation(a, key) != Annotation(b, key) })
 }
 

@@ -8,7 +8,11 @@ import (
 )
 
 func marked() *unstructured.Unstructured {
-	object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": map[string]any{"name": "web"}}}
+	object := &unstructured.Unstructured{
+		Object: map[string]any{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": map[string]any{
+			"name": "web",
+		}},
+	}
 	Owner("prod").Mark(object, "app", "digest")
 	return object
 }
@@ -34,7 +38,8 @@ func TestMarks(t *testing.T) {
 	} {
 		object := marked()
 		test.change(object)
-		if OwnerOf(object) != test.owner || Same(object, marked()) != test.same || (CheckFormat(object) != nil) != test.tooNew {
+		if OwnerOf(object) != test.owner || Same(object, marked()) != test.same ||
+			(CheckFormat(object) != nil) != test.tooNew {
 			t.Errorf("%s: owner %q, same %v, %v", name, OwnerOf(object), Same(object, marked()), CheckFormat(object))
 		}
 	}

@@ -17,7 +17,9 @@ func Holes(object *unstructured.Unstructured, pointers []string) []string {
 		return nil
 	}
 	marked := nested.Copy(object.Object, true)
-	Object(&unstructured.Unstructured{Object: nested.AsMap(marked)}, pointers, func(string, any) any { return Masked{} })
+	Object(&unstructured.Unstructured{Object: nested.AsMap(marked)}, pointers, func(string, any) any {
+		return Masked{}
+	})
 	var found []string
 	var walk func(value any, at string)
 	walk = func(value any, at string) {

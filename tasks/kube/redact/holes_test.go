@@ -11,7 +11,8 @@ import (
 )
 
 func TestHoles(t *testing.T) {
-	const pod = "{kind: Pod, spec: {containers: [{name: web, args: [a, b], env: [{name: A, value: a}, {name: B, value: b}]}]}}"
+	const pod = "{kind: Pod, spec: {containers: [{name: web, args: [a, b], env: [{name: A, value: a}, {name: B, " +
+		"value: b}]}]}}"
 	for _, c := range []struct{ object, pointers, want string }{
 		{pod, "", ""},
 		{pod, "/spec/containers/0/env/1/value", "/spec/containers/web/env/B/value"},
@@ -19,7 +20,8 @@ func TestHoles(t *testing.T) {
 		{pod, "/spec/containers/0/env/1/name /spec/containers/0/env/0/value", "/spec/containers/web/env"},
 		{"{apiVersion: v1, kind: Secret, metadata: {name: a}}", "", ""},
 		{
-			"{apiVersion: v1, kind: Secret, metadata: {annotations: {copy: is hunter2, note: plain}}, data: {a: aHVudGVyMg==, a.b: Yg==}}", "",
+			"{apiVersion: v1, kind: Secret, metadata: {annotations: {copy: is hunter2, note: plain}}, data: {a: " +
+				"aHVudGVyMg==, a.b: Yg==}}", "",
 			"/data/a.b /data/a /metadata/annotations/copy",
 		},
 	} {

@@ -41,14 +41,17 @@ type Redactor struct {
 	paths  []string
 	stated map[string]any  // the manifest's annotations
 	copies func() []string // the forms in which a value may turn up in a text, longest first
-	// entries are the paths of the copies in either state. The other may have a former value there, which no search finds.
+	// entries are the paths of the copies in either state. The other may have a former value there, which no search
+	// finds.
 	entries func() []string
 }
 
 // New returns the redactor of an object. Either state may be nil; each names its own paths in [PathsAnnotation].
 func New(want, live *unstructured.Unstructured) *Redactor {
 	r := &Redactor{}
-	states := slices.DeleteFunc([]*unstructured.Unstructured{want, live}, func(o *unstructured.Unstructured) bool { return o == nil })
+	states := slices.DeleteFunc([]*unstructured.Unstructured{want, live}, func(o *unstructured.Unstructured) bool {
+		return o == nil
+	})
 	for _, object := range states {
 		r.secret, r.paths = isSecret(object.Object), append(r.paths, Stored(object)...)
 	}
@@ -92,7 +95,9 @@ func Values(content map[string]any, paths []string, placeholder func(key string,
 // Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. pointers are the
 // JSON Pointers of its sensitive fields. A label, annotation or finalizer that may hold a copy is hidden whole, under
 // a key such as "labels/app".
-func Object(object *unstructured.Unstructured, pointers []string, placeholder func(key string, value any) any) (found bool) {
+func Object(
+	object *unstructured.Unstructured, pointers []string, placeholder func(key string, value any) any,
+) (found bool) {
 	paths := Paths(object, pointers)
 	copies := copiesOf(paths, object)
 	hide := func(key string, value any) any {
@@ -101,14 +106,16 @@ func Object(object *unstructured.Unstructured, pointers []string, placeholder fu
 	}
 	Values(object.Object, paths, hide)
 	eachInMetadata(object.Object, func(section, key string, value any, set func(any)) {
-		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) && mayCopy(copies, isSecret(object.Object), value) {
+		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
+			mayCopy(copies, isSecret(object.Object), value) {
 			set(hide(section+"/"+key, value))
 		}
 	})
 	return found
 }
 
-// eachInMetadata visits each label, annotation and finalizer. The rest of the metadata names objects, and is always shown.
+// eachInMetadata visits each label, annotation and finalizer. The rest of the metadata names objects, and is always
+// shown.
 func eachInMetadata(content map[string]any, visit func(section, key string, value any, set func(any))) {
 	for _, section := range []string{"labels", "annotations"} {
 		entries := nested.Map(content, "metadata", section)
@@ -151,7 +158,8 @@ func (r *Redactor) Document(content map[string]any) map[string]any {
 }
 
 func (r *Redactor) replace(content map[string]any, placeholder func(string, any) any) {
-	paths := append(slices.Clone(r.paths), pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
+	paths := append(slices.Clone(r.paths),
+		pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
 	if r.Sensitive() {
 		paths = slices.Concat(paths, r.entries(), r.copiesIn(content))
 	}
@@ -208,7 +216,8 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 			}
 			for _, text := range []string{value, plain} {
 				quoted := strconv.Quote(text)
-				for _, form := range append(strings.Split(text, "\n"), quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text))) {
+				for _, form := range append(strings.Split(text, "\n"), quoted[1:len(quoted)-1],
+					base64.StdEncoding.EncodeToString([]byte(text))) {
 					forms[form] = true
 				}
 				if len(text) >= shortest {
@@ -226,14 +235,17 @@ func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
 		}
 	}
 	maps.DeleteFunc(forms, func(form string, _ bool) bool { return len(strings.TrimSpace(form)) < shortest })
-	return slices.SortedFunc(maps.Keys(forms), func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	return slices.SortedFunc(maps.Keys(forms), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b))
+	})
 }
 
 // encodings returns the less usual spellings of a value. Those in base64 also cover its place in a longer text, as in
 // "user:password".
 func encodings(text string) []string {
 	inJSON, _ := json.Marshal(text) // strings always marshal
-	forms := []string{string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(text), url.PathEscape(text), fmt.Sprintf("%x", text), fmt.Sprintf("%X", text)}
+	forms := []string{string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(text), url.PathEscape(text),
+		fmt.Sprintf("%x", text), fmt.Sprintf("%X", text)}
 	for offset := range 3 {
 		rest := text[offset:]
 		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {

@@ -44,31 +44,42 @@ func TestPaths(t *testing.T) {
 func TestRedactor(t *testing.T) {
 	for name, c := range map[string]struct{ want, live, shown string }{
 		"secret": {
-			`{apiVersion: v1, kind: Secret, metadata: {annotations: {copy: "is marker-1", note: plain}}, data: {a: bWFya2VyLTE=}}`,
-			`{apiVersion: v1, kind: Secret, metadata: {annotations: {theirs: marker-0, note: plain}}, data: {a: bWFya2VyLTI=}}`, "plain",
+			`{apiVersion: v1, kind: Secret, metadata: {annotations: {copy: "is marker-1", note: plain}}, data: {a: ` +
+				`bWFya2VyLTE=}}`,
+			`{apiVersion: v1, kind: Secret, metadata: {annotations: {theirs: marker-0, note: plain}}, data: {a: ` +
+				`bWFya2VyLTI=}}`, "plain",
 		},
 		"copies in the metadata of either state": {
 			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-1, b: plain}}, data: {a: bWFya2VyLTE=}}`,
-			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-2}, finalizers: [example.com/marker-2]}, data: {a: bWFya2VyLTI=}}`, "plain",
+			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-2}, finalizers: [example.com/marker-2]}, ` +
+				`data: {a: bWFya2VyLTI=}}`, "plain",
 		},
 		"a copy of the value before a hotfix": {
 			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-1, b: plain}}, data: {a: bWFya2VyLTE=}}`,
 			`{apiVersion: v1, kind: Secret, metadata: {labels: {a: marker-0}}, data: {a: bWFya2VyLTI=}}`, "plain",
 		},
 		"a copy of a sensitive field": {
-			`{kind: Pod, metadata: {labels: {a: marker-1, b: plain}, annotations: {clusterctl.dev/sensitive: '["/key"]'}}, key: marker-1}`, `{kind: Pod}`, "plain",
+			`{kind: Pod, metadata: {labels: {a: marker-1, b: plain}, annotations: {clusterctl.dev/sensitive: ` +
+				`'["/key"]'}}, key: marker-1}`, `{kind: Pod}`, "plain",
 		},
-		"secret of the wrong shape": {`{apiVersion: v1, kind: Secret, stringData: [marker-1]}`, `{apiVersion: v1, kind: Secret}`, "Secret"},
+		"secret of the wrong shape": {`{apiVersion: v1, kind: Secret, stringData: [marker-1]}`,
+			`{apiVersion: v1, kind: Secret}`, "Secret"},
 		"paths that only the live object has": {
 			`{kind: Pod}`,
-			`{kind: Pod, metadata: {annotations: {clusterctl.dev/sensitive: '["/env/K/value"]'}}, env: [{name: J, value: plain}, {name: K, value: marker-2}]}`, "plain",
+			`{kind: Pod, metadata: {annotations: {clusterctl.dev/sensitive: '["/env/K/value"]'}}, env: [{name: J, ` +
+				`value: plain}, {name: K, value: marker-2}]}`, "plain",
 		},
-		"damaged paths": {`{kind: ConfigMap}`, `{kind: ConfigMap, metadata: {annotations: {clusterctl.dev/sensitive: "["}}, data: {a: marker-2}}`, "ConfigMap"},
+		"damaged paths": {
+			`{kind: ConfigMap}`, `{kind: ConfigMap, metadata: {annotations: {clusterctl.dev/sensitive: "["}}, data: ` +
+				`{a: marker-2}}`, "ConfigMap",
+		},
 	} {
 		want, live := parse(t, c.want), parse(t, c.live)
 		r := redact.New(want, live)
-		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)), r.Mask(nested.Clone(live.Object))})
-		if got := string(text); strings.Contains(got, "marker") || strings.Contains(got, "bWFya2Vy") || !strings.Contains(got, c.shown) {
+		text, _ := json.Marshal([]any{r.Document(nested.Clone(want.Object)), r.Document(nested.Clone(live.Object)),
+			r.Mask(nested.Clone(live.Object))})
+		if got := string(text); strings.Contains(got, "marker") || strings.Contains(got, "bWFya2Vy") ||
+			!strings.Contains(got, c.shown) {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
@@ -79,9 +90,11 @@ func TestCopiesInMetadata(t *testing.T) {
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	for text, hidden := range map[string]bool{
 		password: true, encode(password): true, encode("u:" + password): true, encode("us:" + password + "!"): true,
-		`"p\u003css w/rd"`: true, "db://u:p%3Css%20w%2Frd@host": true, "p%3Css+w%2Frd": true, fmt.Sprintf("%x", password): true,
-		fmt.Sprintf("%x", sha256.Sum256([]byte(password))): true, `{"data":{"k":"former"}}`: true, "data:\n  k: former": true,
-		"kube-prometheus-stack-88.5.3": false, "Renewed by the platform team.\n": false, "true": false,
+		`"p\u003css w/rd"`: true, "db://u:p%3Css%20w%2Frd@host": true, "p%3Css+w%2Frd": true,
+		fmt.Sprintf("%x", password): true, fmt.Sprintf("%x", sha256.Sum256([]byte(password))): true,
+		`{"data":{"k":"former"}}`: true, "data:\n  k: former": true, "kube-prometheus-stack-88.5.3": false,
+		"Renewed by the platform team.\n": false,
+		"true":                            false,
 	} {
 		secret := parse(t, `{apiVersion: v1, kind: Secret, data: {k: `+encode(password)+`}}`)
 		secret.SetLabels(map[string]string{"x": text})
@@ -92,7 +105,8 @@ func TestCopiesInMetadata(t *testing.T) {
 		redact.Object(secret, nil, func(string, any) any { return redact.Hidden })
 		var shown []string
 		for _, content := range []map[string]any{secret.Object, planned, masked} {
-			for _, path := range [][]string{{"metadata", "labels", "x"}, {"metadata", "annotations", "x"}, {"metadata", "finalizers"}} {
+			for _, path := range [][]string{{"metadata", "labels", "x"}, {"metadata", "annotations", "x"},
+				{"metadata", "finalizers"}} {
 				shown = append(shown, strings.Trim(fmt.Sprint(nested.Value(content, path...)), "[]"))
 			}
 		}

@@ -46,12 +46,16 @@ type Client struct {
 func New(account Credentials) (*Client, error) {
 	c := &Client{Limiter: NewLimiter()}
 	next := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, TLSClientConfig: &tls.Config{InsecureSkipVerify: account.Insecure},
+		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, TLSClientConfig: &tls.Config{
+			InsecureSkipVerify: account.Insecure,
+		},
 	}
 	connect := func(readOnly bool) (*domain.API, error) {
 		sdk, err := scw.NewClient(
-			scw.WithAuth(account.AccessKey, account.SecretKey), scw.WithAPIURL(strings.TrimRight(account.APIURL, "/")), scw.WithUserAgent("clusterctl"),
-			scw.WithHTTPClient(&http.Client{Transport: transport{next, c.Limiter, account.SecretKey, readOnly}, Timeout: requestTimeout}),
+			scw.WithAuth(account.AccessKey, account.SecretKey), scw.WithAPIURL(strings.TrimRight(account.APIURL, "/")),
+			scw.WithUserAgent("clusterctl"),
+			scw.WithHTTPClient(&http.Client{Transport: transport{next, c.Limiter, account.SecretKey, readOnly},
+				Timeout: requestTimeout}),
 		)
 		return domain.NewAPI(sdk), err
 	}
@@ -69,20 +73,24 @@ func New(account Credentials) (*Client, error) {
 // Zones lists the zones that match a filter. A listing without any filter would not page reliably.
 func (c *Client) Zones(ctx context.Context, filter domain.ListDNSZonesRequest) ([]*domain.DNSZone, error) {
 	id := func(z *domain.DNSZone) string { return z.Subdomain + " " + z.Domain }
-	request, _ := json.Marshal([]any{filter.OrganizationID, filter.ProjectID, filter.Domain, filter.DNSZones}) // all text
-	return once(ctx, c, "zones "+string(request), id, func(ctx context.Context, page int32, size uint32) ([]*domain.DNSZone, uint32, error) {
-		filter.Page, filter.PageSize = &page, &size
-		response, err := c.reader.ListDNSZones(&filter, scw.WithContext(ctx))
-		if err != nil {
-			return nil, 0, err
-		}
-		return response.DNSZones, response.TotalCount, nil
-	})
+	// All text.
+	request, _ := json.Marshal([]any{filter.OrganizationID, filter.ProjectID, filter.Domain, filter.DNSZones})
+	return once(ctx, c, "zones "+string(request), id,
+		func(ctx context.Context, page int32, size uint32) ([]*domain.DNSZone, uint32, error) {
+			filter.Page, filter.PageSize = &page, &size
+			response, err := c.reader.ListDNSZones(&filter, scw.WithContext(ctx))
+			if err != nil {
+				return nil, 0, err
+			}
+			return response.DNSZones, response.TotalCount, nil
+		})
 }
 
 func (c *Client) Records(ctx context.Context, zone string) ([]*domain.Record, error) {
 	id := func(r *domain.Record) string { return r.ID }
-	return once(ctx, c, "records "+zone, id, func(ctx context.Context, page int32, size uint32) ([]*domain.Record, uint32, error) {
+	return once(ctx, c, "records "+zone, id, func(
+		ctx context.Context, page int32, size uint32,
+	) ([]*domain.Record, uint32, error) {
 		request := &domain.ListDNSZoneRecordsRequest{DNSZone: dnsname.Unicode(zone), Page: &page, PageSize: &size}
 		response, err := c.reader.ListDNSZoneRecords(request, scw.WithContext(ctx))
 		if err != nil {
@@ -107,8 +115,10 @@ func (c *Client) Write(ctx context.Context, zone string, changes []*domain.Recor
 type pageReader[T any] func(ctx context.Context, page int32, size uint32) (items []*T, total uint32, err error)
 
 var (
-	errListingMoved = brokenError{errors.New("the pages of Scaleway's listing do not add up to its total: try again when the zone changes less")}
-	errNoList       = errors.New("its answer holds no list")
+	errListingMoved = brokenError{
+		errors.New("the pages of Scaleway's listing do not add up to its total: try again when the zone changes less"),
+	}
+	errNoList = errors.New("its answer holds no list")
 )
 
 // list returns every item or an error. The SDK's own paging can lose items without one.
@@ -124,7 +134,9 @@ func list[T any](ctx context.Context, c *Client, id func(*T) string, read pageRe
 	}
 }
 
-func listOnce[T any](ctx context.Context, c *Client, id func(*T) string, read pageReader[T], size uint32) ([]*T, error) {
+func listOnce[T any](
+	ctx context.Context, c *Client, id func(*T) string, read pageReader[T], size uint32,
+) ([]*T, error) {
 	var all []*T
 	var firstTotal uint32
 	seen := map[string]bool{}

@@ -8,11 +8,14 @@ import (
 )
 
 func TestTheReaderCannotWrite(t *testing.T) {
-	c, err := New(Credentials{APIURL: "http://127.0.0.1:0", AccessKey: "SCWAAAAAAAAAAAAAAAAA", SecretKey: "11111111-1111-4111-8111-111111111111"})
+	c, err := New(Credentials{APIURL: "http://127.0.0.1:0", AccessKey: "SCWAAAAAAAAAAAAAAAAA",
+		SecretKey: "11111111-1111-4111-8111-111111111111"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := c.reader.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: "example.com"}); !errors.Is(err, errReadOnly) {
+	if _, err := c.reader.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
+		DNSZone: "example.com",
+	}); !errors.Is(err, errReadOnly) {
 		t.Errorf("got %v", err)
 	}
 }

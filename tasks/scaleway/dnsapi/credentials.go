@@ -42,7 +42,8 @@ func LoadCredentials() (Credentials, error) {
 		}
 		switch {
 		case value == nil:
-			errs = append(errs, fmt.Errorf("half of the Scaleway credentials is missing: set %s, or %s", variable, place))
+			errs = append(errs, fmt.Errorf("half of the Scaleway credentials is missing: set %s, or %s",
+				variable, place))
 		case *value == "":
 			errs = append(errs, fmt.Errorf("%s is empty: set it to %s, or unset it", place, shape))
 		case strings.TrimSpace(*value) != *value:
@@ -55,10 +56,13 @@ func LoadCredentials() (Credentials, error) {
 		return ""
 	}
 	credentials := Credentials{
-		AccessKey: read("access_key", profile.AccessKey, env.AccessKey, validation.IsAccessKey, "an access key (SCW and 17 capitals or digits)"),
-		SecretKey: read("secret_key", profile.SecretKey, env.SecretKey, validation.IsSecretKey, "a secret key (a UUID)"),
-		APIURL:    read("api_url", cmp.Or(profile.APIURL, new("https://api.scaleway.com")), env.APIURL, isAPIURL, "an http or https URL"),
-		Insecure:  profile.Insecure != nil && *profile.Insecure,
+		AccessKey: read("access_key", profile.AccessKey, env.AccessKey, validation.IsAccessKey,
+			"an access key (SCW and 17 capitals or digits)"),
+		SecretKey: read("secret_key", profile.SecretKey, env.SecretKey, validation.IsSecretKey,
+			"a secret key (a UUID)"),
+		APIURL: read("api_url", cmp.Or(profile.APIURL, new("https://api.scaleway.com")), env.APIURL, isAPIURL,
+			"an http or https URL"),
+		Insecure: profile.Insecure != nil && *profile.Insecure,
 	}
 	return credentials, errors.Join(errs...)
 }

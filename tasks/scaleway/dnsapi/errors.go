@@ -73,7 +73,8 @@ func (e *statusError) remedy() string {
 }
 
 func (e *statusError) transient() bool {
-	return e.status == http.StatusTooManyRequests || e.status == http.StatusRequestTimeout || e.status >= 500 || e.kind == "transient_state"
+	return e.status == http.StatusTooManyRequests || e.status == http.StatusRequestTimeout || e.status >= 500 ||
+		e.kind == "transient_state"
 }
 
 func (e *statusError) badKey() bool {
@@ -135,7 +136,11 @@ func (c *Client) explain(err error) error {
 		return answer
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return brokenError{fmt.Errorf("cannot reach Scaleway's API at %s (%w): check the network and SCW_API_URL", c.host, failed.Err)}
+		return brokenError{
+			fmt.Errorf("cannot reach Scaleway's API at %s (%w): check the network and SCW_API_URL", c.host, failed.Err),
+		}
 	}
-	return brokenError{fmt.Errorf("cannot read the answer of Scaleway's API at %s (%w): check SCW_API_URL", c.host, err)}
+	return brokenError{
+		fmt.Errorf("cannot read the answer of Scaleway's API at %s (%w): check SCW_API_URL", c.host, err),
+	}
 }

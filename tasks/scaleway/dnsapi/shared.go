@@ -40,7 +40,9 @@ func once[T any](ctx context.Context, c *Client, request string, id func(*T) str
 	if !ok {
 		return list(ctx, c, id, read)
 	}
-	first, _ := listings.LoadOrStore([...]string{c.host, c.accessKey, request}, sync.OnceValues(func() ([]*T, error) { return list(ctx, c, id, read) }))
+	first, _ := listings.LoadOrStore([...]string{c.host, c.accessKey, request}, sync.OnceValues(func() ([]*T, error) {
+		return list(ctx, c, id, read)
+	}))
 	items, err := first.(func() ([]*T, error))()
 	return slices.Clone(items), err
 }

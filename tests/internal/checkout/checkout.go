@@ -61,10 +61,12 @@ func Released(tb testing.TB) string {
 	}
 	root := Root(tb)
 	if exec.CommandContext(tb.Context(), "git", "-C", root, "cat-file", "-e", release).Run() != nil {
-		tb.Skipf("SKIPPED: this checkout lacks the released commit %.7s: in a shallow clone, run `git fetch --unshallow`", release)
+		tb.Skipf("SKIPPED: this checkout lacks the released commit %.7s: in a shallow clone, run `git fetch "+
+			"--unshallow`", release)
 	}
 	check(tb, os.MkdirAll(filepath.Dir(binary), 0o755))
-	source, err := os.MkdirTemp(filepath.Dir(binary), "source") //nolint:usetesting // beside the binary, to be renamed into place
+	//nolint:usetesting // beside the binary, to be renamed into place
+	source, err := os.MkdirTemp(filepath.Dir(binary), "source")
 	check(tb, err)
 	defer func() { check(tb, os.RemoveAll(source)) }()
 	run(tb, root, "git", "archive", "--output", filepath.Join(source, "source.tar"), release)
@@ -76,7 +78,8 @@ func Released(tb testing.TB) string {
 
 func build(tb testing.TB, dir, binary string) {
 	tb.Helper()
-	run(tb, dir, "go", "build", "-buildvcs=false", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-s -w", "-o", binary, "./cmd/clusterctl")
+	run(tb, dir, "go", "build", "-buildvcs=false", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-s -w", "-o",
+		binary, "./cmd/clusterctl")
 }
 
 func run(tb testing.TB, dir, program string, args ...string) {

@@ -22,7 +22,8 @@ func newVersionCommand() *cobra.Command {
 		Example: "  clusterctl version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "clusterctl %s (%s %s/%s)\n", programVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "clusterctl %s (%s %s/%s)\n", programVersion(), runtime.Version(),
+				runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}
@@ -40,7 +41,8 @@ func newCompletionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish|powershell",
 		Short: "Print the completion script for a shell",
-		Long:  "Print the script with which a shell completes commands and flags. Bash needs the package bash-completion.",
+		Long: "Print the script with which a shell completes commands and flags. Bash needs the package " +
+			"bash-completion.",
 		Example: `  source <(clusterctl completion bash)
   clusterctl completion zsh > "${fpath[1]}/_clusterctl"
   clusterctl completion fish > ~/.config/fish/completions/clusterctl.fish`,

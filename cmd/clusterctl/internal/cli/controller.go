@@ -46,17 +46,21 @@ The addon controller runs this in the cluster. Of several, one leads and the oth
 				}
 			}
 			debug.SetGCPercent(50) // it runs for good, so memory counts for more than speed
-			config.Kubeconfig, config.Context, config.Log = o.opts.Kubeconfig, o.opts.Context, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			config.Kubeconfig, config.Context, config.Log = o.opts.Kubeconfig, o.opts.Context, slog.New(
+				slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			return controller.Run(ctx, config)
 		},
 	}
 	o.spec.register(cmd)
 	o.registerCluster(cmd)
-	cmd.Flags().BoolVar(&config.ForceConflicts, "force-conflicts", false, "also put back fields and record values that someone has set")
-	cmd.Flags().DurationVar(&config.DNSInterval, "dns-interval", 30*time.Second, "list the zone once in this `DURATION`")
+	cmd.Flags().BoolVar(&config.ForceConflicts, "force-conflicts", false,
+		"also put back fields and record values that someone has set")
+	cmd.Flags().DurationVar(&config.DNSInterval, "dns-interval", 30*time.Second,
+		"list the zone once in this `DURATION`")
 	cmd.Flags().StringVar(&address, "metrics-address", "", "serve /metrics, /healthz and /readyz at this `HOST:PORT`")
 	cmd.AddCommand(
-		newPauseCommand("pause", "Stop the controller's repairs; it goes on reporting", "Repairs are paused until `clusterctl controller resume`."),
+		newPauseCommand("pause", "Stop the controller's repairs; it goes on reporting",
+			"Repairs are paused until `clusterctl controller resume`."),
 		newPauseCommand("resume", "Let the controller repair again", "Repairs go on."),
 	)
 	return cmd

@@ -63,7 +63,8 @@ func deliver(cmd *cobra.Command, dir string, outputs ...export.Output) error {
 	var files []outfile.File
 	for _, out := range outputs {
 		if dir != "" && dir != "-" {
-			files = append(files, outfile.File{Path: filepath.Join(dir, out.Name), Data: out.Data, Private: out.Private, Ours: out.Replaces})
+			files = append(files, outfile.File{Path: filepath.Join(dir, out.Name), Data: out.Data, Private: out.Private,
+				Ours: out.Replaces})
 		} else if _, err := cmd.OutOrStdout().Write(out.Data); err != nil {
 			return err
 		}
@@ -194,7 +195,9 @@ func (o *renderOptions) printSpecs(cmd *cobra.Command, specs ...*run.Spec) (err 
 	return err
 }
 
-func (o *renderOptions) outputs(ctx context.Context, spec *run.Spec, only string, events run.Events) (outputs []export.Output, err error) {
+func (o *renderOptions) outputs(
+	ctx context.Context, spec *run.Spec, only string, events run.Events,
+) (outputs []export.Output, err error) {
 	graph, err := spec.Graph(ctx, events)
 	if err != nil {
 		return nil, err

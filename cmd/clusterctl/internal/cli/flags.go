@@ -28,7 +28,8 @@ type runFlags struct {
 
 func (f *runFlags) registerCluster(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
-	cmd.Flags().StringVar(&f.opts.Context, "context", "", "the kubeconfig context's `NAME` (default: the spec's, or the current one)")
+	cmd.Flags().StringVar(&f.opts.Context, "context", "",
+		"the kubeconfig context's `NAME` (default: the spec's, or the current one)")
 }
 
 func (f *runFlags) registerConnection(cmd *cobra.Command) {
@@ -55,19 +56,22 @@ func (f *runFlags) registerPlan(cmd *cobra.Command) {
 
 func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerGrants(cmd)
-	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil, "replace the passwords and certificates that the chart of this `ADDON` has generated")
+	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil,
+		"replace the passwords and certificates that the chart of this `ADDON` has generated")
 }
 
 func (f *runFlags) registerGrants(cmd *cobra.Command) {
 	f.registerConsent(cmd, upup.Adopt, "take over records and objects that exist but are not ours")
 	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
-	f.registerConsent(cmd, upup.AllowMassDeletion, "allow deletions that are refused only for being over 30% of what is ours")
+	f.registerConsent(cmd, upup.AllowMassDeletion,
+		"allow deletions that are refused only for being over 30% of what is ours")
 	f.registerConsent(cmd, upup.RemoveAdditions, "remove what people have added to our objects")
 }
 
 func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {
-	cmd.Flags().StringSliceVar(f.plan.Consents()[consent], string(consent), nil, usage+": all of them, or with = just these `ADDRESSES`")
+	cmd.Flags().StringSliceVar(f.plan.Consents()[consent], string(consent), nil,
+		usage+": all of them, or with = just these `ADDRESSES`")
 	cmd.Flags().Lookup(string(consent)).NoOptDefVal = planfile.Everything
 }
 
@@ -82,7 +86,8 @@ func (f *runFlags) registerMessage(cmd *cobra.Command) {
 }
 
 func (f *runFlags) registerTimeout(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "give up on the changes, or on waiting for the lock, after this `DURATION`")
+	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute,
+		"give up on the changes, or on waiting for the lock, after this `DURATION`")
 }
 
 // parse reads the spec, and checks the flags.
@@ -156,7 +161,8 @@ type choice struct {
 func registerChoice(cmd *cobra.Command, value *string, name, shorthand, usage, initial string, allowed ...string) {
 	*value = initial
 	cmd.Flags().VarP(choice{value, allowed}, name, shorthand, usage+": "+strings.Join(allowed, ", "))
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	// The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (c choice) String() string { return *c.value }

@@ -65,8 +65,12 @@ func (findings) Ready(context.Context, upup.Change[finding]) ([]string, error) {
 
 // drawFindings gives runs of steps under each kind of guard, with names that are hard to put on a command line.
 func drawFindings(t *rapid.T) []finding {
-	adopt, force := upup.Guard{Consent: upup.Adopt, Reason: "foreign"}, upup.Guard{Consent: upup.ForceConflicts, Reason: "edited"}
-	risky, data := upup.Guard{Consent: upup.AllowDestructive, Reason: "risky"}, upup.Guard{Consent: upup.AllowDestructive, Reason: "data", Keep: true}
+	adopt, force := upup.Guard{Consent: upup.Adopt, Reason: "foreign"}, upup.Guard{
+		Consent: upup.ForceConflicts, Reason: "edited",
+	}
+	risky, data := upup.Guard{Consent: upup.AllowDestructive, Reason: "risky"}, upup.Guard{
+		Consent: upup.AllowDestructive, Reason: "data", Keep: true,
+	}
 	kinds := []upup.Step{
 		{Owned: true},
 		{Action: upup.Create},
@@ -160,7 +164,9 @@ func TestFollowingTheHintsMakesExactlyTheChangesShown(t *testing.T) {
 		}
 		for where, flags := range hints {
 			target := findings{all, map[upup.Key]upup.Action{}}
-			_, err := planWith(t, target, slices.Concat(given, flags)).Execute(t.Context(), upup.ExecuteOptions{Parallelism: 1})
+			_, err := planWith(t, target, slices.Concat(given, flags)).Execute(t.Context(), upup.ExecuteOptions{
+				Parallelism: 1,
+			})
 			if err != nil || !maps.Equal(want, target.written) {
 				t.Fatalf("%s %q: %v; shown %q, written %q", where, flags, err, want, target.written)
 			}

@@ -28,7 +28,8 @@ func (f *runFlags) chooseFleet(cmd *cobra.Command) (members *fleet.Fleet, opts r
 
 func (f *runFlags) fleetOptions(cmd *cobra.Command) (run.Options, error) {
 	if cmd.Flags().Changed("context") {
-		return run.Options{}, errors.New("--context does not go with a fleet, where each member names its own: choose members with --cluster")
+		return run.Options{}, errors.New(
+			"--context does not go with a fleet, where each member names its own: choose members with --cluster")
 	}
 	return f.options(cmd)
 }
@@ -48,7 +49,9 @@ func (o *changeOptions) updateFleet(cmd *cobra.Command) error {
 	if o.yes {
 		return o.rollOut(cmd, o.planFleet(cmd))
 	}
-	return o.callFleet(cmd, o.planFleet(cmd), func(_ context.Context, run *fleet.Run) error { return o.previewFleet(cmd, run, afterPreview) })
+	return o.callFleet(cmd, o.planFleet(cmd), func(_ context.Context, run *fleet.Run) error {
+		return o.previewFleet(cmd, run, afterPreview)
+	})
 }
 
 // planAndSaveFleet is planAndSave for a fleet.
@@ -68,7 +71,9 @@ func (f *runFlags) planAndSaveFleet(cmd *cobra.Command, out string) error {
 func (f *runFlags) applyFleet(cmd *cobra.Command, saved *planfile.Saved) error {
 	opts, err := f.fleetOptions(cmd)
 	if err == nil && !f.spec.isFleet(cmd) {
-		err = cmp.Or(f.spec.err, fmt.Errorf("%s is for the fleet %s, and %s is the spec of one cluster: name the fleet with -f", saved.Name, saved.Fleet.Name, inputName(f.spec.path)))
+		err = cmp.Or(f.spec.err,
+			fmt.Errorf("%s is for the fleet %s, and %s is the spec of one cluster: name the fleet with -f", saved.Name,
+				saved.Fleet.Name, inputName(f.spec.path)))
 	}
 	if err != nil {
 		return err
@@ -97,12 +102,14 @@ func (f *runFlags) callFleet(cmd *cobra.Command, plan fleetVerb, then func(conte
 	}
 	const listed = 10
 	if refused := run.Where((*upup.Plan).Refused); len(refused) > 0 {
-		cmd.PrintErrf("Error: the plan is refused in %s, and nothing was changed or saved.\n", printable.List(refused, listed))
+		cmd.PrintErrf("Error: the plan is refused in %s, and nothing was changed or saved.\n",
+			printable.List(refused, listed))
 	}
 	if unread := run.NotEvaluated(); len(unread) == len(run.Clusters) {
 		cmd.PrintErrln("Error: no cluster could be evaluated, and nothing was changed or saved.")
 	} else if len(unread) > 0 {
-		cmd.PrintErrf("Error: %s could not be evaluated, and nothing was changed or saved.\nTo go on with the others, add --skip-cluster=%s\n",
+		cmd.PrintErrf("Error: %s could not be evaluated, and nothing was changed or saved.\nTo go on with the "+
+			"others, add --skip-cluster=%s\n",
 			printable.List(unread, listed), strings.Join(unread, ","))
 	}
 	return statusFailed
@@ -187,5 +194,6 @@ func validateFleet(cmd *cobra.Command, spec *specFlag) error {
 		return err
 	}
 	unchecked, err := members.Validate(cmd.Context(), sourceEvents(cmd))
-	return sayValid(cmd, fmt.Sprintf("%s: the fleet %s (%s)", members.File.Name, members.Name, printable.List(members.Names(), 3)), unchecked, err)
+	return sayValid(cmd, fmt.Sprintf("%s: the fleet %s (%s)", members.File.Name, members.Name,
+		printable.List(members.Names(), 3)), unchecked, err)
 }

@@ -19,13 +19,15 @@ import (
 	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
-// locate is for the commands that need no spec. If there is one, it says which cluster is meant, and whose that must be.
+// locate is for the commands that need no spec. If there is one, it says which cluster is meant, and whose that must
+// be.
 func (f *runFlags) locate(cmd *cobra.Command) (owner string, err error) {
 	spec, err := f.spec.read(cmd)
 	named := cmd.Flags().Changed("file") || !f.spec.selection.IsZero()
 	switch missing := f.spec.file.Name == ""; {
 	case err == nil && spec.Cluster.Spec.Kubernetes == nil:
-		return "", fmt.Errorf("revisions are kept in the cluster, and %s has no kubernetes section", inputName(f.spec.path))
+		return "", fmt.Errorf("revisions are kept in the cluster, and %s has no kubernetes section",
+			inputName(f.spec.path))
 	case err == nil:
 		f.opts.Context = cmp.Or(f.opts.Context, spec.Cluster.Spec.Kubernetes.Context)
 		return spec.Cluster.Spec.OwnerID, nil
@@ -34,11 +36,13 @@ func (f *runFlags) locate(cmd *cobra.Command) (owner string, err error) {
 	case missing || f.spec.whole != nil:
 		return "", err
 	case !f.spec.selection.IsZero():
-		return "", fmt.Errorf("%w\nTo go on without that file, name the cluster with --context instead of --cluster", err)
+		return "", fmt.Errorf("%w\nTo go on without that file, name the cluster with --context instead of --cluster",
+			err)
 	case f.guessedContext() != "":
 		return "", fmt.Errorf("%w\nTo go on without the spec, name its cluster with --context", err)
 	}
-	cmd.PrintErrln("Warning:", printable.Text(inputName(f.spec.path)), "cannot be read, so the kubeconfig alone says which cluster is meant")
+	cmd.PrintErrln("Warning:", printable.Text(inputName(f.spec.path)),
+		"cannot be read, so the kubeconfig alone says which cluster is meant")
 	return "", nil
 }
 
@@ -76,7 +80,8 @@ With a number, show what that run changed, as its plan did. It writes nothing, a
 				}
 			}
 			if cmd.Flags().Changed("address") && upup.Key(address).Type() == address {
-				return fmt.Errorf("%q is not an address: copy one from a plan, such as Deployment.apps/shop/web", address)
+				return fmt.Errorf("%q is not an address: copy one from a plan, such as Deployment.apps/shop/web",
+					address)
 			}
 			owner, err := o.locate(cmd)
 			if err != nil {
@@ -103,7 +108,8 @@ With a number, show what that run changed, as its plan did. It writes nothing, a
 	o.spec.register(cmd)
 	o.registerCluster(cmd)
 	o.registerFormat(cmd)
-	cmd.Flags().StringVar(&address, "address", "", "show only the changes of the object or record set at this `ADDRESS`")
+	cmd.Flags().StringVar(&address, "address", "",
+		"show only the changes of the object or record set at this `ADDRESS`")
 	return cmd
 }
 
@@ -125,7 +131,9 @@ func selectRevisions(store *history.Store, number int, address upup.Key) (report
 			if err != nil {
 				return shown, err
 			}
-			entry.Steps = slices.DeleteFunc(steps, func(step *upup.Step) bool { return address != "" && step.Address != address })
+			entry.Steps = slices.DeleteFunc(steps, func(step *upup.Step) bool {
+				return address != "" && step.Address != address
+			})
 			if len(entry.Steps) == 0 && !shown.One {
 				continue
 			}
@@ -150,7 +158,8 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
   clusterctl rollback --out back.plan`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return fmt.Errorf("unexpected argument %q: name the revision with --to, and an addon with --addon", args[0])
+				return fmt.Errorf("unexpected argument %q: name the revision with --to, and an addon with --addon",
+					args[0])
 			}
 			return nil
 		},
@@ -162,7 +171,8 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 				}
 			}
 			if o.yes && out != "" {
-				return errors.New("--out saves the plan for `clusterctl apply`, and --yes makes the changes now: give one of them")
+				return errors.New(
+					"--out saves the plan for `clusterctl apply`, and --yes makes the changes now: give one of them")
 			}
 			if err := checkOut(cmd, out); err != nil {
 				return err
@@ -190,13 +200,15 @@ func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) error {
 		return err
 	}
 	if current := o.guessedContext(); o.yes && owner == "" && current != "" {
-		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it with --context (the current one is %s)", current)
+		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it "+
+			"with --context (the current one is %s)", current)
 	}
 	spec, revision, err := run.LoadRevision(cmd.Context(), owner, number, o.opts)
 	if err != nil {
 		return err
 	}
 	o.spec = specFlag{spec: spec}
-	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(revision.Cluster.Name), revision.Number, report.Origin(revision))
+	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(revision.Cluster.Name), revision.Number,
+		report.Origin(revision))
 	return nil
 }

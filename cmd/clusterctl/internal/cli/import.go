@@ -37,7 +37,8 @@ What was changed or left out goes to standard error. Passwords and tokens are ne
   clusterctl import helm --name prod.example.com > cluster.yaml
   clusterctl import zone example.com --name prod.example.com > cluster.yaml`,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE`, `clusterctl import helm` or `clusterctl import zone ZONE`")
+			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE`, " +
+				"`clusterctl import helm` or `clusterctl import zone ZONE`")
 		},
 	}
 	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand(), newImportZoneCommand())
@@ -73,11 +74,14 @@ Several files are merged, and a later one wins. --param KEY=VALUE sets ${_param:
 }
 
 // importCommand gives cmd the flags and the output that the importers share.
-func importCommand(cmd *cobra.Command, convert func([]importer.File, importer.Options) (*importer.Result, error)) *cobra.Command {
+func importCommand(
+	cmd *cobra.Command, convert func([]importer.File, importer.Options) (*importer.Result, error),
+) *cobra.Command {
 	options := importer.Options{Params: map[string]string{}}
 	var params []string
 	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`, in place of the file's")
-	cmd.Flags().StringVar(&options.Zone, "zone", "", "the Scaleway DNS `ZONE` for the API's records, in place of the file's")
+	cmd.Flags().StringVar(&options.Zone, "zone", "",
+		"the Scaleway DNS `ZONE` for the API's records, in place of the file's")
 	cmd.Flags().StringArrayVar(&params, "param", nil, "a `KEY=VALUE` that the file lacks; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if len(paths) == 0 {
@@ -123,7 +127,8 @@ func deliverImport(cmd *cobra.Command, result *importer.Result) error {
 		undo()
 		return err
 	}
-	printList(cmd, "Wrote these values, which may hold passwords: encrypt them with sops before you commit them.", paths)
+	printList(cmd, "Wrote these values, which may hold passwords: encrypt them with sops before you commit them.",
+		paths)
 	printList(cmd, "Left out:", result.LeftOut)
 	printList(cmd, "Notes:", result.Notes)
 	return nil
@@ -168,9 +173,12 @@ A chart's repository is looked up among those that Helm knows here; where that f
 	return cmd
 }
 
-func readHelm(ctx context.Context, kubeconfig, contextName string, names []string) (cluster importer.HelmCluster, err error) {
+func readHelm(
+	ctx context.Context, kubeconfig, contextName string, names []string,
+) (cluster importer.HelmCluster, err error) {
 	for _, id := range names {
-		if namespace, name, _ := strings.Cut(id, "/"); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		if namespace, name, _ := strings.Cut(id,
+			"/"); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return cluster, fmt.Errorf("%q is not NAMESPACE/RELEASE: `helm list --all-namespaces` shows both", id)
 		}
 	}
@@ -200,9 +208,11 @@ func readHelm(ctx context.Context, kubeconfig, contextName string, names []strin
 		case err != nil:
 			return cluster, err
 		case len(found) == 0:
-			return cluster, fmt.Errorf("the cluster has no Helm release %s: `helm list --all-namespaces` shows those that it has", id)
+			return cluster, fmt.Errorf(
+				"the cluster has no Helm release %s: `helm list --all-namespaces` shows those that it has", id)
 		case found[0].Status != helmrelease.Deployed:
-			return cluster, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first", id, found[0].Revision, found[0].Status)
+			return cluster, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first",
+				id, found[0].Revision, found[0].Status)
 		}
 		cluster.Releases = append(cluster.Releases, found...)
 	}
@@ -231,7 +241,8 @@ that are not supported. Adopting what was imported from a live zone changes no r
 			return deliverImport(cmd, result)
 		},
 	}
-	cmd.Flags().StringVar(&options.Name, "name", "", "print a whole spec for the cluster of this DNS `NAME`, with the records that it owns already")
+	cmd.Flags().StringVar(&options.Name, "name", "",
+		"print a whole spec for the cluster of this DNS `NAME`, with the records that it owns already")
 	cmd.Flags().StringVar(&options.Zone, "zone", "", "the `ZONE` of a file that names none")
 	return cmd
 }

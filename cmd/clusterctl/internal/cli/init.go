@@ -79,7 +79,8 @@ func newInitCommand() *cobra.Command {
 
 func starter(name, zone string) ([]byte, error) {
 	if name == "" || zone == "" {
-		return nil, errors.New("give the cluster's name and its DNS zone, as in --name prod.example.com --zone example.com")
+		return nil,
+			errors.New("give the cluster's name and its DNS zone, as in --name prod.example.com --zone example.com")
 	}
 	name, err := dnsname.Host(name)
 	if err != nil {

@@ -50,7 +50,8 @@ What is locked stays as it is, and a version that was published again with other
 		},
 	}
 	file.registerFile(cmd)
-	cmd.Flags().BoolVar(&upgrade, "upgrade", false, "take the newest version in each range, and each URL's present content; of all addons, or of those named")
+	cmd.Flags().BoolVar(&upgrade, "upgrade", false,
+		"take the newest version in each range, and each URL's present content; of all addons, or of those named")
 	return cmd
 }
 
@@ -95,7 +96,8 @@ func sourceEvents(cmd *cobra.Command) run.Events {
 				return
 			}
 			if download.Total > 0 {
-				line += fmt.Sprintf(": %.1f of %.1f MiB", float64(download.Received)/mebibyte, float64(download.Total)/mebibyte)
+				line += fmt.Sprintf(": %.1f of %.1f MiB", float64(download.Received)/mebibyte,
+					float64(download.Total)/mebibyte)
 			} else if started {
 				line += fmt.Sprintf(": %.1f MiB", float64(download.Received)/mebibyte)
 			}

@@ -86,7 +86,8 @@ func (f *runFlags) call(cmd *cobra.Command, do verb) (*run.Result, error) {
 	return result, err
 }
 
-// finish shows what call has not, and gives the exit status. A preview as text ends with next, if it can be gone on with.
+// finish shows what call has not, and gives the exit status. A preview as text ends with next, if it can be gone on
+// with.
 func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict error, next string) error {
 	if result == nil {
 		return verdict

@@ -91,7 +91,8 @@ differences are named. Changes that are in place already are passed over, so it 
   clusterctl apply prod.plan`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return fmt.Errorf("apply takes one file from `clusterctl plan --out FILE`, not %d: to apply a spec at once, use `clusterctl update --yes`", len(args))
+				return fmt.Errorf("apply takes one file from `clusterctl plan --out FILE`, not %d: to apply a spec "+
+					"at once, use `clusterctl update --yes`", len(args))
 			}
 			return nil
 		},
@@ -114,7 +115,8 @@ differences are named. Changes that are in place already are passed over, so it 
 			return o.finish(cmd, result, err, "")
 		},
 	}
-	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "", "the spec or fleet `FILE`, or - for standard input (default: where the plan says)")
+	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "",
+		"the spec or fleet `FILE`, or - for standard input (default: where the plan says)")
 	cmd.Flags().Var(&o.spec.vars, "var", "give again, as `NAME=VALUE`, a variable that the plan leaves out as a secret")
 	cmd.Flags().Var(names{&o.spec.selection.Clusters}, "cluster", "")
 	o.spec.registerFleet(cmd)

@@ -41,7 +41,8 @@ func TestGenerated(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if got, _ := os.ReadFile(path); string(got) != want {
-		t.Errorf("%s is out of date: run `make generate`\n%s", path, udiff.Unified("checked in", "generated", string(got), want))
+		t.Errorf("%s is out of date: run `make generate`\n%s", path,
+			udiff.Unified("checked in", "generated", string(got), want))
 	}
 }
 
@@ -49,12 +50,15 @@ func commandReference(root *cobra.Command) string {
 	var page strings.Builder
 	block := func(language, text string) {
 		if text != "" {
-			fmt.Fprintf(&page, "\n```%s\n%s\n```\n", language, strings.ReplaceAll("\n"+strings.TrimRight(text, "\n"), "\n  ", "\n")[1:])
+			fmt.Fprintf(&page, "\n```%s\n%s\n```\n", language,
+				strings.ReplaceAll("\n"+strings.TrimRight(text, "\n"), "\n  ", "\n")[1:])
 		}
 	}
-	page.WriteString("# Commands\n\n<!-- Generated from cmd/clusterctl/internal/cli by `make generate`. -->\n\n| Command | Does |\n|---|---|\n")
+	page.WriteString("# Commands\n\n<!-- Generated from cmd/clusterctl/internal/cli by `make generate`. -->\n\n| " +
+		"Command | Does |\n|---|---|\n")
 	for _, cmd := range commandsUnder(root) {
-		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n", cmd.CommandPath(), strings.ReplaceAll(cmd.CommandPath(), " ", "-"), cmd.Short)
+		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n", cmd.CommandPath(), strings.ReplaceAll(cmd.CommandPath(), " ", "-"),
+			cmd.Short)
 	}
 	if root.HasAvailablePersistentFlags() {
 		page.WriteString("\nEvery command takes:\n")

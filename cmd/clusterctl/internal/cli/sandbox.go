@@ -77,8 +77,10 @@ If they are in none, they are downloaded to the last.`,
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringSliceVar(&options.Zones, "zone", nil, "a DNS `zone` to serve; repeatable (default: example.com and the zone of ./cluster.yaml)")
-	flags.StringSliceVar(&options.Clusters, "cluster", nil, "start an API server as the context of this `NAME`; repeatable (default: one, named sandbox)")
+	flags.StringSliceVar(&options.Zones, "zone", nil,
+		"a DNS `zone` to serve; repeatable (default: example.com and the zone of ./cluster.yaml)")
+	flags.StringSliceVar(&options.Clusters, "cluster", nil,
+		"start an API server as the context of this `NAME`; repeatable (default: one, named sandbox)")
 	flags.StringVar(&version, "kubernetes-version", "", "run this `version`, such as 1.30, downloading it if need be")
 	flags.BoolVar(&onlyFetch, "fetch", false, "only download etcd, kube-apiserver and kubectl, and print their folder")
 	return cmd
@@ -95,7 +97,8 @@ func defaultZones() []string {
 	var cluster struct {
 		Spec struct{ DNS struct{ Zone string } }
 	}
-	if data, err := os.ReadFile("cluster.yaml"); err == nil && yaml.Unmarshal(data, &cluster) == nil && cluster.Spec.DNS.Zone != "" &&
+	if data, err := os.ReadFile("cluster.yaml"); err == nil && yaml.Unmarshal(data, &cluster) == nil &&
+		cluster.Spec.DNS.Zone != "" &&
 		!strings.Contains(cluster.Spec.DNS.Zone, "${") {
 		zones = append(zones, strings.ToLower(strings.TrimSuffix(cluster.Spec.DNS.Zone, ".")))
 	}
@@ -115,9 +118,11 @@ func startSandbox(ctx context.Context, options sandbox.Options, progress io.Writ
 
 func introduceSandbox(w io.Writer, world *sandbox.Sandbox, options sandbox.Options, shell bool) {
 	fmt.Fprintln(w, "Sandbox ready. Your own credentials are hidden, and nothing here outlasts it.")
-	fmt.Fprintf(w, "  Kubernetes  %s, without nodes: workloads are marked as rolled out, but nothing runs\n", world.RESTConfig().Host)
+	fmt.Fprintf(w, "  Kubernetes  %s, without nodes: workloads are marked as rolled out, but nothing runs\n",
+		world.RESTConfig().Host)
 	if len(options.Clusters) > 0 {
-		fmt.Fprintf(w, "              that is the current context, of these: %s\n", printable.Text(strings.Join(options.Clusters, ", ")))
+		fmt.Fprintf(w, "              that is the current context, of these: %s\n",
+			printable.Text(strings.Join(options.Clusters, ", ")))
 	}
 	fmt.Fprintf(w, "  DNS         %s, simulating Scaleway for %s\n", world.DNS.URL, strings.Join(options.Zones, ", "))
 	host, port, _ := strings.Cut(world.DNS.Addr, ":")
@@ -136,7 +141,8 @@ func sandboxedCommand(parent *cobra.Command, world *sandbox.Sandbox, args []stri
 	self, _ := os.Executable() // Where that is unknown, "clusterctl" has to be on PATH already.
 	const script = `PATH=$PATH${1:+:$1}; shift; exec "$@"`
 	dir, _ := filepath.Split(self)
-	cmd := exec.Command("/bin/sh", append([]string{"-c", script, "sandbox", dir}, args...)...) //nolint:noctx // Signals end it.
+	//nolint:noctx // Signals end it.
+	cmd := exec.Command("/bin/sh", append([]string{"-c", script, "sandbox", dir}, args...)...)
 	cmd.Env = append(world.Env(), "CLUSTERCTL_SANDBOX=1")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = parent.InOrStdin(), parent.OutOrStdout(), parent.ErrOrStderr()
 	return cmd

@@ -52,7 +52,8 @@ func (s *specFlag) registerFile(cmd *cobra.Command) {
 // registerFleet follows register, for a command that takes many members.
 func (s *specFlag) registerFleet(cmd *cobra.Command) {
 	cmd.Flags().Lookup("cluster").Usage = "of a fleet, only this member, by its `NAME` or context; repeatable"
-	cmd.Flags().Var(names{&s.selection.SkipClusters}, "skip-cluster", "of a fleet, leave out the member with this `NAME` or context; repeatable")
+	cmd.Flags().Var(names{&s.selection.SkipClusters}, "skip-cluster",
+		"of a fleet, leave out the member with this `NAME` or context; repeatable")
 	cmd.Flags().Var(names{&s.selection.Stages}, "stage", "of a fleet, only the stage with this `NAME`; repeatable")
 }
 
@@ -92,7 +93,8 @@ func (s *specFlag) read(cmd *cobra.Command) (*run.Spec, error) {
 		return members.One()
 	}
 	if s.err == nil && !s.selection.IsZero() {
-		return nil, fmt.Errorf("--cluster, --skip-cluster and --stage choose from a fleet, and %s is the spec of one cluster: leave them out", inputName(s.path))
+		return nil, fmt.Errorf("--cluster, --skip-cluster and --stage choose from a fleet, and %s is the spec of "+
+			"one cluster: leave them out", inputName(s.path))
 	}
 	return s.spec, s.err
 }
@@ -164,7 +166,8 @@ Every mistake is listed with its file, line and field, and with what to do about
 				return err
 			}
 			unchecked, err := loaded.Validate(cmd.Context(), sourceEvents(cmd))
-			return sayValid(cmd, fmt.Sprintf("%s: the spec of %s", inputName(spec.path), loaded.Cluster.Metadata.Name), unchecked, err)
+			return sayValid(cmd, fmt.Sprintf("%s: the spec of %s", inputName(spec.path), loaded.Cluster.Metadata.Name),
+				unchecked, err)
 		},
 	}
 	spec.register(cmd)

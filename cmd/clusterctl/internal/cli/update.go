@@ -48,7 +48,8 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 		args = args[1:]
 	}
 	if len(args) > 0 {
-		return fmt.Errorf("unexpected argument %q: name the spec with -f, and join a consent to its addresses with =, as in --adopt=ADDRESS", args[0])
+		return fmt.Errorf("unexpected argument %q: name the spec with -f, and join a consent to its addresses with "+
+			"=, as in --adopt=ADDRESS", args[0])
 	}
 	return nil
 }
@@ -57,7 +58,8 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 func checkExportFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"target", "out", "file", "var", "cluster", "yes", "verbosity"}, flag.Name) {
-			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no plan: leave it out", flag.Name)
+			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no "+
+				"plan: leave it out", flag.Name)
 		}
 	})
 	return err
@@ -87,7 +89,8 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 				return exportTerraform(cmd, &o.spec, out)
 			}
 			if out != "" {
-				return errors.New("--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
+				return errors.New(
+					"--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
 			}
 			if o.spec.isFleet(cmd) {
 				return o.updateFleet(cmd)
@@ -98,7 +101,8 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 	o.register(cmd)
 	o.registerConsents(cmd)
 	o.spec.registerFleet(cmd)
-	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops", "direct", "direct", "terraform")
+	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops",
+		"direct", "direct", "terraform")
 	cmd.Flags().StringVar(&out, "out", "", "with --target=terraform, the `DIR` to write to")
 	return cmd
 }
@@ -151,7 +155,8 @@ No later run prunes what was disowned. Take it out of the spec too: while it is 
 	o.spec.register(cmd)
 	o.registerConnection(cmd)
 	o.registerFormat(cmd)
-	cmd.Flags().Var(names{&o.opts.DisownAddons}, "addon", "disown all objects of the addon with this `NAME`; repeatable")
+	cmd.Flags().Var(names{&o.opts.DisownAddons}, "addon",
+		"disown all objects of the addon with this `NAME`; repeatable")
 	cmd.Flags().BoolVar(&o.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
 	o.registerTimeout(cmd)
 	o.registerMessage(cmd)

@@ -76,11 +76,13 @@ func platformOf(program []byte) (oci.Platform, error) {
 	return oci.Platform{OS: settings["GOOS"], Architecture: settings["GOARCH"]}, nil
 }
 
-// roots returns Mozilla's certificate authorities, less those that it trusts only on conditions which a file cannot state.
+// roots returns Mozilla's certificate authorities, less those that it trusts only on conditions which a file cannot
+// state.
 func roots() (certificates []byte) {
 	for root := range bundle.Roots() {
 		if root.Constraint == nil {
-			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+			certificates = append(certificates,
+				pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}
 	return certificates
@@ -122,10 +124,15 @@ func pack(program []byte, platform oci.Platform, name registry.Reference) ([]byt
 		Layers: []oci.Descriptor{blob(oci.MediaTypeImageLayerGzip, compressed.Bytes())},
 	}))
 	manifest.Platform = &platform
-	manifest.Annotations = map[string]string{oci.AnnotationRefName: name.Reference, "io.containerd.image.name": name.String()}
+	manifest.Annotations = map[string]string{
+		oci.AnnotationRefName: name.Reference, "io.containerd.image.name": name.String(),
+	}
 	return tarOf(append(files,
 		file{oci.ImageLayoutFile, 0o444, jsonOf(oci.ImageLayout{Version: oci.ImageLayoutVersion})},
-		file{oci.ImageIndexFile, 0o444, jsonOf(oci.Index{Versioned: version, MediaType: oci.MediaTypeImageIndex, Manifests: []oci.Descriptor{manifest}})},
+		file{
+			oci.ImageIndexFile, 0o444, jsonOf(oci.Index{Versioned: version, MediaType: oci.MediaTypeImageIndex,
+				Manifests: []oci.Descriptor{manifest}}),
+		},
 	))
 }
 
@@ -145,7 +152,9 @@ func tarOf(files []file) ([]byte, error) {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: f.name, Mode: f.mode, Size: int64(len(f.content))}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{
+			Name: f.name, Mode: f.mode, Size: int64(len(f.content)),
+		}); err != nil {
 			return nil, err
 		}
 		if _, err := archive.Write(f.content); err != nil {

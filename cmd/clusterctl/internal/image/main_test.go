@@ -25,7 +25,9 @@ func must[T any](value T, err error) T {
 }
 
 func TestAnotherReaderFindsTheProgramAndTheRoots(t *testing.T) {
-	platform, name := oci.Platform{OS: "linux", Architecture: "arm64"}, must(registry.ParseReference("registry.example.com/clusterctl:1"))
+	platform, name := oci.Platform{
+		OS: "linux", Architecture: "arm64",
+	}, must(registry.ParseReference("registry.example.com/clusterctl:1"))
 	archive := must(pack([]byte("program"), platform, name))
 	if !bytes.Equal(archive, must(pack([]byte("program"), platform, name))) {
 		t.Error("the same program gave another archive")
@@ -38,7 +40,8 @@ func TestAnotherReaderFindsTheProgramAndTheRoots(t *testing.T) {
 	manifest := must(store.Resolve(t.Context(), "1"))
 	blobs := must(content.Successors(t.Context(), store, manifest))
 	config := string(must(content.FetchAll(t.Context(), store, blobs[0])))
-	if manifest.Platform.Architecture != "arm64" || !strings.Contains(config, `"architecture":"arm64"`) || !strings.Contains(config, `"User":"65532:65532"`) {
+	if manifest.Platform.Architecture != "arm64" || !strings.Contains(config, `"architecture":"arm64"`) ||
+		!strings.Contains(config, `"User":"65532:65532"`) {
 		t.Errorf("the index says %v, and the configuration %s", manifest.Platform, config)
 	}
 	layer := tar.NewReader(must(gzip.NewReader(bytes.NewReader(must(content.FetchAll(t.Context(), store, blobs[1]))))))
@@ -46,7 +49,8 @@ func TestAnotherReaderFindsTheProgramAndTheRoots(t *testing.T) {
 	for header, err := layer.Next(); err == nil; header, err = layer.Next() {
 		files[header.Name] = must(io.ReadAll(layer))
 	}
-	if string(files["clusterctl"]) != "program" || !x509.NewCertPool().AppendCertsFromPEM(files["etc/ssl/certs/ca-certificates.crt"]) {
+	if string(files["clusterctl"]) != "program" ||
+		!x509.NewCertPool().AppendCertsFromPEM(files["etc/ssl/certs/ca-certificates.crt"]) {
 		t.Error("the layer lacks the program or the roots")
 	}
 }

@@ -56,7 +56,8 @@ const highestVerbosity = 7
 
 // RegisterVerbosity adds the flag -v to every command.
 func RegisterVerbosity(root *cobra.Command) {
-	verbosity := root.PersistentFlags().IntP("verbosity", "v", 0, "log at this `LEVEL`: 1 timings, 6 requests, 7 their headers; bodies never")
+	verbosity := root.PersistentFlags().IntP("verbosity", "v", 0,
+		"log at this `LEVEL`: 1 timings, 6 requests, 7 their headers; bodies never")
 	root.PersistentFlags().IntVar(verbosity, "v", 0, "kubectl's spelling of --verbosity")
 	_ = root.PersistentFlags().MarkHidden("v") // the flag exists
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {

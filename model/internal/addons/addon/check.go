@@ -121,12 +121,14 @@ func checkContainers(pod *corev1.PodSpec, claims []corev1.PersistentVolumeClaim)
 	}
 	for _, container := range slices.Concat(pod.Containers, pod.InitContainers) {
 		if container.Name == "" || container.Image == "" {
-			return fmt.Errorf("container %q needs a name and an image: to change an existing container, use its name, which `clusterctl render` shows", container.Name)
+			return fmt.Errorf("container %q needs a name and an image: to change an existing container, use its "+
+				"name, which `clusterctl render` shows", container.Name)
 		}
 		mounted := map[string]bool{}
 		for _, mount := range container.VolumeMounts {
 			if !volumes[mount.Name] {
-				return fmt.Errorf("container %s mounts %q, which is not a volume of the pod: add it in the same patch", container.Name, mount.Name)
+				return fmt.Errorf("container %s mounts %q, which is not a volume of the pod: add it in the same patch",
+					container.Name, mount.Name)
 			}
 			if mounted[path.Clean(mount.MountPath)] {
 				return fmt.Errorf("container %s has two mounts at %q: move one", container.Name, mount.MountPath)
@@ -141,8 +143,10 @@ func checkContainers(pod *corev1.PodSpec, claims []corev1.PersistentVolumeClaim)
 func checkResources(containers []corev1.Container) error {
 	for _, container := range containers {
 		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
-			if request, limit := container.Resources.Requests[name], container.Resources.Limits[name]; request.Cmp(limit) > 0 {
-				return fmt.Errorf("container %s requests %s of %s, above its limit of %s: set both under resources", container.Name, &request, name, &limit)
+			if request, limit := container.Resources.Requests[name], container.Resources.Limits[name]; request.Cmp(
+				limit) > 0 {
+				return fmt.Errorf("container %s requests %s of %s, above its limit of %s: set both under resources",
+					container.Name, &request, name, &limit)
 			}
 		}
 	}

@@ -41,16 +41,21 @@ func (a Account) Bind(namespace, binding, role string) {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: a.set.overrides.Namespace, Name: a.name}}
 	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}
 	if namespace == "" {
-		a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: ref})
+		a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: meta, Subjects: subjects, RoleRef: ref,
+		})
 		return
 	}
 	ref.Kind = "Role"
-	a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: ref})
+	a.set.Add(rbacv1.SchemeGroupVersion.String(), &rbacv1.RoleBinding{
+		ObjectMeta: meta, Subjects: subjects, RoleRef: ref,
+	})
 }
 
 // Rule allows some verbs on a resource: on the objects of these names or, with none, on all.
 func Rule(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource},
+		ResourceNames: names, Verbs: verbs}
 }
 
 // Watch is the rule that an informer needs for these resources.
@@ -76,7 +81,8 @@ func (s *Set) Service(name string, spec corev1.ServiceSpec) *Object {
 
 // ServicePort leads from a Service's port to a container's, under the same name.
 func ServicePort(port int32, target corev1.ContainerPort) corev1.ServicePort {
-	return corev1.ServicePort{Name: target.Name, Protocol: target.Protocol, Port: port, TargetPort: intstr.FromInt32(target.ContainerPort)}
+	return corev1.ServicePort{Name: target.Name, Protocol: target.Protocol, Port: port,
+		TargetPort: intstr.FromInt32(target.ContainerPort)}
 }
 
 // At offers a container's ports, under the same numbers, at an address. With none, the server picks one.
@@ -103,12 +109,14 @@ func (s *Set) Deployment(name string, replicas int32, strategy appsv1.Deployment
 // Surge is a rollout that stops an old pod only when a new one is ready, so that a bad change takes nothing down.
 func Surge() appsv1.DeploymentStrategy {
 	return appsv1.DeploymentStrategy{
-		Type:          appsv1.RollingUpdateDeploymentStrategyType,
-		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromString("25%"))},
+		Type: appsv1.RollingUpdateDeploymentStrategyType,
+		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)),
+			MaxSurge: new(intstr.FromString("25%"))},
 	}
 }
 
-// Budget adds a PodDisruptionBudget that lets the pods be evicted one at a time, so that even a single pod blocks no drain.
+// Budget adds a PodDisruptionBudget that lets the pods be evicted one at a time, so that even a single pod blocks no
+// drain.
 func (s *Set) Budget(name string) {
 	s.Add("policy/v1", &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta(name), Spec: policyv1.PodDisruptionBudgetSpec{
 		Selector:                   Selector(s.app),

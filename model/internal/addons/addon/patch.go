@@ -21,10 +21,15 @@ func Guard[T any](object *Object, rule func(patched *T) error) {
 func (s *Set) override() error {
 	var errs []error
 	for i, p := range s.overrides.Patches {
-		errs = append(errs, s.each(fmt.Sprintf(".patches[%d]", i), patch.Target(p), func(o *Object) error { return o.apply(p) }))
+		errs = append(errs, s.each(fmt.Sprintf(".patches[%d]", i), patch.Target(p), func(o *Object) error {
+			return o.apply(p)
+		}))
 	}
 	for i, selector := range s.overrides.Protect {
-		errs = append(errs, s.each(fmt.Sprintf(".protect[%d]", i), selector, func(o *Object) error { o.Protect = true; return nil }))
+		errs = append(errs, s.each(fmt.Sprintf(".protect[%d]", i), selector, func(o *Object) error {
+			o.Protect = true
+			return nil
+		}))
 	}
 	return errors.Join(errs...)
 }
@@ -41,7 +46,8 @@ func (s *Set) each(field string, selector v1.ObjectSelector, do func(*Object) er
 	}
 	for _, i := range picked {
 		if err := do(s.objects[i]); err != nil {
-			return s.errorAt(field, fmt.Errorf("%s %s: %w", manifests[i].Object.GetKind(), manifests[i].Object.GetName(), err))
+			return s.errorAt(field, fmt.Errorf("%s %s: %w", manifests[i].Object.GetKind(),
+				manifests[i].Object.GetName(), err))
 		}
 	}
 	return nil

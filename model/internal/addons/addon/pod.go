@@ -90,7 +90,8 @@ func withAmounts(defaults corev1.ResourceList, amounts map[string]resource.Quant
 // Resources requests CPU and memory, and limits the memory unless that is empty.
 func Resources(cpu, memory, memoryLimit string) corev1.ResourceRequirements {
 	resources := corev1.ResourceRequirements{
-		Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)},
+		Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu),
+			corev1.ResourceMemory: resource.MustParse(memory)},
 	}
 	if memoryLimit != "" {
 		resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(memoryLimit)}
@@ -164,7 +165,9 @@ func Credentials(container *corev1.Container, secretName string, scaleway bool) 
 	// Asked for by name, a missing key is the pod's stated reason for not starting.
 	for _, key := range []string{"SCW_ACCESS_KEY", "SCW_SECRET_KEY"} {
 		container.Env = append(container.Env, corev1.EnvVar{
-			Name: key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}},
+			Name: key, ValueFrom: &corev1.EnvVarSource{
+				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key},
+			},
 		})
 	}
 }
@@ -177,14 +180,17 @@ func ConfigVolume(name, configMap string) corev1.Volume {
 
 // Scratch gives the main container a folder that it can write to.
 func Scratch(pod *corev1.PodSpec, name, path string) {
-	Mount(pod, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}, path)
+	Mount(pod, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		path)
 }
 
 // Mount adds a volume to the pod and shows it to the main container.
 func Mount(pod *corev1.PodSpec, volume corev1.Volume, path string) {
 	pod.Volumes = append(pod.Volumes, volume)
 	main := &pod.Containers[0]
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path, ReadOnly: volume.EmptyDir == nil})
+	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{
+		Name: volume.Name, MountPath: path, ReadOnly: volume.EmptyDir == nil,
+	})
 }
 
 // secretsOf names the Secrets that a pod's containers read, and those without which they do not start.

@@ -51,11 +51,13 @@ func autoscaler(cluster *v1.Cluster, target *addon.Object) *addon.Set {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Data: map[string]string{"linear": jsonText(linearParams{
 			CoresPerReplica: spec.CoresPerReplica, NodesPerReplica: spec.NodesPerReplica, Min: spec.Min, Max: spec.Max,
-			PreventSinglePointFailure: spec.PreventSinglePointFailure, IncludeUnschedulableNodes: spec.IncludeUnschedulableNodes,
+			PreventSinglePointFailure: spec.PreventSinglePointFailure,
+			IncludeUnschedulableNodes: spec.IncludeUnschedulableNodes,
 		})},
 	})
 
-	args := []string{"--namespace=" + namespace, "--configmap=" + name, "--target=deployment/" + deployment, "--logtostderr=true", "--v=2"}
+	args := []string{"--namespace=" + namespace, "--configmap=" + name, "--target=deployment/" + deployment,
+		"--logtostderr=true", "--v=2"}
 	if spec.PollPeriodSeconds > 0 {
 		args = append(args, fmt.Sprint("--poll-period-seconds=", spec.PollPeriodSeconds))
 	}

@@ -35,7 +35,8 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 
 	if spec.AutoscalerIsOverruled() {
 		server.Warnings = append(server.Warnings,
-			"clusterDNS.autoscaler has no effect, as replicas or a DaemonSet fix the number of pods: remove one or the other")
+			"clusterDNS.autoscaler has no effect, as replicas or a DaemonSet fix the number of pods: remove one "+
+				"or the other")
 	}
 	if spec.Autoscaler == nil {
 		return []*addon.Set{set}

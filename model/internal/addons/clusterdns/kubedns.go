@@ -40,8 +40,11 @@ func addKubeDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 		ServiceAccountName: app,
 		DNSPolicy:          corev1.DNSDefault,
 		Tolerations:        addon.Critical(),
-		Containers:         []corev1.Container{kubedns(domain, user), dnsmasq(set, spec, dnsmasqFlags(spec, domain, servers), user), sidecar(set, spec, domain, user)},
-		Volumes:            []corev1.Volume{addon.ConfigVolume(configVolume, app)},
+		Containers: []corev1.Container{
+			kubedns(domain, user), dnsmasq(set, spec, dnsmasqFlags(spec, domain, servers), user),
+			sidecar(set, spec, domain, user),
+		},
+		Volumes: []corev1.Volume{addon.ConfigVolume(configVolume, app)},
 	}
 	mountHostPaths(&pod, spec.KubeDNS.HostMounts)
 	set.Service(app, addon.At(spec.ClusterIP, pod.Containers[1].Ports...))
@@ -50,7 +53,9 @@ func addKubeDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 		return addDaemonSet(set, &spec.KubeDNS, pod)
 	}
 	// The image gives dnsmasq no capability, so it can have port 53 without root only if the port is not privileged.
-	pod.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}}
+	pod.SecurityContext = &corev1.PodSecurityContext{
+		Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}},
+	}
 	pod.TopologySpreadConstraints = set.Spread()
 	return set.Deployment(app, spec.Replicas, addon.Surge(), pod)
 }
@@ -69,8 +74,10 @@ func addDaemonSet(set *addon.Set, spec *v1.KubeDNS, pod corev1.PodSpec) *addon.O
 		Spec:       appsv1.DaemonSetSpec{Selector: addon.Selector(app), Template: set.Template(pod)},
 	})
 	if spec.RunAsUser != 0 && spec.DnsmasqImage == "" {
-		daemons.Warnings = []string{"the default dnsmasq image cannot open port 53 on a node without root, unless the node sets " +
-			"net.ipv4.ip_unprivileged_port_start: remove runAsUser, or name a dnsmasqImage whose dnsmasq has CAP_NET_BIND_SERVICE"}
+		daemons.Warnings = []string{"the default dnsmasq image cannot open port 53 on a node without root, unless " +
+			"the node sets " +
+			"net.ipv4.ip_unprivileged_port_start: remove runAsUser, or name a dnsmasqImage whose dnsmasq has " +
+			"CAP_NET_BIND_SERVICE"}
 	}
 	return daemons
 }
@@ -98,7 +105,8 @@ func forwarding(addons *v1.Addons) (config map[string]string, flags []string) {
 	}
 	stubs := forwarded(addons)
 	for _, domain := range slices.Sorted(maps.Keys(stubs)) {
-		if stubs[domain] = keep("/"+domain+"/", stubs[domain], len(validation.IsDNS1123Subdomain(domain)) == 0); stubs[domain] == nil {
+		if stubs[domain] = keep("/"+domain+"/", stubs[domain],
+			len(validation.IsDNS1123Subdomain(domain)) == 0); stubs[domain] == nil {
 			delete(stubs, domain)
 		}
 	}
@@ -116,11 +124,14 @@ func jsonText[T []string | map[string][]string | linearParams](value T) string {
 func kubedns(domain string, user int64) corev1.Container {
 	const configDir = "/kube-dns-config"
 	return corev1.Container{
-		Name:            "kubedns",
-		Image:           kubeDNSImage,
-		Args:            []string{"--domain=" + domain + ".", fmt.Sprint("--dns-port=", kubeDNSPort), "--config-dir=" + configDir, "--v=2"},
-		Env:             []corev1.EnvVar{{Name: "PROMETHEUS_PORT", Value: "10055"}},
-		Ports:           []corev1.ContainerPort{addon.UDP("dns-local", kubeDNSPort), addon.TCP("dns-tcp-local", kubeDNSPort), addon.TCP("metrics", 10055)},
+		Name:  "kubedns",
+		Image: kubeDNSImage,
+		Args: []string{"--domain=" + domain + ".", fmt.Sprint("--dns-port=", kubeDNSPort),
+			"--config-dir=" + configDir, "--v=2"},
+		Env: []corev1.EnvVar{{Name: "PROMETHEUS_PORT", Value: "10055"}},
+		Ports: []corev1.ContainerPort{
+			addon.UDP("dns-local", kubeDNSPort), addon.TCP("dns-tcp-local", kubeDNSPort), addon.TCP("metrics", 10055),
+		},
 		Resources:       addon.Resources("100m", "70Mi", "170Mi"),
 		VolumeMounts:    []corev1.VolumeMount{{Name: configVolume, MountPath: configDir, ReadOnly: true}},
 		LivenessProbe:   addon.Liveness(addon.HTTP("/healthcheck/kubedns", sidecarPort)),
@@ -152,7 +163,8 @@ func dnsmasqFlags(spec *v1.ClusterDNS, domain string, servers []string) []string
 		size = 0
 	}
 	// With no name after --pid-file none is written, which lets the root be read-only.
-	flags := []string{"-k", "--pid-file", fmt.Sprint("--cache-size=", size), "--no-negcache", "--dns-loop-detect", "--log-facility=-"}
+	flags := []string{"-k", "--pid-file", fmt.Sprint("--cache-size=", size), "--no-negcache",
+		"--dns-loop-detect", "--log-facility=-"}
 	if spec.Cache.TTL > 0 {
 		flags = append(flags, fmt.Sprint("--max-cache-ttl=", spec.Cache.TTL))
 	}
@@ -199,7 +211,9 @@ func mountHostPaths(pod *corev1.PodSpec, mounts []v1.HostMount) {
 			Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: mount.Path}},
 		})
 		for _, container := range []*corev1.Container{&pod.Containers[0], &pod.Containers[1]} {
-			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount.MountPath, ReadOnly: mount.ReadOnly})
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
+				Name: name, MountPath: mount.MountPath, ReadOnly: mount.ReadOnly,
+			})
 		}
 	}
 }

@@ -1,4 +1,5 @@
-// Package controller is the addon controller, which runs `clusterctl controller` with the rights that the spec calls for.
+// Package controller is the addon controller, which runs `clusterctl controller` with the rights that the spec calls
+// for.
 package controller
 
 import (
@@ -55,7 +56,10 @@ func Build(cluster *v1.Cluster, tasks []upup.Task, whole bool) []*addon.Set {
 
 	if !whole {
 		role.Lifecycle = upup.CreateOnly
-		deployment.Warnings = []string{"the controller's rights follow the kinds of all addons, and one could not be read: this run does not change them"}
+		deployment.Warnings = []string{
+			"the controller's rights follow the kinds of all addons, and one could not be read: this run does " +
+				"not change them",
+		}
 	}
 	return []*addon.Set{set}
 }
@@ -67,6 +71,8 @@ func limitHeap(container *corev1.Container, overrides v1.Resources) {
 		limit = *container.Resources.Limits.Memory()
 	}
 	if !limit.IsZero() { // which means no limit to Kubernetes
-		container.Env = append(container.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: strconv.FormatInt(limit.Value()/8*7, 10)})
+		container.Env = append(container.Env, corev1.EnvVar{
+			Name: "GOMEMLIMIT", Value: strconv.FormatInt(limit.Value()/8*7, 10),
+		})
 	}
 }

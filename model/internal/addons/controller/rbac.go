@@ -59,7 +59,8 @@ func (n needs) add(task upup.Task) {
 		if task.Hook != nil || task.Lifecycle == upup.Ignore || kind == kubeapi.SecretKind() {
 			return
 		}
-		if n.written[kind] = true; !kubeapi.HoldsData(kind) && kind != kubeapi.JobKind() { // those would come back empty, or run again
+		// Those would come back empty, or run again.
+		if n.written[kind] = true; !kubeapi.HoldsData(kind) && kind != kubeapi.JobKind() {
 			n.created[kind] = true
 		}
 		if kind == rbacKind("RoleBinding") || kind == rbacKind("ClusterRoleBinding") {
@@ -79,25 +80,31 @@ func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
 	for _, task := range tasks {
 		n.add(task)
 	}
-	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "patch", "update"), n.rules(n.created, "create"), []rbacv1.PolicyRule{
-		addon.Rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"), // its UID tells the cluster from others
-		addon.Rule("", "events", nil, "create", "patch"),
-		addon.Watch("", "pods"), // they say why a workload is not ready
-	})
+	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "patch", "update"),
+		n.rules(n.created, "create"), []rbacv1.PolicyRule{
+			// Its UID tells the cluster from others.
+			addon.Rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"),
+			addon.Rule("", "events", nil, "create", "patch"),
+			addon.Watch("", "pods"), // they say why a workload is not ready
+		})
 	// Without these, the API server lets nobody hand out a right that they do not have.
 	for _, kind := range []schema.GroupKind{rbacKind("ClusterRole"), rbacKind("Role")} {
 		if n.written[kind] {
 			rules = append(rules, addon.Rule(kind.Group, kinds.Plurals(kind)[0], nil, "escalate"))
 		}
 		if len(n.bound) > 0 {
-			rules = append(rules, addon.Rule(kind.Group, kinds.Plurals(kind)[0], slices.Sorted(maps.Keys(n.bound)), "bind"))
+			rules = append(rules, addon.Rule(kind.Group, kinds.Plurals(kind)[0],
+				slices.Sorted(maps.Keys(n.bound)), "bind"))
 		}
 	}
 	if n.read[kubeapi.ClaimKind()] { // its class says whether an unbound claim is ready
 		rules = append(rules, addon.Watch("storage.k8s.io", "storageclasses"))
 	}
-	if slices.ContainsFunc(slices.Collect(maps.Keys(n.read)), func(kind schema.GroupKind) bool { return !kinds.IsBuiltIn(kind) }) {
-		rules = append(rules, addon.Rule(kubeapi.CRDs().Group, kubeapi.CRDs().Plural, nil, "get")) // a schema says which nulls are stored
+	if slices.ContainsFunc(slices.Collect(maps.Keys(n.read)), func(kind schema.GroupKind) bool {
+		return !kinds.IsBuiltIn(kind)
+	}) {
+		// A schema says which nulls are stored.
+		rules = append(rules, addon.Rule(kubeapi.CRDs().Group, kubeapi.CRDs().Plural, nil, "get"))
 	}
 	return rules
 }
@@ -114,18 +121,23 @@ func (n needs) rules(on map[schema.GroupKind]bool, verbs ...string) (rules []rba
 	}
 	for _, group := range slices.Sorted(maps.Keys(resources)) {
 		slices.Sort(resources[group])
-		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: slices.Compact(resources[group]), Verbs: verbs})
+		rules = append(rules, rbacv1.PolicyRule{
+			APIGroups: []string{group}, Resources: slices.Compact(resources[group]), Verbs: verbs,
+		})
 	}
 	return rules
 }
 
-// systemRules reach what clusterctl itself keeps in kube-system. RBAC can limit a creation to names only if it is an apply.
+// systemRules reach what clusterctl itself keeps in kube-system. RBAC can limit a creation to names only if it is an
+// apply.
 func systemRules() []rbacv1.PolicyRule {
 	leases := kubeapi.Leases()
 	return []rbacv1.PolicyRule{
 		addon.Read("", "secrets"),
-		addon.Rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch", "create", "patch", "update"),
+		addon.Rule("", "configmaps", []string{"clusterctl-controller", "clusterctl-inventory"}, "get", "list", "watch",
+			"create", "patch", "update"),
 		addon.Rule(leases.Group, leases.Plural, nil, "create"),
-		addon.Rule(leases.Group, leases.Plural, []string{"clusterctl", "clusterctl-controller"}, "get", "list", "watch", "update", "delete"),
+		addon.Rule(leases.Group, leases.Plural, []string{"clusterctl", "clusterctl-controller"}, "get", "list", "watch",
+			"update", "delete"),
 	}
 }

@@ -20,7 +20,8 @@ const (
 )
 
 func ports() []corev1.ContainerPort {
-	return []corev1.ContainerPort{addon.UDP("dns", dnsPort), addon.TCP("dns-tcp", dnsPort), addon.TCP("metrics", metricsPort)}
+	return []corev1.ContainerPort{addon.UDP("dns", dnsPort), addon.TCP("dns-tcp", dnsPort),
+		addon.TCP("metrics", metricsPort)}
 }
 
 // Expose adds the Service. It asks Prometheus to scrape it, as those of kubeadm and kops do.
@@ -59,7 +60,8 @@ func Deploy(set *addon.Set, name, corefile string, replicas int32, customize fun
 
 // probe asks a plugin on the port that the Corefile gives it. Without the plugin, it is enough that DNS listens.
 func probe(corefile, plugin string, port int32) corev1.ProbeHandler {
-	match := regexp.MustCompile(`(?m)^[ \t]*` + plugin + `(?:[ \t]+\S*:(\d+))?[ \t]*(?:[{#].*)?\r?$`).FindStringSubmatch(corefile)
+	match := regexp.MustCompile(`(?m)^[ \t]*` + plugin + `(?:[ \t]+\S*:(\d+))?[ \t]*(?:[{#].*)?\r?$`).
+		FindStringSubmatch(corefile)
 	if match == nil {
 		return corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(dnsPort)}}
 	}
@@ -76,7 +78,8 @@ func Block(head string, directives ...string) string {
 
 // Server writes the server block of a zone, which logs its errors and counts its queries.
 func Server(zone string, directives ...string) string {
-	return Block(zone+":"+strconv.Itoa(dnsPort), append([]string{"errors", "prometheus :" + strconv.Itoa(metricsPort)}, directives...)...) + "\n"
+	return Block(zone+":"+strconv.Itoa(dnsPort), append([]string{"errors", "prometheus :" + strconv.Itoa(metricsPort)},
+		directives...)...) + "\n"
 }
 
 // Probes returns the directives that answer the kubelet. One server block of a Corefile has them.

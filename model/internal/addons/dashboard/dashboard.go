@@ -51,8 +51,9 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	set.Service(app, corev1.ServiceSpec{Ports: ports})
 	if address := spec.PublicAddress; address.IsValid() {
 		public := set.Service(app+"-public", corev1.ServiceSpec{Ports: ports, ExternalIPs: []string{address.String()}})
-		public.Warnings = []string{fmt.Sprintf("the dashboard is public on %s over plain HTTP, so anyone on the path can read login tokens: "+
-			"remove publicAddress, and use `kubectl port-forward` or an Ingress with TLS", address)}
+		public.Warnings = []string{fmt.Sprintf(
+			"the dashboard is public on %s over plain HTTP, so anyone on the path can read login tokens: "+
+				"remove publicAddress, and use `kubectl port-forward` or an Ingress with TLS", address)}
 	}
 	return []*addon.Set{set}
 }

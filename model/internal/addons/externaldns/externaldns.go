@@ -64,7 +64,8 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	return []*addon.Set{set}
 }
 
-// skippedDomains warns of domains that the provider scaleway may pass over in silence. Offline, a subzone cannot be ruled out.
+// skippedDomains warns of domains that the provider scaleway may pass over in silence. Offline, a subzone cannot be
+// ruled out.
 func skippedDomains(spec *v1.ExternalDNS, dns *v1.DNS) []string {
 	if spec.Provider != v1.ExternalDNSScaleway || dns == nil ||
 		slices.ContainsFunc(spec.Domains, func(domain string) bool { return dnsname.Within(dns.Zone, domain) }) {
@@ -74,7 +75,8 @@ func skippedDomains(spec *v1.ExternalDNS, dns *v1.DNS) []string {
 	for _, domain := range spec.Domains {
 		if dnsname.Within(domain, dns.Zone) {
 			warnings = append(warnings, fmt.Sprintf(
-				"external-dns publishes nothing under %s unless that is a zone of its own at Scaleway: if it is not, list %s in externalDNS.domains", domain, dns.Zone))
+				"external-dns publishes nothing under %s unless that is a zone of its own at Scaleway: if it is "+
+					"not, list %s in externalDNS.domains", domain, dns.Zone))
 		}
 	}
 	return warnings
@@ -93,7 +95,8 @@ func flags(spec *v1.ExternalDNS) []string {
 		args = append(args, "--namespace="+spec.WatchNamespace)
 	}
 	return append(args,
-		"--policy="+spec.Policy, "--annotation-prefix="+spec.AnnotationPrefix, "--registry=txt", "--txt-owner-id="+spec.OwnerID, "--events")
+		"--policy="+spec.Policy, "--annotation-prefix="+spec.AnnotationPrefix, "--registry=txt",
+		"--txt-owner-id="+spec.OwnerID, "--events")
 }
 
 func setEnvironment(container *corev1.Container, spec *v1.ExternalDNS) {

@@ -51,8 +51,9 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	const aggregateTo = "rbac.authorization.k8s.io/aggregate-to-"
 	set.Add("rbac.authorization.k8s.io/v1", &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:   "system:aggregated-metrics-reader",
-			Labels: map[string]string{aggregateTo + "view": "true", aggregateTo + "edit": "true", aggregateTo + "admin": "true"},
+			Name: "system:aggregated-metrics-reader",
+			Labels: map[string]string{aggregateTo + "view": "true", aggregateTo + "edit": "true",
+				aggregateTo + "admin": "true"},
 		},
 		Rules: []rbacv1.PolicyRule{addon.Read(apiGroup, "pods", "nodes")},
 	})

@@ -34,7 +34,9 @@ func ownEtcd(cluster *v1.Cluster) *addon.Set {
 	set.Service(etcdApp, corev1.ServiceSpec{Ports: []corev1.ServicePort{addon.ServicePort(clientPort, client)}})
 	// A member is ready only with a quorum, so the members must find each other before that.
 	peers := set.Service(etcdPeers, corev1.ServiceSpec{
-		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Ports: []corev1.ServicePort{addon.ServicePort(peerPort, peer)},
+		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Ports: []corev1.ServicePort{
+			addon.ServicePort(peerPort, peer),
+		},
 	})
 	policy := set.Add("networking.k8s.io/v1", networkPolicy(set, &cluster.Spec.Addons))
 	set.Budget(etcdApp)
@@ -42,14 +44,20 @@ func ownEtcd(cluster *v1.Cluster) *addon.Set {
 	pod := corev1.PodSpec{
 		ServiceAccountName:           etcdApp,
 		AutomountServiceAccountToken: new(false),
-		SecurityContext:              &corev1.PodSecurityContext{FSGroup: new(int64(addon.NonRoot)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch)},
-		TopologySpreadConstraints:    set.Spread(),
+		SecurityContext: &corev1.PodSecurityContext{
+			FSGroup: new(int64(addon.NonRoot)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+		},
+		TopologySpreadConstraints: set.Spread(),
 		Containers: []corev1.Container{{
-			Name:            "etcd",
-			Image:           etcdImage,
-			Command:         []string{"/usr/local/bin/etcd"},
-			Args:            members.flags(),
-			Env:             []corev1.EnvVar{{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}}}},
+			Name:    "etcd",
+			Image:   etcdImage,
+			Command: []string{"/usr/local/bin/etcd"},
+			Args:    members.flags(),
+			Env: []corev1.EnvVar{
+				{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{
+					FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"},
+				}},
+			},
 			Ports:           []corev1.ContainerPort{client, peer, addon.TCP("metrics", metricsPort)},
 			Resources:       addon.Resources("50m", "100Mi", ""),
 			VolumeMounts:    []corev1.VolumeMount{{Name: "data", MountPath: dataMount}},
@@ -99,7 +107,8 @@ func (m membership) flags() []string {
 	if m.spec.Replicas == 1 {
 		listenForPeers = m.peerURL("")
 	}
-	// Volumes outlive their StatefulSet. With a folder for each membership, a new etcd never wakes up as part of an old one.
+	// Volumes outlive their StatefulSet. With a folder for each membership, a new etcd never wakes up as part of an old
+	// one.
 	sum := sha256.Sum256([]byte(initial))
 	flags := []string{
 		"--name=$(POD_NAME)",
@@ -124,13 +133,16 @@ func (m membership) flags() []string {
 }
 
 func tlsFlags(prefix string) []string {
-	return []string{prefix + "cert-file=" + CertFile, prefix + "key-file=" + KeyFile, prefix + "trusted-ca-file=" + CAFile, prefix + "client-cert-auth"}
+	return []string{prefix + "cert-file=" + CertFile, prefix + "key-file=" + KeyFile,
+		prefix + "trusted-ca-file=" + CAFile, prefix + "client-cert-auth"}
 }
 
 func claim(storage *v1.EtcdStorage) corev1.PersistentVolumeClaim {
 	spec := corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: storage.Size}},
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: storage.Size},
+		},
 	}
 	if storage.ClassName != "" {
 		spec.StorageClassName = &storage.ClassName
@@ -142,13 +154,17 @@ func claim(storage *v1.EtcdStorage) corev1.PersistentVolumeClaim {
 func networkPolicy(set *addon.Set, addons *v1.Addons) *networkingv1.NetworkPolicy {
 	pods := func(namespace, app string) networkingv1.NetworkPolicyPeer {
 		return networkingv1.NetworkPolicyPeer{
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
-			PodSelector:       addon.Selector(app),
+			NamespaceSelector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{corev1.LabelMetadataName: namespace},
+			},
+			PodSelector: addon.Selector(app),
 		}
 	}
 	admit := func(port int32, from ...networkingv1.NetworkPolicyPeer) networkingv1.NetworkPolicyIngressRule {
 		return networkingv1.NetworkPolicyIngressRule{
-			From: from, Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))}},
+			From: from, Ports: []networkingv1.NetworkPolicyPort{
+				{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))},
+			},
 		}
 	}
 	clients := []networkingv1.NetworkPolicyPeer{pods(addons.ZoneDNS.Namespace, app)}
@@ -158,6 +174,8 @@ func networkPolicy(set *addon.Set, addons *v1.Addons) *networkingv1.NetworkPolic
 	return &networkingv1.NetworkPolicy{ObjectMeta: set.Meta(etcdApp), Spec: networkingv1.NetworkPolicySpec{
 		PodSelector: *addon.Selector(etcdApp),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
-		Ingress:     []networkingv1.NetworkPolicyIngressRule{admit(clientPort, clients...), admit(peerPort, pods(addons.ZoneDNS.Etcd.Namespace, etcdApp))},
+		Ingress: []networkingv1.NetworkPolicyIngressRule{
+			admit(clientPort, clients...), admit(peerPort, pods(addons.ZoneDNS.Etcd.Namespace, etcdApp)),
+		},
 	}}
 }

@@ -21,15 +21,18 @@ import (
 // a StatefulSet that someone has scaled by hand.
 func addFixed(set *addon.Set, statefulSet *appsv1.StatefulSet, members membership) *addon.Object {
 	spec := members.spec
-	startAnew := fmt.Sprintf("keep the former value, or start an empty etcd with `kubectl -n %s delete statefulset %s`", spec.Namespace, etcdApp)
+	startAnew := fmt.Sprintf("keep the former value, or start an empty etcd with `kubectl -n %s delete statefulset %s`",
+		spec.Namespace, etcdApp)
 	facts := []struct{ name, value, reason string }{
 		{
 			"etcd-members", fmt.Sprint(spec.Replicas),
-			"a running etcd cannot be resized through zoneDNS.etcd.replicas, as its members would disagree on who they are: " + startAnew,
+			"a running etcd cannot be resized through zoneDNS.etcd.replicas, as its members would disagree on " +
+				"who they are: " + startAnew,
 		},
 		{
 			"etcd-peer-url", members.peerURL("*"),
-			"etcd's members have stored each other's URLs, which follow from their number, zoneDNS.etcd.tls and the cluster domain: " + startAnew,
+			"etcd's members have stored each other's URLs, which follow from their number, zoneDNS.etcd.tls and the " +
+				"cluster domain: " + startAnew,
 		},
 		{
 			"etcd-storage", spec.Storage.Size.String() + " of class " + cmp.Or(spec.Storage.ClassName, "(default)"),
@@ -48,8 +51,9 @@ func addFixed(set *addon.Set, statefulSet *appsv1.StatefulSet, members membershi
 	etcd.Fixed = fixed
 	addon.Guard(etcd, func(patched *appsv1.StatefulSet) error {
 		if !equality.Semantic.DeepEqual(identityOf(patched), identityOf(statefulSet)) {
-			return errors.New("a patch cannot change etcd's replicas, names, command, arguments, ETCD_ variables or data volume, " +
-				"which would break a running etcd: use replicas, storage and extraArgs")
+			return errors.New(
+				"a patch cannot change etcd's replicas, names, command, arguments, ETCD_ variables or data volume, " +
+					"which would break a running etcd: use replicas, storage and extraArgs")
 		}
 		return nil
 	})
@@ -76,7 +80,9 @@ func identityOf(statefulSet *appsv1.StatefulSet) appsv1.StatefulSet {
 		}
 		identity.Spec.Template.Spec.Containers = []corev1.Container{{
 			Command: etcd.Command, Args: etcd.Args, EnvFrom: etcd.EnvFrom,
-			Env: slices.DeleteFunc(etcd.Env, func(v corev1.EnvVar) bool { return v.Name != "POD_NAME" && !strings.HasPrefix(v.Name, "ETCD_") }),
+			Env: slices.DeleteFunc(etcd.Env, func(v corev1.EnvVar) bool {
+				return v.Name != "POD_NAME" && !strings.HasPrefix(v.Name, "ETCD_")
+			}),
 			VolumeMounts: slices.DeleteFunc(etcd.VolumeMounts, func(m corev1.VolumeMount) bool {
 				return !strings.HasPrefix(m.MountPath, dataMount)
 			}),

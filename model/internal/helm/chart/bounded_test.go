@@ -12,7 +12,9 @@ import (
 func TestATemplateThatNeverEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		files, err := Read(t.Context(), fstest.MapFS{
-			"Chart.yaml": {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")}, "templates/a.yaml": {Data: []byte("{{ forever }}")},
+			"Chart.yaml": {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")}, "templates/a.yaml": {
+				Data: []byte("{{ forever }}"),
+			},
 		}, ".")
 		if err != nil {
 			t.Fatal(err)
@@ -23,8 +25,11 @@ func TestATemplateThatNeverEnds(t *testing.T) {
 		}
 		// It waits rather than loops, so that the test's clock moves.
 		funcs := template.FuncMap{"forever": func() string { <-t.Context().Done(); return "" }}
-		_, err = c.Render(t.Context(), Input{KubeVersion: "v1.34.0", Funcs: funcs, Enter: func(string) {}, Leave: func() {}})
-		if !errors.Is(err, ErrLimit) || !strings.HasPrefix(err.Error(), "shop/templates/a.yaml: rendering it takes more than 30s") {
+		_, err = c.Render(t.Context(), Input{
+			KubeVersion: "v1.34.0", Funcs: funcs, Enter: func(string) {}, Leave: func() {},
+		})
+		if !errors.Is(err, ErrLimit) ||
+			!strings.HasPrefix(err.Error(), "shop/templates/a.yaml: rendering it takes more than 30s") {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -47,7 +47,8 @@ func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*C
 			return nil, err
 		}
 		loaded := copyOf(shared)
-		c := &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, loaded: loaded, Warnings: unknownKeys(loaded, values)}
+		c := &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, loaded: loaded,
+			Warnings: unknownKeys(loaded, values)}
 		if err := checkTables(loaded, values, ""); err != nil {
 			return nil, err
 		}

@@ -111,7 +111,8 @@ func codeOf(loaded *helm.Chart) (code []byte) {
 // misspelt returns the default's key that a key is nearly, or "". A number or a suffix makes a new name, not a slip.
 func misspelt(key string, defaults Values) string {
 	for _, known := range slices.Sorted(maps.Keys(defaults)) {
-		if len(known) > 4 && !strings.ContainsAny(key, "0123456789") && (!strings.HasPrefix(key, known) || key == known+"s") &&
+		if len(known) > 4 && !strings.ContainsAny(key, "0123456789") &&
+			(!strings.HasPrefix(key, known) || key == known+"s") &&
 			levenshtein.Distance(strings.ToLower(key), strings.ToLower(known), nil) <= min(2, len(known)/4) {
 			return known
 		}

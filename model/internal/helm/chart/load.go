@@ -92,7 +92,8 @@ func (f *Files) walk(tree fs.FS, root, folder string, rules *ignore.Rules) error
 		case err != nil:
 		case rules.Ignore(name, info):
 		case strings.Count(name, "/") > maxDepth:
-			err = fmt.Errorf("it is more than %d folders deep, which is the limit: does a link lead back to its own folder?", maxDepth)
+			err = fmt.Errorf("it is more than %d folders deep, which is the limit: does a link lead back to "+
+				"its own folder?", maxDepth)
 		case info.IsDir():
 			err = f.walk(tree, root, name, rules)
 		default:
@@ -108,7 +109,8 @@ func (f *Files) walk(tree fs.FS, root, folder string, rules *ignore.Rules) error
 	return nil
 }
 
-var errTooLarge = fmt.Errorf("with its subcharts it unpacks to more than %d MiB or %d files, which is the limit", maxBytes>>20, maxFiles)
+var errTooLarge = fmt.Errorf("with its subcharts it unpacks to more than %d MiB or %d files, which is the limit",
+	maxBytes>>20, maxFiles)
 
 func (f *Files) readFile(tree fs.FS, name string, info fs.FileInfo) ([]byte, error) {
 	switch {
@@ -123,7 +125,8 @@ func (f *Files) readFile(tree fs.FS, name string, info fs.FileInfo) ([]byte, err
 func (f *Files) unpack(folder string, data []byte) error {
 	files, err := archive.LoadArchiveFiles(bytes.NewReader(data))
 	if err != nil {
-		return fmt.Errorf("%s cannot be unpacked as a chart archive: %w", cmp.Or(strings.TrimSuffix(folder, ".d"), "it"), err)
+		return fmt.Errorf("%s cannot be unpacked as a chart archive: %w",
+			cmp.Or(strings.TrimSuffix(folder, ".d"), "it"), err)
 	}
 	for _, file := range files {
 		if err := f.add(path.Join(folder, file.Name), file.Data); err != nil {
@@ -139,7 +142,8 @@ var packedSubchart = sync.OnceValue(func() *regexp.Regexp {
 
 // add unpacks a subchart at once, because Helm would give each one a limit of its own.
 func (f *Files) add(name string, data []byte) error {
-	if f.bytes += int64(len(data)); f.bytes > maxBytes || len(f.all) == maxFiles || strings.Count(name, "/") > maxDepth {
+	if f.bytes += int64(len(data)); f.bytes > maxBytes || len(f.all) == maxFiles ||
+		strings.Count(name, "/") > maxDepth {
 		return errTooLarge
 	}
 	if strings.HasSuffix(name, ".tgz") && packedSubchart().MatchString(name) {
@@ -155,13 +159,18 @@ func (f *Files) load() (*helm.Chart, error) {
 	case err != nil:
 		return nil, err
 	case loaded.Metadata.APIVersion != helm.APIVersionV1 && loaded.Metadata.APIVersion != helm.APIVersionV2:
-		return nil, fmt.Errorf("Chart.yaml has apiVersion %q, and only v1 and v2 are supported", loaded.Metadata.APIVersion) //nolint:staticcheck // a file's name
+		//nolint:staticcheck // a file's name
+		return nil, fmt.Errorf("Chart.yaml has apiVersion %q, and only v1 and v2 are supported",
+			loaded.Metadata.APIVersion)
 	case loaded.Metadata.Type == "library":
 		return nil, errors.New("it is a library chart, which holds no objects: use a chart that depends on it")
 	}
 	for _, wanted := range loaded.Metadata.Dependencies {
-		if !slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return sub.Name() == wanted.Name }) {
-			return nil, fmt.Errorf("it depends on %s, which is not in its charts folder: run `helm dependency build`", wanted.Name)
+		if !slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool {
+			return sub.Name() == wanted.Name
+		}) {
+			return nil, fmt.Errorf("it depends on %s, which is not in its charts folder: run `helm dependency build`",
+				wanted.Name)
 		}
 	}
 	return loaded, nil

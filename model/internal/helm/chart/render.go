@@ -54,7 +54,9 @@ func markTemplates(loaded *helm.Chart) {
 		}
 		mark := func(suffix string) {
 			start := fmt.Appendf(nil, "{{enterFile %q %t}}", path.Join(loaded.ChartFullPath(), file.Name), suffix != "")
-			marked = append(marked, &common.File{Name: file.Name + suffix, Data: slices.Concat(start, file.Data, []byte("{{leaveFile}}"))})
+			marked = append(marked, &common.File{
+				Name: file.Name + suffix, Data: slices.Concat(start, file.Data, []byte("{{leaveFile}}")),
+			})
 		}
 		mark("")
 		if bytes.Contains(file.Data, []byte("helm.sh/hook")) && upgradeOnly.Match(file.Data) {
@@ -74,7 +76,8 @@ func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
 		return nil, fmt.Errorf("the cluster's version: %w", err)
 	}
 	if wanted := c.loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, version.String()) {
-		return nil, fmt.Errorf("it needs Kubernetes %s, not %s (offline, that is spec.kubernetes.version)", wanted, version)
+		return nil, fmt.Errorf("it needs Kubernetes %s, not %s (offline, that is spec.kubernetes.version)",
+			wanted, version)
 	}
 	capabilities := common.DefaultCapabilities.Copy()
 	capabilities.KubeVersion, capabilities.APIVersions = *version, in.APIVersions
@@ -155,13 +158,15 @@ func templateError(err error) error {
 		return nil
 	}
 	e := &TemplateError{Message: err.Error()}
-	place := regexp.MustCompile(`^(?:(?:execution|parse) error at \(|template: )?([^\s:()]+/templates/[^\n:]+:\d+)(?::\d+)?\)?:?\s*`)
+	place := regexp.MustCompile(
+		`^(?:(?:execution|parse) error at \(|template: )?([^\s:()]+/templates/[^\n:]+:\d+)(?::\d+)?\)?:?\s*`)
 	column := regexp.MustCompile(`(/templates/[^\n:]+:\d+):\d+`)
 	if match := place.FindStringSubmatch(e.Message); match != nil {
 		e.Place, e.Message = match[1], e.Message[len(match[0]):]
 	}
 	const longest = 2000 // a template that includes itself names a thousand places
-	if e.Message = strings.Join(strings.Fields(column.ReplaceAllString(e.Message, "$1")), " "); len(e.Message) > longest {
+	if e.Message = strings.Join(strings.Fields(column.ReplaceAllString(e.Message, "$1")),
+		" "); len(e.Message) > longest {
 		e.Message = strings.ToValidUTF8(e.Message[:longest/2]+" … "+e.Message[len(e.Message)-longest/2:], "")
 	}
 	return e

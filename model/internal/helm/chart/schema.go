@@ -31,7 +31,8 @@ func (c *Chart) checkSchemas(loaded *helm.Chart, values Values, at []string) err
 		}
 		if failure, failed := errors.AsType[*jsonschema.ValidationError](schema.Validate(values)); failed {
 			problems := slices.Compact(slices.Sorted(slices.Values(explain(failure, at))))
-			errs = append(errs, fmt.Errorf("the values do not fit %s/values.schema.json:\n  %s", loaded.ChartFullPath(), strings.Join(problems, "\n  ")))
+			errs = append(errs, fmt.Errorf("the values do not fit %s/values.schema.json:\n  %s", loaded.ChartFullPath(),
+				strings.Join(problems, "\n  ")))
 		}
 	}
 	for _, sub := range loaded.Dependencies() {
@@ -50,7 +51,8 @@ func (c *Chart) compile(text []byte) (*jsonschema.Schema, error) {
 		return nil, err
 	}
 	if dropOutsideRefs(document) {
-		c.Warnings = append(c.Warnings, "the chart's schema refers to other files, which are not fetched: those values are not checked")
+		c.Warnings = append(c.Warnings,
+			"the chart's schema refers to other files, which are not fetched: those values are not checked")
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
@@ -70,7 +72,9 @@ func dropOutsideRefs(document any) (dropped bool) {
 	})
 	nested.Each(document, func(table map[string]any) {
 		ref, _ := table["$ref"].(string)
-		if file, _, _ := strings.Cut(ref, "#"); file != "" && !slices.ContainsFunc(ids, func(id string) bool { return strings.HasSuffix(id, file) }) {
+		if file, _, _ := strings.Cut(ref, "#"); file != "" && !slices.ContainsFunc(ids, func(id string) bool {
+			return strings.HasSuffix(id, file)
+		}) {
 			delete(table, "$ref")
 			dropped = true
 		}
@@ -99,5 +103,7 @@ func explain(failure *jsonschema.ValidationError, at []string) (problems []strin
 	default:
 		problem = fmt.Sprintf("breaks the rule %q", strings.Join(broken.KeywordPath(), "/"))
 	}
-	return []string{cmp.Or(strings.Join(slices.Concat(at, failure.InstanceLocation), "."), "at the top") + ": " + problem}
+	return []string{
+		cmp.Or(strings.Join(slices.Concat(at, failure.InstanceLocation), "."), "at the top") + ": " + problem,
+	}
 }

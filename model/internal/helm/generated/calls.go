@@ -13,7 +13,8 @@ import (
 )
 
 // varying lists the functions whose results are recorded.
-const varying = "randAlphaNum randAlpha randAscii randNumeric randBytes randInt shuffle uuidv4 bcrypt htpasswd encryptAES now ago " +
+const varying = "randAlphaNum randAlpha randAscii randNumeric randBytes randInt shuffle uuidv4 bcrypt htpasswd " +
+	"encryptAES now ago " +
 	"genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey"
 
 // Calls follows the calls of one render.

@@ -51,7 +51,9 @@ func (f Fields) holding(v *value) (places []string) {
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(plain))
 	for place, texts := range f {
-		if slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, plain) || strings.Contains(text, encoded) }) {
+		if slices.ContainsFunc(texts, func(text string) bool {
+			return strings.Contains(text, plain) || strings.Contains(text, encoded)
+		}) {
 			places = append(places, place)
 		}
 	}
@@ -79,7 +81,9 @@ func (c *Calls) Rehome(rendered, lookedUp Fields) (again bool) {
 		}
 		seen[v] = true
 		s := stray{call: made, places: rendered.holding(v), lookedUp: len(lookedUp.holding(v)) > 0}
-		s.others = slices.DeleteFunc(slices.Clone(s.places), func(place string) bool { return slices.Contains(v.Homes, place) })
+		s.others = slices.DeleteFunc(slices.Clone(s.places), func(place string) bool {
+			return slices.Contains(v.Homes, place)
+		})
 		switch {
 		case len(s.others) == 0:
 			home[v] = len(s.places) > 0

@@ -58,9 +58,11 @@ func Open(stored []byte) (*Record, error) {
 	}
 	switch err := json.Unmarshal(stored, r); {
 	case r.Format > format:
-		return empty, fmt.Errorf("the record of its generated values has format %d, from a newer clusterctl: upgrade this one", r.Format)
+		return empty, fmt.Errorf(
+			"the record of its generated values has format %d, from a newer clusterctl: upgrade this one", r.Format)
 	case err != nil || r.Format != format || slices.Contains(r.Values, nil):
-		return empty, errors.New("the record of its generated values is damaged: restore its Secret in kube-system, or delete it and regenerate them")
+		return empty, errors.New("the record of its generated values is damaged: restore its Secret in kube-system, " +
+			"or delete it and regenerate them")
 	}
 	return r, nil
 }
@@ -81,14 +83,16 @@ func (r *Record) Encode(keepFresh bool) ([]byte, error) {
 	}
 	data, err := json.Marshal(out)
 	if len(data) > maxBytes {
-		return nil, fmt.Errorf("its generated values come to more than %d KiB, which is the limit: give some of them as values", maxBytes>>10)
+		return nil, fmt.Errorf("its generated values come to more than %d KiB, which is the limit: give some of "+
+			"them as values", maxBytes>>10)
 	}
 	return data, err
 }
 
 // isReplacedBy reports whether a call with new arguments has taken over all of a value's fields.
 func (v *value) isReplacedBy(other *value) bool {
-	return other.fresh && other.Call != v.Call && other.Slot != "" && len(v.Homes) > 0 && slices.Equal(other.Homes, v.Homes) &&
+	return other.fresh && other.Call != v.Call && other.Slot != "" && len(v.Homes) > 0 &&
+		slices.Equal(other.Homes, v.Homes) &&
 		functionOf(other.Call) == functionOf(v.Call)
 }
 
@@ -136,7 +140,8 @@ func (r *Record) Expiring(fields Fields, now time.Time) (warnings []string) {
 			verb = "expired"
 		}
 		if homes := fields.holding(v); len(homes) > 0 {
-			warnings = append(warnings, fmt.Sprintf("the generated certificate in %s %s on %s", homes[0], verb, certificate.NotAfter.UTC().Format(time.DateOnly)))
+			warnings = append(warnings, fmt.Sprintf("the generated certificate in %s %s on %s", homes[0], verb,
+				certificate.NotAfter.UTC().Format(time.DateOnly)))
 		}
 	}
 	return warnings

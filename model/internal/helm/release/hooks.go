@@ -74,12 +74,15 @@ func onlyForUpgrades(m *kube.Manifest, earlier []*kube.Manifest) bool {
 	}) {
 		return false
 	}
-	m.Hook.Events = slices.DeleteFunc(m.Hook.Events, func(event string) bool { return !strings.HasSuffix(event, "upgrade") })
+	m.Hook.Events = slices.DeleteFunc(m.Hook.Events, func(event string) bool {
+		return !strings.HasSuffix(event, "upgrade")
+	})
 	return true
 }
 
 func unknownEvent(m *kube.Manifest, event string) string {
-	return fmt.Sprintf("%s %s (%s) is left out, as Helm would: it is a hook for the unknown event %s", m.Object.GetKind(), m.Object.GetName(), m.Source, event)
+	return fmt.Sprintf("%s %s (%s) is left out, as Helm would: it is a hook for the unknown event %s",
+		m.Object.GetKind(), m.Object.GetName(), m.Source, event)
 }
 
 // SortHooks deals with the hooks among objects that do not come from a chart. With run unset, those for an install or
@@ -93,8 +96,11 @@ func SortHooks(manifests []*kube.Manifest, run *bool) []*kube.Manifest {
 		case run == nil && (runsOn(hook, "install") || runsOn(hook, "upgrade") || unknown == `"crd-install"`):
 		case run == nil:
 			m.Lifecycle = upup.Ignore
-			warnings = append(warnings, fmt.Sprintf("%s %s (%s) is a Helm hook for %q, so it is not created: set `hooks: true` in the entry to run hooks as Helm does",
-				m.Object.GetKind(), m.Object.GetName(), m.Source, nested.String(m.Object.Object, "metadata", "annotations", "helm.sh/hook")))
+			warnings = append(warnings,
+				fmt.Sprintf("%s %s (%s) is a Helm hook for %q, so it is not created: set `hooks: true` in the entry "+
+					"to run hooks as Helm does",
+					m.Object.GetKind(), m.Object.GetName(), m.Source,
+					nested.String(m.Object.Object, "metadata", "annotations", "helm.sh/hook")))
 		case *run && unknown != "":
 			warnings = append(warnings, unknownEvent(m, unknown))
 			return true
@@ -111,7 +117,9 @@ func SortHooks(manifests []*kube.Manifest, run *bool) []*kube.Manifest {
 // Warn puts warnings about a whole addon on the first of its objects that every plan shows them for.
 func Warn(manifests []*kube.Manifest, warnings []string) {
 	if len(manifests) > 0 {
-		m := manifests[max(0, slices.IndexFunc(manifests, func(m *kube.Manifest) bool { return m.Hook == nil && m.Lifecycle != upup.Ignore }))]
+		m := manifests[max(0, slices.IndexFunc(manifests, func(m *kube.Manifest) bool {
+			return m.Hook == nil && m.Lifecycle != upup.Ignore
+		}))]
 		m.Warnings = append(m.Warnings, warnings...)
 	}
 }

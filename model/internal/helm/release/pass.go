@@ -35,7 +35,8 @@ type pass struct {
 }
 
 func (r *Release) newPass(ctx context.Context, v *view) *pass {
-	p := &pass{release: r, view: v, apiVersions: v.apiVersionsFor(r), answers: map[query][]found{}, calls: r.record.Replay()}
+	p := &pass{release: r, view: v, apiVersions: v.apiVersionsFor(r), answers: map[query][]found{},
+		calls: r.record.Replay()}
 	var unanswered error
 	p.manifests, p.warnings, p.err = p.render(ctx, r.Values, p.calls, func(q query) (_ []found, err error) {
 		if _, asked := p.answers[q]; !asked {
@@ -67,7 +68,9 @@ func (p *pass) holdsIn(ctx context.Context, v *view) bool {
 	return slices.Equal(p.apiVersions, v.apiVersionsFor(p.release))
 }
 
-func (p *pass) render(ctx context.Context, values chart.Values, calls *generated.Calls, answer func(query) ([]found, error)) ([]*kube.Manifest, []string, error) {
+func (p *pass) render(
+	ctx context.Context, values chart.Values, calls *generated.Calls, answer func(query) ([]found, error),
+) ([]*kube.Manifest, []string, error) {
 	r, funcs := p.release, calls.Funcs()
 	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		objects, err := answer(query{schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name})
@@ -77,15 +80,16 @@ func (p *pass) render(ctx context.Context, values chart.Values, calls *generated
 		}
 		switch _, offline := p.view.cluster.(emptyCluster); {
 		case name == "" && !offline:
-			return map[string]any{"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{}, "items": items}, err
+			return map[string]any{"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{},
+				"items": items}, err
 		case name == "" || len(items) == 0: // an empty list tells charts that there is no cluster to ask
 			return map[string]any{}, err
 		}
 		return nested.AsMap(items[0]), err
 	}
 	files, err := r.Chart.Render(ctx, chart.Input{
-		Release: r.Name, Namespace: r.Namespace, Values: values, KubeVersion: p.view.version, APIVersions: p.apiVersions,
-		Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
+		Release: r.Name, Namespace: r.Namespace, Values: values, KubeVersion: p.view.version,
+		APIVersions: p.apiVersions, Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -96,7 +100,9 @@ func (p *pass) render(ctx context.Context, values chart.Values, calls *generated
 func (r *Release) manifestsIn(files []chart.File) (manifests []*kube.Manifest, warnings []string, _ error) {
 	rendered := &reader.Reader{Minor: r.Minor} // with limits of its own, as a chart is rendered more than once
 	for _, file := range files {
-		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) { return rendered.ReadRendered(file.Name, file.Text) })
+		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) {
+			return rendered.ReadRendered(file.Name, file.Text)
+		})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -124,7 +130,8 @@ func (r *Release) manifestsIn(files []chart.File) (manifests []*kube.Manifest, w
 
 // ManifestOf returns the task of one of the chart's objects.
 func (r *Release) ManifestOf(object reader.Object) *kube.Manifest {
-	m := &kube.Manifest{Addon: r.Addon, Object: object.Unstructured, Source: object.Source, DefaultNamespace: r.Namespace, Warnings: slices.Clip(object.Warnings)}
+	m := &kube.Manifest{Addon: r.Addon, Object: object.Unstructured, Source: object.Source,
+		DefaultNamespace: r.Namespace, Warnings: slices.Clip(object.Warnings)}
 	if kubeapi.KindOf(m.Object) == kubeapi.SecretKind() {
 		m.Object = m.Desired() // with all values under data, where lookups and pointers expect them
 	}

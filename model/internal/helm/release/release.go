@@ -59,7 +59,9 @@ type Release struct {
 
 // Render renders the releases side by side. others are the rest of the spec's objects. Without a cluster it assumes
 // an empty one of that minor version, and generated values are made to be thrown away.
-func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, cluster sources.Cluster, minor int) error {
+func Render(
+	ctx context.Context, releases []*Release, others []*kube.Manifest, cluster sources.Cluster, minor int,
+) error {
 	if cluster == nil {
 		cluster = emptyCluster{minor}
 	}
@@ -96,18 +98,23 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, c
 func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, base view) {
 	for round := 0; ; round++ {
 		v := base.with(releases, others)
-		stale := slices.DeleteFunc(slices.Clone(releases), func(r *Release) bool { return r.last != nil && r.last.holdsIn(ctx, v) })
+		stale := slices.DeleteFunc(slices.Clone(releases), func(r *Release) bool {
+			return r.last != nil && r.last.holdsIn(ctx, v)
+		})
 		if len(stale) == 0 {
 			break
 		}
 		if round == maxRounds {
 			for _, r := range stale {
-				r.Err = errors.New("it and another chart keep changing what the other looks up: give one of them those values")
+				r.Err = errors.New(
+					"it and another chart keep changing what the other looks up: give one of them those values")
 			}
 			return
 		}
 		parallel.Each(stale, func(_ int, r *Release) { r.renderIn(ctx, v) })
-		if i := slices.IndexFunc(stale, func(r *Release) bool { return errors.Is(r.last.err, chart.ErrLimit) }); i >= 0 {
+		if i := slices.IndexFunc(stale, func(r *Release) bool {
+			return errors.Is(r.last.err, chart.ErrLimit)
+		}); i >= 0 {
 			stale[i].Err = stale[i].last.err // it is still running, so there is no time to lose
 			for _, r := range releases {
 				r.last, r.Regenerate = nil, false
@@ -143,7 +150,8 @@ func (r *Release) replay(ctx context.Context, v *view) *pass {
 	const attempts = 5
 	for attempt := 1; ; attempt++ {
 		p := r.newPass(ctx, v)
-		if p.err != nil || p.calls.Count(anyValue) == 0 || attempt == attempts || !p.calls.Rehome(fieldsOf(p.manifests), p.lookedUp()) {
+		if p.err != nil || p.calls.Count(anyValue) == 0 || attempt == attempts ||
+			!p.calls.Rehome(fieldsOf(p.manifests), p.lookedUp()) {
 			return p
 		}
 	}
@@ -154,21 +162,27 @@ func (r *Release) finish() (err error) {
 	if r.last == nil {
 		return nil // another chart has ended the build
 	}
-	if r.recordErr != nil && slices.ContainsFunc(r.last.manifests, func(m *kube.Manifest) bool { return len(m.Generated) > 0 }) {
+	if r.recordErr != nil && slices.ContainsFunc(r.last.manifests, func(m *kube.Manifest) bool {
+		return len(m.Generated) > 0
+	}) {
 		return r.recordErr
 	}
 	r.Manifests = withoutRepeats(slices.Concat(r.CRDs, r.last.manifests))
 	if len(r.Manifests) == 0 {
 		return errors.New("it renders no object: to delete the addon, remove it from the spec")
 	}
-	shared := &kube.Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version, Regenerate: r.Regenerate}
+	shared := &kube.Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
+		Regenerate: r.Regenerate}
 	if r.recordErr == nil { // or this would replace a record that could not be read
 		r.record.Secrets = r.last.ownSecrets()
 	}
-	shared.Generated, err = r.record.Encode(slices.ContainsFunc(r.Manifests, func(m *kube.Manifest) bool { return len(m.Unknown) > 0 }))
+	shared.Generated, err = r.record.Encode(slices.ContainsFunc(r.Manifests, func(m *kube.Manifest) bool {
+		return len(m.Unknown) > 0
+	}))
 	warnings := slices.Concat(r.Chart.Warnings, r.last.warnings)
 	if r.changes >= maxChanges {
-		warnings = append(warnings, "the chart renders differently whenever it finds its own objects, so the next plan may not be empty")
+		warnings = append(warnings,
+			"the chart renders differently whenever it finds its own objects, so the next plan may not be empty")
 	}
 	if shared.Generated != nil {
 		for _, expiry := range r.record.Expiring(fieldsOf(r.last.manifests), time.Now()) {

@@ -46,7 +46,8 @@ type standIns struct {
 }
 
 func (p *pass) standInsFor(c class) *standIns {
-	s := &standIns{values: p.release.Values, calls: p.calls.StandIns(c.has), answers: map[query][]found{}, count: p.calls.Count(c.has)}
+	s := &standIns{values: p.release.Values, calls: p.calls.StandIns(c.has), answers: map[query][]found{},
+		count: p.calls.Count(c.has)}
 	if c == allSecrets && p.release.StandIns != nil {
 		s.values = p.release.StandIns
 		s.count++
@@ -159,7 +160,8 @@ func (p *pass) markFields(ctx context.Context) error {
 	}
 	for _, m := range p.manifests {
 		m.Sensitive = slices.DeleteFunc(m.Sensitive, func(pointer string) bool {
-			return pointer == namePointer || kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(pointer, "/data")
+			return pointer == namePointer ||
+				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(pointer, "/data")
 		})
 	}
 	return nil
@@ -178,7 +180,8 @@ func differences(manifests, twins []*kube.Manifest) [][]string {
 	return pointers
 }
 
-// withoutSecrets keeps a template's message only if it is the same with stand-ins, since it may quote any value in any form.
+// withoutSecrets keeps a template's message only if it is the same with stand-ins, since it may quote any value in any
+// form.
 func (p *pass) withoutSecrets(ctx context.Context, err error) error {
 	failure, inTemplate := errors.AsType[*chart.TemplateError](err)
 	if !inTemplate {
@@ -191,7 +194,10 @@ func (p *pass) withoutSecrets(ctx context.Context, err error) error {
 	if _, again := p.renderWith(ctx, s); again != nil && again.Error() == err.Error() {
 		return err
 	}
-	return &chart.TemplateError{Place: failure.Place, Message: "the template fails, and its message is not shown because it depends on a secret"}
+	return &chart.TemplateError{
+		Place:   failure.Place,
+		Message: "the template fails, and its message is not shown because it depends on a secret",
+	}
 }
 
 // replacesLiveValue reports whether a value that was generated in this run goes where the cluster has one already.
@@ -206,7 +212,10 @@ func (r *Release) replacesLiveValue(ctx context.Context, cluster sources.Cluster
 		}
 		for _, content := range live {
 			for _, path := range redact.Paths(m.Object, m.Unknown) {
-				redact.Replace(nested.Clone(content), path, func(_ string, value any) any { replaces = true; return value })
+				redact.Replace(nested.Clone(content), path, func(_ string, value any) any {
+					replaces = true
+					return value
+				})
 			}
 		}
 	}

@@ -37,7 +37,8 @@ func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 	v.planned = map[schema.GroupKind][]planned{}
 	add := func(manifests []*kube.Manifest, p *pass) {
 		for _, m := range manifests {
-			if kind := kubeapi.KindOf(m.Object); m.Lifecycle != upup.Ignore && (m.Hook == nil || outlastsInstall(m.Hook)) {
+			if kind := kubeapi.KindOf(m.Object); m.Lifecycle != upup.Ignore &&
+				(m.Hook == nil || outlastsInstall(m.Hook)) {
 				v.planned[kind] = append(v.planned[kind], planned{m, p})
 			}
 		}
@@ -104,16 +105,22 @@ func (v *view) answer(ctx context.Context, r *Release, q query) ([]found, error)
 	}
 	live, err := v.cluster.Lookup(ctx, q.kind, q.namespace, q.name)
 	if err != nil {
-		return nil, fmt.Errorf("looking up %s: %w", kube.Address(q.kind.GroupKind(), q.namespace, cmp.Or(q.name, "*")), err)
+		return nil, fmt.Errorf("looking up %s: %w", kube.Address(q.kind.GroupKind(), q.namespace, cmp.Or(q.name, "*")),
+			err)
 	}
 	objects := map[string]found{} // by namespace and name
 	if data := r.record.Secrets[q.address()]; data != nil && len(live) == 0 && !r.renewing {
 		metadata := map[string]any{"namespace": q.namespace, "name": q.name}
-		objects[q.namespace+"/"+q.name] = found{content: map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}, addon: r.Addon}
+		objects[q.namespace+"/"+q.name] = found{
+			content: map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data},
+			addon:   r.Addon,
+		}
 	}
 	for _, content := range live {
-		if addon := v.cluster.AddonOf(content); !r.renewing || addon != r.Addon || q.kind.GroupKind() != kubeapi.SecretKind() {
-			objects[nested.String(content, "metadata", "namespace")+"/"+nested.String(content, "metadata", "name")] = found{content: content, addon: addon}
+		if addon := v.cluster.AddonOf(content); !r.renewing || addon != r.Addon ||
+			q.kind.GroupKind() != kubeapi.SecretKind() {
+			objects[nested.String(content, "metadata", "namespace")+"/"+nested.String(content, "metadata",
+				"name")] = found{content: content, addon: addon}
 		}
 	}
 	for _, p := range v.plannedFor(r, q.kind.GroupKind()) {
@@ -177,7 +184,8 @@ func isClusterWide(kind schema.GroupKind) bool { return builtInKinds()[kind] == 
 type emptyCluster struct{ minor int }
 
 func (c emptyCluster) Capabilities(context.Context) (string, []string, error) {
-	served := []string{"autoscaling/v2", "autoscaling/v2/HorizontalPodAutoscaler", "authentication.k8s.io/v1", "authorization.k8s.io/v1"}
+	served := []string{"autoscaling/v2", "autoscaling/v2/HorizontalPodAutoscaler", "authentication.k8s.io/v1",
+		"authorization.k8s.io/v1"}
 	for kind := range builtInKinds() {
 		if c.minor >= stableSince(kind) {
 			version := kind.WithVersion("v1").GroupVersion().String()

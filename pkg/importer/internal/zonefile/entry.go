@@ -47,7 +47,8 @@ func split(file, text string) ([]entry, error) {
 				depth++
 			case word == ")":
 				if depth--; depth < 0 {
-					return nil, fmt.Errorf("%s:%d: this ) closes nothing: remove it, or put the value in quotes", file, i+1)
+					return nil, fmt.Errorf("%s:%d: this ) closes nothing: remove it, or put the value in quotes",
+						file, i+1)
 				}
 			case n == 0 && depth == 0 && strings.HasPrefix(line, word):
 				e.owner = word
@@ -94,7 +95,8 @@ func (e *entry) standard() (line, obstacle string) {
 	switch {
 	case e.isDirective():
 	case len(head) < len(e.head):
-		obstacle = "it is an alias of Route 53, which only AWS resolves: write an ALIAS or CNAME record for " + strings.Join(e.data[min(1, len(e.data)):min(2, len(e.data))], "")
+		obstacle = "it is an alias of Route 53, which only AWS resolves: write an ALIAS or CNAME record for " +
+			strings.Join(e.data[min(1, len(e.data)):min(2, len(e.data))], "")
 	case strings.Contains(e.comment, "AWS routing="):
 		obstacle = "it has a routing policy of Route 53 (weighted, geo, latency or failover)"
 	case kind == "ALIAS" || kind == "ANAME":
@@ -109,7 +111,8 @@ func (e *entry) standard() (line, obstacle string) {
 	if obstacle != "" {
 		kind, data = "TXT", `"left out"`
 	}
-	return strings.TrimRight(strings.Join(slices.Concat([]string{owner}, head, []string{kind, data}), " "), " "), obstacle
+	return strings.TrimRight(strings.Join(slices.Concat([]string{owner}, head, []string{kind, data}), " "),
+		" "), obstacle
 }
 
 var domainComment = regexp.MustCompile(`^;+\s*Domain:\s*(\S+)`)
@@ -128,7 +131,8 @@ func zoneOf(entries []entry) string {
 		}
 	}
 	for _, text := range slices.Concat(soa, origin, comment) {
-		if zone, err := dnsname.Host(text); err == nil && strings.Contains(text, ".") { // Cloudflare's SOA lacks the final dot
+		// Cloudflare's SOA lacks the final dot.
+		if zone, err := dnsname.Host(text); err == nil && strings.Contains(text, ".") {
 			return zone
 		}
 	}

@@ -49,7 +49,8 @@ type Record struct {
 // No other file is read.
 func Parse(file string, data []byte, origin string) (zone string, records []Record, err error) {
 	if len(data) > yamlfile.MaxBytes {
-		return "", nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB: is it the right file?", file, yamlfile.MaxBytes>>20)
+		return "", nil, fmt.Errorf("%s: the file is larger than the limit of %d MiB: is it the right file?",
+			file, yamlfile.MaxBytes>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
@@ -61,7 +62,9 @@ func Parse(file string, data []byte, origin string) (zone string, records []Reco
 	}
 	zone = cmp.Or(zoneOf(entries), origin)
 	// Without a zone the records are read all the same: a file that is no zone file should be called so.
-	switch records, err = parse(file, slices.DeleteFunc(entries, func(e entry) bool { return e.isComment() }), cmp.Or(zone, "invalid")); {
+	switch records, err = parse(file, slices.DeleteFunc(entries, func(e entry) bool {
+		return e.isComment()
+	}), cmp.Or(zone, "invalid")); {
 	case err != nil:
 		return "", nil, err
 	case len(records) == 0:
@@ -78,12 +81,14 @@ func parse(file string, entries []entry, zone string) (records []Record, err err
 	for i, e := range entries {
 		switch {
 		case e.is("$INCLUDE"):
-			return nil, fmt.Errorf("%s:%d: $INCLUDE is not followed: put that file's records in its place", file, e.line)
+			return nil, fmt.Errorf("%s:%d: $INCLUDE is not followed: put that file's records in its place",
+				file, e.line)
 		case len(e.data) == 0:
 			return nil, fmt.Errorf("%s:%d: %s", file, e.line, notARecord)
 		}
 		line, obstacle := e.standard()
-		text.WriteString(line + "\n\n") // past one line break, the parser would look for a missing value in the next entry
+		// Past one line break, the parser would look for a missing value in the next entry.
+		text.WriteString(line + "\n\n")
 		ends[i], obstacles[i] = text.Len(), obstacle
 	}
 	// The parser takes byte after byte, so what is left tells which entry it has come to.
@@ -101,7 +106,8 @@ func parse(file string, entries []entry, zone string) (records []Record, err err
 		case len(records) == maxRecords:
 			return nil, fmt.Errorf("%s:%d: the file is past the limit of %d records", file, e.line, maxRecords)
 		case rr.Header().Name == "":
-			return nil, fmt.Errorf("%s:%d: the first record starts with a blank, and so has no name: start it with @ or a name", file, e.line)
+			return nil, fmt.Errorf("%s:%d: the first record starts with a blank, and so has no name: start it "+
+				"with @ or a name", file, e.line)
 		}
 		record, host := convert(rr, e, zone, obstacles[current()])
 		records, hosts = append(records, record), append(hosts, host)
@@ -113,7 +119,8 @@ func parse(file string, entries []entry, zone string) (records []Record, err err
 	return records, nil
 }
 
-const notARecord = "this is not a record, such as `www 300 IN A 192.0.2.1`: correct it, or start the line with ; if it is a comment"
+const notARecord = "this is not a record, such as `www 300 IN A 192.0.2.1`: correct it, or start the line with ; if " +
+	"it is a comment"
 
 // mistake does not quote the entry: the file may be the wrong one, and hold passwords.
 func (e *entry) mistake() string {
@@ -128,7 +135,8 @@ func (e *entry) mistake() string {
 
 // convert also returns the host that the record points to, if that was written with dots but no final one.
 func convert(rr dns.RR, e entry, zone, obstacle string) (r Record, doubtful string) {
-	r = Record{Line: e.line, Type: dnsname.Type(cmp.Or(e.kind, dns.Type(rr.Header().Rrtype).String())), TTL: rr.Header().Ttl, Obstacle: obstacle}
+	r = Record{Line: e.line, Type: dnsname.Type(cmp.Or(e.kind, dns.Type(rr.Header().Rrtype).String())),
+		TTL: rr.Header().Ttl, Obstacle: obstacle}
 	r.Name = r.name(rr.Header().Name, zone)
 	if obstacle != "" {
 		r.Notes = nil
@@ -154,16 +162,21 @@ func convert(rr dns.RR, e entry, zone, obstacle string) (r Record, doubtful stri
 		r.Value = fmt.Sprintf(`%d %s "%s"`, rr.Flag, rr.Tag, rr.Value)
 	case *dns.TXT:
 		r.Value, _ = dnsname.Unquote(`"` + strings.Join(rr.Txt, `" "`) + `"`)
-		r.noteIf(len(e.data) > 1 && e.kind != "" && slices.ContainsFunc(e.data, func(word string) bool { return word[0] != '"' }),
-			"words without quotes are joined without their spaces, as a name server does; put the text in quotes to keep them")
-		r.noteIf(strings.ContainsRune(r.Value, '\u00a0'), "the text keeps its no-break space, which SPF and the like do not take for a space")
+		r.noteIf(len(e.data) > 1 && e.kind != "" && slices.ContainsFunc(e.data, func(word string) bool {
+			return word[0] != '"'
+		}),
+			"words without quotes are joined without their spaces, as a name server does; put the text in quotes "+
+				"to keep them")
+		r.noteIf(strings.ContainsRune(r.Value, '\u00a0'),
+			"the text keeps its no-break space, which SPF and the like do not take for a space")
 	default:
 		r.Obstacle = Unsupported
 	}
 	if host != "" {
 		host = r.name(host, zone)
 		r.Value += host + "."
-		if written := e.data[len(e.data)-1]; strings.Contains(written, ".") && !dns.IsFqdn(written) && !strings.EqualFold(written, host) {
+		if written := e.data[len(e.data)-1]; strings.Contains(written, ".") && !dns.IsFqdn(written) &&
+			!strings.EqualFold(written, host) {
 			doubtful = host
 		}
 	}
@@ -175,7 +188,8 @@ func convert(rr dns.RR, e entry, zone, obstacle string) (r Record, doubtful stri
 func (r *Record) name(absolute, zone string) string {
 	name, _ := dnsname.Name(absolute)
 	name = cmp.Or(name, strings.ToLower(strings.TrimSuffix(absolute, ".")))
-	if r.noteIf(dnsname.Within(name, zone+"."+zone), "a name that ends in the zone's is taken as complete, though it has no final dot") {
+	if r.noteIf(dnsname.Within(name, zone+"."+zone),
+		"a name that ends in the zone's is taken as complete, though it has no final dot") {
 		return dnsname.Relative(name, zone)
 	}
 	return name
@@ -183,13 +197,16 @@ func (r *Record) name(absolute, zone string) string {
 
 // applyHabits says in Scaleway's terms what other providers mean.
 func (r *Record) applyHabits(e entry, zone string) {
-	if r.Type == "ANAME" || r.noteIf(r.Type == dnsname.CNAME && r.Name == zone, "a CNAME at the apex becomes an ALIAS") {
+	if r.Type == "ANAME" || r.noteIf(r.Type == dnsname.CNAME && r.Name == zone,
+		"a CNAME at the apex becomes an ALIAS") {
 		r.Type = dnsname.ALIAS
 	}
-	if r.noteIf(r.TTL == 1, `a TTL of 1 is Cloudflare's "automatic", and becomes 300`) || r.noteIf(r.TTL == noTTL, "the file gives no TTL, so it is 300") {
+	if r.noteIf(r.TTL == 1, `a TTL of 1 is Cloudflare's "automatic", and becomes 300`) ||
+		r.noteIf(r.TTL == noTTL, "the file gives no TTL, so it is 300") {
 		r.TTL = automaticTTL
 	}
-	r.noteIf(strings.Contains(e.comment, "cf-proxied:true"), "Cloudflare's proxy hides this address; published as it is, clients reach it directly")
+	r.noteIf(strings.Contains(e.comment, "cf-proxied:true"),
+		"Cloudflare's proxy hides this address; published as it is, clients reach it directly")
 }
 
 // noteDangling points out what is likely a missing final dot: a relative host that the file does not have.
@@ -199,7 +216,9 @@ func noteDangling(records []Record, hosts []string) {
 		names[r.Name] = true
 	}
 	for i, host := range hosts {
-		records[i].noteIf(!names[host], "a host without a final dot is relative to the zone, which has no such name; add the dot if it is a full name")
+		records[i].noteIf(!names[host],
+			"a host without a final dot is relative to the zone, which has no such name; add the dot if it "+
+				"is a full name")
 	}
 }
 

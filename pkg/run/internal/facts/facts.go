@@ -93,7 +93,9 @@ func (c *Cluster) Generated(ctx context.Context, addon string) ([]byte, error) {
 }
 
 // Lookup finds nothing of a kind that is not served, whose CRD may come in the same run.
-func (c *Cluster) Lookup(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) ([]map[string]any, error) {
+func (c *Cluster) Lookup(
+	ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
+) ([]map[string]any, error) {
 	key := lookup{kind, namespace, name}
 	c.asked.Store(key, true)
 	return c.lookups.Get(key, func() (objects []map[string]any, err error) {

@@ -72,7 +72,8 @@ func faultFor(faults []Fault, request Request) Fault {
 	for i := range faults {
 		f := &faults[i]
 		switch {
-		case f.Times < 0, f.Method != "" && f.Method != request.Method, !strings.Contains(request.URL+" "+request.Body, f.Contains):
+		case f.Times < 0, f.Method != "" && f.Method != request.Method,
+			!strings.Contains(request.URL+" "+request.Body, f.Contains):
 		case f.Skip > 0:
 			f.Skip--
 		case f.Times == 1:

@@ -20,7 +20,8 @@ func (s *Simulator) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	answer := new(dns.Msg).SetRcode(query, dns.RcodeRefused)
 	if len(query.Question) == 1 {
 		s.mu.Lock()
-		s.resolve(answer, strings.ToLower(strings.TrimSuffix(query.Question[0].Name, ".")), query.Question[0].Qtype, maxAliases)
+		s.resolve(answer, strings.ToLower(strings.TrimSuffix(query.Question[0].Name, ".")),
+			query.Question[0].Qtype, maxAliases)
 		s.mu.Unlock()
 	}
 	size := dns.MinMsgSize
@@ -47,7 +48,8 @@ func (s *Simulator) resolve(answer *dns.Msg, name string, asked uint16, aliasesL
 	}
 	answer.Authoritative = true
 	if owner, r := tree.redirection(name); r != nil {
-		alias := &domain.Record{Type: domain.RecordTypeCNAME, TTL: r.TTL, Data: strings.TrimSuffix(name, owner) + r.Data}
+		alias := &domain.Record{Type: domain.RecordTypeCNAME, TTL: r.TTL,
+			Data: strings.TrimSuffix(name, owner) + r.Data}
 		answer.Answer = slices.Concat(answer.Answer, resource(owner, r), resource(name, alias))
 		s.resolve(answer, canonical(alias.Data), asked, aliasesLeft-1)
 		return
@@ -136,7 +138,9 @@ func (t tree) delegation(name, apex string) []dns.RR {
 // redirection returns the DNAME record above name that is nearest to the apex, and its name.
 func (t tree) redirection(name string) (owner string, found *domain.Record) {
 	for _, name, _ = strings.Cut(name, "."); name != ""; _, name, _ = strings.Cut(name, ".") {
-		if i := slices.IndexFunc(t[name], func(r *domain.Record) bool { return r.Type == domain.RecordTypeDNAME }); i >= 0 {
+		if i := slices.IndexFunc(t[name], func(r *domain.Record) bool {
+			return r.Type == domain.RecordTypeDNAME
+		}); i >= 0 {
 			owner, found = name, t[name][i]
 		}
 	}

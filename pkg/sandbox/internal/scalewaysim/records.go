@@ -19,7 +19,8 @@ func (s *Simulator) listRecords(c *call) (any, *apiError) {
 	}
 	name, kind, id := c.FormValue("name"), domain.RecordType(c.FormValue("type")), c.FormValue("id")
 	found := slices.DeleteFunc(slices.Clone(z.records), func(r *domain.Record) bool {
-		return name != "" && canonical(name) != canonical(r.Name) || isSet(kind) && kind != r.Type || id != "" && id != r.ID
+		return name != "" && canonical(name) != canonical(r.Name) || isSet(kind) && kind != r.Type ||
+			id != "" && id != r.ID
 	})
 	slices.SortStableFunc(found, func(a, b *domain.Record) int { return cmp.Compare(a.Name, b.Name) })
 	if c.FormValue("order_by") == "name_desc" {
@@ -52,7 +53,8 @@ func (s *Simulator) updateRecords(c *call) (any, *apiError) {
 	if limit := s.behavior.MaxChanges; limit > 0 && len(request.Changes) > limit {
 		return nil, invalid("changes", fmt.Sprintf("must hold at most %d changes", limit))
 	}
-	b := &batch{Behavior: s.behavior, zone: z.name, records: z.records, quota: s.roomFor(z), written: []*domain.Record{}}
+	b := &batch{Behavior: s.behavior, zone: z.name, records: z.records, quota: s.roomFor(z),
+		written: []*domain.Record{}}
 	for i, change := range request.Changes {
 		if i == c.changeLimit {
 			break
@@ -117,7 +119,8 @@ type batch struct {
 }
 
 func (b *batch) apply(change *domain.RecordChange) *apiError {
-	if change == nil || countTrue(change.Add != nil, change.Set != nil, change.Delete != nil, change.Clear != nil) != 1 {
+	if change == nil || countTrue(change.Add != nil, change.Set != nil, change.Delete != nil,
+		change.Clear != nil) != 1 {
 		return invalid("changes", "each must hold exactly one of add, set, delete and clear")
 	}
 	switch {
@@ -129,7 +132,9 @@ func (b *batch) apply(change *domain.RecordChange) *apiError {
 		case failure != nil:
 			return failure
 		case change.Set.ID == nil:
-			return b.add(change.Set.Records, &domain.Record{Name: change.Set.IDFields.Name, Type: change.Set.IDFields.Type})
+			return b.add(change.Set.Records, &domain.Record{
+				Name: change.Set.IDFields.Name, Type: change.Set.IDFields.Type,
+			})
 		case len(removed) == 0:
 			return nil
 		}

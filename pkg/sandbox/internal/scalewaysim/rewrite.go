@@ -74,7 +74,8 @@ func (b *batch) rewriteData(r *domain.Record) *apiError {
 		}
 	case domain.RecordTypeTXT:
 		r.Data, valid = b.storedText(r.Data)
-	case domain.RecordTypeCNAME, domain.RecordTypeALIAS, domain.RecordTypeNS, domain.RecordTypePTR, domain.RecordTypeDNAME:
+	case domain.RecordTypeCNAME, domain.RecordTypeALIAS, domain.RecordTypeNS, domain.RecordTypePTR,
+		domain.RecordTypeDNAME:
 		r.Data, valid = b.storedHost(r.Data)
 	case domain.RecordTypeMX:
 		valid = b.rewritePrioritized(r, 2)

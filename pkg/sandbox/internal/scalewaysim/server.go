@@ -50,7 +50,9 @@ func New(secretKey string, zones []string) (*Simulator, error) {
 		"GET " + root + "/{zone}/records":    s.listRecords,
 		"PATCH " + root + "/{zone}/records":  s.updateRecords,
 		"DELETE " + root + "/{zone}/records": s.clearRecords,
-		"/":                                  func(*call) (any, *apiError) { return nil, plainError(http.StatusNotFound, "Not Found") },
+		"/": func(*call) (any, *apiError) {
+			return nil, plainError(http.StatusNotFound, "Not Found")
+		},
 	} {
 		s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, handler) })
 	}
@@ -148,7 +150,9 @@ func (s *Simulator) receive(request Request, header http.Header) Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests = append(s.requests[max(len(s.requests)-loggedRequests, 0):], request)
-	s.arrivals = append(slices.DeleteFunc(s.arrivals, func(t time.Time) bool { return time.Since(t) >= time.Second }), time.Now())
+	s.arrivals = append(slices.DeleteFunc(s.arrivals, func(t time.Time) bool {
+		return time.Since(t) >= time.Second
+	}), time.Now())
 	limit := cmp.Or(s.behavior.RateLimit, 50)
 	header.Set("X-Ratelimit-Limit", fmt.Sprintf("%d, %[1]d;w=1", limit))
 	header.Set("X-Ratelimit-Remaining", strconv.Itoa(max(limit-len(s.arrivals), 0)))
@@ -248,7 +252,8 @@ func errorFor(status int) *apiError {
 	switch status {
 	case http.StatusUnauthorized:
 		return &apiError{
-			status: status, Type: "denied_authentication", Message: "authentication is denied", Method: "api_key", Reason: "not_found",
+			status: status, Type: "denied_authentication", Message: "authentication is denied", Method: "api_key",
+			Reason: "not_found",
 		}
 	case http.StatusForbidden:
 		return &apiError{

@@ -142,7 +142,8 @@ func (s *Simulator) listZones(c *call) (any, *apiError) {
 	var found []*domain.DNSZone
 	for _, name := range slices.Sorted(maps.Keys(s.zones)) {
 		z := s.zones[name]
-		if (names == nil || slices.Contains(names, name)) && canonical(cmp.Or(query.Get("domain"), z.domain)) == z.domain &&
+		if (names == nil || slices.Contains(names, name)) &&
+			canonical(cmp.Or(query.Get("domain"), z.domain)) == z.domain &&
 			cmp.Or(query.Get("project_id"), ProjectID) == ProjectID {
 			found = append(found, z.describe())
 		}

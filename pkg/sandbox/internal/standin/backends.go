@@ -45,7 +45,9 @@ func newBackends(ctx context.Context) (b *backends, err error) {
 func (b *backends) answerAt(host string) { b.hosts.Store(host, true) }
 
 func (b *backends) caBundle() string {
-	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: b.authority.Raw}))
+	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{
+		Type: cert.CertificateBlockType, Bytes: b.authority.Raw,
+	}))
 }
 
 func (b *backends) serve(ctx context.Context) {
@@ -72,7 +74,8 @@ func (b *backends) tunnel(conn net.Conn) error {
 		return err
 	}
 	if _, served := b.hosts.Load(connect.URL.Hostname()); !served {
-		_, err := io.WriteString(conn, "HTTP/1.1 503 no endpoints available: nothing serves this in the sandbox\r\n\r\n")
+		_, err := io.WriteString(conn,
+			"HTTP/1.1 503 no endpoints available: nothing serves this in the sandbox\r\n\r\n")
 		return err
 	}
 	if _, err := io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n"); err != nil {
@@ -96,7 +99,8 @@ func (b *backends) tunnel(conn net.Conn) error {
 }
 
 func (b *backends) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	leaf := &x509.Certificate{DNSNames: []string{hello.ServerName}, NotBefore: b.authority.NotBefore, NotAfter: b.authority.NotAfter}
+	leaf := &x509.Certificate{DNSNames: []string{hello.ServerName}, NotBefore: b.authority.NotBefore,
+		NotAfter: b.authority.NotAfter}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, b.authority, b.key.Public(), b.key)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: b.key}, err
 }
@@ -111,7 +115,9 @@ func answer(request *http.Request) (status int, reply fields) {
 		}
 	}
 	if version, ok := strings.CutPrefix(request.URL.Path, "/apis/"); ok && strings.Count(version, "/") == 1 {
-		return http.StatusOK, fields{"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": []fields{}}
+		return http.StatusOK, fields{"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version,
+			"resources": []fields{}}
 	}
-	return http.StatusNotFound, fields{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": http.StatusNotFound}
+	return http.StatusNotFound, fields{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound",
+		"code": http.StatusNotFound}
 }

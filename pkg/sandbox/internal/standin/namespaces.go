@@ -23,7 +23,8 @@ func (c *Cluster) reconcileNamespace(ctx context.Context, namespace *unstructure
 	if namespace.GetDeletionTimestamp() == nil {
 		return c.ensure(ctx, serviceAccounts, "ServiceAccount", namespace.GetName(), "default", fields{})
 	}
-	if finalizers, _, _ := unstructured.NestedStringSlice(namespace.Object, "spec", "finalizers"); len(finalizers) == 0 {
+	if finalizers, _, _ := unstructured.NestedStringSlice(namespace.Object, "spec",
+		"finalizers"); len(finalizers) == 0 {
 		return nil
 	}
 	resources, err := c.namespacedResources(ctx)
@@ -44,7 +45,8 @@ func (c *Cluster) reconcileNamespace(ctx context.Context, namespace *unstructure
 // empty fails while a finalizer keeps an object.
 func (c *Cluster) empty(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
 	client := c.client.Resource(resource).Namespace(namespace)
-	if err := client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}, metav1.ListOptions{}); err != nil {
+	if err := client.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64)},
+		metav1.ListOptions{}); err != nil {
 		if apierrors.IsNotFound(err) { // Its CRD went meanwhile.
 			return nil
 		}

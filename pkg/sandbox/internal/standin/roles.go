@@ -55,10 +55,11 @@ func rulesOf(role rbacv1.ClusterRole, all []rbacv1.ClusterRole, visited map[stri
 	}
 	var rules []rbacv1.PolicyRule
 	for _, other := range all {
-		if !visited[other.Name] && slices.ContainsFunc(role.AggregationRule.ClusterRoleSelectors, func(s metav1.LabelSelector) bool {
-			selector, err := metav1.LabelSelectorAsSelector(&s)
-			return err == nil && selector.Matches(labels.Set(other.Labels))
-		}) {
+		if !visited[other.Name] && slices.ContainsFunc(role.AggregationRule.ClusterRoleSelectors,
+			func(s metav1.LabelSelector) bool {
+				selector, err := metav1.LabelSelectorAsSelector(&s)
+				return err == nil && selector.Matches(labels.Set(other.Labels))
+			}) {
 			rules = append(rules, rulesOf(other, all, visited)...)
 		}
 	}

@@ -15,10 +15,14 @@ var (
 
 	validatingWebhooks = admission.WithResource("validatingwebhookconfigurations")
 	mutatingWebhooks   = admission.WithResource("mutatingwebhookconfigurations")
-	apiServices        = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-	endpointSlices     = schema.GroupVersionResource{Group: "discovery.k8s.io", Version: "v1", Resource: "endpointslices"}
-	endpoints          = core.WithResource("endpoints")
-	services           = core.WithResource("services")
+	apiServices        = schema.GroupVersionResource{
+		Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices",
+	}
+	endpointSlices = schema.GroupVersionResource{
+		Group: "discovery.k8s.io", Version: "v1", Resource: "endpointslices",
+	}
+	endpoints = core.WithResource("endpoints")
+	services  = core.WithResource("services")
 )
 
 // podAddress is from a range for documentation. It is never dialled: all calls go through the proxy.
@@ -35,7 +39,8 @@ func (c *Cluster) backAPIService(ctx context.Context, api *unstructured.Unstruct
 		return err
 	}
 	c.pods.answerAt(text(service.Object, "spec", "clusterIP"))
-	if insecure, _, _ := unstructured.NestedBool(api.Object, "spec", "insecureSkipTLSVerify"); !insecure && text(api.Object, "spec", "caBundle") == "" {
+	if insecure, _, _ := unstructured.NestedBool(api.Object, "spec", "insecureSkipTLSVerify"); !insecure &&
+		text(api.Object, "spec", "caBundle") == "" {
 		if err := c.patch(ctx, apiServices, api, fields{"spec": fields{"caBundle": c.pods.caBundle()}}); err != nil {
 			return err
 		}
@@ -101,7 +106,8 @@ func (c *Cluster) servedService(ctx context.Context, reference fields) (*unstruc
 		}
 		for _, workload := range workloads.Items {
 			podLabels, _, _ := unstructured.NestedStringMap(workload.Object, "spec", "template", "metadata", "labels")
-			if len(selector) > 0 && !held(&workload) && labels.SelectorFromSet(selector).Matches(labels.Set(podLabels)) {
+			if len(selector) > 0 && !held(&workload) &&
+				labels.SelectorFromSet(selector).Matches(labels.Set(podLabels)) {
 				return service, nil
 			}
 		}

@@ -152,8 +152,12 @@ func held(object *unstructured.Unstructured) bool {
 }
 
 // patch changes the very state that was seen. If the object has moved on, its next event is on the way.
-func (c *Cluster) patch(ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, patch fields, subresource ...string) error {
-	if err := unstructured.SetNestedField(patch, object.GetResourceVersion(), "metadata", "resourceVersion"); err != nil {
+func (c *Cluster) patch(
+	ctx context.Context, resource schema.GroupVersionResource, object *unstructured.Unstructured, patch fields,
+	subresource ...string,
+) error {
+	if err := unstructured.SetNestedField(patch, object.GetResourceVersion(), "metadata",
+		"resourceVersion"); err != nil {
 		return err
 	}
 	body, err := json.Marshal(patch)
@@ -169,7 +173,9 @@ func (c *Cluster) patch(ctx context.Context, resource schema.GroupVersionResourc
 }
 
 // ensure creates an object unless it exists.
-func (c *Cluster) ensure(ctx context.Context, resource schema.GroupVersionResource, kind, namespace, name string, content fields) error {
+func (c *Cluster) ensure(
+	ctx context.Context, resource schema.GroupVersionResource, kind, namespace, name string, content fields,
+) error {
 	object := &unstructured.Unstructured{Object: content}
 	object.SetGroupVersionKind(resource.GroupVersion().WithKind(kind))
 	object.SetName(name)

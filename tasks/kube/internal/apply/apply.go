@@ -54,7 +54,8 @@ type progress struct {
 }
 
 func New(writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored, zone string) *Applier {
-	a := &Applier{cluster: p.Cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored, changes: map[upup.Key]*progress{}}
+	a := &Applier{cluster: p.Cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored,
+		changes: map[upup.Key]*progress{}}
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		a.changes[change.Task.Meta.Key] = &progress{Change: change}
 	}
@@ -105,7 +106,8 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 func (p *progress) classify(err error) error {
 	// Attempts for the server to load a changed CRD, and for a changed policy to be written and loaded.
 	const schemaLag, policyLag = 6, 8
-	passing := kubeapi.IsTransient(err) || kubeapi.IsWebhookDown(err) || errors.Is(err, errStillThere) || movedOn(err) ||
+	passing := kubeapi.IsTransient(err) || kubeapi.IsWebhookDown(err) || errors.Is(err, errStillThere) ||
+		movedOn(err) ||
 		kubeapi.IsNamespaceTerminating(err) || kubeapi.IsNamespaceUnprepared(err) ||
 		p.Step.Bundle != "" && kubeapi.IsAlreadyAllocated(err) ||
 		p.Policy != nil && p.attempts < policyLag && kubeapi.IsRejectionBy(err, p.Policy) ||
@@ -127,7 +129,8 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 	if p.Task.Hook != nil {
 		return a.hookReady(ctx, p)
 	}
-	object := readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, WrittenAt: p.writtenAt, SelfDeleting: p.SelfDeleting()}
+	object := readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, WrittenAt: p.writtenAt,
+		SelfDeleting: p.SelfDeleting()}
 	switch written := !p.writtenAt.IsZero(); {
 	case written && p.done:
 	case p.Want == nil:

@@ -43,8 +43,8 @@ func (a *Applier) clear(ctx context.Context, p *progress) error {
 	return err
 }
 
-// hookReady returns nil once a hook has succeeded. At the end of its event it follows the delete policies, as Helm does:
-// only then, so that a Job keeps its ServiceAccount.
+// hookReady returns nil once a hook has succeeded. At the end of its event it follows the delete policies, as Helm
+// does: only then, so that a Job keeps its ServiceAccount.
 func (a *Applier) hookReady(ctx context.Context, p *progress) error {
 	if p.writtenAt.IsZero() || p.done {
 		return nil
@@ -54,10 +54,12 @@ func (a *Applier) hookReady(ctx context.Context, p *progress) error {
 	if !p.finished {
 		written, err := p.result()
 		if err == nil {
-			err = a.cluster.Tracker.Finished(ctx, readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, Written: written, WrittenAt: p.writtenAt})
+			err = a.cluster.Tracker.Finished(ctx, readiness.Object{Resource: p.Resource, Namespace: p.Namespace,
+				Name: p.Name, Written: written, WrittenAt: p.writtenAt})
 		}
 		if readiness.HasFailed(err) {
-			_ = a.clearAll(ctx, event[place:place+1], "hook-failed") // the failure is the news, and the next run clears what is left
+			// The failure is the news, and the next run clears what is left.
+			_ = a.clearAll(ctx, event[place:place+1], "hook-failed")
 			_ = a.clearAll(ctx, event[:place], "hook-succeeded")
 			return fmt.Errorf("the %s hook failed: %w", p.Step.Hook, p.Redact(err))
 		}
@@ -80,7 +82,8 @@ func (a *Applier) hookReady(ctx context.Context, p *progress) error {
 // clearAll deletes the hooks that have a policy, the last first. No delete hook outlasts its success.
 func (a *Applier) clearAll(ctx context.Context, hooks []*plan.Change, policy string) error {
 	for _, hook := range slices.Backward(hooks) {
-		if slices.Contains(hook.Task.Hook.DeletePolicies, policy) || policy == "hook-succeeded" && strings.HasSuffix(hook.Step.Hook, "-delete") {
+		if slices.Contains(hook.Task.Hook.DeletePolicies, policy) ||
+			policy == "hook-succeeded" && strings.HasSuffix(hook.Step.Hook, "-delete") {
 			p := a.changes[hook.Task.Meta.Key]
 			if err := a.clear(ctx, p); err != nil {
 				return fmt.Errorf("deleting the hook %s: %w", hook.Address, err)

@@ -31,7 +31,8 @@ func (a *Applier) write(ctx context.Context, p *progress) (kubeapi.Reply, error)
 		return a.create(ctx, p)
 	case upup.Replace:
 		// Asked once more, since the changes before this one may have altered the answer.
-		if _, err := a.cluster.Reader.Create(ctx, p.Resource, p.Replacement()); err != nil && !apierrors.IsAlreadyExists(err) {
+		if _, err := a.cluster.Reader.Create(ctx, p.Resource, p.Replacement()); err != nil &&
+			!apierrors.IsAlreadyExists(err) {
 			return kubeapi.Reply{}, fmt.Errorf("its replacement cannot be created: %w", err)
 		}
 		if _, err := a.delete(ctx, p); err != nil {
@@ -73,13 +74,17 @@ func (a *Applier) create(ctx context.Context, p *progress) (kubeapi.Reply, error
 
 // movedOn reports that a write failed only because the object is no longer in the state that it was made for.
 func movedOn(err error) bool {
-	return apierrors.IsConflict(err) && !kubeapi.IsFieldConflict(err) || kubeapi.IsOtherUID(err) || errors.Is(err, errPrepared)
+	return apierrors.IsConflict(err) && !kubeapi.IsFieldConflict(err) || kubeapi.IsOtherUID(err) ||
+		errors.Is(err, errPrepared)
 }
 
 // conditionally makes a write that the server holds to the resourceVersion of the state that it is given. If the
 // object has moved on, as its status does all the time, the write is made for the later state, provided that check
 // passes on that. All writes to existing objects go through here.
-func (a *Applier) conditionally(ctx context.Context, p *progress, live *unstructured.Unstructured, check, write func(*unstructured.Unstructured) error) error {
+func (a *Applier) conditionally(
+	ctx context.Context, p *progress, live *unstructured.Unstructured,
+	check, write func(*unstructured.Unstructured) error,
+) error {
 	const attempts = 6 // at once, since a controller may be busy with the object
 	for attempt := 1; ; attempt++ {
 		err := write(live)
@@ -164,8 +169,11 @@ func (a *Applier) apply(ctx context.Context, p *progress, pair ssa.Pair) (answer
 // delete removes the object if it is still ours, and takes no more along than the plan showed.
 func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error) {
 	unplanned := func(lost []string) error {
-		if lost = slices.DeleteFunc(lost, func(name string) bool { return slices.Contains(p.Step.Cascade, name) }); len(lost) > 0 {
-			return fmt.Errorf("it now holds %s, which would be lost with it and which the plan did not show: run again", plan.Abridge(lost))
+		if lost = slices.DeleteFunc(lost, func(name string) bool {
+			return slices.Contains(p.Step.Cascade, name)
+		}); len(lost) > 0 {
+			return fmt.Errorf("it now holds %s, which would be lost with it and which the plan did not show: run again",
+				plan.Abridge(lost))
 		}
 		return nil
 	}
@@ -187,7 +195,8 @@ func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error
 		}
 		return err
 	})
-	if apierrors.IsNotFound(err) || err == nil && kubeapi.HoldsData(p.Kind()) { // these can take hours, and the cluster sees to them
+	// These can take hours, and the cluster sees to them.
+	if apierrors.IsNotFound(err) || err == nil && kubeapi.HoldsData(p.Kind()) {
 		return true, nil
 	}
 	return gone, err

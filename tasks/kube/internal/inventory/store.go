@@ -37,7 +37,8 @@ func Read(ctx context.Context, client *kubeapi.Client) (Stored, error) {
 	s := Stored{&Inventory{}, configMap}
 	err = json.Unmarshal([]byte(nested.String(configMap.Object, "data", key)), s.Inventory)
 	if s.Version <= Version && (err != nil || s.Version < 1 || s.Owner == "") {
-		return Stored{}, fmt.Errorf("the ConfigMap %s/%s is damaged: restore it, or delete it to have it rebuilt from the spec", metav1.NamespaceSystem, name)
+		return Stored{}, fmt.Errorf("the ConfigMap %s/%s is damaged: restore it, or delete it to have it rebuilt "+
+			"from the spec", metav1.NamespaceSystem, name)
 	}
 	return s, nil
 }
@@ -48,11 +49,12 @@ func (s *Stored) Write(ctx context.Context, client *kubeapi.Client, next *Invent
 	if err != nil || s.Exists() && nested.String(s.configMap.Object, "data", key) == string(content) {
 		return err
 	}
-	configMap, err := kubeapi.ObjectOf(client.Apply(ctx, kubeapi.ConfigMaps(), &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": "ConfigMap",
-		"metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": name},
-		"data":     map[string]any{key: string(content)},
-	}}, true))
+	configMap, err := kubeapi.ObjectOf(client.Apply(ctx, kubeapi.ConfigMaps(),
+		&unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1", "kind": "ConfigMap",
+			"metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": name},
+			"data":     map[string]any{key: string(content)},
+		}}, true))
 	if err != nil {
 		return fmt.Errorf("writing the inventory: %w", err)
 	}

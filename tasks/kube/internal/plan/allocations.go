@@ -108,11 +108,16 @@ func (a allocations) check(d Desired, step *upup.Step) {
 	for _, value := range allocatedTo(d.Want) {
 		switch holder := a.holders[value]; {
 		case a.err != nil && step.Action == upup.Replace:
-			step.Guards = append(step.Guards, upup.Guard{Reason: fmt.Sprintf("cannot check that %v is free for the replacement: %v", value, kubeapi.Explain(a.err))})
+			step.Guards = append(step.Guards, upup.Guard{
+				Reason: fmt.Sprintf("cannot check that %v is free for the replacement: %v", value,
+					kubeapi.Explain(a.err)),
+			})
 		case a.err != nil:
 			step.Unverified = fmt.Sprintf("whether %v is free could not be checked", value)
 		case holder != "" && holder != d.Address && !a.freed(value):
-			step.Guards = append(step.Guards, upup.Guard{Reason: fmt.Sprintf("%v is taken by %s: choose another, or remove that Service first", value, holder)})
+			step.Guards = append(step.Guards, upup.Guard{
+				Reason: fmt.Sprintf("%v is taken by %s: choose another, or remove that Service first", value, holder),
+			})
 		}
 	}
 }
@@ -142,7 +147,9 @@ func withoutNodePorts(object *unstructured.Unstructured, drop func(port any) boo
 
 // withUnknownAllocations marks the addresses and ports of a preview that none of the known states has: a dry run makes
 // them up.
-func withUnknownAllocations(preview *unstructured.Unstructured, known ...*unstructured.Unstructured) *unstructured.Unstructured {
+func withUnknownAllocations(
+	preview *unstructured.Unstructured, known ...*unstructured.Unstructured,
+) *unstructured.Unstructured {
 	genuine := allocatedTo(known...)
 	return withAllocated(preview, func(value any) any {
 		if slices.Contains(genuine, value) {

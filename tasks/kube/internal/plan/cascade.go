@@ -34,7 +34,10 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 	var deletable []*Change
 	var objects []*unstructured.Unstructured
 	for _, change := range changes {
-		if containerOf(change.Live) != (container{}) && !slices.ContainsFunc(change.Step.Guards, func(g upup.Guard) bool { return g.Consent == "" }) {
+		if containerOf(change.Live) != (container{}) && !slices.ContainsFunc(change.Step.Guards,
+			func(g upup.Guard) bool {
+				return g.Consent == ""
+			}) {
 			deletable, objects = append(deletable, change), append(objects, change.Live)
 		}
 	}
@@ -42,7 +45,9 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 	for i, change := range deletable {
 		step := &change.Step
 		if protected := contents[i].Protected; len(protected) > 0 {
-			step.Guards = []upup.Guard{{Keep: true, Reason: fmt.Sprintf("deleting it would delete %s, which is protected", protected[0])}}
+			step.Guards = []upup.Guard{
+				{Keep: true, Reason: fmt.Sprintf("deleting it would delete %s, which is protected", protected[0])},
+			}
 			continue
 		}
 		if step.Cascade = append(step.Cascade, contents[i].Foreign...); len(contents[i].Foreign) > 0 {
@@ -77,16 +82,20 @@ func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstruct
 	}
 	if len(namespaces) > 0 {
 		all, err := c.Discovery.All(ctx)
-		all = slices.DeleteFunc(slices.Clone(all), func(in kubeapi.Resource) bool { return !in.Namespaced || isEphemeral(in) })
+		all = slices.DeleteFunc(slices.Clone(all), func(in kubeapi.Resource) bool {
+			return !in.Namespaced || isEphemeral(in)
+		})
 		resources, failure = append(resources, all...), cmp.Or(failure, err)
 	}
 	foreign, errs := make([][]*unstructured.Unstructured, len(resources)), make([]error, len(resources))
 	c.Each(len(resources), func(i int) {
-		errs[i] = c.list(ctx, kubeapi.Query{Resource: resources[i], MetadataOnly: true}, namespaces, func(live *unstructured.Unstructured) {
-			if !kubeapi.IsTerminating(live) && (marks.Protected(live) || marks.OwnerOf(live) != c.Owner && (!resources[i].Namespaced || !isDerived(live))) {
-				foreign[i] = append(foreign[i], live)
-			}
-		})
+		errs[i] = c.list(ctx, kubeapi.Query{Resource: resources[i], MetadataOnly: true}, namespaces,
+			func(live *unstructured.Unstructured) {
+				if !kubeapi.IsTerminating(live) && (marks.Protected(live) ||
+					marks.OwnerOf(live) != c.Owner && (!resources[i].Namespaced || !isDerived(live))) {
+					foreign[i] = append(foreign[i], live)
+				}
+			})
 	})
 	var unlisted []string
 	found, protected := map[container][]string{}, map[container][]string{}
@@ -131,12 +140,14 @@ func claimsFirst(a, b string) int {
 
 // isEphemeral reports the kinds that only mirror what else is going on.
 func isEphemeral(in kubeapi.Resource) bool {
-	return in.Group == "metrics.k8s.io" || slices.Contains([]string{"Event", "Event.events.k8s.io", "Endpoints"}, in.GroupKind().String())
+	return in.Group == "metrics.k8s.io" || slices.Contains([]string{"Event", "Event.events.k8s.io", "Endpoints"},
+		in.GroupKind().String())
 }
 
 // isDerived reports an object that the cluster makes in each namespace, or that comes and goes with another.
 func isDerived(live *unstructured.Unstructured) bool {
 	kind := kubeapi.KindOf(live)
 	return len(live.GetOwnerReferences()) > 0 && kind != kubeapi.ClaimKind() ||
-		slices.Contains([]string{"ServiceAccount/default", "ConfigMap/kube-root-ca.crt"}, kind.String()+"/"+live.GetName())
+		slices.Contains([]string{"ServiceAccount/default", "ConfigMap/kube-root-ca.crt"},
+			kind.String()+"/"+live.GetName())
 }

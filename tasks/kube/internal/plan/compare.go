@@ -64,7 +64,8 @@ func (c *comparison) findAdditions(grants []upup.Grant) {
 	}
 	c.additions = c.pair.Additions(c.Want, c.takeover)
 	if len(c.additions) > 0 && slices.ContainsFunc(grants, func(g upup.Grant) bool {
-		return g.Consent == upup.RemoveAdditions && (g.Address == "" || g.Address == c.Address || g.Address == c.Task.Meta.Key)
+		return g.Consent == upup.RemoveAdditions && (g.Address == "" || g.Address == c.Address ||
+			g.Address == c.Task.Meta.Key)
 	}) {
 		c.action, c.takeover = upup.Update, ssa.Removing(c.takeover, c.additions)
 	}
@@ -91,8 +92,9 @@ func objection(o Observed, owner marks.Owner) string {
 		return marks.CheckFormat(o.Live).Error()
 	case holder == owner:
 	case holder != "":
-		return fmt.Sprintf("it belongs to the cluster %q: remove it from one of the two specs or, if that cluster is gone, "+
-			"remove its %s* annotations and adopt it", holder, marks.Prefix)
+		return fmt.Sprintf(
+			"it belongs to the cluster %q: remove it from one of the two specs or, if that cluster is gone, "+
+				"remove its %s* annotations and adopt it", holder, marks.Prefix)
 	case parent != nil:
 		return fmt.Sprintf("it is controlled by %s %s: remove it from the spec, or rename it", parent.Kind, parent.Name)
 	}

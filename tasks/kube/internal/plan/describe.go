@@ -29,7 +29,8 @@ func describe(g guarded) *Change {
 	step.Warnings = append(step.Warnings, g.Task.Warnings...)
 	if step.Action == upup.NoOp {
 		if g.Unready != nil {
-			step.Warnings = append(step.Warnings, fmt.Sprintf("an earlier run wrote it, and it is still not ready: %v", g.Redact(g.Unready)))
+			step.Warnings = append(step.Warnings,
+				fmt.Sprintf("an earlier run wrote it, and it is still not ready: %v", g.Redact(g.Unready)))
 		}
 		return g.Change
 	}
@@ -51,7 +52,9 @@ func describe(g guarded) *Change {
 	step.Before = r.Document(g.pair.Managed(taken...))
 	step.Why, step.Drift = why(g)
 	step.Fields = showUnknown(g.Task, step.Fields)
-	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("spec", "template") })
+	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool {
+		return d.Path.StartsWith("spec", "template")
+	})
 	step.Effects, step.Restarts = podEffects(g.Live, step.Action, rolls)
 	summarize(g)
 	if step.Action == upup.Replace {
@@ -66,7 +69,8 @@ func describe(g guarded) *Change {
 		step.Effects = append(step.Effects, "removes what was added by hand: "+Abridge(step.Cascade))
 	}
 	for _, manager := range slices.Sorted(maps.Keys(g.verdict.TakenOver)) {
-		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager, Abridge(g.verdict.TakenOver[manager])))
+		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager,
+			Abridge(g.verdict.TakenOver[manager])))
 	}
 	return g.Change
 }
@@ -106,9 +110,12 @@ func why(g guarded) (text string, drift bool) {
 	const spec, byHand = "the spec changed", "someone changed the live object"
 	conflicts := len(g.verdict.Overruled) > 0
 	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
-	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon || marks.Protected(g.Live) != g.Task.Protect ||
+	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon ||
+		marks.Protected(g.Live) != g.Task.Protect ||
 		marks.Guarded(g.Live) != marks.Guarded(g.Want) ||
-		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool { return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent })
+		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool {
+			return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent
+		})
 	switch {
 	case g.Step.Adopts:
 		return "new in the spec", false
@@ -183,7 +190,8 @@ func podEffects(live *unstructured.Unstructured, action upup.Action, rolls bool)
 		return []string{"stops " + pods}, 0
 	case action == upup.Replace:
 		return []string{"restarts " + pods + ", all at once"}, restarts
-	case rolls && nested.String(live.Object, "spec", "updateStrategy", "type") != "OnDelete" && !strings.HasPrefix(live.GetKind(), "Replica") && live.GetKind() != "Job":
+	case rolls && nested.String(live.Object, "spec", "updateStrategy", "type") != "OnDelete" &&
+		!strings.HasPrefix(live.GetKind(), "Replica") && live.GetKind() != "Job":
 		return []string{"restarts " + pods}, restarts
 	}
 	return nil, 0

@@ -18,7 +18,9 @@ import (
 
 // Disown plans the removal of our marks from the objects at some addresses or, without any, from all that are in the
 // scope. The changes are the plan's Pruned. A refusal is about an address that names nothing of ours.
-func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses []upup.Key) (p *Plan, refusal string, err error) {
+func Disown(
+	ctx context.Context, c Cluster, stored inventory.Stored, addresses []upup.Key,
+) (p *Plan, refusal string, err error) {
 	p = &Plan{Cluster: c}
 	var objects []Observed
 	if len(addresses) == 0 {
@@ -33,7 +35,8 @@ func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses [
 		case err != nil:
 			return nil, "", fmt.Errorf("reading %s: %w", address, kubeapi.Explain(err))
 		case live == nil || kubeapi.AddressOf(live) != address:
-			refusals = append(refusals, fmt.Sprintf("%s does not exist: spell its address as a plan does, such as Deployment.apps/shop/web", address))
+			refusals = append(refusals, fmt.Sprintf(
+				"%s does not exist: spell its address as a plan does, such as Deployment.apps/shop/web", address))
 		case marks.OwnerOf(live) == c.Owner:
 			in, err := c.Discovery.Exact(ctx, live.GroupVersionKind())
 			if err != nil {
@@ -43,7 +46,8 @@ func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses [
 		case marks.OwnerOf(live) == "" && ssa.Disowned(live):
 			p.Warnings = append(p.Warnings, fmt.Sprintf("%s has been disowned already", address))
 		default:
-			refusals = append(refusals, fmt.Sprintf("%s is not this cluster's, so there is nothing to disown: leave it out", address))
+			refusals = append(refusals,
+				fmt.Sprintf("%s is not this cluster's, so there is nothing to disown: leave it out", address))
 		}
 	}
 	slices.SortFunc(objects, func(a, b Observed) int { return cmp.Compare(a.Address, b.Address) })
@@ -54,7 +58,9 @@ func Disown(ctx context.Context, c Cluster, stored inventory.Stored, addresses [
 
 func disown(ctx context.Context, c Cluster, o Observed) *Change {
 	managed := o.Redactor().Document(ssa.NewPair(c.Owner, o.Identity(), o.Live).Managed())
-	change := &Change{Observed: o, Step: upup.Step{Action: upup.Update, Disowns: true, Owned: true, Before: managed, After: managed}}
+	change := &Change{
+		Observed: o, Step: upup.Step{Action: upup.Update, Disowns: true, Owned: true, Before: managed, After: managed},
+	}
 	step := &change.Step
 	if marks.Protected(o.Live) {
 		step.Effects = []string{protectionEnds}
@@ -67,7 +73,8 @@ func disown(ctx context.Context, c Cluster, o Observed) *Change {
 	case err == nil || apierrors.IsConflict(err): // its status has moved on
 	case kubeapi.IsDenied(err) && c.Locked:
 		step.Guards = []upup.Guard{deniedGuard(o.Redact(err).Error())}
-	case kubeapi.IsDenied(err) || kubeapi.IsWebhookDown(err) || kubeapi.IsDryRunUnsupported(err) || kubeapi.IsTransient(err) || !kubeapi.IsAnswer(err):
+	case kubeapi.IsDenied(err) || kubeapi.IsWebhookDown(err) || kubeapi.IsDryRunUnsupported(err) ||
+		kubeapi.IsTransient(err) || !kubeapi.IsAnswer(err):
 		step.Unverified = fmt.Sprintf("no dry run could be made: %v", o.Redact(err))
 	default:
 		step.Guards = []upup.Guard{{Reason: fmt.Sprintf("the server rejects it: %v", o.Redact(err))}}

@@ -38,7 +38,8 @@ func guard(v verification, held allocations) guarded {
 		if !v.adopts {
 			step.Fields = append(step.Fields, markChanges(v)...)
 		}
-		if v.action == upup.Update && !v.adopts && v.refusal == "" && len(step.Fields)+len(g.verdict.TakenOver) == 0 && !v.pair.Unfinished() && !v.removesAdditions() {
+		if v.action == upup.Update && !v.adopts && v.refusal == "" && len(step.Fields)+len(g.verdict.TakenOver) == 0 &&
+			!v.pair.Unfinished() && !v.removesAdditions() {
 			return g
 		}
 	}
@@ -70,16 +71,20 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 	switch {
 	case v.action != upup.Replace:
 	case marks.Protected(v.Live) || v.Task.Protect:
-		object("", v.immutable+" cannot be changed in place, and the object is protected: undo the change, or first apply a spec that does not protect it")
+		object("", v.immutable+" cannot be changed in place, and the object is protected: undo the change, or first "+
+			"apply a spec that does not protect it")
 	default:
-		object(upup.AllowDestructive, v.immutable+" cannot be changed in place, so the object must be deleted and created again")
+		object(upup.AllowDestructive,
+			v.immutable+" cannot be changed in place, so the object must be deleted and created again")
 	}
 	if v.preview.Result == nil {
 		return guards
 	}
 	if len(verdict.Overruled) > 0 && !v.adopts && v.action == upup.Update {
 		reason := "it would overrule what was set by " + strings.Join(verdict.Overruled, ", ")
-		if slices.ContainsFunc(verdict.Fields, func(f upup.Field) bool { return f.Path == "spec.replicas" && f.Manager != "" }) {
+		if slices.ContainsFunc(verdict.Fields, func(f upup.Field) bool {
+			return f.Path == "spec.replicas" && f.Manager != ""
+		}) {
 			reason += " (if an autoscaler is to keep the count, remove replicas from the spec)"
 		}
 		object(upup.ForceConflicts, reason)
@@ -88,13 +93,16 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 		want, live := nested.Value(v.Want.Object, fixed.Path...), nested.Value(v.Live.Object, fixed.Path...)
 		// Putting back what someone else changed restores the value that the object was made with.
 		if !v.pair.SameManifest() && !ssa.Matches(want, live) {
-			object("", fmt.Sprintf("%s would change from %s to %s: %s", strings.Join(fixed.Path, "."), ssa.ValueOf(live).Text, ssa.ValueOf(want).Text, fixed.Reason))
+			object("", fmt.Sprintf("%s would change from %s to %s: %s", strings.Join(fixed.Path, "."),
+				ssa.ValueOf(live).Text, ssa.ValueOf(want).Text, fixed.Reason))
 		}
 	}
 	// A restorer holds all of a Secret's keys, so one that left the manifest looks just like one that a controller
 	// generated, and that nothing would bring back.
 	if v.Kind() == kubeapi.SecretKind() && !v.adopts && v.preview.Rewrite != nil && len(v.preview.Rewrite.From) > 0 &&
-		slices.ContainsFunc(verdict.Differences, func(d ssa.Difference) bool { return d.Path.StartsWith("data") && d.After == nil }) {
+		slices.ContainsFunc(verdict.Differences, func(d ssa.Difference) bool {
+			return d.Path.StartsWith("data") && d.After == nil
+		}) {
 		object(upup.AllowDestructive, "it was restored from a backup, so the keys that would go may be a controller's")
 	}
 	return guards
@@ -112,7 +120,9 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return keep("", "it is protected: to let it go, apply a spec that has it without protecting it, or disown it")
 	case marks.Kept(o.Live):
 		return keep("", "its annotation helm.sh/resource-policy says to keep it")
-	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, o.Name):
+	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{
+		"default", "kube-system", "kube-public", "kube-node-lease",
+	}, o.Name):
 		return keep("", "a system namespace is never deleted")
 	case len(users) > 0:
 		return keep("", fmt.Sprintf("%s still needs it", users[0]))
@@ -123,7 +133,9 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 	case kubeapi.HoldsData(kind):
 		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
 	case takesItsClaims(o.Live):
-		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"}}
+		return []upup.Guard{
+			{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"},
+		}
 	case kind == kubeapi.ServiceKind() && o.Name == kubeapi.DNSService:
 		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"}}
 	}
@@ -133,7 +145,8 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 // markChanges lists what changes only in our own bookkeeping on the object.
 func markChanges(v verification) []upup.Field {
 	document := func(object *unstructured.Unstructured, apiVersion string) map[string]any {
-		content := map[string]any{"addon": marks.Addon(object), "apiVersion": apiVersion, "protect": marks.Protected(object)}
+		content := map[string]any{"addon": marks.Addon(object), "apiVersion": apiVersion,
+			"protect": marks.Protected(object)}
 		if !marks.Protected(v.Live) && !v.Task.Protect {
 			content["guarded"] = marks.Guarded(object)
 		}
@@ -142,5 +155,6 @@ func markChanges(v verification) []upup.Field {
 		}
 		return content
 	}
-	return ssa.Fields(document(v.Live, cmp.Or(v.pair.AppliedVersion(), v.Want.GetAPIVersion())), document(v.Want, v.Want.GetAPIVersion()))
+	return ssa.Fields(document(v.Live, cmp.Or(v.pair.AppliedVersion(), v.Want.GetAPIVersion())),
+		document(v.Want, v.Want.GetAPIVersion()))
 }

@@ -48,7 +48,8 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 			step.Action = upup.NoOp
 			return
 		}
-		step.Adopts, step.Unverified, step.Guards = found.adopts, found.unverified, append(step.Guards, guardsOf(found, ssa.Verdict{})...)
+		step.Adopts, step.Unverified, step.Guards = found.adopts, found.unverified, append(step.Guards,
+			guardsOf(found, ssa.Verdict{})...)
 		step.After = r.Document(ssa.View(hook.Want))
 		step.Access = r.Text(review.Access(nil, step.After))
 		step.Fields = showUnknown(hook.Task, review.Highlights(r.Mask(ssa.View(hook.Want)), hook.Kind(), r))
@@ -62,7 +63,8 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 }
 
 func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
-	found := verification{comparison: comparison{Observed: Observed{Desired: d}, action: upup.Create}, pending: v.pendingFor(d)}
+	found := verification{comparison: comparison{Observed: Observed{Desired: d}, action: upup.Create},
+		pending: v.pendingFor(d)}
 	switch {
 	case d.err != nil || d.refusal != "":
 	case found.pending.NewNamespace:
@@ -80,7 +82,8 @@ func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
 			found.adopts = found.refusal == "" && !IsLeftover(live, v.Owner)
 		}
 		// "Already exists" is only reached once the object has passed validation.
-		if _, err := v.Reader.Create(ctx, d.Resource, found.Replacement()); err != nil && !apierrors.IsAlreadyExists(err) && found.refusal == "" {
+		if _, err := v.Reader.Create(ctx, d.Resource, found.Replacement()); err != nil &&
+			!apierrors.IsAlreadyExists(err) && found.refusal == "" {
 			v.judgeCreation(ctx, &found, err)
 		}
 	}

@@ -62,8 +62,10 @@ type listing struct {
 // observe lists our objects of every kind that is wanted or in the inventory.
 func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
 	s := &snapshot{
-		owner: c.Owner, grants: c.Grants, inventory: stored.Inventory, objects: make([]Observed, len(desired)), providers: providersOf(desired),
-		byAddress: make(map[upup.Key]int, len(desired)), byKey: make(map[upup.Key]int, len(desired)), unsearched: map[schema.GroupKind]bool{},
+		owner: c.Owner, grants: c.Grants, inventory: stored.Inventory, objects: make([]Observed, len(desired)),
+		providers: providersOf(desired), byAddress: make(map[upup.Key]int, len(desired)),
+		byKey:      make(map[upup.Key]int, len(desired)),
+		unsearched: map[schema.GroupKind]bool{},
 	}
 	for i, d := range slices.Backward(desired) { // of twins, the first counts
 		s.objects[i].Desired, s.byAddress[d.Address], s.byKey[d.Task.Meta.Key] = d, i, i
@@ -106,7 +108,8 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 	add := func(kind schema.GroupVersionKind, namespaces ...string) *listing {
 		l := listings[kind.GroupKind()]
 		if l == nil {
-			l = &listing{versions: []schema.GroupVersionKind{kind}, namespaces: map[string]bool{}, orphans: map[upup.Key]Observed{}}
+			l = &listing{versions: []schema.GroupVersionKind{kind}, namespaces: map[string]bool{},
+				orphans: map[upup.Key]Observed{}}
 			listings[kind.GroupKind()] = l
 		}
 		for _, namespace := range namespaces {
@@ -165,7 +168,10 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 
 // Orphan makes up the task that a live object once had.
 func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
-	task := &Task{Addon: marks.Addon(live), Meta: upup.Meta{Key: kubeapi.AddressOf(live), Type: "Manifest", Group: Group(marks.Addon(live))}}
+	task := &Task{
+		Addon: marks.Addon(live), Meta: upup.Meta{Key: kubeapi.AddressOf(live), Type: "Manifest",
+			Group: Group(marks.Addon(live))},
+	}
 	return Observed{Desired: locate(task, live, in), Live: live, Exists: true, Marked: task.Addon}
 }
 
@@ -178,14 +184,16 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
 		o.Unready = c.Tracker.Check(ctx, live)
 	}
-	if slices.Contains(c.Scope.Unread, marks.Addon(live)) { // that addon may still want it, as with a namespace that both use
+	// That addon may still want it, as with a namespace that both use.
+	if slices.Contains(c.Scope.Unread, marks.Addon(live)) {
 		d.Task.leaveOut()
 	}
 	if d.Task.watched || c.hasUnread() {
 		marks.SetRevision(d.Want, marks.Revision(live))
 	}
 	// A workload's manifest is not complete before its configuration is planned.
-	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 || ssa.TouchedByHand(live) {
+	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 ||
+		ssa.TouchedByHand(live) {
 		o.Live = live
 	}
 	return o
@@ -196,7 +204,9 @@ func unchanged(owner marks.Owner, want, live *unstructured.Unstructured) bool {
 }
 
 // list asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
-func (c Cluster) list(ctx context.Context, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured)) error {
+func (c Cluster) list(
+	ctx context.Context, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured),
+) error {
 	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
 		if _, err := c.Reader.List(ctx, q, visit); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
 			return kubeapi.IgnoreAbsent(err) // a kind whose CRD has just gone has no objects
@@ -233,7 +243,8 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 	for i, o := range found {
 		switch {
 		case errs[i] != nil:
-			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v", kubeapi.AddressOf(c.Former[i]), kubeapi.Explain(errs[i])))
+			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v",
+				kubeapi.AddressOf(c.Former[i]), kubeapi.Explain(errs[i])))
 		case o.Live == nil || marks.OwnerOf(o.Live) != c.Owner && !c.Scope.Covers(marks.Addon(c.Former[i])):
 		case marks.OwnerOf(o.Live) == c.Owner:
 			s.orphans = append(s.orphans, o)
@@ -247,7 +258,8 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 func (s *snapshot) awaitsOthers(d Desired) bool {
 	return slices.ContainsFunc(d.Task.Meta.Dependencies(), func(key upup.Key) bool {
 		i, known := s.byKey[key]
-		return known && !s.objects[i].Exists && !s.objects[i].Ignored() && !s.objects[i].SelfDeleting() && s.objects[i].Task.Hook == nil
+		return known && !s.objects[i].Exists && !s.objects[i].Ignored() && !s.objects[i].SelfDeleting() &&
+			s.objects[i].Task.Hook == nil
 	})
 }
 

@@ -104,10 +104,13 @@ type Pending struct {
 func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *Plan {
 	s := observe(ctx, c, desired, stored)
 	v := newVerifier(ctx, c, s)
-	p := &Plan{Cluster: c, Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched, Incomplete: s.incomplete, verifier: v}
+	p := &Plan{Cluster: c, Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched,
+		Incomplete: s.incomplete, verifier: v}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
-	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool { return len(d.Task.RestartOn) == 0 }, nil} {
+	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool {
+		return len(d.Task.RestartOn) == 0
+	}, nil} {
 		v.decided = slices.Clone(p.Wanted)
 		c.Each(len(desired), func(i int) {
 			if p.Wanted[i] == nil && (turn == nil || turn(s.objects[i].Desired)) {
@@ -159,7 +162,8 @@ func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 		for _, address := range change.Task.Requires {
 			if live, err := c.Find(ctx, address); live == nil && err == nil {
 				change.Step.Warnings = append(change.Step.Warnings,
-					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create that, or its pods will not start", address))
+					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create that, or its pods "+
+						"will not start", address))
 			}
 		}
 	}

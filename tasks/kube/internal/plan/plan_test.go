@@ -41,12 +41,16 @@ func TestCompare(t *testing.T) {
 		{existed: true, want: "create this Job has not been seen to finish as it is now"},
 		{existed: true, finished: true, want: fmt.Sprint(upup.NoOp, " ")},
 		{live: wanted.Live, want: "update "},
-		{live: observed(t, "us", job+`, deletionTimestamp: "2030-01-01T00:00:00Z"}`).Live, want: "create someone is deleting the live object"},
+		{live: observed(t, "us", job+`, deletionTimestamp: "2030-01-01T00:00:00Z"}`).Live,
+			want: "create someone is deleting the live object"},
 		{live: observed(t, "", job+"}").Live, want: "update , adopts"},
 		{live: observed(t, "them", job+"}").Live, want: "update , refused"},
-		{live: observed(t, "", job+", ownerReferences: [{kind: CronJob, name: c, controller: true}]}").Live, want: "update , refused"},
+		{live: observed(t, "", job+", ownerReferences: [{kind: CronJob, name: c, controller: true}]}").Live,
+			want: "update , refused"},
 	} {
-		o, s := Observed{Desired: wanted.Desired, Live: test.live}, &snapshot{owner: "us", inventory: new(inventory.Inventory).Next("us", "")}
+		o, s := Observed{Desired: wanted.Desired, Live: test.live}, &snapshot{
+			owner: "us", inventory: new(inventory.Inventory).Next("us", ""),
+		}
 		if o.Want = wanted.Live; test.existed {
 			s.inventory.Existed.Add(o.Address)
 		}
@@ -54,7 +58,8 @@ func TestCompare(t *testing.T) {
 			s.inventory.FinishedJobs[o.Address] = "digest"
 		}
 		c := compare(o, s)
-		got := fmt.Sprint(c.action, " ", c.why, map[bool]string{true: ", adopts"}[c.adopts], map[bool]string{true: ", refused"}[c.refusal != ""])
+		got := fmt.Sprint(c.action, " ", c.why, map[bool]string{true: ", adopts"}[c.adopts],
+			map[bool]string{true: ", refused"}[c.refusal != ""])
 		if got != test.want {
 			t.Errorf("%+v: got %q", test, got)
 		}
@@ -62,7 +67,8 @@ func TestCompare(t *testing.T) {
 }
 
 func TestWriteGuards(t *testing.T) {
-	const plain, protected = "apiVersion: v1, kind: ConfigMap", "apiVersion: v1, kind: ConfigMap, metadata: {annotations: {clusterctl.dev/protect: 'true'}}"
+	const plain, protected = "apiVersion: v1, kind: ConfigMap", "apiVersion: v1, kind: ConfigMap, metadata: " +
+		"{annotations: {clusterctl.dev/protect: 'true'}}"
 	for name, test := range map[string]struct {
 		live      string
 		action    upup.Action
@@ -72,18 +78,25 @@ func TestWriteGuards(t *testing.T) {
 		overruled []string
 		want      []upup.Consent // "" is one that nothing lifts
 	}{
-		"an update":              {live: plain, action: upup.Update},
-		"a hotfix":               {live: plain, action: upup.Update, overruled: []string{"kubectl"}, want: []upup.Consent{upup.ForceConflicts}},
-		"an adoption":            {live: plain, action: upup.Update, adopts: true, overruled: []string{"helm"}, want: []upup.Consent{upup.Adopt}},
-		"a replacement":          {live: plain, action: upup.Replace, overruled: []string{"kubectl"}, want: []upup.Consent{upup.AllowDestructive}},
-		"adopted to be replaced": {live: plain, action: upup.Replace, adopts: true, want: []upup.Consent{upup.Adopt, upup.AllowDestructive}},
-		"protected":              {live: protected, action: upup.Replace, want: []upup.Consent{""}},
-		"rejected":               {live: plain, action: upup.Update, refusal: "no", want: []upup.Consent{""}},
-		"denied":                 {live: plain, action: upup.Update, denied: upup.ErrDenied, want: []upup.Consent{""}},
+		"an update": {live: plain, action: upup.Update},
+		"a hotfix": {live: plain, action: upup.Update, overruled: []string{"kubectl"}, want: []upup.Consent{
+			upup.ForceConflicts,
+		}},
+		"an adoption": {live: plain, action: upup.Update, adopts: true, overruled: []string{"helm"},
+			want: []upup.Consent{upup.Adopt}},
+		"a replacement": {live: plain, action: upup.Replace, overruled: []string{"kubectl"},
+			want: []upup.Consent{upup.AllowDestructive}},
+		"adopted to be replaced": {live: plain, action: upup.Replace, adopts: true, want: []upup.Consent{
+			upup.Adopt, upup.AllowDestructive,
+		}},
+		"protected": {live: protected, action: upup.Replace, want: []upup.Consent{""}},
+		"rejected":  {live: plain, action: upup.Update, refusal: "no", want: []upup.Consent{""}},
+		"denied":    {live: plain, action: upup.Update, denied: upup.ErrDenied, want: []upup.Consent{""}},
 	} {
 		o := observed(t, "us", test.live)
 		o.refusal = test.refusal
-		v := verification{comparison: comparison{Observed: o, action: test.action, adopts: test.adopts}, denied: test.denied, preview: ssa.Preview{Result: o.Live}}
+		v := verification{comparison: comparison{Observed: o, action: test.action, adopts: test.adopts},
+			denied: test.denied, preview: ssa.Preview{Result: o.Live}}
 		var got []upup.Consent
 		for _, g := range guardsOf(v, ssa.Verdict{Overruled: test.overruled}) {
 			got = append(got, g.Consent)
@@ -95,7 +108,8 @@ func TestWriteGuards(t *testing.T) {
 }
 
 func TestDeletionGuards(t *testing.T) {
-	const set = "apiVersion: apps/v1, kind: StatefulSet, spec: {volumeClaimTemplates: [{}], persistentVolumeClaimRetentionPolicy: "
+	const set = "apiVersion: apps/v1, kind: StatefulSet, spec: {volumeClaimTemplates: [{}], " +
+		"persistentVolumeClaimRetentionPolicy: "
 	for _, test := range []struct {
 		object string
 		users  []upup.Key
@@ -128,7 +142,9 @@ func TestEachKindIsDeletedBeforeWhatItNeeds(t *testing.T) {
 		"RoleBinding.rbac.authorization.k8s.io", "CustomResourceDefinition.apiextensions.k8s.io", "Namespace",
 	}
 	stage := func(kind string) int {
-		return deletionStage(Orphan(&unstructured.Unstructured{}, kubeapi.Resource{GroupVersionKind: schema.ParseGroupKind(kind).WithVersion("v1")}))
+		return deletionStage(Orphan(&unstructured.Unstructured{}, kubeapi.Resource{
+			GroupVersionKind: schema.ParseGroupKind(kind).WithVersion("v1"),
+		}))
 	}
 	for i, kind := range order[1:] {
 		if stage(order[i]) >= stage(kind) {
@@ -144,7 +160,8 @@ func TestAllocations(t *testing.T) {
 	wanted := service("clusterIP: 10.0.0.1, ports: [{nodePort: 30001}, {nodePort: 30002}, {port: 80}]")
 	wanted.Want = wanted.Live
 	held := allocations{
-		holders: map[any]upup.Key{"10.0.0.1": "Service/theirs", int64(30001): "Service/old", int64(30002): wanted.Address},
+		holders: map[any]upup.Key{"10.0.0.1": "Service/theirs", int64(30001): "Service/old",
+			int64(30002): wanted.Address},
 		bundles: map[upup.Key]upup.Key{"Service/old": wanted.Address, wanted.Address: wanted.Address},
 	}
 	var step upup.Step

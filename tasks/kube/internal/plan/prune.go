@@ -19,7 +19,9 @@ import (
 // prune plans the deletion of each object of ours that is no longer wanted.
 func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Change {
 	// The cluster sees to a Namespace or volume that is on its way out, and may take long.
-	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(o Observed) bool { return kubeapi.IsTerminating(o.Live) && kubeapi.HoldsData(o.Kind()) })
+	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(o Observed) bool {
+		return kubeapi.IsTerminating(o.Live) && kubeapi.HoldsData(o.Kind())
+	})
 	if len(orphans) == 0 {
 		return nil
 	}
@@ -100,7 +102,8 @@ func deletionStage(o Observed) int {
 	switch kind := o.Kind(); {
 	case marks.Annotation(o.Live, marks.DeleteFirst) == "true":
 		return stageInterceptors - 1
-	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() || strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
+	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() ||
+		strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
 		return stageInterceptors // left in place without a backend, they would block everything else
 	case kind == kubeapi.NamespaceKind():
 		return stageNamespaces
@@ -116,5 +119,6 @@ func deletionStage(o Observed) int {
 
 func takesItsClaims(live *unstructured.Unstructured) bool {
 	spec := nested.Map(live.Object, "spec")
-	return spec["volumeClaimTemplates"] != nil && nested.String(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+	return spec["volumeClaimTemplates"] != nil &&
+		nested.String(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
 }

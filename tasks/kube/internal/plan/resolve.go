@@ -24,7 +24,8 @@ func providersOf(objects []Desired) providers {
 		case kubeapi.CRDKind():
 			p[kubeapi.KindDefinedBy(content).WithVersion("")] = i
 		case kubeapi.APIServiceKind():
-			p[schema.GroupVersionKind{Group: nested.String(content, "spec", "group"), Version: nested.String(content, "spec", "version")}] = i
+			p[schema.GroupVersionKind{Group: nested.String(content, "spec", "group"),
+				Version: nested.String(content, "spec", "version")}] = i
 		}
 	}
 	return p
@@ -81,7 +82,8 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 		case twin == nil:
 			first[d.Address] = d.Task
 		default:
-			objects[i].refusal = fmt.Sprintf("%s is defined twice, here and in %s: remove one", d.Address, cmp.Or(twin.Meta.Source, twin.Meta.Group))
+			objects[i].refusal = fmt.Sprintf("%s is defined twice, here and in %s: remove one", d.Address,
+				cmp.Or(twin.Meta.Source, twin.Meta.Group))
 		}
 	}
 	return objects
@@ -96,7 +98,8 @@ func complete(c Cluster, tasks []*Task) []Desired {
 		if !c.Scope.Covers(task.Addon) {
 			task.leaveOut()
 		}
-		if target := nested.Map(task.Object.Object, "spec", "scaleTargetRef"); task.Object.GetKind() == "HorizontalPodAutoscaler" {
+		if target := nested.Map(task.Object.Object, "spec",
+			"scaleTargetRef"); task.Object.GetKind() == "HorizontalPodAutoscaler" {
 			kind := schema.FromAPIVersionAndKind(nested.String(target, "apiVersion"), nested.String(target, "kind"))
 			scaled[kubeapi.Address(kind.GroupKind(), task.Object.GetNamespace(), nested.String(target, "name"))] = true
 		}
@@ -143,7 +146,8 @@ func (r *resolver) resource(ctx context.Context, kind schema.GroupVersionKind) (
 	if other, err := r.Discovery.AnyVersion(ctx, kind); err == nil {
 		remedy = "use apiVersion " + other.GroupVersion().String()
 	}
-	return kubeapi.Resource{}, fmt.Errorf("%w (%s in %s): %s", kubeapi.ErrNotServed, kind.Kind, kind.GroupVersion(), remedy)
+	return kubeapi.Resource{}, fmt.Errorf("%w (%s in %s): %s", kubeapi.ErrNotServed, kind.Kind,
+		kind.GroupVersion(), remedy)
 }
 
 // schema returns the schema that a kind has after this plan, or nil if no CRD defines it.

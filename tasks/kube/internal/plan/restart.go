@@ -49,14 +49,16 @@ func watch(tasks []*Task) {
 
 // isRevised reports an object whose version is a revision, and not its data.
 func isRevised(object *unstructured.Unstructured) bool {
-	return kubeapi.KindOf(object) == kubeapi.SecretKind() || object.GetKind() == "ConfigMap" && marks.Annotation(object, redact.PathsAnnotation) != ""
+	return kubeapi.KindOf(object) == kubeapi.SecretKind() ||
+		object.GetKind() == "ConfigMap" && marks.Annotation(object, redact.PathsAnnotation) != ""
 }
 
 // watchedUnread reports whether a stamped workload that may be in an addon that could not be read names the object.
 func (v *verifier) watchedUnread(d Desired) bool {
 	for _, live := range v.staying {
 		if v.hasUnread() && live.GetNamespace() == d.Namespace && stampOf(live) != "" {
-			if pod, _ := json.Marshal(kubeapi.PodSpec(live.Object)); bytes.Contains(pod, []byte(`"`+d.Name+`"`)) { // it was decoded from JSON
+			// It was decoded from JSON.
+			if pod, _ := json.Marshal(kubeapi.PodSpec(live.Object)); bytes.Contains(pod, []byte(`"`+d.Name+`"`)) {
 				return true
 			}
 		}
@@ -73,7 +75,9 @@ func (v *verifier) revise(g guarded) {
 	isData := func(path string) bool {
 		return strings.HasPrefix(path, "data") || strings.HasPrefix(path, "binaryData")
 	}
-	g.newData = g.Step.Action == upup.Create || slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool { return isData(f.Path) })
+	g.newData = g.Step.Action == upup.Create || slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool {
+		return isData(f.Path)
+	})
 	for _, paths := range g.verdict.TakenOver { // a hotfix has restarted nothing
 		g.newData = g.newData || slices.ContainsFunc(paths, isData)
 	}
@@ -115,7 +119,8 @@ func (v *verifier) applied(live *unstructured.Unstructured) *unstructured.Unstru
 		return nil
 	}
 	content := ssa.NewPair(v.owner, &unstructured.Unstructured{}, live).Managed()
-	content["apiVersion"], content["kind"], content["metadata"] = live.GetAPIVersion(), live.GetKind(), live.Object["metadata"]
+	content["apiVersion"], content["kind"], content["metadata"] = live.GetAPIVersion(), live.GetKind(),
+		live.Object["metadata"]
 	return &unstructured.Unstructured{Object: content}
 }
 
@@ -135,7 +140,8 @@ func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
 		case isRevised(c.object):
 			versions = append(versions, c.address, marks.Revision(c.object))
 		default: // the server drops an empty map
-			versions = append(versions, c.address, fmt.Sprintf("%q %q", nested.Map(c.object.Object, "data"), nested.Map(c.object.Object, "binaryData")))
+			versions = append(versions, c.address,
+				fmt.Sprintf("%q %q", nested.Map(c.object.Object, "data"), nested.Map(c.object.Object, "binaryData")))
 		}
 	}
 	text, _ := json.Marshal(versions) // strings only

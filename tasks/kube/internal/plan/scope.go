@@ -32,7 +32,8 @@ func (s *snapshot) narrow(c Cluster) {
 	for _, object := range c.Former {
 		if addon := marks.Addon(object); addon != "" && !c.Scope.Covers(addon) {
 			wantedOutside[kubeapi.AddressOf(object)] = true
-			wantedOutside[kubeapi.Address(kubeapi.KindOf(object), "", object.GetName())] = true // its kind may have no namespaces
+			// Its kind may have no namespaces.
+			wantedOutside[kubeapi.Address(kubeapi.KindOf(object), "", object.GetName())] = true
 		}
 	}
 	s.orphans = slices.DeleteFunc(s.orphans, func(o Observed) bool {
@@ -64,7 +65,8 @@ func leftAlone(o Observed) *Change {
 }
 
 // checkOutside names what a change depends on, and what neither exists nor is made by this plan because it is outside
-// the scope. That is a refusal where the write cannot succeed, or would come before all of an addon that it must follow.
+// the scope. That is a refusal where the write cannot succeed, or would come before all of an addon that it must
+// follow.
 func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change) {
 	if c.Scope.Whole() {
 		return
@@ -84,8 +86,10 @@ func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change
 				continue
 			}
 			provider, provided := s.providers.of(change.Resource.GroupVersionKind)
-			contains := o.Kind() == kubeapi.NamespaceKind() && o.Name == change.Namespace || provided && s.objects[provider].Address == o.Address
-			first := change.Step.Action == upup.Create && !installed[o.Task.Addon] && slices.Contains(change.Task.Meta.Needs, key)
+			contains := o.Kind() == kubeapi.NamespaceKind() && o.Name == change.Namespace ||
+				provided && s.objects[provider].Address == o.Address
+			first := change.Step.Action == upup.Create && !installed[o.Task.Addon] &&
+				slices.Contains(change.Task.Meta.Needs, key)
 			names[o.Task.Addon] = append(names[o.Task.Addon], string(o.Address))
 			vital[o.Task.Addon], rejected = vital[o.Task.Addon] || contains || first, rejected || contains
 		}
@@ -93,9 +97,12 @@ func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change
 			change.Step.Guards = nil // the server's objection is the same, without the cause
 		}
 		for _, addon := range slices.Sorted(maps.Keys(names)) {
-			text := fmt.Sprintf("it depends on addon %s, which this run leaves out and which lacks %s", addon, Abridge(names[addon]))
+			text := fmt.Sprintf("it depends on addon %s, which this run leaves out and which lacks %s",
+				addon, Abridge(names[addon]))
 			if vital[addon] {
-				change.Step.Guards = append(change.Step.Guards, upup.Guard{Reason: text + ": apply that addon first, or in the same run"})
+				change.Step.Guards = append(change.Step.Guards, upup.Guard{
+					Reason: text + ": apply that addon first, or in the same run",
+				})
 			} else {
 				change.Step.Warnings = append(change.Step.Warnings, text)
 			}
@@ -112,7 +119,8 @@ func missingOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Chan
 		}
 		for _, key := range change.Task.Meta.Dependencies() {
 			if i, known := s.byKey[key]; known {
-				if o := s.objects[i]; o.Task.Outside && o.Task.Hook == nil && !o.Exists && s.inventory.FinishedJobs[o.Address] == "" {
+				if o := s.objects[i]; o.Task.Outside && o.Task.Hook == nil && !o.Exists &&
+					s.inventory.FinishedJobs[o.Address] == "" {
 					missing[key] = o
 				}
 			}

@@ -87,7 +87,8 @@ type Desired struct {
 }
 
 func locate(task *Task, object *unstructured.Unstructured, in kubeapi.Resource) Desired {
-	return Desired{Task: task, Address: kubeapi.AddressOf(object), Namespace: object.GetNamespace(), Name: object.GetName(), Resource: in}
+	return Desired{Task: task, Address: kubeapi.AddressOf(object), Namespace: object.GetNamespace(),
+		Name: object.GetName(), Resource: in}
 }
 
 func (d Desired) Kind() schema.GroupKind { return d.Resource.GroupKind() }
@@ -157,7 +158,8 @@ func (d Desired) Identity() *unstructured.Unstructured {
 
 // SelfDeleting reports a Job that goes once it has finished.
 func (d Desired) SelfDeleting() bool {
-	return d.Want != nil && d.Task.Hook == nil && d.Kind() == kubeapi.JobKind() && nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
+	return d.Want != nil && d.Task.Hook == nil && d.Kind() == kubeapi.JobKind() &&
+		nested.Value(d.Want.Object, "spec", "ttlSecondsAfterFinished") != nil
 }
 
 // Ignored reports a task that is outside the scope, or that its lifecycle has left alone.
@@ -175,14 +177,17 @@ func (o Observed) Redactor() *redact.Redactor { return redact.New(o.Want, o.Live
 func (o Observed) Redact(err error) error {
 	r := o.Redactor()
 	if r.Sensitive() && kubeapi.IsMalformed(err) {
-		return errors.New("it has an unknown field or a value of the wrong type (the server's message would show its sensitive values)")
+		return errors.New("it has an unknown field or a value of the wrong type (the server's message would show " +
+			"its sensitive values)")
 	}
 	return r.Error(err)
 }
 
 // LiveOf reads the live objects of the tasks that need them, whoever owns them. The others', and those that do not
 // exist, are nil. purpose follows a task's key in an error.
-func (c Cluster) LiveOf(ctx context.Context, tasks []*Task, purpose string, needed func(i int) bool) ([]*unstructured.Unstructured, error) {
+func (c Cluster) LiveOf(
+	ctx context.Context, tasks []*Task, purpose string, needed func(i int) bool,
+) ([]*unstructured.Unstructured, error) {
 	lives, errs := make([]*unstructured.Unstructured, len(tasks)), make([]error, len(tasks))
 	c.Each(len(tasks), func(i int) {
 		if !needed(i) {
@@ -191,7 +196,8 @@ func (c Cluster) LiveOf(ctx context.Context, tasks []*Task, purpose string, need
 		task := tasks[i]
 		in, err := c.Discovery.AnyVersion(ctx, task.Object.GroupVersionKind())
 		if err == nil {
-			lives[i], err = c.Reader.Get(ctx, in, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace, "default"), task.Object.GetName())
+			lives[i], err = c.Reader.Get(ctx, in, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace, "default"),
+				task.Object.GetName())
 		}
 		if kubeapi.IgnoreAbsent(err) != nil {
 			errs[i] = fmt.Errorf("reading %s%s: %w", task.Meta.Key, purpose, kubeapi.Explain(err))

@@ -50,7 +50,8 @@ type verifier struct {
 }
 
 func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
-	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s), staying: map[upup.Key]*unstructured.Unstructured{}}
+	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s),
+		staying: map[upup.Key]*unstructured.Unstructured{}}
 	for _, o := range s.objects {
 		if o.Live != nil && kubeapi.IsPolicy(o.Kind()) && !o.Ignored() && marks.Digest(o.Live) != marks.Digest(o.Want) {
 			v.policies = append(v.policies, o.Live)
@@ -152,7 +153,8 @@ func (v *verifier) checkNamespace(ctx context.Context, namespace string) string 
 	if exists {
 		return ""
 	}
-	return fmt.Sprintf("the namespace %q does not exist and the spec does not create it: check its spelling, or add a Namespace", namespace)
+	return fmt.Sprintf("the namespace %q does not exist and the spec does not create it: check its spelling, or "+
+		"add a Namespace", namespace)
 }
 
 // judge records what a failed dry run means: that the change cannot be checked now, that the object could not be
@@ -160,7 +162,8 @@ func (v *verifier) checkNamespace(ctx context.Context, namespace string) string 
 func (v *verifier) judge(found *verification, err error) {
 	switch found.pending.Policy = v.policyAgainst(found.Namespace, err); {
 	case found.pending.Policy != nil:
-		found.unverified = fmt.Sprintf("%s rejects it as it is now, and this plan changes that", kubeapi.AddressOf(found.pending.Policy))
+		found.unverified = fmt.Sprintf("%s rejects it as it is now, and this plan changes that",
+			kubeapi.AddressOf(found.pending.Policy))
 	case kubeapi.IsDenied(err):
 		if found.unverified = "these credentials may not make a dry run"; v.Locked {
 			found.denied = found.Redact(err)
@@ -173,7 +176,8 @@ func (v *verifier) judge(found *verification, err error) {
 		found.unverified = "it was last written in an API version that cannot hold it now"
 	case kubeapi.IsNamespaceTerminating(err):
 		found.unverified = "its namespace is being deleted"
-	case kubeapi.IsTransient(err) || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err) || !kubeapi.IsAnswer(err):
+	case kubeapi.IsTransient(err) || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err) ||
+		!kubeapi.IsAnswer(err):
 		found.err = found.Redact(kubeapi.Explain(err))
 	case found.pending.Provider != upup.NoOp:
 		found.unverified = "its kind is changed by this plan"
@@ -183,10 +187,12 @@ func (v *verifier) judge(found *verification, err error) {
 		found.refusal = fmt.Sprintf("the server rejects it: %v: use an address or port of the cluster's own range; "+
 			"for a built-in addon, correct spec.kubernetes.serviceCIDR or the addon's clusterIP", found.Redact(err))
 	case found.Kind() == kubeapi.CRDKind() && kubeapi.IsStoredVersionDropped(err):
-		found.refusal = fmt.Sprintf("it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
-			"and take the old one out of the CRD's status.storedVersions", err)
+		found.refusal = fmt.Sprintf(
+			"it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
+				"and take the old one out of the CRD's status.storedVersions", err)
 	default:
-		found.refusal = fmt.Sprintf("the server rejects it: %v: correct %s", found.Redact(err), cmp.Or(found.Task.Meta.Source, "the manifest"))
+		found.refusal = fmt.Sprintf("the server rejects it: %v: correct %s", found.Redact(err),
+			cmp.Or(found.Task.Meta.Source, "the manifest"))
 	}
 }
 
@@ -202,7 +208,9 @@ func (v *verifier) policyAgainst(namespace string, err error) *unstructured.Unst
 }
 
 func deniedGuard(why string) upup.Guard {
-	return upup.Guard{Denied: true, Reason: "the run would stop halfway: " + why + ": grant the permission, or use other credentials"}
+	return upup.Guard{
+		Denied: true, Reason: "the run would stop halfway: " + why + ": grant the permission, or use other credentials",
+	}
 }
 
 // checkAccess objects to the writes that no dry run has tried, and that the credentials may not make.
@@ -226,7 +234,9 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 	}
 	var answers kubeapi.Memo[request, bool]
 	denied := func(r request) bool {
-		allowed, err := answers.Get(r, func() (bool, error) { return c.Reader.Allowed(ctx, r.verb, r.in, r.namespace, r.name) })
+		allowed, err := answers.Get(r, func() (bool, error) {
+			return c.Reader.Allowed(ctx, r.verb, r.in, r.namespace, r.name)
+		})
 		return err == nil && !allowed
 	}
 	everything := kubeapi.Resource{Plural: "*"}
@@ -239,7 +249,8 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 		for _, verb := range verbs[change] {
 			if !granting[change.Namespace] && denied(request{verb, change.Resource, change.Namespace, ""}) &&
 				denied(request{verb, change.Resource, change.Namespace, change.Name}) {
-				change.Step.Guards = append(change.Step.Guards, deniedGuard(fmt.Sprintf("these credentials may not %s %s", verb, change.Resource.Plural)))
+				change.Step.Guards = append(change.Step.Guards,
+					deniedGuard(fmt.Sprintf("these credentials may not %s %s", verb, change.Resource.Plural)))
 				return
 			}
 		}

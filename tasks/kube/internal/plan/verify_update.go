@@ -21,7 +21,8 @@ import (
 // verifyUpdate previews the write of an object that is both wanted and live.
 func (v *verifier) verifyUpdate(ctx context.Context, found *verification) {
 	err := v.preview(ctx, found)
-	if apierrors.IsConflict(err) || err == nil && found.preview.Result.GetResourceVersion() != found.Live.GetResourceVersion() {
+	if apierrors.IsConflict(err) ||
+		err == nil && found.preview.Result.GetResourceVersion() != found.Live.GetResourceVersion() {
 		live, lookupErr := v.Reader.Get(ctx, found.Resource, found.Namespace, found.Name)
 		if lookupErr != nil || live.GetUID() != found.Live.GetUID() {
 			found.err = errors.New("it was deleted or could not be read while the plan was made: run again")
@@ -37,7 +38,8 @@ func (v *verifier) verifyUpdate(ctx context.Context, found *verification) {
 		return
 	}
 	found.preview = found.pair.Guess(found.takeover)
-	if apierrors.IsInvalid(err) && found.pending.Provider == upup.NoOp && v.policyAgainst(found.Namespace, err) == nil && !kubeapi.IsStoredVersionDropped(err) {
+	if apierrors.IsInvalid(err) && found.pending.Provider == upup.NoOp &&
+		v.policyAgainst(found.Namespace, err) == nil && !kubeapi.IsStoredVersionDropped(err) {
 		v.verifyReplacement(ctx, found, err)
 	} else {
 		v.judge(found, err)
@@ -62,7 +64,8 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 		answer, err = v.Reader.Apply(ctx, found.Resource, want, true)
 	}
 	if apierrors.IsInvalid(err) {
-		if repairErr := v.previewRewrites(ctx, found, pair.Repairs(kubeapi.Causes(err))...); !apierrors.IsInvalid(repairErr) && !kubeapi.IsDenied(repairErr) {
+		if repairErr := v.previewRewrites(ctx, found, pair.Repairs(kubeapi.Causes(err))...); !apierrors.IsInvalid(
+			repairErr) && !kubeapi.IsDenied(repairErr) {
 			return repairErr
 		}
 	}
@@ -71,7 +74,8 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 		return err
 	}
 	found.warnings, found.preview.Result = answer.Warnings, result
-	if found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).MaybeDefaults()); err != nil || pair.SameManifest() {
+	if found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).MaybeDefaults()); err != nil ||
+		pair.SameManifest() {
 		return err
 	}
 	unowned := ssa.Unowned(result)
@@ -95,7 +99,8 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 func (v *verifier) previewRewrites(ctx context.Context, found *verification, variants ...ssa.Rewrite) (err error) {
 	for _, variant := range variants {
 		var answer kubeapi.Reply
-		if answer, err = v.Reader.Update(ctx, found.Resource, v.allocations.withoutFreed(found.pair.Body(variant))); !apierrors.IsInvalid(err) {
+		if answer, err = v.Reader.Update(ctx, found.Resource,
+			v.allocations.withoutFreed(found.pair.Body(variant))); !apierrors.IsInvalid(err) {
 			found.warnings, found.preview = answer.Warnings, ssa.Preview{Rewrite: &variant}
 			found.preview.Result, err = kubeapi.ObjectOf(answer, err)
 			break
@@ -106,7 +111,9 @@ func (v *verifier) previewRewrites(ctx context.Context, found *verification, var
 
 // refill returns the previewed object as the server fills it in once the values of a set are taken out of it. It is
 // nil if the server will not have it so.
-func (v *verifier) refill(ctx context.Context, found *verification, set *fieldpath.Set) (*unstructured.Unstructured, error) {
+func (v *verifier) refill(
+	ctx context.Context, found *verification, set *fieldpath.Set,
+) (*unstructured.Unstructured, error) {
 	if set.Empty() {
 		return nil, nil
 	}
@@ -143,7 +150,8 @@ func (v *verifier) staleAmong(ctx context.Context, found *verification, set *fie
 	}
 	fresh := ssa.Without(withoutNodePorts(found.preview.Result, func(any) bool { return true }), set)
 	fresh.Object["metadata"] = map[string]any{
-		"generateName": "x", "namespace": found.Namespace, "labels": fresh.GetLabels(), "annotations": fresh.GetAnnotations(),
+		"generateName": "x", "namespace": found.Namespace, "labels": fresh.GetLabels(),
+		"annotations": fresh.GetAnnotations(),
 	}
 	if created, err := kubeapi.ObjectOf(v.Reader.Create(ctx, found.Resource, fresh)); err == nil {
 		return stale.Difference(ssa.Differing(stale, refilled, created)), nil
@@ -156,11 +164,15 @@ func (v *verifier) staleAmong(ctx context.Context, found *verification, set *fie
 // an apply would pass, and leave it headless.
 func checkHeadless(pair ssa.Pair) error {
 	spec := nested.Map(pair.Want.Object, "spec")
-	if kubeapi.KindOf(pair.Live) != kubeapi.ServiceKind() || nested.String(pair.Live.Object, "spec", "clusterIP") != "None" ||
-		!pair.Owns("spec", "clusterIP") || nested.String(spec, "clusterIP") != "" || spec["clusterIPs"] != nil || spec["type"] == "ExternalName" {
+	if kubeapi.KindOf(pair.Live) != kubeapi.ServiceKind() ||
+		nested.String(pair.Live.Object, "spec", "clusterIP") != "None" ||
+		!pair.Owns("spec", "clusterIP") || nested.String(spec, "clusterIP") != "" || spec["clusterIPs"] != nil ||
+		spec["type"] == "ExternalName" {
 		return nil
 	}
-	return apierrors.NewInvalid(kubeapi.ServiceKind(), pair.Live.GetName(), field.ErrorList{field.Forbidden(field.NewPath("spec", "clusterIP"), "it is immutable")})
+	return apierrors.NewInvalid(kubeapi.ServiceKind(), pair.Live.GetName(), field.ErrorList{
+		field.Forbidden(field.NewPath("spec", "clusterIP"), "it is immutable"),
+	})
 }
 
 // verifyReplacement tells an immutable field from a plain mistake, which the server words alike, by asking whether the
@@ -172,7 +184,8 @@ func (v *verifier) verifyReplacement(ctx context.Context, found *verification, r
 	case apierrors.IsInvalid(err):
 		v.judge(found, err)
 	case !apierrors.IsAlreadyExists(err):
-		found.refusal = fmt.Sprintf("%s cannot be changed in place, and a replacement could not be checked: %v", fields, found.Redact(kubeapi.Explain(err)))
+		found.refusal = fmt.Sprintf("%s cannot be changed in place, and a replacement could not be checked: %v", fields,
+			found.Redact(kubeapi.Explain(err)))
 	case kubeapi.HoldsData(found.Kind()):
 		found.refusal = fmt.Sprintf("%s cannot be changed in place, and replacing the object would destroy its data: "+
 			"undo the change, or delete the object yourself (%v)", fields, found.Redact(rejection))
@@ -190,7 +203,8 @@ func immutableFields(rejection error, diffs []ssa.Difference) string {
 	for _, cause := range kubeapi.Causes(rejection) {
 		before := len(fields)
 		for _, d := range diffs { // a StatefulSet blames its whole spec, though its template and count may change
-			if name := d.Path.Name(1); cause.Field == "spec" && d.Path.StartsWith("spec") && name != "" && name != "template" && name != "replicas" {
+			if name := d.Path.Name(1); cause.Field == "spec" && d.Path.StartsWith("spec") && name != "" &&
+				name != "template" && name != "replicas" {
 				fields = append(fields, "spec."+name)
 			}
 		}

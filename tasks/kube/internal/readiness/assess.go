@@ -71,7 +71,8 @@ func HasStatus(kind schema.GroupKind) bool { return ruleFor(kind) != nil }
 func Assess(object *unstructured.Unstructured) error {
 	kind := kubeapi.KindOf(object)
 	// How a Job ended still counts while it deletes itself.
-	if kubeapi.IsTerminating(object) && (kind != kubeapi.JobKind() || !holds(object, "Complete") && !holds(object, "Failed")) {
+	if kubeapi.IsTerminating(object) &&
+		(kind != kubeapi.JobKind() || !holds(object, "Complete") && !holds(object, "Failed")) {
 		return terminating(object)
 	}
 	if assess := ruleFor(kind); assess != nil {

@@ -59,8 +59,10 @@ func examples() map[string][]example {
 			{"spec: {replicas: 2}, " + seen + twoUp + "updatedReplicas: 2, " + rolledOut + "}", ""},
 			{"spec: {replicas: 2}, " + seen + twoUp + "updatedReplicas: 1, " + rolledOut + "}", "Updated: 1/2"},
 			{"spec: {replicas: 0}, " + seen + rolledOut + "}", ""},
-			{"status: {observedGeneration: 1, " + conditions("Progressing=False,reason: ProgressDeadlineExceeded") + "}", "generation is 2"},
-			{seen + conditions("Progressing=False,reason: ProgressDeadlineExceeded") + "}", "failed: Progress deadline"},
+			{"status: {observedGeneration: 1, " + conditions("Progressing=False,reason: ProgressDeadlineExceeded") +
+				"}", "generation is 2"},
+			{seen + conditions("Progressing=False,reason: ProgressDeadlineExceeded") + "}",
+				"failed: Progress deadline"},
 			{seen + conditions("ReplicaFailure=True,message: over quota") + "}", "Replicas: 0/1; over quota"},
 			{"spec: {paused: true, replicas: 2}, " + seen + twoUp + "}", ""},
 			{"spec: {paused: true, replicas: 2}, " + seen + "}", ""},
@@ -71,10 +73,13 @@ func examples() map[string][]example {
 			{onDelete + seen + twoUp + "currentRevision: a, updateRevision: b}", ""},
 			{onDelete + seen + "replicas: 2, readyReplicas: 1}", "1 of 2 pods"},
 			{onDelete, "generation is 2"},
-			{"spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}}, " + seen + twoUp + "updatedReplicas: 1}", ""},
+			{"spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}}, " + seen + twoUp +
+				"updatedReplicas: 1}", ""},
 			{"spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 5}}}, " + seen + twoUp + "}", ""},
-			{"spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 0}}}, " + seen + twoUp + "updatedReplicas: 1}", "updated: 1/2"},
-			{"spec: {replicas: 1, minReadySeconds: 9}, " + seen + "replicas: 1, readyReplicas: 1, currentReplicas: 1}", "0 of 1 pods"},
+			{"spec: {replicas: 2, updateStrategy: {rollingUpdate: {partition: 0}}}, " + seen + twoUp +
+				"updatedReplicas: 1}", "updated: 1/2"},
+			{"spec: {replicas: 1, minReadySeconds: 9}, " + seen + "replicas: 1, readyReplicas: 1, currentReplicas: 1}",
+				"0 of 1 pods"},
 			{"spec: {replicas: 0}, " + seen + "}", ""},
 		},
 		"DaemonSet.apps": {
@@ -84,14 +89,16 @@ func examples() map[string][]example {
 			{seen + twoNodes + "numberAvailable: 2, numberReady: 2}", "Updated: 0/2"},
 			{seen + "desiredNumberScheduled: 0}", ""},
 		},
-		"ReplicaSet.apps":       {{"spec: {replicas: 2}, " + seen + twoUp + "}", ""}, {seen + "}", "0 of 1 pods"}},
-		"ReplicationController": {{"spec: {replicas: 0}, " + seen + "}", ""}, {seen + conditions("ReplicaFailure=True,message: over quota") + "}", "over quota"}},
+		"ReplicaSet.apps": {{"spec: {replicas: 2}, " + seen + twoUp + "}", ""}, {seen + "}", "0 of 1 pods"}},
+		"ReplicationController": {{"spec: {replicas: 0}, " + seen + "}", ""},
+			{seen + conditions("ReplicaFailure=True,message: over quota") + "}", "over quota"}},
 		"Job.batch": {
 			{"status: {active: 1, startTime: now}", "has not finished"},
 			{withConditions("Complete=True"), ""},
 			{deleted + withConditions("Complete=True"), ""},
 			{deleted, "being deleted"},
-			{withConditions("Failed=True,reason: BackoffLimitExceeded"), "failed: the Job failed: BackoffLimitExceeded"},
+			{withConditions("Failed=True,reason: BackoffLimitExceeded"),
+				"failed: the Job failed: BackoffLimitExceeded"},
 			{"spec: {suspend: true}", ""},
 			{"spec: {parallelism: 0}", ""},
 		},
@@ -100,13 +107,16 @@ func examples() map[string][]example {
 			{"status: {phase: Running, " + conditions("Ready=True") + "}", ""},
 			{"status: {phase: Failed, reason: Evicted}", "failed: the Pod failed: Evicted"},
 			{"status: {phase: Unknown}", "not ready: Unknown"},
-			{"status: {phase: Running, containerStatuses: [{name: a, state: {waiting: {reason: CrashLoopBackOff}}}]}", "container a: CrashLoopBackOff"},
-			{"status: {phase: Pending, " + conditions("PodScheduled=False,reason: Unschedulable") + "}", "Unschedulable"},
+			{"status: {phase: Running, containerStatuses: [{name: a, state: {waiting: {reason: CrashLoopBackOff}}}]}",
+				"container a: CrashLoopBackOff"},
+			{"status: {phase: Pending, " + conditions("PodScheduled=False,reason: Unschedulable") + "}",
+				"Unschedulable"},
 			{"spec: {schedulingGates: [{name: a}]}, status: {phase: Pending}", ""},
 		},
 		"Service": {
 			{"spec: {type: LoadBalancer}", ""},
-			{"status: {loadBalancer: {ingress: [{ports: [{port: 53, error: MixedProtocol}]}]}}", "port 53: MixedProtocol"},
+			{"status: {loadBalancer: {ingress: [{ports: [{port: 53, error: MixedProtocol}]}]}}",
+				"port 53: MixedProtocol"},
 			{withConditions("LoadBalancerPortsError=True"), "LoadBalancerPortsError is True"},
 		},
 		"PersistentVolumeClaim": {
@@ -114,11 +124,14 @@ func examples() map[string][]example {
 			{"status: {phase: Pending}", "not bound"},
 			{"status: {phase: Lost}", "failed: the claim has lost"},
 		},
-		"PersistentVolume": {{"status: {phase: Released}", ""}, {"status: {phase: Failed, message: no plugin}", "no plugin"}},
+		"PersistentVolume": {
+			{"status: {phase: Released}", ""}, {"status: {phase: Failed, message: no plugin}", "no plugin"},
+		},
 		"HorizontalPodAutoscaler.autoscaling": {
 			{"", ""},
 			{withConditions("AbleToScale=False,reason: FailedGetScale"), "FailedGetScale"},
-			{withConditions("AbleToScale=True", "ScalingActive=False,reason: FailedGetResourceMetric"), "FailedGetResourceMetric"},
+			{withConditions("AbleToScale=True", "ScalingActive=False,reason: FailedGetResourceMetric"),
+				"FailedGetResourceMetric"},
 			{withConditions("ScalingActive=False,reason: ScalingDisabled", "ScalingLimited=True"), ""},
 		},
 		"PodDisruptionBudget.policy": {
@@ -136,8 +149,11 @@ func examples() map[string][]example {
 			{withConditions("Available=False,reason: MissingEndpoints"), "MissingEndpoints"},
 		},
 		"CertificateSigningRequest.certificates.k8s.io": {{"", ""}, {withConditions("Denied=True"), "failed: Denied"}},
-		"FlowSchema.flowcontrol.apiserver.k8s.io":       {{withConditions("Dangling=False"), ""}, {withConditions("Dangling=True"), "Dangling"}},
-		"Node": {{withConditions("Ready=True", "DiskPressure=False"), ""}, {withConditions("Ready=Unknown"), "Ready is Unknown"}},
+		"FlowSchema.flowcontrol.apiserver.k8s.io": {
+			{withConditions("Dangling=False"), ""}, {withConditions("Dangling=True"), "Dangling"},
+		},
+		"Node": {{withConditions("Ready=True", "DiskPressure=False"), ""},
+			{withConditions("Ready=Unknown"), "Ready is Unknown"}},
 		"Deployment.example.com": {
 			{"", ""},
 			{"status: broken", ""},
@@ -154,11 +170,13 @@ func examples() map[string][]example {
 			{withConditions("Ready=False", "Stalled=True,message: bad chart"), "failed: Stalled is True: bad chart"},
 			{withConditions("Stalled=True,observedGeneration: 1"), "Stalled is True"},
 			{withConditions("Ready=True,observedGeneration: 1"), "only seen generation 1"},
-			{withConditions("Ready=True,observedGeneration: 2", "Accepted=True,observedGeneration: 1", "Issued=True,observedGeneration: 1"), ""},
+			{withConditions("Ready=True,observedGeneration: 2", "Accepted=True,observedGeneration: 1",
+				"Issued=True,observedGeneration: 1"), ""},
 			{"status: {observedGeneration: 1, " + conditions("Stalled=True") + "}", "only seen generation 1"},
 			{`status: {observedGeneration: "1"}`, "only seen generation 1"},
 			{"status: {observedGeneration: 7}", ""},
-			{"status: {parents: [{" + conditions("Accepted=True") + "}, {" + conditions("ResolvedRefs=False") + "}]}", "ResolvedRefs is False"},
+			{"status: {parents: [{" + conditions("Accepted=True") + "}, {" + conditions("ResolvedRefs=False") + "}]}",
+				"ResolvedRefs is False"},
 			{"spec: {suspend: true}, status: {observedGeneration: 1}", ""},
 			{"spec: {suspend: false}, status: {observedGeneration: 1}", "only seen"},
 			{"spec: {paused: true}, " + withConditions("Ready=False"), ""},
@@ -171,7 +189,8 @@ func examples() map[string][]example {
 func (e example) check(t *testing.T, err error) {
 	t.Helper()
 	want, final := strings.CutPrefix(e.want, "failed: ")
-	if _, failed := errors.AsType[failure](err); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) || failed != final {
+	if _, failed := errors.AsType[failure](err); (err == nil) != (want == "") ||
+		!strings.Contains(fmt.Sprint(err), want) || failed != final {
 		t.Errorf("%s\ngot %v (final: %t), want %q", e.content, err, failed, e.want)
 	}
 }
@@ -189,13 +208,18 @@ func TestAssess(t *testing.T) {
 func TestAClaimMayWaitForItsFirstPod(t *testing.T) {
 	class := func(name, mode, created, isDefault string) *unstructured.Unstructured {
 		return parse(t, "StorageClass.storage.k8s.io", fmt.Sprintf(`volumeBindingMode: %s, metadata: {name: %s,
- creationTimestamp: "%s-01-01T00:00:00Z", annotations: {storageclass.kubernetes.io/is-default-class: %q}}`, mode, name, created, isDefault))
+ creationTimestamp: "%s-01-01T00:00:00Z", annotations: {storageclass.kubernetes.io/is-default-class: %q}}`, mode,
+			name, created, isDefault))
 	}
 	classes := []*unstructured.Unstructured{
-		class("plain", "Immediate", "2025", "false"), class("former", "Immediate", "2020", "true"), class("zonal", "WaitForFirstConsumer", "2021", "true"),
+		class("plain", "Immediate", "2025", "false"), class("former", "Immediate", "2020", "true"),
+		class("zonal", "WaitForFirstConsumer", "2021", "true"),
 	}
 	assess := func(e example, classes []*unstructured.Unstructured, err error) {
-		e.check(t, assessWith(parse(t, "PersistentVolumeClaim", e.content), func() ([]*unstructured.Unstructured, error) { return classes, err }))
+		e.check(t, assessWith(parse(t, "PersistentVolumeClaim", e.content),
+			func() ([]*unstructured.Unstructured, error) {
+				return classes, err
+			}))
 	}
 	for _, e := range []example{
 		{"spec: {storageClassName: zonal}", ""},
@@ -205,7 +229,8 @@ func TestAClaimMayWaitForItsFirstPod(t *testing.T) {
 		{"spec: {storageClassName: typo}", "no StorageClass typo"},
 		{"metadata: {annotations: {volume.beta.kubernetes.io/storage-class: plain}}", "not bound"},
 		{"spec: {storageClassName: zonal, volumeName: a}", "the volume that it names"},
-		{"spec: {storageClassName: zonal}, metadata: {annotations: {volume.kubernetes.io/selected-node: a}}", "on the node a"},
+		{"spec: {storageClassName: zonal}, metadata: {annotations: {volume.kubernetes.io/selected-node: a}}",
+			"on the node a"},
 	} {
 		assess(e, classes, nil)
 	}

@@ -50,7 +50,8 @@ func unclaimed(claim *unstructured.Unstructured, classes []*unstructured.Unstruc
 	case len(classes) > 0:
 		// Of several defaults, Kubernetes takes the newest, and then the first by name.
 		class := slices.MinFunc(classes, func(a, b *unstructured.Unstructured) int {
-			return cmp.Or(b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
+			return cmp.Or(b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time),
+				cmp.Compare(a.GetName(), b.GetName()))
 		})
 		if nested.String(class.Object, "volumeBindingMode") == "WaitForFirstConsumer" {
 			return nil

@@ -30,7 +30,8 @@ func (c condition) asError() error {
 func conditionsIn(status map[string]any) []condition {
 	var all []condition
 	for _, entry := range nested.Maps(status, "conditions") {
-		c := condition{kind: nested.String(entry, "type"), status: "Unknown", reason: nested.String(entry, "reason"), message: nested.String(entry, "message")}
+		c := condition{kind: nested.String(entry, "type"), status: "Unknown", reason: nested.String(entry, "reason"),
+			message: nested.String(entry, "message")}
 		if entry["status"] != nil {
 			c.status = fmt.Sprint(entry["status"]) // some controllers write a boolean
 		}
@@ -61,7 +62,8 @@ func mustNotHold(object *unstructured.Unstructured, kind string) error {
 }
 
 func unobserved(object *unstructured.Unstructured, observed int64) error {
-	return fmt.Errorf("%s generation is %d, but its controller has only seen generation %d", object.GetKind(), object.GetGeneration(), observed)
+	return fmt.Errorf("%s generation is %d, but its controller has only seen generation %d", object.GetKind(),
+		object.GetGeneration(), observed)
 }
 
 // customResource goes by the conventions that most controllers keep. One without a status is ready: nothing says that
@@ -101,7 +103,8 @@ func judge(object *unstructured.Unstructured, conditions []condition) error {
 	var observed int64
 	for _, c := range conditions {
 		switch c.kind {
-		case "Ready", "Available", "Healthy", "Synced", "Reconciled", "Established", "Accepted", "Programmed", "ResolvedRefs":
+		case "Ready", "Available", "Healthy", "Synced", "Reconciled", "Established", "Accepted",
+			"Programmed", "ResolvedRefs":
 			// Controllers renew only the conditions that they have looked at again, so the newest speaks for all.
 			if observed = max(observed, c.generation); !c.isTrue() {
 				trouble = cmp.Or(trouble, c.asError())

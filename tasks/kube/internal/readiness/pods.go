@@ -32,7 +32,8 @@ func (t *Tracker) podTrouble(ctx context.Context, workload *unstructured.Unstruc
 		if kubeapi.IsTerminating(pod) || !selector.Matches(labels.Set(pod.GetLabels())) {
 			continue
 		}
-		if reason, rank := troubleOf(pod); rank > worstRank || rank == worstRank && rank > 0 && pod.GetName() < worstName {
+		if reason, rank := troubleOf(pod); rank > worstRank ||
+			rank == worstRank && rank > 0 && pod.GetName() < worstName {
 			worst, worstName, worstRank = reason, pod.GetName(), rank
 		}
 	}
@@ -62,13 +63,15 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 	if scheduled := conditionOf(pod, "PodScheduled"); scheduled.isFalse() {
 		return sentence(scheduled.reason, scheduled.message), faulty
 	}
-	for _, container := range slices.Concat(nested.Maps(pod.Object, "status", "initContainerStatuses"), nested.Maps(pod.Object, "status", "containerStatuses")) {
+	for _, container := range slices.Concat(nested.Maps(pod.Object, "status", "initContainerStatuses"),
+		nested.Maps(pod.Object, "status", "containerStatuses")) {
 		if container["ready"] == true {
 			continue
 		}
 		name := "container " + nested.String(container, "name")
 		waiting := nested.Map(container, "state", "waiting")
-		exit := cmp.Or(exitOf(nested.Map(container, "state", "terminated")), exitOf(nested.Map(container, "lastState", "terminated")))
+		exit := cmp.Or(exitOf(nested.Map(container, "state", "terminated")),
+			exitOf(nested.Map(container, "lastState", "terminated")))
 		switch state := nested.String(waiting, "reason"); {
 		case exit != "":
 			return sentence(name, state, exit), faulty
@@ -81,7 +84,8 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 		}
 	}
 	if nested.String(pod.Object, "status", "phase") == "Failed" {
-		return sentence(nested.String(pod.Object, "status", "reason"), nested.String(pod.Object, "status", "message")), faulty
+		return sentence(nested.String(pod.Object, "status", "reason"),
+			nested.String(pod.Object, "status", "message")), faulty
 	}
 	return reason, rank
 }
@@ -93,5 +97,6 @@ func exitOf(terminated map[string]any) string {
 		return ""
 	}
 	message := strings.TrimSpace(nested.String(terminated, "message"))
-	return sentence(fmt.Sprintf("exited with status %d", code), nested.String(terminated, "reason"), message[strings.LastIndex(message, "\n")+1:])
+	return sentence(fmt.Sprintf("exited with status %d", code), nested.String(terminated, "reason"),
+		message[strings.LastIndex(message, "\n")+1:])
 }

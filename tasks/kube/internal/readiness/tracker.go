@@ -80,7 +80,8 @@ func (t *Tracker) Ready(ctx context.Context, o Object) error {
 	return upup.Retry(err)
 }
 
-// Finished is [Tracker.Ready] for a hook: a Job or a Pod must have run to its end, and most others need only be written.
+// Finished is [Tracker.Ready] for a hook: a Job or a Pod must have run to its end, and most others need only be
+// written.
 func (t *Tracker) Finished(ctx context.Context, o Object) error {
 	switch o.GroupKind().String() {
 	case "Job.batch", kubeapi.CRDKind().String():
@@ -108,7 +109,9 @@ func HasFailed(err error) bool {
 func (t *Tracker) Check(ctx context.Context, live *unstructured.Unstructured) error {
 	return assessWith(live, func() ([]*unstructured.Unstructured, error) {
 		return t.classes.Get(struct{}{}, func() (classes []*unstructured.Unstructured, err error) {
-			_, err = t.reader.List(ctx, storageClasses(), func(class *unstructured.Unstructured) { classes = append(classes, class) })
+			_, err = t.reader.List(ctx, storageClasses(), func(class *unstructured.Unstructured) {
+				classes = append(classes, class)
+			})
 			return classes, err
 		})
 	})
@@ -131,7 +134,8 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 	seen, err := t.sight(ctx, o)
 	live := seen.current
 	if err == nil && (live == nil || live.GetUID() != uid) {
-		live, err = t.reader.Find(ctx, o.Resource, o.Namespace, o.Name) // to a mirror, losing the label looks like a deletion
+		// To a mirror, losing the label looks like a deletion.
+		live, err = t.reader.Find(ctx, o.Resource, o.Namespace, o.Name)
 	}
 	switch {
 	case kubeapi.IgnoreAbsent(err) != nil: // its kind may have gone too
@@ -144,7 +148,8 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 
 // Addresses returns a Service's external addresses, or an [upup.Retry] while it has none. It need not be ours.
 func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]string, error) {
-	w, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Services(), Namespace: namespace, Fields: "metadata.name=" + name})
+	w, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Services(), Namespace: namespace,
+		Fields: "metadata.name=" + name})
 	if err != nil {
 		return nil, unread(err)
 	}
@@ -154,7 +159,8 @@ func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]stri
 	}
 	addresses := ExternalAddresses(service)
 	// After a change of loadBalancerIP the old address lingers until the load balancer has caught up.
-	if asked := nested.String(service.Object, "spec", "loadBalancerIP"); len(addresses) > 0 && asked != "" && !slices.Contains(addresses, asked) {
+	if asked := nested.String(service.Object, "spec", "loadBalancerIP"); len(addresses) > 0 && asked != "" &&
+		!slices.Contains(addresses, asked) {
 		return nil, upup.Retry(fmt.Errorf("the Service does not have its loadBalancerIP %s yet", asked))
 	}
 	if len(addresses) == 0 {
@@ -171,7 +177,8 @@ func (t *Tracker) latest(ctx context.Context, o Object) (*unstructured.Unstructu
 		return nil, unread(err)
 	}
 	fresh := func(object *unstructured.Unstructured) bool {
-		return object != nil && (o.Written == nil || object.GetUID() == o.Written.GetUID() && object.GetGeneration() >= o.Written.GetGeneration())
+		return object != nil && (o.Written == nil ||
+			object.GetUID() == o.Written.GetUID() && object.GetGeneration() >= o.Written.GetGeneration())
 	}
 	switch {
 	case fresh(seen.current):

@@ -61,7 +61,8 @@ func TestTracker(t *testing.T) {
 				}
 				written, err := kubeapi.ObjectOf(writer.Create(ctx, in, object))
 				must(t, err)
-				return Object{Resource: in, Namespace: object.GetNamespace(), Name: mode, Written: written, WrittenAt: time.Now()}
+				return Object{Resource: in, Namespace: object.GetNamespace(), Name: mode, Written: written,
+					WrittenAt: time.Now()}
 			}
 			patch := func(o Object, patch string, subresource ...string) {
 				_, err := admin.Resource(o.GroupVersion().WithResource(o.Plural)).Namespace(o.Namespace).
@@ -75,7 +76,8 @@ func TestTracker(t *testing.T) {
 			}
 			await := func(want string, ask func() error) {
 				t.Helper()
-				for deadline := time.Now().Add(time.Minute); !strings.Contains(fmt.Sprint(ask()), want); time.Sleep(20 * time.Millisecond) {
+				for deadline := time.Now().Add(time.Minute); !strings.Contains(fmt.Sprint(ask()),
+					want); time.Sleep(20 * time.Millisecond) {
 					if time.Now().After(deadline) {
 						t.Fatalf("got %v, want %q", ask(), want)
 					}
@@ -84,7 +86,8 @@ func TestTracker(t *testing.T) {
 			const done = "<nil>"
 
 			held := write("ConfigMap", "metadata: {finalizers: [example.com/a]}")
-			claim := write("PersistentVolumeClaim", "spec: {storageClassName: "+mode+", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}")
+			claim := write("PersistentVolumeClaim",
+				"spec: {storageClassName: "+mode+", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}")
 			must(t, tracker.Ready(ctx, held))
 			await("no StorageClass", func() error { return tracker.Check(ctx, claim.Written) })
 			if watches.Load() > 0 {
@@ -94,12 +97,14 @@ func TestTracker(t *testing.T) {
 			write("StorageClass.storage.k8s.io", "provisioner: example.com/a, volumeBindingMode: WaitForFirstConsumer")
 			await(done, func() error { return tracker.Ready(ctx, claim) })
 
-			set := write("ReplicationController", "spec: {template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}")
+			set := write("ReplicationController",
+				"spec: {template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}")
 			ready := func() error { return tracker.Ready(ctx, set) }
 			await("generation is 1", ready)
 			// An object that loses its label leaves the watch as a deleted one does.
 			patch(set, `{"metadata": {"labels": {"owner": null}}}`)
-			patch(set, `{"status": {"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1}}`, "status")
+			patch(set, `{"status": {"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, `+
+				`"availableReplicas": 1}}`, "status")
 			await(done, ready)
 			remove(set)
 			await("someone deleted it", ready)

@@ -27,7 +27,9 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 	if adopted > others {
 		a.next.Owed = adoption
 	}
-	if a.release == nil || a.next.Owed != adoption && !slices.ContainsFunc(a.objects, func(c *plan.Change) bool { return c.Step.Adopts }) {
+	if a.release == nil || a.next.Owed != adoption && !slices.ContainsFunc(a.objects, func(c *plan.Change) bool {
+		return c.Step.Adopts
+	}) {
 		return nil
 	}
 	releases, err := helmrelease.List(ctx, p.Cluster.Reader, a.release.Namespace, a.release.Name)
@@ -42,8 +44,11 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 			a.retired = append(a.retired, a.retirement(record))
 		}
 		for _, address := range release.Objects {
-			if release.Status == helmrelease.Deployed && !slices.ContainsFunc(p.Wanted, func(c *plan.Change) bool { return c.Address == address }) {
-				p.Warnings = append(p.Warnings, fmt.Sprintf("%s is in the Helm release %s/%s, but not in addon %s: it stays, and nothing will manage it",
+			if release.Status == helmrelease.Deployed && !slices.ContainsFunc(p.Wanted, func(c *plan.Change) bool {
+				return c.Address == address
+			}) {
+				p.Warnings = append(p.Warnings, fmt.Sprintf(
+					"%s is in the Helm release %s/%s, but not in addon %s: it stays, and nothing will manage it",
 					address, release.Namespace, release.Name, a.name))
 			}
 		}
@@ -58,8 +63,12 @@ func (a *addon) retirement(record helmrelease.Record) *plan.Change {
 	change := &plan.Change{Observed: plan.Orphan(live, record.Resource)}
 	change.Exists, change.Task.Addon, change.Task.Meta.Group = false, a.name, plan.Group(a.name)
 	change.Step = upup.Step{
-		Action: upup.Delete, Before: change.Identity().Object, Why: "Helm's record, with which helm uninstall would delete what is now ours",
-		Guards: []upup.Guard{{Consent: upup.Adopt, Reason: fmt.Sprintf("it is a record of the Helm release %s/%s", a.release.Namespace, a.release.Name)}},
+		Action: upup.Delete, Before: change.Identity().Object,
+		Why: "Helm's record, with which helm uninstall would delete what is now ours",
+		Guards: []upup.Guard{
+			{Consent: upup.Adopt, Reason: fmt.Sprintf("it is a record of the Helm release %s/%s", a.release.Namespace,
+				a.release.Name)},
+		},
 	}
 	return change
 }
@@ -76,12 +85,15 @@ func (s *Set) warnOfHelm(p *plan.Plan) {
 		if !change.Step.Adopts {
 			continue
 		}
-		release := [2]string{marks.Annotation(change.Live, "meta.helm.sh/release-namespace"), marks.Annotation(change.Live, "meta.helm.sh/release-name")}
+		release := [2]string{marks.Annotation(change.Live, "meta.helm.sh/release-namespace"),
+			marks.Annotation(change.Live, "meta.helm.sh/release-name")}
 		if release[1] != "" && !seen[release] {
 			seen[release] = true
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is in the Helm release %s/%s, so helm uninstall would still delete it. "+
-				"Once all of that release is adopted, remove its records: kubectl delete secrets -n %[2]s -l owner=helm,name=%[3]s",
-				change.Address, release[0], release[1]))
+			p.Warnings = append(p.Warnings,
+				fmt.Sprintf("%s is in the Helm release %s/%s, so helm uninstall would still delete it. "+
+					"Once all of that release is adopted, remove its records: kubectl delete secrets -n %[2]s -l "+
+					"owner=helm,name=%[3]s",
+					change.Address, release[0], release[1]))
 		}
 	}
 }

@@ -22,19 +22,23 @@ func isPre(hook *plan.Change) bool { return strings.HasPrefix(hook.Task.Hook.Eve
 
 // alters is Writes without those that only move the ownership of fields, or clear away a former hook.
 func alters(c *plan.Change) bool {
-	return c.Writes() && (c.Step.Action != upup.Update || len(c.Step.Fields) > 0) && (c.Want != nil || !marks.IsHook(c.Live))
+	return c.Writes() && (c.Step.Action != upup.Update || len(c.Step.Fields) > 0) &&
+		(c.Want != nil || !marks.IsHook(c.Live))
 }
 
 // isTelling reports an object that exists just while its addon is installed. Others outlive an uninstall, or the
 // deletion of the namespace.
 func isTelling(c *plan.Change) bool {
 	object := cmp.Or(c.Want, c.Live)
-	return c.Namespace != "" && !kubeapi.HoldsData(c.Kind()) && !marks.Kept(object) && (c.Want != nil || !marks.IsHook(object))
+	return c.Namespace != "" && !kubeapi.HoldsData(c.Kind()) && !marks.Kept(object) &&
+		(c.Want != nil || !marks.IsHook(object))
 }
 
 func (a *addon) installed() bool {
 	telling := slices.DeleteFunc(slices.Concat(a.objects, a.pruned), func(c *plan.Change) bool { return !isTelling(c) })
-	return slices.ContainsFunc(telling, func(c *plan.Change) bool { return c.Step.Owned || c.Exists }) || len(telling) == 0 && a.stored.Hooks != ""
+	return slices.ContainsFunc(telling, func(c *plan.Change) bool {
+		return c.Step.Owned || c.Exists
+	}) || len(telling) == 0 && a.stored.Hooks != ""
 }
 
 // planHooks decides which install or upgrade hooks run, and what the record must say before they do.
@@ -44,7 +48,8 @@ func (a *addon) planHooks() {
 		return
 	}
 	installed, owed := a.installed(), a.stored.Owed == install || a.stored.Owed == upgrade
-	changed := slices.ContainsFunc(slices.Concat(a.objects, a.pruned), alters) || a.stored.Hooks != "" && a.stored.Hooks != a.digest
+	changed := slices.ContainsFunc(slices.Concat(a.objects, a.pruned), alters) ||
+		a.stored.Hooks != "" && a.stored.Hooks != a.digest
 	switch {
 	case a.digest == "" || !changed && !owed && (installed || len(a.objects) > 0):
 		a.next.Owed, a.next.Hooks = "", a.digest
@@ -58,7 +63,8 @@ func (a *addon) planHooks() {
 		switch hook.Step.Action = upup.Create; {
 		case occasionOf(hook.Task) != a.next.Owed || !hook.Writes():
 		case isPre(hook) && installed && !changed:
-		// Objects exist, so the pre-install hooks have succeeded. Only those that are also for upgrades can bear a repeat.
+		// Objects exist, so the pre-install hooks have succeeded. Only those that are also for upgrades can bear a
+		// repeat.
 		case isPre(hook) && installed && a.next.Owed == install && !a.hasHook(hook.Address, "pre-upgrade"):
 		default:
 			why := "the addon is installed"
@@ -86,7 +92,9 @@ func (a *addon) run(hook *plan.Change, why string, alsoPre bool) {
 }
 
 func (a *addon) hasHook(address upup.Key, event string) bool {
-	return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool { return hook.Address == address && hook.Task.Hook.Event == event })
+	return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool {
+		return hook.Address == address && hook.Task.Hook.Event == event
+	})
 }
 
 // rememberHooks stores the delete hooks, since the spec will not have them when they are due, and sums up the others.
@@ -97,7 +105,9 @@ func (a *addon) rememberHooks() {
 		object, _ := json.Marshal(hook.Want.Object) // it holds JSON values only
 		switch occasionOf(hook.Task) {
 		case removal:
-			a.next.DeleteHooks = append(a.next.DeleteHooks, storedHook{hook.Task.Hook.Event, hook.Task.Hook.DeletePolicies, object})
+			a.next.DeleteHooks = append(a.next.DeleteHooks, storedHook{
+				hook.Task.Hook.Event, hook.Task.Hook.DeletePolicies, object,
+			})
 		case upgrade:
 			upgrades = append(upgrades, object...)
 			fallthrough
@@ -106,7 +116,10 @@ func (a *addon) rememberHooks() {
 		}
 	}
 	if len(a.next.DeleteHooks) > 0 {
-		slices.SortStableFunc(a.next.DeleteHooks, func(a, b storedHook) int { return strings.Compare(b.Event, a.Event) }) // "pre" first
+		// "pre" first.
+		slices.SortStableFunc(a.next.DeleteHooks, func(a, b storedHook) int {
+			return strings.Compare(b.Event, a.Event)
+		})
 		a.next.Objects = inventory.Addresses{}
 		for _, object := range a.objects {
 			if !kubeapi.HoldsData(object.Kind()) {

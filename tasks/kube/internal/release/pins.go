@@ -44,11 +44,15 @@ func isChecksum(pointer string) bool {
 }
 
 func fieldsOf(task *plan.Task) (fields []field) {
-	checksums := slices.DeleteFunc(slices.Clone(task.Sensitive), func(pointer string) bool { return !isChecksum(pointer) })
+	checksums := slices.DeleteFunc(slices.Clone(task.Sensitive), func(pointer string) bool {
+		return !isChecksum(pointer)
+	})
 	for _, pointer := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(task.Generated, checksums)))) {
-		rendered, _ := json.Marshal(counterpart(task.Object.Object, task.Object.Object, pointer)) // it holds JSON values only
+		// It holds JSON values only.
+		rendered, _ := json.Marshal(counterpart(task.Object.Object, task.Object.Object, pointer))
 		fields = append(fields, field{
-			pin{Address: kubeapi.AddressOf(task.Object), Path: redact.Paths(task.Object, []string{pointer})[0], Rendered: marks.Sum(rendered)},
+			pin{Address: kubeapi.AddressOf(task.Object), Path: redact.Paths(task.Object, []string{pointer})[0],
+				Rendered: marks.Sum(rendered)},
 			pointer, slices.Contains(task.Generated, pointer), slices.Contains(task.Unknown, pointer),
 		})
 	}
@@ -57,7 +61,9 @@ func fieldsOf(task *plan.Task) (fields []field) {
 
 // pin gives the tasks their pinned values, makes the pins for what is found running, and guards live generated values.
 func (s *Set) pin(ctx context.Context, tasks []*plan.Task) error {
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool { return task.Release == nil || !s.cluster.Manages(task) })
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool {
+		return task.Release == nil || !s.cluster.Manages(task)
+	})
 	fields := make([][]field, len(tasks))
 	for i, task := range tasks {
 		fields[i] = fieldsOf(task)
@@ -92,7 +98,9 @@ func (a *addon) pinned(f field) (pin, bool) {
 	if i := slices.IndexFunc(a.next.Pins, func(p pin) bool { return p.holds(f) }); i >= 0 {
 		return a.next.Pins[i], true
 	}
-	if i := slices.IndexFunc(a.stored.Pins, func(p pin) bool { return p.Rendered == f.Rendered }); i >= 0 && f.generated && !isChecksum(f.pointer) {
+	if i := slices.IndexFunc(a.stored.Pins, func(p pin) bool {
+		return p.Rendered == f.Rendered
+	}); i >= 0 && f.generated && !isChecksum(f.pointer) {
 		return a.stored.Pins[i], true
 	}
 	return pin{}, false
@@ -109,7 +117,9 @@ func (a *addon) settle(task *plan.Task, f field, live *unstructured.Unstructured
 	content := task.Object.Object
 	keep := func(value any) {
 		set(content, redact.Split(f.pointer), value)
-		task.Unknown = slices.DeleteFunc(slices.Clone(task.Unknown), func(pointer string) bool { return pointer == f.pointer })
+		task.Unknown = slices.DeleteFunc(slices.Clone(task.Unknown), func(pointer string) bool {
+			return pointer == f.pointer
+		})
 	}
 	refuse := func(guard upup.Guard) { task.Guards = slices.Compact(append(task.Guards, guard)) }
 	var value any
@@ -120,7 +130,8 @@ func (a *addon) settle(task *plan.Task, f field, live *unstructured.Unstructured
 	case pinned:
 		_ = k8sjson.Unmarshal(p.Value, &value) // the record has been decoded
 		keep(value)
-	case value == nil || value == "" || reflect.DeepEqual(value, counterpart(content, content, f.pointer)) || a.release.Regenerate:
+	case value == nil || value == "" || reflect.DeepEqual(value, counterpart(content, content, f.pointer)) ||
+		a.release.Regenerate:
 	case marks.OwnerOf(live) != owner || f.generated && a.stored.generated == nil:
 		f.Value, _ = json.Marshal(value) // it was decoded from JSON
 		a.next.Pins = append(a.next.Pins, f.pin)
@@ -129,7 +140,8 @@ func (a *addon) settle(task *plan.Task, f field, live *unstructured.Unstructured
 	case f.fresh:
 		refuse(upup.Guard{Consent: upup.Regenerate, Reason: "it would replace a live value with a newly generated one"})
 	case a.lapsed(f):
-		refuse(upup.Guard{Reason: f.Path + " holds a value that was generated before the addon was adopted, and would get another: " +
+		refuse(upup.Guard{Reason: f.Path +
+			" holds a value that was generated before the addon was adopted, and would get another: " +
 			"give the live value in the entry's values, or regenerate all of the addon's values"})
 	}
 }

@@ -90,9 +90,11 @@ func decode(secret *unstructured.Unstructured) (r record, err error) {
 	}
 	switch address := kubeapi.AddressOf(secret); {
 	case r.Format > format:
-		return r, fmt.Errorf("the record %s has format %d, from a newer clusterctl: upgrade this one", address, r.Format)
+		return r, fmt.Errorf("the record %s has format %d, from a newer clusterctl: upgrade this one",
+			address, r.Format)
 	case err != nil || r.Format < 1:
-		return r, fmt.Errorf("the record %s is damaged: restore it, or delete it to have it rebuilt from the live objects", address)
+		return r, fmt.Errorf(
+			"the record %s is damaged: restore it, or delete it to have it rebuilt from the live objects", address)
 	}
 	return r, nil
 }
@@ -129,14 +131,16 @@ func (s *Set) store(ctx context.Context, a *addon) (err error) {
 		a.secret.SetResourceVersion("") // a write whose answer was lost may have moved it
 		_, err = s.writer.Delete(ctx, kubeapi.Secrets(), a.secret)
 	default:
-		secret, err = kubeapi.ObjectOf(s.writer.Apply(ctx, kubeapi.Secrets(), &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "v1", "kind": "Secret", "data": data,
-			"metadata": map[string]any{
-				"namespace": metav1.NamespaceSystem, "name": recordPrefix + a.name,
-				"labels":      map[string]any{marks.RecordLabel: marks.Generated},
-				"annotations": map[string]any{marks.OwnerAnnotation: string(s.cluster.Owner), marks.AddonAnnotation: a.name},
-			},
-		}}, true))
+		secret, err = kubeapi.ObjectOf(s.writer.Apply(ctx, kubeapi.Secrets(),
+			&unstructured.Unstructured{Object: map[string]any{
+				"apiVersion": "v1", "kind": "Secret", "data": data,
+				"metadata": map[string]any{
+					"namespace": metav1.NamespaceSystem, "name": recordPrefix + a.name,
+					"labels": map[string]any{marks.RecordLabel: marks.Generated},
+					"annotations": map[string]any{marks.OwnerAnnotation: string(s.cluster.Owner),
+						marks.AddonAnnotation: a.name},
+				},
+			}}, true))
 	}
 	if a.unsure = err != nil; a.unsure {
 		return fmt.Errorf("writing the record of addon %s: %w", a.name, err)

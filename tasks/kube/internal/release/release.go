@@ -44,7 +44,8 @@ type Set struct {
 type addon struct {
 	name    string
 	release *plan.Release // nil without a chart
-	// stored is what secret holds, unless a write has failed and left us unsure. next is to be stored before any change.
+	// stored is what secret holds, unless a write has failed and left us unsure. next is to be stored before any
+	// change.
 	secret       *unstructured.Unstructured
 	stored, next record
 	unsure       bool
@@ -192,7 +193,9 @@ func (s *Set) After(ctx context.Context, hook *plan.Change) error {
 	if !a.removed {
 		return nil
 	}
-	a.next.DeleteHooks = slices.DeleteFunc(slices.Clone(a.next.DeleteHooks), func(h storedHook) bool { return h.Event == hook.Step.Hook })
+	a.next.DeleteHooks = slices.DeleteFunc(slices.Clone(a.next.DeleteHooks), func(h storedHook) bool {
+		return h.Event == hook.Step.Hook
+	})
 	return s.store(ctx, a)
 }
 

@@ -25,7 +25,11 @@ import (
 const owner = marks.Owner("prod.example.com")
 
 func object(kind, name string) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind, "metadata": map[string]any{"namespace": "shop", "name": name}}}
+	return &unstructured.Unstructured{
+		Object: map[string]any{"apiVersion": "v1", "kind": kind, "metadata": map[string]any{
+			"namespace": "shop", "name": name,
+		}},
+	}
 }
 
 // change returns the plan's change of one of the addon's objects.
@@ -54,8 +58,10 @@ func hooks(names ...string) (changes []*plan.Change) {
 }
 
 func shop(stored record, changes ...*plan.Change) *addon {
-	a := &addon{name: "shop", stored: stored, next: stored, owedBefore: stored.Owed, running: map[string][]*plan.Change{}}
-	a.hooks = hooks("prepare@pre-install", "migrate@pre-install", "migrate@pre-upgrade", "seed@post-install", "notify@post-upgrade", "wipe@pre-delete")
+	a := &addon{name: "shop", stored: stored, next: stored, owedBefore: stored.Owed,
+		running: map[string][]*plan.Change{}}
+	a.hooks = hooks("prepare@pre-install", "migrate@pre-install", "migrate@pre-upgrade", "seed@post-install",
+		"notify@post-upgrade", "wipe@pre-delete")
 	for _, c := range changes {
 		if c.Want == nil {
 			a.pruned = append(a.pruned, c)
@@ -77,23 +83,33 @@ func TestWhichHooksRun(t *testing.T) {
 		want  string
 		owed  occasion
 	}{
-		"nothing exists":              {shop(record{}, service(upup.Create)), installing, install},
-		"only a claim is left":        {shop(record{}, service(upup.Create), change("PersistentVolumeClaim", "data", upup.NoOp)), installing, install},
-		"nothing changes":             {shop(record{}, service(upup.NoOp)), "", ""},
-		"an object changes":           {shop(record{}, service(upup.Update)), upgrading, upgrade},
-		"an object is new":            {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Create)), upgrading, upgrade},
-		"an object goes":              {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Delete)), upgrading, upgrade},
+		"nothing exists": {shop(record{}, service(upup.Create)), installing, install},
+		"only a claim is left": {
+			shop(record{}, service(upup.Create), change("PersistentVolumeClaim", "data", upup.NoOp)), installing,
+			install,
+		},
+		"nothing changes":   {shop(record{}, service(upup.NoOp)), "", ""},
+		"an object changes": {shop(record{}, service(upup.Update)), upgrading, upgrade},
+		"an object is new": {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Create)),
+			upgrading, upgrade},
+		"an object goes": {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Delete)),
+			upgrading, upgrade},
 		"only a hook changes":         {shop(record{Hooks: "other"}, service(upup.NoOp)), upgrading, upgrade},
 		"a hotfix is taken over":      {shop(record{}, takenOver), "", ""},
 		"a lifecycle bars the change": {shop(record{}, frozen), "", ""},
 		"a former hook is pruned":     {shop(record{}, service(upup.NoOp), leftover), "", ""},
 		"it is adopted":               {shop(record{Owed: adoption}, service(upup.Update)), "", adoption},
 		"an install wrote nothing":    {shop(record{Owed: install}, service(upup.Create)), installing, install},
-		"an install wrote some":       {shop(record{Owed: install}, service(upup.NoOp), change("Secret", "key", upup.Create)), "migrate@pre-install seed@post-install", install},
-		"an install wrote all":        {shop(record{Owed: install}, service(upup.NoOp)), "seed@post-install", install},
-		"an upgrade wrote some":       {shop(record{Owed: upgrade}, service(upup.Update)), upgrading, upgrade},
-		"and a hook has changed":      {shop(record{Owed: upgrade, Hooks: "other"}, service(upup.NoOp)), upgrading, upgrade},
-		"an upgrade wrote all":        {shop(record{Owed: upgrade}, service(upup.NoOp)), "notify@post-upgrade", upgrade},
+		"an install wrote some": {
+			shop(record{Owed: install}, service(upup.NoOp), change("Secret", "key", upup.Create)),
+			"migrate@pre-install seed@post-install", install,
+		},
+		"an install wrote all":  {shop(record{Owed: install}, service(upup.NoOp)), "seed@post-install", install},
+		"an upgrade wrote some": {shop(record{Owed: upgrade}, service(upup.Update)), upgrading, upgrade},
+		"and a hook has changed": {shop(record{Owed: upgrade, Hooks: "other"}, service(upup.NoOp)), upgrading,
+			upgrade},
+		"an upgrade wrote all": {shop(record{Owed: upgrade}, service(upup.NoOp)), "notify@post-upgrade",
+			upgrade},
 	} {
 		test.addon.planHooks()
 		var got []string
@@ -102,7 +118,8 @@ func TestWhichHooksRun(t *testing.T) {
 				got = append(got, hook.Name+"@"+hook.Step.Hook)
 			}
 		}
-		if next := test.addon.next; strings.Join(got, " ") != test.want || next.Owed != test.owed || len(next.DeleteHooks) != 1 {
+		if next := test.addon.next; strings.Join(got, " ") != test.want || next.Owed != test.owed ||
+			len(next.DeleteHooks) != 1 {
 			t.Errorf("%s: runs %q, owes %q, and stores %d delete hooks", name, got, next.Owed, len(next.DeleteHooks))
 		}
 	}
@@ -139,7 +156,8 @@ func TestDeleteHooksGuardTheirAddon(t *testing.T) {
 		a.guardRemoval()
 		first := a.hooks[0].Step
 		if len(first.Guards) != 1 || !first.Guards[0].Keep || first.Guards[0].Consent != want ||
-			!slices.Contains(web.Step.Encloses, first.Address) || !slices.Contains(a.hooks[1].Step.Encloses, first.Address) {
+			!slices.Contains(web.Step.Encloses, first.Address) ||
+			!slices.Contains(a.hooks[1].Step.Encloses, first.Address) {
 			t.Errorf("protected %t: guards %+v, and the object goes by %q", protected, first.Guards, web.Step.Encloses)
 		}
 	}
@@ -155,17 +173,23 @@ func TestWhenARecordGoes(t *testing.T) {
 		outcome  Outcome
 		stays    bool
 	}{
-		"all is gone":                 {record{Owed: removal}, false, change("Service", "web", upup.Delete), Done, false},
-		"nothing was deleted":         {record{}, false, change("Service", "web", upup.Delete), Untried, true},
-		"a claim is kept":             {record{Owed: removal}, true, change("PersistentVolumeClaim", "data", upup.Delete), Untried, true},
-		"an object was disowned":      {record{Owed: removal, Retained: true}, true, change("Service", "web", upup.Delete), Done, true},
+		"all is gone": {record{Owed: removal}, false, change("Service", "web", upup.Delete), Done,
+			false},
+		"nothing was deleted": {record{}, false, change("Service", "web", upup.Delete), Untried, true},
+		"a claim is kept": {
+			record{Owed: removal}, true, change("PersistentVolumeClaim", "data", upup.Delete), Untried, true,
+		},
+		"an object was disowned": {record{Owed: removal, Retained: true}, true,
+			change("Service", "web", upup.Delete), Done, true},
 		"a StatefulSet leaves claims": {record{Owed: removal}, false, database, Done, true},
 		"the same, under delete":      {record{Owed: removal}, true, database, Done, false},
 	} {
 		test.stored.generated = []byte("passwords")
 		a := shop(test.stored, test.pruned)
 		a.hooks = nil
-		a.finishRemoval(&plan.Plan{Cluster: plan.Cluster{Teardown: test.teardown}}, func(*plan.Change) Outcome { return test.outcome })
+		a.finishRemoval(&plan.Plan{Cluster: plan.Cluster{Teardown: test.teardown}}, func(*plan.Change) Outcome {
+			return test.outcome
+		})
 		if stays := a.next.generated != nil; stays != test.stays || stays != (a.next.data() != nil) {
 			t.Errorf("%s: the record is %+v", name, a.next)
 		}
@@ -229,14 +253,19 @@ func secretWith(state string) *unstructured.Unstructured {
 	_, _ = packer.Write([]byte(state))
 	_ = packer.Close()
 	secret := object("Secret", "clusterctl-release-shop")
-	secret.Object["data"] = map[string]any{"state.json.gz": base64.StdEncoding.EncodeToString(packed.Bytes()), "generated": "e30="}
+	secret.Object["data"] = map[string]any{"state.json.gz": base64.StdEncoding.EncodeToString(packed.Bytes()),
+		"generated": "e30="}
 	return secret
 }
 
 func TestTheStoredFormat(t *testing.T) {
 	want := record{
-		Format: 1, Owed: upgrade, Hooks: "4567", Objects: inventory.Addresses{}, Retained: true, generated: []byte("{}"),
-		Pins:        []pin{{Address: "Secret/shop/key", Path: "/data/password", Rendered: "0123", Value: json.RawMessage(`"bGl2ZQ=="`)}},
+		Format: 1, Owed: upgrade, Hooks: "4567", Objects: inventory.Addresses{}, Retained: true,
+		generated: []byte("{}"),
+		Pins: []pin{
+			{Address: "Secret/shop/key", Path: "/data/password", Rendered: "0123",
+				Value: json.RawMessage(`"bGl2ZQ=="`)},
+		},
 		DeleteHooks: []storedHook{{"pre-delete", []string{"hook-failed"}, json.RawMessage(`{"kind":"Job"}`)}},
 	}
 	want.Objects.Add("Secret/shop/key")
@@ -244,14 +273,16 @@ func TestTheStoredFormat(t *testing.T) {
 		t.Errorf("read %+v, %v", got, err)
 	}
 	data := want.data()
-	unpacker, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(nested.String(data, "state.json.gz"))))
+	unpacker, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding,
+		strings.NewReader(nested.String(data, "state.json.gz"))))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if state, _ := io.ReadAll(unpacker); string(state) != storedState || data["generated"] != "e30=" || len(data) != 2 {
 		t.Errorf("wrote %s in %v", state, data)
 	}
-	for state, want := range map[string]string{`{"format":2,"owed":{}}`: "from a newer clusterctl", `{}`: "is damaged", `{"format":1`: "is damaged"} {
+	for state, want := range map[string]string{`{"format":2,"owed":{}}`: "from a newer clusterctl", `{}`: "is damaged",
+		`{"format":1`: "is damaged"} {
 		if _, err := decode(secretWith(state)); !strings.Contains(cmp.Or(err, io.EOF).Error(), want) {
 			t.Errorf("%s: got %v, want %q", state, err, want)
 		}

@@ -15,9 +15,12 @@ import (
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
 func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 	a.renamed = slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
-		return a.stored.Objects.Has(w.Address) || w.Live != nil && marks.Addon(w.Live) == a.name && !kubeapi.HoldsData(w.Kind())
+		return a.stored.Objects.Has(w.Address) ||
+			w.Live != nil && marks.Addon(w.Live) == a.name && !kubeapi.HoldsData(w.Kind())
 	})
-	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool { return !kubeapi.HoldsData(c.Kind()) && !marks.Kept(c.Live) })
+	hasObjects := slices.ContainsFunc(a.pruned, func(c *plan.Change) bool {
+		return !kubeapi.HoldsData(c.Kind()) && !marks.Kept(c.Live)
+	})
 	if a.renamed {
 		a.next.DeleteHooks, a.next.Objects = nil, nil // they would uninstall what goes on running
 	}
@@ -28,8 +31,10 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 	for i, stored := range a.next.DeleteHooks {
 		object := stored.object()
 		tasks[i] = &plan.Task{
-			Meta:  upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest", Group: plan.Group(a.name)},
-			Addon: a.name, Object: object, Guarded: true, Hook: &plan.Hook{Event: stored.Event, DeletePolicies: stored.DeletePolicies},
+			Meta: upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest",
+				Group: plan.Group(a.name)},
+			Addon: a.name, Object: object, Guarded: true,
+			Hook: &plan.Hook{Event: stored.Event, DeletePolicies: stored.DeletePolicies},
 		}
 	}
 	for _, d := range plan.Resolve(ctx, p.Cluster, tasks) {
@@ -45,21 +50,28 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 	isLeftover := func(c *plan.Change) bool {
 		return slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool { return hook.Address == c.Address })
 	}
-	a.pruned, p.Pruned = slices.DeleteFunc(a.pruned, isLeftover), slices.Concat(a.hooks, slices.DeleteFunc(p.Pruned, isLeftover))
+	a.pruned, p.Pruned = slices.DeleteFunc(a.pruned, isLeftover), slices.Concat(a.hooks,
+		slices.DeleteFunc(p.Pruned, isLeftover))
 	a.guardRemoval()
 }
 
 // guardRemoval has the whole addon kept unless its first hook may run.
 func (a *addon) guardRemoval() {
 	first := a.hooks[0]
-	first.Step.Guards = []upup.Guard{{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything"}}
+	first.Step.Guards = []upup.Guard{
+		{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything"},
+	}
 	if i := slices.IndexFunc(a.pruned, func(c *plan.Change) bool { return marks.Protected(c.Live) }); i >= 0 {
-		first.Step.Guards = []upup.Guard{{Keep: true, Reason: fmt.Sprintf("a delete hook can destroy anything, and %s is protected", a.pruned[i].Address)}}
+		first.Step.Guards = []upup.Guard{
+			{Keep: true, Reason: fmt.Sprintf("a delete hook can destroy anything, and %s is protected",
+				a.pruned[i].Address)},
+		}
 	}
 	for _, c := range slices.Concat(a.hooks[1:], a.pruned) {
 		c.Step.Encloses = slices.Insert(slices.Clone(c.Step.Encloses), 0, first.Step.Address)
 		if len(a.running["pre-delete"]) > 0 && c.Want == nil && c.Step.Stage < plan.StagePreDelete {
-			c.Step.Stage += plan.StageWorkloads - 1 // an uninstaller may need the webhooks, and wants to find the instances
+			// An uninstaller may need the webhooks, and wants to find the instances.
+			c.Step.Stage += plan.StageWorkloads - 1
 		}
 	}
 }

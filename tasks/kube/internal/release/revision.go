@@ -34,6 +34,7 @@ func (a *addon) passOver(p *plan.Plan) {
 		a.next.Owed = ""
 	}
 	if changed && len(names) > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("a rollback runs no hook, so it passes over these of addon %s: %s", a.name, plan.Abridge(names)))
+		p.Warnings = append(p.Warnings, fmt.Sprintf("a rollback runs no hook, so it passes over these of addon %s: %s",
+			a.name, plan.Abridge(names)))
 	}
 }

@@ -66,7 +66,8 @@ func grantsOf(object map[string]any) (grants []grant) {
 	switch strings.TrimSuffix(kind.String(), ".rbac.authorization.k8s.io") {
 	case "ClusterRole":
 		for _, label := range slices.Sorted(maps.Keys(labels)) {
-			if role, found := strings.CutPrefix(label, "rbac.authorization.k8s.io/aggregate-to-"); found && labels[label] == "true" {
+			if role, found := strings.CutPrefix(label, "rbac.authorization.k8s.io/aggregate-to-"); found &&
+				labels[label] == "true" {
 				grants = append(grants, danger("extends the role", role))
 			}
 		}
@@ -75,7 +76,9 @@ func grantsOf(object map[string]any) (grants []grant) {
 		}
 		return append(grants, ruleGrants(object)...)
 	case "Role": // Secrets and exec within one namespace are everyday needs
-		return slices.DeleteFunc(ruleGrants(object), func(g grant) bool { return g.object != "everything" && !escalates(g.verb) })
+		return slices.DeleteFunc(ruleGrants(object), func(g grant) bool {
+			return g.object != "everything" && !escalates(g.verb)
+		})
 	case "ClusterRoleBinding", "RoleBinding":
 		return bindingGrants(object, kind.Kind == "ClusterRoleBinding")
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io":
@@ -104,7 +107,8 @@ func ruleGrants(role map[string]any) (grants []grant) {
 		for _, verb := range texts(rule["verbs"]) {
 			verbs = append(verbs, cmp.Or(map[string]string{
 				"*": "may do anything to", "get": "reads", "list": "reads", "watch": "reads",
-				"create": "writes", "update": "writes", "patch": "writes", "delete": "deletes", "deletecollection": "deletes",
+				"create": "writes", "update": "writes", "patch": "writes", "delete": "deletes",
+				"deletecollection": "deletes",
 			}[verb], "may "+verb))
 		}
 		names := strings.Join(texts(rule["resourceNames"]), "|")
@@ -122,8 +126,10 @@ func ruleGrants(role map[string]any) (grants []grant) {
 
 // leadsFurther reports whether a grant on a resource is a way to more access.
 func (g grant) leadsFurther() bool {
-	return escalates(g.verb) || slices.Contains([]string{"everything", "*", "secrets", "nodes/proxy", "pods/exec", "pods/attach", "serviceaccounts/token"}, g.object) ||
-		g.verb != "reads" && (g.object == "pods" || g.group == "rbac.authorization.k8s.io" || g.group == "admissionregistration.k8s.io")
+	return escalates(g.verb) || slices.Contains([]string{"everything", "*", "secrets", "nodes/proxy", "pods/exec",
+		"pods/attach", "serviceaccounts/token"}, g.object) ||
+		g.verb != "reads" && (g.object == "pods" || g.group == "rbac.authorization.k8s.io" ||
+			g.group == "admissionregistration.k8s.io")
 }
 
 // grantsOn returns a grant for each resource of an RBAC or admission rule.
@@ -148,10 +154,13 @@ func grantsOn(rule map[string]any, verb string) (grants []grant) {
 
 func bindingGrants(binding map[string]any, clusterWide bool) (grants []grant) {
 	role := nested.String(binding, "roleRef", "name")
-	powerful := nested.String(binding, "roleRef", "kind") == "ClusterRole" && slices.Contains([]string{"cluster-admin", "admin", "edit"}, role)
+	powerful := nested.String(binding, "roleRef", "kind") == "ClusterRole" && slices.Contains([]string{
+		"cluster-admin", "admin", "edit",
+	}, role)
 	for _, subject := range nested.Maps(binding, "subjects") {
 		name := strings.TrimPrefix(nested.String(subject, "namespace")+"/"+nested.String(subject, "name"), "/")
-		everyone := slices.Contains([]string{"system:anonymous", "system:unauthenticated", "system:authenticated", "system:serviceaccounts"}, name)
+		everyone := slices.Contains([]string{"system:anonymous", "system:unauthenticated", "system:authenticated",
+			"system:serviceaccounts"}, name)
 		if clusterWide || powerful || everyone {
 			grants = append(grants, danger("gives the role "+role+" to", nested.String(subject, "kind")+" "+name))
 		}

@@ -78,7 +78,8 @@ func (b *breaks) compare(path string, before, after map[string]any) {
 	properties := nested.Map(before, "properties")
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		kept := nested.Map(after, "properties", name)
-		if kept == nil && after["x-kubernetes-preserve-unknown-fields"] != true && after["additionalProperties"] == nil {
+		if kept == nil && after["x-kubernetes-preserve-unknown-fields"] != true &&
+			after["additionalProperties"] == nil {
 			b.removed = append(b.removed, child(name))
 		}
 		b.compare(child(name), nested.AsMap(properties[name]), kept)

@@ -20,7 +20,8 @@ var chartLabel = regexp.MustCompile(`^(.+?)-(v?\d+\.\d.*)$`)
 // chartOf reads the label that charts put on their objects by convention.
 func chartOf(object map[string]any) Chart {
 	labels := nested.Map(object, "metadata", "labels")
-	if match := chartLabel.FindStringSubmatch(cmp.Or(nested.String(labels, "helm.sh/chart"), nested.String(labels, "chart"))); match != nil {
+	if match := chartLabel.FindStringSubmatch(cmp.Or(nested.String(labels, "helm.sh/chart"),
+		nested.String(labels, "chart"))); match != nil {
 		return Chart{match[1], strings.ReplaceAll(match[2], "_", "+")}
 	}
 	return Chart{}
@@ -36,7 +37,8 @@ func Versions(step *upup.Step, chart Chart) (versions []upup.Field) {
 		versions = append(versions, move("chart "+chart.Name, from, chart.Version))
 	}
 	for _, field := range step.Fields {
-		if !strings.HasSuffix(field.Path, ".image") || field.After.Kind != upup.String || field.Before.Kind != upup.String && field.Before.Kind != upup.Absent {
+		if !strings.HasSuffix(field.Path, ".image") || field.After.Kind != upup.String ||
+			field.Before.Kind != upup.String && field.Before.Kind != upup.Absent {
 			continue
 		}
 		former, from := splitImage(field.Before.Text)

@@ -40,7 +40,8 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
 		}
 	}
 	if len(lost) > 0 {
-		task.Warnings = append(task.Warnings, "these sensitive values are gone, and do not come back: "+plan.Abridge(lost))
+		task.Warnings = append(task.Warnings,
+			"these sensitive values are gone, and do not come back: "+plan.Abridge(lost))
 	}
 	if kubeapi.KindOf(live) == kubeapi.SecretKind() {
 		n.keepNewKeys(task, live)
@@ -56,7 +57,10 @@ func (n *Notes) drop(task *plan.Task, hole string) (dropped bool) {
 	if !isData && !strings.HasSuffix(parent, "/metadata/annotations") && parent != "/metadata/labels" {
 		return false
 	}
-	redact.Replace(task.Object.Object, parent, func(_ string, entries any) any { delete(nested.AsMap(entries), key); return entries })
+	redact.Replace(task.Object.Object, parent, func(_ string, entries any) any {
+		delete(nested.AsMap(entries), key)
+		return entries
+	})
 	if isData {
 		n.gone[task.Meta.Key] = append(n.gone[task.Meta.Key], key)
 	}
@@ -75,7 +79,8 @@ func (n *Notes) cannotFill(task *plan.Task, hole string) {
 
 // keepNewKeys keeps what a later run has put into a Secret, since no revision could put it there again.
 func (n *Notes) keepNewKeys(task *plan.Task, live *unstructured.Unstructured) {
-	applied, data := nested.Map(ssa.NewPair(n.owner, task.Object, live).Extract().Object, "data"), nested.Map(task.Object.Object, "data")
+	applied, data := nested.Map(ssa.NewPair(n.owner, task.Object, live).Extract().Object,
+		"data"), nested.Map(task.Object.Object, "data")
 	var kept []string
 	for _, key := range slices.Sorted(maps.Keys(applied)) {
 		if data != nil && data[key] == nil {
@@ -93,7 +98,9 @@ func (n *Notes) guardUser(task *plan.Task) {
 		return
 	}
 	for _, need := range needsOf(kubeapi.PodSpec(task.Object.Object)) {
-		address := kubeapi.Address(schema.GroupKind{Kind: need.kind}, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace), need.name)
+		address := kubeapi.Address(schema.GroupKind{
+			Kind: need.kind,
+		}, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace), need.name)
 		what := string(address)
 		switch keys, gone := n.gone[address]; {
 		case slices.Contains(keys, need.key):
@@ -101,7 +108,9 @@ func (n *Notes) guardUser(task *plan.Task) {
 		case !gone || keys != nil:
 			continue
 		}
-		if guard := (upup.Guard{Reason: fmt.Sprintf("its pods need %s, which is gone and in no revision: %s", what, remedy)}); !slices.Contains(task.Guards, guard) {
+		if guard := (upup.Guard{
+			Reason: fmt.Sprintf("its pods need %s, which is gone and in no revision: %s", what, remedy),
+		}); !slices.Contains(task.Guards, guard) {
 			task.Guards = append(task.Guards, guard)
 		}
 	}
@@ -112,8 +121,9 @@ type need struct{ kind, name, key string }
 
 func needsOf(pod map[string]any) (needs []need) {
 	kinds := map[string]string{
-		"secret": "Secret", "secretRef": "Secret", "secretKeyRef": "Secret", "nodePublishSecretRef": "Secret", "imagePullSecrets": "Secret",
-		"configMap": "ConfigMap", "configMapRef": "ConfigMap", "configMapKeyRef": "ConfigMap",
+		"secret": "Secret", "secretRef": "Secret", "secretKeyRef": "Secret", "nodePublishSecretRef": "Secret",
+		"imagePullSecrets": "Secret", "configMap": "ConfigMap", "configMapRef": "ConfigMap",
+		"configMapKeyRef": "ConfigMap",
 	}
 	var walk func(field string, value any)
 	walk = func(field string, value any) {

@@ -34,7 +34,9 @@ func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, e
 	if !c.Rollback {
 		return nil, nil
 	}
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool { return task.Hook != nil || !c.Manages(task) })
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool {
+		return task.Hook != nil || !c.Manages(task)
+	})
 	lives, err := c.LiveOf(ctx, tasks, ", for what a revision does not hold", func(i int) bool {
 		return len(tasks[i].Holes) > 0 || kubeapi.KindOf(tasks[i].Object) == kubeapi.CRDKind()
 	})
@@ -44,7 +46,8 @@ func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, e
 	n := &Notes{owner: c.Owner, left: map[*plan.Task]bool{}, gone: map[upup.Key][]string{}}
 	for i, task := range tasks {
 		if version := droppedVersion(task.Object, lives[i]); version != "" {
-			n.leave(task, fmt.Sprintf("left as it is: objects are stored in its version %s, which that revision lacks", version))
+			n.leave(task, fmt.Sprintf("left as it is: objects are stored in its version %s, which that revision lacks",
+				version))
 		} else if len(task.Holes) > 0 {
 			n.fill(task, lives[i])
 		}
@@ -85,7 +88,9 @@ func (n *Notes) Review(p *plan.Plan) {
 		case change.Ignored():
 		case len(change.Task.Holes) > 0:
 			if filled = append(filled, string(change.Address)); step.Action == upup.Replace {
-				step.Guards = append(step.Guards, upup.Guard{Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead"})
+				step.Guards = append(step.Guards, upup.Guard{
+					Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead",
+				})
 			}
 		case step.Action == upup.Create && kubeapi.HoldsData(change.Kind()):
 			step.Warnings = append(step.Warnings, "it comes back empty: no revision holds the data that was in it")
@@ -94,10 +99,13 @@ func (n *Notes) Review(p *plan.Plan) {
 	for _, change := range p.Pruned {
 		applied := ssa.NewPair(n.owner, change.Identity(), change.Live).Extract()
 		if len(redact.Holes(applied, redact.Pointers(applied, redact.Stored(change.Live)))) > 0 {
-			change.Step.Guards = []upup.Guard{{Keep: true, Reason: "no revision holds its sensitive values, so no rollback could bring it back"}}
+			change.Step.Guards = []upup.Guard{
+				{Keep: true, Reason: "no revision holds its sensitive values, so no rollback could bring it back"},
+			}
 		}
 	}
 	if len(filled) > 0 {
-		p.Warnings = append(p.Warnings, "no revision holds a sensitive value, so these keep their live ones: "+plan.Abridge(filled))
+		p.Warnings = append(p.Warnings,
+			"no revision holds a sensitive value, so these keep their live ones: "+plan.Abridge(filled))
 	}
 }

@@ -36,7 +36,8 @@ func TouchedByHand(live *unstructured.Unstructured) bool {
 // What a takeover, if there is one, makes ours is not among them.
 func (p Pair) Additions(manifest *unstructured.Unstructured, takeover *Rewrite) []Addition {
 	byHand := func(m manager) bool {
-		return m.isPerson() && m.main() && !m.holdsMarks() && (takeover == nil || !slices.Contains(takeover.From, m.name()))
+		return m.isPerson() && m.main() && !m.holdsMarks() &&
+			(takeover == nil || !slices.Contains(takeover.From, m.name()))
 	}
 	var found []Addition
 	var walk func(at Addition, theirs, others fields, live, want any)
@@ -93,7 +94,8 @@ func isUpkeep(path Path) bool {
 	return len(path) > 0 && slices.Contains([]string{
 		restartedAt, "deployment.kubernetes.io/revision", "kubernetes.io/change-cause", "caBundle",
 	}, path.Name(len(path)-1)) ||
-		path.StartsWith("spec", "replicas") || path.StartsWith("metadata", "finalizers") || path.StartsWith("metadata", "ownerReferences")
+		path.StartsWith("spec", "replicas") || path.StartsWith("metadata", "finalizers") ||
+		path.StartsWith("metadata", "ownerReferences")
 }
 
 // Removing returns a rewrite, which may be nil, extended to remove additions.
@@ -106,12 +108,15 @@ func Removing(r *Rewrite, additions []Addition) *Rewrite {
 	return &extended
 }
 
-// withoutAdditions returns the pair as it would be had nobody made the additions that a rewrite, which may be nil, removes.
+// withoutAdditions returns the pair as it would be had nobody made the additions that a rewrite, which may be nil,
+// removes.
 func (p Pair) withoutAdditions(r *Rewrite) Pair {
 	if r == nil || r.Additions == nil {
 		return p
 	}
-	content, gone := withoutEmptied(p.Live.Object, r.Additions, func(_ fieldpath.Path, parent any) bool { return isEmpty(parent) })
+	content, gone := withoutEmptied(p.Live.Object, r.Additions, func(_ fieldpath.Path, parent any) bool {
+		return isEmpty(parent)
+	})
 	p.Live, p.managers = &unstructured.Unstructured{Object: content}, slices.Clone(p.managers)
 	for i, m := range p.managers {
 		if m.isPerson() {

@@ -17,14 +17,16 @@ func TestAdditions(t *testing.T) {
 		{"a hotfix", "a: 1", "a: 2", []string{"us", "kubectl-edit a"}, "", ""},
 		{"a count", "a: 1", "a: 1, replicas: 2", []string{"us a", "k9s replicas"}, "", ""},
 		{"an empty map", "a: 1", "a: 1, b: {}", []string{"us a", "k9s b"}, "", ""},
-		{"the only item", "a: 1", "a: 1, m: {env: [{name: X, value: x}]}", []string{"us a", "kubectl-set m.env.name=X m.env.name=X.value"}, "spec.m.env[X]", `{"a":1}`},
+		{"the only item", "a: 1", "a: 1, m: {env: [{name: X, value: x}]}",
+			[]string{"us a", "kubectl-set m.env.name=X m.env.name=X.value"}, "spec.m.env[X]", `{"a":1}`},
 		{
-			"a part of our item", "env: [{name: A}]", "env: [{name: A, value: x}, {name: B}]", []string{"us env.name=A", "kubectl-set env.name=A.value", "injector env.name=B"},
-			"spec.env[A].value", `{"env":[{"name":"A"},{"name":"B"}]}`,
+			"a part of our item", "env: [{name: A}]", "env: [{name: A, value: x}, {name: B}]",
+			[]string{"us env.name=A", "kubectl-set env.name=A.value", "injector env.name=B"}, "spec.env[A].value",
+			`{"env":[{"name":"A"},{"name":"B"}]}`,
 		},
 		{
-			"an item that a controller has filled in", "a: 1", "a: 1, env: [{name: X, value: x}]", []string{"us a", "kubectl-set env.name=X", "operator env.name=X.value"},
-			"spec.env[X]", `{"a":1}`,
+			"an item that a controller has filled in", "a: 1", "a: 1, env: [{name: X, value: x}]",
+			[]string{"us a", "kubectl-set env.name=X", "operator env.name=X.value"}, "spec.env[X]", `{"a":1}`,
 		},
 	} {
 		want := manifest(t, c.want)

@@ -38,7 +38,9 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 	diffs := Differences(r.Mask(View(p.Live)), r.Mask(View(preview.Result)))
 	if preview.Local {
 		diffs = slices.DeleteFunc(diffs, p.isServersDoing)
-	} else if preview.Rewrite == nil && p.SameManifest() && !slices.ContainsFunc(diffs, func(d Difference) bool { return !p.isStamp(d) }) {
+	} else if preview.Rewrite == nil && p.SameManifest() && !slices.ContainsFunc(diffs, func(d Difference) bool {
+		return !p.isStamp(d)
+	}) {
 		diffs = nil
 	}
 	v := Verdict{Differences: diffs, TakenOver: p.takenOver(preview.Rewrite, diffs)}
@@ -68,7 +70,9 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 
 func (p Pair) holderOf(d Difference, managers []manager) string {
 	for _, path := range d.parts() {
-		if i := slices.IndexFunc(managers, func(m manager) bool { return m.fields().holds(p.Live.Object, path) }); i >= 0 {
+		if i := slices.IndexFunc(managers, func(m manager) bool {
+			return m.fields().holds(p.Live.Object, path)
+		}); i >= 0 {
 			return managers[i].name()
 		}
 	}
@@ -103,7 +107,9 @@ func (p Pair) isServersDoing(d Difference) bool {
 		explicit := after == false || after == int64(0)
 		return isEmpty(after) && (!explicit || p.ours.entry == nil || ours)
 	case after == nil:
-		return d.Path.has("volumeClaimTemplates") && slices.Contains([]string{"apiVersion", "kind", "volumeMode", "phase"}, d.Path[len(d.Path)-1].name)
+		return d.Path.has("volumeClaimTemplates") && slices.Contains([]string{
+			"apiVersion", "kind", "volumeMode", "phase",
+		}, d.Path[len(d.Path)-1].name)
 	}
 	// Anybody else's edit takes the field from us, so this value is what a webhook made of the same manifest.
 	// The digest does not cover sensitive values.

@@ -16,7 +16,8 @@ func TestDifferences(t *testing.T) {
 		{`{a: 1, b: {c: 2}}`, `{b: {c: 2}, a: 1}`, ``},
 		{`{a: {b: 1}}`, `{a: {b: 2, c.d: x}}`, `a.b: 1 > 2; a["c.d"]:  > x`},
 		{`{a: {b: 1, c: 2}}`, `{}`, `a.b: 1 > ; a.c: 2 > `},
-		{`{l: [{name: a, v: 1}, {name: b}]}`, `{l: [{name: a, v: 2}, {name: c}]}`, `l[a].v: 1 > 2; l[b]: {"name":"b"} > ; l[c]:  > {"name":"c"}`},
+		{`{l: [{name: a, v: 1}, {name: b}]}`, `{l: [{name: a, v: 2}, {name: c}]}`,
+			`l[a].v: 1 > 2; l[b]: {"name":"b"} > ; l[c]:  > {"name":"c"}`},
 		{`{l: [{name: a}, {name: b}]}`, `{l: [{name: b}, {name: a}]}`, `l[order]: ["a","b"] > ["b","a"]`},
 		{`{l: [{v: 1}, {v: 2}]}`, `{l: [{v: 1}, {v: 3}]}`, `l[1].v: 2 > 3`},
 		{`{l: [{name: a, v: 1}, {name: a}]}`, `{l: [{name: a, v: 2}, {name: a}]}`, `l[0].v: 1 > 2`},
@@ -38,16 +39,21 @@ func TestNormalize(t *testing.T) {
 	const webhooks = `apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, webhooks: `
 	const role = `apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, aggregationRule: {}`
 	for _, test := range [][2]string{
-		{`apiVersion: v1, kind: Pod, spec: {a: null}, status: {}, metadata: {name: x, uid: u, annotations: {clusterctl.dev/addon: a}}`,
+		{`apiVersion: v1, kind: Pod, spec: {a: null}, status: {}, metadata: {name: x, uid: u, annotations: ` +
+			`{clusterctl.dev/addon: a}}`,
 			`apiVersion: v1, kind: Pod, spec: {}, metadata: {name: x}`},
-		{`apiVersion: v1, kind: Secret, stringData: {a: x}, data: {a: b2xk, b: eQ==}`, `apiVersion: v1, kind: Secret, data: {a: eA==, b: eQ==}`},
+		{`apiVersion: v1, kind: Secret, stringData: {a: x}, data: {a: b2xk, b: eQ==}`,
+			`apiVersion: v1, kind: Secret, data: {a: eA==, b: eQ==}`},
 		{role + `, rules: []`, role},
-		{webhooks + `[{clientConfig: {caBundle: Cg==}}, {clientConfig: {caBundle: eA==}}]`, webhooks + `[{clientConfig: {}}, {clientConfig: {caBundle: eA==}}]`},
-		{`apiVersion: example.com/v1, kind: Widget, spec: {a: null}`, `apiVersion: example.com/v1, kind: Widget, spec: {a: null}`},
+		{webhooks + `[{clientConfig: {caBundle: Cg==}}, {clientConfig: {caBundle: eA==}}]`,
+			webhooks + `[{clientConfig: {}}, {clientConfig: {caBundle: eA==}}]`},
+		{`apiVersion: example.com/v1, kind: Widget, spec: {a: null}`,
+			`apiVersion: example.com/v1, kind: Widget, spec: {a: null}`},
 	} {
 		given := &unstructured.Unstructured{Object: parse(t, "{"+test[0]+"}")}
 		before := compact(given.Object)
-		if got, want := compact(Normalize(given).Object), compact(parse(t, "{"+test[1]+"}")); got != want || compact(given.Object) != before {
+		if got, want := compact(Normalize(given).Object), compact(parse(t, "{"+test[1]+"}")); got != want ||
+			compact(given.Object) != before {
 			t.Errorf("got %s, want %s, from %s", got, want, compact(given.Object))
 		}
 	}
@@ -88,7 +94,8 @@ func TestUnchanged(t *testing.T) {
 		"restored":                 {"a: 1", "a: 1", []string{"velero+ a"}, false},
 		"an unfinished rewrite":    {"a: 1", "a: 1", []string{"us a", owner.Manager() + " a"}, false},
 	} {
-		if got := Unchanged(owner, manifest(t, test.want), live(t, test.want, test.live, test.managers...)); got != test.unchanged {
+		if got := Unchanged(owner, manifest(t, test.want),
+			live(t, test.want, test.live, test.managers...)); got != test.unchanged {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -103,7 +110,8 @@ func TestAGuessAndWhoIsInItsWay(t *testing.T) {
 		managers            []string
 		verdict             string
 	}{
-		"our change":       {"a: 1, b: 2", "a: 1, b: 2, default: 3", "a: 5", []string{"us a b"}, "spec.a>5 spec.b> [] map[]"},
+		"our change": {"a: 1, b: 2", "a: 1, b: 2, default: 3", "a: 5", []string{"us a b"},
+			"spec.a>5 spec.b> [] map[]"},
 		"their addition":   {"a: 1", "a: 1, b: 2", "a: 1", []string{"us a", "kubectl-edit b"}, "[] map[]"},
 		"their edit":       {"a: 1", "a: 2", "a: 1", []string{"us", "operator a"}, "spec.a>1 [operator] map[]"},
 		"a webhook's edit": {"a: 1", "a: 2", "a: 1", []string{"us a"}, "[] map[]"},
@@ -111,12 +119,15 @@ func TestAGuessAndWhoIsInItsWay(t *testing.T) {
 		"a shared hotfix":  {"a: 2", "a: 2", "a: 3", []string{"us a", "kubectl-edit a"}, "spec.a>3 [] map[]"},
 		"the count stays":  {"replicas: 3", "replicas: 3", "", []string{"us replicas"}, "[] map[]"},
 		"an item beside theirs": {
-			"ports: [{id: a}]", "ports: [{id: a}, {id: b}]", "ports: []", []string{"us ports.id=a", "injector ports.id=b"},
+			"ports: [{id: a}]", "ports: [{id: a}, {id: b}]", "ports: []",
+			[]string{"us ports.id=a", "injector ports.id=b"},
 			`spec.ports>[{"id":"b"}] [] map[]`,
 		},
-		"a list that they hold as one": {"l: [a]", "l: [b]", "l: [b, c]", []string{"us", "operator l"}, `spec.l>["b","c"] [operator] map[]`},
+		"a list that they hold as one": {"l: [a]", "l: [b]", "l: [b, c]", []string{"us", "operator l"},
+			`spec.l>["b","c"] [operator] map[]`},
 		"a dropped item goes whole": {
-			"env: [{name: A}]", "env: [{name: A, v: 1}, {name: B}]", "", []string{"us env.name=A", "injector env.name=A.v env.name=B"},
+			"env: [{name: A}]", "env: [{name: A, v: 1}, {name: B}]", "",
+			[]string{"us env.name=A", "injector env.name=A.v env.name=B"},
 			"spec.env[A]> [injector] map[]",
 		},
 	} {

@@ -81,7 +81,9 @@ func ByServer() Unknown { return Unknown{"the API server"} }
 
 // WithUnknown returns a copy of an object in which the values of a set are [ByServer].
 func WithUnknown(object *unstructured.Unstructured, set *fieldpath.Set) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: nested.AsMap(rootOf(set).replace(object.Object, func(any) any { return ByServer() }))}
+	return &unstructured.Unstructured{Object: nested.AsMap(rootOf(set).replace(object.Object, func(any) any {
+		return ByServer()
+	}))}
 }
 
 // isStamp reports a value that nobody owns and that a webhook sets anew at every write, such as a time.

@@ -48,7 +48,9 @@ func PathTo(value any, pointer string) (path Path) {
 
 // StartsWith reports whether the path leads through these keys.
 func (p Path) StartsWith(keys ...string) bool {
-	return len(p) >= len(keys) && slices.EqualFunc(p[:len(keys)], keys, func(part pathPart, key string) bool { return part.name == key })
+	return len(p) >= len(keys) && slices.EqualFunc(p[:len(keys)], keys, func(part pathPart, key string) bool {
+		return part.name == key
+	})
 }
 
 // Name returns the nth key or item, or "".

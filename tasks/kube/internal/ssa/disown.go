@@ -17,7 +17,9 @@ const disowned = "disowned"
 // Disowning returns a merge patch of an object's metadata. It removes our marks and our hold on its fields.
 func Disowning(owner marks.Owner, live *unstructured.Unstructured) map[string]any {
 	stub := newManager(disowned, "Update", live.GetAPIVersion(), "metadata", "name")
-	others := slices.DeleteFunc(managersOf(live), func(m manager) bool { return m.name() == owner.Manager() || m.name() == disowned })
+	others := slices.DeleteFunc(managersOf(live), func(m manager) bool {
+		return m.name() == owner.Manager() || m.name() == disowned
+	})
 	patch := map[string]any{"managedFields": encode(append([]manager{stub}, others...))}
 	for _, section := range []string{"labels", "annotations"} {
 		for key := range nested.Map(live.Object, "metadata", section) {

@@ -93,7 +93,9 @@ func names(element fieldpath.PathElement, item any) bool {
 	if element.Key == nil {
 		return element.Value != nil && equals(*element.Value, item)
 	}
-	return !slices.ContainsFunc(*element.Key, func(key value.Field) bool { return !equals(key.Value, nested.AsMap(item)[key.Name]) })
+	return !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+		return !equals(key.Value, nested.AsMap(item)[key.Name])
+	})
 }
 
 func equals(a value.Value, b any) bool {
@@ -181,7 +183,8 @@ func (f fields) overlaps(wanted any) bool {
 
 // covers reports whether the set has all that another has.
 func (f fields) covers(other fields) bool {
-	return (f.member || !other.member) && (!other.granular() || f.below != nil && other.below.Difference(f.below).Empty())
+	return (f.member || !other.member) &&
+		(!other.granular() || f.below != nil && other.below.Difference(f.below).Empty())
 }
 
 // outermost returns the members at or below a path that lie within no other there.
@@ -198,7 +201,8 @@ func (f fields) outermost(path fieldpath.Path) *fieldpath.Set {
 }
 
 // around returns the path of what holds a field that the server has named, as in spec.containers[0].image. It goes
-// only as far as the set knows the items on the way. A field of the second level, such as spec.ports, stands for itself.
+// only as far as the set knows the items on the way. A field of the second level, such as spec.ports, stands for
+// itself.
 func (f fields) around(content any, field string) (path fieldpath.Path) {
 	parts := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 	for _, part := range parts[:max(len(parts)-1, min(len(parts), 2))] {
@@ -264,7 +268,9 @@ func without(content map[string]any, set *fieldpath.Set) map[string]any {
 }
 
 // withoutEmptied is without, and then takes out each map or list that this has emptied. It returns all that is gone.
-func withoutEmptied(content map[string]any, set *fieldpath.Set, emptied func(fieldpath.Path, any) bool) (_ map[string]any, gone *fieldpath.Set) {
+func withoutEmptied(
+	content map[string]any, set *fieldpath.Set, emptied func(fieldpath.Path, any) bool,
+) (_ map[string]any, gone *fieldpath.Set) {
 	content, gone = without(content, set), set
 	for !set.Empty() {
 		parents := &fieldpath.Set{}

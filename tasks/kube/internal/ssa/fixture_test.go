@@ -32,7 +32,9 @@ func compact(value any) string {
 // manifest returns a marked object with the given spec. Its digest is that text.
 func manifest(t *testing.T, spec string) *unstructured.Unstructured {
 	t.Helper()
-	object := &unstructured.Unstructured{Object: parse(t, "{apiVersion: apps/v1, kind: Thing, metadata: {name: x}, spec: {"+spec+"}}")}
+	object := &unstructured.Unstructured{
+		Object: parse(t, "{apiVersion: apps/v1, kind: Thing, metadata: {name: x}, spec: {"+spec+"}}"),
+	}
 	owner.Mark(object, "app", spec)
 	return object
 }

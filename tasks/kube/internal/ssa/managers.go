@@ -42,14 +42,16 @@ func (e entry) isUpdateOf(o marks.Owner) bool {
 func (e entry) isPerson() bool {
 	name := strings.TrimSuffix(strings.ToLower(e.name()), ".exe")
 	return e["subresource"] != "status" && (strings.HasPrefix(name, "kubectl") || slices.Contains([]string{
-		"k9s", "oc", "k3s-kubectl", "lens", "openlens", "freelens", "node-fetch", "headlamp", "headlamp-server", "dashboard",
-		"dashboard-api", "kubernetes-dashboard", "kubenav", "kdash", "aptakube", "mozilla", "curl", "googlecloudconsole",
+		"k9s", "oc", "k3s-kubectl", "lens", "openlens", "freelens", "node-fetch", "headlamp", "headlamp-server",
+		"dashboard", "dashboard-api", "kubernetes-dashboard", "kubenav", "kdash", "aptakube", "mozilla", "curl",
+		"googlecloudconsole",
 	}, name))
 }
 
 // isInstaller reports a tool that makes whole objects from manifests.
 func (e entry) isInstaller() bool {
-	return slices.Contains([]string{"kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubeadm", "kops", "helm"}, e.name()) ||
+	return slices.Contains([]string{"kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubeadm",
+		"kops", "helm"}, e.name()) ||
 		e["operation"] == "Apply" && e.name() == "kubectl"
 }
 

@@ -33,7 +33,8 @@ func Normalize(manifest *unstructured.Unstructured) *unstructured.Unstructured {
 	switch {
 	case kind == kubeapi.SecretKind():
 		foldStringData(content)
-	case kind == schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"} && content["aggregationRule"] != nil:
+	case kind == schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"} &&
+		content["aggregationRule"] != nil:
 		delete(content, "rules")
 	case kind == kubeapi.CRDKind():
 		dropEmptyCABundle(nested.Map(content, "spec", "conversion", "webhook", "clientConfig"))

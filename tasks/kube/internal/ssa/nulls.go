@@ -73,7 +73,9 @@ func eachNull(value any, path []string, visit func(parent map[string]any, path [
 func markNulls(content map[string]any) {
 	for key, section := range content {
 		if key != "metadata" && key != "status" {
-			eachNull(section, nil, func(parent map[string]any, path []string) { parent[path[len(path)-1]] = explicitNull{} })
+			eachNull(section, nil, func(parent map[string]any, path []string) {
+				parent[path[len(path)-1]] = explicitNull{}
+			})
 		}
 	}
 }

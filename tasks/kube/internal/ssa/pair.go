@@ -28,7 +28,8 @@ type Pair struct {
 }
 
 func NewPair(owner marks.Owner, want, live *unstructured.Unstructured) Pair {
-	p := Pair{Want: withoutFilledValues(owner, want, live), Live: live, owner: owner, managers: managersOf(live), ours: manager{set: &fieldpath.Set{}}, shared: &fieldpath.Set{}}
+	p := Pair{Want: withoutFilledValues(owner, want, live), Live: live, owner: owner, managers: managersOf(live),
+		ours: manager{set: &fieldpath.Set{}}, shared: &fieldpath.Set{}}
 	for _, m := range p.managers {
 		if m.isApplyOf(owner) {
 			p.ours = m
@@ -67,9 +68,11 @@ func withoutFilledValues(owner marks.Owner, want, live *unstructured.Unstructure
 	}
 	data := maps.Clone(nested.Map(want.Object, "data"))
 	maps.DeleteFunc(data, func(key string, value any) bool {
-		return value == "" && nested.String(live.Object, "data", key) != "" && slices.ContainsFunc(managersOf(live), func(m manager) bool {
-			return m.name() != owner.Manager() && (!m.isInstaller() || m.holdsMarks()) && m.fields().at("data", key).exists()
-		})
+		return value == "" && nested.String(live.Object, "data", key) != "" &&
+			slices.ContainsFunc(managersOf(live), func(m manager) bool {
+				return m.name() != owner.Manager() && (!m.isInstaller() || m.holdsMarks()) &&
+					m.fields().at("data", key).exists()
+			})
 	})
 	if len(data) == len(nested.Map(want.Object, "data")) {
 		return want
@@ -101,8 +104,12 @@ func (p Pair) Extract() *unstructured.Unstructured {
 }
 
 func (p Pair) part(want map[string]any, also []string) *unstructured.Unstructured {
-	mine := union(p.managers, func(m manager) bool { return m.holdsMarks() || p.isOurs(m) || slices.Contains(also, m.name()) })
-	return &unstructured.Unstructured{Object: nested.AsMap(managedPart(p.Live.Object, want, rootOf(mine), rootOf(union(p.managers, everyone))))}
+	mine := union(p.managers, func(m manager) bool {
+		return m.holdsMarks() || p.isOurs(m) || slices.Contains(also, m.name())
+	})
+	return &unstructured.Unstructured{
+		Object: nested.AsMap(managedPart(p.Live.Object, want, rootOf(mine), rootOf(union(p.managers, everyone)))),
+	}
 }
 
 func managedPart(live, want any, mine, all fields) any {
@@ -135,7 +142,8 @@ func managedPart(live, want any, mine, all fields) any {
 // was lost, or that got halfway.
 func (p Pair) StillHolds(later Pair, r *Rewrite, retried bool) bool {
 	written := retried && marks.Same(later.Live, p.Want)
-	if later.Live.GetUID() != p.Live.GetUID() || kubeapi.IsTerminating(later.Live) || !written && !marks.Same(later.Live, p.Live) {
+	if later.Live.GetUID() != p.Live.GetUID() || kubeapi.IsTerminating(later.Live) ||
+		!written && !marks.Same(later.Live, p.Live) {
 		return false
 	}
 	if marks.OwnerOf(p.Live) != p.owner && !written && metav1.GetControllerOfNoCopy(later.Live) != nil {

@@ -62,7 +62,8 @@ func (r Rewrite) Variants() []Rewrite {
 func (p Pair) Repairs(causes []metav1.StatusCause) []Rewrite {
 	repairs := []Rewrite{{}, {DropUnowned: true, Stale: &fieldpath.Set{}}}
 	isEditor := func(m manager) bool { return m.main() && !p.isOurs(m) }
-	edits, all, sum := rootOf(union(p.managers, isEditor)), rootOf(union(p.managers, everyone)), p.Guess(nil).Result.Object
+	edits, all, sum := rootOf(union(p.managers, isEditor)), rootOf(union(p.managers, everyone)), p.Guess(nil).
+		Result.Object
 	var places []fieldpath.Path
 	for _, cause := range causes {
 		if place := all.around(sum, cause.Field); len(place) > 0 {
@@ -109,8 +110,8 @@ func (p Pair) Guess(r *Rewrite) Preview {
 	result := p.withoutAdditions(r).merged(*cmp.Or(r, &Rewrite{}), merge{isDefault: func(key string) bool {
 		// With the same manifest nothing was dropped, so whatever else a value of ours holds is a default.
 		return p.SameManifest() || slices.Contains([]string{
-			"apiGroup", "apiVersion", "creationTimestamp", "defaultMode", "divisor", "expirationSeconds", "kind", "protocol",
-			"rollingUpdate", "scope", "status", "volumeMode",
+			"apiGroup", "apiVersion", "creationTimestamp", "defaultMode", "divisor", "expirationSeconds", "kind",
+			"protocol", "rollingUpdate", "scope", "status", "volumeMode",
 		}, key)
 	}})
 	result.SetAPIVersion(p.Live.GetAPIVersion())

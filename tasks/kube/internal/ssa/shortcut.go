@@ -19,7 +19,8 @@ import (
 func Unchanged(owner marks.Owner, want, live *unstructured.Unstructured) bool {
 	entries := entriesOf(live)
 	i := slices.IndexFunc(entries, func(e entry) bool { return e.isApplyOf(owner) })
-	if i < 0 || entries[i]["apiVersion"] != want.GetAPIVersion() || marks.Digest(want) != marks.Digest(live) || kubeapi.IsTerminating(live) {
+	if i < 0 || entries[i]["apiVersion"] != want.GetAPIVersion() || marks.Digest(want) != marks.Digest(live) ||
+		kubeapi.IsTerminating(live) {
 		return false
 	}
 	ours := entries[i].parse()
@@ -65,7 +66,8 @@ func coversMap(want, live map[string]any, owned fields, name string) bool {
 
 // isIdentity reports the fields that no manager is ever recorded for.
 func isIdentity(parent, key string) bool {
-	return parent == "" && (key == "apiVersion" || key == "kind") || parent == "metadata" && (key == "name" || key == "namespace")
+	return parent == "" && (key == "apiVersion" || key == "kind") ||
+		parent == "metadata" && (key == "name" || key == "namespace")
 }
 
 func anyExtra(string) bool { return true }

@@ -45,7 +45,9 @@ func (p Pair) takenOver(r *Rewrite, changes []Difference) map[string][]string {
 		}
 		m := e.parse()
 		for _, d := range locate(View(p.Live), p.caughtUp(m).Intersection(m.set.Leaves())) {
-			if !slices.ContainsFunc(changes, func(change Difference) bool { return d.Path.within(change.Path) || change.Path.within(d.Path) }) {
+			if !slices.ContainsFunc(changes, func(change Difference) bool {
+				return d.Path.within(change.Path) || change.Path.within(d.Path)
+			}) {
 				taken[m.name()] = append(taken[m.name()], d.Path.String())
 			}
 		}
@@ -58,7 +60,8 @@ func (p Pair) takenOver(r *Rewrite, changes []Difference) map[string][]string {
 func locate(content map[string]any, set *fieldpath.Set) []Difference {
 	items := &fieldpath.Set{}
 	for path := range set.All() {
-		if n := len(path); n > 1 && path[n-2].Key != nil && path[n-1].FieldName != nil && *path[n-1].FieldName == (*path[n-2].Key)[0].Name {
+		if n := len(path); n > 1 && path[n-2].Key != nil && path[n-1].FieldName != nil &&
+			*path[n-1].FieldName == (*path[n-2].Key)[0].Name {
 			items.Insert(path[:n-1].Copy())
 		}
 	}

@@ -12,11 +12,13 @@ import (
 
 func TestOnlyPeopleGiveUpWhatTheManifestStates(t *testing.T) {
 	for manager, person := range map[string]bool{
-		"kubectl": true, "kubectl-edit": true, "kubectl-client-side-apply": true, "kubectl.exe": true, "k9s": true, "Mozilla": true,
-		"kube-controller-manager": false, "argocd-controller": false, "helm": false, "clusterctl/other": false,
+		"kubectl": true, "kubectl-edit": true, "kubectl-client-side-apply": true, "kubectl.exe": true, "k9s": true,
+		"Mozilla": true, "kube-controller-manager": false, "argocd-controller": false, "helm": false,
+		"clusterctl/other": false,
 	} {
 		const spec = "a: 1, b: 2"
-		entries, changed := NewPair(owner, manifest(t, "a: 1"), live(t, "a: 1", spec, "us a", manager+" a b")).Settle(nil)
+		entries, changed := NewPair(owner, manifest(t, "a: 1"), live(t, "a: 1", spec, "us a", manager+" a b")).
+			Settle(nil)
 		if want := "us a; " + manager + " b"; changed != person || person && holdings(entries) != want {
 			t.Errorf("%s: got %v, %s", manager, changed, holdings(entries))
 		}
@@ -24,7 +26,8 @@ func TestOnlyPeopleGiveUpWhatTheManifestStates(t *testing.T) {
 }
 
 func TestAnEditGivesUpTheDefaultsThatItWasCreditedWith(t *testing.T) {
-	edited := live(t, "", "env: [{name: A, a: 1}, {name: B, b: 2}], replicas: 1, c: 3", "us env.name=A", "k9s env.name=A.a env.name=B env.name=B.b replicas c")
+	edited := live(t, "", "env: [{name: A, a: 1}, {name: B, b: 2}], replicas: 1, c: 3", "us env.name=A",
+		"k9s env.name=A.a env.name=B env.name=B.b replicas c")
 	pair := NewPair(owner, manifest(t, "env: [{name: A}]"), edited)
 	const want = `us env[name="A"] env[name="A"].name; k9s replicas env[name="B"] env[name="B"].b env[name="B"].name`
 	if entries, _ := pair.Settle(pair.MaybeDefaults()); holdings(entries) != want {
@@ -46,7 +49,8 @@ func TestTakeover(t *testing.T) {
 		"wiped":                   {"a: 1", nil, false, "[]", `{"a":5}`},
 		"from an installer":       {"", []string{"helm b", "script a"}, true, "[helm script]", `{"a":5,"default":3}`},
 		"beside a controller":     {"", []string{"helm a", "operator b"}, true, "[helm]", `{"a":5,"b":2,"default":3}`},
-		"from the control plane":  {"", []string{"kube-controller-manager a b"}, true, "[]", `{"a":5,"b":2,"default":3}`},
+		"from the control plane": {"", []string{"kube-controller-manager a b"}, true, "[]",
+			`{"a":5,"b":2,"default":3}`},
 	} {
 		pair := NewPair(owner, manifest(t, "a: 5"), live(t, test.applied, "a: 1, b: 2, default: 3", test.managers...))
 		var from, body string
@@ -106,7 +110,8 @@ func TestWhoseValuesAreWhose(t *testing.T) {
 	for _, test := range [][2]string{
 		{foreign, "spec.b operator; spec.env[A] kubectl-set; "},
 		{compact(pair.Managed()["spec"]), `{"a":1}`},
-		{compact(Without(object, Unowned(object)).Object["spec"]), `{"a":1,"b":2,"c":4,"env":[{"name":"A","v":1}],"replicas":3}`},
+		{compact(Without(object, Unowned(object)).Object["spec"]),
+			`{"a":1,"b":2,"c":4,"env":[{"name":"A","v":1}],"replicas":3}`},
 	} {
 		if test[0] != test[1] {
 			t.Errorf("got %s, want %s", test[0], test[1])
@@ -125,7 +130,8 @@ func TestWhatWeHoldAndWhatDisowningLeaves(t *testing.T) {
 	} {
 		object := live(t, "a: 1", "a: 1, b: 2, default: 3", test.managers...)
 		entries, _ := Disowning(owner, object)["managedFields"].([]any)
-		if got := compact(NewPair(owner, manifest(t, ""), object).Extract().Object["spec"]); got != test.extracted || holdings(entries) != test.left {
+		if got := compact(NewPair(owner, manifest(t, ""), object).Extract().Object["spec"]); got != test.extracted ||
+			holdings(entries) != test.left {
 			t.Errorf("%q: we hold %s, and leave %s", test.managers, got, holdings(entries))
 		}
 	}
@@ -142,7 +148,8 @@ func TestADroppedFieldStrandsWhereAPersonSharesIt(t *testing.T) {
 
 func TestRepairsLoseAsFewEditsAsTheyCan(t *testing.T) {
 	object := live(t, "a: 1", "a: 1, p: {q: {r: 1}, s: 2}, z: 3", "us a", "inner p.q.r", "outer p.s", "apart z")
-	for field, want := range map[string]string{"spec.p.q.x": "[[] [] [inner] [inner outer]]", "spec.z": "[[] [] [apart]]", "spec.a": "[[] []]"} {
+	for field, want := range map[string]string{"spec.p.q.x": "[[] [] [inner] [inner outer]]",
+		"spec.z": "[[] [] [apart]]", "spec.a": "[[] []]"} {
 		var overruled [][]string
 		for _, r := range NewPair(owner, manifest(t, "a: 2"), object).Repairs([]metav1.StatusCause{{Field: field}}) {
 			overruled = append(overruled, r.Overruled)

@@ -75,7 +75,8 @@ func (o Ownership) IsOf(owner string) bool {
 // Checksum sums up what we write to a set. It is kept in the companion's comment, and nothing may rest on it alone:
 // it is not known whether Scaleway keeps comments.
 func Checksum(ttl uint32, values []string) string {
-	return fmt.Sprintf("%s%08x", checksumPrefix, crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", ttl, strings.Join(values, "\n"))))
+	return fmt.Sprintf("%s%08x", checksumPrefix,
+		crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", ttl, strings.Join(values, "\n"))))
 }
 
 // ChecksumIn returns the one in a companion's comment, or nothing.

@@ -97,7 +97,8 @@ func entries(at field.Field, mapping *yaml.Node, under func(key string) field.Fi
 			first, isDuplicate := seen[key.Value]
 			switch {
 			case key.Kind != yaml.ScalarNode:
-				at.ErrorAt(key.Line, "a key must be text, not %s: if this is a template, render it first", Describe(key))
+				at.ErrorAt(key.Line, "a key must be text, not %s: if this is a template, render it first",
+					Describe(key))
 			case !isKnownTag(key):
 				at.ErrorAt(key.Line, "%s", unknownTag)
 			case len(key.Value) > maxKey:
@@ -186,7 +187,8 @@ func refuseSection(at field.Field, node *yaml.Node, out reflect.Value) {
 	case node.Kind == yaml.SequenceNode:
 		at.Refuse(`must be a mapping, not a list: write its fields as key: value, without "- "`)
 	default:
-		at.Refuse("must be a mapping, not %s: write its fields under it, as key: value with a space after the colon", Describe(node))
+		at.Refuse("must be a mapping, not %s: write its fields under it, as key: value with a space after the colon",
+			Describe(node))
 	}
 }
 

@@ -15,7 +15,8 @@ func freeForm(at field.Field, node *yaml.Node) any {
 		return nil
 	}
 	if len(at.Path) > 4*maxKey {
-		at.At("").ErrorAt(node.Line, "the path to this value is longer than the limit of %d bytes: nest it less deeply", 4*maxKey)
+		at.At("").ErrorAt(node.Line, "the path to this value is longer than the limit of %d bytes: nest it less deeply",
+			4*maxKey)
 		return nil
 	}
 	switch node.Kind {

@@ -47,7 +47,8 @@ func checkTag(at field.Field, node *yaml.Node) bool {
 func decodeScalar(at field.Field, node *yaml.Node, out reflect.Value, tag reflect.StructTag) {
 	switch node.Kind {
 	case yaml.MappingNode:
-		at.Refuse(`must be a single value, not a mapping: put quotes around text that holds ": " or braces, or ends in a colon`)
+		at.Refuse(`must be a single value, not a mapping: put quotes around text that holds ": " or braces, or ` +
+			`ends in a colon`)
 		return
 	case yaml.SequenceNode:
 		at.Refuse("must be a single value, not a list: remove the brackets or the dash")
@@ -70,7 +71,8 @@ func decodeScalar(at field.Field, node *yaml.Node, out reflect.Value, tag reflec
 		}
 	case *netip.Addr:
 		if *target, _ = netip.ParseAddr(node.Value); !target.IsValid() || target.Zone() != "" {
-			at.Refuse("%q is not an IP address: write one like 192.0.2.10 or 2001:db8::10, without leading zeros", node.Value)
+			at.Refuse("%q is not an IP address: write one like 192.0.2.10 or 2001:db8::10, without leading zeros",
+				node.Value)
 		}
 	case *netip.Prefix:
 		if *target, _ = netip.ParsePrefix(node.Value); !target.IsValid() {

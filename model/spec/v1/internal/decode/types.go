@@ -46,7 +46,8 @@ func KeysOf(fields []StructField) []string {
 
 // HasFields reports whether t is a struct that is read field by field, not one that is written as a single value.
 func HasFields(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t != reflect.TypeFor[netip.Addr]() && t != reflect.TypeFor[netip.Prefix]() && t != reflect.TypeFor[resource.Quantity]()
+	return t.Kind() == reflect.Struct && t != reflect.TypeFor[netip.Addr]() && t != reflect.TypeFor[netip.Prefix]() &&
+		t != reflect.TypeFor[resource.Quantity]()
 }
 
 func ChoicesOf(tag reflect.StructTag) []string {
@@ -56,9 +57,10 @@ func ChoicesOf(tag reflect.StructTag) []string {
 // meantField returns the field that an unknown key is a misspelling of, or another tool's word for, or "".
 func meantField(key string, keys []string) string {
 	synonym := map[string]string{
-		"coredns": "clusterDNS", "kubedns": "clusterDNS", "headlamp": "dashboard", "dnszone": "zone", "ip": "address", "host": "address",
-		"data": "values", "etcd": "etcdClusters", "etcdmembers": "members", "masterpublicname": "publicName",
-		"serviceclusteriprange": "serviceCIDR", "upstreamnameservers": "upstreams", "args": "extraArgs", "file": "path",
+		"coredns": "clusterDNS", "kubedns": "clusterDNS", "headlamp": "dashboard", "dnszone": "zone", "ip": "address",
+		"host": "address", "data": "values", "etcd": "etcdClusters", "etcdmembers": "members",
+		"masterpublicname": "publicName", "serviceclusteriprange": "serviceCIDR", "upstreamnameservers": "upstreams",
+		"args": "extraArgs", "file": "path",
 	}[suggest.Fold(key)]
 	if slices.Contains(keys, synonym) {
 		return synonym

@@ -1,4 +1,5 @@
-// Package dnsmasq knows the flags of the dnsmasq in kube-dns's image: 2.90, built without DNSSEC, D-Bus, Lua, conntrack and nftables.
+// Package dnsmasq knows the flags of the dnsmasq in kube-dns's image: 2.90, built without DNSSEC, D-Bus, Lua, conntrack
+// and nftables.
 package dnsmasq
 
 import (

@@ -14,7 +14,8 @@ func TestFlagsAgreeWithDnsmasq(t *testing.T) {
 	program := sandboxtest.Tool(t, "dnsmasq")
 	// With --test it only reads its arguments.
 	run := func(arg string) (string, bool) {
-		output, err := exec.CommandContext(t.Context(), program, "--test", "--conf-file=/dev/null", arg).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), program, "--test", "--conf-file=/dev/null", arg).
+			CombinedOutput()
 		return string(output), err == nil
 	}
 	for _, flag := range append(dnsmasq.Flags(), "dns-forward") {
@@ -36,7 +37,8 @@ func TestFlagsAgreeWithDnsmasq(t *testing.T) {
 		return // another release lists other flags
 	}
 	help, _ := run("--help")
-	leftOut := regexp.MustCompile(`^(help|version|test|dnssec.*|trust-anchor|enable-[du]bus|dhcp-luascript|conn.*|nftset)$`)
+	leftOut := regexp.MustCompile(
+		`^(help|version|test|dnssec.*|trust-anchor|enable-[du]bus|dhcp-luascript|conn.*|nftset)$`)
 	for _, match := range regexp.MustCompile(`(?m)^.{4}--([\w-]+)`).FindAllStringSubmatch(help, -1) {
 		if _, known := dnsmasq.Lookup(match[1]); known == leftOut.MatchString(match[1]) {
 			t.Errorf("--%s: known is %t", match[1], known)

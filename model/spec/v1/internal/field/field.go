@@ -65,7 +65,9 @@ type Field struct {
 
 // Root returns the top of a new document.
 func Root(files ...string) Field {
-	return Field{Report: &Report{Files: files, lines: map[string]int{}, refused: map[string]bool{}, blank: map[string]bool{}}}
+	return Field{
+		Report: &Report{Files: files, lines: map[string]int{}, refused: map[string]bool{}, blank: map[string]bool{}},
+	}
 }
 
 // Child returns a struct's field, or with dots in the name one further down.

@@ -25,13 +25,15 @@ type expansion struct {
 	trail    []string // the variables being resolved
 }
 
-// Substitute replaces the references in a parsed file, and returns about how many bytes that added, or the first problem.
+// Substitute replaces the references in a parsed file, and returns about how many bytes that added, or the first
+// problem.
 func (v *Vars) Substitute(root *yaml.Node) (added int, first *field.Problem) {
-	x := &expansion{Vars: v, uses: map[*yaml.Node][]string{}, problemf: func(line int, path, format string, args ...any) {
-		if first == nil {
-			first = &field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)}
-		}
-	}}
+	x := &expansion{Vars: v, uses: map[*yaml.Node][]string{},
+		problemf: func(line int, path, format string, args ...any) {
+			if first == nil {
+				first = &field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)}
+			}
+		}}
 	x.walk(root)
 	for _, names := range x.uses {
 		v.use(names)
@@ -97,7 +99,8 @@ func (x *expansion) walk(node *yaml.Node) {
 // key or is tagged !!str.
 func (x *expansion) replace(node *yaml.Node, isValue bool) {
 	isTagged := node.Style&yaml.TaggedStyle != 0
-	if !strings.Contains(node.Value, prefix) || node.Kind != yaml.ScalarNode || isTagged && node.Tag != "!!str" || x.exceeded() {
+	if !strings.Contains(node.Value, prefix) || node.Kind != yaml.ScalarNode || isTagged && node.Tag != "!!str" ||
+		x.exceeded() {
 		return
 	}
 	var out strings.Builder
@@ -121,7 +124,8 @@ func (x *expansion) replace(node *yaml.Node, isValue bool) {
 			x.put(node, value, []string{name})
 			return
 		case value.Kind != yaml.ScalarNode:
-			x.refuse(node, "the variable %s is a list or a mapping, which cannot be part of a text: let it stand alone", name)
+			x.refuse(node, "the variable %s is a list or a mapping, which cannot be part of a text: let it stand alone",
+				name)
 			return
 		}
 		out.WriteString(value.Value)
@@ -141,7 +145,8 @@ func (x *expansion) put(node, value *yaml.Node, names []string) {
 		x.uses[copied], copied.Line, copied.LineComment = names, node.Line, note
 	})
 	if x.uses[node], node.Anchor = names, anchor; x.exceeded() {
-		x.refuse(node, "the variables expand past the limit of %d values or %d MiB: use smaller ones, or fewer", maxValues, maxText>>20)
+		x.refuse(node, "the variables expand past the limit of %d values or %d MiB: use smaller ones, or fewer",
+			maxValues, maxText>>20)
 	}
 }
 
@@ -155,9 +160,11 @@ func (x *expansion) lookup(at *yaml.Node, name string, closed bool) *yaml.Node {
 	case v == nil:
 		x.refuse(at, "there is no variable %q: %s, or %s", name, x.advice(), literal)
 	case v.state == resolving:
-		x.refuse(at, "the variables form a cycle: %s -> %s: give one of them a value", strings.Join(x.trail[slices.Index(x.trail, name):], " -> "), name)
+		x.refuse(at, "the variables form a cycle: %s -> %s: give one of them a value",
+			strings.Join(x.trail[slices.Index(x.trail, name):], " -> "), name)
 	case yamlfile.IsNull(v.value):
-		x.refuse(at, `the variable %s, %s, has no value: give it one in a later layer, a fleet or this run, or "" for empty text`, name, v.origin)
+		x.refuse(at, `the variable %s, %s, has no value: give it one in a later layer, a fleet or this run, or "" `+
+			`for empty text`, name, v.origin)
 	default:
 		if x.resolve(name); !x.exceeded() {
 			return v.value

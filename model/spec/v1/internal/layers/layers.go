@@ -16,7 +16,8 @@ import (
 
 // Input is the last layer, and what else goes into the document.
 type Input struct {
-	// Name stands for the file in messages. Dir is its folder, absolute and without links; if it is empty, no file is read.
+	// Name stands for the file in messages. Dir is its folder, absolute and without links; if it is empty, no file is
+	// read.
 	Name, Dir string
 	Root      *yaml.Node
 	// Parse returns the mapping that another layer's file holds.
@@ -97,7 +98,8 @@ func (d *Document) checkOwn(layers []layer, paths []string) {
 		}
 		for _, l := range slices.Backward(layers) {
 			if node := field.Find(l.root, path); isGiven(node) {
-				d.problemf(node.Line, path, "is never inherited, so that no cluster is taken for another: set it in %s too", last.name)
+				d.problemf(node.Line, path,
+					"is never inherited, so that no cluster is taken for another: set it in %s too", last.name)
 				break
 			}
 		}

@@ -53,7 +53,8 @@ func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
 	switch {
 	case s.Rule == Free && (!isWhole(base) || !isWhole(over)):
 		return over
-	case !isWhole(base), yamlfile.IsNull(over): // a key whose lines are all commented out must not delete what it inherits
+	// A key whose lines are all commented out must not delete what it inherits.
+	case !isWhole(base), yamlfile.IsNull(over):
 		return base
 	case !isWhole(over):
 	case s.Rule == Append:
@@ -182,7 +183,9 @@ func (d *Document) dropDisabled(s *Shape, node *yaml.Node, path string) {
 				return false
 			}
 			if len(item.Content) <= 2*(len(s.Key)+1) { // a misspelt name would leave on what was meant to go
-				d.problemf(item.Line, path, "this turns off an entry that no earlier layer has: correct its %s, or remove it", strings.Join(s.keyFields(), " and "))
+				d.problemf(item.Line, path,
+					"this turns off an entry that no earlier layer has: correct its %s, or remove it",
+					strings.Join(s.keyFields(), " and "))
 			}
 			return true
 		})

@@ -19,7 +19,9 @@ func (d *Document) YAML(order []string, origins bool) ([]byte, error) {
 	p := printer{d, origins}
 	root := p.node(d.Root, true)
 	entries := slices.Collect(slices.Chunk(root.Content, 2))
-	slices.SortStableFunc(entries, func(a, b []*yaml.Node) int { return slices.Index(order, a[0].Value) - slices.Index(order, b[0].Value) })
+	slices.SortStableFunc(entries, func(a, b []*yaml.Node) int {
+		return slices.Index(order, a[0].Value) - slices.Index(order, b[0].Value)
+	})
 	root.Content = slices.Concat(entries...)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)

@@ -105,7 +105,8 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 	}
 	next, path := layer{name: item.Value}, item.Value
 	if !filepath.IsAbs(path) {
-		next.name, path = filepath.Join(filepath.Dir(from.name), path), from.dir+"/"+path // Join would resolve .. before the links
+		// Join would resolve .. before the links.
+		next.name, path = filepath.Join(filepath.Dir(from.name), path), from.dir+"/"+path
 	}
 	dir, _ := filepath.Split(path)
 	dir, err := filepath.EvalSymlinks(dir)
@@ -123,7 +124,8 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 	case len(s.Files) == maxLayers:
 		return refuse("a spec has at most %d layers: join some", maxLayers)
 	case s.exceeded():
-		return refuse("the layers are past the limit of %d values or %d MiB in all, counting each use of an alias: use fewer", maxValues, maxText>>20)
+		return refuse("the layers are past the limit of %d values or %d MiB in all, counting each use of an "+
+			"alias: use fewer", maxValues, maxText>>20)
 	}
 	data, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -139,7 +141,8 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 }
 
 func readFile(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a named pipe would wait for its writer
+	// Opening a named pipe would wait for its writer.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
 	file, err := os.Open(path)

@@ -36,7 +36,9 @@ const (
 	resolved
 )
 
-var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$`) })
+var namePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$`)
+})
 
 const (
 	nameAdvice = "use at most 63 letters, digits, underscores and hyphens"
@@ -84,7 +86,9 @@ func (d *Document) override(values map[string]string) {
 		case !namePattern().MatchString(name):
 			d.problemf(1, "vars", "%q, given to this run, cannot name a variable: %s", name, nameAdvice)
 		case value == nil:
-			d.problemf(former.Line, "vars."+name, "is a list or a mapping, and the value given to this run is not the same: write it in YAML's [brackets] or {braces}")
+			d.problemf(former.Line, "vars."+name,
+				"is a list or a mapping, and the value given to this run is not the same: write it in YAML's "+
+					"[brackets] or {braces}")
 		default:
 			d.Vars.set(name, &variable{value: value, origin: givenToRun, state: resolved})
 		}
@@ -116,12 +120,14 @@ func typed(value string, former *yaml.Node) *yaml.Node {
 // isOldBoolean reports whether text without quotes is a truth value to Helm and kubectl.
 func isOldBoolean(value string) bool {
 	var truth bool
-	return len(value) <= len("off") && (&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}).Decode(&truth) == nil && value != ""
+	return len(value) <= len("off") &&
+		(&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}).Decode(&truth) == nil && value != ""
 }
 
 // clone copies a value without its comments, and shows each new node to visit.
 func clone(node *yaml.Node, visit func(*yaml.Node)) *yaml.Node {
-	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: node.Line, Content: slices.Clone(node.Content)}
+	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: node.Line,
+		Content: slices.Clone(node.Content)}
 	for i, child := range out.Content {
 		out.Content[i] = clone(child, visit)
 	}

@@ -37,7 +37,8 @@ func Closest(word string, choices []string) string {
 	for _, choice := range choices {
 		plain := Fold(choice)
 		distance := levenshtein.Distance(word, plain, nil)
-		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(plain)))) {
+		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(word))),
+			slices.Sorted(slices.Values([]byte(plain)))) {
 			distance = 1 // two letters swapped
 		}
 		if distance < least {
