@@ -35,7 +35,10 @@ type Release struct {
 	CRDs []*kube.Manifest
 	// StandIns are the Values with others in place of those that were encrypted, or nil if none were.
 	Values, StandIns chart.Values
-	Hooks            bool
+	// EncryptedFiles and EmptyFiles name the values files that are encrypted and that set nothing, as the spec
+	// writes them.
+	EncryptedFiles, EmptyFiles []string
+	Hooks                      bool
 	// Regenerate allows the new values that the chart now calls for or, with none, has all of them made anew.
 	Regenerate bool
 	// Minor is the spec's minor Kubernetes version.
