@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/clusterctl/clusterctl/model"
-	"github.com/clusterctl/clusterctl/model/sops"
 	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/pkg/decrypt"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -51,7 +51,7 @@ func buildEncrypted(t *testing.T, entry string, files map[string]string, notes *
 	for name, text := range files {
 		tree["repo/"+name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	from := sources.Sources{Files: tree, Dir: "repo", Decrypt: new(sops.Program).Decrypt}
+	from := sources.Sources{Files: tree, Dir: "repo", Decrypt: new(decrypt.Program).Decrypt}
 	if notes != nil {
 		from.Unchecked = func(note string) { *notes = append(*notes, note) }
 	}

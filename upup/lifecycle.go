@@ -102,6 +102,6 @@ func (l Lifecycle) object(step *Step) {
 }
 
 func (s *Step) ignore() {
-	*s = Step{Address: s.Address, Target: s.Target, Group: s.Group, Source: s.Source, Owned: s.Owned,
-		Before: s.Before, Ignored: true}
+	*s = Step{Address: s.Address, Target: s.Target, Group: s.Group, Addon: s.Addon, Source: s.Source,
+		Owned: s.Owned, Before: s.Before, Ignored: true}
 }

@@ -18,9 +18,9 @@ type PlanOptions struct {
 	Teardown bool
 	// Scope is the one that the targets were given.
 	Scope Scope
-	// Leave, if set, sees each step with its task's key, after lifecycles and grants and dependencies first. Those for
+	// Filter, if set, sees each step with its task's key, after lifecycles and grants and dependencies first. Those for
 	// which it returns true are Ignored. It is called at once for different targets.
-	Leave func(*Step, Key) bool
+	Filter func(*Step, Key) bool
 }
 
 // Plan is the difference between a graph and its targets. Making one writes nothing.

@@ -181,7 +181,7 @@ func TestAKeptStepNamesTheConsentsThatWouldDeleteIt(t *testing.T) {
 		var orphans []*job
 		for _, c := range cases {
 			orphans = append(orphans, orphan(c.key).with(func(j *job) {
-				j.step.Guards, j.step.Encloses = slices.Clone(c.guards), c.encloses
+				j.step.Guards, j.step.CascadesTo = slices.Clone(c.guards), c.encloses
 			}))
 		}
 		return planOf(t, upup.PlanOptions{

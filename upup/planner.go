@@ -93,8 +93,9 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		if step.Address == "" {
 			step.Address = meta.Key
 		}
-		step.Target, step.Group, step.Source, step.InputFrom = p.bindings[b].name, meta.Group, meta.Source, meta.Input
-		bundle, action, vital := step.Bundle, step.Action, step.Vital
+		step.Target, step.InputFrom = p.bindings[b].name, meta.Input
+		step.Group, step.Addon, step.Source = meta.Group, meta.Addon, meta.Source
+		bundle, action, required := step.Bundle, step.Action, step.RequiredReason
 		if err := noInput[n]; err != nil && step.Provisional {
 			e.input = []string{} // so that it waits for none
 		} else if err != nil {
@@ -104,20 +105,20 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 		e.lifecycle.limit(step)
 		p.opts.guardUnread(step)
 		p.opts.applyGrants(step, meta.Key)
-		if p.opts.Leave != nil && p.opts.Leave(step, meta.Key) {
+		if p.opts.Filter != nil && p.opts.Filter(step, meta.Key) {
 			step.ignore()
-			vital = "" // nobody is there to be refused
+			required = "" // nobody is there to be refused
 		}
 		if bundle != "" && step.Action != action {
 			broken[bundle] = step.Address
 		}
 		switch {
-		case vital == "" || step.Action == action:
+		case required == "" || step.Action == action:
 		case step.Kept != "":
-			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("%s, but %s", step.Kept, vital)})
+			step.Guards = append(step.Guards, Guard{Reason: fmt.Sprintf("%s, but %s", step.Kept, required)})
 		default:
 			step.Guards = append(step.Guards, Guard{
-				Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, vital),
+				Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, required),
 			})
 		}
 		steps[n] = step
@@ -145,7 +146,7 @@ func keepBundlesWhole(entries []entry, broken map[string]Key) {
 func keepContainers(steps []*Step) {
 	stays := map[Key]*Step{}
 	for _, step := range steps {
-		for _, key := range step.Encloses {
+		for _, key := range step.CascadesTo {
 			switch cause := stays[key]; {
 			case cause == nil:
 			case step.Action != NoOp:

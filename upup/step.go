@@ -67,11 +67,12 @@ type Step struct {
 	Bundle string
 	// Stage orders a target's deletions: lower stages finish first, and negative ones come before all other changes.
 	Stage int
-	// Vital says why other changes would fail without this one. The plan is refused if a lifecycle takes it out.
-	Vital string
-	// Encloses lists the earlier deletions that this one would bring about by itself, and the hooks that must run for
+	// RequiredReason says why other changes would fail without this one. The plan is refused if a lifecycle takes it
+	// out.
+	RequiredReason string
+	// CascadesTo lists the earlier deletions that this one would bring about by itself, and the hooks that must run for
 	// it. It is kept if any of them is.
-	Encloses []Key
+	CascadesTo []Key
 	// Completes names, on a deletion, the object whose interrupted deletion left this one behind. Whoever approved
 	// that deletion approved this one.
 	Completes Key
@@ -89,6 +90,7 @@ type Step struct {
 	Address Key
 	Target  string
 	Group   string
+	Addon   string
 	Source  string
 	// InputFrom is the task's Meta.Input.
 	InputFrom Key

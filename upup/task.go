@@ -28,6 +28,8 @@ type Meta struct {
 	// Group is the heading that people see the task under, such as "zone example.com" or "addon metallb".
 	// Nothing is deleted from a group while the rest of it is not ready.
 	Group string
+	// Addon names the part of a [Scope] that the task is in. It is empty for a task that is in none.
+	Addon string
 	// Source is where the user asked for the task, as "file:line". It may be empty.
 	Source string
 

@@ -4,9 +4,10 @@ package sources
 import (
 	"context"
 	"io/fs"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Sources is where a spec's addons come from. Only Files is required. All of it is used concurrently.
@@ -22,9 +23,9 @@ type Sources struct {
 	// unchecked. The tasks of such a build must not be used.
 	Unchecked func(note string)
 	// Charts keeps the charts that have been loaded, for other entries and other builds. Only the model reads it.
-	Charts *sync.Map
+	Charts *Cache
 	// Parsed does that for manifests. It pays only where many specs have the same.
-	Parsed *sync.Map
+	Parsed *Cache
 	// Cluster is nil offline.
 	Cluster Cluster
 	// Regenerate names the addons whose generated values may be replaced.
@@ -34,6 +35,9 @@ type Sources struct {
 	Outside func(addon string) bool
 	Unread  func(addon string, why error)
 }
+
+// Cache keeps what one build has loaded for the next. Its keys and values have types that only the model knows.
+type Cache = parallel.Memo[any, any]
 
 // Remote is a file at a URL, or a chart in a repository.
 type Remote struct{ URL, Repository, Name, Version string }

@@ -20,7 +20,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -46,7 +46,7 @@ type controller struct {
 	metrics        *metrics
 	// reached is set once the API server has answered, whoever leads.
 	reached atomic.Bool
-	status  atomic.Pointer[controllerstate.Status]
+	status  atomic.Pointer[state.Status]
 }
 
 // Run stands for election, and repairs while it leads, until ctx ends. No outage ends it.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		defer c.serve()()
 	}
 	host, _ := os.Hostname() // only a hint for people
-	identity := fmt.Sprintf("%s%s pid %d", controllerstate.HolderPrefix, host, os.Getpid())
+	identity := fmt.Sprintf("%s%s pid %d", state.HolderPrefix, host, os.Getpid())
 	for ; ctx.Err() == nil; kubeapi.Sleep(ctx, time.Second) {
 		if err := c.lead(ctx, identity); err != nil && ctx.Err() == nil {
 			c.metrics.errors.Inc()
@@ -83,9 +83,9 @@ func connect(
 
 // lead waits for the Lease, and runs the loop for as long as it has it.
 func (c *controller) lead(ctx context.Context, identity string) error {
-	c.status.Store(&controllerstate.Status{Waiting: "its first pass is under way"})
+	c.status.Store(&state.Status{Waiting: "its first pass is under way"})
 	leadership, held, err := lease.Acquire(ctx, c.writer, lease.Options{
-		Namespace: metav1.NamespaceSystem, Name: controllerstate.Name, Identity: identity, Timeout: math.MaxInt64,
+		Namespace: metav1.NamespaceSystem, Name: lease.Controller, Identity: identity, Timeout: math.MaxInt64,
 		Annotations: func() map[string]any { return c.status.Load().Annotations() },
 		Waiting: func(leader lease.Holder) {
 			c.reached.Store(true)

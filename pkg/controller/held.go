@@ -29,7 +29,7 @@ func newHeld(revision *history.Revision, spec *run.Spec, tasks []upup.Task) *hel
 		map[string]upup.Lifecycle{}}
 	for _, task := range tasks {
 		key := task.Meta().Key
-		h.tasks[key], h.labels[labelOf(task.Meta().Group)] = task, true
+		h.tasks[key], h.labels[labelOf(task.Meta().Addon)] = task, true
 		if m, ok := task.(*kube.Manifest); ok {
 			if h.withHooks[m.Addon] = h.withHooks[m.Addon] || m.Hook != nil; len(m.Holes) > 0 {
 				h.overrides[string(key)] = upup.Ignore

@@ -1,8 +1,8 @@
 package controller
 
 import (
+	"cmp"
 	"net/http"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -55,12 +55,7 @@ func (m *metrics) handler() http.Handler {
 }
 
 // labelOf returns an addon's name or, for record sets, one that no addon can have.
-func labelOf(group string) string {
-	if addon, found := strings.CutPrefix(group, "addon "); found {
-		return addon
-	}
-	return "(dns)"
-}
+func labelOf(addon string) string { return cmp.Or(addon, "(dns)") }
 
 // addonGauge has a series for each addon, which no scrape finds missing while they are set.
 type addonGauge struct {
@@ -94,9 +89,9 @@ func (m *metrics) setPass(h *held, findings []finding, good bool) {
 	}
 	for _, found := range findings {
 		if found.missing {
-			missing[labelOf(found.group)]++
+			missing[labelOf(found.addon)]++
 		} else {
-			drifted[labelOf(found.group)]++
+			drifted[labelOf(found.addon)]++
 		}
 	}
 	m.drifted.set(drifted)

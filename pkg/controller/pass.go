@@ -11,7 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
@@ -36,14 +36,14 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 		l.release()
 		return why, nil
 	}
-	state, err := controllerstate.Read(ctx, l.reader)
+	stored, err := state.Read(ctx, l.reader)
 	if err = cmp.Or(err, l.hold(ctx, store)); err != nil {
 		return "", err
 	}
 	began := time.Now()
 	l.backoff.forget(began)
 	dns = dns && l.held.revision.Cluster.Zone != ""
-	p, result, err := l.plan(ctx, state, dns, false)
+	p, result, err := l.plan(ctx, stored, dns, false)
 	l.rest(time.Since(began))
 	if result != nil && len(result.Plan.Changes()) > 0 && !result.Plan.Refused() {
 		switch holder, err := lease.HolderOf(ctx, l.reader, metav1.NamespaceSystem, lease.RunLock); {
@@ -53,7 +53,7 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 			l.passAt(time.Now().Add(time.Second), dns)
 			return "the lock is held by " + holder.String(), nil
 		}
-		p, result, err = l.plan(ctx, state, dns, true)
+		p, result, err = l.plan(ctx, stored, dns, true)
 	}
 	switch {
 	case result == nil && (errors.Is(err, errOutrun) || errors.Is(err, lease.ErrHeld)):
@@ -68,10 +68,10 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 }
 
 // plan makes one run, which with writes takes the lock and repairs.
-func (l *loop) plan(ctx context.Context, state controllerstate.State, dns, writes bool) (*policy, *run.Result, error) {
+func (l *loop) plan(ctx context.Context, stored state.State, dns, writes bool) (*policy, *run.Result, error) {
 	p := &policy{
-		held: l.held, force: l.ForceConflicts, paused: state.Paused != "", backoff: l.backoff,
-		checksums: state.Checksums, findings: map[string][]finding{}, missing: map[upup.Key]bool{},
+		held: l.held, force: l.ForceConflicts, paused: stored.Paused != "", backoff: l.backoff,
+		checksums: stored.Checksums, findings: map[string][]finding{}, missing: map[upup.Key]bool{},
 	}
 	p.run.Leave, p.run.Locked = p.leave, func(ctx context.Context) error { return l.locked(ctx, p) }
 	opts := l.options()
@@ -97,11 +97,11 @@ func (l *loop) locked(ctx context.Context, p *policy) error {
 	if err != nil {
 		return err
 	}
-	state, err := controllerstate.Read(ctx, l.reader)
-	if err == nil && (state.Paused != "" || !p.is(store.Current())) {
+	stored, err := state.Read(ctx, l.reader)
+	if err == nil && (stored.Paused != "" || !p.is(store.Current())) {
 		return errOutrun
 	}
-	p.checksums = state.Checksums
+	p.checksums = stored.Checksums
 	return cmp.Or(err, l.leadership.Check())
 }
 
@@ -166,7 +166,7 @@ func (l *loop) rememberRecords(ctx context.Context, p *policy, result *run.Resul
 		return nil
 	}
 	maps.DeleteFunc(checksums, func(key upup.Key, _ string) bool { return p.tasks[key] == nil })
-	return controllerstate.SetChecksums(ctx, l.writer, checksums)
+	return state.SetChecksums(ctx, l.writer, checksums)
 }
 
 // failure says what a plan could not read, and which repairs failed.

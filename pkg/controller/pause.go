@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 )
@@ -20,19 +20,19 @@ func Pause(ctx context.Context, kubeconfig, kubeContext string, paused bool) err
 		return err
 	}
 	if !paused {
-		return controllerstate.SetPaused(ctx, writer, "")
+		return state.SetPaused(ctx, writer, "")
 	}
 	user, err := writer.User(ctx)
 	if err != nil {
 		return kubeapi.Explain(err)
 	}
-	if err := controllerstate.SetPaused(ctx, writer,
+	if err := state.SetPaused(ctx, writer,
 		fmt.Sprintf("%s, since %s", user, time.Now().UTC().Format(time.RFC3339))); err != nil {
 		return err
 	}
 	for {
 		holder, err := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, lease.RunLock)
-		if holder == nil || !strings.HasPrefix(holder.Name, controllerstate.HolderPrefix) {
+		if holder == nil || !strings.HasPrefix(holder.Name, state.HolderPrefix) {
 			return err
 		}
 		kubeapi.Sleep(ctx, 200*time.Millisecond)

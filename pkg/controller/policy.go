@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -16,12 +16,12 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-const ownGroup, pausedReason = "addon controller", "repairs are paused"
+const ownAddon, pausedReason = "controller", "repairs are paused"
 
 // finding is a difference from the revision that is left as it is.
 type finding struct {
 	address upup.Key
-	group   string
+	addon   string
 	missing bool
 	reason  string
 	// retry is set while the repair is only put off.
@@ -35,7 +35,7 @@ type policy struct {
 	paused    bool
 	backoff   backoff
 	checksums map[upup.Key]string // the controller's own
-	run       controllerstate.Repair
+	run       state.Repair
 
 	mu       sync.Mutex // the targets are planned side by side
 	findings map[string][]finding
@@ -47,7 +47,7 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	task := p.tasks[key]
-	found := finding{address: step.Address, group: step.Group, missing: step.Action == upup.Create}
+	found := finding{address: step.Address, addon: step.Addon, missing: step.Action == upup.Create}
 	record, _ := task.(*scaleway.DNSRecord)
 	switch m, _ := task.(*kube.Manifest); {
 	case step.Err != nil:
@@ -108,7 +108,7 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 		return ""
 	}
 	switch kind, creates := kubeapi.KindOf(m.Object), step.Action == upup.Create; {
-	case step.Group == ownGroup:
+	case step.Addon == ownAddon:
 		return "the controller never writes its own objects: an update does"
 	case creates && step.Owned:
 		return "someone is deleting it"

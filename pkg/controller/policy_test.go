@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
@@ -102,7 +102,7 @@ func TestWhatIsRepaired(t *testing.T) {
 	} {
 		tasks, step := []upup.Task{hook}, c.step
 		if step.Target = run.Kubernetes; c.task != nil {
-			tasks, step.Address, step.Group = append(tasks, c.task), c.task.Meta().Key, c.task.Meta().Group
+			tasks, step.Address, step.Addon = append(tasks, c.task), c.task.Meta().Key, c.task.Meta().Addon
 		}
 		if step.Address.Type() == "DNSRecord" {
 			step.Target = run.DNS
@@ -110,7 +110,7 @@ func TestWhatIsRepaired(t *testing.T) {
 		p := &policy{
 			held:  newHeld(&history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}, nil, tasks),
 			force: c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
-			run: controllerstate.Repair{LastWritten: func(upup.Task) (string, bool) {
+			run: state.Repair{LastWritten: func(upup.Task) (string, bool) {
 				return c.live, c.live == "stored"
 			}},
 			findings: map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},

@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
@@ -24,7 +25,7 @@ import (
 // publish tells the metrics, the Lease and, of what is new, the log how things stand after a pass.
 func (l *loop) publish(ctx context.Context, waiting string) {
 	const mostReports = 20
-	status := controllerstate.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: brief(waiting)}
+	status := state.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: brief(waiting)}
 	if l.held != nil {
 		status.Revision = l.held.revision.Number
 	}
@@ -70,7 +71,7 @@ func (l *loop) announce(ctx context.Context, repaired []*upup.Step) {
 			cmp.Or(what, "updated "+strings.Join(paths, ", ")), l.held.revision.Number)
 		l.Log.Info("Repaired", "address", step.Address, "action", step.Action, "why", step.Why,
 			"revision", l.held.revision.Number)
-		l.metrics.repairs.WithLabelValues(labelOf(step.Group)).Inc()
+		l.metrics.repairs.WithLabelValues(labelOf(step.Addon)).Inc()
 		events = append(events, event{step.Address, "Normal", "Repaired", message})
 	}
 	l.emit(ctx, events)
@@ -91,7 +92,7 @@ func (l *loop) emit(ctx context.Context, events []event) {
 		subject, now := l.subjectOf(ctx, discovery, e.address), time.Now().UTC().Format(time.RFC3339)
 		_, errs[i] = l.writer.Create(ctx, in, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Event",
-			"metadata": map[string]any{"generateName": controllerstate.Name + "-",
+			"metadata": map[string]any{"generateName": lease.Controller + "-",
 				"namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
 			"involvedObject": map[string]any{
 				"apiVersion": subject.GetAPIVersion(), "kind": subject.GetKind(), "namespace": subject.GetNamespace(),
@@ -99,7 +100,7 @@ func (l *loop) emit(ctx context.Context, events []event) {
 			},
 			"type": e.kind, "reason": e.reason, "message": fmt.Sprintf("%.*s", longestMessage, e.message),
 			"count": 1, "firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{
-				"component": controllerstate.Name,
+				"component": lease.Controller,
 			},
 		}})
 	})
@@ -125,6 +126,6 @@ func (l *loop) subjectOf(
 	leader := &unstructured.Unstructured{}
 	leader.SetGroupVersionKind(kubeapi.Leases().GroupVersionKind)
 	leader.SetNamespace(metav1.NamespaceSystem)
-	leader.SetName(controllerstate.Name)
+	leader.SetName(lease.Controller)
 	return leader
 }

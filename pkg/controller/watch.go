@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -63,7 +63,7 @@ func (l *loop) watchRuns(ctx context.Context, watching *sync.WaitGroup) {
 		watching.Go(func() { l.watch(ctx, q, func(bool) { l.passNow(false) }) })
 	}
 	watching.Go(func() { // the end of a pause is for the record sets too
-		l.watch(ctx, named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, controllerstate.Name), func(bool) {
+		l.watch(ctx, named(kubeapi.ConfigMaps(), metav1.NamespaceSystem, lease.Controller), func(bool) {
 			l.passNow(true)
 		})
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/fetch/chartindex"
 	"github.com/clusterctl/clusterctl/pkg/fetch/helmconfig"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Options configure a Fetcher. The zero value fetches with no lock and no cache.
@@ -32,8 +33,8 @@ type Fetcher struct {
 	cache        cache
 	limits       limits
 	repositories func() ([]helmconfig.Repository, error)
-	contents     once[Source, []byte]
-	indexes      once[string, chartindex.Index]
+	contents     parallel.Memo[Source, []byte]
+	indexes      parallel.Memo[string, chartindex.Index]
 	telling      sync.Mutex
 }
 
@@ -49,7 +50,7 @@ func New(options Options) *Fetcher {
 
 // Fetch returns a chart's archive or a URL's content. Callers share the bytes, and must not change them.
 func (f *Fetcher) Fetch(ctx context.Context, source Source) ([]byte, error) {
-	return f.contents.do(source, func() ([]byte, error) {
+	return f.contents.Get(source, func() ([]byte, error) {
 		content, err := f.fetch(ctx, source)
 		if err != nil {
 			return nil, Error{source, err}
@@ -143,12 +144,4 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 func hash(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:])
-}
-
-// once computes one result a key. Later callers wait for the first.
-type once[K comparable, V any] struct{ results sync.Map }
-
-func (o *once[K, V]) do(key K, compute func() (V, error)) (V, error) {
-	result, _ := o.results.LoadOrStore(key, sync.OnceValues(compute))
-	return result.(func() (V, error))()
 }

@@ -34,7 +34,7 @@ func (f *Fetcher) fromRepository(
 		}
 		// It may have moved.
 	}
-	index, err := f.indexes.do(strings.TrimRight(base.String(), "/"), func() (index chartindex.Index, err error) {
+	index, err := f.indexes.Get(strings.TrimRight(base.String(), "/"), func() (index chartindex.Index, err error) {
 		err = f.stream(ctx, client, base.JoinPath("index.yaml"), nil, f.limits.index, func(body io.Reader) error {
 			index, err = chartindex.Read(body)
 			return err

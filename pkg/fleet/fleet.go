@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
 
 	"golang.org/x/time/rate"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/pkg/run"
@@ -61,7 +61,7 @@ func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
 		return nil, specfile.Mistakes(mistakes, err)
 	}
 	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars, limiter: dnsapi.NewLimiter()}
-	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sync.Map)}
+	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sources.Cache)}
 	for i := range written.Spec.Stages {
 		stage := &written.Spec.Stages[i]
 		for j := range stage.Clusters {

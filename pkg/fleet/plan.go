@@ -172,7 +172,7 @@ func (m *Member) hasChart(name string) bool {
 func (r *Run) checkAddons() error {
 	for _, name := range slices.Concat(r.opts.Addons, r.opts.SkipAddons) {
 		inCluster := r.Where(func(plan *upup.Plan) bool {
-			return slices.ContainsFunc(plan.Steps(), func(step *upup.Step) bool { return step.Group == "addon "+name })
+			return slices.ContainsFunc(plan.Steps(), func(step *upup.Step) bool { return step.Addon == name })
 		})
 		if len(inCluster) == 0 && !r.hasAddon(name) {
 			return fmt.Errorf("no cluster of %s has an addon named %q: correct the name", r.subject(), name)

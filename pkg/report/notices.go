@@ -48,7 +48,7 @@ func hint(guard upup.Guard, steps ...*upup.Step) (flags []string) {
 	consent := cmp.Or(guard.Narrower, guard.Consent)
 	if consent == upup.Regenerate {
 		for _, step := range steps {
-			flags = append(flags, "--regenerate="+strings.TrimPrefix(step.Group, "addon "))
+			flags = append(flags, "--regenerate="+step.Addon)
 		}
 		slices.Sort(flags)
 		return slices.Compact(flags)

@@ -141,7 +141,7 @@ func (r *run) holdPlan(ctx context.Context, plan *upup.Plan) error {
 
 func (r *run) wanted() planfile.Wanted {
 	tasks := slices.DeleteFunc(r.graph.Tasks(), func(task upup.Task) bool {
-		return !r.scope.coversGroup(task.Meta().Group)
+		return !r.scope.includes(task.Meta().Addon)
 	})
 	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Tasks: tasks, Content: content}
 }

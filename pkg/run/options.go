@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -56,7 +56,7 @@ type Options struct {
 	// HeldTo is a saved plan: the run takes its choices from it, and ends if it would do anything else.
 	HeldTo *planfile.Saved
 	// Repair cuts the plan down to what the controller may do.
-	Repair *controllerstate.Repair
+	Repair *state.Repair
 }
 
 // Events are told what a run does, one at a time. Any may be nil.

@@ -180,7 +180,7 @@ func (r *recorder) describe(excused map[*upup.Step]bool) {
 		case left && before()[address].Type != "": // as it was
 			tasks[address] = before()[address]
 			continue
-		case left && r.current != nil && !r.scope.coversGroup(step.Group): // not applied yet
+		case left && r.current != nil && !r.scope.includes(step.Addon): // not applied yet
 			continue
 		case left && !hook:
 			task = r.applied(task, step)

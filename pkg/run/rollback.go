@@ -150,7 +150,7 @@ func (r *run) rollbackWarnings(plan *upup.Plan) (warnings []string) {
 		gap = gap || later.Gap
 		steps, _ := store.Changes(later) // one that is damaged is no obstacle
 		for _, step := range steps {
-			if step.Action == upup.Update && r.scope.coversGroup(step.Group) &&
+			if step.Action == upup.Update && r.scope.includes(step.Addon) &&
 				slices.ContainsFunc(step.Fields, isSensitiveChange) {
 				sensitive[string(step.Address)] = true
 			}

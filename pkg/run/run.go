@@ -13,7 +13,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/pkg/run/internal/facts"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -195,7 +195,7 @@ func (r *run) lock(ctx context.Context) (context.Context, error) {
 	}
 	name := whoAmI()
 	if r.opts.Repair != nil {
-		name = controllerstate.HolderPrefix + name
+		name = state.HolderPrefix + name
 	}
 	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: name, Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
 	switch {
@@ -228,7 +228,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 		Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
 	}
 	if r.opts.Repair != nil {
-		opts.Leave = r.opts.Repair.Leave
+		opts.Filter = r.opts.Repair.Leave
 		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) {
 			return r.dns.LastWritten(record.(*scaleway.DNSRecord))
 		}

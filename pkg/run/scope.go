@@ -72,10 +72,10 @@ func (r *run) narrow() error {
 
 func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
 
-// coversGroup reports whether the choice of addons leaves a task in the run, by its group.
-func (s *scope) coversGroup(group string) bool {
-	addon, found := strings.CutPrefix(group, "addon ")
-	return found && s.Covers(addon) || !found && len(s.Only) == 0
+// includes reports whether the choice of addons leaves a task in the run. A task without an addon is in the run unless
+// the run is for certain addons only.
+func (s *scope) includes(addon string) bool {
+	return addon != "" && s.Covers(addon) || addon == "" && len(s.Only) == 0
 }
 
 // sources returns the spec's sources, of which the run can do without those outside its scope.

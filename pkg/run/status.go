@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -73,7 +73,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 	if r.assesses && r.reached(plan) {
 		a.addLock(ctx, r.kube)
 		_, wanted := r.spec.Cluster.Spec.AddonNames()["controller"]
-		a.Controller = controllerstate.Health(ctx, r.reader, wanted)
+		a.Controller = state.Health(ctx, r.reader, wanted)
 	}
 	a.Healthy = len(a.Errors)+len(a.Placeholders) == 0 && (a.DNS == nil || len(a.DNS.Problems) == 0) &&
 		!slices.ContainsFunc(a.Addons, func(addon health.Addon) bool { return !addon.Ready }) &&

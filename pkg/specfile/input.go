@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
-	"github.com/clusterctl/clusterctl/model/sops"
+	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/pkg/decrypt"
 	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Input is all that a spec is loaded from.
@@ -30,12 +31,12 @@ type Input struct {
 // build or, in a fleet, those of all members.
 type Shared struct {
 	LockFile    string
-	Sops        sops.Program
-	Charts      sync.Map
+	Sops        decrypt.Program
+	Charts      sources.Cache
 	Kubeconfigs kubeapi.Kubeconfigs
-	Parsed      *sync.Map // nil outside a fleet
+	Parsed      *sources.Cache // nil outside a fleet
 
-	fetchers sync.Map
+	fetchers parallel.Memo[bool, *fetch.Fetcher] // by Options.PreferCache
 }
 
 // LockFile is the path of the file's lock file.
@@ -51,12 +52,11 @@ func (f File) CheckLockable() error {
 
 // Fetcher reads the lock file when first asked. The listeners in the options are those of that first call.
 func (s *Shared) Fetcher(options fetch.Options) (*fetch.Fetcher, error) {
-	once, _ := s.fetchers.LoadOrStore(options.PreferCache, sync.OnceValues(func() (_ *fetch.Fetcher, err error) {
+	return s.fetchers.Get(options.PreferCache, func() (_ *fetch.Fetcher, err error) {
 		options.Lock, err = fetch.ReadLock(s.LockFile)
 		options.CacheDir = fetch.DefaultCacheDir()
 		return fetch.New(options), err
-	}))
-	return once.(func() (*fetch.Fetcher, error))()
+	})
 }
 
 // CheckVars refuses the variables given to a run that none of the clusters uses. Unless their tasks have been built,

@@ -45,7 +45,7 @@ type EtcdMember struct {
 // Meta implements [upup.Task].
 func (e *EtcdEndpoint) Meta() upup.Meta {
 	return upup.Meta{
-		Key: etcdKey(e.Cluster), Group: plan.Group(e.Addon), Source: e.Source,
+		Key: etcdKey(e.Cluster), Group: plan.Group(e.Addon), Addon: e.Addon, Source: e.Source,
 		After: e.After, Lifecycle: e.Lifecycle,
 	}
 }

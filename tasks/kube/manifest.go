@@ -90,7 +90,7 @@ func (m *Manifest) Meta() upup.Meta {
 		key += upup.Key("@" + strings.Join(m.Hook.Events, ","))
 	}
 	return upup.Meta{
-		Key: key, Type: "Manifest", Group: plan.Group(m.Addon), Source: m.Source,
+		Key: key, Type: "Manifest", Group: plan.Group(m.Addon), Addon: m.Addon, Source: m.Source,
 		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
 	}
 }

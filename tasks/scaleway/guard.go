@@ -52,7 +52,7 @@ func (p *planner) guardQuota() {
 	default:
 		for i := range p.changes {
 			if c := &p.changes[i]; c.Action == upup.Delete {
-				c.Stage, c.Vital = -1, "the zone's quota has no room for the new records before the old "+
+				c.Stage, c.RequiredReason = -1, "the zone's quota has no room for the new records before the old "+
 					"ones are deleted"
 			}
 		}

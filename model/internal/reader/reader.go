@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 // The limits. Those on bytes, objects and aliases count all that one Reader reads.
@@ -58,7 +59,7 @@ type Reader struct {
 	// Decrypt opens encrypted files. The zero value refuses them.
 	Decrypt encrypted.Decrypter
 	// Parsed, if set, keeps documents for other readers of the same files.
-	Parsed *sync.Map
+	Parsed *sources.Cache
 
 	bytes, objects, aliasBytes, mappings atomic.Int64
 

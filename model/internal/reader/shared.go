@@ -3,7 +3,6 @@ package reader
 import (
 	"bytes"
 	"slices"
-	"sync"
 )
 
 // maxSharedBytes keeps what is parsed outside a Reader's own limits small.
@@ -20,17 +19,17 @@ func (r *Reader) decodeOnce(doc document) decoded {
 		file, text    string
 		offset, minor int
 	}
-	first, _ := r.Parsed.LoadOrStore(key{doc.file, string(doc.text), doc.offset, r.Minor},
-		sync.OnceValue(func() []Object {
+	first, _ := r.Parsed.Get(key{doc.file, string(doc.text), doc.offset, r.Minor},
+		func() (any, error) {
 			alone := &Reader{Minor: r.Minor}
 			result := alone.decodeAll([]document{doc})[0]
 			// Those count against each reader.
 			if len(result.errs) > 0 || alone.aliasBytes.Load()+alone.mappings.Load() > 0 {
-				return nil
+				return []Object(nil), nil
 			}
-			return result.objects
-		}))
-	objects := slices.Clone(first.(func() []Object)())
+			return result.objects, nil
+		})
+	objects := slices.Clone(first.([]Object))
 	if objects == nil {
 		return r.decode(doc)
 	}

@@ -24,7 +24,7 @@ func loadFiles(t *testing.T, vars map[string]string, files ...string) (*Cluster,
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Loader{Dir: dir, Vars: vars}.Load(files[0], []byte(preamble+files[1]))
+	return Loader{Dir: dir, Disk: disk{}, Vars: vars}.Load(files[0], []byte(preamble+files[1]))
 }
 
 func mergedSpec(t *testing.T, cluster *Cluster) any {
@@ -328,3 +328,8 @@ func TestSchemaCoversLayersAndFleets(t *testing.T) {
 		}
 	}
 }
+
+type disk struct{}
+
+func (disk) EvalSymlinks(dir string) (string, error) { return filepath.EvalSymlinks(dir) }
+func (disk) ReadFile(path string) ([]byte, error)    { return os.ReadFile(path) }

@@ -25,6 +25,8 @@ func Load(name string, data []byte) (*Cluster, error) { return Loader{}.Load(nam
 type Loader struct {
 	// Dir is the spec's folder, absolute and without links. Its layers are read from there.
 	Dir string
+	// Disk reads the layers. Without it, a spec can extend nothing.
+	Disk layers.Disk
 	// Member, from [LoadFleet], brings a fleet's variables.
 	Member *Member
 	// Vars win over all others. Each takes the type of the value that it replaces.
@@ -37,8 +39,8 @@ func (l Loader) Load(name string, data []byte) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := layers.Input{Name: name, Dir: l.Dir, Root: documents[0], Parse: parseLayer, Shape: clusterShape(),
-		Own: neverInherited(), Overrides: l.Vars}
+	in := layers.Input{Name: name, Dir: l.Dir, Disk: l.Disk, Root: documents[0], Parse: parseLayer,
+		Shape: clusterShape(), Own: neverInherited(), Overrides: l.Vars}
 	in.OuterName, in.OuterVars = l.Member.variables()
 	document, err := layers.Merge(in)
 	if err != nil {

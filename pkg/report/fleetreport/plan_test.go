@@ -62,7 +62,9 @@ func TestTheOddOneOutComesLast(t *testing.T) {
 func TestAThousandDifferentClustersFitOneComment(t *testing.T) {
 	var out strings.Builder
 	run := runOf(1000, func(i int) []*upup.Step {
-		return []*upup.Step{{Address: upup.Key(fmt.Sprint("Service/", i)), Action: upup.Delete, Group: "addon a"}}
+		return []*upup.Step{
+			{Address: upup.Key(fmt.Sprint("Service/", i)), Action: upup.Delete, Group: "addon a", Addon: "a"},
+		}
 	})
 	if err := Markdown(&out, run, report.Style{}); err != nil {
 		t.Fatal(err)

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -75,10 +76,15 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 	}
 	steps := make([]*upup.Step, len(changes))
 	for i, c := range changes {
+		addon, isAddon := strings.CutPrefix(c.Group, "addon ") // format 1 stores only the heading
+		if !isAddon {
+			addon = ""
+		}
 		steps[i] = &upup.Step{
 			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source, Hook: c.Hook,
 			Adopts: c.Adopts, Disowns: c.Disowns, Fields: fields(c.Fields), Versions: fields(c.Versions), Why: c.Why,
 			Drift: c.Drift, Access: c.Access, Restarts: c.Restarts, Effects: c.Effects, Cascade: c.Cascade,
+			Addon: addon,
 		}
 	}
 	return steps, nil

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // ErrNotServed is the answer for a kind that the server does not know.
@@ -21,7 +23,7 @@ var ErrNotServed = errors.New("the cluster does not serve this kind")
 // nothing.
 type Discovery struct {
 	client   *Client
-	versions Memo[schema.GroupVersion, []metav1.APIResource]
+	versions parallel.Memo[schema.GroupVersion, []metav1.APIResource]
 }
 
 func NewDiscovery(client *Client) *Discovery { return &Discovery{client: client} }

@@ -10,11 +10,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Kubeconfigs parses each kubeconfig once. That of a fleet grows with the number of members that read it.
 type Kubeconfigs struct {
-	parsed Memo[string, *clientcmdapi.Config]
+	parsed parallel.Memo[string, *clientcmdapi.Config]
 }
 
 // parsedOnce is kubectl's rules, with a copy of what they have loaded before.

@@ -32,6 +32,10 @@ const (
 	releaseTimeout = 5 * time.Second
 )
 
+// Controller names the Lease of the controller's leader, and the ConfigMap with its state. Both are in kube-system and
+// have no owner label.
+const Controller = "clusterctl-controller"
+
 // Lease is a lock that is held. Its methods do nothing on nil.
 type Lease struct {
 	client *kubeapi.Client

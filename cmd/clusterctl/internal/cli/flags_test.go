@@ -89,7 +89,7 @@ func drawFindings(t *rapid.T) []finding {
 	for range rapid.IntRange(1, 6).Draw(t, "runs") {
 		step, suffix := rapid.SampledFrom(kinds).Draw(t, "kind"), rapid.SampledFrom(odd).Draw(t, "suffix")
 		if step.Action == upup.Delete && len(all) > 0 && rapid.Bool().Draw(t, "encloses") {
-			step.Encloses = []upup.Key{all[len(all)-1].Address}
+			step.CascadesTo = []upup.Key{all[len(all)-1].Address}
 		}
 		for range rapid.SampledFrom([]int{1, 2, 20, 130}).Draw(t, "length") {
 			step.Address = upup.Key(fmt.Sprint("Kind/", len(all), suffix))

@@ -1,19 +1,16 @@
 package chart
 
 import (
-	"sync"
-
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 // Once returns what read gave the first time that the cache was asked for this source. A nil cache keeps nothing.
-func Once(cache *sync.Map, source any, read func() (*Files, error)) (*Files, error) {
-	if cache == nil {
-		return read()
-	}
-	first, _ := cache.LoadOrStore(source, sync.OnceValues(read))
-	return first.(func() (*Files, error))()
+func Once(cache *sources.Cache, source any, read func() (*Files, error)) (*Files, error) {
+	files, err := cache.Get(source, func() (any, error) { return read() })
+	return files.(*Files), err
 }
 
 // copyOf copies what Helm changes when it turns subcharts on and off and imports their values. Files are shared.

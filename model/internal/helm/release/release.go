@@ -17,7 +17,6 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
@@ -53,7 +52,7 @@ type Release struct {
 	recordErr error // matters only if the chart generates something
 	last      *pass
 	// parsed spares later passes the files that come out the same, which most do.
-	parsed kubeapi.Memo[chart.File, []reader.Object]
+	parsed parallel.Memo[chart.File, []reader.Object]
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
 	hidden   map[query]bool
 	changes  int

@@ -17,6 +17,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Cluster implements [sources.Cluster]. It is safe for concurrent use.
@@ -27,7 +28,7 @@ type Cluster struct {
 
 	once    sync.Once
 	basics  basics
-	lookups kubeapi.Memo[lookup, []map[string]any]
+	lookups parallel.Memo[lookup, []map[string]any]
 	asked   sync.Map // the keys of lookups
 }
 

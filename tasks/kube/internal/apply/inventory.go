@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/controllerstate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -117,7 +121,7 @@ func (a *Applier) list(next *inventory.Inventory, p *progress) bool {
 
 // removeHistory takes the controller's state along. It passes over what the credentials have no say over.
 func (a *Applier) removeHistory(ctx context.Context) error {
-	errs := []error{controllerstate.Remove(ctx, a.cluster.Reader, a.writer)}
+	errs := []error{a.removeControllerState(ctx)}
 	if a.History != nil {
 		errs = append(errs, a.History.Remove(ctx))
 	}
@@ -155,4 +159,19 @@ func (a *Applier) finishedDigest(p *progress) string {
 		return marks.Digest(p.Want)
 	}
 	return a.inventory.FinishedJobs[p.Address]
+}
+
+func (a *Applier) removeControllerState(ctx context.Context) error {
+	var errs []error
+	for _, in := range []kubeapi.Resource{kubeapi.ConfigMaps(), kubeapi.Leases()} {
+		live, err := a.cluster.Reader.Get(ctx, in, metav1.NamespaceSystem, lease.Controller)
+		if err == nil {
+			live.SetResourceVersion("") // A leader may still be renewing it.
+			_, err = a.writer.Delete(ctx, in, live)
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("the controller's state: %w", kubeapi.Explain(err)))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -170,7 +170,7 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
 	task := &Task{
 		Addon: marks.Addon(live), Meta: upup.Meta{Key: kubeapi.AddressOf(live), Type: "Manifest",
-			Group: Group(marks.Addon(live))},
+			Group: Group(marks.Addon(live)), Addon: marks.Addon(live)},
 	}
 	return Observed{Desired: locate(task, live, in), Live: live, Exists: true, Marked: task.Addon}
 }

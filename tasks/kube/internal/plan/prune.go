@@ -39,7 +39,7 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 		changes[i] = Deletion(c.Owner, o)
 		step := &changes[i].Step
 		step.Owned, step.Bundle = !swapping[o.Task.Addon], held.bundleOf(o.Address)
-		step.Guards, step.Encloses = deletionGuards(o, users[container]), enclosed[container]
+		step.Guards, step.CascadesTo = deletionGuards(o, users[container]), enclosed[container]
 		if !c.Teardown {
 			step.Why = "no longer in the spec"
 		}

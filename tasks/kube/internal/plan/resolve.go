@@ -12,6 +12,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // providers finds the index of the task that serves a kind: a CRD by its kind, an APIService by its group and version.
@@ -123,7 +124,7 @@ type resolver struct {
 	Cluster
 	objects   []Desired
 	providers providers
-	schemas   kubeapi.Memo[schema.GroupVersionKind, map[string]any]
+	schemas   parallel.Memo[schema.GroupVersionKind, map[string]any]
 }
 
 // resource looks on the server, then among the CRDs of this plan. It is empty if an APIService of this plan will serve

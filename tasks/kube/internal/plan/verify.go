@@ -15,6 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // verification is a comparison together with the server's opinion. Its action may have become Replace.
@@ -46,7 +47,7 @@ type verifier struct {
 	decided []*Change
 	// staying holds the live objects that no task wants, and that are not pruned.
 	staying    map[upup.Key]*unstructured.Unstructured
-	namespaces kubeapi.Memo[string, bool] // whether each exists
+	namespaces parallel.Memo[string, bool] // whether each exists
 }
 
 func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
@@ -232,7 +233,7 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 		in              kubeapi.Resource
 		namespace, name string
 	}
-	var answers kubeapi.Memo[request, bool]
+	var answers parallel.Memo[request, bool]
 	denied := func(r request) bool {
 		allowed, err := answers.Get(r, func() (bool, error) {
 			return c.Reader.Allowed(ctx, r.verb, r.in, r.namespace, r.name)

@@ -15,15 +15,16 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Tracker follows objects until they are ready or gone, with one watch a kind.
 type Tracker struct {
 	reader     *kubeapi.Client
 	labels     string
-	watches    kubeapi.Memo[kubeapi.Query, *mirror]
-	classes    kubeapi.Memo[struct{}, []*unstructured.Unstructured] // for Check
-	background context.Context                                      // ends at Close
+	watches    parallel.Memo[kubeapi.Query, *mirror]
+	classes    parallel.Memo[struct{}, []*unstructured.Unstructured] // for Check
+	background context.Context                                       // ends at Close
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 }

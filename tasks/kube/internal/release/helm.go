@@ -61,7 +61,8 @@ func (a *addon) retirement(record helmrelease.Record) *plan.Change {
 	live := plan.Desired{Resource: record.Resource, Namespace: record.Namespace, Name: record.Name}.Identity()
 	live.SetUID(record.UID)
 	change := &plan.Change{Observed: plan.Orphan(live, record.Resource)}
-	change.Exists, change.Task.Addon, change.Task.Meta.Group = false, a.name, plan.Group(a.name)
+	change.Exists, change.Task.Addon = false, a.name
+	change.Task.Meta.Group, change.Task.Meta.Addon = plan.Group(a.name), a.name
 	change.Step = upup.Step{
 		Action: upup.Delete, Before: change.Identity().Object,
 		Why: "Helm's record, with which helm uninstall would delete what is now ours",

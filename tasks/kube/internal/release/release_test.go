@@ -156,9 +156,10 @@ func TestDeleteHooksGuardTheirAddon(t *testing.T) {
 		a.guardRemoval()
 		first := a.hooks[0].Step
 		if len(first.Guards) != 1 || !first.Guards[0].Keep || first.Guards[0].Consent != want ||
-			!slices.Contains(web.Step.Encloses, first.Address) ||
-			!slices.Contains(a.hooks[1].Step.Encloses, first.Address) {
-			t.Errorf("protected %t: guards %+v, and the object goes by %q", protected, first.Guards, web.Step.Encloses)
+			!slices.Contains(web.Step.CascadesTo, first.Address) ||
+			!slices.Contains(a.hooks[1].Step.CascadesTo, first.Address) {
+			t.Errorf("protected %t: guards %+v, and the object goes by %q", protected,
+				first.Guards, web.Step.CascadesTo)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 		object := stored.object()
 		tasks[i] = &plan.Task{
 			Meta: upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest",
-				Group: plan.Group(a.name)},
+				Group: plan.Group(a.name), Addon: a.name},
 			Addon: a.name, Object: object, Guarded: true,
 			Hook: &plan.Hook{Event: stored.Event, DeletePolicies: stored.DeletePolicies},
 		}
@@ -68,7 +68,7 @@ func (a *addon) guardRemoval() {
 		}
 	}
 	for _, c := range slices.Concat(a.hooks[1:], a.pruned) {
-		c.Step.Encloses = slices.Insert(slices.Clone(c.Step.Encloses), 0, first.Step.Address)
+		c.Step.CascadesTo = slices.Insert(slices.Clone(c.Step.CascadesTo), 0, first.Step.Address)
 		if len(a.running["pre-delete"]) > 0 && c.Want == nil && c.Step.Stage < plan.StagePreDelete {
 			// An uninstaller may need the webhooks, and wants to find the instances.
 			c.Step.Stage += plan.StageWorkloads - 1

@@ -16,6 +16,7 @@ import (
 
 // Input is the last layer, and what else goes into the document.
 type Input struct {
+	Disk Disk
 	// Name stands for the file in messages. Dir is its folder, absolute and without links; if it is empty, no file is
 	// read.
 	Name, Dir string
@@ -52,7 +53,7 @@ func (d *Document) problemf(line int, path, format string, args ...any) {
 // Merge returns the document. Its error is that of a layer that cannot be parsed. It changes none of the input's nodes.
 func Merge(in Input) (*Document, error) {
 	d := &Document{Vars: &Vars{byName: map[string]*variable{}}}
-	s := stack{Document: d, parse: in.Parse, seen: map[string]bool{}}
+	s := stack{Document: d, disk: in.Disk, parse: in.Parse, seen: map[string]bool{}}
 	if err := s.push(layer{name: in.Name, dir: in.Dir}, in.Root); err != nil {
 		return nil, err
 	}

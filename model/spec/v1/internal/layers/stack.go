@@ -2,9 +2,7 @@ package layers
 
 import (
 	"errors"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -23,6 +21,13 @@ const (
 	maxText   = 16 << 20
 )
 
+// Disk gives the files that a spec extends, by their absolute paths.
+type Disk interface {
+	EvalSymlinks(dir string) (string, error)
+	// ReadFile may stop once it has read more than [yamlfile.MaxBytes].
+	ReadFile(path string) ([]byte, error)
+}
+
 type layer struct {
 	name, dir  string
 	root, vars *yaml.Node // root is without extends and vars
@@ -34,6 +39,7 @@ func (l layer) path() string { return filepath.Join(l.dir, filepath.Base(l.name)
 type stack struct {
 	*Document
 	size
+	disk   Disk
 	parse  func(name string, data []byte) (*yaml.Node, error)
 	layers []layer
 	trail  []layer // those that wait for what they extend
@@ -100,7 +106,7 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 		return refuse("is a URL: check the file in, and give its path")
 	case strings.Contains(item.Value, prefix):
 		return refuse("cannot use a variable, since the layers are what sets those: write the path out")
-	case from.dir == "":
+	case from.dir == "" || s.disk == nil:
 		return refuse("no other file is read here: load the spec from its own file")
 	}
 	next, path := layer{name: item.Value}, item.Value
@@ -109,7 +115,7 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 		next.name, path = filepath.Join(filepath.Dir(from.name), path), from.dir+"/"+path
 	}
 	dir, _ := filepath.Split(path)
-	dir, err := filepath.EvalSymlinks(dir)
+	dir, err := s.disk.EvalSymlinks(dir)
 	next.dir = dir
 	switch start := slices.IndexFunc(s.trail, func(l layer) bool { return l.path() == next.path() }); {
 	case err != nil:
@@ -127,7 +133,7 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 		return refuse("the layers are past the limit of %d values or %d MiB in all, counting each use of an "+
 			"alias: use fewer", maxValues, maxText>>20)
 	}
-	data, err := readFile(path)
+	data, err := s.disk.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return refuse("%s does not exist: a layer's path starts from the folder of the file that names it", next.name)
 	} else if err != nil {
@@ -138,17 +144,4 @@ func (s *stack) extend(from layer, item *yaml.Node, at string) error {
 		return err
 	}
 	return s.push(next, root)
-}
-
-func readFile(path string) ([]byte, error) {
-	// Opening a named pipe would wait for its writer.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
 }

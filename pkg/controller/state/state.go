@@ -1,11 +1,10 @@
-// Package controllerstate is what the controller keeps in a cluster, for itself and for the commands that ask after it.
+// Package state is what the controller keeps in a cluster, for itself and for the commands that ask after it.
 // docs/controller.md describes it, and every later release must read it.
-package controllerstate
+package state
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -24,8 +23,6 @@ import (
 )
 
 const (
-	// Name is that of the leader's Lease and of a ConfigMap, both in kube-system and without an owner label.
-	Name = "clusterctl-controller"
 	// HolderPrefix starts the name under which a controller holds either Lease.
 	HolderPrefix = "controller "
 
@@ -59,7 +56,7 @@ func (s Status) Annotations() map[string]any {
 func Health(ctx context.Context, reader *kubeapi.Client, wanted bool) *health.Controller {
 	state, _ := Read(ctx, reader)
 	told := &health.Controller{Paused: state.Paused, Reports: []health.Problem{}}
-	live, err := reader.Get(ctx, kubeapi.Leases(), metav1.NamespaceSystem, Name)
+	live, err := reader.Get(ctx, kubeapi.Leases(), metav1.NamespaceSystem, lease.Controller)
 	if err != nil {
 		if state.Paused == "" && !wanted {
 			return nil
@@ -70,9 +67,9 @@ func Health(ctx context.Context, reader *kubeapi.Client, wanted bool) *health.Co
 	if json.Unmarshal([]byte(live.GetAnnotations()[statusAnnotation]), &status) != nil || status.Format > format {
 		status = Status{Waiting: "this clusterctl cannot read its status"}
 	}
-	told.Revision, told.LastPass, told.Waiting, told.Reports = status.Revision, status.LastPass, status.Waiting, append(
-		told.Reports, status.Reports...)
-	if leader, _ := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, Name); leader != nil {
+	told.Revision, told.LastPass, told.Waiting = status.Revision, status.LastPass, status.Waiting
+	told.Reports = append(told.Reports, status.Reports...)
+	if leader, _ := lease.HolderOf(ctx, reader, metav1.NamespaceSystem, lease.Controller); leader != nil {
 		told.Leader = strings.TrimPrefix(leader.Name, HolderPrefix)
 	}
 	return told
@@ -89,7 +86,7 @@ type State struct {
 // Read returns an empty state if none is stored.
 func Read(ctx context.Context, reader *kubeapi.Client) (State, error) {
 	state := State{Checksums: map[upup.Key]string{}}
-	live, err := reader.Get(ctx, kubeapi.ConfigMaps(), metav1.NamespaceSystem, Name)
+	live, err := reader.Get(ctx, kubeapi.ConfigMaps(), metav1.NamespaceSystem, lease.Controller)
 	if err != nil {
 		return state, ignoreNotFound(err)
 	}
@@ -120,7 +117,7 @@ func SetChecksums(ctx context.Context, writer *kubeapi.Client, checksums map[upu
 func set(ctx context.Context, writer *kubeapi.Client, key, value string) error {
 	configMap := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{
-			"namespace": metav1.NamespaceSystem, "name": Name,
+			"namespace": metav1.NamespaceSystem, "name": lease.Controller,
 		},
 		"data": map[string]any{formatKey: strconv.Itoa(format), key: value},
 	}}
@@ -128,20 +125,6 @@ func set(ctx context.Context, writer *kubeapi.Client, key, value string) error {
 		return fmt.Errorf("writing %s: %w", kubeapi.AddressOf(configMap), kubeapi.Explain(err))
 	}
 	return nil
-}
-
-// Remove deletes what there is of both objects.
-func Remove(ctx context.Context, reader, writer *kubeapi.Client) error {
-	var errs []error
-	for _, in := range []kubeapi.Resource{kubeapi.ConfigMaps(), kubeapi.Leases()} {
-		live, err := reader.Get(ctx, in, metav1.NamespaceSystem, Name)
-		if err == nil {
-			live.SetResourceVersion("") // a leader may still be renewing it
-			_, err = writer.Delete(ctx, in, live)
-		}
-		errs = append(errs, ignoreNotFound(err))
-	}
-	return errors.Join(errs...)
 }
 
 func ignoreNotFound(err error) error {

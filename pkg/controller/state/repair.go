@@ -1,4 +1,4 @@
-package controllerstate
+package state
 
 import (
 	"context"

@@ -1,4 +1,5 @@
-package sops
+// Package decrypt runs the sops program on encrypted files.
+package decrypt
 
 import (
 	"bytes"
@@ -11,12 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"time"
-)
 
-// ErrNoKey is a file that cannot be decrypted here, for want of a key or of the program. It may well be intact.
-var ErrNoKey = errors.New("cannot be decrypted")
+	"github.com/clusterctl/clusterctl/model/sops"
+	"github.com/clusterctl/clusterctl/upup/parallel"
+)
 
 // The exit statuses of sops.
 const (
@@ -27,28 +27,28 @@ const (
 
 // Program is the sops on PATH, with the caller's environment and so their keys. It decrypts each file once, since a key
 // may need a touch or a request. The zero value is ready, and safe for concurrent use.
-type Program struct{ results sync.Map }
+type Program struct{ results parallel.Memo[file, []byte] }
 
-type result struct {
-	sync.Mutex
-	plain []byte
+type file struct {
+	format sops.Format
+	digest [sha256.Size]byte
 }
 
 // Decrypt returns a file's plain text, which passes only through pipes and must not be changed. An error's text is to
 // follow the file's name.
 func (p *Program) Decrypt(ctx context.Context, name string, encrypted []byte) (plain []byte, err error) {
-	format, err := FormatOf(name, encrypted)
+	format, err := sops.FormatOf(name, encrypted)
 	if err != nil {
 		return nil, err
 	}
-	entry, _ := p.results.LoadOrStore([2]any{format, sha256.Sum256(encrypted)}, &result{})
-	r := entry.(*result)
-	r.Lock()
-	defer r.Unlock()
-	if r.plain == nil {
-		r.plain, err = run(ctx, format, encrypted)
-	}
-	return r.plain, err
+	key := file{format, sha256.Sum256(encrypted)}
+	return p.results.Get(key, func() ([]byte, error) {
+		plain, err := run(ctx, format, encrypted)
+		if err != nil {
+			p.results.Forget(key) // A later call may have the key, or more time.
+		}
+		return plain, err
+	})
 }
 
 // output is cmd.Output, but reads to the end: WaitDelay would cut off what is still in the pipe.
@@ -65,7 +65,7 @@ func output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	return plain, cmp.Or(err, cmd.Wait())
 }
 
-func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
+func run(ctx context.Context, format sops.Format, encrypted []byte) ([]byte, error) {
 	// Decrypting needs no .sops.yaml, but fails at a broken one. Releases before 3.9 need standard input named.
 	cmd := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format),
 		"--output-type", string(format), "/dev/stdin")
@@ -81,13 +81,13 @@ func run(ctx context.Context, format Format, encrypted []byte) ([]byte, error) {
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("was not decrypted: %w", context.Cause(ctx))
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, fmt.Errorf("%w without the program sops: install it, and put it on PATH", ErrNoKey)
+		return nil, fmt.Errorf("%w without the program sops: install it, and put it on PATH", sops.ErrNoKey)
 	}
 	// Only before it has the key is what sops says harmless. Later it prints a digest of the values, or one of them.
 	switch cmd.ProcessState.ExitCode() {
 	case noKey:
 		return nil, fmt.Errorf("%w with your keys: set SOPS_AGE_KEY_FILE, or log in to its key service. sops says: %s",
-			ErrNoKey, reasons(stderr.String()))
+			sops.ErrNoKey, reasons(stderr.String()))
 	case wrongMAC:
 		return nil, errors.New(
 			"does not match its MAC, so it was changed without sops: restore it, and make the change with `sops edit`")
