@@ -138,7 +138,8 @@ func TestGeneratedValuesStay(t *testing.T) {
 				"templates/_a.tpl": keptPassword}
 			first := applied{}.update(t, content)
 			for _, m := range first {
-				if want := []string{"/data/v"}; !slices.Equal(m.Unknown, want) || !slices.Equal(m.Generated, want) {
+				if want := []nested.Pointer{"/data/v"}; !slices.Equal(m.Unknown, want) ||
+					!slices.Equal(m.Generated, want) {
 					t.Errorf("%s: unknown are %q, and generated %q", m.Meta().Key, m.Unknown, m.Generated)
 				}
 			}
@@ -331,7 +332,7 @@ func TestLookedUpSecretsAreSensitive(t *testing.T) {
 	theirs := applied{}.update(t, files{"templates/a.yaml": template("Secret", "theirs", `"hunter2"`)})
 	theirs[0].Addon = ""
 	next := theirs.update(t, prints(`(lookup "v1" "Secret" "default" "theirs").data.v | b64dec`))
-	if next.value("a") != "hunter2" || !slices.Equal(next[0].Sensitive, []string{"/data/v"}) ||
+	if next.value("a") != "hunter2" || !slices.Equal(next[0].Sensitive, []nested.Pointer{"/data/v"}) ||
 		len(next[0].Generated) > 0 {
 		t.Errorf("got %q, sensitive at %q and generated at %q", next.value("a"), next[0].Sensitive, next[0].Generated)
 	}

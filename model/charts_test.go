@@ -145,7 +145,6 @@ func TestChartMistakes(t *testing.T) {
 		{"", shop("dependencies: [{name: db, version: 1.0.0}]", plain),
 			"it depends on db, which is not in its charts folder"},
 		{"", shop("kubeVersion: <1.20.0", plain), "it needs Kubernetes <1.20.0, not v1.3"},
-		{"", shop("", files{"templates/a.yaml": "# nothing"}), "it renders no object"},
 		{"", shop("", prints(".Values.a.b")), "shop/templates/a.yaml:6: executing"},
 		{"", shop("", prints(`required "set a host" .Values.host`)), "shop/templates/a.yaml:6: set a host"},
 		{"", shop("", prints(`env "HOME"`)), `shop/templates/a.yaml:6: function "env" not defined`},

@@ -17,6 +17,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // The stored forms of the tasks. They leave out where a task was written and the order that can be inferred, so that
@@ -26,8 +27,8 @@ const manifestType, endpointType, recordType = "Manifest", "EtcdEndpoint", "DNSR
 type storedManifest struct {
 	Object           *unstructured.Unstructured `json:"object"`
 	DefaultNamespace string                     `json:"defaultNamespace,omitempty"`
-	Holes            []string                   `json:"holes,omitempty"`
-	Sensitive        []string                   `json:"sensitive,omitempty"`
+	Holes            []nested.Path              `json:"holes,omitempty"`
+	Sensitive        []nested.Path              `json:"sensitive,omitempty"`
 	Lifecycle        upup.Lifecycle             `json:"lifecycle,omitempty"`
 	Needs            []upup.Key                 `json:"needs,omitempty"`
 	After            []upup.Key                 `json:"after,omitempty"`
@@ -138,9 +139,10 @@ func storeManifest(m *kube.Manifest) storedManifest {
 		return stored
 	}
 	stored.Object = m.Desired()
-	stored.Holes, stored.Sensitive = redact.Holes(stored.Object, m.Sensitive), redact.Paths(stored.Object, m.Sensitive)
+	stored.Sensitive = append(nested.Paths(stored.Object.Object, m.Sensitive), m.StoredSensitive...)
+	stored.Holes = redact.Holes(stored.Object, stored.Sensitive)
 	for _, hole := range stored.Holes {
-		redact.Replace(stored.Object.Object, hole, func(string, any) any { return redact.Hidden })
+		nested.Replace(stored.Object.Object, hole, func(string, any) any { return redact.Hidden })
 	}
 	return stored
 }
@@ -201,7 +203,7 @@ func neverWritten(task upup.Task) bool {
 func (s storedManifest) restore(addon, source string) *kube.Manifest {
 	m := &kube.Manifest{
 		Addon: addon, Object: s.Object, Source: source, DefaultNamespace: s.DefaultNamespace, Holes: s.Holes,
-		Sensitive: s.Sensitive, Lifecycle: s.Lifecycle, Needs: s.Needs, After: s.After, DependsOn: s.DependsOn,
+		StoredSensitive: s.Sensitive, Lifecycle: s.Lifecycle, Needs: s.Needs, After: s.After, DependsOn: s.DependsOn,
 		RestartOn: s.RestartOn, Requires: s.Requires, Protect: s.Protect, Interchangeable: s.Interchangeable,
 		IfMissing: s.IfMissing,
 	}

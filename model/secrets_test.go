@@ -69,7 +69,7 @@ func buildEncrypted(t *testing.T, entry string, files map[string]string, notes *
 func sensitivePaths(manifests []*kube.Manifest) map[string]string {
 	paths := map[string]string{}
 	for _, manifest := range manifests {
-		paths[manifest.Object.GetKind()] = strings.Join(manifest.Sensitive, " ")
+		paths[manifest.Object.GetKind()] = strings.Trim(fmt.Sprint(manifest.Sensitive), "[]")
 	}
 	return paths
 }

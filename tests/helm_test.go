@@ -79,7 +79,7 @@ func compareWithHelm(t *testing.T, helm, chart, values string) {
 		m := task.(*kube.Manifest)
 		id := flattenObject(got, m.Object)
 		for _, pointer := range m.Generated {
-			generated = append(generated, id+pointer)
+			generated = append(generated, id+string(pointer))
 		}
 		if len(m.Warnings) > 0 {
 			t.Errorf("%s: false alarm: %q", id, m.Warnings)

@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 func manifest(addon, apiVersion, kind string) *kube.Manifest {
@@ -41,7 +42,9 @@ func TestWhatIsRepaired(t *testing.T) {
 				After: values(60, "a", "b")}
 		}
 	)
-	hook.Hook, secret.Holes, user.After = &kube.Hook{Events: []string{"post-install"}}, []string{"/data/a"}, []upup.Key{
+	hook.Hook, secret.Holes, user.After = &kube.Hook{Events: []string{"post-install"}}, []nested.Path{
+		"/data/a",
+	}, []upup.Key{
 		"Secret/gone",
 	}
 	for name, c := range map[string]struct {

@@ -25,7 +25,7 @@ func Objects(owner string, graph *upup.Graph, showSecrets bool) (Output, error) 
 		if object == nil {
 			continue
 		}
-		hidden := !showSecrets && redact.Object(object, manifestOf(task).Sensitive, func(string, any) any {
+		hidden := !showSecrets && redact.Object(object, manifestOf(task).SensitivePaths(), func(string, any) any {
 			return redact.Hidden
 		})
 		document, err := encodeYAML(object.Object)

@@ -19,7 +19,7 @@ import (
 // importSecrets names the variable that turns the import blocks on. They would fail where a Secret does not exist yet.
 const importSecrets = "import_secrets"
 
-func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sensitive []string, tail []string) {
+func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sensitive []nested.Pointer, tail []string) {
 	kind, name := label(key)
 	address := kind + "/" + name
 	if key.Type() == "Secret" {
@@ -40,11 +40,13 @@ func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sens
 }
 
 // hideFields makes variables of what is sensitive in a Secret beside its values, such as a label that was encrypted.
-func (m *module) hideFields(key upup.Key, address string, object *unstructured.Unstructured, sensitive []string) {
-	for _, path := range redact.Paths(object, sensitive) {
-		if parts := redact.Split(path); parts[0] != "data" && parts[0] != "stringData" {
-			redact.Replace(object.Object, path, func(string, any) any {
-				return expression(m.variable(address+path,
+func (m *module) hideFields(
+	key upup.Key, address string, object *unstructured.Unstructured, sensitive []nested.Pointer,
+) {
+	for _, path := range nested.Paths(object.Object, sensitive) {
+		if parts := path.Parts(); parts[0] != "data" && parts[0] != "stringData" {
+			nested.Replace(object.Object, path, func(string, any) any {
+				return expression(m.variable(address+string(path),
 					fmt.Sprintf("The field %s of %s", strings.Join(parts, "."), key), "sensitive = true"))
 			})
 		}

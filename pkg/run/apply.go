@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
@@ -157,10 +158,10 @@ func content(task upup.Task) any {
 		if object == nil {
 			return nil
 		}
-		var paths []string
+		var paths []nested.Path
 		manifest, ok := task.(*kube.Manifest)
 		if ok {
-			paths = redact.Paths(object, manifest.Sensitive)
+			paths = manifest.SensitivePaths()
 		}
 		redact.Values(object.Object, paths, func(string, any) any { return "" })
 		if ok && manifest.Protect {
@@ -185,7 +186,7 @@ func (r *run) savedVars() planfile.Vars {
 		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, content(task)})
 		if manifest, ok := task.(*kube.Manifest); ok {
 			object := manifest.Object.DeepCopy()
-			redact.Values(object.Object, redact.Paths(object, manifest.Sensitive), func(_ string, value any) any {
+			redact.Values(object.Object, manifest.SensitivePaths(), func(_ string, value any) any {
 				decoded, _ := base64.StdEncoding.DecodeString(fmt.Sprint(value))
 				fmt.Fprintln(&hidden, value, string(decoded))
 				return value

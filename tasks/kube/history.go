@@ -65,7 +65,7 @@ func (t *Target) Applied(wanted Task, address upup.Key) Task {
 	}
 	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live),
 		ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()
-	m.Sensitive = redact.Pointers(m.Object, redact.Stored(change.Live))
+	m.Sensitive, m.StoredSensitive = nested.Pointers(m.Object.Object, redact.Stored(change.Live)), nil
 	removeStamp(m.Object)
 	return m
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Manifest is one object of an addon.
@@ -36,13 +37,14 @@ type Manifest struct {
 	Protect bool
 	// Fixed lists fields that the server would let us change, but that must not change on a live object.
 	Fixed []FixedField
-	// Sensitive lists, as JSON Pointers, the fields that depend on a secret. No output shows their values.
-	Sensitive []string
-	// Holes lists the paths of the values that a revision has left out. With them, Sensitive holds paths too.
-	Holes []string
-	// Generated lists, likewise, the fields that depend on values that a chart generated. Unknown lists those of them
+	// Sensitive lists the fields that depend on a secret. No output shows their values.
+	Sensitive []nested.Pointer
+	// Holes lists the values that a revision has left out. No pointer can lead into a hole, so a manifest that comes
+	// from a revision has StoredSensitive in place of Sensitive.
+	Holes, StoredSensitive []nested.Path
+	// Generated lists the fields that depend on values that a chart generated. Unknown lists those of them
 	// that depend on one which is not stored yet, and so is another in each run.
-	Generated, Unknown []string
+	Generated, Unknown []nested.Pointer
 	// Interchangeable marks the object that stays while the rest of its addon is swapped for another implementation.
 	// In a small spec that is most of the objects, but no sign of a wrong spec, so it is no mass deletion.
 	Interchangeable bool
@@ -97,5 +99,10 @@ func (m *Manifest) Meta() upup.Meta {
 
 // Desired implements [Task].
 func (m *Manifest) Desired() *unstructured.Unstructured { return ssa.Normalize(m.Object) }
+
+// SensitivePaths returns the paths of the sensitive fields, wherever the manifest comes from.
+func (m *Manifest) SensitivePaths() []nested.Path {
+	return append(nested.Paths(m.Object.Object, m.Sensitive), m.StoredSensitive...)
+}
 
 func (m *Manifest) addon() string { return m.Addon }

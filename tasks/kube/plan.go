@@ -148,7 +148,8 @@ func plannedTask(task Task) *plan.Task {
 	planned := &plan.Task{
 		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
 		Release: (*plan.Release)(m.Release), DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
-		Warnings: m.Warnings, Sensitive: m.Sensitive, Holes: m.Holes, Generated: m.Generated, Unknown: m.Unknown,
+		Warnings: m.Warnings, Sensitive: m.Sensitive, Holes: m.Holes, StoredSensitive: m.StoredSensitive,
+		Generated: m.Generated, Unknown: m.Unknown,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
 	if m.Hook != nil {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +13,7 @@ import (
 
 // Sensitive returns, for each object, the JSON Pointers of the fields that are not the same when it is built from
 // stand-ins. All values count in an object that has no twin, so pass no twins if that build failed.
-func Sensitive(objects, twins []*unstructured.Unstructured) [][]string {
+func Sensitive(objects, twins []*unstructured.Unstructured) [][]nested.Pointer {
 	type identity struct {
 		kind            schema.GroupVersionKind
 		namespace, name string
@@ -35,7 +34,7 @@ func Sensitive(objects, twins []*unstructured.Unstructured) [][]string {
 			matched[i], renamed[[2]string{object.GetName(), twins[i].GetName()}] = twins[i].Object, true
 		}
 	}
-	pointers := make([][]string, len(objects))
+	pointers := make([][]nested.Pointer, len(objects))
 	for i, object := range objects {
 		c := comparison{renamed: renamed}
 		c.compare(object.Object, matched[i], "")
@@ -46,12 +45,10 @@ func Sensitive(objects, twins []*unstructured.Unstructured) [][]string {
 
 type comparison struct {
 	renamed   map[[2]string]bool
-	differing []string
+	differing []nested.Pointer
 }
 
-var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
-
-func (c *comparison) compare(value, twin any, pointer string) {
+func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 	switch pointer {
 	case "/apiVersion", "/kind", "/metadata/name", "/metadata/namespace":
 		return
@@ -65,14 +62,14 @@ func (c *comparison) compare(value, twin any, pointer string) {
 		if pointer == "" || pointer == "/metadata" ||
 			other != nil && (!hasMore(value, other) || !hasMore(other, value)) {
 			for _, key := range slices.Sorted(maps.Keys(value)) {
-				c.compare(value[key], other[key], pointer+"/"+pointerEscapes.Replace(key))
+				c.compare(value[key], other[key], pointer.Child(key))
 			}
 			return
 		}
 	case []any:
 		if other, _ := twin.([]any); len(other) == len(value) {
 			for i := range value {
-				c.compare(value[i], other[i], pointer+"/"+strconv.Itoa(i))
+				c.compare(value[i], other[i], pointer.Child(strconv.Itoa(i)))
 			}
 			return
 		}

@@ -16,7 +16,7 @@ import (
 // Manifest is [Apply] for a manifest that may have sensitive fields. Their pointers follow the items of a list that
 // the patch reorders, and no error shows their values.
 func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
-	paths := redact.Paths(m.Object, m.Sensitive)
+	paths := m.SensitivePaths()
 	object, err := Apply(m.Object, p)
 	if err != nil {
 		marked := &unstructured.Unstructured{Object: nested.Clone(m.Object.Object)}
@@ -35,29 +35,30 @@ func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
 	}
 	patched := *m
 	patched.Object = object
-	patched.Sensitive = redact.Pointers(object, paths)
+	patched.Sensitive = nested.Pointers(object.Object, paths)
 	// A field that the patch sets is no longer generated.
-	overwritten := func(path string) bool {
+	overwritten := func(path nested.Path) bool {
 		before := textsAt(m.Desired(), path)
 		return !slices.ContainsFunc(textsAt(patched.Desired(), path), func(text string) bool {
 			return slices.Contains(before, text)
 		})
 	}
-	patched.Generated = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Generated), overwritten))
-	patched.Unknown = redact.Pointers(object, slices.DeleteFunc(redact.Paths(m.Object, m.Unknown), overwritten))
+	patched.Generated = nested.Pointers(object.Object,
+		slices.DeleteFunc(nested.Paths(m.Object.Object, m.Generated), overwritten))
+	patched.Unknown = nested.Pointers(object.Object,
+		slices.DeleteFunc(nested.Paths(m.Object.Object, m.Unknown), overwritten))
 	return &patched, nil
 }
 
-func textsAt(object *unstructured.Unstructured, path string) (texts []string) {
-	redact.Replace(object.Object, path, func(_ string, value any) any {
+func textsAt(object *unstructured.Unstructured, path nested.Path) (texts []string) {
+	for _, value := range nested.All(object.Object, path) {
 		texts = append(texts, fmt.Sprint(value))
-		return value
-	})
+	}
 	return texts
 }
 
 // split counts the texts of an object: those that are sensitive, and the others.
-func split(object *unstructured.Unstructured, paths []string) (hidden, shown map[string]int) {
+func split(object *unstructured.Unstructured, paths []nested.Path) (hidden, shown map[string]int) {
 	hidden, shown = map[string]int{}, map[string]int{}
 	content := nested.Clone(object.Object)
 	redact.Values(content, paths, func(_ string, value any) any {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // The limits. Those on bytes, objects and aliases count all that one Reader reads.
@@ -46,7 +47,7 @@ type Object struct {
 	// Warnings say what the server would drop without a word.
 	Warnings []string
 	// Sensitive lists, as JSON Pointers, the fields that were encrypted.
-	Sensitive []string
+	Sensitive []nested.Pointer
 	// InList is set for an item of a List.
 	InList bool
 }

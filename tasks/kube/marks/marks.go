@@ -37,8 +37,8 @@ const (
 	// DeleteFirst has an object deleted before a plan's other changes, if it is "true". It is no ownership mark.
 	DeleteFirst = "addons." + Prefix + "delete-first"
 
-	// An object that must not be pruned has the later format, which a release that would prune it refuses.
-	plainFormat, format = 1, 2
+	// We write format 1. Format 2, which earlier releases put on some objects, means the same.
+	format, newestFormat = 1, 2
 
 	// LastApplied is kubectl's copy of the whole object, which can hold a Secret's values.
 	LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -68,17 +68,18 @@ func (o Owner) Mark(object *unstructured.Unstructured, addon, digest string) {
 	annotations[AddressAnnotation] = string(kubeapi.AddressOf(object))
 	annotations[AddonAnnotation] = addon
 	annotations[digestAnnotation] = digest
-	annotations[formatAnnotation] = strconv.Itoa(plainFormat)
+	annotations[formatAnnotation] = strconv.Itoa(format)
 }
 
-// Guard keeps the first release, which knows no reason to spare an object, from deleting it.
-func Guard(object *unstructured.Unstructured) {
-	nested.EnsureMap(object.Object, "metadata", "annotations")[formatAnnotation] = strconv.Itoa(format)
+// KeepFormat carries format 2 over from a live object, so that the mark alone is no reason to write the object.
+func KeepFormat(want, live *unstructured.Unstructured) {
+	if version := Annotation(live, formatAnnotation); version == strconv.Itoa(newestFormat) {
+		nested.EnsureMap(want.Object, "metadata", "annotations")[formatAnnotation] = version
+	}
 }
 
 // Protect adds to an object's marks that it is never deleted or replaced.
 func Protect(object *unstructured.Unstructured) {
-	Guard(object)
 	nested.EnsureMap(object.Object, "metadata", "annotations")[protectAnnotation] = "true"
 }
 
@@ -95,10 +96,6 @@ func SetRevision(object *unstructured.Unstructured, revision string) {
 	if revision != "" {
 		nested.EnsureMap(object.Object, "metadata", "annotations")[revisionAnnotation] = revision
 	}
-}
-
-func Guarded(object *unstructured.Unstructured) bool {
-	return Annotation(object, formatAnnotation) == strconv.Itoa(format)
 }
 
 // Kept reports Helm's mark for an object that is never to be deleted.
@@ -145,7 +142,7 @@ func Same(a, b *unstructured.Unstructured) bool {
 
 // CheckFormat returns an error for an object whose marks a later release wrote.
 func CheckFormat(object *unstructured.Unstructured) error {
-	if version, _ := strconv.Atoi(Annotation(object, formatAnnotation)); version > format {
+	if version, _ := strconv.Atoi(Annotation(object, formatAnnotation)); version > newestFormat {
 		return fmt.Errorf("its ownership marks have format %d, from a newer clusterctl: upgrade this one", version)
 	}
 	return nil

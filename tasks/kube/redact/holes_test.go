@@ -1,6 +1,7 @@
 package redact_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 func TestHoles(t *testing.T) {
@@ -29,7 +31,11 @@ func TestHoles(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(c.object), &object.Object); err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(redact.Holes(object, strings.Fields(c.pointers)), " "); got != c.want {
+		var pointers []nested.Pointer
+		for _, pointer := range strings.Fields(c.pointers) {
+			pointers = append(pointers, nested.Pointer(pointer))
+		}
+		if got := fmt.Sprint(redact.Holes(object, nested.Paths(object.Object, pointers))); got != "["+c.want+"]" {
 			t.Errorf("%s with %q has the holes %q, want %q", c.object, c.pointers, got, c.want)
 		}
 	}

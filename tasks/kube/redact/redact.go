@@ -38,12 +38,12 @@ func (Masked) String() string               { return Hidden }
 // Redactor knows what is sensitive in one object, as it is wanted and as it is live.
 type Redactor struct {
 	secret bool
-	paths  []string
+	paths  []nested.Path
 	stated map[string]any  // the manifest's annotations
 	copies func() []string // the forms in which a value may turn up in a text, longest first
 	// entries are the paths of the copies in either state. The other may have a former value there, which no search
 	// finds.
-	entries func() []string
+	entries func() []nested.Path
 }
 
 // New returns the redactor of an object. Either state may be nil; each names its own paths in [PathsAnnotation].
@@ -59,7 +59,7 @@ func New(want, live *unstructured.Unstructured) *Redactor {
 		r.stated = nested.Map(want.Object, "metadata", "annotations")
 	}
 	r.copies = sync.OnceValue(func() []string { return copiesOf(r.paths, states...) })
-	r.entries = sync.OnceValue(func() (paths []string) {
+	r.entries = sync.OnceValue(func() (paths []nested.Path) {
 		for _, object := range states {
 			paths = append(paths, r.copiesIn(object.Object)...)
 		}
@@ -73,32 +73,31 @@ func isSecret(content map[string]any) bool {
 }
 
 // Values puts what placeholder returns in place of a Secret's values and of those at the paths.
-func Values(content map[string]any, paths []string, placeholder func(key string, value any) any) {
+func Values(content map[string]any, paths []nested.Path, placeholder func(key string, value any) any) {
 	if isSecret(content) {
-		paths = slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
-			return strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")
+		paths = slices.DeleteFunc(slices.Clone(paths), func(path nested.Path) bool {
+			return strings.HasPrefix(string(path), "/data") || strings.HasPrefix(string(path), "/stringData")
 		})
 		for _, section := range []string{"data", "stringData"} {
 			if content[section] != nil && nested.Map(content, section) == nil {
-				paths = append(paths, "/"+section)
+				paths = append(paths, nested.PathOf(section))
 			}
 			for key := range nested.Map(content, section) {
-				paths = append(paths, pointerOf([]string{section, key}))
+				paths = append(paths, nested.PathOf(section, key))
 			}
 		}
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		Replace(content, path, placeholder)
+		nested.Replace(content, path, placeholder)
 	}
 }
 
-// Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. pointers are the
-// JSON Pointers of its sensitive fields. A label, annotation or finalizer that may hold a copy is hidden whole, under
+// Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. paths are those
+// of its sensitive fields. A label, annotation or finalizer that may hold a copy is hidden whole, under
 // a key such as "labels/app".
 func Object(
-	object *unstructured.Unstructured, pointers []string, placeholder func(key string, value any) any,
+	object *unstructured.Unstructured, paths []nested.Path, placeholder func(key string, value any) any,
 ) (found bool) {
-	paths := Paths(object, pointers)
 	copies := copiesOf(paths, object)
 	hide := func(key string, value any) any {
 		found = true
@@ -106,7 +105,7 @@ func Object(
 	}
 	Values(object.Object, paths, hide)
 	eachInMetadata(object.Object, func(section, key string, value any, set func(any)) {
-		if !slices.Contains(paths, pointerOf([]string{"metadata", section, key})) &&
+		if !slices.Contains(paths, nested.PathOf("metadata", section, key)) &&
 			mayCopy(copies, isSecret(object.Object), value) {
 			set(hide(section+"/"+key, value))
 		}
@@ -159,7 +158,7 @@ func (r *Redactor) Document(content map[string]any) map[string]any {
 
 func (r *Redactor) replace(content map[string]any, placeholder func(string, any) any) {
 	paths := append(slices.Clone(r.paths),
-		pointerOf([]string{"spec", "template", "metadata", "annotations", SecretsAnnotation}))
+		nested.PathOf("spec", "template", "metadata", "annotations", SecretsAnnotation))
 	if r.Sensitive() {
 		paths = slices.Concat(paths, r.entries(), r.copiesIn(content))
 	}
@@ -167,7 +166,7 @@ func (r *Redactor) replace(content map[string]any, placeholder func(string, any)
 }
 
 // copiesIn returns the paths of the labels, annotations and finalizers that may hold a sensitive value.
-func (r *Redactor) copiesIn(content map[string]any) (paths []string) {
+func (r *Redactor) copiesIn(content map[string]any) (paths []nested.Path) {
 	eachInMetadata(content, func(section, key string, value any, _ func(any)) {
 		// Tools keep whole copies of a Secret in annotations of their own.
 		foreign := r.secret && section == "annotations" && nested.String(r.stated, key) == ""
@@ -176,7 +175,7 @@ func (r *Redactor) copiesIn(content map[string]any) (paths []string) {
 		case section == "finalizers": // an item of a set has no path
 			paths = append(paths, "/metadata/finalizers")
 		default:
-			paths = append(paths, pointerOf([]string{"metadata", section, key}))
+			paths = append(paths, nested.PathOf("metadata", section, key))
 		}
 	})
 	return paths
@@ -195,7 +194,7 @@ func without(copies []string, text string) string {
 	return text
 }
 
-func copiesOf(paths []string, states ...*unstructured.Unstructured) []string {
+func copiesOf(paths []nested.Path, states ...*unstructured.Unstructured) []string {
 	const shortest = 4 // hiding every "a" would give the value away rather than keep it
 	forms := map[string]bool{}
 	var collect func(string, any) any

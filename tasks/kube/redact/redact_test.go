@@ -29,13 +29,13 @@ func parse(t *testing.T, text string) *unstructured.Unstructured {
 
 func TestPaths(t *testing.T) {
 	pod := parse(t, `{spec: {containers: [{name: a}, {name: b/c, args: [x, z], env: [{name: K, value: v}]}]}}`)
-	for pointer, want := range map[string]string{
+	for pointer, want := range map[nested.Pointer]nested.Path{
 		"/spec/containers/1/env/0/value": "/spec/containers/b~1c/env/K/value",
 		"/spec/containers/1/env/0/name":  "/spec/containers/b~1c/env/*/name",
 		"/spec/containers/1/args/1":      "/spec/containers/b~1c/args/*",
 		"/spec/containers/0":             "/spec/containers/*",
 	} {
-		if got := redact.Paths(pod, []string{pointer}); !slices.Equal(got, []string{want}) {
+		if got := nested.Paths(pod.Object, []nested.Pointer{pointer}); !slices.Equal(got, []nested.Path{want}) {
 			t.Errorf("%s: got %q, want %s", pointer, got, want)
 		}
 	}

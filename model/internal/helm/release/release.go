@@ -170,9 +170,6 @@ func (r *Release) finish() (err error) {
 		return r.recordErr
 	}
 	r.Manifests = withoutRepeats(slices.Concat(r.CRDs, r.last.manifests))
-	if len(r.Manifests) == 0 {
-		return errors.New("it renders no object: to delete the addon, remove it from the spec")
-	}
 	shared := &kube.Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
 		Regenerate: r.Regenerate}
 	if r.recordErr == nil { // or this would replace a record that could not be read

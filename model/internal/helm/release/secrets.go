@@ -29,8 +29,8 @@ const (
 	allSecrets                   // decrypted or looked up as well
 )
 
-func (c class) pointers(m *kube.Manifest) *[]string {
-	return [...]*[]string{&m.Unknown, &m.Generated, &m.Sensitive}[c]
+func (c class) pointers(m *kube.Manifest) *[]nested.Pointer {
+	return [...]*[]nested.Pointer{&m.Unknown, &m.Generated, &m.Sensitive}[c]
 }
 
 func (c class) has(fresh bool) bool { return fresh || c > unknownValues }
@@ -62,9 +62,9 @@ func (p *pass) standInsFor(c class) *standIns {
 
 func (s *standIns) replaceIn(object found, c class) map[string]any {
 	whole := &unstructured.Unstructured{Object: object.content}
-	var paths []string
+	var paths []nested.Path
 	if m := object.from.Manifest; m != nil {
-		paths = redact.Paths(m.Object, *c.pointers(m))
+		paths = nested.Paths(m.Object.Object, *c.pointers(m))
 	}
 	if c == allSecrets {
 		if paths = append(paths, redact.Stored(whole)...); kubeapi.KindOf(whole) == kubeapi.SecretKind() {
@@ -76,7 +76,7 @@ func (s *standIns) replaceIn(object found, c class) map[string]any {
 	}
 	content := nested.Clone(object.content)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		redact.Replace(content, path, func(_ string, value any) any { return s.scramble(value) })
+		nested.Replace(content, path, func(_ string, value any) any { return s.scramble(value) })
 	}
 	return content
 }
@@ -130,7 +130,7 @@ func (p *pass) mark(ctx context.Context) error {
 }
 
 func (p *pass) markFields(ctx context.Context) error {
-	var differing [allSecrets + 1][][]string // nil for a class with no more secrets than the one before
+	var differing [allSecrets + 1][][]nested.Pointer // nil for a class with no more secrets than the one before
 	var renders errgroup.Group
 	replaced := 0
 	for c := range allSecrets + 1 {
@@ -149,7 +149,7 @@ func (p *pass) markFields(ctx context.Context) error {
 	if err := renders.Wait(); err != nil {
 		return err
 	}
-	pointers := make([][]string, len(p.manifests))
+	pointers := make([][]nested.Pointer, len(p.manifests))
 	for c := range allSecrets + 1 {
 		if differing[c] != nil {
 			pointers = differing[c]
@@ -159,9 +159,9 @@ func (p *pass) markFields(ctx context.Context) error {
 		}
 	}
 	for _, m := range p.manifests {
-		m.Sensitive = slices.DeleteFunc(m.Sensitive, func(pointer string) bool {
+		m.Sensitive = slices.DeleteFunc(m.Sensitive, func(pointer nested.Pointer) bool {
 			return pointer == namePointer ||
-				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(pointer, "/data")
+				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(string(pointer), "/data")
 		})
 	}
 	return nil
@@ -170,7 +170,7 @@ func (p *pass) markFields(ctx context.Context) error {
 // namePointer is among the generated fields of an object with a random name, though a name cannot be hidden.
 const namePointer = "/metadata/name"
 
-func differences(manifests, twins []*kube.Manifest) [][]string {
+func differences(manifests, twins []*kube.Manifest) [][]nested.Pointer {
 	pointers := encrypted.Sensitive(objectsOf(manifests), objectsOf(twins))
 	for i, m := range manifests {
 		if len(twins) == len(manifests) && twins[i].Object.GetName() != m.Object.GetName() {
@@ -211,8 +211,8 @@ func (r *Release) replacesLiveValue(ctx context.Context, cluster sources.Cluster
 			return true // the smaller change; the plan will say what cannot be read
 		}
 		for _, content := range live {
-			for _, path := range redact.Paths(m.Object, m.Unknown) {
-				redact.Replace(nested.Clone(content), path, func(_ string, value any) any {
+			for _, path := range nested.Paths(m.Object.Object, m.Unknown) {
+				nested.Replace(nested.Clone(content), path, func(_ string, value any) any {
 					replaces = true
 					return value
 				})

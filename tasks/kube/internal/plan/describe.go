@@ -112,7 +112,6 @@ func why(g guarded) (text string, drift bool) {
 	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
 	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon ||
 		marks.Protected(g.Live) != g.Task.Protect ||
-		marks.Guarded(g.Live) != marks.Guarded(g.Want) ||
 		!conflicts && slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool {
 			return f.Before.Kind == upup.Sensitive && f.After.Kind != upup.Absent
 		})

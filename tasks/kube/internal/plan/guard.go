@@ -147,9 +147,6 @@ func markChanges(v verification) []upup.Field {
 	document := func(object *unstructured.Unstructured, apiVersion string) map[string]any {
 		content := map[string]any{"addon": marks.Addon(object), "apiVersion": apiVersion,
 			"protect": marks.Protected(object)}
-		if !marks.Protected(v.Live) && !v.Task.Protect {
-			content["guarded"] = marks.Guarded(object)
-		}
 		if labels := nested.EnsureMap(content, "metadata", "labels"); marks.Label(object) != "" {
 			labels[marks.OwnerLabel] = marks.Label(object)
 		}

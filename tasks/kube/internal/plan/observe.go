@@ -191,6 +191,7 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if d.Task.watched || c.hasUnread() {
 		marks.SetRevision(d.Want, marks.Revision(live))
 	}
+	marks.KeepFormat(d.Want, live)
 	// A workload's manifest is not complete before its configuration is planned.
 	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 ||
 		ssa.TouchedByHand(live) {

@@ -154,7 +154,9 @@ func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
 		}
 	}
 	nested.EnsureMap(o.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = stamp
-	o.Desired = o.remarked(v.owner)
+	if o.Desired = o.remarked(v.owner); o.Live != nil {
+		marks.KeepFormat(o.Want, o.Live)
+	}
 	o.Unchanged = o.Live != nil && unchanged(v.owner, o.Want, o.Live)
 	return o, effects
 }

@@ -27,23 +27,22 @@ type Task struct {
 	Object           *unstructured.Unstructured
 	DefaultNamespace string
 
-	RestartOn, Requires []upup.Key
-	Fixed               []FixedField
-	Sensitive, Holes    []string
-	Warnings            []string
-	Interchangeable     bool
-	Protect             bool
-	IfMissing           bool
-	DependsOn           []string
+	RestartOn, Requires    []upup.Key
+	Fixed                  []FixedField
+	Sensitive              []nested.Pointer
+	Holes, StoredSensitive []nested.Path
+	Warnings               []string
+	Interchangeable        bool
+	Protect                bool
+	IfMissing              bool
+	DependsOn              []string
 
-	Generated, Unknown []string
+	Generated, Unknown []nested.Pointer
 	Release            *Release
 	Hook               *Hook
 
 	// Guards stand in the way of any write of the object.
 	Guards []upup.Guard
-	// Guarded keeps releases that know no better from deleting it.
-	Guarded bool
 
 	// Outside is set by the planner, together with the lifecycle Ignore, if the task is outside the scope.
 	Outside bool
@@ -107,7 +106,7 @@ func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
 	}
 	digest := marks.Digest(want)
 	if digest == "" {
-		paths, content := redact.Paths(want, d.Task.Sensitive), want.Object
+		paths, content := append(nested.Paths(want.Object, d.Task.Sensitive), d.Task.StoredSensitive...), want.Object
 		if redact.Store(want, paths); len(paths) > 0 || d.Kind() == kubeapi.SecretKind() {
 			content = nested.Clone(content)
 			redact.Values(content, paths, func(string, any) any { return redact.Hidden })
@@ -117,9 +116,6 @@ func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
 	}
 	if owner.Mark(want, d.Task.Addon, digest); d.Task.Protect {
 		marks.Protect(want)
-	}
-	if d.Task.Guarded {
-		marks.Guard(want)
 	}
 	address := kubeapi.AddressOf(want)
 	d.Resource, d.Namespace, d.Address, d.rescoped = in, want.GetNamespace(), address, address != d.Address

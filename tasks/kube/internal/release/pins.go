@@ -13,15 +13,15 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
-	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // pin holds a field at the value that it had when we found it, for as long as the chart renders the same for it.
 // Helm leaves what a chart generated but no record of it, so nothing else could make that value again.
 type pin struct {
-	Address upup.Key `json:"address"`
-	Path    string   `json:"path"`
+	Address upup.Key    `json:"address"`
+	Path    nested.Path `json:"path"`
 	// Rendered is a digest of what the chart renders.
 	Rendered string          `json:"rendered"`
 	Value    json.RawMessage `json:"value"`
@@ -33,25 +33,26 @@ func (p pin) holds(f field) bool { return p.isFor(f) && p.Rendered == f.Rendered
 // field is a field that may be pinned.
 type field struct {
 	pin
-	pointer string
+	pointer nested.Pointer
 	// generated is unset for a checksum that depends only on other secrets, and fresh set for a value of this run.
 	generated, fresh bool
 }
 
 // isChecksum reports an annotation of a pod template. A new value there restarts pods, but loses nothing.
-func isChecksum(pointer string) bool {
-	return strings.Contains(pointer, "/template/metadata/annotations/")
+func isChecksum(pointer nested.Pointer) bool {
+	return strings.Contains(string(pointer), "/template/metadata/annotations/")
 }
 
 func fieldsOf(task *plan.Task) (fields []field) {
-	checksums := slices.DeleteFunc(slices.Clone(task.Sensitive), func(pointer string) bool {
+	checksums := slices.DeleteFunc(slices.Clone(task.Sensitive), func(pointer nested.Pointer) bool {
 		return !isChecksum(pointer)
 	})
 	for _, pointer := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(task.Generated, checksums)))) {
 		// It holds JSON values only.
 		rendered, _ := json.Marshal(counterpart(task.Object.Object, task.Object.Object, pointer))
 		fields = append(fields, field{
-			pin{Address: kubeapi.AddressOf(task.Object), Path: redact.Paths(task.Object, []string{pointer})[0],
+			pin{Address: kubeapi.AddressOf(task.Object),
+				Path:     nested.Paths(task.Object.Object, []nested.Pointer{pointer})[0],
 				Rendered: marks.Sum(rendered)},
 			pointer, slices.Contains(task.Generated, pointer), slices.Contains(task.Unknown, pointer),
 		})
@@ -116,8 +117,8 @@ func (a *addon) lapsed(f field) bool {
 func (a *addon) settle(task *plan.Task, f field, live *unstructured.Unstructured, owner marks.Owner) {
 	content := task.Object.Object
 	keep := func(value any) {
-		set(content, redact.Split(f.pointer), value)
-		task.Unknown = slices.DeleteFunc(slices.Clone(task.Unknown), func(pointer string) bool {
+		set(content, f.pointer.Parts(), value)
+		task.Unknown = slices.DeleteFunc(slices.Clone(task.Unknown), func(pointer nested.Pointer) bool {
 			return pointer == f.pointer
 		})
 	}
@@ -140,7 +141,7 @@ func (a *addon) settle(task *plan.Task, f field, live *unstructured.Unstructured
 	case f.fresh:
 		refuse(upup.Guard{Consent: upup.Regenerate, Reason: "it would replace a live value with a newly generated one"})
 	case a.lapsed(f):
-		refuse(upup.Guard{Reason: f.Path +
+		refuse(upup.Guard{Reason: string(f.Path) +
 			" holds a value that was generated before the addon was adopted, and would get another: " +
 			"give the live value in the entry's values, or regenerate all of the addon's values"})
 	}

@@ -4,14 +4,13 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // counterpart returns what another state of an object has for the field at a JSON Pointer into want, or nil. A list's
 // item is found by its name, if it has one.
-func counterpart(want, other any, pointer string) any {
-	for _, part := range redact.Split(pointer) {
+func counterpart(want, other any, pointer nested.Pointer) any {
+	for _, part := range pointer.Parts() {
 		list, isList := want.([]any)
 		if !isList {
 			want, other = nested.AsMap(want)[part], nested.AsMap(other)[part]

@@ -15,7 +15,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -70,22 +69,17 @@ func (s *Set) addon(name string) *addon {
 
 // Open reads the records if a task has a chart or is a hook, and gives the tasks their pinned values.
 func Open(ctx context.Context, c plan.Cluster, writer *kubeapi.Client, tasks []*plan.Task) (*Set, error) {
-	s, hasDeleteHooks := &Set{cluster: c, writer: writer, addons: map[string]*addon{}}, map[string]bool{}
+	s := &Set{cluster: c, writer: writer, addons: map[string]*addon{}}
 	for _, task := range tasks {
 		if task.Release != nil {
 			s.addon(task.Addon).release = task.Release
 		}
 		if task.Hook != nil {
 			s.addon(task.Addon)
-			hasDeleteHooks[task.Addon] = hasDeleteHooks[task.Addon] || occasionOf(task) == removal
 		}
 	}
 	if len(s.addons) == 0 {
 		return s, nil
-	}
-	for _, task := range tasks {
-		// The first release would prune these without a thought for the policy or the hooks.
-		task.Guarded = task.Guarded || hasDeleteHooks[task.Addon] || task.Release != nil && marks.Kept(task.Object)
 	}
 	if err := s.Read(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
 		return nil, err

@@ -204,7 +204,7 @@ func TestPins(t *testing.T) {
 		return o
 	}
 	taskFor := func(rendered string) *plan.Task {
-		return &plan.Task{Object: secret(rendered), Generated: []string{"/data/password"}}
+		return &plan.Task{Object: secret(rendered), Generated: []nested.Pointer{"/data/password"}}
 	}
 	pinnedFor := func(rendered string) record {
 		p := fieldsOf(taskFor(rendered))[0].pin

@@ -33,7 +33,7 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 		tasks[i] = &plan.Task{
 			Meta: upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest",
 				Group: plan.Group(a.name), Addon: a.name},
-			Addon: a.name, Object: object, Guarded: true,
+			Addon: a.name, Object: object,
 			Hook: &plan.Hook{Event: stored.Event, DeletePolicies: stored.DeletePolicies},
 		}
 	}

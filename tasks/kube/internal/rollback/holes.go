@@ -13,7 +13,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -31,10 +30,10 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
 	var lost []string
 	for _, hole := range task.Holes {
 		var value any
-		redact.Replace(live.Object, hole, func(_ string, found any) any { value = found; return found })
+		nested.Replace(live.Object, hole, func(_ string, found any) any { value = found; return found })
 		if value != nil {
-			redact.Replace(content, hole, func(string, any) any { return value })
-		} else if lost = append(lost, hole); !n.drop(task, hole) {
+			nested.Replace(content, hole, func(string, any) any { return value })
+		} else if lost = append(lost, string(hole)); !n.drop(task, hole) {
 			n.cannotFill(task, hole)
 			return
 		}
@@ -46,18 +45,18 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
 	if kubeapi.KindOf(live) == kubeapi.SecretKind() {
 		n.keepNewKeys(task, live)
 	}
-	task.Sensitive = redact.Pointers(task.Object, task.Sensitive)
+	task.Sensitive, task.StoredSensitive = nested.Pointers(content, task.StoredSensitive), nil
 }
 
 // drop removes a hole that an object is whole without: a key of its data, a label or an annotation.
-func (n *Notes) drop(task *plan.Task, hole string) (dropped bool) {
-	parts, cut := redact.Split(hole), strings.LastIndex(hole, "/")
-	key, parent := parts[len(parts)-1], hole[:cut]
+func (n *Notes) drop(task *plan.Task, hole nested.Path) (dropped bool) {
+	parts := hole.Parts()
+	key, parent := parts[len(parts)-1], nested.PathOf(parts[:len(parts)-1]...)
 	isData := parent == "/data" || parent == "/binaryData"
-	if !isData && !strings.HasSuffix(parent, "/metadata/annotations") && parent != "/metadata/labels" {
+	if !isData && !strings.HasSuffix(string(parent), "/metadata/annotations") && parent != "/metadata/labels" {
 		return false
 	}
-	redact.Replace(task.Object.Object, parent, func(_ string, entries any) any {
+	nested.Replace(task.Object.Object, parent, func(_ string, entries any) any {
 		delete(nested.AsMap(entries), key)
 		return entries
 	})
@@ -67,7 +66,7 @@ func (n *Notes) drop(task *plan.Task, hole string) (dropped bool) {
 	return true
 }
 
-func (n *Notes) cannotFill(task *plan.Task, hole string) {
+func (n *Notes) cannotFill(task *plan.Task, hole nested.Path) {
 	why := fmt.Sprintf("that revision had a sensitive value at %s, which is gone", hole)
 	if kubeapi.PodSpec(task.Object.Object) == nil {
 		n.leave(task, "left as it is: "+why)

@@ -98,7 +98,7 @@ func (n *Notes) Review(p *plan.Plan) {
 	}
 	for _, change := range p.Pruned {
 		applied := ssa.NewPair(n.owner, change.Identity(), change.Live).Extract()
-		if len(redact.Holes(applied, redact.Pointers(applied, redact.Stored(change.Live)))) > 0 {
+		if len(redact.Holes(applied, redact.Stored(change.Live))) > 0 {
 			change.Step.Guards = []upup.Guard{
 				{Keep: true, Reason: "no revision holds its sensitive values, so no rollback could bring it back"},
 			}

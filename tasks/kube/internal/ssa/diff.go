@@ -30,8 +30,8 @@ func (p Path) Item(name string, index int) Path {
 }
 
 // PathTo returns the path that a JSON Pointer into an object is shown as.
-func PathTo(value any, pointer string) (path Path) {
-	for _, part := range redact.Split(pointer) {
+func PathTo(value any, pointer nested.Pointer) (path Path) {
+	for _, part := range pointer.Parts() {
 		list, _ := value.([]any)
 		i, err := strconv.Atoi(part)
 		if err != nil || i < 0 || i >= len(list) {
