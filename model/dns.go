@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -24,7 +24,7 @@ func (b *build) addRecords() {
 	}
 	keys := b.keys()
 	for i, record := range b.cluster.Spec.DNS.Records {
-		task := &scaleway.DNSRecord{
+		task := &dns.RecordSet{
 			Name: record.Name, Type: dnsname.Type(record.Type), TTL: record.TTL, Values: record.Values,
 			Source: b.cluster.Source(fmt.Sprintf("spec.dns.records[%d]", i)),
 		}
@@ -46,7 +46,7 @@ func (b *build) keys() map[upup.Key]bool {
 }
 
 // followService has a record take its values from a Service, given as "namespace/name". keys are those of the tasks.
-func (b *build) followService(record *scaleway.DNSRecord, service string, keys map[upup.Key]bool) {
+func (b *build) followService(record *dns.RecordSet, service string, keys map[upup.Key]bool) {
 	namespace, name, _ := strings.Cut(service, "/")
 	address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: record.Source}
 	if key := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); keys[key] {
@@ -60,7 +60,7 @@ func (b *build) followService(record *scaleway.DNSRecord, service string, keys m
 
 // followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads
 // them.
-func (b *build) followNodes(record *scaleway.DNSRecord, nodes *v1.Nodes) {
+func (b *build) followNodes(record *dns.RecordSet, nodes *v1.Nodes) {
 	addresses := &kube.NodeAddresses{Selector: nodes.Selector, AddressType: nodes.AddressType, Source: record.Source}
 	record.ValuesFrom, record.FromNodes = addresses.Meta().Key, true
 	if !slices.Contains(b.followed, *nodes) {
@@ -70,7 +70,7 @@ func (b *build) followNodes(record *scaleway.DNSRecord, nodes *v1.Nodes) {
 }
 
 // addRecord puts a record in the spec's zone, with its values in canonical form.
-func (b *build) addRecord(record *scaleway.DNSRecord) {
+func (b *build) addRecord(record *dns.RecordSet) {
 	var err error
 	record.Zone = b.cluster.Spec.DNS.Zone
 	if record.ValuesFrom != "" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -63,7 +64,7 @@ func TestAPIRecords(t *testing.T) {
 		for _, task := range tasksOfDNSSpec(t, fmt.Appendf(nil,
 			"{apiVersion: clusterctl.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {dns: {zone: "+
 				"example.com}, api: %s}}", test.name, test.api)) {
-			record := task.(*scaleway.DNSRecord)
+			record := task.(*dns.RecordSet)
 			values := strings.Join(record.Values, " ")
 			if record.Placeholder && values == "203.0.113.123" {
 				values = "placeholder"
@@ -71,7 +72,7 @@ func TestAPIRecords(t *testing.T) {
 			if record.TTL != 60 || !record.API {
 				t.Errorf("%s: got %+v", test.api, record)
 			}
-			fmt.Fprintf(&got, "%s %s %s; ", record.RelativeName(), record.Type, values)
+			fmt.Fprintf(&got, "%s %s %s; ", scaleway.RelativeName(record.Name, record.Zone), record.Type, values)
 		}
 		if got.String() != test.want {
 			t.Errorf("%s with %s:\n got %s\nwant %s", test.name, test.api, got.String(), test.want)
@@ -88,7 +89,7 @@ func TestRecordsAndEtcdGolden(t *testing.T) {
 	for _, task := range tasksOfDNSSpec(t, spec) {
 		meta := task.Meta()
 		fmt.Fprintf(&got, "%s, of %s at %s, after %v\n", meta.Key, meta.Group, meta.Source, meta.Dependencies())
-		if record, ok := task.(*scaleway.DNSRecord); ok {
+		if record, ok := task.(*dns.RecordSet); ok {
 			fmt.Fprintf(&got, "\t%d %q\n", record.TTL, record.Values)
 		} else if object := task.(kube.Task).Desired(); object != nil {
 			data, _ := json.Marshal(object.Object)

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,7 +30,7 @@ func (b *build) addEtcd() {
 
 func (b *build) addEtcdRecords(etcd *v1.EtcdCluster, path string) {
 	add := func(name string, kind dnsname.Type, path string, values ...string) {
-		b.addRecord(&scaleway.DNSRecord{
+		b.addRecord(&dns.RecordSet{
 			Name: name, Type: kind, TTL: controlPlaneTTL, Values: values, Source: b.cluster.Source(path),
 		})
 	}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -108,7 +108,7 @@ func Storer(cluster *v1.Cluster, graph *upup.Graph) func(upup.Task) (history.Tas
 				stored.Members = append(stored.Members, storedMember(member))
 			}
 			return encode(task.Addon, endpointType, stored), true
-		case *scaleway.DNSRecord:
+		case *dns.RecordSet:
 			return encode("", recordType, storeRecord(task, inputs[task.ValuesFrom])), true
 		}
 		return history.Task{}, false

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -27,7 +27,7 @@ type storedNodes struct {
 }
 
 // storeRecord puts into a record the task that it takes its values from, which may be nil.
-func storeRecord(record *scaleway.DNSRecord, input upup.Task) storedRecord {
+func storeRecord(record *dns.RecordSet, input upup.Task) storedRecord {
 	stored := storedRecord{Name: record.Name, Type: record.Type, TTL: record.TTL, Values: record.Values,
 		Placeholder: record.Placeholder, API: record.API}
 	switch input := input.(type) {
@@ -46,7 +46,7 @@ func (b *build) restoreRecords(records []storedRecord, source string) {
 	}
 	keys := b.keys()
 	for _, s := range records {
-		record := &scaleway.DNSRecord{Name: s.Name, Type: s.Type, TTL: s.TTL, Values: s.Values,
+		record := &dns.RecordSet{Name: s.Name, Type: s.Type, TTL: s.TTL, Values: s.Values,
 			Placeholder: s.Placeholder, API: s.API, Source: source}
 		if s.Service != "" {
 			b.followService(record, s.Service, keys)

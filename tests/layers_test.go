@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/clusterctl/clusterctl"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
 func init() {
@@ -108,7 +108,7 @@ func TestLayersGiveTheTasksOfOneFile(t *testing.T) {
 		tasks := mapping{}
 		for _, task := range graph.Tasks() {
 			var content any
-			if record, ok := task.(*scaleway.DNSRecord); ok {
+			if record, ok := task.(*dns.RecordSet); ok {
 				content = []any{record.TTL, record.Values, record.Placeholder}
 			} else {
 				content = task.(kube.Task).Desired()

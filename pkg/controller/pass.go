@@ -13,9 +13,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -148,7 +148,7 @@ func (l *loop) settle(ctx context.Context, p *policy, result *run.Result) error 
 func (l *loop) rememberRecords(ctx context.Context, p *policy, result *run.Result, repaired []*upup.Step) error {
 	checksums := maps.Clone(p.checksums)
 	for key, task := range p.tasks {
-		record, ok := task.(*scaleway.DNSRecord)
+		record, ok := task.(*dns.RecordSet)
 		if !ok || record.ValuesFrom == "" {
 			continue
 		}

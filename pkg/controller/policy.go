@@ -9,9 +9,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -48,7 +48,7 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	defer p.mu.Unlock()
 	task := p.tasks[key]
 	found := finding{address: step.Address, addon: step.Addon, missing: step.Action == upup.Create}
-	record, _ := task.(*scaleway.DNSRecord)
+	record, _ := task.(*dns.RecordSet)
 	switch m, _ := task.(*kube.Manifest); {
 	case step.Err != nil:
 		found.reason = step.Err.Error()
@@ -77,7 +77,7 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 
 // objection says why a change is a person's to make, or returns "".
 func (p *policy) objection(step *upup.Step, task upup.Task) string {
-	record, _ := task.(*scaleway.DNSRecord)
+	record, _ := task.(*dns.RecordSet)
 	var reason string
 	switch {
 	case step.Adopts:
@@ -133,7 +133,7 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 	return ""
 }
 
-func (p *policy) recordObjection(step *upup.Step, record *scaleway.DNSRecord) string {
+func (p *policy) recordObjection(step *upup.Step, record *dns.RecordSet) string {
 	checksum, known := p.run.LastWritten(record)
 	if record.ValuesFrom != "" {
 		own, hasOwn := p.checksums[step.Address]

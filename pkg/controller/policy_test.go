@@ -10,9 +10,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -34,8 +34,8 @@ func TestWhatIsRepaired(t *testing.T) {
 		}
 		hook, secret, user = manifest("hooked", "batch/v1", "Job"), manifest("shop", "v1", "Secret"), manifest("shop",
 			"apps/v1", "Deployment")
-		static    = &scaleway.DNSRecord{Name: "www", Type: "A"}
-		following = &scaleway.DNSRecord{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x", FromNodes: true}
+		static    = &dns.RecordSet{Name: "www", Type: "A"}
+		following = &dns.RecordSet{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x", FromNodes: true}
 		moved     = upup.Step{Action: upup.Update, Fields: changed}
 		edited    = func(before upup.Document) upup.Step {
 			return upup.Step{Action: upup.Update, Fields: changed, Drift: true, Before: before,

@@ -16,16 +16,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/miekg/dns"
+	miekg "github.com/miekg/dns"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"pgregory.net/rapid"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -58,14 +58,14 @@ func manifest(apiVersion, kind, name string, content map[string]any, after ...up
 	return &kube.Manifest{Addon: "web", Object: object, After: after}
 }
 
-func record(name string, kind dnsname.Type, values ...string) *scaleway.DNSRecord {
-	return &scaleway.DNSRecord{Zone: "example.com", Name: name, Type: kind, TTL: 300, Values: values}
+func record(name string, kind dnsname.Type, values ...string) *dns.RecordSet {
+	return &dns.RecordSet{Zone: "example.com", Name: name, Type: kind, TTL: 300, Values: values}
 }
 
 func sample(t fataler) *upup.Graph {
 	service := manifest("v1", "Service", "gateway", nil, "Namespace/web")
 	service.Needs = []upup.Key{"Deployment.apps/web/app"}
-	placeholder, later := record("api.example.com", dnsname.A, scaleway.PlaceholderAddress), record(
+	placeholder, later := record("api.example.com", dnsname.A, dns.PlaceholderAddress), record(
 		"*.apps.example.com", dnsname.A)
 	placeholder.Placeholder, later.ValuesFrom = true, "ServiceAddress/web/gateway"
 	return must(upup.NewGraph([]upup.Task{
@@ -186,17 +186,17 @@ func TestSecretsAreRenderedOnRequest(t *testing.T) {
 func TestAParserLoadsTheZone(t *testing.T) {
 	long := strings.Repeat(`é"\;x`, 150)
 	graph := must(upup.NewGraph(append(sample(t).Tasks(), record("long.example.com", dnsname.TXT, long))))(t)
-	parser := dns.NewZoneParser(bytes.NewReader(Zone(owner, graph).Data), "", "")
+	parser := miekg.NewZoneParser(bytes.NewReader(Zone(owner, graph).Data), "", "")
 	var types []string
-	var last dns.RR
+	var last miekg.RR
 	for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {
-		types, last = append(types, dns.TypeToString[rr.Header().Rrtype]), rr
+		types, last = append(types, miekg.TypeToString[rr.Header().Rrtype]), rr
 	}
 	if got, want := strings.Join(types, " "), "SOA NS NS A MX MX TXT SRV SRV TXT"; parser.Err() != nil || got != want {
 		t.Fatalf("got %s and %v, want %s", got, parser.Err(), want)
 	}
 	wire := make([]byte, 4096)
-	end := must(dns.PackRR(last, wire, 0, nil, false))(t)
+	end := must(miekg.PackRR(last, wire, 0, nil, false))(t)
 	var text []byte
 	for rest := wire[end-int(last.Header().Rdlength) : end]; len(rest) > 0; rest = rest[1+int(rest[0]):] {
 		text = append(text, rest[1:1+int(rest[0])]...)

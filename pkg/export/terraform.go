@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -109,7 +109,7 @@ func (m *module) add(task upup.Task) {
 	slices.Sort(dependencies)
 	dependencies = slices.Compact(dependencies)
 
-	record, _ := task.(*scaleway.DNSRecord)
+	record, _ := task.(*dns.RecordSet)
 	switch object := objectOf(task); {
 	case record == nil && object == nil:
 		m.standsFor[meta.Key] = dependencies

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
@@ -21,7 +22,7 @@ type recordValue struct {
 	address string
 }
 
-func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
+func (m *module) addRecord(record *dns.RecordSet, dependencies []string) {
 	meta := record.Meta()
 	_, address := label(meta.Key)
 	var ignore []ignored
@@ -90,11 +91,11 @@ func (m *module) addRecord(record *scaleway.DNSRecord, dependencies []string) {
 }
 
 // valuesOf returns the values as the provider wants them, each after those that are a prefix of it.
-func (m *module) valuesOf(record *scaleway.DNSRecord, address string, moved bool) []recordValue {
+func (m *module) valuesOf(record *dns.RecordSet, address string, moved bool) []recordValue {
 	var values []recordValue
 	for i, text := range record.Values {
 		value := recordValue{data: text}
-		data, priority := record.Data(text)
+		data, priority := scaleway.Data(record.Type, text)
 		switch {
 		case record.Type == dnsname.MX:
 			_, value.data, _ = strings.Cut(text, " ")

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -28,7 +28,7 @@ func Zone(owner string, graph *upup.Graph) Output {
 	table := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
 	started := false
 	for _, task := range graph.Tasks() {
-		record, ok := task.(*scaleway.DNSRecord)
+		record, ok := task.(*dns.RecordSet)
 		if !ok {
 			continue
 		}
@@ -43,7 +43,7 @@ func Zone(owner string, graph *upup.Graph) Output {
 	return out
 }
 
-func (o *Output) zoneLines(record *scaleway.DNSRecord) string {
+func (o *Output) zoneLines(record *dns.RecordSet) string {
 	start := fmt.Sprintf("%s.\t%d\tIN\t%s\t", record.Name, record.TTL, record.Type)
 	var remark string
 	switch key := record.Meta().Key; {

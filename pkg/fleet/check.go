@@ -6,8 +6,8 @@ import (
 
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
 // maxMistakes is how many are listed. One slip in a layer can set every member against the first.
@@ -21,7 +21,7 @@ type checker struct {
 }
 
 type wantedRecord struct {
-	*scaleway.DNSRecord
+	*dns.RecordSet
 	by *Member
 }
 
@@ -74,14 +74,14 @@ func (c *checker) takeRecords(m *Member) {
 		return
 	}
 	for _, task := range graph.Tasks() {
-		record, ok := task.(*scaleway.DNSRecord)
+		record, ok := task.(*dns.RecordSet)
 		if ok && c.fits(m, record) {
 			c.records[record.Name] = append(c.records[record.Name], wantedRecord{record, m})
 		}
 	}
 }
 
-func (c *checker) fits(m *Member, record *scaleway.DNSRecord) bool {
+func (c *checker) fits(m *Member, record *dns.RecordSet) bool {
 	for _, other := range c.records[record.Name] {
 		if other.by != m && (other.Type == record.Type || other.Type == dnsname.CNAME || record.Type == dnsname.CNAME) {
 			c.errorf(m, "wants the %s record of %s (%s), and %s its %s record (%s), but only one can have it: leave "+

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/importer/internal/zonefile"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
@@ -30,9 +31,11 @@ func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Opt
 	if err != nil {
 		return nil, err
 	}
-	target, err := scaleway.NewTarget(scaleway.Config{
-		Credentials: credentials, Zone: c.Zone, OwnerID: cmp.Or(c.Name, noCluster),
-	})
+	provider, err := scaleway.NewProvider(credentials, c.Zone, 0)
+	if err != nil {
+		return nil, err
+	}
+	target, err := dns.NewTarget(dns.Config{Provider: provider, Zone: c.Zone, OwnerID: cmp.Or(c.Name, noCluster)})
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +43,10 @@ func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Opt
 	if err != nil {
 		return nil, err
 	}
-	return c.finishZone(sets, func([]scaleway.Listed) int { return countRecords(sets) })
+	return c.finishZone(sets, func([]dns.Listed) int { return countRecords(sets) })
 }
 
-func countRecords(sets []scaleway.Listed) (n int) {
+func countRecords(sets []dns.Listed) (n int) {
 	for _, set := range sets {
 		n += len(set.Values)
 	}
@@ -52,9 +55,9 @@ func countRecords(sets []scaleway.Listed) (n int) {
 
 // finishZone prints the sets that a spec can hold, and names the others. Held counts the records that the zone will
 // have, without the ownership records that it is yet to get.
-func (c *conversion) finishZone(sets []scaleway.Listed, held func(taken []scaleway.Listed) int) (*Result, error) {
+func (c *conversion) finishZone(sets []dns.Listed, held func(taken []dns.Listed) int) (*Result, error) {
 	for i := range sets {
-		sets[i].Obstacle = cmp.Or(sets[i].Obstacle, whyUnwritable(sets[i].DNSRecord))
+		sets[i].Obstacle = cmp.Or(sets[i].Obstacle, whyUnwritable(sets[i].RecordSet))
 	}
 	const batch = 100 // validation stops after so many mistakes, and would start over on the whole zone each time
 	for some := range slices.Chunk(sets, batch) {
@@ -81,7 +84,7 @@ func (c *conversion) finishZone(sets []scaleway.Listed, held func(taken []scalew
 }
 
 // whyUnwritable says why no spec gives exactly this set, or nothing.
-func whyUnwritable(set scaleway.DNSRecord) string {
+func whyUnwritable(set dns.RecordSet) string {
 	if !slices.Contains(dnsname.Types(), set.Type) {
 		return zonefile.Unsupported
 	}
@@ -102,9 +105,9 @@ func whyUnwritable(set scaleway.DNSRecord) string {
 }
 
 // validSets gives an obstacle to each set that a spec's validation refuses, and returns those without one.
-func (c *conversion) validSets(sets []scaleway.Listed) ([]scaleway.Listed, error) {
+func (c *conversion) validSets(sets []dns.Listed) ([]dns.Listed, error) {
 	for {
-		var taken []scaleway.Listed
+		var taken []dns.Listed
 		var places []int
 		for i, set := range sets {
 			if set.Obstacle == "" {
@@ -138,7 +141,7 @@ func (c *conversion) validSets(sets []scaleway.Listed) ([]scaleway.Listed, error
 }
 
 // printZone prints a set on each line. Without a cluster's name, it prints only that part of a spec.
-func printZone(cluster, zone string, sets []scaleway.Listed) ([]byte, error) {
+func printZone(cluster, zone string, sets []dns.Listed) ([]byte, error) {
 	type record struct {
 		Name   string       `yaml:"name"`
 		Type   dnsname.Type `yaml:"type"`

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/importer/internal/zonefile"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -38,9 +38,9 @@ func ZoneFile(file File, options Options) (*Result, error) {
 	}
 
 	read, notes := gather(file.Name, c.Zone, records)
-	var inZone []scaleway.DNSRecord
-	var sets []scaleway.Listed
-	byKey := map[upup.Key]*scaleway.Listed{}
+	var inZone []dns.RecordSet
+	var sets []dns.Listed
+	byKey := map[upup.Key]*dns.Listed{}
 	for _, set := range read {
 		if !dnsname.Within(set.Name, c.Zone) {
 			set.Obstacle = "it is outside the zone " + c.Zone
@@ -48,9 +48,9 @@ func ZoneFile(file File, options Options) (*Result, error) {
 			continue
 		}
 		// Even what is left out can hide or mark others.
-		inZone, byKey[set.Meta().Key] = append(inZone, set.DNSRecord), set
+		inZone, byKey[set.Meta().Key] = append(inZone, set.RecordSet), set
 	}
-	for _, set := range scaleway.List(c.Zone, cmp.Or(c.Name, noCluster), inZone) {
+	for _, set := range dns.List(c.Zone, cmp.Or(c.Name, noCluster), inZone) {
 		if from := byKey[set.Meta().Key]; from != nil {
 			set.Source, set.Obstacle = from.Source, cmp.Or(from.Obstacle, set.Obstacle)
 		}
@@ -58,19 +58,19 @@ func ZoneFile(file File, options Options) (*Result, error) {
 	}
 	c.result.Notes = notes
 	const nameServers = 2
-	return c.finishZone(sets, func(taken []scaleway.Listed) int { return nameServers + countRecords(taken) })
+	return c.finishZone(sets, func(taken []dns.Listed) int { return nameServers + countRecords(taken) })
 }
 
 // gather puts records into sets, each with one TTL that Scaleway takes. It says each note once, with its lines.
-func gather(file, zone string, records []zonefile.Record) (sets []*scaleway.Listed, notes []string) {
-	byKey, lines := map[upup.Key]*scaleway.Listed{}, map[string][]string{}
+func gather(file, zone string, records []zonefile.Record) (sets []*dns.Listed, notes []string) {
+	byKey, lines := map[upup.Key]*dns.Listed{}, map[string][]string{}
 	for _, r := range records {
 		ttl := min(max(r.TTL, shortestTTL), longestTTL)
 		if ttl != r.TTL {
 			r.Notes = append(r.Notes, fmt.Sprintf("the TTL becomes %d, the nearest that Scaleway takes", ttl))
 		}
-		set := &scaleway.Listed{
-			DNSRecord: scaleway.DNSRecord{Zone: zone, Name: r.Name, Type: r.Type, TTL: ttl,
+		set := &dns.Listed{
+			RecordSet: dns.RecordSet{Zone: zone, Name: r.Name, Type: r.Type, TTL: ttl,
 				Source: fmt.Sprintf("%s:%d", file, r.Line)},
 		}
 		if key := set.Meta().Key; byKey[key] == nil {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/pkg/specfile"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -151,7 +151,7 @@ func (r *run) wanted() planfile.Wanted {
 // changes. Of a Secret it has only the key names, because a digest of a guessable value gives the value away.
 func content(task upup.Task) any {
 	switch task := task.(type) {
-	case *scaleway.DNSRecord:
+	case *dns.RecordSet:
 		return []any{task.TTL, task.Values, task.Placeholder}
 	case kube.Task:
 		object := task.Desired()

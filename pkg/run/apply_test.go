@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,7 +30,7 @@ func TestTasksHaveTheDigestsOfVersion1(t *testing.T) {
 			[]string{"DNSRecord/www.example.com/A was changed in the spec"}},
 	} {
 		graph, _ := upup.NewGraph([]upup.Task{
-			&scaleway.DNSRecord{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: c.ttl,
+			&dns.RecordSet{Zone: "example.com", Name: "www.example.com", Type: dnsname.A, TTL: c.ttl,
 				Values: []string{"192.0.2.2"}},
 			&kube.Manifest{Addon: "web", Object: &unstructured.Unstructured{Object: map[string]any{
 				"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"},

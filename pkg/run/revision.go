@@ -11,9 +11,9 @@ import (
 
 	"github.com/clusterctl/clusterctl/model"
 	"github.com/clusterctl/clusterctl/pkg/internal/commit"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -268,7 +268,7 @@ func (r *recorder) checksums() map[upup.Key]string {
 	}
 	sums := map[upup.Key]string{}
 	for _, task := range r.graph.Tasks() {
-		if record, ok := task.(*scaleway.DNSRecord); ok && record.ValuesFrom != "" && r.dns != nil {
+		if record, ok := task.(*dns.RecordSet); ok && record.ValuesFrom != "" && r.dns != nil {
 			sums[task.Meta().Key], _ = r.dns.LastWritten(record)
 		}
 	}

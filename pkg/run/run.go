@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/pkg/run/internal/facts"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -48,8 +49,8 @@ type run struct {
 	connection kube.Connection
 	reader     *kubeapi.Client // for what is no task: the facts, and the controller's state
 	bindings   []upup.Binding
-	kube       *kube.Target     // nil if the target is off or left out
-	dns        *scaleway.Target // likewise
+	kube       *kube.Target // nil if the target is off or left out
+	dns        *dns.Target  // likewise
 	health     *health.Cluster
 	// history is nil if it has not been read, and historyErr set if it could not be.
 	history    *history.Store
@@ -161,15 +162,19 @@ func (r *run) bindKubernetes(spec *v1.ClusterSpec) (err error) {
 }
 
 func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
-	config := scaleway.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID, RecordQuota: spec.DNS.RecordQuota}
-	config.Former, config.Disown = former[*scaleway.DNSRecord](r), r.disowned(DNS)
+	config := dns.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID}
+	config.Former, config.Disown = former[*dns.RecordSet](r), r.disowned(DNS)
+	var credentials scaleway.Credentials
 	if r.opts.Scaleway != nil {
-		config.Credentials = *r.opts.Scaleway
-	} else if config.Credentials, err = scaleway.LoadCredentials(); err != nil {
+		credentials = *r.opts.Scaleway
+	} else if credentials, err = scaleway.LoadCredentials(); err != nil {
 		return err
 	}
-	if r.dns, err = scaleway.NewTarget(config); err == nil {
-		r.bindings = append(r.bindings, upup.Bind(DNS, r.dns, scaleway.BatchSize))
+	if config.Provider, err = scaleway.NewProvider(credentials, spec.DNS.Zone, spec.DNS.RecordQuota); err != nil {
+		return err
+	}
+	if r.dns, err = dns.NewTarget(config); err == nil {
+		r.bindings = append(r.bindings, upup.Bind(DNS, r.dns, dns.BatchSize))
 	}
 	return err
 }
@@ -230,7 +235,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	if r.opts.Repair != nil {
 		opts.Filter = r.opts.Repair.Leave
 		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) {
-			return r.dns.LastWritten(record.(*scaleway.DNSRecord))
+			return r.dns.LastWritten(record.(*dns.RecordSet))
 		}
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)

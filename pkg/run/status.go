@@ -8,9 +8,9 @@ import (
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -54,7 +54,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 			if asked.Covers(task.Addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, task.Addon)) {
 				a.addObject(ctx, r.kube, task, step)
 			}
-		case *scaleway.DNSRecord:
+		case *dns.RecordSet:
 			a.addRecord(task, step)
 		}
 	}
@@ -142,7 +142,7 @@ func (a assessment) addObject(ctx context.Context, target *kube.Target, task *ku
 	}
 }
 
-func (a assessment) addRecord(task *scaleway.DNSRecord, step *upup.Step) {
+func (a assessment) addRecord(task *dns.RecordSet, step *upup.Step) {
 	if a.DNS == nil {
 		a.DNS = &health.Zone{Zone: task.Zone, Problems: []health.Problem{}}
 	}
@@ -166,7 +166,7 @@ func (a assessment) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 		keys := []upup.Key{(&kube.EtcdEndpoint{Cluster: spec.Name}).Meta().Key}
 		for _, member := range spec.Members {
 			etcd.Members = append(etcd.Members, health.EtcdMember{Name: member.Name, Address: member.Address.String()})
-			record := scaleway.DNSRecord{Name: spec.MemberName(member, cluster.Metadata.Name),
+			record := dns.RecordSet{Name: spec.MemberName(member, cluster.Metadata.Name),
 				Type: dnsname.TypeFor(member.Address.String())}
 			keys = append(keys, record.Meta().Key)
 		}

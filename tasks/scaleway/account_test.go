@@ -14,6 +14,7 @@ import (
 	"github.com/scaleway/scaleway-sdk-go/scw"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -30,11 +31,13 @@ type tester interface {
 
 // account is a zone, a cluster that manages it, and another party with the same key.
 type account struct {
-	t      tester
-	dns    *sandbox.DNS
-	api    *domain.API
-	config scaleway.Config
-	paced  bool // whether the target keeps to its rate limit
+	t           tester
+	dns         *sandbox.DNS
+	api         *domain.API
+	config      dns.Config
+	credentials scaleway.Credentials
+	quota       int
+	paced       bool // whether the target keeps to its rate limit
 }
 
 func must[T any](value T, err error) T {
@@ -56,19 +59,19 @@ func newAccount(t tester, zones ...string) *account {
 func connect(t tester, c scaleway.Credentials, zone string) *account {
 	return &account{
 		t: t, api: domain.NewAPI(must(scw.NewClient(scw.WithAPIURL(c.APIURL), scw.WithAuth(c.AccessKey, c.SecretKey)))),
-		config: scaleway.Config{Credentials: c, Zone: must(dnsname.Host(zone)), OwnerID: "prod.example.com"},
+		credentials: c, config: dns.Config{Zone: must(dnsname.Host(zone)), OwnerID: "prod.example.com"},
 	}
 }
 
 // set makes a task from "name type value|value", where the name is relative and @ is the apex.
-func (a *account) set(line string) *scaleway.DNSRecord {
+func (a *account) set(line string) *dns.RecordSet {
 	f := strings.SplitN(line, " ", 3)
-	r := &scaleway.DNSRecord{
+	r := &dns.RecordSet{
 		Zone: a.config.Zone, Name: must(dnsname.Name(strings.TrimPrefix(f[0]+"."+a.config.Zone, "@."))),
 		Type: dnsname.Type(f[1]), TTL: 300,
 	}
 	if f[2] == "placeholder" {
-		f[2], r.Placeholder, r.API = scaleway.PlaceholderAddress, true, true
+		f[2], r.Placeholder, r.API = dns.PlaceholderAddress, true, true
 	}
 	r.Values = must(dnsname.Values(r.Type, strings.Split(f[2], "|")))
 	return r
@@ -90,13 +93,19 @@ func granting(consents ...upup.Consent) upup.PlanOptions {
 	return options
 }
 
+func (a *account) provider() *scaleway.Provider {
+	return must(scaleway.NewProvider(a.credentials, a.config.Zone, a.quota))
+}
+
 func (a *account) planTasks(options upup.PlanOptions, tasks []upup.Task, before ...upup.Binding) *upup.Plan {
-	target := must(scaleway.NewTarget(a.config))
+	provider, config := a.provider(), a.config
 	if !a.paced {
-		scaleway.Unpace(target)
+		scaleway.Unpace(provider)
 	}
+	config.Provider = provider
+	target := must(dns.NewTarget(config))
 	return must(upup.NewPlan(a.t.Context(), must(upup.NewGraph(tasks)), options,
-		append(before, upup.Bind("dns", target, scaleway.BatchSize))...))
+		append(before, upup.Bind("dns", target, dns.BatchSize))...))
 }
 
 func (a *account) plan(lines ...string) *upup.Plan { return a.planTasks(granting(), a.sets(lines...)) }
@@ -205,7 +214,7 @@ func (a *account) records() []*domain.Record {
 	return slices.DeleteFunc(list.Records, func(r *domain.Record) bool { return r.Name == "" && r.Type == "NS" })
 }
 
-// holds checks the zone's records. A companion record is given by its name alone.
+// holds checks the zone's records. An ownership record is given by its name alone.
 func (a *account) holds(want ...string) {
 	a.t.Helper()
 	var got []string

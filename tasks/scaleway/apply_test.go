@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -131,17 +132,19 @@ func TestRunsThatShareAClientKeepToOneRateLimit(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t, "example.net", "example.org")
 	a.dns.SetBehavior(sandbox.DNSBehavior{RateLimit: 50, MaxPageSize: 100, RejectLargePages: true})
-	first := must(scaleway.NewTarget(a.config))
+	first := a.provider()
 	var runs sync.WaitGroup
 	began := time.Now()
 	for i := range 10 { // 60 requests at least
-		b := connect(t, a.config.Credentials, []string{"example.net", "example.org"}[i%2])
+		b := connect(t, a.credentials, []string{"example.net", "example.org"}[i%2])
 		b.config.OwnerID = fmt.Sprint("cluster-", i)
-		target := must(scaleway.NewTarget(b.config))
-		scaleway.Share(target, first)
+		provider := b.provider()
+		scaleway.Share(provider, first)
+		b.config.Provider = provider
+		target := must(dns.NewTarget(b.config))
 		runs.Go(func() {
 			graph := must(upup.NewGraph(b.sets(b.config.OwnerID + " A 192.0.2.1")))
-			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, scaleway.BatchSize)))
+			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, dns.BatchSize)))
 			if result := must(plan.Execute(t.Context(), upup.ExecuteOptions{})); !result.OK() ||
 				len(plan.Changes()) != 1 {
 				t.Errorf("%s: %+v", b.config.OwnerID, result)
@@ -226,7 +229,7 @@ func TestAnOddListingIsNeverAShorterZone(t *testing.T) {
 			}))
 			defer server.Close()
 			a := newAccount(t)
-			a.config.Credentials.APIURL = server.URL
+			a.credentials.APIURL = server.URL
 			a.expect(a.plan(), "dns: ..."+test.want)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -71,7 +72,7 @@ func contract(t *testing.T, a *account) {
 		}
 		tasks := a.sets(spec...)
 		for _, task := range tasks {
-			task.(*scaleway.DNSRecord).TTL = 60 * uint32(len(spec))
+			task.(*dns.RecordSet).TTL = 60 * uint32(len(spec))
 		}
 		a.converge(granting(upup.AllowDestructive), tasks)
 	}

@@ -3,7 +3,7 @@ package scaleway
 import "golang.org/x/time/rate"
 
 // Unpace lifts the rate limit, so that tests of other things need not wait for it.
-func Unpace(t *Target) { t.client.Limiter.SetLimit(rate.Inf) }
+func Unpace(p *Provider) { p.client.Limiter.SetLimit(rate.Inf) }
 
-// Share has one target use the client of another.
-func Share(t, with *Target) { t.client = with.client }
+// Share has one provider use the client of another.
+func Share(p, with *Provider) { p.client = with.client }

@@ -10,7 +10,7 @@ import (
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -44,7 +44,7 @@ func TestStoredFormat(t *testing.T) {
 	}
 }
 
-func TestCompanionsOfOtherFormats(t *testing.T) {
+func TestOwnershipRecordsOfOtherFormats(t *testing.T) {
 	a := newAccount(t)
 	a.byHand("a A 192.0.2.1", `_clusterctl-a.a TXT "later=1 owner=prod.example.com v=1"`,
 		`_clusterctl-a.b TXT "v=2 owner=other"`, "_clusterctl-a.c TXT junk")
@@ -241,7 +241,7 @@ func TestDNAME(t *testing.T) {
 		"create old/A (", "create a.bold/A (")
 	ours := a.sets("corp NS example.net", "lab NS example.net")
 	for _, task := range ours {
-		task.(*scaleway.DNSRecord).Type = "DNAME"
+		task.(*dns.RecordSet).Type = "DNAME"
 	}
 	a.expect(a.planTasks(granting(), ours), "[allow-destructive: the DNAME hides...mail.corp", "create lab/DNAME (")
 	a.byHand(" DNAME example.org.")
@@ -271,7 +271,7 @@ func TestATeardownNamesWhatItLeaves(t *testing.T) {
 
 func TestQuota(t *testing.T) {
 	a := newAccount(t)
-	a.config.RecordQuota = 6
+	a.quota = 6
 	a.dns.SetBehavior(sandbox.DNSBehavior{RecordQuota: 6})
 	a.expect(a.plan("a A 192.0.2.1", "b A 192.0.2.1|192.0.2.2"), "create a/A (",
 		"create b/A [never: ...7 records...quota is 6")
@@ -279,7 +279,7 @@ func TestQuota(t *testing.T) {
 	keep := upup.PlanOptions{Overrides: map[string]upup.Lifecycle{"DNSRecord/b.example.com/A": upup.Ignore}}
 	a.expect(a.planTasks(keep, a.sets("a A 192.0.2.1", "c A 192.0.2.1")), "create c/A", "b/A [never: ...Ignore...quota")
 	a.apply("a CNAME x.example.net", "c A 192.0.2.1") // fits only if the deletions go first
-	a.config.RecordQuota = 1
+	a.quota = 1
 	a.apply("a CNAME y.example.net") // a zone that is over its quota may shrink
 }
 
@@ -309,7 +309,7 @@ func TestValuesFrom(t *testing.T) {
 	from := &service{addresses: []string{"lb.example.net", "2001:DB8::1", "192.0.2.2", "192.0.2.1"}}
 	tasks := append(a.sets("a A 0.0.0.0", "a AAAA ::", "c CNAME x."), from)
 	for _, task := range tasks[:3] {
-		task.(*scaleway.DNSRecord).Values, task.(*scaleway.DNSRecord).ValuesFrom = nil, from.Meta().Key
+		task.(*dns.RecordSet).Values, task.(*dns.RecordSet).ValuesFrom = nil, from.Meta().Key
 	}
 	plan := func() *upup.Plan { return a.planTasks(granting(), tasks, upup.Bind("kubernetes", from, 1)) }
 	first := plan()

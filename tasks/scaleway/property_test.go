@@ -9,13 +9,13 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/miekg/dns"
+	miekg "github.com/miekg/dns"
 	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 	"pgregory.net/rapid"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -158,14 +158,14 @@ func drawSpec(t *rapid.T, a *account, taken map[string]bool) (tasks []upup.Task)
 
 // checkPublished asks the name server, so that it does not depend on how the target reads a listing.
 func checkPublished(t *rapid.T, a *account, tasks []upup.Task, records int) {
-	connection := must(dns.Dial("tcp", a.dns.Addr))
+	connection := must(miekg.Dial("tcp", a.dns.Addr))
 	defer connection.Close()
 	for _, task := range tasks {
-		for _, set := range []*scaleway.DNSRecord{
-			task.(*scaleway.DNSRecord), task.(*scaleway.DNSRecord).Companion(a.config.OwnerID),
+		for _, set := range []*dns.RecordSet{
+			task.(*dns.RecordSet), task.(*dns.RecordSet).OwnershipRecord(a.config.OwnerID),
 		} {
-			if err := connection.WriteMsg(new(dns.Msg).SetQuestion(set.Name+".",
-				dns.StringToType[string(set.Type)])); err != nil {
+			if err := connection.WriteMsg(new(miekg.Msg).SetQuestion(set.Name+".",
+				miekg.StringToType[string(set.Type)])); err != nil {
 				t.Fatal(err)
 			}
 			var got, want []string
@@ -174,7 +174,7 @@ func checkPublished(t *rapid.T, a *account, tasks []upup.Task, records int) {
 			}
 			for _, value := range set.Values {
 				want = append(want,
-					must(dns.NewRR(fmt.Sprintf("%s. %d %s %s", set.Name, set.TTL, set.Type,
+					must(miekg.NewRR(fmt.Sprintf("%s. %d %s %s", set.Name, set.TTL, set.Type,
 						dnsname.ZoneFileValue(set.Type, value)))).String())
 			}
 			if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {

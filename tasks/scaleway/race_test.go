@@ -37,7 +37,7 @@ func (a *account) intercepted(owner string, hook func(n int)) *account {
 	}))
 	a.t.Cleanup(server.Close)
 	b := *a
-	b.config.OwnerID, b.config.Credentials.APIURL = owner, server.URL
+	b.config.OwnerID, b.credentials.APIURL = owner, server.URL
 	return &b
 }
 
@@ -315,7 +315,7 @@ func TestASetThatStoppedBeingOursIsNotWritten(t *testing.T) {
 	a.holds("a A 192.0.2.1", "c A 192.0.2.1")
 }
 
-func TestTwoCompanionsThatAKilledRunLeftHaveAWayOut(t *testing.T) {
+func TestTwoOwnershipRecordsThatAKilledRunLeftHaveAWayOut(t *testing.T) {
 	a := newAccount(t)
 	a.apply("www A 192.0.2.1")
 	a.byHand("www A 192.0.2.2", `_clusterctl-a.www TXT "v=1 owner=killed"`)

@@ -1,102 +1,84 @@
-// Package scaleway is the DNS target: its task type, and how record sets are read from Scaleway's Domains and DNS
-// API, compared, guarded and written.
 package scaleway
 
 import (
+	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 
+	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
+
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
-// PlaceholderAddress is published until a name's real address is known. kops and its nodes read it as "not ready".
-const PlaceholderAddress = "203.0.113.123"
+// RelativeName returns a name as Scaleway wants it: without the zone, in UTF-8, and empty for the apex.
+func RelativeName(name, zone string) string { return dnsname.Unicode(dnsname.Relative(name, zone)) }
 
-// DNSRecord is a record set: all values of one name and type.
-type DNSRecord struct {
-	// Zone and Name are full names in the canonical form of package dnsname.
-	Zone, Name string
-	Type       dnsname.Type
-	TTL        uint32
-	// Values are canonical and sorted, as [dnsname.Values] returns them. There are none if ValuesFrom is set.
-	Values []string
-	// ValuesFrom names the task whose output, as far as it fits Type, gives the values.
-	ValuesFrom upup.Key
-	// FromNodes says that ValuesFrom reads nodes, and so may give nothing that fits Type. The set then stays as it is,
-	// and a set of type A is a placeholder while it gives nothing at all.
-	FromNodes bool
-	// Placeholder says that Values only stand in: any A, AAAA, CNAME or ALIAS at Name satisfies the task.
-	Placeholder bool
-	// API marks a name that leads to the control plane. Deleting it needs consent.
-	API bool
-
-	// Source is where the user asked for the record, as "file:line".
-	Source    string
-	Lifecycle upup.Lifecycle
-}
-
-// Meta implements [upup.Task].
-func (r *DNSRecord) Meta() upup.Meta {
-	return upup.Meta{
-		Key: r.key().address(), Group: "zone " + r.Zone, Source: r.Source,
-		Input: r.ValuesFrom, Lifecycle: r.Lifecycle,
-	}
-}
-
-// RelativeName returns the name as Scaleway wants it: without the zone, in UTF-8, and empty for the apex.
-func (r *DNSRecord) RelativeName() string { return dnsname.Unicode(dnsname.Relative(r.Name, r.Zone)) }
-
-// Data returns one canonical value as Scaleway's API wants it. The data of MX and SRV starts with the priority too.
-func (r *DNSRecord) Data(value string) (data string, priority uint32) {
-	switch r.Type {
+// Data returns a canonical value as Scaleway wants it. The data of MX and SRV starts with the priority too.
+func Data(kind dnsname.Type, value string) (data string, priority uint32) {
+	switch kind {
 	case dnsname.TXT:
 		return dnsname.Quote(value), 0
 	case dnsname.MX, dnsname.SRV:
 		first, _, _ := strings.Cut(value, " ")
-		number, _ := strconv.ParseUint(first, 10, 16) // a canonical value starts with one
+		number, _ := strconv.ParseUint(first, 10, 16) // A canonical value starts with one.
 		return value, uint32(number)
 	default:
 		return value, 0
 	}
 }
 
-// Companion returns the TXT record that marks this record set as owner's.
-func (r *DNSRecord) Companion(owner string) *DNSRecord {
-	return &DNSRecord{
-		Zone: r.Zone, Name: r.key().companionName(), Type: dnsname.TXT, TTL: companion.TTL,
-		Values: []string{companion.Text(owner, r.API && !isUsualAPIName(r.key(), owner))},
-		Source: r.Source, Lifecycle: r.Lifecycle,
+func toAPI(r dns.Record, zone string) *domain.Record {
+	record := &domain.Record{Name: RelativeName(r.Name, zone), Type: domain.RecordType(r.Type), TTL: r.TTL}
+	record.Data, record.Priority = Data(r.Type, r.Value)
+	if r.Comment != "" {
+		record.Comment = &r.Comment
 	}
+	return record
 }
 
-// isUsualAPIName reports whether the name alone tells that a set is an API record, once the spec no longer does.
-func isUsualAPIName(key setKey, owner string) bool {
-	return key.kind.IsAddress() && (key.name == "api."+owner ||
-		strings.HasPrefix(key.name, "api.internal.") || strings.HasPrefix(key.name, "kops-controller.internal."))
-}
-
-func (r *DNSRecord) checksum() string { return companion.Checksum(r.TTL, r.Values) }
-
-func (r *DNSRecord) key() setKey { return setKey{r.Name, r.Type} }
-
-// setKey identifies a record set by its canonical full name and its type.
-type setKey struct {
-	name string
-	kind dnsname.Type
-}
-
-func (k setKey) String() string { return k.name + "/" + string(k.kind) }
-
-func (k setKey) address() upup.Key { return upup.Key("DNSRecord/" + k.String()) }
-
-func (k setKey) companionName() string { return companion.Name(k.name, k.kind) }
-
-// subject returns the set that k is the companion of, or else k.
-func (k setKey) subject() setKey {
-	if name, kind, ok := companion.Subject(k.name); ok && k.kind == dnsname.TXT {
-		return setKey{name, kind}
+func fromAPI(listing []*domain.Record, zone string) []dns.Record {
+	records := make([]dns.Record, len(listing))
+	for i, r := range listing {
+		records[i] = dns.Record{
+			ID: r.ID, Name: fullName(r.Name, zone), Type: dnsname.Type(r.Type), TTL: r.TTL, Value: valueOf(r, zone),
+			Dynamic: r.GeoIPConfig != nil || r.HTTPServiceConfig != nil || r.WeightedConfig != nil ||
+				r.ViewConfig != nil,
+		}
+		if r.Comment != nil {
+			records[i].Comment = *r.Comment
+		}
 	}
-	return k
+	return records
+}
+
+func fullName(relative, zone string) string {
+	name := zone
+	if relative != "" && relative != "@" {
+		name = strings.ReplaceAll(relative, `\052`, "*") + "." + zone
+	}
+	canonical, _ := dnsname.Name(name) // others' records need not follow our rules
+	return cmp.Or(canonical, strings.ToLower(name))
+}
+
+func valueOf(r *domain.Record, zone string) string {
+	kind, data := dnsname.Type(r.Type), r.Data
+	switch kind {
+	case dnsname.TXT:
+		text, _ := dnsname.Unquote(data)
+		return text
+	case dnsname.MX, dnsname.SRV:
+		if fields := len(strings.Fields(data)); kind == dnsname.MX && fields == 1 ||
+			kind == dnsname.SRV && fields == 3 {
+			data = fmt.Sprintf("%d %s", r.Priority, data)
+		}
+	case dnsname.CNAME, dnsname.ALIAS:
+		if data == "@" {
+			data = zone + "."
+		}
+	default:
+	}
+	value, _ := dnsname.Value(kind, data) // likewise
+	return cmp.Or(value, data)
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 )
 
 var (
@@ -92,7 +92,7 @@ func (w *world) awaitEmpty(t *testing.T) {
 // publishAddress does what kops's controllers do once the control plane is up: it replaces a placeholder.
 func (w *world) publishAddress(t *testing.T) {
 	for _, record := range w.records(t) {
-		if record.Name == "api.internal.prod" && record.Data == scaleway.PlaceholderAddress {
+		if record.Name == "api.internal.prod" && record.Data == dns.PlaceholderAddress {
 			record.Data = "10.0.0.10"
 			w.changeRecords(t, &domain.RecordChange{
 				Set: &domain.RecordChangeSet{ID: &record.ID, Records: []*domain.Record{record}},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -115,17 +116,17 @@ func (w *world) checkRecords(t *testing.T, tasks []upup.Task, addresses map[stri
 	t.Helper()
 	var want, got []string
 	for _, task := range tasks {
-		set, ok := task.(*scaleway.DNSRecord)
+		set, ok := task.(*dns.RecordSet)
 		if !ok {
 			continue
 		}
-		name, values := set.RelativeName(), set.Values
+		name, values := scaleway.RelativeName(set.Name, set.Zone), set.Values
 		if set.ValuesFrom != "" {
 			values = []string{balancerAddress}
 		}
 		var records []string
 		for _, value := range values {
-			data, _ := set.Data(value)
+			data, _ := scaleway.Data(set.Type, value)
 			records = append(records, fmt.Sprint(set.Type, " ", data))
 		}
 		if set.Placeholder && addresses[name] != nil {
@@ -163,7 +164,7 @@ func (w *world) apiAddresses(t *testing.T) map[string][]string {
 		isAPI := slices.Contains([]string{
 			"api.prod", "api.internal.prod", "kops-controller.internal.prod",
 		}, record.Name)
-		if isAPI && record.Data != scaleway.PlaceholderAddress {
+		if isAPI && record.Data != dns.PlaceholderAddress {
 			addresses[record.Name] = append(addresses[record.Name], fmt.Sprint(record.Type, " ", record.Data))
 		}
 	}

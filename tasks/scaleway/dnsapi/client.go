@@ -107,7 +107,7 @@ func (c *Client) Write(ctx context.Context, zone string, changes []*domain.Recor
 		DNSZone: dnsname.Unicode(zone), Changes: changes, ReturnAllRecords: new(false), DisallowNewZoneCreation: true,
 	}, scw.WithContext(ctx))
 	if err != nil {
-		return nil, c.explain(err)
+		return nil, classify(c.explain(err))
 	}
 	return slices.DeleteFunc(response.Records, func(r *domain.Record) bool { return r == nil }), nil
 }
@@ -129,7 +129,7 @@ func list[T any](ctx context.Context, c *Client, id func(*T) string, read pageRe
 		case statusOf(err).pageTooLarge() && size > 10:
 			c.pageSize.CompareAndSwap(size, size/10)
 		case !errors.Is(err, errListingMoved) || attempt == listingAttempts:
-			return items, err
+			return items, classify(err)
 		}
 	}
 }
@@ -188,7 +188,7 @@ func (c *Client) retry(ctx context.Context, read func(context.Context) error) er
 			limit = throttledTimeout
 		}
 		pause := max(backoff+rand.N(backoff/2), answer.retryAfter)
-		if err == nil || !IsTransient(err) || time.Since(start)+pause > limit {
+		if err == nil || !isTransient(err) || time.Since(start)+pause > limit {
 			return err
 		}
 		select {

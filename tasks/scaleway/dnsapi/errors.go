@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -86,9 +87,7 @@ func (e *statusError) overQuota() bool { return e.kind == "quotas_exceeded" }
 // noZone matches "domain not found" and "subdomain not found", which have come as 403 and as 404.
 func (e *statusError) noZone() bool { return strings.HasSuffix(e.message, "domain not found") }
 
-// IsRejected reports whether the server objects to something in the request, so that a part of it might pass.
-func IsRejected(err error) bool { return statusOf(err).rejected() }
-
+// rejected reports whether the server objects to something in the request, so that a part of it might pass.
 func (e *statusError) rejected() bool {
 	switch e.status {
 	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
@@ -113,18 +112,21 @@ type brokenError struct{ error }
 
 func (e brokenError) Unwrap() error { return e.error }
 
-// IsTransient reports whether err is that of a request which may succeed if it is tried again.
-func IsTransient(err error) bool {
+// isTransient reports whether err is that of a request which may succeed if it is tried again.
+func isTransient(err error) bool {
 	_, broken := errors.AsType[brokenError](err)
 	return statusOf(err).transient() || broken && !errors.Is(err, errReadOnly)
 }
 
-// Retryable marks a failed request as one for the engine to try again, if it is.
-func Retryable(err error) error {
-	if IsTransient(err) {
-		return upup.RetryAfter(statusOf(err).retryAfter, err)
+// classify tells package dns what may be tried after a failed request.
+func classify(err error) error {
+	if err == nil {
+		return nil
 	}
-	return err
+	answer := statusOf(err)
+	return &dns.RequestError{
+		Err: err, Rejected: answer.rejected(), Transient: isTransient(err), RetryAfter: answer.retryAfter,
+	}
 }
 
 // explain strips the SDK's and net/http's wrapping from an error, and says what to do.

@@ -1,14 +1,11 @@
-package scaleway
+package dns
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	domain "github.com/scaleway/scaleway-sdk-go/api/domain/v2beta1"
 
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
@@ -16,33 +13,30 @@ import (
 
 // Listed is a record set that a zone holds. Its name and values are canonical where they have such a form.
 type Listed struct {
-	DNSRecord
+	RecordSet
 	// Obstacle says why the owner cannot adopt the set just as it is. It is empty if nothing is in the way.
 	Obstacle string
 }
 
-// List returns the zone's record sets by name and type, companions included. It costs what Plan does.
+// List returns the zone's record sets by name and type, ownership records included. It costs what Plan does.
 func (t *Target) List(ctx context.Context) ([]Listed, error) {
-	found, zones, err := t.find(ctx)
+	found, err := t.provider.Describe(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if found == nil {
-		return nil, errors.New("this Scaleway account has no such zone")
 	}
 	z, err := t.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return z.list(zones), nil
+	return z.list(found.Subzones), nil
 }
 
 // List is [Target.List] for a zone that is kept elsewhere, such as in a file.
-func List(zone, ownerID string, sets []DNSRecord) []Listed {
-	var records []*domain.Record
+func List(zone, ownerID string, sets []RecordSet) []Listed {
+	var records []Record
 	for _, set := range sets {
 		for _, value := range set.Values {
-			records = append(records, set.apiRecord(value))
+			records = append(records, set.record(value))
 		}
 	}
 	return newZone(zone, ownerID, records).list(nil)
@@ -53,14 +47,14 @@ func (z *zone) list(zones map[string]bool) (listed []Listed) {
 		if set.exists() {
 			listed = append(listed, Listed{*set.task(), z.obstacle(set, zones)})
 		}
-		if companions := set.companions(set.foreignMarks...); companions.exists() {
-			listed = append(listed, Listed{*companions.task(), "it is an ownership record of clusterctl"})
+		if marks := set.ownershipRecords(set.foreignMarks...); marks.exists() {
+			listed = append(listed, Listed{*marks.task(), "it is an ownership record of clusterctl"})
 		}
 	}
 	return listed
 }
 
-func (z *zone) obstacle(set *recordSet, zones map[string]bool) string {
+func (z *zone) obstacle(set *liveSet, zones map[string]bool) string {
 	foreign, subzone := z.whyForeign(set), z.subzoneOver(set.setKey, zones)
 	occluded := z.whyOccluded(set.setKey, func(key setKey) []string { return z.set(key).values() })
 	switch values := set.values(); {
@@ -83,7 +77,7 @@ func (z *zone) obstacle(set *recordSet, zones map[string]bool) string {
 }
 
 // Applied returns the record set at an address as Plan found it, or nil if it is not ours.
-func (t *Target) Applied(address upup.Key) *DNSRecord {
+func (t *Target) Applied(address upup.Key) *RecordSet {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rest := strings.TrimPrefix(string(address), address.Type()+"/")
@@ -98,9 +92,9 @@ func (t *Target) Applied(address upup.Key) *DNSRecord {
 }
 
 // LastWritten tells, by the latest listing, what a run last wrote to a record set: a checksum of it, and whether that
-// is what the task states. The checksum is empty if the set has no ownership record. Where Scaleway has not kept it,
-// the live values stand in; without those, nothing says that a run wrote anything else.
-func (t *Target) LastWritten(r *DNSRecord) (checksum string, asWanted bool) {
+// is what the task states. The checksum is empty if the set has no ownership record. Where the provider has not kept
+// it, the live values stand in; without those, nothing says that a run wrote anything else.
+func (t *Target) LastWritten(r *RecordSet) (checksum string, asWanted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.listed == nil {

@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
+	"github.com/clusterctl/clusterctl/tasks/dns/internal/ownership"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -21,9 +21,9 @@ type planner struct {
 	byKey   map[setKey]*change
 }
 
-func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
+func (p *planner) survey(want []change) upup.Survey[*RecordSet] {
 	if refusal := p.newerFormat(); refusal != "" {
-		return upup.Survey[*DNSRecord]{Refusal: refusal}
+		return upup.Survey[*RecordSet]{Refusal: refusal}
 	}
 	p.changes = slices.Clone(want)
 	for i := range p.changes {
@@ -48,16 +48,16 @@ func (p *planner) survey(want []change) upup.Survey[*DNSRecord] {
 	}
 	p.guardEtcd()
 	p.guardQuota()
-	return upup.Survey[*DNSRecord]{Changes: p.changes}
+	return upup.Survey[*RecordSet]{Changes: p.changes}
 }
 
 func (p *planner) newerFormat() string {
 	for _, set := range p.zone.sorted() {
 		for _, mark := range set.foreignMarks {
-			if other := companion.Parse(mark.value); other.Version > companion.Version && other.Owner == p.zone.owner {
+			if other := ownership.Parse(mark.Value); other.Version > ownership.Version && other.Owner == p.zone.owner {
 				return fmt.Sprintf(
 					"the ownership record %s is in format version %d, and this clusterctl reads version %d: "+
-						"upgrade to a newer clusterctl", set.companionName(), other.Version, companion.Version)
+						"upgrade to a newer clusterctl", set.ownershipName(), other.Version, ownership.Version)
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func (p *planner) newerFormat() string {
 }
 
 // resolve returns the task with the values that it takes from its input. They are nil while that is unknown.
-func resolve(c *change) (*DNSRecord, error) {
+func resolve(c *change) (*RecordSet, error) {
 	if c.Task.ValuesFrom == "" || c.Task.FromNodes || c.Input == nil {
 		return c.Task, nil
 	}
@@ -163,10 +163,10 @@ func (p *planner) deletions() []change {
 			}
 			deletions = append(deletions, c)
 		case set.exists():
-			deletions = append(deletions, p.deletion(set.companions(),
+			deletions = append(deletions, p.deletion(set.ownershipRecords(),
 				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.whyForeign(set))))
 		default:
-			c := p.deletion(set.companions(), "the record set that it marks is gone")
+			c := p.deletion(set.ownershipRecords(), "the record set that it marks is gone")
 			c.Completes = set.address()
 			deletions = append(deletions, c)
 		}
@@ -174,7 +174,7 @@ func (p *planner) deletions() []change {
 	return deletions
 }
 
-func (p *planner) deletion(set *recordSet, why string) change {
+func (p *planner) deletion(set *liveSet, why string) change {
 	return change{
 		Task: set.task(),
 		Step: upup.Step{Action: upup.Delete, Before: set.document(), Fields: fields(set, nil), Why: why},
@@ -182,7 +182,7 @@ func (p *planner) deletion(set *recordSet, why string) change {
 }
 
 // leftBehind names the record sets of a former spec that are in the zone, and that no deletion removes.
-func (p *planner) leftBehind(former []*DNSRecord) (warnings []string) {
+func (p *planner) leftBehind(former []*RecordSet) (warnings []string) {
 	for _, task := range former {
 		for _, set := range p.zone.named[task.Name] {
 			if (set.kind == task.Type || task.Placeholder && set.kind.IsAddress()) && !p.zone.owns(set) {
@@ -215,8 +215,8 @@ func (p *planner) makeRoom(c *change) {
 	}
 }
 
-// disown plans the removal of our companions of some sets, whose own records stay.
-func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*DNSRecord]) {
+// disown plans the removal of our ownership records of some sets, whose own records stay.
+func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*RecordSet]) {
 	if survey.Refusal = p.newerFormat(); survey.Refusal != "" {
 		return survey
 	}
@@ -233,10 +233,10 @@ func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*DNSRecord]) 
 				fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A",
 					address, p.zone.name))
 		case set.marked():
-			survey.Changes = append(survey.Changes, change{Task: set.companions().task(), Step: upup.Step{
+			survey.Changes = append(survey.Changes, change{Task: set.ownershipRecords().task(), Step: upup.Step{
 				Address: set.address(), Action: upup.Update, Disowns: true, Owned: true, Before: set.document(),
 				After:   set.document(),
-				Effects: []string{"deletes its ownership record " + set.companionName()},
+				Effects: []string{"deletes its ownership record " + set.ownershipName()},
 			}})
 		case p.zone.whyForeign(set) != "":
 			refusals = append(refusals,

@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -19,7 +18,7 @@ import (
 func (w *writer) rollBack(ctx context.Context, units []*unit) {
 	units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool {
 		written := slices.ContainsFunc(u.changes, func(c *change) bool { return w.journalOf(c).before != nil })
-		return !written || u.err == nil || dnsapi.IsTransient(u.err)
+		return !written || u.err == nil || isTransient(u.err)
 	})
 	for _, u := range units {
 		for _, c := range u.changes {
@@ -31,7 +30,7 @@ func (w *writer) rollBack(ctx context.Context, units []*unit) {
 	for _, u := range units {
 		if w.live == nil || len(w.undo(u)) > 0 {
 			u.err = fmt.Errorf("%w; the part that was written could not be taken back: %s", u.err, err.Error())
-			if dnsapi.IsTransient(err) {
+			if isTransient(err) {
 				u.err = upup.Retry(u.err)
 			}
 			continue
@@ -72,8 +71,8 @@ func (w *writer) undoAll(ctx context.Context, units []*unit) error {
 			requests = []edits{slices.Concat(requests...)}
 		}
 		for _, request := range requests {
-			if _, err := w.client.Write(ctx, w.zone, request); err != nil {
-				if failure = err; !dnsapi.IsRejected(err) {
+			if _, err := w.provider.Write(ctx, request); err != nil {
+				if failure = err; !isRejected(err) {
 					break
 				}
 			}
@@ -94,8 +93,8 @@ func (w *writer) undo(u *unit) (e edits) {
 // journal is what this run has sent for one change. It outlasts a call of Apply, since a reply or a listing can be
 // lost.
 type journal struct {
-	before     *recordSet        // the set before the first write; nil while there is nothing to take back
-	want       *DNSRecord        // nil for a deletion
+	before     *liveSet          // the set before the first write; nil while there is nothing to take back
+	want       *RecordSet        // nil for a deletion
 	touched    map[string]bool   // the ids that we overwrote or deleted
 	stored     map[string]string // the values that we added or set, by id
 	unanswered bool              // a write failed, so stored may lack some
@@ -120,48 +119,47 @@ func (j *journal) note(c *change, live *zone, sent edits, reply *zone, err error
 		j.want, _ = resolve(c) // or nothing would have been sent
 	}
 	for _, edit := range sent {
-		if edit.Set != nil {
-			j.touched[*edit.Set.ID] = true
-		} else if edit.Delete != nil {
-			j.touched[*edit.Delete.ID] = true
+		if edit.Old != nil {
+			j.touched[edit.Old.ID] = true
 		}
 	}
 	for id, r := range reply.set(key).byID() {
-		j.stored[id] = r.value
+		j.stored[id] = r.Value
 	}
-	j.unanswered, j.rejected = j.unanswered || reply.size == 0, dnsapi.IsRejected(err)
+	j.unanswered, j.rejected = j.unanswered || reply.size == 0, isRejected(err)
 }
 
-// wrote reports whether the record is as this run stored it. A companion with another checksum is another run's.
-func (j *journal) wrote(r record) bool {
+// wrote reports whether the record is as this run stored it. An ownership record with another checksum is another
+// run's.
+func (j *journal) wrote(r Record) bool {
 	value, found := j.stored[r.ID]
-	return found && value == r.value && j.mayHaveSent(r)
+	return found && value == r.Value && j.mayHaveSent(r)
 }
 
-func (j *journal) mayHaveSent(r record) bool {
+func (j *journal) mayHaveSent(r Record) bool {
 	return r.checksum() == "" || r.checksum() == j.want.checksum()
 }
 
-// infer makes up for a missing reply: one record of each new value is ours, if the companion, which goes first, is
-// there.
-func (j *journal) infer(live *recordSet) {
+// infer makes up for a missing reply: one record of each new value is ours, if the ownership record, which goes first,
+// is there.
+func (j *journal) infer(live *liveSet) {
 	mark := slices.IndexFunc(live.marks, j.mayHaveSent)
 	if mark < 0 && !j.before.marked() {
 		return
 	}
 	if mark >= 0 && !slices.ContainsFunc(live.marks, j.wrote) {
-		j.stored[live.marks[mark].ID] = live.marks[mark].value
+		j.stored[live.marks[mark].ID] = live.marks[mark].Value
 	}
 	settled := map[string]bool{}
 	for _, r := range slices.Concat(j.before.records,
-		slices.DeleteFunc(slices.Clone(live.records), func(r record) bool {
+		slices.DeleteFunc(slices.Clone(live.records), func(r Record) bool {
 			return !j.wrote(r)
 		})) {
-		settled[r.value] = true
+		settled[r.Value] = true
 	}
 	for _, r := range live.records {
-		if (j.touched[r.ID] || !settled[r.value]) && r.TTL == j.want.TTL && contains(j.want.Values, r.value) {
-			j.stored[r.ID], settled[r.value] = r.value, true
+		if (j.touched[r.ID] || !settled[r.Value]) && r.TTL == j.want.TTL && contains(j.want.Values, r.Value) {
+			j.stored[r.ID], settled[r.Value] = r.Value, true
 		}
 	}
 }
@@ -173,17 +171,17 @@ func (j *journal) undo(z *zone) edits {
 		j.infer(live)
 	}
 	j.unanswered = false
-	notAdded := func(r record) bool { return old[r.ID].Record != nil || !j.wrote(r) }
+	notAdded := func(r Record) bool { return old[r.ID].ID != "" || !j.wrote(r) }
 	added := slices.DeleteFunc(slices.Clone(live.records), notAdded)
-	others := slices.DeleteFunc(slices.Clone(live.marks), func(r record) bool {
-		return j.wrote(r) || slices.ContainsFunc(j.before.marks, func(had record) bool {
+	others := slices.DeleteFunc(slices.Clone(live.marks), func(r Record) bool {
+		return j.wrote(r) || slices.ContainsFunc(j.before.marks, func(had Record) bool {
 			return had.checksum() == r.checksum()
 		})
 	})
 	var restore edits
 	// Or the set has been someone else's to write since.
 	if len(others) == 0 && (j.want != nil || z.whyForeign(live) == "") {
-		restore = append(j.restore(j.before.companions(), live.companions()), j.restore(j.before, live)...)
+		restore = append(j.restore(j.before.ownershipRecords(), live.ownershipRecords()), j.restore(j.before, live)...)
 	}
 	if others = append(others, live.foreignMarks...); len(others) > 0 {
 		added = j.withoutShared(live, added, others[0].checksum())
@@ -191,19 +189,19 @@ func (j *journal) undo(z *zone) edits {
 	return slices.Concat(restore, remove(added...), remove(slices.DeleteFunc(slices.Clone(live.marks), notAdded)...))
 }
 
-func (j *journal) restore(before, live *recordSet) (e edits) {
+func (j *journal) restore(before, live *liveSet) (e edits) {
 	task, now, values := before.task(), live.byID(), live.values()
 	for _, old := range before.records {
-		r := task.apiRecord(old.value)
+		r := task.record(old.Value)
 		r.TTL, r.Comment = old.TTL, old.Comment
 		switch current, exists := now[old.ID]; {
 		case !j.touched[old.ID]:
-		case !exists && !contains(values, old.value):
+		case !exists && !contains(values, old.Value):
 			e = append(e, add(r))
 		case !exists || !j.wrote(current):
-		case current.value != old.value || current.TTL != old.TTL ||
+		case current.Value != old.Value || current.TTL != old.TTL ||
 			old.checksum() != "" && current.checksum() != old.checksum():
-			e = append(e, replace(current, r)...)
+			e = append(e, overwrite(current, r))
 		}
 	}
 	return e
@@ -211,20 +209,20 @@ func (j *journal) restore(before, live *recordSet) (e edits) {
 
 // withoutShared leaves out of added the values that the other writer needs too: a server may keep one record for a
 // value that both sent. Their checksum tells which those are. Without one, a value in doubt stays.
-func (j *journal) withoutShared(s *recordSet, added []record, checksum string) []record {
+func (j *journal) withoutShared(s *liveSet, added []Record, checksum string) []Record {
 	if checksum == "" && (j.rejected || len(added) == len(s.records)) {
 		return nil
 	}
 	const bits = 8 // the records past these are tried as one
 	for shared := range 1 << min(len(added), bits) {
-		var ours []record
+		var ours []Record
 		gone := map[string]bool{}
 		for i, r := range added {
 			if shared>>min(i, bits-1)&1 == 0 {
 				ours, gone[r.ID] = append(ours, r), true
 			}
 		}
-		rest := recordSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r record) bool {
+		rest := liveSet{records: slices.DeleteFunc(slices.Clone(s.records), func(r Record) bool {
 			return gone[r.ID]
 		})}
 		if rest.task().checksum() == checksum {

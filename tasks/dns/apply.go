@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"cmp"
@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 )
 
 const (
@@ -51,7 +49,7 @@ func (w *writer) apply(ctx context.Context, batch []change) []error {
 	w.rollBack(ctx, units)
 	errs := make([]error, len(batch))
 	for i, u := range unitOf {
-		errs[i] = dnsapi.Retryable(u.err)
+		errs[i] = retryable(u.err)
 	}
 	return errs
 }
@@ -75,7 +73,7 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 		switch {
 		case w.broken != nil:
 			fail(units, w.broken)
-		case dnsapi.IsRejected(failure) && len(units) > 1:
+		case isRejected(failure) && len(units) > 1:
 			w.converge(ctx, units[:len(units)/2])
 			w.converge(ctx, units[len(units)/2:])
 		case failure != nil:
@@ -88,7 +86,7 @@ func (w *writer) converge(ctx context.Context, units []*unit) {
 			}
 			sent := len(units)
 			w.refresh(ctx)
-			if units = w.unfinished(units); len(units) < sent && dnsapi.IsRejected(failure) {
+			if units = w.unfinished(units); len(units) < sent && isRejected(failure) {
 				// Some of it went in, so what is left has not been judged on its own.
 				failure, round, w.rejections = nil, round-1, 0
 			}
@@ -110,7 +108,7 @@ func (w *writer) send(ctx context.Context, units []*unit) error {
 	for _, u := range units {
 		request = append(request, slices.Concat(u.edits...)...)
 	}
-	stored, err := w.client.Write(ctx, w.zone, request)
+	stored, err := w.provider.Write(ctx, request)
 	reply := newZone(w.zone, w.owner, stored)
 	for _, u := range units {
 		for i, c := range u.changes {
@@ -123,7 +121,7 @@ func (w *writer) send(ctx context.Context, units []*unit) error {
 // giveUp ends the units with the server's error.
 func (w *writer) giveUp(units []*unit, failure error) {
 	fail(units, failure)
-	if !dnsapi.IsRejected(failure) {
+	if !isRejected(failure) {
 		w.broken = failure
 	} else if w.rejections++; w.rejections == rejectionsInARow {
 		w.broken = fmt.Errorf("not tried on its own, after %d changes in a row were rejected: %w",

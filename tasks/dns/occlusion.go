@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"fmt"
@@ -42,17 +42,17 @@ func (z *zone) subzoneOver(key setKey, zones map[string]bool) string {
 }
 
 // occludedBy returns the sets that are not ours, and that the task would keep resolvers from.
-func (z *zone) occludedBy(task *DNSRecord) []*recordSet {
+func (z *zone) occludedBy(task *RecordSet) []*liveSet {
 	if task.Type != dnsname.NS && task.Type != dname {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(z.below()[task.Name]), func(set *recordSet) bool {
+	return slices.DeleteFunc(slices.Clone(z.below()[task.Name]), func(set *liveSet) bool {
 		return !task.key().occludes(task.Values, set.setKey) || z.owns(set)
 	})
 }
 
-func (z *zone) indexAncestors() map[string][]*recordSet {
-	below := map[string][]*recordSet{}
+func (z *zone) indexAncestors() map[string][]*liveSet {
+	below := map[string][]*liveSet{}
 	for _, set := range z.sorted() {
 		for name := set.name; set.exists() && dnsname.Within(name, z.name); _, name, _ = strings.Cut(name, ".") {
 			below[name] = append(below[name], set)

@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"encoding/json"
@@ -10,7 +10,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-func (r *DNSRecord) document() upup.Document {
+func (r *RecordSet) document() upup.Document {
 	document := upup.Document{"name": r.Name, "type": string(r.Type), "ttl": int64(r.TTL), "values": nil}
 	var values []any
 	for _, value := range r.Values {
@@ -23,7 +23,7 @@ func (r *DNSRecord) document() upup.Document {
 	return document
 }
 
-func (s *recordSet) document() upup.Document {
+func (s *liveSet) document() upup.Document {
 	if !s.exists() {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (s *recordSet) document() upup.Document {
 }
 
 // fields lists what differs between a live set and want, which is nil for a deletion.
-func fields(live *recordSet, want *DNSRecord) []upup.Field {
+func fields(live *liveSet, want *RecordSet) []upup.Field {
 	values, ttl := upup.Field{Path: "values"}, upup.Field{Path: "ttl"}
 	if live.exists() {
 		values.Before, ttl.Before = jsonValue(live.values()), jsonValue(live.ttl())
@@ -41,7 +41,7 @@ func fields(live *recordSet, want *DNSRecord) []upup.Field {
 		if want.Values == nil {
 			values.After = upup.Value{Kind: upup.Unknown, Text: string(want.ValuesFrom)}
 		}
-		if i := slices.IndexFunc(live.records, func(r record) bool { return r.TTL != want.TTL }); i >= 0 {
+		if i := slices.IndexFunc(live.records, func(r Record) bool { return r.TTL != want.TTL }); i >= 0 {
 			ttl.Before = jsonValue(live.records[i].TTL)
 		}
 	}
@@ -67,7 +67,7 @@ func jsonValue[T []string | uint32](value T) upup.Value {
 }
 
 // why tells the spec's changes from other people's, by the checksum of what we last wrote.
-func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text string, drift bool) {
+func why(live *liveSet, want *RecordSet, differences []upup.Field) (text string, drift bool) {
 	source := "the spec"
 	if want.FromNodes {
 		source = "the spec or the nodes"
@@ -87,7 +87,7 @@ func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text strin
 		return "the Service's address is not known yet; the record stays as it is until then", false
 	case last == "":
 		return source + " changed, or someone changed the live record: the zone does not tell which", false
-	case last == live.task().checksum() && !slices.ContainsFunc(live.records, func(r record) bool {
+	case last == live.task().checksum() && !slices.ContainsFunc(live.records, func(r Record) bool {
 		return r.TTL != live.ttl()
 	}):
 		return source + " changed", false
@@ -98,7 +98,7 @@ func why(live *recordSet, want *DNSRecord, differences []upup.Field) (text strin
 	}
 }
 
-func effects(live *recordSet, want *DNSRecord, differences []upup.Field) []string {
+func effects(live *liveSet, want *RecordSet, differences []upup.Field) []string {
 	switch {
 	case want.Placeholder:
 		return []string{"a placeholder, until the real address is published; it never overwrites one"}
@@ -109,6 +109,6 @@ func effects(live *recordSet, want *DNSRecord, differences []upup.Field) []strin
 	}
 }
 
-func cacheEffect(live *recordSet) string {
+func cacheEffect(live *liveSet) string {
 	return fmt.Sprintf("old answers stay cached for %d seconds", live.ttl())
 }

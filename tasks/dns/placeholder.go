@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"fmt"
@@ -44,6 +44,6 @@ func (z *zone) hiddenWildcard(name string) []string {
 }
 
 // isDoubledPlaceholder reports whether two runs at once have both written the placeholder.
-func (s *recordSet) isDoubledPlaceholder() bool {
+func (s *liveSet) isDoubledPlaceholder() bool {
 	return len(s.records)+len(s.marks) > 2 && s.exists() && s.marked() && s.holdsOnly([]string{PlaceholderAddress})
 }

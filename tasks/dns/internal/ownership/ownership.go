@@ -1,5 +1,5 @@
-// Package companion is the stored format of ownership, which docs/dns.md describes: a TXT record for each record set.
-package companion
+// Package ownership is the stored format of ownership, which docs/dns.md describes: a TXT record for each record set.
+package ownership
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ const (
 	checksumPrefix = "clusterctl sum="
 )
 
-// Name returns the name of a record set's companion.
+// Name returns the name of a record set's ownership record.
 func Name(name string, kind dnsname.Type) string {
 	if dnsname.IsWildcard(name) {
 		name = wildcardLabel + name[1:]
@@ -28,9 +28,9 @@ func Name(name string, kind dnsname.Type) string {
 	return prefix + strings.ToLower(string(kind)) + "." + name
 }
 
-// Subject undoes [Name], and reports whether that is the name of a companion.
-func Subject(companion string) (string, dnsname.Type, bool) {
-	rest, prefixed := strings.CutPrefix(companion, prefix)
+// Subject undoes [Name], and reports whether that is the name of an ownership record.
+func Subject(record string) (string, dnsname.Type, bool) {
+	rest, prefixed := strings.CutPrefix(record, prefix)
 	kind, name, dotted := strings.Cut(rest, ".")
 	if parent, wild := strings.CutPrefix(name, wildcardLabel+"."); wild {
 		name = "*." + parent
@@ -38,14 +38,14 @@ func Subject(companion string) (string, dnsname.Type, bool) {
 	return name, dnsname.Type(strings.ToUpper(kind)), prefixed && dotted
 }
 
-// Ownership is what a companion says. Its version is 0 if the text is not in any version of the format.
+// Ownership is what an ownership record says. Its version is 0 if the text is not in any version of the format.
 type Ownership struct {
 	Version int
 	Owner   string
 	API     bool
 }
 
-// Text returns a companion's value.
+// Text returns an ownership record's value.
 func Text(owner string, api bool) string {
 	text := fmt.Sprintf("v=%d owner=%s", Version, owner)
 	if api {
@@ -72,17 +72,17 @@ func (o Ownership) IsOf(owner string) bool {
 	return o.Version == Version && o.Owner == owner && owner != ""
 }
 
-// Checksum sums up what we write to a set. It is kept in the companion's comment, and nothing may rest on it alone:
-// it is not known whether Scaleway keeps comments.
+// Checksum sums up what we write to a set. It is kept in the ownership record's comment, and nothing may rest on it
+// alone: it is not known whether Scaleway keeps comments.
 func Checksum(ttl uint32, values []string) string {
 	return fmt.Sprintf("%s%08x", checksumPrefix,
 		crc32.ChecksumIEEE(fmt.Appendf(nil, "%d\n%s", ttl, strings.Join(values, "\n"))))
 }
 
-// ChecksumIn returns the one in a companion's comment, or nothing.
-func ChecksumIn(comment *string) string {
-	if comment == nil || !strings.HasPrefix(*comment, checksumPrefix) {
+// ChecksumIn returns the one in an ownership record's comment, or nothing.
+func ChecksumIn(comment string) string {
+	if !strings.HasPrefix(comment, checksumPrefix) {
 		return ""
 	}
-	return *comment
+	return comment
 }

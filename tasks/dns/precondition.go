@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"errors"
@@ -19,7 +19,7 @@ func (w *writer) editsFor(c *change) (edits, error) {
 	switch {
 	case log.failure != nil:
 		return nil, log.failure
-	case key != c.Task.key(): // only our companion goes
+	case key != c.Task.key(): // only our ownership record goes
 		if live.marked() && live.exists() && !planned.exists() {
 			return nil, errConflict
 		}
@@ -50,24 +50,25 @@ func (w *writer) editsFor(c *change) (edits, error) {
 	} else if c.Adopts {
 		known = planned.values()
 	}
-	unknown := func(r record) bool { return !contains(known, r.value) && !log.wrote(r) }
+	unknown := func(r Record) bool { return !contains(known, r.Value) && !log.wrote(r) }
 	if slices.ContainsFunc(live.records, unknown) || planned.exists() && planned.marked() && !live.marked() {
 		return nil, errConflict
 	}
 	e := live.editsTo(want, w.owner)
 	if live.exists() && !live.marked() {
-		// The companion goes in alone: of two clusters that adopt at once, neither may overwrite the other's values.
+		// The ownership record goes in alone: of two clusters that adopt at once, neither may overwrite the other's
+		// values.
 		return e[:1], nil
 	}
 	return e, nil
 }
 
-func (w *writer) editsToDelete(live, planned *recordSet) (edits, error) {
+func (w *writer) editsToDelete(live, planned *liveSet) (edits, error) {
 	if !live.exists() {
 		return remove(live.marks...), nil
 	}
 	ids := planned.byID()
-	if !live.marked() && !slices.ContainsFunc(live.records, func(r record) bool { return ids[r.ID].Record != nil }) {
+	if !live.marked() && !slices.ContainsFunc(live.records, func(r Record) bool { return ids[r.ID].ID != "" }) {
 		return nil, nil // ours is gone, and someone else has taken the name since
 	}
 	if reason := w.live.whyForeign(live); reason != "" {
@@ -80,7 +81,7 @@ func (w *writer) editsToDelete(live, planned *recordSet) (edits, error) {
 }
 
 // newObstacle names what has appeared since the plan, and would have made a guard object to writing the set.
-func (w *writer) newObstacle(c *change, live *recordSet) string {
+func (w *writer) newObstacle(c *change, live *liveSet) string {
 	if reason := w.live.whyForeign(live); reason != "" {
 		return reason
 	}

@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"fmt"
@@ -41,7 +41,7 @@ func (p *planner) compareWithNodes(c *change) {
 }
 
 // nodeValues returns the addresses that a set should hold, or none if no ready node has one of its type.
-func nodeValues(input []string, live *recordSet) (values []string, anyReady bool) {
+func nodeValues(input []string, live *liveSet) (values []string, anyReady bool) {
 	var kept []string
 	for _, output := range input {
 		address, notReady := notready.Cut(output)

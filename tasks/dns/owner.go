@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"fmt"
@@ -7,31 +7,31 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway/internal/companion"
+	"github.com/clusterctl/clusterctl/tasks/dns/internal/ownership"
 )
 
 // owns reports whether the set exists and is ours to change.
-func (z *zone) owns(set *recordSet) bool {
+func (z *zone) owns(set *liveSet) bool {
 	return set.exists() && set.marked() && z.whyForeign(set) == ""
 }
 
 // whyForeign says why no consent lets us write the set, or nothing if one does. It outranks our own mark, which may
 // be left over from before the set became someone else's.
-func (z *zone) whyForeign(set *recordSet) string {
+func (z *zone) whyForeign(set *liveSet) string {
 	if len(set.foreignMarks) > 0 {
-		switch other := companion.Parse(set.foreignMarks[0].value); {
-		case other.Version > companion.Version:
+		switch other := ownership.Parse(set.foreignMarks[0].Value); {
+		case other.Version > ownership.Version:
 			return fmt.Sprintf("its ownership record is in format version %d, from a newer clusterctl", other.Version)
 		case other.IsOf(other.Owner):
 			return fmt.Sprintf("it belongs to the cluster with `ownerID: %s`", other.Owner)
 		default:
-			return fmt.Sprintf("its ownership record %s cannot be read", set.companionName())
+			return fmt.Sprintf("its ownership record %s cannot be read", set.ownershipName())
 		}
 	}
 	if set.name == z.name && set.kind == dnsname.NS {
 		return "these are the zone's own name servers"
 	}
-	if slices.ContainsFunc(set.records, record.isDynamic) {
+	if slices.ContainsFunc(set.records, Record.isDynamic) {
 		return "it is a dynamic record (geo IP, weighted, view or health check)"
 	}
 	if mark := z.registryMark(set); mark != "" {
@@ -40,12 +40,12 @@ func (z *zone) whyForeign(set *recordSet) string {
 	return ""
 }
 
-func isRegistryRecord(r record) bool {
-	return dnsname.Type(r.Type) == dnsname.TXT && strings.Contains(r.value, "heritage=external-dns")
+func isRegistryRecord(r Record) bool {
+	return r.Type == dnsname.TXT && strings.Contains(r.Value, "heritage=external-dns")
 }
 
 // registryMark returns the name of the record by which external-dns claims the set, if there is one.
-func (z *zone) registryMark(set *recordSet) string {
+func (z *zone) registryMark(set *liveSet) string {
 	typed := strings.ToLower(string(set.kind)) + "-" + set.name
 	switch {
 	case z.registry[typed]:

@@ -1,4 +1,4 @@
-package scaleway
+package dns
 
 import (
 	"fmt"
@@ -115,7 +115,7 @@ func (p *planner) guardEtcd() {
 	}
 }
 
-func (p *planner) guardMajority(discovery *recordSet, remaining []string) {
+func (p *planner) guardMajority(discovery *liveSet, remaining []string) {
 	var members, kept int
 	touched := []*change{p.byKey[discovery.setKey]}
 	for _, key := range memberKeys(discovery.values()) {
