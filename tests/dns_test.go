@@ -25,6 +25,13 @@ func simulator(ts *testscript.TestScript) *sandbox.DNS {
 	return w.dns
 }
 
+func domainAPI(ts *testscript.TestScript) *domain.API {
+	d := simulator(ts)
+	client, err := scw.NewClient(scw.WithAPIURL(d.URL), scw.WithAuth(d.AccessKey, d.SecretKey))
+	ts.Check(err)
+	return domain.NewAPI(client)
+}
+
 // lookup prints a DNS answer as sorted lines of "TTL TYPE DATA", or else its response code.
 func lookup(ts *testscript.TestScript, args []string) {
 	if len(args) != 2 || dns.StringToType[args[1]] == 0 {
@@ -53,9 +60,7 @@ func record(ts *testscript.TestScript, args []string) {
 	d, w := simulator(ts), worldOf(ts)
 	w.dnsSeen = takeDNSRequests(ts)
 	defer d.TakeRequests()
-	client, err := scw.NewClient(scw.WithAPIURL(d.URL), scw.WithAuth(d.AccessKey, d.SecretKey))
-	ts.Check(err)
-	api, verb, zone := domain.NewAPI(client), args[0], args[1]
+	api, verb, zone := domainAPI(ts), args[0], args[1]
 	if verb == "list" || verb == "ids" {
 		listRecords(ts, api, zone, verb == "ids")
 		return
@@ -81,7 +86,7 @@ func record(ts *testscript.TestScript, args []string) {
 	default:
 		ts.Fatalf(usage)
 	}
-	_, err = api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
+	_, err := api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{
 		DNSZone: zone, Changes: []*domain.RecordChange{&change},
 	})
 	ts.Check(err)

@@ -24,7 +24,10 @@ var update = flag.Bool("update", false, "rewrite the files that output is compar
 
 func TestScript(t *testing.T) {
 	t.Parallel()
-	binary, root := checkout.Build(t), checkout.Root(t)
+	binary, root := *release, checkout.Root(t)
+	if binary == "" {
+		binary = checkout.Build(t)
+	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
@@ -37,6 +40,12 @@ func TestScript(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Files:         scripts(),
 		UpdateScripts: *update,
+		Condition: func(name string) (bool, error) {
+			if name != "freezing" {
+				return false, errors.New("unknown condition")
+			}
+			return *release != "", nil
+		},
 		// A script inherits only PATH, so the caller's credentials never reach it.
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
@@ -53,7 +62,8 @@ func TestScript(t *testing.T) {
 			"need":       positive(need),
 			"shared":     positive(shared),
 			"serve":      positive(serve),
-			"released":   positive(released),
+			"freeze":     positive(freeze),
+			"thaw":       positive(thaw),
 			"world":      positive(startWorld),
 			"apiserver":  positive(apiServer),
 			"writes":     positive(writes),
@@ -124,8 +134,4 @@ func need(ts *testscript.TestScript, tools []string) {
 
 func shared(ts *testscript.TestScript, _ []string) {
 	ts.Setenv("SHARED", sandboxtest.Shared(worldOf(ts).tb))
-}
-
-func released(ts *testscript.TestScript, _ []string) {
-	ts.Setenv("RELEASED", checkout.Released(worldOf(ts).tb))
 }
