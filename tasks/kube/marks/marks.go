@@ -78,6 +78,13 @@ func KeepFormat(want, live *unstructured.Unstructured) {
 	}
 }
 
+// InFormat2 returns a copy of a marked object with that format, for comparison with what an earlier release stored.
+func InFormat2(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	nested.EnsureMap(object.Object, "metadata", "annotations")[formatAnnotation] = strconv.Itoa(newestFormat)
+	return object
+}
+
 // Protect adds to an object's marks that it is never deleted or replaced.
 func Protect(object *unstructured.Unstructured) {
 	nested.EnsureMap(object.Object, "metadata", "annotations")[protectAnnotation] = "true"

@@ -115,6 +115,9 @@ func (a *addon) rememberHooks() {
 			a.digest = marks.Sum(upgrades)
 		}
 	}
+	if a.digest != "" && a.stored.Hooks == a.formerDigest() {
+		a.digest = a.stored.Hooks
+	}
 	if len(a.next.DeleteHooks) > 0 {
 		// "pre" first.
 		slices.SortStableFunc(a.next.DeleteHooks, func(a, b storedHook) int {
@@ -127,6 +130,23 @@ func (a *addon) rememberHooks() {
 			}
 		}
 	}
+}
+
+// formerDigest sums up the upgrade hooks as bf9d91a did, which gave some of them marks of format 2.
+func (a *addon) formerDigest() string {
+	var upgrades []byte
+	for _, hook := range a.hooks {
+		if occasionOf(hook.Task) != upgrade {
+			continue
+		}
+		want := hook.Want
+		if len(a.next.DeleteHooks) > 0 || hook.Task.Protect || hook.Task.Release != nil && marks.Kept(want) {
+			want = marks.InFormat2(want)
+		}
+		object, _ := json.Marshal(want.Object) // It holds JSON values only.
+		upgrades = append(upgrades, object...)
+	}
+	return marks.Sum(upgrades)
 }
 
 // finishHooks settles the debt once all is done, and takes it back if the run got no further than the pre- hooks.
