@@ -1,21 +1,18 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"reflect"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/release"
+	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
-	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/upup"
 )
 
 // loadChart gets the entry's chart ready for renderCharts, which needs all other entries first.
@@ -32,6 +29,10 @@ func (e *entry) loadChart(ctx context.Context) error {
 	}
 	if r.Chart, err = chart.New(ctx, files, r.Values, !e.unchecked); err != nil {
 		return e.chartError(err)
+	}
+	for _, name := range r.EmptyFiles {
+		r.Chart.Warnings = append(r.Chart.Warnings, fmt.Sprintf("the values file %s is empty, so the chart's "+
+			"defaults apply in its place: restore it, or write {} in it if it is meant to set nothing", name))
 	}
 	for _, file := range r.Chart.CRDs() {
 		objects, err := e.reader.ReadRendered(file.Name, file.Text)
@@ -74,6 +75,11 @@ func (e *entry) readValues(r *release.Release) error {
 		if err != nil {
 			return err
 		}
+		if file.Encrypted {
+			r.EncryptedFiles = append(r.EncryptedFiles, name)
+		} else if reader.IsEmpty(file.Plain) {
+			r.EmptyFiles = append(r.EmptyFiles, name)
+		}
 		if file.Plain, err = e.reader.SubstituteValues(at, file.Plain); err == nil {
 			file.StandIn, err = e.reader.SubstituteValues(at, file.StandIn)
 		}
@@ -85,12 +91,6 @@ func (e *entry) readValues(r *release.Release) error {
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %s %w", at.Source, at.Shown, err)
-		}
-		if file.Encrypted {
-			r.EncryptedFiles = append(r.EncryptedFiles, name)
-		}
-		if len(bytes.TrimSpace(file.Plain)) == 0 {
-			r.EmptyFiles = append(r.EmptyFiles, name)
 		}
 		e.unchecked = e.unchecked || file.Unchecked
 	}
@@ -109,18 +109,4 @@ func (e *entry) chartError(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: addon %s: chart %s: %w", e.source("chart"), e.Name, cmp.Or(e.Chart.Path, e.Chart.Name), err)
-}
-
-// shareCRDs leaves to the first release what several have in their crds folders, as two releases of one chart do.
-func shareCRDs(releases []*release.Release) {
-	first := map[upup.Key]*kube.Manifest{}
-	for _, r := range releases {
-		r.CRDs = slices.DeleteFunc(r.CRDs, func(m *kube.Manifest) bool {
-			key := m.Meta().Key
-			if first[key] == nil {
-				first[key] = m
-			}
-			return first[key].Addon != m.Addon && reflect.DeepEqual(first[key].Object, m.Object)
-		})
-	}
 }

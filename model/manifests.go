@@ -29,6 +29,7 @@ func (b *build) addManifests(ctx context.Context) {
 		e.override()
 	})
 	b.report(checkDependsOn(b.cluster), b.renderCharts(ctx, entries))
+	shareCRDs(entries)
 	var manifests []*kube.Manifest
 	for _, e := range entries {
 		e.forgo()

@@ -25,14 +25,14 @@ func (e *entry) forgo() {
 
 func (b *build) outside(addon string) bool { return b.from.Outside != nil && b.from.Outside(addon) }
 
-// override applies exclude, patches, protect and restartOnChange to an entry's objects, in that order.
+// override applies exclude, patches, encryptedValues, protect and restartOnChange to an entry's objects, in that order.
 func (e *entry) override() {
 	if e.err != nil || len(e.manifests) == 0 {
 		return
 	}
 	e.manifests = slices.Clone(e.manifests)
 	if e.err = e.exclude(); e.err == nil {
-		e.err = errors.Join(e.patch(), e.protect())
+		e.err = errors.Join(e.patch(), e.settleCiphertext(), e.protect())
 	}
 	for _, m := range e.manifests {
 		if e.RestartOnChange && m.Hook == nil {

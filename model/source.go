@@ -85,12 +85,7 @@ func (e *entry) locate(written, field string) reader.Path {
 		Source: e.source(field), Substitute: e.substitute()}
 }
 
-func (e *entry) substitute() reader.Substitute {
-	if !e.Substitute {
-		return nil
-	}
-	return e.cluster.Substitute
-}
+func (e *entry) substitute() reader.Substitute { return e.cluster.Substitution(&e.Manifest) }
 
 func (e *entry) fetch(ctx context.Context, remote sources.Remote, field string) (data []byte, err error) {
 	if e.from.Fetch == nil {

@@ -23,7 +23,6 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 	if len(releases) == 0 {
 		return nil
 	}
-	shareCRDs(releases)
 	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from.Cluster,
 		b.cluster.Spec.Kubernetes.Minor()); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"regexp"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"sync"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
 // Format is how an encrypted file is stored, by the name that sops has for it.
@@ -26,6 +27,11 @@ const (
 	INI          Format = "ini"
 	Binary       Format = "binary"
 )
+
+// OperatorKind is the kind that is made to reach the cluster encrypted, where its operator has the key.
+const OperatorKind = "SopsSecret"
+
+const valueStart = "ENC[AES256_GCM,"
 
 // maxBytes is room for a Secret of the largest size, which is in base64 twice over here.
 const maxBytes = 4 << 20
@@ -43,16 +49,29 @@ func IsValue(text string) bool {
 	return strings.HasPrefix(text, "ENC[") && Value().FindString(text) == text
 }
 
+// ciphertext matches a value with the very form that sops writes, and so no mention of one in a manual.
+var ciphertext = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`ENC\[AES256_GCM,data:[\w+/=]*,iv:[\w+/=]{16,},tag:[\w+/=]{24},type:\w+\]`)
+})
+
+// HoldsCiphertext reports whether a text has an encrypted value anywhere in it.
+func HoldsCiphertext(text string) bool {
+	return strings.Contains(text, valueStart) && ciphertext().MatchString(text)
+}
+
 // FormatOf says whether a file is encrypted, and how. It goes by the content, since such files get all sorts of names.
 // An error's text is to follow the file's name.
 func FormatOf(name string, data []byte) (Format, error) {
 	hasLine := func(start string) bool { return regexp.MustCompile(`(?m)^` + start).Match(data) }
+	extension := strings.ToLower(path.Ext(name))
 	switch {
-	case !bytes.Contains(data, []byte("ENC[AES256_GCM,")):
+	case !bytes.Contains(data, []byte(valueStart)) || !ciphertext().Match(data):
 		return NotEncrypted, nil
 	case len(data) > maxBytes:
 		return NotEncrypted, fmt.Errorf(
 			"holds encrypted values and is larger than %d MiB, which is the limit: split it", maxBytes>>20)
+	case hasLine("```"):
+		return NotEncrypted, nil // Sops writes no such line, so this is a manual with an example in it.
 	case hasLine(`sops_mac=ENC\[`):
 		return Dotenv, nil
 	case hasLine(`\[sops\]\r?$`):
@@ -60,20 +79,24 @@ func FormatOf(name string, data []byte) (Format, error) {
 	case hasLine(`[\w.-]+ *= *ENC\[AES256_GCM,`):
 		return NotEncrypted, errStripped
 	}
-	documents, err := Documents(data)
-	if err != nil {
+	documents, err := yamlfile.Documents(data)
+	switch {
+	case err == nil:
+	case hasLine(`<{7}`), hasLine(`\s*"?sops"?:`), slices.Contains([]string{".yaml", ".yml", ".json"}, extension):
 		return NotEncrypted, errors.New(
 			"holds encrypted values, but is not valid YAML or JSON: look for a merge conflict, or restore the file")
+	default:
+		return NotEncrypted, nil
 	}
 	kinds := map[string]bool{}
 	for _, document := range documents {
-		kinds[Field(document, "kind").Value] = true
+		kinds[yamlfile.Field(document, "kind").Value] = true
 	}
 	switch delete(kinds, ""); {
-	case len(kinds) == 1 && kinds["SopsSecret"]:
-		return NotEncrypted, nil // it is made to reach the cluster as it is, where its operator has the key
+	case len(kinds) == 1 && kinds[OperatorKind]:
+		return NotEncrypted, nil
 	case !slices.ContainsFunc(documents, func(document *yaml.Node) bool {
-		return IsValue(Field(document, "sops", "mac").Value)
+		return IsValue(yamlfile.Field(document, "sops", "mac").Value)
 	}):
 		if slices.ContainsFunc(documents, holdsValue) {
 			return NotEncrypted, errStripped
@@ -81,8 +104,8 @@ func FormatOf(name string, data []byte) (Format, error) {
 		return NotEncrypted, nil // the text of an encrypted file, as a value
 	case documents[0].Style&yaml.FlowStyle == 0:
 		return YAML, nil
-	case len(documents[0].Content) == 4 && Field(documents[0], "data").Kind == yaml.ScalarNode &&
-		!strings.EqualFold(path.Ext(name), ".json"):
+	case len(documents[0].Content) == 4 && yamlfile.Field(documents[0], "data").Kind == yaml.ScalarNode &&
+		extension != ".json":
 		return Binary, nil
 	}
 	return JSON, nil
@@ -90,30 +113,4 @@ func FormatOf(name string, data []byte) (Format, error) {
 
 func holdsValue(node *yaml.Node) bool {
 	return IsValue(node.Value) || slices.ContainsFunc(node.Content, holdsValue)
-}
-
-// Documents parses YAML or JSON. Its error may quote the text.
-func Documents(text []byte) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document.Content...)
-	}
-}
-
-// Field returns the node at a path of keys, or an empty one.
-func Field(node *yaml.Node, path ...string) *yaml.Node {
-	if len(path) == 0 {
-		return node
-	}
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if node.Content[i].Value == path[0] {
-			return Field(node.Content[i+1], path[1:]...)
-		}
-	}
-	return &yaml.Node{}
 }

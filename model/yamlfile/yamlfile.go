@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -61,7 +62,13 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 }
 
 func parse(text []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
+	documents, err := Documents(text)
+	return slices.DeleteFunc(documents, IsNull), err
+}
+
+// Documents parses YAML or JSON as it is, with its aliases and empty documents. Unlike [Parse] it has no limits, and
+// its error may quote the text.
+func Documents(text []byte) (documents []*yaml.Node, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -69,9 +76,7 @@ func parse(text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if len(document.Content) > 0 && !IsNull(document.Content[0]) {
-			documents = append(documents, document.Content[0])
-		}
+		documents = append(documents, document.Content...)
 	}
 }
 

@@ -25,14 +25,20 @@ import (
 
 const (
 	manifestType = "application/vnd.oci.image.manifest.v1+json"
+	indexType    = "application/vnd.oci.image.index.v1+json"
 	configType   = "application/vnd.cncf.helm.config.v1+json"
 	chartType    = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 	oldChartType = "application/tar+gzip"
 
-	maxTags = 100_000
+	maxTags      = 100_000
+	maxManifests = 50
 )
 
 type descriptor struct{ MediaType, Digest string }
+
+func (d descriptor) is(mediaTypes ...string) bool {
+	return slices.Contains(mediaTypes, d.MediaType) && strings.HasPrefix(d.Digest, "sha256:")
+}
 
 // fromRegistry downloads the chart at oci://HOST/PATH.
 func (f *Fetcher) fromRegistry(ctx context.Context, location *url.URL, source Source) (fetched, error) {
@@ -81,26 +87,32 @@ func (f *Fetcher) pull(ctx context.Context, repository *remote.Repository, sourc
 		}
 		return content, err
 	}
-	// A tag cannot hold a plus sign.
-	content, err := get("manifests", strings.ReplaceAll(got.entry.Version, "+", "_"), http.Header{
-		"Accept": {manifestType},
-	})
-	if err != nil {
-		return got, err
+	// A tag cannot hold a plus sign. It may name an index, which lists further manifests and indexes.
+	references := []string{strings.ReplaceAll(got.entry.Version, "+", "_")}
+	for i := 0; i < min(len(references), maxManifests); i++ {
+		content, err := get("manifests", references[i], http.Header{"Accept": {manifestType + ", " + indexType}})
+		if err != nil {
+			return got, err
+		}
+		var manifest struct {
+			Config            descriptor
+			Layers, Manifests []descriptor
+		}
+		if json.Unmarshal(content, &manifest) != nil {
+			break
+		}
+		layer := slices.IndexFunc(manifest.Layers, func(d descriptor) bool { return d.is(chartType, oldChartType) })
+		if manifest.Config.MediaType == configType && layer >= 0 {
+			got.content, err = get("blobs", manifest.Layers[layer].Digest, asItIs())
+			return got, err
+		}
+		for _, listed := range manifest.Manifests {
+			if listed.is(manifestType, indexType) {
+				references = append(references, listed.Digest)
+			}
+		}
 	}
-	var manifest struct {
-		Config descriptor
-		Layers []descriptor
-	}
-	err = json.Unmarshal(content, &manifest)
-	layer := slices.IndexFunc(manifest.Layers, func(d descriptor) bool {
-		return (d.MediaType == chartType || d.MediaType == oldChartType) && strings.HasPrefix(d.Digest, "sha256:")
-	})
-	if err != nil || manifest.Config.MediaType != configType || layer < 0 {
-		return got, errors.New("what the registry holds under this name is not a Helm chart")
-	}
-	got.content, err = get("blobs", manifest.Layers[layer].Digest, asItIs())
-	return got, err
+	return got, errors.New("what the registry holds under this name is not a Helm chart")
 }
 
 // newestTag resolves a range. As in Helm, a tag such as v1.2.3 is in no range.

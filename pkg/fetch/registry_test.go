@@ -192,3 +192,26 @@ func TestPlainHTTPOnlyOnLoopback(t *testing.T) {
 	_, err = encrypted{}.RoundTrip(request) //nolint:bodyclose // there is no response
 	wantError(t, err, "refusing plain HTTP to registry.example.com")
 }
+
+func TestATagMayNameAnIndex(t *testing.T) {
+	newHome(t)
+	s, chart := startSite(t, nil), archive("app", "1.0.0", "")
+	store := func(kind, mediaType, content string) string {
+		digest := "sha256:" + hash([]byte(content))
+		write(t, filepath.Join(s.dir, "v2/app", kind, digest), []byte(content))
+		return fmt.Sprintf(`{"mediaType": %q, "digest": %q}`, mediaType, digest)
+	}
+	image := store("manifests", manifestType, `{"config": {"mediaType": "application/vnd.oci.image.config.v1+json"}}`)
+	manifest := store("manifests", manifestType, fmt.Sprintf(`{"config": {"mediaType": %q}, "layers": [%s]}`,
+		configType, store("blobs", chartType, string(chart))))
+	inner := store("manifests", indexType, `{"manifests": [`+manifest+`]}`)
+	write(t, filepath.Join(s.dir, "v2/app/manifests/1.0.0"), []byte(`{"manifests": [`+image+", "+inner+`]}`))
+
+	wantContent(t, New(Options{}), Source{Repository: "oci://" + s.Listener.Addr().String(), Name: "app",
+		Version: "1.0.0"}, chart)
+	asked := s.asked()
+	if first, last := asked[0].Header.Get("Accept"), asked[len(asked)-1].Header.Get("Accept"); !strings.Contains(first,
+		indexType) || !strings.Contains(last, "application/octet-stream") {
+		t.Errorf("it asked for the tag as %q, and for the archive as %q", first, last)
+	}
+}

@@ -87,5 +87,8 @@ func (f *Fetcher) getArchive(
 	return f.get(ctx, client, location, asItIs())
 }
 
-// asItIs keeps net/http from unpacking an archive that is served with Content-Encoding: gzip.
-func asItIs() http.Header { return http.Header{"Accept-Encoding": {"identity"}} }
+// asItIs asks for an archive's own bytes. Without these headers, GitHub's API sends a description of the file, and
+// net/http unpacks an archive that is served with Content-Encoding: gzip.
+func asItIs() http.Header {
+	return http.Header{"Accept": {"application/gzip,application/octet-stream"}, "Accept-Encoding": {"identity"}}
+}

@@ -66,7 +66,7 @@ func CheckVars(vars map[string]string, built bool, clusters ...*v1.Cluster) erro
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		if !slices.ContainsFunc(clusters, func(c *v1.Cluster) bool {
 			return c.UsesVar(name) || !built && slices.ContainsFunc(c.Spec.Manifests, func(m v1.Manifest) bool {
-				return m.Substitute
+				return m.Substitutes()
 			})
 		}) {
 			errs = append(errs,

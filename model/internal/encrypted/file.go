@@ -1,13 +1,15 @@
 // Package encrypted opens the files that SOPS has encrypted, and finds the fields that depend on their values.
 //
-// Each file comes with a twin in which a stand-in takes the place of every encrypted value. A source is built from
-// both, and whatever differs is sensitive, however it was copied, encoded or hashed on the way.
+// Each file comes with a masked copy, in which a stand-in takes the place of every encrypted value. A source is built
+// from both, and whatever differs is sensitive, however it was copied, encoded or hashed on the way.
 package encrypted
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/model/sops"
@@ -71,6 +73,15 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	}
 	file := File{Encrypted: true}
 	file.Plain, err = d.decrypt(name, data)
+	// Sops stores a binary file as JSON with the one key "data", so only the content tells the two apart.
+	if format == sops.JSON {
+		asBinary := name + ".bin"
+		if other, _ := sops.FormatOf(asBinary, data); other == sops.Binary && (err != nil || wrapsJSON(file.Plain)) {
+			if format = other; err == nil {
+				file.Plain, err = d.decrypt(asBinary, data)
+			}
+		}
+	}
 	if file.Unchecked = errors.Is(err, sops.ErrNoKey) && d.unchecked != nil; file.Unchecked {
 		cause, _, _ := strings.Cut(err.Error(), ":") // without the remedy, since nothing is wrong
 		d.unchecked(fmt.Sprintf("the encrypted values of %s were not checked: it %s", name, cause))
@@ -84,6 +95,13 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	err = file.makeStandIn(format, data) // again, to learn where the lines of this Plain come from
 	file.StandIn = file.Plain
 	return file, err
+}
+
+// wrapsJSON reports whether the value of the key "data" is itself the text of a JSON file, comments allowed.
+func wrapsJSON(plain []byte) bool {
+	var wrapper struct{ Data string }
+	return json.Unmarshal(plain, &wrapper) == nil &&
+		regexp.MustCompile(`^[\s\x{FEFF}\x{FFFD}]*([{\[]|//|/\*|$)`).MatchString(wrapper.Data)
 }
 
 // Skip notes what else a validation cannot check because of a file that is [File.Unchecked].

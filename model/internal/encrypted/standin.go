@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/clusterctl/clusterctl/model/sops"
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
 // makeStandIn starts from the encrypted text, so nothing secret can slip through.
@@ -20,15 +21,15 @@ func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
 		})
 		return nil
 	}
-	documents, err := sops.Documents(encrypted)
+	documents, err := yamlfile.Documents(encrypted)
 	if err != nil {
 		return err
 	}
 	if format == sops.Binary {
-		f.StandIn, f.Opaque = []byte(standIn(sops.Field(documents[0], "data").Value, "").Value), true
+		f.StandIn, f.Opaque = []byte(standIn(yamlfile.Field(documents[0], "data").Value, "").Value), true
 		return nil
 	}
-	plain, _ := sops.Documents(f.Plain) // whoever uses it says what is wrong with it
+	plain, _ := yamlfile.Documents(f.Plain) // whoever uses it says what is wrong with it
 	f.lines = map[int]int{}
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
@@ -57,11 +58,11 @@ func at(nodes []*yaml.Node, i int) *yaml.Node {
 
 // keepIdentity decrypts what says which object a document is, or which ones a List holds.
 func (f *File) keepIdentity(document, plain *yaml.Node) {
-	if sops.Field(document, "apiVersion").IsZero() || sops.Field(document, "kind").IsZero() {
+	if yamlfile.Field(document, "apiVersion").IsZero() || yamlfile.Field(document, "kind").IsZero() {
 		return
 	}
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
-		node, value := sops.Field(document, path...), sops.Field(plain, path...)
+		node, value := yamlfile.Field(document, path...), yamlfile.Field(plain, path...)
 		if !sops.IsValue(node.Value) {
 			continue
 		}
@@ -69,9 +70,9 @@ func (f *File) keepIdentity(document, plain *yaml.Node) {
 			node.Tag, node.Value = value.Tag, value.Value
 		}
 	}
-	if kind := sops.Field(document, "kind").Value; strings.HasSuffix(kind, "List") {
-		for i, item := range sops.Field(document, "items").Content {
-			f.keepIdentity(item, at(sops.Field(plain, "items").Content, i))
+	if kind := yamlfile.Field(document, "kind").Value; strings.HasSuffix(kind, "List") {
+		for i, item := range yamlfile.Field(document, "items").Content {
+			f.keepIdentity(item, at(yamlfile.Field(plain, "items").Content, i))
 		}
 	}
 }

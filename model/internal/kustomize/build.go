@@ -1,15 +1,20 @@
 package kustomize
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
@@ -31,13 +36,7 @@ func (s *source) build(ctx context.Context, content func(encrypted.File) []byte)
 	go func() {
 		defer func() { <-turn }()
 		var err error
-		files := s.newFileSystem(ctx, content)
-		if built, err = files.run(); files.hasSchema {
-			// A schema of one's own takes effect only if none is loaded, and would spoil the next build.
-			openapi.ResetOpenAPI()
-			built, err = s.newFileSystem(ctx, content).run()
-			openapi.ResetOpenAPI()
-		}
+		built, err = s.buildWithOrigins(ctx, content)
 		done <- err
 	}()
 	select {
@@ -47,6 +46,42 @@ func (s *source) build(ctx context.Context, content func(encrypted.File) []byte)
 		return nil, context.Cause(ctx)
 	}
 }
+
+// buildWithOrigins notes the file that each object is from. That takes an annotation, which a replacement or a patch
+// may copy to another field. Then the objects come from a second build, which is without it.
+func (s *source) buildWithOrigins(ctx context.Context, content func(encrypted.File) []byte) ([]reader.Built, error) {
+	run := func(addsOrigins bool) ([]reader.Built, error) {
+		files := s.newFileSystem(ctx, content)
+		files.addsOrigins = addsOrigins
+		built, err := files.run()
+		if files.hasSchema {
+			// A schema of one's own takes effect only if none is loaded, and would spoil the next build.
+			openapi.ResetOpenAPI()
+			defer openapi.ResetOpenAPI()
+			files = s.newFileSystem(ctx, content)
+			files.addsOrigins = addsOrigins
+			return files.run()
+		}
+		return built, err
+	}
+	built, err := run(true)
+	if !slices.ContainsFunc(built, func(object reader.Built) bool {
+		return bytes.Contains(object.JSON, []byte(originAnnotation))
+	}) {
+		return built, err
+	}
+	exact, err := run(false)
+	for i := range min(len(exact), len(built)) {
+		exact[i].File = built[i].File
+	}
+	return exact, err
+}
+
+const (
+	originAnnotation = "config.kubernetes.io/origin"
+	// managedBy is what the kustomize program writes for managedByLabel. The library would write our own version.
+	managedBy = "kustomize-v5.8.1"
+)
 
 func (f *fileSystem) run() (built []reader.Built, err error) {
 	defer func() {
@@ -75,8 +110,11 @@ func (f *fileSystem) run() (built []reader.Built, err error) {
 		if origin, _ := resource.GetOrigin(); origin != nil {
 			file = f.locate(path.Join(f.root, cmp.Or(origin.Path, origin.ConfiguredIn))).Shown
 		}
-		if !f.keepsOrigins {
+		if f.addsOrigins {
 			err = resource.SetOrigin(nil)
+		}
+		if slices.Contains(f.buildMetadata, types.ManagedByLabelOption) {
+			err = errors.Join(err, resource.PipeE(kyaml.SetLabel(konfig.ManagedbyLabelKey, managedBy)))
 		}
 		data, jsonErr := resource.MarshalJSON()
 		if err := errors.Join(err, jsonErr); err != nil {

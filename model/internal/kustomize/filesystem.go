@@ -27,13 +27,19 @@ type fileSystem struct {
 	ctx     context.Context
 	content func(encrypted.File) []byte
 
-	data    map[string]bool   // a generator's files, which need not be YAML
-	plugins map[string]bool   // the files and folders that configure built-in plugins
-	added   map[string][]byte // the kustomizations that restate makes up
-	reads   int
-	err     error
+	data    map[string]bool // a generator's files, which need not be YAML
+	plugins map[string]bool // the files and folders that configure built-in plugins
+	// expected holds the names under which the library is about to look for a folder's kustomization. At any other
+	// time, a file of such a name is only data.
+	expected map[string]bool
+	added    map[string][]byte // the kustomizations that restate makes up
+	reads    int
+	err      error
 
-	hasSchema, keepsOrigins bool
+	hasSchema bool
+	// addsOrigins turns on kustomize's origin annotations, which say which file each object is from.
+	addsOrigins   bool
+	buildMetadata []string // as the top kustomization has it
 	// copiesValues names a kustomization whose vars copy more than names.
 	copiesValues string
 }
@@ -41,12 +47,8 @@ type fileSystem struct {
 func (s *source) newFileSystem(ctx context.Context, content func(encrypted.File) []byte) *fileSystem {
 	return &fileSystem{
 		FileSystem: filesys.MakeFsInMemory(), source: s, ctx: ctx, content: content,
-		data: map[string]bool{}, plugins: map[string]bool{}, added: map[string][]byte{},
+		data: map[string]bool{}, plugins: map[string]bool{}, expected: map[string]bool{}, added: map[string][]byte{},
 	}
-}
-
-func isKustomization(name string) bool {
-	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
 }
 
 // CleanedAbs follows links, and splits a file's path into its folder and its name.
@@ -63,9 +65,12 @@ func (f *fileSystem) CleanedAbs(name string) (filesys.ConfirmedDir, string, erro
 		return "", "", fmt.Errorf("%s: %w", f.locate(name).Shown, cmp.Or(errors.Unwrap(err), err))
 	}
 	if info, err := fs.Stat(f.reader.Files, path.Join(".", resolved)); err == nil && info.IsDir() {
+		for _, file := range konfig.RecognizedKustomizationFileNames() {
+			f.expected[path.Join(resolved, file)] = true
+		}
 		return filesys.ConfirmedDir(resolved), "", nil
 	}
-	if isKustomization(name) {
+	if f.expected[name] {
 		resolved = name // or ReadFile would not know it for one, nor where its paths start
 	}
 	return filesys.ConfirmedDir(path.Dir(resolved)), path.Base(resolved), nil
@@ -80,7 +85,8 @@ func (f *fileSystem) ReadFile(name string) (text []byte, err error) {
 	if text := f.added[name]; text != nil {
 		return text, nil
 	}
-	if strings.Contains(name, addedFolder) && isKustomization(name) {
+	if strings.Contains(name, addedFolder) &&
+		slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		return nil, fs.ErrNotExist
 	}
 	if f.err == nil {
@@ -101,14 +107,15 @@ func (f *fileSystem) inspect(name string) ([]byte, error) {
 		return nil, err
 	}
 	f.encrypted, f.opaque = f.encrypted || file.Encrypted, f.opaque || file.Unchecked && file.Opaque && !f.data[name]
-	text, isPlugin := f.content(file), f.plugins[name]
-	if !f.data[name] || isPlugin || isKustomization(name) {
+	text, isPlugin, isKustomization := f.content(file), f.plugins[name], f.expected[name]
+	delete(f.expected, name)
+	if !f.data[name] || isPlugin || isKustomization {
 		err = reader.CheckYAML(f.locate(name), text)
 	}
 	if err == nil && isPlugin {
 		err = f.inspectPlugins(name, text)
 	}
-	if err == nil && isKustomization(name) {
+	if err == nil && isKustomization {
 		text, err = f.inspectKustomization(name, text)
 	}
 	if err == nil && f.encrypted && f.copiesValues != "" {

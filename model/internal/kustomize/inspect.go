@@ -21,6 +21,12 @@ var remote = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)^(https?:|ssh://|file://|git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
 })
 
+// isURL reports whether the library would download a file of this name.
+func isURL(written string) bool {
+	scheme, _, found := strings.Cut(strings.ToLower(written), ":")
+	return found && (scheme == "http" || scheme == "https")
+}
+
 // inspectKustomization refuses what would leave the disk, notes what each path is for, and returns the text to build.
 func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, error) {
 	var k types.Kustomization
@@ -31,6 +37,18 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 	k.FixKustomization()
 	if len(k.HelmCharts) > 0 {
 		return nil, f.errorf("%s has helmCharts: make each chart an entry of spec.manifests", f.locate(name).Shown)
+	}
+	// The library takes these for git repositories if they look like one, and reads all other paths as files.
+	for _, list := range [][]string{k.Resources, k.Components, k.Generators, k.Transformers, k.Validators} {
+		for i, written := range list {
+			if !remote().MatchString(written) {
+				continue
+			}
+			if _, err := f.resolve(reader.Join(path.Dir(name), written)); err != nil || isURL(written) {
+				return nil, f.remoteError(name, written)
+			}
+			list[i], restated = "./"+written, true
+		}
 	}
 	plugins, included := slices.Concat(k.Generators, k.Transformers, k.Validators), slices.Concat(k.Resources,
 		k.Components)
@@ -84,8 +102,9 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 		f.copiesValues = name
 	}
 
-	if path.Dir(name) == f.root { // origins say which file each object is from
-		if f.keepsOrigins = slices.Contains(k.BuildMetadata, types.OriginAnnotations); !f.keepsOrigins {
+	if path.Dir(name) == f.root {
+		f.buildMetadata = slices.Clone(k.BuildMetadata)
+		if f.addsOrigins = f.addsOrigins && !slices.Contains(k.BuildMetadata, types.OriginAnnotations); f.addsOrigins {
 			k.BuildMetadata, restated = append(k.BuildMetadata, types.OriginAnnotations), true
 		}
 	}
@@ -98,7 +117,7 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 // withoutKeys returns the paths of a generator's files, which are written as PATH or KEY=PATH.
 func withoutKeys(files []string) (paths []string) {
 	for _, file := range files {
-		if key, name, found := strings.Cut(file, "="); found && !remote().MatchString(key) {
+		if key, name, found := strings.Cut(file, "="); found && !isURL(key) {
 			file = name
 		}
 		paths = append(paths, file)
@@ -149,12 +168,15 @@ func (f *fileSystem) inspectPlugins(name string, text []byte) error {
 }
 
 func (f *fileSystem) refuseRemote(name string, paths []string) error {
-	i := slices.IndexFunc(paths, remote().MatchString)
-	if i < 0 {
-		return nil
+	if i := slices.IndexFunc(paths, isURL); i >= 0 {
+		return f.remoteError(name, paths[i])
 	}
+	return nil
+}
+
+func (f *fileSystem) remoteError(name, written string) error {
 	password := regexp.MustCompile(`//[^/]*@`)
-	address, _, _ := strings.Cut(password.ReplaceAllString(paths[i], "//"), "?") // either may hold a token
+	address, _, _ := strings.Cut(password.ReplaceAllString(written, "//"), "?") // either may hold a token
 	return f.errorf(
 		"%s names %s, which is remote and so could change unseen: check a copy in, as `kustomize localize` makes one, "+
 			"or give a file its own entry with url", f.locate(name).Shown, address)

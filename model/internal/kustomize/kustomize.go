@@ -39,15 +39,15 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path) ([]reader.Objec
 		return r.ReadBuilt(at, built)
 	}
 
-	twins, twinErr := s.build(ctx, func(file encrypted.File) []byte { return file.StandIn })
+	masked, maskedErr := s.build(ctx, func(file encrypted.File) []byte { return file.StandIn })
 	switch {
-	case err != nil && twinErr == nil:
+	case err != nil && maskedErr == nil:
 		return nil, s.errorf("%w", errWithheld)
 	case err != nil, ctx.Err() != nil:
-		return nil, cmp.Or(context.Cause(ctx), twinErr)
+		return nil, cmp.Or(context.Cause(ctx), maskedErr)
 	}
 	objects, err := r.ReadBuilt(at, built)
-	standIns, _ := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at, twins) // without them all values count
+	standIns, _ := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at, masked) // without them all values count
 	reader.MarkSensitive(objects, standIns)
 	return objects, err
 }

@@ -13,7 +13,9 @@ func (r *Reader) ReadBuilt(at Path, built []Built) ([]Object, error) {
 		if err := r.count(at, int64(len(object.JSON))); err != nil {
 			return nil, err
 		}
-		documents[i] = document{file: object.File, text: object.JSON, lineOnDisk: func(int) int { return 0 }}
+		documents[i] = document{file: object.File, text: object.JSON, generated: true, lineOnDisk: func(int) int {
+			return 0
+		}}
 	}
 	return r.objectsOf(at, documents)
 }

@@ -28,6 +28,8 @@ type document struct {
 	standIn *document
 	// substitute is set if it may hold variables.
 	substitute Substitute
+	// generated is set if kustomize built the text.
+	generated bool
 	// rendered is set if the text is a chart's, and is to be read as leniently as Helm does.
 	rendered bool
 }
@@ -38,7 +40,7 @@ func (d document) source(line int) string {
 			return d.file
 		}
 	}
-	if d.rendered {
+	if d.rendered && d.substitute == nil { // With variables, it is a values file.
 		return fmt.Sprintf("%s, line %d of its output", d.file, line)
 	}
 	return d.file + ":" + strconv.Itoa(line)

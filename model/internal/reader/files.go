@@ -131,7 +131,20 @@ func (r *Reader) ReadFile(at Path) (encrypted.File, error) {
 	if err != nil {
 		return encrypted.File{}, err
 	}
+	if strings.Contains(strings.ToLower(path.Base(at.Shown)), ".sops.") && IsEmpty(data) {
+		return encrypted.File{}, at.errorf("is empty, but its name says that it holds encrypted values: restore it. " +
+			"A command such as `sops encrypt FILE >FILE` empties its own input")
+	}
 	return open(at, data, r.Decrypt)
+}
+
+// IsEmpty reports whether a file has nothing but blank lines, comments and document separators.
+func IsEmpty(data []byte) bool {
+	text, err := asUTF8(Path{}, data)
+	for range split("", text) {
+		return false
+	}
+	return err == nil
 }
 
 func open(at Path, data []byte, decrypt encrypted.Decrypter) (encrypted.File, error) {

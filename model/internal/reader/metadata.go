@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
 const (
@@ -27,7 +28,7 @@ func (d document) droppedFields(object *unstructured.Unstructured, root *yaml.No
 		return nil
 	}
 	check := func(node *yaml.Node, field, known string) {
-		if node = resolve(node); node.Kind != yaml.MappingNode {
+		if node = yamlfile.Resolve(node); node.Kind != yaml.MappingNode {
 			return
 		}
 		for pair := range slices.Chunk(node.Content, 2) {
@@ -42,11 +43,11 @@ func (d document) droppedFields(object *unstructured.Unstructured, root *yaml.No
 	}
 	var visit func(node *yaml.Node)
 	visit = func(node *yaml.Node) {
-		node = resolve(node)
-		if metadata := find(node, "metadata"); metadata != node &&
-			(node == root || find(node, "apiVersion") != node && find(node, "kind").Tag == "!!str") {
+		node = yamlfile.Resolve(node)
+		if metadata := yamlfile.Find(node, "metadata"); metadata != nil &&
+			(node == root || yamlfile.Find(node, "apiVersion") != nil && yamlfile.Field(node, "kind").Tag == "!!str") {
 			check(metadata, "metadata", metadataFields)
-			if owners := find(metadata, "ownerReferences"); owners.Kind == yaml.SequenceNode {
+			if owners := yamlfile.Field(metadata, "ownerReferences"); owners.Kind == yaml.SequenceNode {
 				for _, owner := range owners.Content {
 					check(owner, "an owner reference", ownerFields)
 				}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
@@ -31,11 +32,11 @@ type typeMeta struct{ apiVersion, kind string }
 // collect adds the object that a node holds, or a List's items. The items of a list such as SecretList may leave
 // out their type, and then have the implied one.
 func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
-	if node = resolve(node); node.Tag == "!!null" || len(d.errs) >= maxErrors {
+	if node = yamlfile.Resolve(node); node.Tag == "!!null" || len(d.errs) >= maxErrors {
 		return
 	}
-	itemKind, isList := strings.CutSuffix(find(node, "kind").Value, "List")
-	if items := find(node, "items"); isList && node.Kind == yaml.MappingNode &&
+	itemKind, isList := strings.CutSuffix(yamlfile.Field(node, "kind").Value, "List")
+	if items := yamlfile.Field(node, "items"); isList && node.Kind == yaml.MappingNode &&
 		(items.Kind == yaml.SequenceNode || items.Tag == "!!null") {
 		if len(items.Content) > maxObjects {
 			d.errs = append(d.errs, d.errorf(node.Line, "%w", errTooManyObjects))
@@ -43,7 +44,7 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 		}
 		first := len(d.objects)
 		for _, item := range items.Content {
-			d.collect(item, typeMeta{find(node, "apiVersion").Value, itemKind})
+			d.collect(item, typeMeta{yamlfile.Field(node, "apiVersion").Value, itemKind})
 		}
 		for i := first; i < len(d.objects); i++ {
 			d.objects[i].InList = true
@@ -83,7 +84,7 @@ func (d *decoder) object(node *yaml.Node, implied typeMeta) (*unstructured.Unstr
 		d.checkType, checkName, checkSecretFields, checkTextMaps,
 	} {
 		if f := check(object); f != nil {
-			return nil, d.errorf(find(node, f.path...).Line, "%s", f.text)
+			return nil, d.errorf(yamlfile.Line(node, f.path...), "%s", f.text)
 		}
 	}
 	return object, nil

@@ -108,7 +108,9 @@ func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 	var objects []Object
 	var errs []error
 	for i := range documents {
-		documents[i].substitute = at.Substitute
+		if doc := &documents[i]; doc.generated || mayHoldVariables(doc.text) {
+			doc.substitute = at.Substitute
+		}
 	}
 	for _, result := range r.decodeAll(documents) {
 		objects, errs = append(objects, result.objects...), append(errs, result.errs...)
@@ -179,15 +181,15 @@ func (r *Reader) decode(doc document) decoded {
 	return d.decoded
 }
 
-// MarkSensitive notes in each object the fields that differ from those built with stand-ins. Without twins, all do.
-func MarkSensitive(objects, twins []Object) {
+// MarkSensitive notes in each object the fields that differ from those built with stand-ins. Without those, all do.
+func MarkSensitive(objects, masked []Object) {
 	bare := func(objects []Object) (all []*unstructured.Unstructured) {
 		for _, object := range objects {
 			all = append(all, object.Unstructured)
 		}
 		return all
 	}
-	for i, pointers := range encrypted.Sensitive(bare(objects), bare(twins)) {
+	for i, pointers := range encrypted.Sensitive(bare(objects), bare(masked)) {
 		objects[i].Sensitive = pointers
 	}
 }

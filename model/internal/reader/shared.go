@@ -1,7 +1,6 @@
 package reader
 
 import (
-	"bytes"
 	"slices"
 )
 
@@ -10,11 +9,10 @@ const maxSharedBytes = 256 << 10
 
 // decodeOnce is decode for readers that share their Parsed. Each gets a copy of what the first one made of a document.
 func (r *Reader) decodeOnce(doc document) decoded {
-	hasVariables := doc.substitute != nil && bytes.ContainsAny(doc.text, `$\`) // an escape may spell a $
-	if r.Parsed == nil || hasVariables || doc.rendered || doc.lineOnDisk != nil || len(doc.text) > maxSharedBytes {
+	if r.Parsed == nil || doc.substitute != nil || doc.rendered || doc.lineOnDisk != nil ||
+		len(doc.text) > maxSharedBytes {
 		return r.decode(doc)
 	}
-	doc.substitute = nil
 	type key struct {
 		file, text    string
 		offset, minor int

@@ -2,17 +2,20 @@ package reader
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
-// Substitute replaces variables in a parsed document, as [v1.Cluster.Substitute] does.
+// Substitute replaces variables in a parsed document, as [v1.Cluster.Substitution] describes.
 type Substitute func(root *yaml.Node) (added int, err error)
 
 // parse returns a document's values, with its variables replaced and within the limits.
@@ -23,7 +26,9 @@ func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
 	}
 	for i := 0; i < len(roots) && doc.substitute != nil; i++ {
 		keepText(roots[i])
+		encode := doc.decodeSecret(roots[i])
 		added, err := doc.substitute(roots[i])
+		encode()
 		if mistake, ok := errors.AsType[v1.FieldError](err); ok {
 			return nil, doc.errorf(mistake.Line, "%s", strings.TrimPrefix(mistake.Path+": "+mistake.Message, ": "))
 		}
@@ -35,6 +40,26 @@ func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
 	return roots, r.checkSize(doc, roots)
 }
 
+// decodeSecret lets variables reach the values that a secretGenerator has encoded. It returns the function that encodes
+// them again.
+func (d document) decodeSecret(root *yaml.Node) (encode func()) {
+	var decoded []*yaml.Node
+	if data := yamlfile.Field(root, "data"); d.generated && data.Kind == yaml.MappingNode &&
+		yamlfile.Field(root, "kind").Value == "Secret" {
+		for entry := range slices.Chunk(data.Content, 2) {
+			if text, err := base64.StdEncoding.DecodeString(entry[1].Value); err == nil && utf8.Valid(text) &&
+				bytes.Contains(text, []byte("${vars.")) {
+				entry[1].Value, entry[1].Style, decoded = string(text), yaml.TaggedStyle, append(decoded, entry[1])
+			}
+		}
+	}
+	return func() {
+		for _, node := range decoded {
+			node.Value = base64.StdEncoding.EncodeToString([]byte(node.Value))
+		}
+	}
+}
+
 // keepText tags the values that Kubernetes takes only as text, so that a variable that is a number is text there.
 func keepText(node *yaml.Node) {
 	tag := func(values ...*yaml.Node) {
@@ -44,7 +69,7 @@ func keepText(node *yaml.Node) {
 			}
 		}
 	}
-	holds := func(key string) bool { return find(node, key) != node }
+	holds := func(key string) bool { return yamlfile.Find(node, key) != nil }
 	for i, child := range node.Content {
 		keepText(child)
 		if node.Kind != yaml.MappingNode || i%2 == 0 {
@@ -53,20 +78,16 @@ func keepText(node *yaml.Node) {
 		switch key := node.Content[i-1].Value; {
 		case key == "metadata":
 			for _, field := range []string{"labels", "annotations"} {
-				if entries := find(child, field); entries != resolve(child) {
-					tag(entries.Content...)
-				}
+				tag(yamlfile.Field(child, field).Content...)
 			}
 		case (key == "data" || key == "stringData") && slices.Contains([]string{
 			"ConfigMap", "Secret",
-		}, find(node, "kind").Value),
+		}, yamlfile.Field(node, "kind").Value),
 			(key == "args" || key == "command") && holds("image"), key == "matchLabels", key == "nodeSelector":
 			tag(child.Content...)
 		case key == "env" && holds("image"):
 			for _, variable := range child.Content {
-				if variable.Kind == yaml.MappingNode {
-					tag(find(variable, "value"))
-				}
+				tag(yamlfile.Field(variable, "value"))
 			}
 		}
 	}
@@ -75,12 +96,18 @@ func keepText(node *yaml.Node) {
 // SubstituteValues returns a chart's values file with its variables replaced, as documents of JSON.
 func (r *Reader) SubstituteValues(at Path, data []byte) ([]byte, error) {
 	text, err := asUTF8(at, data)
-	if err != nil || at.Substitute == nil {
+	if err != nil || at.Substitute == nil || !mayHoldVariables(text) {
 		return data, err
+	}
+	changed := false
+	substitute := func(root *yaml.Node) (int, error) {
+		added, err := at.Substitute(root)
+		changed = changed || added > 0
+		return added, err
 	}
 	var out bytes.Buffer
 	for doc := range split(at.Shown, text) {
-		doc.substitute, doc.rendered = at.Substitute, true // as for Helm, the last of two equal keys wins
+		doc.substitute, doc.rendered = substitute, true // as for Helm, the last of two equal keys wins
 		roots, err := r.parse(doc, doc.countValues())
 		if err != nil {
 			return nil, err
@@ -96,5 +123,11 @@ func (r *Reader) SubstituteValues(at Path, data []byte) ([]byte, error) {
 			}
 		}
 	}
+	if !changed {
+		return data, nil
+	}
 	return out.Bytes(), nil
 }
+
+// mayHoldVariables also counts an escape, which may spell a $.
+func mayHoldVariables(text []byte) bool { return bytes.ContainsAny(text, `$\`) }

@@ -9,11 +9,13 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
 // value converts a node to a JSON value by the rules of YAML 1.1, as kubectl does.
 func (d document) value(node *yaml.Node) (any, error) {
-	switch node = resolve(node); node.Kind {
+	switch node = yamlfile.Resolve(node); node.Kind {
 	case yaml.MappingNode:
 		return d.mapping(node)
 	case yaml.SequenceNode:
@@ -28,13 +30,6 @@ func (d document) value(node *yaml.Node) (any, error) {
 	default:
 		return d.scalar(node)
 	}
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }
 
 func (d document) mapping(node *yaml.Node) (map[string]any, error) {
@@ -93,10 +88,10 @@ func (d document) merge(node *yaml.Node) (map[string]any, error) {
 	}
 	merged := map[string]any{}
 	for _, source := range slices.Backward(sources) {
-		if resolve(source).Kind != yaml.MappingNode {
+		if yamlfile.Resolve(source).Kind != yaml.MappingNode {
 			return nil, d.errorf(source.Line, "<< merges maps only: give it a map, or a list of maps")
 		}
-		content, err := d.mapping(resolve(source))
+		content, err := d.mapping(yamlfile.Resolve(source))
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +101,7 @@ func (d document) merge(node *yaml.Node) (map[string]any, error) {
 }
 
 func (d document) key(node *yaml.Node) (string, error) {
-	if scalar := resolve(node); scalar.Kind == yaml.ScalarNode {
+	if scalar := yamlfile.Resolve(node); scalar.Kind == yaml.ScalarNode {
 		value, err := d.scalar(scalar)
 		switch value := value.(type) {
 		case string:
@@ -161,19 +156,6 @@ func (d document) scalar(node *yaml.Node) (any, error) {
 		}
 	}
 	return value, nil
-}
-
-// find returns the node at a path of keys, or else the last one on the way there.
-func find(node *yaml.Node, path ...string) *yaml.Node {
-	node = resolve(node)
-	if len(path) > 0 && node.Kind == yaml.MappingNode {
-		for pair := range slices.Chunk(node.Content, 2) {
-			if pair[0].Value == path[0] {
-				return find(pair[1], path[1:]...)
-			}
-		}
-	}
-	return node
 }
 
 // checkProperties refuses text that YAML has taken for a tag or an anchor, and so left out of the value. kubectl reads

@@ -71,9 +71,9 @@ func (m *Member) Source() string { return fmt.Sprintf("%s:%d", m.fleet, m.node.L
 
 // isFleet also knows one whose kind is missing or misspelt, so that this is the mistake that is reported.
 func isFleet(document *yaml.Node) bool {
-	kind := field.Find(document, "kind")
+	kind := yamlfile.Find(document, "kind")
 	return kind != nil && suggest.Closest(kind.Value, []string{fleetKind}) != "" ||
-		field.Find(document, "spec.stages") != nil
+		yamlfile.Find(document, "spec", "stages") != nil
 }
 
 // LoadFleet reads and checks a fleet's own file, with errors like those of [Load]. [Loader] reads its members.
@@ -92,8 +92,8 @@ func LoadFleet(name string, data []byte) (*Fleet, error) {
 	if err := errorOf(root); err != nil {
 		return nil, err
 	}
-	for i, stage := range field.Find(documents[0], "spec.stages").Content {
-		for j, node := range field.Find(stage, "clusters").Content {
+	for i, stage := range yamlfile.Find(documents[0], "spec", "stages").Content {
+		for j, node := range yamlfile.Find(stage, "clusters").Content {
 			member := &fleet.Spec.Stages[i].Clusters[j]
 			member.fleet, member.node = name, node
 		}
@@ -123,8 +123,8 @@ func (f *Fleet) validate(at field.Field) {
 
 // variables returns the file and the node of the member's variables, if it has any.
 func (m *Member) variables() (file string, vars *yaml.Node) {
-	if m == nil || m.node == nil || yamlfile.IsNull(field.Find(m.node, "vars")) {
+	if m == nil || m.node == nil || yamlfile.IsNull(yamlfile.Find(m.node, "vars")) {
 		return "", nil
 	}
-	return m.fleet, field.Find(m.node, "vars")
+	return m.fleet, yamlfile.Find(m.node, "vars")
 }

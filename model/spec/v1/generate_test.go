@@ -202,6 +202,9 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 		var choices []any
 		for _, choice := range decode.ChoicesOf(tag) {
 			choices = append(choices, choice)
+			if choice == "true" || choice == "false" {
+				choices = append(choices, choice == "true")
+			}
 		}
 		if nullable {
 			choices = append(choices, nil)

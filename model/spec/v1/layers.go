@@ -75,17 +75,29 @@ func (c *Cluster) Merged(origins bool) ([]byte, error) {
 	return c.document.YAML(decode.KeysOf(decode.FieldsOf(reflect.TypeFor[Cluster]())), origins)
 }
 
-// Substitute replaces each ${vars.NAME} in a parsed file, and returns about how many bytes that added. Its error is a
-// [FieldError] without a file. It is safe for concurrent use.
-func (c *Cluster) Substitute(root *yaml.Node) (added int, err error) {
-	added, problem := c.vars().Substitute(root)
-	if problem != nil {
-		return added, FieldError{Line: problem.Line, Path: problem.Path, Message: problem.Message}
+// Substitution returns the function that treats the references in a parsed file of an entry as the entry asks, or nil
+// if there is nothing to do. The function returns about how many bytes it added, which is 0 if it changed nothing. Its
+// error is a [FieldError] without a file. It is safe for concurrent use.
+func (c *Cluster) Substitution(entry *Manifest) func(root *yaml.Node) (added int, err error) {
+	vars := c.vars()
+	substitute := vars.Substitute
+	switch {
+	case entry.Substitutes():
+	case entry.Substitute == SubstituteNothing || vars.IsEmpty():
+		return nil
+	default:
+		substitute = vars.RefuseReferences
 	}
-	return added, nil
+	return func(root *yaml.Node) (int, error) {
+		added, problem := substitute(root)
+		if problem != nil {
+			return added, FieldError{Line: problem.Line, Path: problem.Path, Message: problem.Message}
+		}
+		return added, nil
+	}
 }
 
-// UsesVar reports whether a variable has gone into the merged spec or, so far, into a call of [Cluster.Substitute].
+// UsesVar reports whether a variable has gone into the merged spec or, so far, into a file of an entry.
 func (c *Cluster) UsesVar(name string) bool { return c.vars().Used(name) }
 
 func (c *Cluster) vars() *layers.Vars {

@@ -177,10 +177,10 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 		return fmt.Errorf("%s:%d: this is %s, not a spec: `clusterctl init` writes one to start from", name,
 			first.Line, decode.Describe(first))
 	}
-	version := field.Find(first, "apiVersion")
+	version := yamlfile.Find(first, "apiVersion")
 	if version == nil {
-		isPillarKey := func(key string) bool { return field.Find(first, key) != nil }
-		if field.Find(first, "spec") == nil && slices.ContainsFunc([]string{
+		isPillarKey := func(key string) bool { return yamlfile.Find(first, key) != nil }
+		if yamlfile.Find(first, "spec") == nil && slices.ContainsFunc([]string{
 			"kubernetes", "parameters", "classes", "local",
 		}, isPillarKey) {
 			return fmt.Errorf("%s:%d: this is a salt pillar: `clusterctl import salt %[1]s` turns it into a spec",
@@ -207,8 +207,8 @@ func refuseOtherFormats(name string, documents []*yaml.Node) error {
 }
 
 func isKops(document *yaml.Node) bool {
-	if version := field.Find(document, "apiVersion"); version != nil {
+	if version := yamlfile.Find(document, "apiVersion"); version != nil {
 		return strings.HasPrefix(version.Value, "kops.k8s.io/") || strings.HasPrefix(version.Value, "kops/")
 	}
-	return field.Find(document, "spec.cloudProvider") != nil // the first kops files had no version
+	return yamlfile.Find(document, "spec", "cloudProvider") != nil // the first kops files had no version
 }

@@ -41,8 +41,12 @@ type Manifest struct {
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
 	Hooks *bool `json:"hooks"`
-	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles.
-	Substitute bool `json:"substitute"`
+	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles. With false, such
+	// text stays as it is. If it is not set, a reference to one of the spec's variables is an error.
+	Substitute string `json:"substitute" enum:"true,false"`
+	// EncryptedValues says what happens to a Secret's value that is itself a file encrypted by SOPS: decrypt stores
+	// its plain text, and keep stores the ciphertext. If it is not set, such a value is an error.
+	EncryptedValues string `json:"encryptedValues" enum:"decrypt,keep"`
 	// DependsOn names the manifests and built-in addons that must be ready first.
 	DependsOn []string `json:"dependsOn"`
 	// Exclude picks objects to leave out, as if the source did not have them.
@@ -56,6 +60,21 @@ type Manifest struct {
 	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
 	Suspend bool `json:"suspend"`
 }
+
+// The values of [Manifest.Substitute].
+const (
+	SubstituteVars    = "true"
+	SubstituteNothing = "false"
+)
+
+// The values of [Manifest.EncryptedValues].
+const (
+	DecryptValues = "decrypt"
+	KeepValues    = "keep"
+)
+
+// Substitutes reports whether variables are replaced in the entry's files.
+func (m *Manifest) Substitutes() bool { return m.Substitute != "" && m.Substitute != SubstituteNothing }
 
 // Chart is a Helm chart on disk, or in a repository.
 type Chart struct {

@@ -55,6 +55,7 @@ func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*C
 		if err := chartutil.ProcessDependencies(loaded, values); err != nil {
 			return nil, errNoTable
 		}
+		applyNulls(loaded, values)
 		if checkSchema && hasSchema(loaded) {
 			merged, err := util.CoalesceValues(loaded, values)
 			if err != nil {

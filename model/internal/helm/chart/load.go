@@ -19,6 +19,8 @@ import (
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/clusterctl/clusterctl/model/sops"
 )
 
 // The limits count a chart together with its subcharts, packed or not.
@@ -140,6 +142,8 @@ var packedSubchart = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(charts/[^/]+/)*charts/[^/_.][^/]*\.tgz$`)
 })
 
+var chartFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(charts/[^/]+/)*[^/]+$`) })
+
 // add unpacks a subchart at once, because Helm would give each one a limit of its own.
 func (f *Files) add(name string, data []byte) error {
 	if f.bytes += int64(len(data)); f.bytes > maxBytes || len(f.all) == maxFiles ||
@@ -148,6 +152,12 @@ func (f *Files) add(name string, data []byte) error {
 	}
 	if strings.HasSuffix(name, ".tgz") && packedSubchart().MatchString(name) {
 		return f.unpack(name+".d", data)
+	}
+	if path.Base(name) == "values.yaml" && chartFolder().MatchString(name) {
+		if format, _ := sops.FormatOf(name, data); format != sops.NotEncrypted {
+			return fmt.Errorf("its %s is encrypted, and a chart's own files are never decrypted: rename the file, "+
+				"and list it in the entry's valuesFiles", name)
+		}
 	}
 	f.all = append(f.all, &archive.BufferedFile{Name: name, Data: data})
 	return nil

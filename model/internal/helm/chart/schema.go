@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -50,20 +51,94 @@ func (c *Chart) compile(text []byte) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dropOutsideRefs(document) {
+	hasUnknown := redirectOutsideRefs(document)
+	if hasUnknown {
 		c.Warnings = append(c.Warnings,
 			"the chart's schema refers to other files, which are not fetched: those values are not checked")
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := compiler.AddResource(name, document); err != nil {
+	if err := errors.Join(compiler.AddResource(name, document), compiler.AddResource(unknownSchema, true)); err != nil {
 		return nil, err
 	}
-	return compiler.Compile(name)
+	schema, err := compiler.Compile(name)
+	if err == nil && hasUnknown {
+		relax(schema)
+	}
+	return schema, err
 }
 
-// dropOutsideRefs removes each $ref that neither a fragment nor an $id of the document answers.
-func dropOutsideRefs(document any) (dropped bool) {
+// unknownSchema stands for every schema in another file.
+const unknownSchema = "file:///clusterctl/unknown.json"
+
+// relax drops the rules that could refuse a value because it passes for an unknown schema.
+func relax(root *jsonschema.Schema) {
+	users := map[*jsonschema.Schema][]*jsonschema.Schema{root: nil}
+	all, unknown := []*jsonschema.Schema{root}, []*jsonschema.Schema{}
+	for i := 0; i < len(all); i++ {
+		if strings.HasPrefix(all[i].Location, unknownSchema) {
+			unknown = append(unknown, all[i])
+		}
+		eachPart(reflect.ValueOf(*all[i]), func(part *jsonschema.Schema) {
+			if _, seen := users[part]; !seen {
+				all = append(all, part)
+			}
+			users[part] = append(users[part], all[i])
+		})
+	}
+	unsure := map[*jsonschema.Schema]bool{}
+	for i := 0; i < len(unknown); i++ {
+		if s := unknown[i]; !unsure[s] {
+			unsure[s], unknown = true, append(unknown, users[s]...)
+		}
+	}
+	for s := range unsure {
+		if slices.ContainsFunc(s.OneOf, func(branch *jsonschema.Schema) bool { return unsure[branch] }) {
+			if s.AnyOf == nil {
+				s.AnyOf = s.OneOf
+			}
+			s.OneOf = nil
+		}
+		if unsure[s.Not] {
+			s.Not = nil
+		}
+		if unsure[s.If] {
+			s.If, s.Then, s.Else = nil, nil, nil
+		}
+		if unsure[s.Contains] {
+			s.MaxContains = nil
+		}
+		s.UnevaluatedProperties, s.UnevaluatedItems = nil, nil
+	}
+}
+
+// eachPart visits the schemas in the exported fields of a schema.
+func eachPart(value reflect.Value, visit func(*jsonschema.Schema)) {
+	if !value.IsValid() || !value.CanInterface() {
+		return
+	}
+	if part, isSchema := reflect.TypeAssert[*jsonschema.Schema](value); isSchema {
+		if part != nil {
+			visit(part)
+		}
+		return
+	}
+	switch value.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		eachPart(value.Elem(), visit)
+	case reflect.Struct:
+		for i := range value.NumField() {
+			eachPart(value.Field(i), visit)
+		}
+	case reflect.Slice, reflect.Map:
+		for _, item := range value.Seq2() {
+			eachPart(item, visit)
+		}
+	}
+}
+
+// redirectOutsideRefs points to unknownSchema each $ref that neither a fragment nor an $id of the document answers.
+func redirectOutsideRefs(document any) (found bool) {
 	var ids []string
 	nested.Each(document, func(table map[string]any) {
 		if id, _ := table["$id"].(string); id != "" {
@@ -75,11 +150,10 @@ func dropOutsideRefs(document any) (dropped bool) {
 		if file, _, _ := strings.Cut(ref, "#"); file != "" && !slices.ContainsFunc(ids, func(id string) bool {
 			return strings.HasSuffix(id, file)
 		}) {
-			delete(table, "$ref")
-			dropped = true
+			table["$ref"], found = unknownSchema, true
 		}
 	})
-	return dropped
+	return found
 }
 
 // explain says what the schema asks of each value that fails, and never what the value is.

@@ -171,7 +171,7 @@ func matchFields(at field.Field, node *yaml.Node, fields []StructField) map[stri
 			continue
 		}
 		at.Child(key).Errorf("unknown field: %s", suggestField(at, key, keys))
-		if meant := meantField(key, keys); meant != "" && field.Find(node, meant) == nil {
+		if meant := meantField(key, keys); meant != "" && yamlfile.Find(node, meant) == nil {
 			given[meant] = value
 			at.Child(meant).Place(at.Child(key).Line())
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -56,7 +57,11 @@ func decodeScalar(at field.Field, node *yaml.Node, out reflect.Value, tag reflec
 	}
 	switch target := out.Addr().Interface().(type) {
 	case *string:
-		*target = choose(at, node.Value, ChoicesOf(tag))
+		text, choices := node.Value, ChoicesOf(tag)
+		if truth, isBool := yamlfile.Bool(node); isBool && slices.Contains(choices, "true") {
+			text = strconv.FormatBool(truth)
+		}
+		*target = choose(at, text, choices)
 	case *bool:
 		var ok bool
 		if *target, ok = yamlfile.Bool(node); !ok {

@@ -42,6 +42,26 @@ func (v *Vars) Substitute(root *yaml.Node) (added int, first *field.Problem) {
 	return x.text + x.values*bytesPerValue, first
 }
 
+// RefuseReferences is [Vars.Substitute] for a file in which nothing is to be replaced. A reference to a variable that
+// exists is a problem there, since it was most likely not meant as text.
+func (v *Vars) RefuseReferences(root *yaml.Node) (added int, first *field.Problem) {
+	yamlfile.Each(root, func(node *yaml.Node) {
+		for before, rest, found := strings.Cut(node.Value, prefix); found && first == nil; {
+			name, _, closed := strings.Cut(rest[:min(len(rest), maxReference)], "}")
+			if closed && v.byName[name] != nil && !strings.HasSuffix(before, "$") {
+				first = &field.Problem{Line: node.Line,
+					Message: fmt.Sprintf("${vars.%s} would be applied as text: add "+
+						"`substitute: true` to the entry to replace it, or `substitute: false` to keep it", name)}
+			}
+			before, rest, found = strings.Cut(rest, prefix)
+		}
+	})
+	return 0, first
+}
+
+// maxReference is how far the end of a reference is searched for.
+const maxReference = 1000
+
 func (x *expansion) refuse(node *yaml.Node, format string, args ...any) {
 	x.problemf(node.Line, strings.TrimPrefix(strings.Join(x.path, ""), "."), format, args...)
 }
@@ -60,19 +80,12 @@ func (x *expansion) resolve(name string) {
 	}
 	v.state, x.path, x.trail = resolving, []string{"vars.", name}, append(x.trail, name)
 	x.walk(v.value)
-	each(v.value, func(node *yaml.Node) { v.uses = append(v.uses, x.uses[node]...) })
+	yamlfile.Each(v.value, func(node *yaml.Node) { v.uses = append(v.uses, x.uses[node]...) })
 	v.state, x.path, x.trail = resolved, path, x.trail[:len(x.trail)-1]
 }
 
 func (x *expansion) countUses(root *yaml.Node) {
-	each(root, func(node *yaml.Node) { x.use(x.uses[node]) })
-}
-
-func each(node *yaml.Node, visit func(*yaml.Node)) {
-	visit(node)
-	for _, child := range node.Content {
-		each(child, visit)
-	}
+	yamlfile.Each(root, func(node *yaml.Node) { x.use(x.uses[node]) })
 }
 
 func (x *expansion) walk(node *yaml.Node) {

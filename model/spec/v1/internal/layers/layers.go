@@ -7,6 +7,7 @@ package layers
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -94,11 +95,12 @@ func Merge(in Input) (*Document, error) {
 func (d *Document) checkOwn(layers []layer, paths []string) {
 	last := layers[len(layers)-1]
 	for _, path := range paths {
-		if isGiven(field.Find(last.root, path)) {
+		keys := strings.Split(path, ".")
+		if isGiven(yamlfile.Find(last.root, keys...)) {
 			continue
 		}
 		for _, l := range slices.Backward(layers) {
-			if node := field.Find(l.root, path); isGiven(node) {
+			if node := yamlfile.Find(l.root, keys...); isGiven(node) {
 				d.problemf(node.Line, path,
 					"is never inherited, so that no cluster is taken for another: set it in %s too", last.name)
 				break

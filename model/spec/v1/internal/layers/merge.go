@@ -9,7 +9,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
@@ -105,7 +104,7 @@ func (s *Shape) mergeItems(base, over []*yaml.Node) []*yaml.Node {
 	fields := s.keyFields()
 	keyOf := func(item *yaml.Node) (key string) {
 		for _, name := range fields {
-			value := field.Find(item, name)
+			value := yamlfile.Find(item, name)
 			if !isGiven(value) {
 				return ""
 			}
@@ -132,10 +131,10 @@ func (s *Shape) mergeItems(base, over []*yaml.Node) []*yaml.Node {
 func (s *Shape) keyFields() []string { return slices.Sorted(maps.Keys(s.Key)) }
 
 func (c Choice) dropOthers(base, over *yaml.Node) {
-	chosen := slices.IndexFunc(c, func(group []string) bool { return !yamlfile.IsNull(field.Find(over, group[0])) })
+	chosen := slices.IndexFunc(c, func(group []string) bool { return !yamlfile.IsNull(yamlfile.Find(over, group[0])) })
 	for g, group := range c {
 		for _, name := range group {
-			if i := field.IndexOf(base, name); i >= 0 && chosen >= 0 && g != chosen {
+			if i := yamlfile.IndexOf(base, name); i >= 0 && chosen >= 0 && g != chosen {
 				base.Content = slices.Delete(base.Content, i, i+2)
 			}
 		}
@@ -193,7 +192,7 @@ func (d *Document) dropDisabled(s *Shape, node *yaml.Node, path string) {
 }
 
 func isDisabled(item *yaml.Node) bool {
-	enabled := field.Find(item, "enabled")
+	enabled := yamlfile.Find(item, "enabled")
 	if enabled == nil {
 		return false
 	}

@@ -10,7 +10,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
@@ -83,7 +82,7 @@ func (s *stack) push(l layer, root *yaml.Node) error {
 
 // take removes a key that is about layers from the top of one, and returns its value.
 func (s *stack) take(root *yaml.Node, key string) (value *yaml.Node) {
-	for i := field.IndexOf(root, key); i >= 0; i = field.IndexOf(root, key) {
+	for i := yamlfile.IndexOf(root, key); i >= 0; i = yamlfile.IndexOf(root, key) {
 		if value != nil {
 			s.problemf(root.Content[i].Line, key, "duplicate key: keep one of them")
 			break

@@ -143,6 +143,9 @@ func (v *Vars) use(names []string) {
 	}
 }
 
+// IsEmpty reports whether there are no variables.
+func (v *Vars) IsEmpty() bool { return len(v.order) == 0 }
+
 // Used reports whether a variable has gone into the document, or into a node that [Vars.Substitute] was given.
 func (v *Vars) Used(name string) bool { return v.byName[name] != nil && v.byName[name].used.Load() }
 
@@ -155,7 +158,7 @@ func (v *Vars) addTo(root *yaml.Node) {
 	for _, name := range v.order {
 		value := v.byName[name].value
 		if v.byName[name].origin == givenToRun {
-			each(value, func(node *yaml.Node) { node.LineComment = givenToRun })
+			yamlfile.Each(value, func(node *yaml.Node) { node.LineComment = givenToRun })
 		}
 		vars.Content = append(vars.Content, text(name, value.Line), value)
 	}
