@@ -42,13 +42,16 @@ func ZoneFile(file File, options Options) (*Result, error) {
 	var sets []dns.Listed
 	byKey := map[upup.Key]*dns.Listed{}
 	for _, set := range read {
-		if !dnsname.Within(set.Name, c.Zone) {
+		switch {
+		case !dnsname.Within(set.Name, c.Zone):
 			set.Obstacle = "it is outside the zone " + c.Zone
 			sets = append(sets, *set)
-			continue
+		case set.Type.IsDNSSEC():
+			set.Obstacle = "it is part of DNSSEC, and a server that signs the zone makes its own"
+			sets = append(sets, *set)
+		default: // Even what is left out can hide or mark others.
+			inZone, byKey[set.Meta().Key] = append(inZone, set.RecordSet), set
 		}
-		// Even what is left out can hide or mark others.
-		inZone, byKey[set.Meta().Key] = append(inZone, set.RecordSet), set
 	}
 	for _, set := range dns.List(c.Zone, cmp.Or(c.Name, noCluster), inZone) {
 		if from := byKey[set.Meta().Key]; from != nil {
@@ -76,8 +79,7 @@ func gather(file, zone string, records []zonefile.Record) (sets []*dns.Listed, n
 		if key := set.Meta().Key; byKey[key] == nil {
 			byKey[key], sets = set, append(sets, set)
 		} else if set = byKey[key]; set.TTL != ttl {
-			set.TTL, r.Notes = min(set.TTL, ttl), append(r.Notes,
-				"the records of one name and type differ in TTL, and all get the shortest")
+			set.TTL, r.Notes = ttl, append(r.Notes, zonefile.SeveralTTLs)
 		}
 		if value, err := dnsname.Value(r.Type, r.Value); err == nil && r.Type != dnsname.TXT {
 			r.Value = value

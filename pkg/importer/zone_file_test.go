@@ -125,7 +125,7 @@ f:5: d.example.com CNAME: its name has a CNAME beside other data
 f:6: d.example.com MX: its name has a CNAME beside other data
 f:7: e.example.com CNAME: a spec refuses its name
 f:8: f.example.com TXT: the TXT value starts or ends with a space
-f:1: the file gives no TTL
+f:1,2: the file gives no TTL
 f:2: the records of one name and type differ in TTL
 f:3: a name that ends in the zone's
 f:3: words without quotes`},
@@ -133,6 +133,20 @@ f:3: words without quotes`},
 	{name: "pasted", zone: "example.com", text: "a\u00a060\u00a0TXT \"x\u00a0y\" z",
 		want: "values: [x\u00a0yz]\nf:1: words without quotes\nf:1: the text keeps its no-break space"},
 
+	{name: "no $TTL",
+		text: "$ORIGIN com.\nexample SOA a. b. 1 2 3 4 2h\n" +
+			"$ORIGIN example.com.\na 60 A 192.0.2.1\nb A 192.0.2.1",
+		want: "a.example.com, type: A, ttl: 60\nb.example.com, type: A, ttl: 7200\nf:2: example.com SOA"},
+	{name: "a subdomain first", zone: "example.com", text: "$ORIGIN www.example.com.\n@ 60 CNAME example.net.",
+		want: "www.example.com, type: CNAME"},
+	{name: "an escaped dot", zone: "example.com", text: "c 60 A 192.0.2.1\na\\.b A 192.0.2.1",
+		want: "name: c.example.com\nis not a DNS name"},
+
+	{name: "only a late $ORIGIN", text: "www 60 A 192.0.2.1\n$ORIGIN lab.example.com.\ndb A 192.0.2.2",
+		want: "f: the file does not name its zone"},
+	{name: "misspelt type", zone: "example.com", text: "a 60 CNMAE b", want: "f:1: this is not a record"},
+	{name: "bad modifier", zone: "example.com", text: "$GENERATE 1-2 a${x} 60 A 192.0.2.1",
+		want: "f:1: this is not a valid $ORIGIN, $TTL or $GENERATE"},
 	{name: "no zone", text: "www 300 IN A 192.0.2.1",
 		want: "f: the file does not name its zone, in an SOA record or with $ORIGIN: give it with --zone"},
 	{name: "another zone", zone: "example.org", text: "$ORIGIN example.com.\nwww 300 A 192.0.2.1",

@@ -112,3 +112,21 @@ func Within(name, zone string) bool { return name == zone || strings.HasSuffix(n
 func Relative(name, zone string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(name, zone), ".")
 }
+
+// FromZoneFile returns the canonical form of an absolute name that may hold the escapes of a zone file, such as \065.
+// A name without a canonical form is returned in lower case, with its escapes.
+func FromZoneFile(absolute string) string {
+	text := strings.TrimSuffix(absolute, ".")
+	plain := text
+	if strings.Contains(text, `\`) {
+		// An escaped dot is part of a label, which no canonical name can express.
+		if plain, _ = Unquote(`"` + text + `"`); strings.Count(plain,
+			".") != strings.Count(text, ".")-strings.Count(text, `\.`) {
+			plain = ""
+		}
+	}
+	if name, err := canonicalName(plain); err == nil {
+		return name
+	}
+	return strings.ToLower(text)
+}

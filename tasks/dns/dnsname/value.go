@@ -36,6 +36,17 @@ func (t Type) IsAddress() bool { return t == A || t == AAAA || t.IsAlias() }
 // IsAlias reports whether a record of this type makes its name stand for one other name.
 func (t Type) IsAlias() bool { return t == CNAME || t == ALIAS }
 
+// IsDNSSEC reports whether a server that signs a zone keeps the records of this type itself. They may stand beside a
+// CNAME.
+func (t Type) IsDNSSEC() bool {
+	switch t {
+	case "RRSIG", "NSEC", "NSEC3", "NSEC3PARAM", "DNSKEY", "CDS", "CDNSKEY", "SIG", "NXT", "KEY", "TYPE65534":
+		return true
+	default:
+		return false
+	}
+}
+
 // TypeFor returns the type of the record that points a name at target, which is an IP address or a host name.
 func TypeFor(target string) Type {
 	switch address, err := netip.ParseAddr(target); {

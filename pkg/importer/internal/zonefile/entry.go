@@ -1,9 +1,11 @@
 package zonefile
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -73,8 +75,16 @@ func (e *entry) add(word string) {
 		e.data = append(e.data, word)
 	case unicode.IsDigit(rune(word[0])) || upper == "IN" || upper == "AWS":
 		e.head = append(e.head, upper)
+	case upper == "CLASS1":
+		e.head = append(e.head, "IN")
 	default:
 		e.kind = upper
+		// RFC 3597 lets any type be written by its number.
+		if digits, found := strings.CutPrefix(upper, "TYPE"); found {
+			if number, err := strconv.ParseUint(digits, 10, 16); err == nil {
+				e.kind = dns.Type(number).String()
+			}
+		}
 	}
 }
 
@@ -84,16 +94,33 @@ func (e *entry) isDirective() bool { return strings.HasPrefix(e.owner, "$") }
 
 func (e *entry) is(directive string) bool { return strings.EqualFold(e.owner, directive) }
 
+// isGeneric reports whether the data is in hexadecimal, as RFC 3597 allows for any type.
+func (e *entry) isGeneric() bool { return e.data[0] == `\#` }
+
+// unquoted takes off the quotes around a whole word.
+func unquoted(word string) string {
+	if len(word) > 2 && word[0] == '"' && word[len(word)-1] == '"' {
+		return strings.ReplaceAll(word[1:len(word)-1], `\"`, `"`)
+	}
+	return word
+}
+
+var (
+	octalWildcard = regexp.MustCompile(`^\\052(\.|$)`)
+	// otherType matches the registered types that the parser may not know. Any other word is likelier a mistake.
+	otherType = regexp.MustCompile(`^(TYPE\d+|A6|BRID|CLA|DOA|DSYNC|HHIT|IPN|NSAP|RESINFO|SINK|WALLET|WKS)$`)
+)
+
 // standard returns the entry as one line of a standard zone file. Where it must be left out, that line only carries
 // its name and its TTL, which later entries may inherit.
 func (e *entry) standard() (line, obstacle string) {
 	// Route 53 spells the wildcard in octal, and GoDaddy puts a service before the @.
-	owner := strings.TrimSuffix(strings.Replace(e.owner, `\052`, "*", 1), ".@")
+	owner := strings.TrimSuffix(octalWildcard.ReplaceAllString(unquoted(e.owner), "*$1"), ".@")
 	head := slices.DeleteFunc(slices.Clone(e.head), func(word string) bool { return word == "AWS" })
 	kind, data := e.kind, strings.Join(e.data, " ")
 	_, known := dns.StringToType[kind]
+	known = known || otherType.MatchString(kind)
 	switch {
-	case e.isDirective():
 	case len(head) < len(e.head):
 		obstacle = "it is an alias of Route 53, which only AWS resolves: write an ALIAS or CNAME record for " +
 			strings.Join(e.data[min(1, len(e.data)):min(2, len(e.data))], "")
@@ -101,7 +128,7 @@ func (e *entry) standard() (line, obstacle string) {
 		obstacle = "it has a routing policy of Route 53 (weighted, geo, latency or failover)"
 	case kind == "ALIAS" || kind == "ANAME":
 		kind = "CNAME"
-	case kind == "A" && data != "" && !strings.ContainsAny(data, ".:0123456789"):
+	case kind == "A" && !e.isGeneric() && !strings.ContainsAny(data, ".:0123456789"):
 		obstacle = fmt.Sprintf("%q is a service of the registrar's, and no address", data)
 	case kind == "SOA":
 		obstacle = "each provider keeps its own"
@@ -117,24 +144,50 @@ func (e *entry) standard() (line, obstacle string) {
 
 var domainComment = regexp.MustCompile(`^;+\s*Domain:\s*(\S+)`)
 
-// zoneOf returns the zone that a file says it is for, or nothing.
-func zoneOf(entries []entry) string {
-	var soa, origin, comment []string
+// zoneOf returns the zone that a file is for, or nothing. The user's word, given, counts if the file's own does not.
+func zoneOf(entries []entry, given string) string {
+	var origin, first, late, comment string
+	var records, relative bool
 	for _, e := range entries {
 		switch match := domainComment.FindStringSubmatch(e.comment); {
-		case e.kind == "SOA":
-			soa = append(soa, e.owner)
-		case e.is("$ORIGIN"):
-			origin = append(origin, e.data...)
+		case e.is("$ORIGIN") && len(e.data) > 0:
+			// An $ORIGIN holds from its line on, so a later one says nothing about the names before it.
+			if origin = e.data[0]; !records && (given == "" || dns.IsFqdn(origin)) {
+				first = cmp.Or(first, zoneName(origin))
+			} else if !relative {
+				late = cmp.Or(late, zoneName(origin))
+			}
+		case e.kind == "SOA" && zoneName(soaName(e.owner, origin)) != "":
+			return zoneName(soaName(e.owner, origin))
+		case e.kind != "" || e.is("$GENERATE"):
+			records, relative = true, relative || e.owner != "" && !dns.IsFqdn(e.owner)
 		case match != nil:
-			comment = append(comment, match[1])
+			comment = cmp.Or(comment, zoneName(match[1]))
 		}
 	}
-	for _, text := range slices.Concat(soa, origin, comment) {
-		// Cloudflare's SOA lacks the final dot.
-		if zone, err := dnsname.Host(text); err == nil && strings.Contains(text, ".") {
-			return zone
-		}
+	if given != "" && dnsname.Within(first, given) {
+		return given
+	}
+	return cmp.Or(first, comment, given, late)
+}
+
+// soaName returns the name of an SOA record, as far as the origin tells it.
+func soaName(owner, origin string) string {
+	switch {
+	case dns.IsFqdn(owner):
+		return owner
+	case !dns.IsFqdn(origin) || strings.EqualFold(owner+".", origin): // Cloudflare leaves out the final dot.
+		return owner
+	case owner == "@" || owner == "":
+		return origin
+	default:
+		return owner + "." + strings.TrimPrefix(origin, ".")
+	}
+}
+
+func zoneName(text string) string {
+	if zone, err := dnsname.Host(text); err == nil && strings.Contains(text, ".") {
+		return zone
 	}
 	return ""
 }

@@ -27,6 +27,8 @@ const (
 
 	// Unsupported is the obstacle of a record whose type a spec cannot hold.
 	Unsupported = "its type is not supported"
+	// SeveralTTLs is the note for a record whose TTL is not that of its set so far.
+	SeveralTTLs = "the records of one name and type differ in TTL, and all get the one that BIND would serve"
 )
 
 // ErrNoZone reports a file that does not say which zone it is for.
@@ -60,7 +62,7 @@ func Parse(file string, data []byte, origin string) (zone string, records []Reco
 	if err != nil {
 		return "", nil, err
 	}
-	zone = cmp.Or(zoneOf(entries), origin)
+	zone = zoneOf(entries, origin)
 	// Without a zone the records are read all the same: a file that is no zone file should be called so.
 	switch records, err = parse(file, slices.DeleteFunc(entries, func(e entry) bool {
 		return e.isComment()
@@ -75,48 +77,109 @@ func Parse(file string, data []byte, origin string) (zone string, records []Reco
 	return zone, records, nil
 }
 
-func parse(file string, entries []entry, zone string) (records []Record, err error) {
-	var text strings.Builder
-	ends, obstacles := make([]int, len(entries)), make([]string, len(entries))
-	for i, e := range entries {
-		switch {
-		case e.is("$INCLUDE"):
-			return nil, fmt.Errorf("%s:%d: $INCLUDE is not followed: put that file's records in its place",
-				file, e.line)
-		case len(e.data) == 0:
-			return nil, fmt.Errorf("%s:%d: %s", file, e.line, notARecord)
+// reader holds what an entry inherits from those before it.
+type reader struct {
+	zone, origin, owner string
+	// A record without a TTL takes that of $TTL or, if there is none, the last one that was written.
+	defaultTTL, lastTTL uint32
+	setTTLs             map[string]uint32 // by type, for the present owner
+	generated           int               // how many bytes $GENERATE has made
+
+	records []Record
+	hosts   []string // by record: the host that may lack its final dot
+}
+
+func parse(file string, entries []entry, zone string) ([]Record, error) {
+	r := &reader{zone: zone, origin: dns.Fqdn(zone), defaultTTL: noTTL, lastTTL: noTTL, setTTLs: map[string]uint32{}}
+	for _, e := range entries {
+		if err := r.read(e); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", file, e.line, err)
 		}
-		line, obstacle := e.standard()
-		// Past one line break, the parser would look for a missing value in the next entry.
-		text.WriteString(line + "\n\n")
-		ends[i], obstacles[i] = text.Len(), obstacle
 	}
-	// The parser takes byte after byte, so what is left tells which entry it has come to.
-	input := strings.NewReader(text.String())
-	current := func() int {
-		i, _ := slices.BinarySearch(ends, text.Len()-input.Len())
-		return i
+	noteDangling(r.records, r.hosts)
+	return r.records, nil
+}
+
+func (r *reader) read(e entry) error {
+	switch {
+	case e.is("$INCLUDE"):
+		return errors.New("$INCLUDE is not followed: put that file's records in its place")
+	case len(e.data) == 0:
+		return errors.New(notARecord)
+	case e.is("$GENERATE"):
+		return r.generate(e)
+	case e.is("$DATE"):
+		return nil
+	case e.is("$ORIGIN") && len(e.data) == 1:
+		if rr := r.parseLine(e.data[0] + " 0 TXT x"); rr != nil {
+			r.origin = rr.Header().Name
+			return nil
+		}
+	case e.is("$TTL") && len(e.data) == 1:
+		if rr := r.parseLine(". " + e.data[0] + " TXT x"); rr != nil && rr.Header().Ttl != noTTL {
+			r.defaultTTL = rr.Header().Ttl
+			return nil
+		}
+	case e.isDirective():
+	case e.owner == "" && r.owner == "":
+		return errors.New("the first record starts with a blank, and so has no name: start it with @ or a name")
+	default:
+		var err error
+		e.owner = cmp.Or(e.owner, r.owner)
+		r.owner, err = r.add(e)
+		return err
 	}
-	parser := dns.NewZoneParser(input, zone, "")
+	return errors.New(e.mistake())
+}
+
+// parseLine returns the record on a standard line, or nil.
+func (r *reader) parseLine(line string) dns.RR {
+	parser := dns.NewZoneParser(strings.NewReader(line+"\n\n"), r.origin, "")
 	parser.SetDefaultTTL(noTTL)
-	var hosts []string
-	for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {
-		e := entries[current()]
-		switch {
-		case len(records) == maxRecords:
-			return nil, fmt.Errorf("%s:%d: the file is past the limit of %d records", file, e.line, maxRecords)
-		case rr.Header().Name == "":
-			return nil, fmt.Errorf("%s:%d: the first record starts with a blank, and so has no name: start it "+
-				"with @ or a name", file, e.line)
+	if rr, ok := parser.Next(); ok {
+		return rr
+	}
+	return nil
+}
+
+// add reads one record, and returns its absolute name.
+func (r *reader) add(e entry) (string, error) {
+	line, obstacle := e.standard()
+	rr := r.parseLine(line)
+	switch {
+	case rr == nil:
+		return "", errors.New(e.mistake())
+	case len(r.records) == maxRecords:
+		return "", fmt.Errorf("the file is past the limit of %d records", maxRecords)
+	}
+	header := rr.Header()
+	switch {
+	case header.Ttl != noTTL:
+		r.lastTTL = header.Ttl
+	case r.defaultTTL != noTTL:
+		header.Ttl = r.defaultTTL
+	case r.lastTTL != noTTL:
+		header.Ttl = r.lastTTL
+	case e.kind == "SOA":
+		// In a file from before $TTL, the last field of the SOA record is the default.
+		if minimum := r.parseLine(". " + e.data[len(e.data)-1] + " TXT x"); minimum != nil {
+			r.defaultTTL = minimum.Header().Ttl
 		}
-		record, host := convert(rr, e, zone, obstacles[current()])
-		records, hosts = append(records, record), append(hosts, host)
 	}
-	if parser.Err() != nil {
-		return nil, fmt.Errorf("%s:%d: %s", file, entries[current()].line, entries[current()].mistake())
+	// Among the lines of one name that follow each other, the first record of a type gives the TTL.
+	if !strings.EqualFold(header.Name, r.owner) {
+		clear(r.setTTLs)
 	}
-	noteDangling(records, hosts)
-	return records, nil
+	first, seen := r.setTTLs[e.kind]
+	differs := seen && first != header.Ttl
+	if differs {
+		header.Ttl, r.lastTTL = first, first
+	}
+	r.setTTLs[e.kind] = header.Ttl
+	record, host := convert(rr, e, r.zone, obstacle)
+	record.noteIf(differs, SeveralTTLs)
+	r.records, r.hosts = append(r.records, record), append(r.hosts, host)
+	return header.Name, nil
 }
 
 const notARecord = "this is not a record, such as `www 300 IN A 192.0.2.1`: correct it, or start the line with ; if " +
@@ -131,100 +194,4 @@ func (e *entry) mistake() string {
 		return fmt.Sprintf("the name, TTL or value of this %s record is not valid: correct it", e.kind)
 	}
 	return notARecord
-}
-
-// convert also returns the host that the record points to, if that was written with dots but no final one.
-func convert(rr dns.RR, e entry, zone, obstacle string) (r Record, doubtful string) {
-	r = Record{Line: e.line, Type: dnsname.Type(cmp.Or(e.kind, dns.Type(rr.Header().Rrtype).String())),
-		TTL: rr.Header().Ttl, Obstacle: obstacle}
-	r.Name = r.name(rr.Header().Name, zone)
-	if obstacle != "" {
-		r.Notes = nil
-		return r, ""
-	}
-	var host string
-	switch rr := rr.(type) {
-	case *dns.A:
-		r.Value = rr.A.String()
-	case *dns.AAAA:
-		r.Value = rr.AAAA.String()
-	case *dns.CNAME:
-		host = rr.Target
-	case *dns.NS:
-		host = rr.Ns
-	case *dns.PTR:
-		host = rr.Ptr
-	case *dns.MX:
-		r.Value, host = fmt.Sprintf("%d ", rr.Preference), rr.Mx
-	case *dns.SRV:
-		r.Value, host = fmt.Sprintf("%d %d %d ", rr.Priority, rr.Weight, rr.Port), rr.Target
-	case *dns.CAA:
-		r.Value = fmt.Sprintf(`%d %s "%s"`, rr.Flag, rr.Tag, rr.Value)
-	case *dns.TXT:
-		r.Value, _ = dnsname.Unquote(`"` + strings.Join(rr.Txt, `" "`) + `"`)
-		r.noteIf(len(e.data) > 1 && e.kind != "" && slices.ContainsFunc(e.data, func(word string) bool {
-			return word[0] != '"'
-		}),
-			"words without quotes are joined without their spaces, as a name server does; put the text in quotes "+
-				"to keep them")
-		r.noteIf(strings.ContainsRune(r.Value, '\u00a0'),
-			"the text keeps its no-break space, which SPF and the like do not take for a space")
-	default:
-		r.Obstacle = Unsupported
-	}
-	if host != "" {
-		host = r.name(host, zone)
-		r.Value += host + "."
-		if written := e.data[len(e.data)-1]; strings.Contains(written, ".") && !dns.IsFqdn(written) &&
-			!strings.EqualFold(written, host) {
-			doubtful = host
-		}
-	}
-	r.applyHabits(e, zone)
-	return r, doubtful
-}
-
-// name takes the zone off a name that has it twice, which is what becomes of a full name without its final dot.
-func (r *Record) name(absolute, zone string) string {
-	name, _ := dnsname.Name(absolute)
-	name = cmp.Or(name, strings.ToLower(strings.TrimSuffix(absolute, ".")))
-	if r.noteIf(dnsname.Within(name, zone+"."+zone),
-		"a name that ends in the zone's is taken as complete, though it has no final dot") {
-		return dnsname.Relative(name, zone)
-	}
-	return name
-}
-
-// applyHabits says in Scaleway's terms what other providers mean.
-func (r *Record) applyHabits(e entry, zone string) {
-	if r.Type == "ANAME" || r.noteIf(r.Type == dnsname.CNAME && r.Name == zone,
-		"a CNAME at the apex becomes an ALIAS") {
-		r.Type = dnsname.ALIAS
-	}
-	if r.noteIf(r.TTL == 1, `a TTL of 1 is Cloudflare's "automatic", and becomes 300`) ||
-		r.noteIf(r.TTL == noTTL, "the file gives no TTL, so it is 300") {
-		r.TTL = automaticTTL
-	}
-	r.noteIf(strings.Contains(e.comment, "cf-proxied:true"),
-		"Cloudflare's proxy hides this address; published as it is, clients reach it directly")
-}
-
-// noteDangling points out what is likely a missing final dot: a relative host that the file does not have.
-func noteDangling(records []Record, hosts []string) {
-	names := map[string]bool{"": true}
-	for _, r := range records {
-		names[r.Name] = true
-	}
-	for i, host := range hosts {
-		records[i].noteIf(!names[host],
-			"a host without a final dot is relative to the zone, which has no such name; add the dot if it "+
-				"is a full name")
-	}
-}
-
-func (r *Record) noteIf(applies bool, note string) bool {
-	if applies {
-		r.Notes = append(r.Notes, note)
-	}
-	return applies
 }
