@@ -77,6 +77,9 @@ func (c *Cluster) Control(ctx context.Context, config *rest.Config) error {
 		volumes:      c.release(volumes, c.setStatus(volumes, volumeStatus)),
 		namespaces:   c.reconcileNamespace,
 		clusterRoles: c.reconcileRole,
+		services:     c.balance(services),
+		ingresses:    c.balance(ingresses),
+		gateways:     c.programGateway,
 
 		apiServices:        c.backAPIService,
 		validatingWebhooks: c.backWebhooks(validatingWebhooks),
