@@ -2,12 +2,12 @@ package model
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -31,7 +31,8 @@ func (b *build) addRecords() {
 		if from := record.ValuesFrom; from != nil && from.Nodes != nil {
 			b.followNodes(task, from.Nodes)
 		} else if from != nil {
-			b.followService(task, from.Service, keys)
+			task.From.Service = from.Service
+			task.ValuesFrom = b.follow(task.From, task.Source, func(key upup.Key) bool { return keys[key] })
 		}
 		b.addRecord(task)
 	}
@@ -45,28 +46,35 @@ func (b *build) keys() map[upup.Key]bool {
 	return keys
 }
 
-// followService has a record take its values from a Service, given as "namespace/name". keys are those of the tasks.
-func (b *build) followService(record *dns.RecordSet, service string, keys map[upup.Key]bool) {
-	namespace, name, _ := strings.Cut(service, "/")
-	address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: record.Source}
-	if key := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); keys[key] {
-		address.After = []upup.Key{key}
-	}
-	if record.ValuesFrom = address.Meta().Key; !keys[record.ValuesFrom] {
-		keys[record.ValuesFrom] = true
-		b.add(address)
-	}
+// followNodes has a record take its values from nodes.
+func (b *build) followNodes(record *dns.RecordSet, nodes *v1.Nodes) {
+	record.From.Nodes = &tasks.Nodes{Selector: nodes.Selector, AddressType: nodes.AddressType}
+	record.ValuesFrom, record.FromNodes = b.follow(record.From, record.Source, nil), true
 }
 
-// followNodes has a record take its values from nodes. Records that follow the same ones share the task that reads
-// them.
-func (b *build) followNodes(record *dns.RecordSet, nodes *v1.Nodes) {
-	addresses := &kube.NodeAddresses{Selector: nodes.Selector, AddressType: nodes.AddressType, Source: record.Source}
-	record.ValuesFrom, record.FromNodes = addresses.Meta().Key, true
-	if !slices.Contains(b.followed, *nodes) {
-		b.followed = append(b.followed, *nodes)
-		b.add(addresses)
+// follow adds the task that reads some addresses, unless it is there already, and returns its key. inGraph tells
+// whether a Service is one of the tasks.
+func (b *build) follow(from tasks.AddressSource, source string, inGraph func(upup.Key) bool) upup.Key {
+	var reader tasks.Task
+	if from.Nodes != nil {
+		reader = &kube.NodeAddresses{Selector: from.Nodes.Selector, AddressType: from.Nodes.AddressType, Source: source}
+	} else {
+		namespace, name, _ := strings.Cut(from.Service, "/")
+		address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: source}
+		if key := kube.Address(schema.GroupKind{Kind: "Service"}, namespace, name); inGraph(key) {
+			address.After = []upup.Key{key}
+		}
+		reader = address
 	}
+	key := reader.Meta().Key
+	if b.followed == nil {
+		b.followed = map[upup.Key]bool{}
+	}
+	if !b.followed[key] {
+		b.followed[key] = true
+		b.add(reader)
+	}
+	return key
 }
 
 // addRecord puts a record in the spec's zone, with its values in canonical form.
@@ -80,4 +88,5 @@ func (b *build) addRecord(record *dns.RecordSet) {
 		return
 	}
 	b.add(record)
+	b.records = append(b.records, record)
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
-	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -27,13 +28,19 @@ type build struct {
 	from    sources.Sources
 	tasks   []upup.Task
 	errs    []error
-	// followed lists the nodes that one of the tasks reads.
-	followed []v1.Nodes
+	// records are the record sets among the tasks.
+	records []*dns.RecordSet
+	// followed has the keys of the tasks that read addresses.
+	followed map[upup.Key]bool
 	// unread is set if the tasks of an addon are missing.
 	unread bool
 }
 
-func (b *build) add(tasks ...upup.Task) { b.tasks = append(b.tasks, tasks...) }
+func (b *build) add(more ...tasks.Task) {
+	for _, task := range more {
+		b.tasks = append(b.tasks, task)
+	}
+}
 
 // report notes those of the errors that are not nil. The build goes on, to find the others too.
 func (b *build) report(errs ...error) { b.errs = append(b.errs, errs...) }
@@ -67,7 +74,17 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 }
 
 // isIdleHook reports a Helm hook that is never made, and so takes no part in the inferred order.
-func isIdleHook(task upup.Task) bool {
-	m, ok := task.(*kube.Manifest)
-	return ok && m.Lifecycle == upup.Ignore
+func isIdleHook(task upup.Task) bool { return task.Meta().Lifecycle == upup.Ignore }
+
+// Records returns the record sets of a spec. No record depends on an addon, so none is read or rendered.
+func Records(cluster *v1.Cluster) ([]*dns.RecordSet, error) {
+	b := &build{cluster: cluster}
+	b.addAPI()
+	b.addEtcd()
+	b.addRecords()
+	if err := errors.Join(b.errs...); err != nil {
+		return nil, err
+	}
+	_, err := upup.NewGraph(b.tasks)
+	return b.records, err
 }

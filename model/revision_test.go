@@ -3,6 +3,7 @@ package model_test
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -12,20 +13,23 @@ import (
 
 	"github.com/clusterctl/clusterctl/model"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/dns"
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
 func storedTasks(t *testing.T, cluster *v1.Cluster, graph *upup.Graph) (history.Tasks, map[upup.Key][]upup.Key) {
 	t.Helper()
-	tasks, order, store := history.Tasks{}, map[upup.Key][]upup.Key{}, model.Storer(cluster, graph)
-	for _, task := range graph.Tasks() {
+	all, order, store := history.Tasks{}, map[upup.Key][]upup.Key{}, model.Storer(cluster, graph)
+	for _, task := range tasks.Of(graph) {
 		if stored, ok := store(task); ok {
-			tasks[task.Meta().Key] = stored
+			all[task.Meta().Key] = stored
 		}
 		order[task.Meta().Key] = task.Meta().Dependencies()
 	}
-	return tasks, order
+	return all, order
 }
 
 // The file is format 1 as users have stored it. Never rewrite it: a later format gets a file of its own.
@@ -62,8 +66,8 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	tasks, order := storedTasks(t, cluster, graph)
-	text, _ := json.Marshal(tasks)
+	stored, order := storedTasks(t, cluster, graph)
+	text, _ := json.Marshal(stored)
 	golden, err := os.ReadFile("testdata/revision-1.json")
 	var compact bytes.Buffer
 	if err != nil || json.Compact(&compact, golden) != nil {
@@ -77,14 +81,16 @@ spec:
 	if err := json.Unmarshal(compact.Bytes(), &read); err != nil {
 		t.Fatal(err)
 	}
-	restored, err := model.Restore(cluster, read, "revision 1")
+	types := kube.Types()
+	maps.Copy(types, dns.Types())
+	restored, err := model.Restore(cluster, read, "revision 1", types)
 	if err != nil {
 		t.Fatal(err)
 	}
 	again, orderAgain := storedTasks(t, cluster, restored)
 	const hook = "Job.batch/shop/last@pre-delete" // it never runs, so it has no place in the order
 	order[hook] = orderAgain[hook]
-	if diff := cmp.Diff(tasks, again) + cmp.Diff(order, orderAgain); diff != "" {
+	if diff := cmp.Diff(stored, again) + cmp.Diff(order, orderAgain); diff != "" {
 		t.Errorf("the restored graph differs (-stored +restored)\n%s", diff)
 	}
 }

@@ -57,6 +57,14 @@ func (g *Graph) Tasks() []Task {
 	return tasks
 }
 
+// Task returns the task with this key, or nil.
+func (g *Graph) Task(key Key) Task {
+	if i, found := g.index[key]; found {
+		return g.tasks[i]
+	}
+	return nil
+}
+
 func duplicateError(first, second Meta) error {
 	here, there := cmp.Or(first.Source, first.Group), cmp.Or(second.Source, second.Group)
 	if here == "" || there == "" {

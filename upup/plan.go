@@ -90,6 +90,14 @@ func NewPlan(ctx context.Context, graph *Graph, opts PlanOptions, bindings ...Bi
 	return p.Plan, nil
 }
 
+// Target returns the part of the plan for the binding with this name. It is empty if there is no such binding.
+func (p *Plan) Target(name string) TargetPlan {
+	if i := slices.IndexFunc(p.Targets, func(t TargetPlan) bool { return t.Name == name }); i >= 0 {
+		return p.Targets[i]
+	}
+	return TargetPlan{}
+}
+
 // Steps returns the steps of all targets.
 func (p *Plan) Steps() []*Step {
 	var steps []*Step

@@ -23,6 +23,11 @@ func (s Scope) Covers(name string) bool {
 		!slices.Contains(s.Suspended, name)
 }
 
+// Includes is like Covers for a task's [Meta.Addon]. A task without one is included unless Only is set.
+func (s Scope) Includes(addon string) bool {
+	return addon != "" && s.Covers(addon) || addon == "" && len(s.Only) == 0
+}
+
 // Whole reports whether the scope leaves nothing out.
 func (s Scope) Whole() bool { return !s.partial() && len(s.Suspended) == 0 }
 

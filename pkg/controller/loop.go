@@ -16,11 +16,11 @@ import (
 type loop struct {
 	*controller
 	*schedule
-	leadership *lease.Lease
-	held       *held // nil while there is nothing to hold
-	stopHeld   func()
-	backoff    backoff
-	findings   map[string][]finding // by target
+	leadership  *lease.Lease
+	desired     *desiredRevision // nil while there is nothing to hold
+	stopWatches func()
+	backoff     backoff
+	findings    map[string][]finding // by target
 	// dnsFailure is that of the last pass that covered the zone. A pass without the zone does not make it good.
 	dnsFailure error
 	// What has been logged, so that it is not again while it lasts.
@@ -29,7 +29,7 @@ type loop struct {
 }
 
 func newLoop(c *controller, leadership *lease.Lease) *loop {
-	return &loop{controller: c, schedule: newSchedule(), leadership: leadership, stopHeld: func() {},
+	return &loop{controller: c, schedule: newSchedule(), leadership: leadership, stopWatches: func() {},
 		backoff: backoff{}, findings: map[string][]finding{}}
 }
 

@@ -76,7 +76,7 @@ func (g *addonGauge) set(counts map[string]int) {
 }
 
 // setPass takes the findings of a revision, which may be nil.
-func (m *metrics) setPass(h *held, findings []finding, good bool) {
+func (m *metrics) setPass(h *desiredRevision, findings []finding, good bool) {
 	drifted, missing, revision := map[string]int{}, map[string]int{}, 0
 	if h == nil {
 		m.unready.set(nil)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
-	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/upup"
@@ -23,8 +22,8 @@ import (
 // run's lock.
 const repairTimeout = 20 * time.Second
 
-// errOutrun ends a repair that a person has come before.
-var errOutrun = errors.New("a run or a pause came first")
+// errConcurrentRun ends a repair that a person has come before.
+var errConcurrentRun = errors.New("a run or a pause came first")
 
 // pass compares the cluster with its revision, and makes the repairs. waiting says why it makes none.
 func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
@@ -32,7 +31,7 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if why := doubt(store); why != "" {
+	if why := waitReason(store); why != "" {
 		l.release()
 		return why, nil
 	}
@@ -42,7 +41,7 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 	}
 	began := time.Now()
 	l.backoff.forget(began)
-	dns = dns && l.held.revision.Cluster.Zone != ""
+	dns = dns && l.desired.revision.Cluster.Zone != ""
 	p, result, err := l.plan(ctx, stored, dns, false)
 	l.rest(time.Since(began))
 	if result != nil && len(result.Plan.Changes()) > 0 && !result.Plan.Refused() {
@@ -56,9 +55,9 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 		p, result, err = l.plan(ctx, stored, dns, true)
 	}
 	switch {
-	case result == nil && (errors.Is(err, errOutrun) || errors.Is(err, lease.ErrHeld)):
+	case result == nil && (errors.Is(err, errConcurrentRun) || errors.Is(err, lease.ErrHeld)):
 		l.passNow(dns)
-		return errOutrun.Error(), nil
+		return errConcurrentRun.Error(), nil
 	case result == nil:
 		return "", err
 	case p.paused:
@@ -70,12 +69,11 @@ func (l *loop) pass(ctx context.Context, dns bool) (waiting string, err error) {
 // plan makes one run, which with writes takes the lock and repairs.
 func (l *loop) plan(ctx context.Context, stored state.State, dns, writes bool) (*policy, *run.Result, error) {
 	p := &policy{
-		held: l.held, force: l.ForceConflicts, paused: stored.Paused != "", backoff: l.backoff,
+		desiredRevision: l.desired, force: l.ForceConflicts, paused: stored.Paused != "", backoff: l.backoff,
 		checksums: stored.Checksums, findings: map[string][]finding{}, missing: map[upup.Key]bool{},
 	}
-	p.run.Leave, p.run.Locked = p.leave, func(ctx context.Context) error { return l.locked(ctx, p) }
 	opts := l.options()
-	opts.Repair, opts.Overrides, opts.NoWait, opts.Timeout = &p.run, l.held.overrides, true, repairTimeout
+	opts.Overrides, opts.NoWait, opts.Timeout = l.desired.overrides, true, repairTimeout
 	if !dns {
 		opts.Only = run.Kubernetes
 	}
@@ -83,11 +81,10 @@ func (l *loop) plan(ctx context.Context, stored state.State, dns, writes bool) (
 		opts.Grants = []upup.Grant{{Consent: upup.ForceConflicts}}
 	}
 	opts.Events.Warning = func(err error) { l.Log.Warn("Trouble in a pass", "error", err) }
-	do := run.Plan
-	if writes {
-		do = run.Update
-	}
-	result, err := do(ctx, l.held.spec, opts)
+	result, err := run.Do(ctx, run.Request{
+		Mode: run.ModeRepair, Execute: writes, Revision: l.desired.snapshot, Filter: p.filter,
+		Locked: func(ctx context.Context) error { return l.locked(ctx, p) },
+	}, opts)
 	return p, result, err
 }
 
@@ -99,7 +96,7 @@ func (l *loop) locked(ctx context.Context, p *policy) error {
 	}
 	stored, err := state.Read(ctx, l.reader)
 	if err == nil && (stored.Paused != "" || !p.is(store.Current())) {
-		return errOutrun
+		return errConcurrentRun
 	}
 	p.checksums = stored.Checksums
 	return cmp.Or(err, l.leadership.Check())
@@ -137,8 +134,8 @@ func (l *loop) settle(ctx context.Context, p *policy, result *run.Result) error 
 			}
 		}
 	}
-	if p.run.Health != nil {
-		l.metrics.setUnready(p.run.Health, l.findings[run.Kubernetes])
+	if result.Health != nil {
+		l.metrics.setUnready(result.Health, l.findings[run.Kubernetes])
 	}
 	return l.rememberRecords(ctx, p, result, repaired)
 }
@@ -147,17 +144,12 @@ func (l *loop) settle(ctx context.Context, p *policy, result *run.Result) error 
 // revision does not have them. A later one that differs is then a person's run's.
 func (l *loop) rememberRecords(ctx context.Context, p *policy, result *run.Result, repaired []*upup.Step) error {
 	checksums := maps.Clone(p.checksums)
-	for key, task := range p.tasks {
-		record, ok := task.(*dns.RecordSet)
-		if !ok || record.ValuesFrom == "" {
-			continue
-		}
+	for key, checksum := range result.Checksums() {
 		step := result.Plan.Step(key)
 		if step == nil || !slices.Contains(repaired, step) && (step.Action != upup.NoOp || step.Ignored ||
 			step.Err != nil || len(step.Warnings) > 0) {
 			continue
 		}
-		checksum, _ := p.run.LastWritten(record)
 		if _, hasOwn := checksums[key]; hasOwn || checksum != p.revision.Checksums[key] {
 			checksums[key] = checksum
 		}

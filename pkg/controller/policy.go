@@ -7,9 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/run"
-	"github.com/clusterctl/clusterctl/tasks/dns"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
@@ -30,34 +29,32 @@ type finding struct {
 
 // policy decides, for one plan, which changes are repairs.
 type policy struct {
-	*held
+	*desiredRevision
 	force     bool
 	paused    bool
 	backoff   backoff
 	checksums map[upup.Key]string // the controller's own
-	run       state.Repair
 
 	mu       sync.Mutex // the targets are planned side by side
 	findings map[string][]finding
 	missing  map[upup.Key]bool
 }
 
-// leave is [upup.PlanOptions.Leave].
-func (p *policy) leave(step *upup.Step, key upup.Key) bool {
+// filter returns true for each change that is not a repair, and notes why. It is the [run.Request.Filter] of a pass.
+func (p *policy) filter(step *upup.Step, key upup.Key, last tasks.Written) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	task := p.tasks[key]
 	found := finding{address: step.Address, addon: step.Addon, missing: step.Action == upup.Create}
-	record, _ := task.(*dns.RecordSet)
-	switch m, _ := task.(*kube.Manifest); {
+	switch traits := traitsOf(task); {
 	case step.Err != nil:
 		found.reason = step.Err.Error()
-	case m != nil && len(m.Holes) > 0 && !step.Owned && m.Lifecycle != upup.Ignore &&
-		!slices.Contains(p.revision.Cluster.Suspended, m.Addon):
+	case traits.Redacted && !step.Owned && task.Meta().Lifecycle != upup.Ignore &&
+		!slices.Contains(p.revision.Cluster.Suspended, step.Addon):
 		found.missing, found.reason = true,
 			"it is gone, and no revision holds its sensitive values: an update brings it back"
 	case step.Action == upup.NoOp:
-		if record != nil && record.FromNodes && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
+		if traits.OptionalInput && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
 			found.reason = step.Warnings[0]
 			p.findings[step.Target] = append(p.findings[step.Target], found)
 		}
@@ -65,7 +62,7 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	case step.Action == upup.Update && len(step.Fields) == 0 && !step.Adopts:
 		return true // no value differs
 	default:
-		if found.reason = p.objection(step, task); found.reason == "" {
+		if found.reason = p.objection(step, task, last); found.reason == "" {
 			if found.retry, found.reason = p.backoff.delay(step, time.Now()); found.reason == "" {
 				return false
 			}
@@ -75,19 +72,26 @@ func (p *policy) leave(step *upup.Step, key upup.Key) bool {
 	return step.Err == nil
 }
 
+// traitsOf also takes nil, which is the task of a step that prunes.
+func traitsOf(task tasks.Task) tasks.Traits {
+	if task == nil {
+		return tasks.Traits{}
+	}
+	return task.Traits()
+}
+
 // objection says why a change is a person's to make, or returns "".
-func (p *policy) objection(step *upup.Step, task upup.Task) string {
-	record, _ := task.(*dns.RecordSet)
+func (p *policy) objection(step *upup.Step, task tasks.Task, last tasks.Written) string {
 	var reason string
 	switch {
 	case step.Adopts:
 		return "it is no longer ours, and the controller never adopts"
 	case step.Action == upup.Replace:
 		return "it would have to be replaced, which the controller never does"
-	case step.Action == upup.Delete && (record == nil || !record.FromNodes || step.Before["placeholder"] != true):
+	case step.Action == upup.Delete && (!traitsOf(task).OptionalInput || step.Before["placeholder"] != true):
 		return "it is ours but not in the revision, and the controller never prunes"
 	case step.Target == run.DNS:
-		reason = p.recordObjection(step, record)
+		reason = p.recordObjection(step, task.Meta().Input, last)
 	default:
 		reason = p.objectObjection(step, task)
 	}
@@ -102,12 +106,12 @@ func (p *policy) objection(step *upup.Step, task upup.Task) string {
 	return reason
 }
 
-func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
-	m, _ := task.(*kube.Manifest)
-	if m == nil {
+func (p *policy) objectObjection(step *upup.Step, task tasks.Task) string {
+	object := kube.ObjectOf(task)
+	if object == nil {
 		return ""
 	}
-	switch kind, creates := kubeapi.KindOf(m.Object), step.Action == upup.Create; {
+	switch kind, creates := kubeapi.KindOf(object), step.Action == upup.Create; {
 	case step.Addon == ownAddon:
 		return "the controller never writes its own objects: an update does"
 	case creates && step.Owned:
@@ -116,14 +120,14 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 		return "it is gone, and would come back empty: restore it, or have an update make it anew"
 	case creates && (kind == kubeapi.JobKind() || kind.String() == "Pod" && !slices.Contains([]string{
 		"", "Always",
-	}, nested.String(m.Object.Object, "spec", "restartPolicy"))):
+	}, nested.String(object.Object, "spec", "restartPolicy"))):
 		return "it is gone, and may have run to its end: an update runs it again"
-	case kubeapi.IsWebhookConfiguration(kind) && p.withHooks[m.Addon]:
+	case kubeapi.IsWebhookConfiguration(kind) && p.withHooks[step.Addon]:
 		return "its addon's hooks may have to complete it: an update runs them"
 	}
-	needs := m.After
+	needs := task.Meta().After
 	if step.Unverified != "" { // its kind may be what is gone
-		needs = slices.Concat(needs, m.Needs)
+		needs = slices.Concat(needs, task.Meta().Needs)
 	}
 	if i := slices.IndexFunc(needs, func(key upup.Key) bool {
 		return p.missing[key]
@@ -133,9 +137,9 @@ func (p *policy) objectObjection(step *upup.Step, task upup.Task) string {
 	return ""
 }
 
-func (p *policy) recordObjection(step *upup.Step, record *dns.RecordSet) string {
-	checksum, known := p.run.LastWritten(record)
-	if record.ValuesFrom != "" {
+func (p *policy) recordObjection(step *upup.Step, input upup.Key, last tasks.Written) string {
+	checksum, known := last.Checksum, last.AsWanted
+	if input != "" {
 		own, hasOwn := p.checksums[step.Address]
 		stored := p.revision.Checksums[step.Address]
 		known = hasOwn && checksum == own || checksum == stored && (stored != "" || !hasOwn)
@@ -145,7 +149,7 @@ func (p *policy) recordObjection(step *upup.Step, record *dns.RecordSet) string 
 		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right",
 			p.revision.Number)
 	case len(step.Unknown) > 0:
-		return strings.TrimPrefix(string(record.ValuesFrom), "ServiceAddress/") + " has no address"
+		return strings.TrimPrefix(string(input), "ServiceAddress/") + " has no address"
 	case step.Action == upup.Update && step.Drift && !p.force && !onlyLacksValues(step):
 		return "someone has set other values"
 	}

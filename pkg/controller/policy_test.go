@@ -8,8 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/state"
+	"github.com/clusterctl/clusterctl/pkg/revision"
 	"github.com/clusterctl/clusterctl/pkg/run"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
@@ -35,18 +36,20 @@ func TestWhatIsRepaired(t *testing.T) {
 		hook, secret, user = manifest("hooked", "batch/v1", "Job"), manifest("shop", "v1", "Secret"), manifest("shop",
 			"apps/v1", "Deployment")
 		static    = &dns.RecordSet{Name: "www", Type: "A"}
-		following = &dns.RecordSet{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x", FromNodes: true}
+		following = &dns.RecordSet{Name: "api", Type: "A", ValuesFrom: "NodeAddresses/x/", FromNodes: true}
 		moved     = upup.Step{Action: upup.Update, Fields: changed}
 		edited    = func(before upup.Document) upup.Step {
 			return upup.Step{Action: upup.Update, Fields: changed, Drift: true, Before: before,
 				After: values(60, "a", "b")}
 		}
 	)
-	hook.Hook, secret.Holes, user.After = &kube.Hook{Events: []string{"post-install"}}, []nested.Path{
+	hook.Hook, secret.Redacted, user.After = &kube.Hook{Events: []string{"post-install"}}, []nested.Path{
 		"/data/a",
 	}, []upup.Key{
 		"Secret/gone",
 	}
+	gone := manifest("shop", "v1", "Secret")
+	gone.Object.SetName("gone")
 	for name, c := range map[string]struct {
 		task          upup.Task
 		step          upup.Step
@@ -103,25 +106,28 @@ func TestWhatIsRepaired(t *testing.T) {
 			live: "stored",
 		},
 	} {
-		tasks, step := []upup.Task{hook}, c.step
+		all, step := []upup.Task{hook}, c.step
 		if step.Target = run.Kubernetes; c.task != nil {
-			tasks, step.Address, step.Addon = append(tasks, c.task), c.task.Meta().Key, c.task.Meta().Addon
+			all, step.Address, step.Addon = append(all, c.task), c.task.Meta().Key, c.task.Meta().Addon
 		}
 		if step.Address.Type() == "DNSRecord" {
 			step.Target = run.DNS
 		}
+		// The graph only has to hold the tasks, so what they depend on is a stand-in.
+		graph, err := upup.NewGraph(append(all, &kube.NodeAddresses{AddressType: "x"}, gone))
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored := &history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}
 		p := &policy{
-			held:  newHeld(&history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}, nil, tasks),
-			force: c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
-			run: state.Repair{LastWritten: func(upup.Task) (string, bool) {
-				return c.live, c.live == "stored"
-			}},
+			desiredRevision: newDesiredRevision(&revision.Snapshot{Stored: stored, Graph: graph}),
+			force:           c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
 			findings: map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
 		}
 		if c.own != "" {
 			p.checksums[step.Address] = c.own
 		}
-		left, reason := p.leave(&step, step.Address), ""
+		left, reason := p.filter(&step, step.Address, tasks.Written{Checksum: c.live, AsWanted: c.live == "stored"}), ""
 		for _, found := range p.findings[step.Target] {
 			reason = found.reason
 		}
@@ -155,7 +161,7 @@ func TestBackoffGrowsAndIsForgotten(t *testing.T) {
 	}
 }
 
-func TestDoubt(t *testing.T) {
+func TestWaitReason(t *testing.T) {
 	good := &history.Revision{Number: 2, Outcome: history.Succeeded}
 	for _, c := range []struct {
 		latest *history.Revision
@@ -173,7 +179,7 @@ func TestDoubt(t *testing.T) {
 		store := &history.Store{
 			Marked: c.marked, Revisions: []*history.Revision{{Number: 1, Outcome: history.Succeeded}, c.latest},
 		}
-		if got := doubt(store); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+		if got := waitReason(store); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%+v, marked %d: %q, want %q", c.latest, c.marked, got, c.want)
 		}
 	}

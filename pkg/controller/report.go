@@ -26,8 +26,8 @@ import (
 func (l *loop) publish(ctx context.Context, waiting string) {
 	const mostReports = 20
 	status := state.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: brief(waiting)}
-	if l.held != nil {
-		status.Revision = l.held.revision.Number
+	if l.desired != nil {
+		status.Revision = l.desired.revision.Number
 	}
 	if waiting != l.waiting && waiting != "" {
 		l.Log.Warn("Waiting", "reason", waiting)
@@ -49,7 +49,7 @@ func (l *loop) publish(ctx context.Context, waiting string) {
 	}
 	l.waiting, l.logged = waiting, logged
 	l.status.Store(&status)
-	l.metrics.setPass(l.held, findings, waiting == "")
+	l.metrics.setPass(l.desired, findings, waiting == "")
 	l.emit(ctx, events)
 }
 
@@ -68,9 +68,9 @@ func (l *loop) announce(ctx context.Context, repaired []*upup.Step) {
 		}
 		what := map[upup.Action]string{upup.Create: "created", upup.Delete: "deleted"}[step.Action]
 		message := fmt.Sprintf("%s: %s, as revision %d has it", step.Address,
-			cmp.Or(what, "updated "+strings.Join(paths, ", ")), l.held.revision.Number)
+			cmp.Or(what, "updated "+strings.Join(paths, ", ")), l.desired.revision.Number)
 		l.Log.Info("Repaired", "address", step.Address, "action", step.Action, "why", step.Why,
-			"revision", l.held.revision.Number)
+			"revision", l.desired.revision.Number)
 		l.metrics.repairs.WithLabelValues(labelOf(step.Addon)).Inc()
 		events = append(events, event{step.Address, "Normal", "Repaired", message})
 	}
@@ -115,8 +115,7 @@ func (l *loop) emit(ctx context.Context, events []event) {
 func (l *loop) subjectOf(
 	ctx context.Context, discovery *kubeapi.Discovery, address upup.Key,
 ) *unstructured.Unstructured {
-	if task, ok := l.held.tasks[address].(kube.Task); ok {
-		object := task.Desired()
+	if object := kube.ObjectOf(l.desired.tasks[address]); object != nil {
 		if in, err := discovery.AnyVersion(ctx, object.GroupVersionKind()); err == nil {
 			if live, err := l.reader.Get(ctx, in, object.GetNamespace(), object.GetName()); err == nil {
 				return live

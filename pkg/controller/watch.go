@@ -70,22 +70,17 @@ func (l *loop) watchRuns(ctx context.Context, watching *sync.WaitGroup) {
 }
 
 // watchTasks follows our objects of each kind, and what record sets take their values from.
-func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *held) {
+func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *desiredRevision) {
 	kinds := map[schema.GroupKind]schema.GroupVersionKind{}
 	for _, task := range h.tasks {
-		switch task := task.(type) {
-		case *kube.Manifest:
-			if task.Hook == nil && task.Lifecycle != upup.Ignore {
-				kinds[kubeapi.KindOf(task.Object)] = task.Object.GroupVersionKind()
-			}
-		case *kube.EtcdEndpoint:
-			kinds[kubeapi.KindOf(task.Desired())] = task.Desired().GroupVersionKind()
-		case *kube.ServiceAddress:
-			watching.Go(func() {
-				l.watch(ctx, named(kubeapi.Services(), task.Namespace, task.Name), func(bool) { l.passNow(true) })
-			})
-		case *kube.NodeAddresses:
-			watching.Go(func() { l.followNodes(ctx, h, task) })
+		switch query, reads := kube.QueryOf(task); {
+		case reads && query.Resource == kubeapi.Nodes():
+			watching.Go(func() { l.followNodes(ctx, h, task.(kube.Task), query) })
+		case reads:
+			watching.Go(func() { l.watch(ctx, query, func(bool) { l.passNow(true) }) })
+		case kube.IsKept(task):
+			object := kube.ObjectOf(task)
+			kinds[kubeapi.KindOf(object)] = object.GroupVersionKind()
 		}
 	}
 	for _, kind := range kinds {
@@ -104,7 +99,7 @@ func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *held
 
 // followNodes asks for a pass when the nodes' addresses change, and not at each heartbeat. An address is dropped a
 // while after the last event of its node, so it keeps looking for as long as that can take.
-func (l *loop) followNodes(ctx context.Context, h *held, task *kube.NodeAddresses) {
+func (l *loop) followNodes(ctx context.Context, h *desiredRevision, task kube.Task, nodes kubeapi.Query) {
 	const interval, afterEvent = time.Second, 40 * time.Second
 	target, err := kube.NewTarget(l.connection, kube.Options{OwnerID: h.revision.Cluster.Owner})
 	if err != nil {
@@ -115,7 +110,7 @@ func (l *loop) followNodes(ctx context.Context, h *held, task *kube.NodeAddresse
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() {
-		l.watch(ctx, kubeapi.Query{Resource: kubeapi.Nodes(), Labels: task.Selector}, func(bool) { notify(events) })
+		l.watch(ctx, nodes, func(bool) { notify(events) })
 	})
 	var last []string
 	for until := (time.Time{}); ; kubeapi.Sleep(ctx, interval) {

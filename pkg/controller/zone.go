@@ -11,11 +11,11 @@ import (
 )
 
 // pollZone stands in for the watch that Scaleway lacks. It asks for a pass when our record sets are not as they were.
-func (l *loop) pollZone(ctx context.Context, h *held) {
+func (l *loop) pollZone(ctx context.Context, h *desiredRevision) {
 	opts := l.options()
 	opts.Only = run.DNS
 	for last := ""; ctx.Err() == nil; kubeapi.Sleep(ctx, l.DNSInterval) {
-		now, err := fingerprint(run.Plan(ctx, h.spec, opts))
+		now, err := fingerprint(run.Do(ctx, run.Request{Mode: run.ModeRepair, Revision: h.snapshot}, opts))
 		if ctx.Err() != nil {
 			return
 		}
@@ -34,7 +34,7 @@ func fingerprint(result *run.Result, err error) (string, error) {
 	if result == nil {
 		return "", err
 	}
-	target := result.Plan.Targets[0]
+	target := result.Plan.Target(run.DNS)
 	if target.Err != nil || target.Refusal != "" {
 		return "", cmp.Or(target.Err, errors.New(target.Refusal))
 	}

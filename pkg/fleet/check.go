@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
@@ -65,17 +64,13 @@ func (c *checker) take(m *Member, field, value string) bool {
 }
 
 func (c *checker) takeRecords(m *Member) {
-	// No record depends on an addon, so none has to be read or rendered.
-	cluster := *m.Spec.Cluster
-	cluster.Spec.Manifests, cluster.Spec.Addons = nil, v1.Addons{}
-	graph, err := model.Build(&cluster, nil, "")
+	records, err := model.Records(m.Spec.Cluster)
 	if err != nil {
 		c.errs = append(c.errs, err)
 		return
 	}
-	for _, task := range graph.Tasks() {
-		record, ok := task.(*dns.RecordSet)
-		if ok && c.fits(m, record) {
+	for _, record := range records {
+		if c.fits(m, record) {
 			c.records[record.Name] = append(c.records[record.Name], wantedRecord{record, m})
 		}
 	}

@@ -73,11 +73,11 @@ func (f *Fleet) plan(ctx context.Context, opts run.Options, saved map[*Member]*p
 	r, stale := &Run{Fleet: f, Clusters: make([]*Cluster, len(f.Members)), opts: opts}, make([]error, len(f.Members))
 	err := f.read(ctx, func(ctx context.Context, i int) {
 		c, own := &Cluster{Member: f.Members[i]}, opts
-		r.Clusters[i], own.HeldTo = c, saved[c.Member]
+		r.Clusters[i] = c
 		own.Regenerate = slices.DeleteFunc(slices.Clone(opts.Regenerate), func(name string) bool {
 			return !c.hasChart(name)
 		})
-		result, err := run.Plan(ctx, c.Spec, own)
+		result, err := run.Do(ctx, run.Request{Mode: run.ModeUpdate, Spec: c.Spec, Approved: saved[c.Member]}, own)
 		if errors.Is(err, run.ErrStale) {
 			stale[i] = err
 		}

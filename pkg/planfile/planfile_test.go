@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -26,11 +27,13 @@ func check(t testing.TB, err error) {
 }
 
 type task struct {
-	meta    upup.Meta
-	content any
+	tasks.Task // A saved plan needs only Meta and Content.
+	meta       upup.Meta
+	content    any
 }
 
 func (t *task) Meta() upup.Meta { return t.meta }
+func (t *task) Content() any    { return t.content }
 
 // world is a spec's tasks and their plan, as they were when version1 was saved.
 type world struct {
@@ -47,9 +50,9 @@ func set(name string, values ...any) upup.Document {
 
 func newWorld() *world {
 	w := &world{
-		record: &task{upup.Meta{Key: "DNSRecord/www.example.com/A", Group: "zone example.com"},
+		record: &task{nil, upup.Meta{Key: "DNSRecord/www.example.com/A", Group: "zone example.com"},
 			[]any{300, []string{"192.0.2.2"}, false}},
-		secret: &task{upup.Meta{Key: "Secret/web/creds", Group: "addon web"}, map[string]any{
+		secret: &task{nil, upup.Meta{Key: "Secret/web/creds", Group: "addon web"}, map[string]any{
 			"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"namespace": "web", "name": "creds"},
 			"data": map[string]any{"a": "", "b": ""},
 		}},
@@ -81,7 +84,7 @@ func newWorld() *world {
 func (w *world) wanted(t testing.TB) Wanted {
 	graph, err := upup.NewGraph(w.tasks)
 	check(t, err)
-	return Wanted{Owner: owner, Tasks: graph.Tasks(), Content: func(t upup.Task) any { return t.(*task).content }}
+	return Wanted{Owner: owner, Tasks: tasks.Of(graph)}
 }
 
 // forgetOld takes the deletion out of the plan, and puts the given steps in its place.

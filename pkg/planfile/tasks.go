@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -11,16 +12,14 @@ import (
 type Wanted struct {
 	Owner string
 	// Tasks are those that the plan is held to: the ones in its scope.
-	Tasks []upup.Task
-	// Content returns what a task asks for, as a JSON value that holds no secret.
-	Content func(upup.Task) any
+	Tasks []tasks.Task
 }
 
 func (w Wanted) digests() (map[upup.Key]string, error) {
 	sums := map[upup.Key]string{}
 	for _, task := range w.Tasks {
 		meta := task.Meta()
-		sum, err := digest([]any{meta.Group, cmp.Or(meta.Lifecycle, upup.Sync), meta.Input, w.Content(task)})
+		sum, err := digest([]any{meta.Group, cmp.Or(meta.Lifecycle, upup.Sync), meta.Input, task.Content()})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", meta.Key, err)
 		}

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,38 +11,37 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/pkg/specfile"
-	"github.com/clusterctl/clusterctl/tasks/dns"
-	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/tasks/kube/redact"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/upup"
-	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
 // The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. To give another
 // scope or other Overrides is an error. A nil spec is loaded from where the file says, with the variables that it
 // keeps.
-func Apply(ctx context.Context, path string, spec *Spec, opts Options) (_ *Result, err error) {
-	if opts.HeldTo, err = planfile.Read(path); err == nil && opts.HeldTo.Fleet != nil {
+func Apply(ctx context.Context, path string, spec *Spec, opts Options) (*Result, error) {
+	saved, err := planfile.Read(path)
+	if err == nil && saved.Fleet != nil {
 		err = fmt.Errorf("%s is the plan of a fleet, which only the command applies", path)
 	}
-	if err == nil && spec == nil && opts.HeldTo.Rollback == 0 {
-		spec, err = specOf(opts.HeldTo, path)
+	if err == nil && spec == nil && saved.Rollback == 0 {
+		spec, err = specOf(saved, path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return Update(ctx, spec, opts)
+	return Do(ctx, ApplyRequest(saved, spec), opts)
 }
 
 // Apply is [Apply] for a result of [Plan] that is in no file. What charts generated for that plan is kept.
-func (r *Result) Apply(ctx context.Context, opts Options) (_ *Result, err error) {
-	if opts.HeldTo, err = r.Approve(); errors.Is(err, upup.ErrRefused) || errors.Is(err, ErrIncomplete) {
+func (r *Result) Apply(ctx context.Context, opts Options) (*Result, error) {
+	saved, err := r.Approve()
+	if errors.Is(err, upup.ErrRefused) || errors.Is(err, ErrIncomplete) {
 		return r, err
 	} else if err != nil {
 		return nil, err
 	}
-	return (&run{spec: r.run.spec, opts: opts, writes: true, shown: r.run}).do(ctx)
+	return (&run{Request: ApplyRequest(saved, r.run.Spec), opts: opts, shown: r.run}).do(ctx)
 }
 
 // Save writes a result of [Plan] to path, for [Apply]. It refuses a plan that is refused or incomplete, and replaces
@@ -59,12 +57,12 @@ func (r *Result) Save(path string) error {
 
 // Approve returns what [Result.Save] would write, but for the place of the spec.
 func (r *Result) Approve() (*planfile.Saved, error) {
-	if r.run == nil || r.run.teardown || r.run.writes || r.run.disowns() {
+	if r.run == nil || r.run.Execute || r.run.Mode != ModeUpdate && r.run.Mode != ModeRollback {
 		return nil, errors.New("only what Plan returns for an update can be saved or applied")
 	}
 	opts := r.run.opts
-	if err := r.err(); err != nil || opts.HeldTo != nil {
-		return opts.HeldTo, err
+	if err := r.err(); err != nil || r.run.Approved != nil {
+		return r.run.Approved, err
 	}
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
@@ -72,8 +70,8 @@ func (r *Result) Approve() (*planfile.Saved, error) {
 	saved, err := planfile.New(flags, r.run.wanted(), r.Plan)
 	if err == nil {
 		saved.Vars, saved.Message = r.run.savedVars(), opts.Message
-		if from := r.run.spec.restored; from != nil {
-			saved.Rollback = from.revision.Number
+		if r.run.Mode == ModeRollback {
+			saved.Rollback = r.run.Revision.Stored.Number
 		}
 	}
 	return saved, err
@@ -94,9 +92,9 @@ func specOf(saved *planfile.Saved, path string) (*Spec, error) {
 	return LoadInput(in)
 }
 
-// follow takes the choices from the saved plan, if there is one, and for a rollback the spec.
-func (r *run) follow(ctx context.Context) (err error) {
-	opts, saved := &r.opts, r.opts.HeldTo
+// loadOptions takes the options from the approved plan, if there is one, and for a rollback the revision.
+func (r *run) loadOptions(ctx context.Context) (err error) {
+	opts, saved := &r.opts, r.Approved
 	if saved == nil {
 		return nil
 	}
@@ -111,65 +109,41 @@ func (r *run) follow(ctx context.Context) (err error) {
 	opts.Context, opts.Only = cmp.Or(opts.Context, flags.Context), flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = flags.Regenerate, flags.Addons, flags.SkipAddons
 	if opts.Overrides, opts.Grants, err = flags.Parse(); err == nil && saved.Rollback != 0 {
-		r.spec, _, err = LoadRevision(ctx, saved.Owner, saved.Rollback, *opts)
+		r.Revision, err = LoadRevision(ctx, saved.Owner, saved.Rollback, *opts)
 	}
 	return err
 }
 
-// holdGraph refuses a graph that is not that of the saved plan, if there is one.
-func (r *run) holdGraph() error {
-	if r.opts.HeldTo == nil {
+// verifyGraph refuses a graph that is not that of the saved plan, if there is one.
+func (r *run) verifyGraph() error {
+	if r.Approved == nil {
 		return nil
 	}
-	differences, err := r.opts.HeldTo.CompareSpec(r.wanted())
-	return cmp.Or(err, r.opts.HeldTo.Stale(r.spec.name, differences))
+	differences, err := r.Approved.CompareSpec(r.wanted())
+	return cmp.Or(err, r.Approved.Stale(r.spec.name, differences))
 }
 
-// holdPlan refuses a plan that is not what is left of the saved one.
-func (r *run) holdPlan(ctx context.Context, plan *upup.Plan) error {
-	if !plan.Evaluated() {
-		r.writes = false // half of an approved plan was not approved
+// verifyPlan refuses a plan that is not what is left of the approved one. An incomplete plan is not compared, because
+// it is not executed either.
+func (r *run) verifyPlan(ctx context.Context, plan *upup.Plan) error {
+	if r.Approved == nil || !plan.Evaluated() {
 		return nil
 	}
-	differences, err := r.opts.HeldTo.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
-		if target == DNS {
-			return r.dns.Exists(ctx, before)
+	differences, err := r.Approved.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
+		if r.targets[target] == nil {
+			return false, fmt.Errorf("%s has changes in the target %s, which this run leaves out",
+				r.Approved.Name, target)
 		}
-		return r.kube.Exists(ctx, before)
+		return r.targets[target].Exists(ctx, before)
 	})
-	return cmp.Or(err, r.opts.HeldTo.Stale("what is live", differences))
+	return cmp.Or(err, r.Approved.Stale("what is live", differences))
 }
 
 func (r *run) wanted() planfile.Wanted {
-	tasks := slices.DeleteFunc(r.graph.Tasks(), func(task upup.Task) bool {
-		return !r.scope.includes(task.Meta().Addon)
+	inScope := slices.DeleteFunc(tasks.Of(r.graph), func(task tasks.Task) bool {
+		return !r.scope.Includes(task.Meta().Addon)
 	})
-	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Tasks: tasks, Content: content}
-}
-
-// content returns what a task asks for, without where it was written. Saved plans hold its digest, so it never
-// changes. Of a Secret it has only the key names, because a digest of a guessable value gives the value away.
-func content(task upup.Task) any {
-	switch task := task.(type) {
-	case *dns.RecordSet:
-		return []any{task.TTL, task.Values, task.Placeholder}
-	case kube.Task:
-		object := task.Desired()
-		if object == nil {
-			return nil
-		}
-		var paths []nested.Path
-		manifest, ok := task.(*kube.Manifest)
-		if ok {
-			paths = manifest.SensitivePaths()
-		}
-		redact.Values(object.Object, paths, func(string, any) any { return "" })
-		if ok && manifest.Protect {
-			return []any{object.Object, "protect"}
-		}
-		return object.Object
-	}
-	return nil
+	return planfile.Wanted{Owner: r.spec.Cluster.Spec.OwnerID, Tasks: inScope}
 }
 
 // savedVars returns the run's variables for a saved plan. It withholds a value that shows in sensitive fields alone,
@@ -181,17 +155,10 @@ func (r *run) savedVars() planfile.Vars {
 	}
 	var hidden, public strings.Builder
 	public.WriteString(r.spec.Cluster.Metadata.Name)
-	for _, task := range r.graph.Tasks() {
+	for _, task := range tasks.Of(r.graph) {
 		// What is missing there is only withheld.
-		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, content(task)})
-		if manifest, ok := task.(*kube.Manifest); ok {
-			object := manifest.Object.DeepCopy()
-			redact.Values(object.Object, manifest.SensitivePaths(), func(_ string, value any) any {
-				decoded, _ := base64.StdEncoding.DecodeString(fmt.Sprint(value))
-				fmt.Fprintln(&hidden, value, string(decoded))
-				return value
-			})
-		}
+		_ = json.NewEncoder(&public).Encode([]any{task.Meta().Key, task.Content()})
+		fmt.Fprintln(&hidden, strings.Join(task.Secrets(), " "))
 	}
 	vars := planfile.Vars{}
 	for name, value := range given {

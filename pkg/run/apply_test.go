@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -38,7 +39,7 @@ func TestTasksHaveTheDigestsOfVersion1(t *testing.T) {
 			}}},
 		})
 		got, err := saved.CompareSpec(planfile.Wanted{
-			Owner: "prod.example.com", Tasks: graph.Tasks(), Content: content,
+			Owner: "prod.example.com", Tasks: tasks.Of(graph),
 		})
 		if err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%v: got %q and %v", c, got, err)

@@ -22,9 +22,10 @@ func (r *run) build(ctx context.Context) (err error) {
 		}
 	}
 	r.from = r.sources()
-	if !r.scope.targets[Kubernetes] || r.disowns() || !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
-		return m.Chart != nil
-	}) {
+	if !r.scope.targets[Kubernetes] || r.Mode == ModeDisown ||
+		!slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
+			return m.Chart != nil
+		}) {
 		r.graph, err = r.spec.build(ctx, r.from)
 		return err
 	}
@@ -53,7 +54,7 @@ func (r *run) render(ctx context.Context) (err error) {
 		record, _ := r.facts.Generated(ctx, addon) // the build reports that error
 		r.records[addon] = fmt.Sprintf("%x", sha256.Sum256(record))
 		// If the record is no longer the approved one, the values have been made anew, and that is done only once.
-		if saved := r.opts.HeldTo; saved == nil || slices.Contains([]string{
+		if saved := r.Approved; saved == nil || slices.Contains([]string{
 			"", r.records[addon],
 		}, saved.Flags.Replaces[addon]) {
 			r.from.Regenerate = append(r.from.Regenerate, addon)
@@ -66,7 +67,7 @@ func (r *run) render(ctx context.Context) (err error) {
 // rebuild follows the lock. The charts were rendered before it, so that a mistake or a download holds nobody up, and
 // another run may have stored generated values since.
 func (r *run) rebuild(ctx context.Context) error {
-	if r.facts == nil || r.teardown {
+	if r.facts == nil || r.Mode == ModeDelete {
 		return nil
 	}
 	now := r.facts.Again(ctx)
@@ -81,5 +82,5 @@ func (r *run) rebuild(ctx context.Context) error {
 	if len(r.scope.Unread) != unread {
 		return errors.New("an addon could no longer be read once the lock was taken, so nothing was changed: run again")
 	}
-	return r.holdGraph()
+	return r.verifyGraph()
 }

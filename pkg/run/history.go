@@ -1,9 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/clusterctl/clusterctl/pkg/revision"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -28,28 +33,113 @@ func History(ctx context.Context, owner string, opts Options) (*history.Store, e
 	return store, nil
 }
 
-// recall reads the revisions, unless they can have no bearing on the run, and adds what they say of a plan to it.
-func (r *run) recall(ctx context.Context, plan *upup.Plan) error {
+// LoadRevision returns the revision with this number, to roll back to. For 0 it returns the last good one before the
+// cluster's present state. owner is as for [History].
+func LoadRevision(ctx context.Context, owner string, number int, opts Options) (*revision.Snapshot, error) {
+	store, err := History(ctx, owner, opts)
+	if err != nil {
+		return nil, err
+	}
+	recordsWritten := len(opts.Addons) == 0 && opts.Only != Kubernetes && recordsWrittenSince(ctx, store, opts)
+	chosen, err := revision.Choose(store, number, recordsWritten)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := Restore(store, chosen)
+	if err != nil {
+		return nil, err
+	}
+	snapshot.RecordsWritten = recordsWritten
+	return snapshot, nil
+}
+
+// Restore turns a stored revision into the source of a run.
+func Restore(store *history.Store, stored *history.Revision) (*revision.Snapshot, error) {
+	return revision.Restore(store, stored, taskTypes())
+}
+
+// recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it.
+// If something keeps it from telling, the rollback's own plan reports that.
+func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options) bool {
+	current := store.Current()
+	if current == nil || current.Cluster.Zone == "" {
+		return false
+	}
+	records, err := revision.RestoreRecords(store, current, taskTypes())
+	if err != nil {
+		return false
+	}
+	result, _ := Do(ctx, Request{Mode: ModeRollback, Revision: records}, Options{Only: DNS, Scaleway: opts.Scaleway})
+	return result != nil && slices.ContainsFunc(result.Plan.Changes(), func(step *upup.Step) bool {
+		return !step.Drift && (step.Action != upup.Update || step.Adopts || len(step.Fields) > 0)
+	})
+}
+
+// readHistory reads the revisions, unless they can have no bearing on the run, and adds what they say to the plan.
+func (r *run) readHistory(ctx context.Context, plan *upup.Plan) error {
 	keepsNone := r.spec.Cluster.Spec.History.Limit == 0
-	if r.kube == nil || r.opts.Repair != nil ||
-		!r.writes && !keepsNone && len(plan.Changes()) == 0 && r.spec.restored == nil {
+	if r.kube == nil || r.Mode == ModeRepair ||
+		!r.Execute && !keepsNone && len(plan.Changes()) == 0 && r.Mode != ModeRollback {
 		return nil
 	}
 	r.history, r.historyErr = r.kube.History(ctx)
 	switch {
 	case r.history == nil:
-	case r.spec.restored != nil:
-		if latest := r.history.Latest(); latest == nil || latest.Number != r.spec.restored.latest {
-			return errOutrun
-		}
-		explainRollback(plan)
-		plan.Warnings = append(plan.Warnings, r.rollbackWarnings(plan)...)
+	case r.Mode == ModeRollback:
+		return r.Revision.ExplainRollback(r.history, plan)
 	case keepsNone && r.history.Latest() != nil:
-		plan.Warnings = append(plan.Warnings,
-			fmt.Sprintf("spec.history.limit is 0, so this removes the revisions that the cluster has: %d",
-				len(r.history.Revisions)))
-	case !r.teardown && !r.disowns():
-		plan.Warnings = append(plan.Warnings, undoneRollbacks(r.history, plan)...)
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
+			"spec.history.limit is 0, so this removes the revisions that the cluster has: %d",
+			len(r.history.Revisions)))
+	case !r.Mode.wantsNothing():
+		plan.Warnings = append(plan.Warnings, revision.UndoneRollbacks(r.history, plan)...)
 	}
 	return nil
+}
+
+// record stores a revision before the plan's first change. It returns nil if there is no outcome to store afterwards.
+func (r *run) record(ctx context.Context, plan *upup.Plan) *revision.Recorder {
+	switch {
+	case r.Mode == ModeRepair:
+		if managed(plan) {
+			r.kube.MarkRevision(r.Revision.Stored.Number)
+		}
+		return nil
+	case r.history == nil:
+		if r.spec.Cluster.Spec.History.Limit > 0 && len(plan.Changes()) > 0 && r.Mode != ModeDelete {
+			r.warn(revision.NotStored, cmp.Or(r.historyErr, r.withoutCluster()))
+		}
+		return nil
+	}
+	described := revision.Run{
+		Command: r.Mode.String(), Message: r.opts.Message, Cluster: r.spec.Cluster, From: r.Revision, Graph: r.graph,
+		Plan: plan, Targets: r.targets, CoversDNS: r.scope.targets[DNS], Checksums: r.checksums,
+		Mark: r.kube.MarkRevision, Warn: r.warn,
+	}
+	if r.spec.input.Path != "" {
+		described.Dir = r.spec.input.Dir
+	}
+	return revision.Record(ctx, r.history, described)
+}
+
+func (r *run) withoutCluster() error {
+	if r.kube == nil {
+		return errors.New("revisions are kept in the cluster, which it leaves out")
+	}
+	return errors.New("revisions are kept in the cluster, which could not be read")
+}
+
+// Checksums tells what was last written for each task that takes its values from another, as of the end of the run.
+func (r *Result) Checksums() map[upup.Key]string { return r.run.checksums() }
+
+func (r *run) checksums() map[upup.Key]string {
+	sums := map[upup.Key]string{}
+	for _, task := range tasks.Of(r.graph) {
+		if meta := task.Meta(); meta.Input != "" {
+			if target := r.targets[targetOf(meta.Key)]; target != nil {
+				sums[meta.Key] = target.LastWritten(task).Checksum
+			}
+		}
+	}
+	return sums
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/clusterctl/clusterctl/pkg/controller/state"
+	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -52,11 +52,6 @@ type Options struct {
 	NoWait bool
 
 	Events Events
-
-	// HeldTo is a saved plan: the run takes its choices from it, and ends if it would do anything else.
-	HeldTo *planfile.Saved
-	// Repair cuts the plan down to what the controller may do.
-	Repair *state.Repair
 }
 
 // Events are told what a run does, one at a time. Any may be nil.
@@ -95,6 +90,8 @@ type Result struct {
 	Plan *upup.Plan
 	// Execution is nil unless the plan was executed.
 	Execution *upup.Result
+	// Health is set in ModeStatus, and by a preview in ModeRepair that has found nothing to repair.
+	Health *health.Cluster
 
 	run *run
 }

@@ -12,15 +12,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/clusterctl/clusterctl/model/sources"
-	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
-	"github.com/clusterctl/clusterctl/pkg/health"
+	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/pkg/run/internal/facts"
-	"github.com/clusterctl/clusterctl/tasks/dns"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,15 +28,13 @@ const (
 	grace = 3 * time.Second
 )
 
-// run is the one way from a graph to the targets: open, lock if it writes, plan, review, execute, close. A verb fills
-// in the first block and calls do.
+// run is the state of one call of [Do].
 type run struct {
-	spec     *Spec
-	opts     Options
-	writes   bool // take the lock, and execute the plan
-	teardown bool // plan the removal of all that the cluster owns
-	assesses bool // set health
-	// shown, if set, planned this run. Its graph serves again while the cluster tells the charts the same.
+	Request
+	opts Options
+	// spec is the request's, or stands for its revision.
+	spec *Spec
+	// shown, if set, is the preview of this run. Its graph serves again while the cluster tells the charts the same.
 	shown *run
 
 	scope      scope
@@ -48,13 +44,20 @@ type run struct {
 	from       sources.Sources   // what the graph was built from
 	connection kube.Connection
 	reader     *kubeapi.Client // for what is no task: the facts, and the controller's state
-	bindings   []upup.Binding
-	kube       *kube.Target // nil if the target is off or left out
-	dns        *dns.Target  // likewise
-	health     *health.Cluster
-	// history is nil if it has not been read, and historyErr set if it could not be.
+
+	targets  map[string]tasks.Target // those in the scope, by name
+	bindings []upup.Binding
+	// kube is the target that holds the lock and the revisions. It is nil if it is not in the scope.
+	kube *kube.Target
+	// history is nil if it has not been read, and historyErr is set if it could not be.
 	history    *history.Store
 	historyErr error
+}
+
+// Do is the one way from a graph to the targets. It builds the graph, takes the lock if it is to execute, plans, checks
+// the plan against an approval, and executes it unless a guard refuses it.
+func Do(ctx context.Context, request Request, opts Options) (*Result, error) {
+	return (&run{Request: request, opts: opts}).do(ctx)
 }
 
 func (r *run) do(ctx context.Context) (*Result, error) {
@@ -62,9 +65,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	defer r.close(ctx)
 	err := r.open(ctx)
 	if err == nil {
-		err = r.checkStrangers(ctx)
+		err = r.checkUnknownAddons(ctx)
 	}
-	if err == nil && r.writes {
+	if err == nil && r.Execute {
 		ctx, err = r.lock(ctx)
 	}
 	result := &Result{run: r}
@@ -72,16 +75,20 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 		result.Plan, err = r.plan(ctx)
 	}
 	if err == nil {
-		err = r.recall(ctx, result.Plan)
+		err = r.readHistory(ctx, result.Plan)
 	}
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
 	}
 	if err == nil {
-		err = r.review(ctx, result.Plan)
+		err = r.verifyPlan(ctx, result.Plan)
 	}
-	if err == nil && r.writes && !result.Plan.Refused() {
+	switch {
+	case err != nil:
+	case r.executes(result.Plan):
 		result.Execution, err = r.execute(ctx, result.Plan)
+	case r.assesses(result.Plan):
+		result.Health = r.assess(ctx, result.Plan)
 	}
 	if err != nil {
 		return nil, err
@@ -91,125 +98,62 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 
 // open finds every mistake that needs no lock: it builds the graph, and reads the credentials.
 func (r *run) open(ctx context.Context) (err error) {
-	if err := r.follow(ctx); err != nil {
+	if err := r.check(r.opts); err != nil {
 		return err
 	}
-	if err := r.narrow(); err != nil {
+	if err := r.loadOptions(ctx); err != nil {
 		return err
 	}
-	if err = r.build(ctx); r.teardown {
-		err = r.forgoSources(err)
+	if r.spec = r.Spec; r.Revision != nil {
+		r.spec = &Spec{Cluster: r.Revision.Cluster, name: r.Revision.Name(), graph: r.Revision.Graph}
+	}
+	if err := r.setScope(); err != nil {
+		return err
+	}
+	if err = r.build(ctx); r.Mode == ModeDelete {
+		err = r.ignoreFetchError(err)
 	}
 	if err == nil {
-		err = r.holdGraph()
+		err = cmp.Or(checkTypes(r.graph), r.verifyGraph())
 	}
 	if err != nil {
 		return err
 	}
-	spec := &r.spec.Cluster.Spec
-	// Kubernetes comes first: DNS takes values from it, and must outlast it in a teardown.
-	if r.scope.targets[Kubernetes] {
-		err = r.bindKubernetes(spec)
-	}
-	if r.scope.targets[DNS] {
-		err = errors.Join(err, r.bindDNS(spec))
-	}
-	return err
+	return r.openTargets()
 }
 
-// connect reads the kubeconfig, once. It sends no request.
-func (r *run) connect() (err error) {
-	if r.reader != nil {
-		return nil
-	}
-	kubeconfigs := &r.spec.shared().Kubeconfigs
-	if r.writes { // a member's turn can come hours after its plan, and a token is renewed meanwhile
-		kubeconfigs = &kubeapi.Kubeconfigs{}
-	}
-	r.connection, r.reader, err = connect(kubeconfigs, r.opts.Kubeconfig,
-		cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
-	return err
-}
-
-func connect(
-	from *kubeapi.Kubeconfigs, kubeconfig, context string,
-) (connection kube.Connection, reader *kubeapi.Client, err error) {
-	if connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context); err != nil {
-		return connection, nil, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
-	}
-	reader, _, err = kubeapi.NewClients(connection.Config, "")
-	return connection, reader, err
-}
-
-func (r *run) bindKubernetes(spec *v1.ClusterSpec) (err error) {
-	if err := r.connect(); err != nil {
+// ignoreFetchError lets a deletion go on when a remote source cannot be had, since a repository may be gone for good.
+// The marks say what is ours, and the inventory where to look. The spec's objects only stand in for a lost inventory.
+func (r *run) ignoreFetchError(err error) error {
+	if _, remote := errors.AsType[fetch.Error](err); !remote {
 		return err
 	}
-	opts := kube.Options{OwnerID: spec.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism,
-		Teardown: r.teardown}
-	opts.Scope, opts.Grants, opts.Disown, opts.Addresses = r.scope.Scope, r.opts.Grants,
-		r.disowns(), r.disowned(Kubernetes)
-	// Or the inventory would forget where the records are.
-	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.teardown) {
-		opts.Zone = spec.DNS.Zone
-	}
-	opts.FromRevision, opts.Rollback = r.spec.restored != nil, r.spec.restored != nil && r.opts.Repair == nil
-	opts.Former = former[kube.Task](r)
-	if r.kube, err = kube.NewTarget(r.connection, opts); err == nil {
-		r.bindings = append(r.bindings, upup.Bind(Kubernetes, r.kube, 1))
-	}
+	r.warn("deleting by the cluster's inventory alone", err)
+	r.graph, err = upup.NewGraph(nil)
 	return err
-}
-
-func (r *run) bindDNS(spec *v1.ClusterSpec) (err error) {
-	config := dns.Config{Zone: spec.DNS.Zone, OwnerID: spec.OwnerID}
-	config.Former, config.Disown = former[*dns.RecordSet](r), r.disowned(DNS)
-	var credentials scaleway.Credentials
-	if r.opts.Scaleway != nil {
-		credentials = *r.opts.Scaleway
-	} else if credentials, err = scaleway.LoadCredentials(); err != nil {
-		return err
-	}
-	if config.Provider, err = scaleway.NewProvider(credentials, spec.DNS.Zone, spec.DNS.RecordQuota); err != nil {
-		return err
-	}
-	if r.dns, err = dns.NewTarget(config); err == nil {
-		r.bindings = append(r.bindings, upup.Bind(DNS, r.dns, dns.BatchSize))
-	}
-	return err
-}
-
-// former returns the spec's tasks of one type, if the run tears them down or disowns some.
-func former[T upup.Task](r *run) (tasks []T) {
-	if !r.teardown && !r.disowns() {
-		return nil
-	}
-	for _, task := range r.graph.Tasks() {
-		if typed, ok := task.(T); ok {
-			tasks = append(tasks, typed)
-		}
-	}
-	return tasks
 }
 
 // lock takes the cluster's Lease, and returns a context that ends if it is lost. Without a reachable cluster the run
-// goes on unlocked, and only DNS can be written.
+// goes on unlocked, and only DNS can be written. A repair never does, since it cannot know that its revision is
+// current.
 func (r *run) lock(ctx context.Context) (context.Context, error) {
 	if r.kube == nil {
 		return ctx, nil
 	}
 	name := whoAmI()
-	if r.opts.Repair != nil {
+	if r.Mode == ModeRepair {
 		name = state.HolderPrefix + name
 	}
 	held, err := r.kube.Lock(ctx, kube.LockOptions{Name: name, Timeout: r.opts.Timeout, Waiting: r.opts.Events.Waiting})
 	switch {
-	case errors.Is(err, kube.ErrUnreachable) && r.opts.Repair == nil:
+	case errors.Is(err, kube.ErrUnreachable) && r.Mode != ModeRepair:
 		return ctx, nil
 	case err != nil:
-		return ctx, &LockError{err, r.dns != nil}
-	case r.opts.Repair != nil:
-		return held, r.opts.Repair.Locked(held)
+		return ctx, &LockError{err, r.scope.targets[DNS]}
+	case r.Locked != nil:
+		if err := r.Locked(held); err != nil {
+			return held, err
+		}
 	}
 	return held, r.rebuild(held)
 }
@@ -219,23 +163,26 @@ func whoAmI() string {
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	host, _ := os.Hostname() // only a hint for people
+	host, _ := os.Hostname() // It is only a hint for people.
 	return fmt.Sprintf("%s@%s pid %d", name, host, os.Getpid())
 }
 
 func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	began, wanted := time.Now(), r.graph
-	if r.teardown || r.disowns() {
-		wanted, _ = upup.NewGraph(nil) // no task, no mistake
+	if r.Mode.wantsNothing() {
+		wanted, _ = upup.NewGraph(nil) // An empty graph is always valid.
 	}
 	opts := upup.PlanOptions{
-		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.teardown, Scope: r.scope.Scope,
-		Types: []string{"DNSRecord", "Manifest", "EtcdEndpoint"},
+		Overrides: r.opts.Overrides, Grants: r.opts.Grants, Teardown: r.Mode == ModeDelete, Scope: r.scope.Scope,
 	}
-	if r.opts.Repair != nil {
-		opts.Filter = r.opts.Repair.Leave
-		r.opts.Repair.LastWritten = func(record upup.Task) (string, bool) {
-			return r.dns.LastWritten(record.(*dns.RecordSet))
+	for name, decode := range taskTypes() {
+		if decode != nil {
+			opts.Types = append(opts.Types, name)
+		}
+	}
+	if r.Filter != nil {
+		opts.Filter = func(step *upup.Step, key upup.Key) bool {
+			return r.Filter(step, key, r.targets[step.Target].LastWritten(tasks.Find(wanted, key)))
 		}
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)
@@ -243,8 +190,8 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 		return nil, err
 	}
 	plan.Partial = plan.Partial || r.scope.partial
-	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.teardown)...)
-	if r.disowns() {
+	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.Mode == ModeDelete)...)
+	if r.Mode == ModeDisown {
 		plan.Warnings = append(plan.Warnings, r.stillWanted(plan)...)
 	}
 	klog.V(1).InfoS("Planned", "tasks", len(plan.Steps()), "changes", len(plan.Changes()), "took", time.Since(began))
@@ -252,22 +199,19 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 }
 
 // reached reports whether the cluster has answered a plan.
-func (r *run) reached(plan *upup.Plan) bool { return r.kube != nil && plan.Targets[0].Identity != "" }
+func reached(plan *upup.Plan) bool { return plan.Target(Kubernetes).Identity != "" }
 
-// review sees the plan while the targets are open. An error ends the run before its first change.
-func (r *run) review(ctx context.Context, plan *upup.Plan) error {
-	switch repair := r.opts.Repair; {
-	case r.opts.HeldTo != nil:
-		return r.holdPlan(ctx, plan)
-	case r.assesses:
-		r.health = r.assess(ctx, plan)
-	case repair == nil || !r.reached(plan) || plan.Targets[0].Refusal != "":
-	case r.writes:
-		r.kube.MarkRevision(r.spec.restored.revision.Number)
-	case len(plan.Changes()) == 0: // or the repair is more urgent
-		repair.Health = r.assess(ctx, plan)
-	}
-	return nil
+// managed reports whether the cluster has answered a plan, and is ours to change.
+func managed(plan *upup.Plan) bool { return reached(plan) && plan.Target(Kubernetes).Refusal == "" }
+
+// executes reports whether the run goes on to make the changes. An approval is for a whole plan, never for half of one.
+func (r *run) executes(plan *upup.Plan) bool {
+	return r.Execute && !plan.Refused() && (r.Approved == nil || plan.Evaluated())
+}
+
+// assesses reports whether the result has the cluster's health. If there is something to repair, that is more urgent.
+func (r *run) assesses(plan *upup.Plan) bool {
+	return r.Mode == ModeStatus || r.Mode == ModeRepair && !r.Execute && managed(plan) && len(plan.Changes()) == 0
 }
 
 func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error) {
@@ -282,7 +226,7 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 		Observe: r.opts.Events.Step,
 	})
 	if err == nil {
-		recorder.finish(ctx, result)
+		recorder.Finish(ctx, result, grace)
 	}
 	return result, err
 }
@@ -291,5 +235,11 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 func (r *run) close(ctx context.Context) {
 	if r.kube != nil {
 		r.opts.Events.warn(r.kube.Close(ctx))
+	}
+}
+
+func (r *run) warn(consequence string, why error) {
+	if why != nil {
+		r.opts.Events.warn(fmt.Errorf("%s: %w", consequence, why))
 	}
 }

@@ -20,21 +20,24 @@ type scope struct {
 	targets map[string]bool
 	// partial is set if a target that is on is left out.
 	partial bool
-	// strangers are the addons that the options name and the spec does not. Each must have objects in the cluster.
-	strangers []string
+	// unknownAddons are the addons that the options name and the spec does not. Each must have objects in the cluster.
+	unknownAddons []string
 	// unread says why each addon outside the scope could not be read.
 	unread map[string]error
 }
 
-// narrow settles the scope, from the options and the spec's suspended addons.
-func (r *run) narrow() error {
+// setScope settles the scope, from the options and the spec's suspended addons.
+func (r *run) setScope() error {
 	spec, opts := &r.spec.Cluster.Spec, r.opts
 	s := scope{Scope: upup.Scope{Only: opts.Addons, Skip: opts.SkipAddons}, unread: map[string]error{}}
-	on := map[string]bool{Kubernetes: spec.Kubernetes != nil, DNS: spec.DNS != nil}
+	on := map[string]bool{}
+	for _, d := range drivers() {
+		on[d.name] = d.enabled(spec)
+	}
 	s.targets = maps.Clone(on)
 	addons := spec.AddonNames()
-	if r.disowns() {
-		if err := r.narrowToDisowned(&s, on); err != nil {
+	if r.Mode == ModeDisown {
+		if err := r.scopeToDisowned(&s, on); err != nil {
 			return err
 		}
 	} else {
@@ -44,7 +47,7 @@ func (r *run) narrow() error {
 	}
 	for _, name := range slices.Concat(s.Only, s.Skip) {
 		if _, known := addons[name]; !known {
-			s.strangers = append(s.strangers, name)
+			s.unknownAddons = append(s.unknownAddons, name)
 		}
 		if slices.Contains(s.Only, name) && slices.Contains(s.Skip, name) {
 			return fmt.Errorf("the addon %s is both chosen and skipped: name it once", name)
@@ -58,9 +61,11 @@ func (r *run) narrow() error {
 	case only != "":
 		s.targets = map[string]bool{only: true}
 	case len(s.Only) > 0:
-		s.targets[DNS] = false
+		s.targets = map[string]bool{Kubernetes: on[Kubernetes]} // Only Kubernetes has addons.
 	}
-	s.partial = on[Kubernetes] && !s.targets[Kubernetes] || on[DNS] && !s.targets[DNS]
+	for name, enabled := range on {
+		s.partial = s.partial || enabled && !s.targets[name]
+	}
 	for _, name := range opts.Regenerate {
 		if !s.covers(name) {
 			return fmt.Errorf("the addon %s is suspended or left out, so its values cannot be regenerated", name)
@@ -72,19 +77,13 @@ func (r *run) narrow() error {
 
 func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Covers(addon) }
 
-// includes reports whether the choice of addons leaves a task in the run. A task without an addon is in the run unless
-// the run is for certain addons only.
-func (s *scope) includes(addon string) bool {
-	return addon != "" && s.Covers(addon) || addon == "" && len(s.Only) == 0
-}
-
 // sources returns the spec's sources, of which the run can do without those outside its scope.
 func (r *run) sources() sources.Sources {
 	from := r.spec.sources(r.opts.Events, false)
 	from.Regenerate = r.opts.Regenerate
-	from.Outside = func(addon string) bool { return r.disowns() || !r.scope.covers(addon) }
+	from.Outside = func(addon string) bool { return r.Mode == ModeDisown || !r.scope.covers(addon) }
 	from.Unread = func(addon string, why error) {
-		if r.scope.unread[addon] = why; !r.disowns() {
+		if r.scope.unread[addon] = why; r.Mode != ModeDisown {
 			r.scope.Unread = slices.Sorted(maps.Keys(r.scope.unread))
 		}
 	}
@@ -103,10 +102,10 @@ func (s *scope) warnings(teardown bool) (all []string) {
 	return all
 }
 
-// checkStrangers makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
-func (r *run) checkStrangers(ctx context.Context) error {
+// checkUnknownAddons makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
+func (r *run) checkUnknownAddons(ctx context.Context) error {
 	// A saved plan may have pruned the addon already, and in a fleet another member may have it.
-	if len(r.scope.strangers) == 0 || r.opts.HeldTo != nil || r.spec.input.WithOthers {
+	if len(r.scope.unknownAddons) == 0 || r.Approved != nil || r.spec.input.WithOthers {
 		return nil
 	}
 	plan, err := r.plan(ctx)
@@ -119,12 +118,12 @@ func (r *run) checkStrangers(ctx context.Context) error {
 			known[addon] = true
 		}
 	}
-	for _, name := range r.scope.strangers {
+	for _, name := range r.scope.unknownAddons {
 		if _, found := known[name]; found {
 			continue
 		}
 		where, remedy := r.spec.name, "it has no addons"
-		if r.reached(plan) {
+		if reached(plan) {
 			where += " or in the cluster"
 		}
 		if len(known) > 0 {

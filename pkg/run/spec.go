@@ -23,8 +23,6 @@ type Spec struct {
 
 	input specfile.Input
 	name  string // for messages
-	// restored is set if the spec stands for a revision.
-	restored *restored
 
 	building sync.Mutex
 	graph    *upup.Graph

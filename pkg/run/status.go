@@ -8,21 +8,12 @@ import (
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
-
-// Status reports how the cluster is doing, and writes nothing. What could not be read is part of the report, not an
-// error.
-func Status(ctx context.Context, spec *Spec, opts Options) (*health.Cluster, error) {
-	r := &run{spec: spec, opts: opts, assesses: true}
-	if result, err := r.do(ctx); result == nil {
-		return nil, err
-	}
-	return r.health, nil
-}
 
 // assessment is a report in the making.
 type assessment struct{ *health.Cluster }
@@ -39,7 +30,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 		}
 	}
 	asked := upup.Scope{Only: plan.Scope.Only, Skip: plan.Scope.Skip}
-	for _, task := range r.graph.Tasks() {
+	for _, task := range tasks.Of(r.graph) {
 		step := plan.Step(task.Meta().Key)
 		if step == nil {
 			continue
@@ -49,13 +40,11 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 				Address: string(added.Address), Path: added.Path, Manager: added.Manager,
 			})
 		}
-		switch task := task.(type) {
-		case *kube.Manifest:
-			if asked.Covers(task.Addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, task.Addon)) {
-				a.addObject(ctx, r.kube, task, step)
-			}
-		case *dns.RecordSet:
-			a.addRecord(task, step)
+		switch addon := step.Addon; {
+		case addon == "":
+			a.addRecord(step, r.targets[step.Target].Check(ctx, task, step))
+		case asked.Covers(addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, addon)):
+			a.addObject(task, step, r.targets[step.Target].Check(ctx, task, step))
 		}
 	}
 	for _, name := range plan.Scope.Suspended {
@@ -70,7 +59,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 	if asked.Covers("etcdClusters") {
 		a.addEtcd(r.spec.Cluster, plan)
 	}
-	if r.assesses && r.reached(plan) {
+	if r.Mode == ModeStatus && reached(plan) {
 		a.addLock(ctx, r.kube)
 		_, wanted := r.spec.Cluster.Spec.AddonNames()["controller"]
 		a.Controller = state.Health(ctx, r.reader, wanted)
@@ -85,30 +74,6 @@ func problem(address upup.Key, reason string) health.Problem {
 	return health.Problem{Address: string(address), Reason: reason}
 }
 
-// absence says why a step's object is not there as ours, or returns "".
-func absence(step *upup.Step) string {
-	switch {
-	case step.Err != nil:
-		return step.Err.Error()
-	case step.Action == upup.Create:
-		return "it does not exist"
-	case step.Action != upup.NoOp && !step.Owned:
-		return "it exists but is not ours"
-	}
-	return ""
-}
-
-// mismatch is absence, and also objects to live values that differ from the spec's.
-func mismatch(step *upup.Step) string {
-	if reason := absence(step); reason != "" || step.Action == upup.NoOp {
-		return reason
-	}
-	if len(step.Unknown) > 0 {
-		return "its Service has no address yet"
-	}
-	return "it differs from the spec"
-}
-
 func (a assessment) addon(name string) *health.Addon {
 	i := slices.IndexFunc(a.Addons, func(addon health.Addon) bool { return addon.Name == name })
 	if i < 0 {
@@ -119,44 +84,33 @@ func (a assessment) addon(name string) *health.Addon {
 	return &a.Addons[i]
 }
 
-func (a assessment) addObject(ctx context.Context, target *kube.Target, task *kube.Manifest, step *upup.Step) {
-	addon := a.addon(task.Addon)
-	addon.Warnings = append(addon.Warnings, chartWarnings(task)...)
-	if step.Hook != "" && step.Await {
+func (a assessment) addObject(task tasks.Task, step *upup.Step, found tasks.Health) {
+	addon := a.addon(step.Addon)
+	addon.Warnings = append(addon.Warnings, task.Traits().Warnings...)
+	if found.Counted {
 		addon.Objects++
-		addon.Ready, addon.Problems = false, append(addon.Problems,
-			problem(step.Address, "this "+step.Hook+" hook has yet to run: "+step.Why))
 	}
-	if task.Hook != nil || task.Lifecycle == upup.Ignore {
-		return
-	}
-	addon.Objects++
-	reason := absence(step)
-	if reason == "" {
-		if _, err := target.Ready(ctx, upup.Change[kube.Task]{Task: task}); err != nil {
-			reason = err.Error()
-		}
-	}
-	if reason != "" {
-		addon.Ready, addon.Problems = false, append(addon.Problems, problem(step.Address, reason))
+	if found.Problem != "" {
+		addon.Ready, addon.Problems = false, append(addon.Problems, problem(step.Address, found.Problem))
 	}
 }
 
-func (a assessment) addRecord(task *dns.RecordSet, step *upup.Step) {
+// addRecord passes over a task that is in no zone, such as one that only reads.
+func (a assessment) addRecord(step *upup.Step, found tasks.Health) {
+	if found.Zone == "" {
+		return
+	}
 	if a.DNS == nil {
-		a.DNS = &health.Zone{Zone: task.Zone, Problems: []health.Problem{}}
+		a.DNS = &health.Zone{Zone: found.Zone, Problems: []health.Problem{}}
 	}
-	reason := mismatch(step)
-	if task.FromNodes && reason == "" && !step.Ignored && len(step.Warnings) > 0 {
-		reason = step.Warnings[0] // it stays only because no node gives it values
-	} else if task.FromNodes && reason == "" && step.Before["type"] != string(task.Type) {
-		return // the name has no address of this family, and needs none
+	if found.Counted {
+		a.DNS.RecordSets++
 	}
-	a.DNS.RecordSets++
-	if step.Before["placeholder"] == true && (task.Placeholder || task.FromNodes) {
-		a.Placeholders = append(a.Placeholders, task.Name)
-	} else if reason != "" && !step.Ignored {
-		a.DNS.Problems = append(a.DNS.Problems, problem(step.Address, reason))
+	if found.Placeholder != "" {
+		a.Placeholders = append(a.Placeholders, found.Placeholder)
+	}
+	if found.Problem != "" {
+		a.DNS.Problems = append(a.DNS.Problems, problem(step.Address, found.Problem))
 	}
 }
 
@@ -176,7 +130,7 @@ func (a assessment) addEtcd(cluster *v1.Cluster, plan *upup.Plan) {
 				continue
 			}
 			etcd.Published = true
-			if reason := mismatch(step); reason != "" {
+			if reason := tasks.Mismatch(step); reason != "" {
 				etcd.Problems = append(etcd.Problems, problem(key, reason))
 			}
 		}

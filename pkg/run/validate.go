@@ -6,8 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/clusterctl/clusterctl/tasks/kube"
-	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/tasks"
 )
 
 // Validate finds the mistakes that [Spec.Graph] does, but needs no key: it checks an encrypted file that it cannot
@@ -22,8 +21,8 @@ func (s *Spec) Validate(ctx context.Context, events Events) (unchecked []string,
 	}
 	graph, err := s.buildFrom(ctx, from)
 	if err == nil {
-		for _, task := range graph.Tasks() {
-			for _, warning := range chartWarnings(task) {
+		for _, task := range tasks.Of(graph) {
+			for _, warning := range task.Traits().Warnings {
 				events.warn(fmt.Errorf("%s: %s", task.Meta().Group, warning))
 			}
 		}
@@ -31,12 +30,4 @@ func (s *Spec) Validate(ctx context.Context, events Events) (unchecked []string,
 	noting.Lock() // a build that was cancelled may still be winding down
 	defer noting.Unlock()
 	return slices.Compact(slices.Sorted(slices.Values(unchecked))), err
-}
-
-// chartWarnings returns a task's warnings if it is a chart's: those of unknown values and of expiring certificates.
-func chartWarnings(task upup.Task) []string {
-	if manifest, ok := task.(*kube.Manifest); ok && manifest.Release != nil {
-		return manifest.Warnings
-	}
-	return nil
 }

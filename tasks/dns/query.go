@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -77,7 +78,7 @@ func (z *zone) obstacle(set *liveSet, zones map[string]bool) string {
 }
 
 // Applied returns the record set at an address as Plan found it, or nil if it is not ours.
-func (t *Target) Applied(address upup.Key) *RecordSet {
+func (t *Target) Applied(_ tasks.Task, address upup.Key) tasks.Task {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rest := strings.TrimPrefix(string(address), address.Type()+"/")
@@ -94,22 +95,24 @@ func (t *Target) Applied(address upup.Key) *RecordSet {
 // LastWritten tells, by the latest listing, what a run last wrote to a record set: a checksum of it, and whether that
 // is what the task states. The checksum is empty if the set has no ownership record. Where the provider has not kept
 // it, the live values stand in; without those, nothing says that a run wrote anything else.
-func (t *Target) LastWritten(r *RecordSet) (checksum string, asWanted bool) {
+func (t *Target) LastWritten(task tasks.Task) tasks.Written {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.listed == nil {
-		return "", false
+	r, ok := task.(*RecordSet)
+	if !ok || t.listed == nil {
+		return tasks.Written{}
 	}
+	var checksum string
 	set := t.listed.set(r.key())
 	switch {
 	case !set.marked():
-		return "", false
+		return tasks.Written{}
 	case set.exists():
 		checksum = cmp.Or(set.lastChecksum(), set.task().checksum())
 	default:
 		checksum = cmp.Or(set.lastChecksum(), r.checksum())
 	}
-	return checksum, checksum == r.checksum()
+	return tasks.Written{Checksum: checksum, AsWanted: checksum == r.checksum()}
 }
 
 // Exists reports whether the record set that a step's Before describes was in the zone when Plan listed it, whoever
@@ -123,4 +126,21 @@ func (t *Target) Exists(_ context.Context, before upup.Document) (bool, error) {
 	name, _ := before["name"].(string)
 	kind, _ := before["type"].(string)
 	return t.planned.set(setKey{name, dnsname.Type(kind)}).exists(), nil
+}
+
+// Check implements [tasks.Target].
+func (t *Target) Check(_ context.Context, task tasks.Task, step *upup.Step) tasks.Health {
+	r := task.(*RecordSet)
+	health, reason := tasks.Health{Zone: r.Zone, Counted: true}, tasks.Mismatch(step)
+	if r.FromNodes && reason == "" && !step.Ignored && len(step.Warnings) > 0 {
+		reason = step.Warnings[0] // It stays only because no node gives it values.
+	} else if r.FromNodes && reason == "" && step.Before["type"] != string(r.Type) {
+		return tasks.Health{Zone: r.Zone} // The name has no address of this family, and needs none.
+	}
+	if step.Before["placeholder"] == true && (r.Placeholder || r.FromNodes) {
+		health.Placeholder = r.Name
+	} else if !step.Ignored {
+		health.Problem = reason
+	}
+	return health
 }

@@ -5,6 +5,7 @@ package dns
 import (
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/dns/internal/ownership"
 	"github.com/clusterctl/clusterctl/upup"
@@ -23,6 +24,8 @@ type RecordSet struct {
 	Values []string
 	// ValuesFrom names the task whose output, as far as it fits Type, gives the values.
 	ValuesFrom upup.Key
+	// From is what that task reads. A revision stores it in place of the task.
+	From tasks.AddressSource
 	// FromNodes says that ValuesFrom reads nodes, and so may give nothing that fits Type. The set then stays as it is,
 	// and a set of type A is a placeholder while it gives nothing at all.
 	FromNodes bool
@@ -71,7 +74,7 @@ type setKey struct {
 
 func (k setKey) String() string { return k.name + "/" + string(k.kind) }
 
-func (k setKey) address() upup.Key { return upup.Key("DNSRecord/" + k.String()) }
+func (k setKey) address() upup.Key { return upup.Key(recordType + "/" + k.String()) }
 
 func (k setKey) ownershipName() string { return ownership.Name(k.name, k.kind) }
 

@@ -23,8 +23,8 @@ type Config struct {
 	Zone     string
 	// OwnerID is written into the ownership records, and tells our record sets from everybody else's.
 	OwnerID string
-	// Former lists tasks that are no longer wanted. The plan warns of those that it leaves in the zone.
-	Former []*RecordSet
+	// Prior lists tasks that are no longer wanted. The plan warns of those that it leaves in the zone.
+	Prior []*RecordSet
 	// Disown, if it lists any address, has a plan only remove our ownership records of those sets.
 	Disown []upup.Key
 }
@@ -32,7 +32,7 @@ type Config struct {
 // Target is one DNS zone. It implements [upup.Target] for [*RecordSet].
 type Target struct {
 	zone, owner string
-	former      []*RecordSet
+	prior       []*RecordSet
 	disown      []upup.Key
 	provider    Provider
 
@@ -54,9 +54,12 @@ func NewTarget(config Config) (*Target, error) {
 		return nil, fmt.Errorf("the owner id %q cannot be written into an ownership record: use one word",
 			config.OwnerID)
 	}
-	return &Target{zone: name, owner: config.OwnerID, former: config.Former, disown: config.Disown,
+	return &Target{zone: name, owner: config.OwnerID, prior: config.Prior, disown: config.Disown,
 		provider: config.Provider}, nil
 }
+
+// Binding implements [tasks.Target].
+func (t *Target) Binding(name string) upup.Binding { return upup.Bind(name, t, BatchSize) }
 
 // Plan implements [upup.Target].
 func (t *Target) Plan(ctx context.Context, want []upup.Change[*RecordSet]) (upup.Survey[*RecordSet], error) {
@@ -78,7 +81,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[*RecordSet]) (upup
 		survey = p.disown(t.disown)
 	} else {
 		survey = p.survey(want)
-		survey.Warnings = p.leftBehind(t.former)
+		survey.Warnings = p.leftBehind(t.prior)
 	}
 	t.journals = map[setKey]*journal{}
 	survey.Identity = found.Identity

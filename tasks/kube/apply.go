@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -35,6 +36,24 @@ func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string,
 		return output, err
 	}
 	return nil, t.applier.Ready(ctx, change.Task.Meta().Key)
+}
+
+// Check implements [tasks.Target]. A hook counts only while it has yet to run. Etcd endpoints do not count, because
+// status reports on them together with their records.
+func (t *Target) Check(ctx context.Context, task tasks.Task, step *upup.Step) tasks.Health {
+	if step.Hook != "" && step.Await {
+		return tasks.Health{Counted: true, Problem: "this " + step.Hook + " hook has yet to run: " + step.Why}
+	}
+	if _, reads := QueryOf(task); reads || !IsKept(task) || tasks.TypeOf(task) == endpointType {
+		return tasks.Health{}
+	}
+	health := tasks.Health{Counted: true, Problem: tasks.Absence(step)}
+	if health.Problem == "" {
+		if err := t.applier.Ready(ctx, task.Meta().Key); err != nil {
+			health.Problem = err.Error()
+		}
+	}
+	return health
 }
 
 // Finish implements [upup.Finisher]. It narrows the inventory to what is still there or, at the end of a teardown,

@@ -143,7 +143,7 @@ func (c *cluster) plan(tasks []upup.Task, consents ...upup.Consent) *upup.Plan {
 	config.Impersonate.UserName = c.user
 	options := kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown}
 	for _, task := range c.former {
-		options.Former = append(options.Former, task.(kube.Task))
+		options.Prior = append(options.Prior, task.(kube.Task))
 	}
 	target, err := kube.NewTarget(kube.Connection{Config: config}, options)
 	if err != nil {

@@ -9,8 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -50,7 +52,7 @@ func (e *EtcdEndpoint) Meta() upup.Meta {
 	}
 }
 
-func etcdKey(cluster string) upup.Key { return upup.Key("EtcdEndpoint/" + cluster) }
+func etcdKey(cluster string) upup.Key { return upup.Key(endpointType + "/" + cluster) }
 
 // Desired implements [Task].
 func (e *EtcdEndpoint) Desired() *unstructured.Unstructured {
@@ -88,7 +90,16 @@ func (e *EtcdEndpoint) Desired() *unstructured.Unstructured {
 	}}
 }
 
-func (e *EtcdEndpoint) addon() string { return e.Addon }
+// Content implements [tasks.Task].
+func (e *EtcdEndpoint) Content() any { return e.Desired().Object }
+
+// Secrets implements [tasks.Task].
+func (e *EtcdEndpoint) Secrets() []string { return nil }
+
+// Traits implements [tasks.Task].
+func (e *EtcdEndpoint) Traits() tasks.Traits {
+	return tasks.Traits{Address: kubeapi.AddressOf(e.Desired())}
+}
 
 // describeEtcd has the plan speak of etcd clusters where it changes their slices.
 func describeEtcd(p *plan.Plan) {

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
@@ -15,8 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// ReadHistory returns a cluster's revisions, whoever manages it. It is for this module's own commands, as is all in
-// this file.
+// ReadHistory returns a cluster's revisions, whoever manages it.
 func ReadHistory(ctx context.Context, reader *kubeapi.Client) (*history.Store, error) {
 	if _, err := reader.Version(ctx); err != nil {
 		return nil, err
@@ -43,9 +43,12 @@ func (t *Target) History(ctx context.Context) (store *history.Store, err error) 
 // writes without one notes that.
 func (t *Target) MarkRevision(number int) { t.applier.Revision = number }
 
+// LastWritten implements [tasks.Target]. An object says who wrote each field, so it needs no checksum.
+func (t *Target) LastWritten(tasks.Task) tasks.Written { return tasks.Written{} }
+
 // Applied describes an object of ours that the latest plan found, as it was last applied. It returns the task that
 // wants the object if that is the same, and nil if there is no such object.
-func (t *Target) Applied(wanted Task, address upup.Key) Task {
+func (t *Target) Applied(wanted tasks.Task, address upup.Key) tasks.Task {
 	key := address
 	if wanted != nil {
 		key = wanted.Meta().Key
@@ -66,11 +69,11 @@ func (t *Target) Applied(wanted Task, address upup.Key) Task {
 	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live),
 		ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()
 	m.Sensitive, m.StoredSensitive = nested.Pointers(m.Object.Object, redact.Stored(change.Live)), nil
-	removeStamp(m.Object)
+	removeConfigChecksum(m.Object)
 	return m
 }
 
-// removeStamp takes out what the planner adds to a workload. The first release's is a digest of Secrets.
-func removeStamp(workload *unstructured.Unstructured) {
+// removeConfigChecksum takes out what the planner adds to a workload. The first release's is a digest of Secrets.
+func removeConfigChecksum(workload *unstructured.Unstructured) {
 	delete(nested.Map(workload.Object, "spec", "template", "metadata", "annotations"), redact.SecretsAnnotation)
 }

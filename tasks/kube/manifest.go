@@ -1,13 +1,17 @@
 package kube
 
 import (
+	"encoding/base64"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -39,9 +43,9 @@ type Manifest struct {
 	Fixed []FixedField
 	// Sensitive lists the fields that depend on a secret. No output shows their values.
 	Sensitive []nested.Pointer
-	// Holes lists the values that a revision has left out. No pointer can lead into a hole, so a manifest that comes
+	// Redacted lists the values that a revision has left out. No pointer can lead into one, so a manifest that comes
 	// from a revision has StoredSensitive in place of Sensitive.
-	Holes, StoredSensitive []nested.Path
+	Redacted, StoredSensitive []nested.Path
 	// Generated lists the fields that depend on values that a chart generated. Unknown lists those of them
 	// that depend on one which is not stored yet, and so is another in each run.
 	Generated, Unknown []nested.Pointer
@@ -92,7 +96,7 @@ func (m *Manifest) Meta() upup.Meta {
 		key += upup.Key("@" + strings.Join(m.Hook.Events, ","))
 	}
 	return upup.Meta{
-		Key: key, Type: "Manifest", Group: plan.Group(m.Addon), Addon: m.Addon, Source: m.Source,
+		Key: key, Type: manifestType, Group: plan.Group(m.Addon), Addon: m.Addon, Source: m.Source,
 		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
 	}
 }
@@ -105,4 +109,35 @@ func (m *Manifest) SensitivePaths() []nested.Path {
 	return append(nested.Paths(m.Object.Object, m.Sensitive), m.StoredSensitive...)
 }
 
-func (m *Manifest) addon() string { return m.Addon }
+// Content implements [tasks.Task]. Of a Secret it has only the names of the keys.
+func (m *Manifest) Content() any {
+	object := m.Desired()
+	redact.Values(object.Object, m.SensitivePaths(), func(string, any) any { return "" })
+	if m.Protect {
+		return []any{object.Object, "protect"}
+	}
+	return object.Object
+}
+
+// Secrets implements [tasks.Task].
+func (m *Manifest) Secrets() (values []string) {
+	redact.Values(m.Object.DeepCopy().Object, m.SensitivePaths(), func(_ string, value any) any {
+		text := fmt.Sprint(value)
+		decoded, _ := base64.StdEncoding.DecodeString(text) // Not every sensitive value is encoded.
+		values = append(values, text, string(decoded))
+		return value
+	})
+	return values
+}
+
+// Traits implements [tasks.Task].
+func (m *Manifest) Traits() tasks.Traits {
+	traits := tasks.Traits{Hook: m.Hook != nil, Redacted: len(m.Redacted) > 0}
+	if m.Object.GetNamespace() == "" {
+		traits.Address = Address(kubeapi.KindOf(m.Object), m.DefaultNamespace, m.Object.GetName())
+	}
+	if m.Release != nil { // A chart's warnings are of unknown values and of certificates that expire.
+		traits.Warnings = m.Warnings
+	}
+	return traits
+}

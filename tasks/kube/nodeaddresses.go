@@ -22,6 +22,7 @@ const nodeGrace = 30 * time.Second
 // and may be empty. It holds the ready nodes' addresses and, followed by " (not ready)", those of the nodes whose Ready
 // condition took another status in the last 30 seconds.
 type NodeAddresses struct {
+	unstored
 	// Selector is a label selector, as kubectl takes it.
 	Selector string
 	// AddressType is ExternalIP or InternalIP.
@@ -38,12 +39,14 @@ func (n *NodeAddresses) Meta() upup.Meta {
 // Desired implements [Task].
 func (n *NodeAddresses) Desired() *unstructured.Unstructured { return nil }
 
-func (n *NodeAddresses) addon() string { return "" }
+func (n *NodeAddresses) query() kubeapi.Query {
+	return kubeapi.Query{Resource: kubeapi.Nodes(), Labels: n.Selector}
+}
 
 func (n *NodeAddresses) read(ctx context.Context, reader *kubeapi.Client) (output, warnings []string, err error) {
 	output = []string{} // nil would mean that it is not known yet
 	matches := false
-	_, err = reader.List(ctx, kubeapi.Query{Resource: kubeapi.Nodes(), Labels: n.Selector},
+	_, err = reader.List(ctx, n.query(),
 		func(node *unstructured.Unstructured) {
 			matches = true
 			addresses := n.addressesOf(node)

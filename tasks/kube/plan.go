@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -34,10 +35,10 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	group.Go(func() (err error) { survey.Identity, err = t.identify(contact); return err })
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	cluster := t.cluster()
-	tasks, places := plannedTasks(want)
-	notes, notesErr := rollback.Prepare(contact, cluster, tasks)
-	releases, releasesErr := release.Open(contact, cluster, t.writer, tasks)
-	desired := plan.Resolve(contact, cluster, tasks)
+	planned, places := plannedTasks(want)
+	notes, notesErr := rollback.Prepare(contact, cluster, planned)
+	releases, releasesErr := release.Open(contact, cluster, t.writer, planned)
+	desired := plan.Resolve(contact, cluster, planned)
 	if err := cmp.Or(group.Wait(), notesErr, releasesErr); err != nil {
 		return upup.Survey[Task]{}, cmp.Or(unreachable, err)
 	}
@@ -46,7 +47,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	if t.opts.Disown {
-		p, refusal, err := plan.Disown(ctx, cluster, stored, t.opts.Addresses)
+		p, refusal, err := plan.Disown(ctx, cluster, stored, t.disowned())
 		if err == nil && stored.Records {
 			err = releases.Read(ctx)
 		}
@@ -75,13 +76,24 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	return t.keep(survey, p, releases, stored), ctx.Err()
 }
 
+// disowned returns the addresses to disown, each once. The key of an etcd endpoint stands for its object's address.
+func (t *Target) disowned() []upup.Key {
+	addresses := slices.Clone(t.opts.Addresses)
+	for _, task := range t.opts.Prior {
+		if i := slices.Index(addresses, task.Meta().Key); i >= 0 && tasks.TypeOf(task) != manifestType {
+			addresses[i] = cmp.Or(task.Traits().Address, addresses[i])
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(addresses)))
+}
+
 // keep makes a plan the one to execute, and adds to the survey what no task speaks for.
 func (t *Target) keep(
 	survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored,
 ) upup.Survey[Task] {
 	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zone)
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
-		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: former{change}, Step: change.Step})
+		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: unwanted{Change: change}, Step: change.Step})
 	}
 	survey.Incomplete, survey.Warnings = p.Incomplete, p.Warnings
 	return survey
@@ -115,25 +127,25 @@ func (t *Target) cluster() plan.Cluster {
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 	}
-	for _, task := range t.opts.Former {
+	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {
 			planned.Object.SetNamespace(cmp.Or(planned.Object.GetNamespace(), planned.DefaultNamespace))
 			c.Owner.Mark(planned.Object, planned.Addon, "")
-			c.Former = append(c.Former, planned.Object)
+			c.Prior = append(c.Prior, planned.Object)
 		}
 	}
 	return c
 }
 
 // plannedTasks returns the tasks that ask for an object, and where in want each is.
-func plannedTasks(want []upup.Change[Task]) (tasks []*plan.Task, places []int) {
+func plannedTasks(want []upup.Change[Task]) (planned []*plan.Task, places []int) {
 	for i, change := range want {
 		if task := plannedTask(change.Task); task != nil {
 			task.Meta.Lifecycle = change.Lifecycle
-			tasks, places = append(tasks, task), append(places, i)
+			planned, places = append(planned, task), append(places, i)
 		}
 	}
-	return tasks, places
+	return planned, places
 }
 
 func plannedTask(task Task) *plan.Task {
@@ -143,12 +155,12 @@ func plannedTask(task Task) *plan.Task {
 	}
 	m, isManifest := task.(*Manifest)
 	if !isManifest {
-		return &plan.Task{Meta: task.Meta(), Addon: task.addon(), Object: object}
+		return &plan.Task{Meta: task.Meta(), Addon: task.Meta().Addon, Object: object}
 	}
 	planned := &plan.Task{
 		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
 		Release: (*plan.Release)(m.Release), DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
-		Warnings: m.Warnings, Sensitive: m.Sensitive, Holes: m.Holes, StoredSensitive: m.StoredSensitive,
+		Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted, StoredSensitive: m.StoredSensitive,
 		Generated: m.Generated, Unknown: m.Unknown,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
@@ -161,12 +173,14 @@ func plannedTask(task Task) *plan.Task {
 	return planned
 }
 
-// former is the task of an object that is no longer wanted.
-type former struct{ *plan.Change }
+// unwanted is the task of an object that is no longer wanted.
+type unwanted struct {
+	unstored
+	*plan.Change
+}
 
-func (f former) Meta() upup.Meta                     { return f.Task.Meta }
-func (f former) Desired() *unstructured.Unstructured { return f.Identity() }
-func (f former) addon() string                       { return f.Task.Addon }
+func (u unwanted) Meta() upup.Meta                     { return u.Task.Meta }
+func (u unwanted) Desired() *unstructured.Unstructured { return u.Identity() }
 
 // Exists reports whether the object that a step's Before describes is in the cluster, whoever owns it now.
 // One that is being deleted counts as gone.

@@ -17,6 +17,7 @@ import (
 // ServiceAddress reads where a Service can be reached from outside. It writes nothing, and the Service need not be
 // ours. Its output is the load balancer's IP addresses and host names or, failing those, the external IPs.
 type ServiceAddress struct {
+	unstored
 	Namespace, Name string
 	// After holds the Service's key, if it is ours.
 	After  []upup.Key
@@ -34,7 +35,9 @@ func (s *ServiceAddress) Meta() upup.Meta {
 // Desired implements [Task].
 func (s *ServiceAddress) Desired() *unstructured.Unstructured { return nil }
 
-func (s *ServiceAddress) addon() string { return "" }
+func (s *ServiceAddress) query() kubeapi.Query {
+	return kubeapi.Query{Resource: kubeapi.Services(), Namespace: s.Namespace, Fields: "metadata.name=" + s.Name}
+}
 
 // plan returns the output if the Service has one that the plan leaves alone. ours is our change of the Service, or nil.
 func (s *ServiceAddress) plan(

@@ -34,8 +34,8 @@ type Options struct {
 	Parallelism int
 	// Teardown makes the target remove its inventory and its lock once nothing of ours is left.
 	Teardown bool
-	// Former lists tasks that are no longer wanted, whose objects are looked for even if the inventory is lost.
-	Former []Task
+	// Prior lists tasks that are no longer wanted, whose objects are looked for even if the inventory is lost.
+	Prior []Task
 	// Scope names the addons that may be changed. The tasks of the others must still be planned, or be Unread.
 	Scope upup.Scope
 	// Grants say of which objects to remove additions, by [upup.RemoveAdditions]. The engine sees to other consents.
@@ -48,7 +48,7 @@ type Options struct {
 	FromRevision, Rollback bool
 }
 
-// Target is one cluster. It implements [upup.Target] for [Task]; bind it with a batch size of one. It can be planned
+// Target is one cluster. It implements [tasks.Target], and [upup.Target] for [Task]. It can be planned
 // again and again, one plan at a time; only the latest can be executed. Close it when done.
 type Target struct {
 	opts           Options
@@ -84,6 +84,9 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 }
 
 func (t *Target) owner() marks.Owner { return marks.Owner(t.opts.OwnerID) }
+
+// Binding implements [tasks.Target].
+func (t *Target) Binding(name string) upup.Binding { return upup.Bind(name, t, 1) }
 
 // Close ends the target's watches and releases its lock.
 func (t *Target) Close(ctx context.Context) error {

@@ -256,7 +256,7 @@ func TestATeardownNamesWhatItLeaves(t *testing.T) {
 	a.byHand("api CNAME lb.example.net.", "shop A 192.0.2.1", "a-shop "+heritage, "ours TXT x")
 	for _, line := range []string{"ours A 192.0.2.1", "unmarked A 192.0.2.1", "absent A 192.0.2.1", "api A placeholder",
 		"shop A 192.0.2.1"} {
-		a.config.Former = append(a.config.Former, a.set(line))
+		a.config.Prior = append(a.config.Prior, a.set(line))
 	}
 	want := []string{
 		"DNSRecord/unmarked.example.com/A is in the spec, but stays: it has no ownership record of this cluster",

@@ -27,7 +27,7 @@ type entry struct {
 	Task
 }
 
-func (t Task) equal(other Task) bool {
+func equal(t, other Task) bool {
 	return t.Addon == other.Addon && t.Type == other.Type && bytes.Equal(t.Spec, other.Spec)
 }
 
@@ -128,7 +128,7 @@ func packLayer(below, tasks Tasks) []byte {
 		addresses := slices.AppendSeq(slices.Collect(maps.Keys(below)), maps.Keys(tasks))
 		slices.Sort(addresses)
 		for _, address := range slices.Compact(addresses) {
-			if !tasks[address].equal(below[address]) {
+			if !equal(tasks[address], below[address]) {
 				if err := out.Encode(entry{address, tasks[address]}); err != nil {
 					return err
 				}

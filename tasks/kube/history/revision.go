@@ -3,10 +3,10 @@
 package history
 
 import (
-	"encoding/json"
 	"maps"
 	"time"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -94,9 +94,5 @@ func (t Tasks) Records() Tasks {
 	return records
 }
 
-// Task is one task in the form that package model gives it. A record set has no addon.
-type Task struct {
-	Addon string          `json:"addon,omitempty"`
-	Type  string          `json:"type,omitempty"`
-	Spec  json.RawMessage `json:"spec,omitempty"`
-}
+// Task is one task as it is stored. A record set has no addon.
+type Task = tasks.Stored

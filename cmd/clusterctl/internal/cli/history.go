@@ -12,6 +12,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/planfile"
 	"github.com/clusterctl/clusterctl/pkg/report"
+	"github.com/clusterctl/clusterctl/pkg/revision"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
@@ -177,13 +178,14 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 			if err := checkOut(cmd, out); err != nil {
 				return err
 			}
-			if err := o.loadRevision(cmd, number); err != nil {
+			request := run.Request{Mode: run.ModeRollback}
+			if request.Revision, err = o.loadRevision(cmd, number); err != nil {
 				return err
 			}
 			if out != "" {
-				return o.planAndSave(cmd, out)
+				return o.planAndSave(cmd, request, out)
 			}
-			return o.run(cmd, run.Plan, run.Update)
+			return o.run(cmd, request)
 		},
 	}
 	o.register(cmd)
@@ -193,22 +195,21 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 	return cmd
 }
 
-// loadRevision puts a revision in the place of the spec.
-func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) error {
+// loadRevision returns the revision to roll back to, and says which it is.
+func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) (*revision.Snapshot, error) {
 	owner, err := o.locate(cmd)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if current := o.guessedContext(); o.yes && owner == "" && current != "" {
-		return fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it "+
+		return nil, fmt.Errorf("the kubeconfig has several contexts, and no spec says which cluster is meant: name it "+
 			"with --context (the current one is %s)", current)
 	}
-	spec, revision, err := run.LoadRevision(cmd.Context(), owner, number, o.opts)
+	to, err := run.LoadRevision(cmd.Context(), owner, number, o.opts)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	o.spec = specFlag{spec: spec}
-	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(revision.Cluster.Name), revision.Number,
-		report.Origin(revision))
-	return nil
+	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(to.Stored.Cluster.Name), to.Stored.Number,
+		report.Origin(to.Stored))
+	return to, nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -56,12 +55,13 @@ func (f *outputFlags) style(out io.Writer) report.Style {
 	return style
 }
 
-// verb is a function of package clusterctl that makes a plan.
-type verb func(context.Context, *run.Spec, run.Options) (*run.Result, error)
-
-// call runs a verb. If that executes its plan, the plan and the progress are shown meanwhile.
-func (f *runFlags) call(cmd *cobra.Command, do verb) (*run.Result, error) {
-	spec, opts, err := f.parse(cmd)
+// call makes a run, for the spec unless it is a rollback. If it executes its plan, the plan and the progress are shown
+// meanwhile.
+func (f *runFlags) call(cmd *cobra.Command, request run.Request) (*run.Result, error) {
+	opts, err := f.options(cmd)
+	if err == nil && request.Mode != run.ModeRollback {
+		request.Spec, err = f.spec.read(cmd)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (f *runFlags) call(cmd *cobra.Command, do verb) (*run.Result, error) {
 		return err
 	}
 	opts.Events.Step = func(event upup.Event) { progress.Observe(event) }
-	result, err := do(ctx, spec, opts)
+	result, err := run.Do(ctx, request, opts)
 	if progress != nil {
 		progress.Close()
 	}

@@ -34,7 +34,7 @@ secret. A plan that is refused or incomplete is not saved.`,
 			if o.spec.isFleet(cmd) {
 				return o.planAndSaveFleet(cmd, out)
 			}
-			return o.planAndSave(cmd, out)
+			return o.planAndSave(cmd, run.Request{Mode: run.ModeUpdate}, out)
 		},
 	}
 	o.registerPlan(cmd)
@@ -56,8 +56,8 @@ func checkOut(cmd *cobra.Command, out string) error {
 }
 
 // planAndSave shows the plan, and saves it unless out is empty.
-func (f *runFlags) planAndSave(cmd *cobra.Command, out string) error {
-	result, err := f.call(cmd, run.Plan)
+func (f *runFlags) planAndSave(cmd *cobra.Command, request run.Request, out string) error {
+	result, err := f.call(cmd, request)
 	switch {
 	case result == nil || out == "":
 		return f.finish(cmd, result, err, afterUnsavedPlan)
@@ -105,8 +105,7 @@ differences are named. Changes that are in place already are passed over, so it 
 			if saved.Fleet != nil {
 				return o.applyFleet(cmd, saved)
 			}
-			o.opts.HeldTo = saved
-			result, err := o.call(cmd, run.Update)
+			result, err := o.call(cmd, run.ApplyRequest(saved, nil))
 			if errors.Is(err, upup.ErrRefused) {
 				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
 			} else if errors.Is(err, run.ErrIncomplete) {
@@ -130,8 +129,7 @@ differences are named. Changes that are in place already are passed over, so it 
 func (s *specFlag) follow(path string) (*planfile.Saved, error) {
 	saved, err := planfile.Read(path)
 	if err == nil && saved.Rollback != 0 {
-		*s = specFlag{spec: &run.Spec{}} // the plan names a revision instead
-		return saved, nil
+		return saved, nil // The plan names a revision instead of a spec.
 	}
 	if err == nil && s.path == "" {
 		s.path, err = saved.Spec.Find(path)

@@ -30,13 +30,11 @@ func (o *changeOptions) registerYes(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "make the changes instead of only showing them")
 }
 
-func (o *changeOptions) run(cmd *cobra.Command, preview, change verb) error {
-	do := preview
-	if o.yes {
-		do = change
+func (o *changeOptions) run(cmd *cobra.Command, request run.Request) error {
+	if request.Execute = o.yes; o.yes {
 		process.SurviveBrokenPipes()
 	}
-	result, err := o.call(cmd, do)
+	result, err := o.call(cmd, request)
 	return o.finish(cmd, result, err, afterPreview)
 }
 
@@ -95,7 +93,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 			if o.spec.isFleet(cmd) {
 				return o.updateFleet(cmd)
 			}
-			return o.run(cmd, run.Plan, run.Update)
+			return o.run(cmd, run.Request{Mode: run.ModeUpdate})
 		},
 	}
 	o.register(cmd)
@@ -122,7 +120,7 @@ objects and suspended addons are always kept.`,
   clusterctl delete --yes --only dns`,
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return o.run(cmd, run.PlanDelete, run.Delete)
+			return o.run(cmd, run.Request{Mode: run.ModeDelete})
 		},
 	}
 	o.register(cmd)
@@ -149,7 +147,7 @@ No later run prunes what was disowned. Take it out of the spec too: while it is 
 			for _, address := range args {
 				o.opts.Disown = append(o.opts.Disown, planfile.Unescape(address))
 			}
-			return o.run(cmd, run.Plan, run.Update)
+			return o.run(cmd, run.Request{Mode: run.ModeDisown})
 		},
 	}
 	o.spec.register(cmd)

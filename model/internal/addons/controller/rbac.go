@@ -42,30 +42,27 @@ func ownKinds(namespace string) []schema.GroupKind {
 }
 
 func (n needs) add(task upup.Task) {
-	switch task := task.(type) {
-	case *kube.ServiceAddress:
-		n.read[kubeapi.ServiceKind()] = true
-	case *kube.NodeAddresses:
-		n.read[kubeapi.Nodes().GroupKind()] = true
-	case *kube.EtcdEndpoint:
-		kind := kubeapi.KindOf(task.Desired())
-		n.read[kind], n.written[kind], n.created[kind] = true, true, true
-	case *kube.Manifest:
-		kind, content := kubeapi.KindOf(task.Object), task.Object.Object
-		n.read[kind] = true
-		if defined, isCRD := kinds.DefinedBy(task.Object); isCRD {
-			n.plurals[defined] = nested.String(content, "spec", "names", "plural")
-		}
-		if task.Hook != nil || task.Lifecycle == upup.Ignore || kind == kubeapi.SecretKind() {
-			return
-		}
-		// Those would come back empty, or run again.
-		if n.written[kind] = true; !kubeapi.HoldsData(kind) && kind != kubeapi.JobKind() {
-			n.created[kind] = true
-		}
-		if kind == rbacKind("RoleBinding") || kind == rbacKind("ClusterRoleBinding") {
-			n.bound[nested.String(content, "roleRef", "name")] = true
-		}
+	if query, reads := kube.QueryOf(task); reads {
+		n.read[query.GroupKind()] = true
+	}
+	object := kube.ObjectOf(task)
+	if object == nil {
+		return
+	}
+	kind, content := kubeapi.KindOf(object), object.Object
+	n.read[kind] = true
+	if defined, isCRD := kinds.DefinedBy(object); isCRD {
+		n.plurals[defined] = nested.String(content, "spec", "names", "plural")
+	}
+	if !kube.IsKept(task) || kind == kubeapi.SecretKind() {
+		return
+	}
+	// Those would come back empty, or run again.
+	if n.written[kind] = true; !kubeapi.HoldsData(kind) && kind != kubeapi.JobKind() {
+		n.created[kind] = true
+	}
+	if kind == rbacKind("RoleBinding") || kind == rbacKind("ClusterRoleBinding") {
+		n.bound[nested.String(content, "roleRef", "name")] = true
 	}
 }
 

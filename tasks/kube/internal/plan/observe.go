@@ -128,7 +128,7 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 	for kind, namespaces := range stored.Places {
 		add(kind, namespaces...)
 	}
-	for _, object := range c.Former {
+	for _, object := range c.Prior {
 		add(object.GroupVersionKind(), object.GetNamespace())
 	}
 	if c.Teardown && !stored.Exists() { // an earlier teardown has removed the inventory, but kept these
@@ -229,9 +229,9 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 	for _, o := range s.orphans {
 		listed[o.Address] = true
 	}
-	found, errs := make([]Observed, len(c.Former)), make([]error, len(c.Former))
-	c.Each(len(c.Former), func(i int) {
-		object := c.Former[i]
+	found, errs := make([]Observed, len(c.Prior)), make([]error, len(c.Prior))
+	c.Each(len(c.Prior), func(i int) {
+		object := c.Prior[i]
 		in, err := c.Discovery.AnyVersion(ctx, object.GroupVersionKind())
 		if err != nil || listed[in.Address(object.GetNamespace(), object.GetName())] {
 			return
@@ -245,8 +245,8 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 		switch {
 		case errs[i] != nil:
 			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v",
-				kubeapi.AddressOf(c.Former[i]), kubeapi.Explain(errs[i])))
-		case o.Live == nil || marks.OwnerOf(o.Live) != c.Owner && !c.Scope.Covers(marks.Addon(c.Former[i])):
+				kubeapi.AddressOf(c.Prior[i]), kubeapi.Explain(errs[i])))
+		case o.Live == nil || marks.OwnerOf(o.Live) != c.Owner && !c.Scope.Covers(marks.Addon(c.Prior[i])):
 		case marks.OwnerOf(o.Live) == c.Owner:
 			s.orphans = append(s.orphans, o)
 		default:

@@ -35,9 +35,9 @@ type Cluster struct {
 	Parallelism int
 	// Locked is set if the same credentials will make the changes.
 	Locked bool
-	// Teardown is set if all of ours is to go. Former lists what the spec had, to be looked for without an inventory.
+	// Teardown is set if all of ours is to go. Prior lists what the spec had, to be looked for without an inventory.
 	Teardown bool
-	Former   []*unstructured.Unstructured
+	Prior    []*unstructured.Unstructured
 	// Scope names addons. Of Grants, only those to remove additions matter here.
 	Scope  upup.Scope
 	Grants []upup.Grant

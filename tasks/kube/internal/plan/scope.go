@@ -29,7 +29,7 @@ func (c Cluster) Manages(task *Task) bool {
 // narrow takes out of the plan's hands the orphans that are outside its scope.
 func (s *snapshot) narrow(c Cluster) {
 	wantedOutside := map[upup.Key]bool{} // a teardown has no tasks to say so
-	for _, object := range c.Former {
+	for _, object := range c.Prior {
 		if addon := marks.Addon(object); addon != "" && !c.Scope.Covers(addon) {
 			wantedOutside[kubeapi.AddressOf(object)] = true
 			// Its kind may have no namespaces.

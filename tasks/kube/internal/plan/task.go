@@ -27,15 +27,15 @@ type Task struct {
 	Object           *unstructured.Unstructured
 	DefaultNamespace string
 
-	RestartOn, Requires    []upup.Key
-	Fixed                  []FixedField
-	Sensitive              []nested.Pointer
-	Holes, StoredSensitive []nested.Path
-	Warnings               []string
-	Interchangeable        bool
-	Protect                bool
-	IfMissing              bool
-	DependsOn              []string
+	RestartOn, Requires       []upup.Key
+	Fixed                     []FixedField
+	Sensitive                 []nested.Pointer
+	Redacted, StoredSensitive []nested.Path
+	Warnings                  []string
+	Interchangeable           bool
+	Protect                   bool
+	IfMissing                 bool
+	DependsOn                 []string
 
 	Generated, Unknown []nested.Pointer
 	Release            *Release

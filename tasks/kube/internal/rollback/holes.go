@@ -28,7 +28,7 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
 	}
 	content := task.Object.Object
 	var lost []string
-	for _, hole := range task.Holes {
+	for _, hole := range task.Redacted {
 		var value any
 		nested.Replace(live.Object, hole, func(_ string, found any) any { value = found; return found })
 		if value != nil {

@@ -38,7 +38,7 @@ func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, e
 		return task.Hook != nil || !c.Manages(task)
 	})
 	lives, err := c.LiveOf(ctx, tasks, ", for what a revision does not hold", func(i int) bool {
-		return len(tasks[i].Holes) > 0 || kubeapi.KindOf(tasks[i].Object) == kubeapi.CRDKind()
+		return len(tasks[i].Redacted) > 0 || kubeapi.KindOf(tasks[i].Object) == kubeapi.CRDKind()
 	})
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, e
 		if version := droppedVersion(task.Object, lives[i]); version != "" {
 			n.leave(task, fmt.Sprintf("left as it is: objects are stored in its version %s, which that revision lacks",
 				version))
-		} else if len(task.Holes) > 0 {
+		} else if len(task.Redacted) > 0 {
 			n.fill(task, lives[i])
 		}
 	}
@@ -86,7 +86,7 @@ func (n *Notes) Review(p *plan.Plan) {
 		case n.left[change.Task]:
 			step.Ignored, step.Guards = true, change.Task.Guards
 		case change.Ignored():
-		case len(change.Task.Holes) > 0:
+		case len(change.Task.Redacted) > 0:
 			if filled = append(filled, string(change.Address)); step.Action == upup.Replace {
 				step.Guards = append(step.Guards, upup.Guard{
 					Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead",

@@ -1,0 +1,107 @@
+// Package revision decides what a run stores as its revision, which revision a rollback goes to, and what that revision
+// asks for. Package history keeps the revisions in the cluster.
+package revision
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/model"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Snapshot is a revision in the form that a run takes in place of a spec. Any number of runs may use it at once.
+type Snapshot struct {
+	Stored *history.Revision
+	// Cluster is as much of a spec as a run needs beside the graph.
+	Cluster *v1.Cluster
+	Graph   *upup.Graph
+	// RecordsWritten is set if a run for DNS alone has come after the last revision that looked at the records.
+	RecordsWritten bool
+
+	tasks history.Tasks
+	// latest is the newest revision that there was when this one was restored.
+	latest int
+}
+
+// Name is what messages call the revision.
+func (s *Snapshot) Name() string { return fmt.Sprintf("revision %d", s.Stored.Number) }
+
+// Choose returns the revision with this number or, for 0, the last good one before the cluster's present state.
+// recordsWritten is as in [Snapshot].
+func Choose(store *history.Store, number int, recordsWritten bool) (*history.Revision, error) {
+	if latest := store.Latest(); number == 0 && latest != nil {
+		superseded := store.Gap() || recordsWritten && !latest.RecordsInherited
+		// If the one that is meant may be unreadable, going further back would be a guess.
+		meant := store.Last(func(r *history.Revision) bool {
+			return (r != latest || superseded) && (r.Good() || r.Err != nil)
+		})
+		if meant == nil {
+			return nil, fmt.Errorf("no revision before the latest, %d, succeeded, %w", latest.Number, history.ErrChoose)
+		}
+		if number = meant.Number; meant.Err != nil {
+			return nil, fmt.Errorf("%w, %w", meant.Err, history.ErrChoose)
+		}
+	}
+	revision, err := store.Find(number)
+	if err == nil && revision.Partial {
+		return nil, fmt.Errorf("revision %d does not describe the whole cluster, %w", number, history.ErrChoose)
+	}
+	return revision, err
+}
+
+// Restore returns what a revision asks for. The suspended addons and the history's limit are as they are now.
+func Restore(store *history.Store, revision *history.Revision, types tasks.Types) (*Snapshot, error) {
+	stored, err := store.Tasks(revision)
+	if err != nil {
+		return nil, err
+	}
+	return restore(store, revision, stored, types)
+}
+
+// RestoreRecords is [Restore] for the record sets alone.
+func RestoreRecords(store *history.Store, revision *history.Revision, types tasks.Types) (*Snapshot, error) {
+	return restore(store, revision, tasksOf(store, revision).Records(), types)
+}
+
+func restore(
+	store *history.Store, revision *history.Revision, stored history.Tasks, types tasks.Types,
+) (_ *Snapshot, err error) {
+	then, now := revision.Cluster, store.Last(history.Readable).Cluster
+	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
+		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
+	}}
+	if then.Zone != "" {
+		cluster.Spec.DNS = &v1.DNS{Zone: then.Zone, RecordQuota: then.RecordQuota}
+	}
+	suspended := map[string]bool{}
+	for _, task := range stored {
+		suspended[task.Addon] = false
+	}
+	for _, name := range now.Suspended {
+		suspended[name] = true
+	}
+	delete(suspended, "")
+	for _, name := range slices.Sorted(maps.Keys(suspended)) {
+		cluster.Spec.Manifests = append(cluster.Spec.Manifests, v1.Manifest{Name: name, Suspend: suspended[name]})
+	}
+	s := &Snapshot{Stored: revision, Cluster: cluster, tasks: stored, latest: store.Latest().Number}
+	if s.Graph, err = model.Restore(cluster, stored, s.Name(), types); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// tasksOf returns no tasks for a revision that is nil or damaged.
+func tasksOf(store *history.Store, revision *history.Revision) history.Tasks {
+	if revision != nil {
+		if stored, err := store.Tasks(revision); err == nil {
+			return stored
+		}
+	}
+	return history.Tasks{}
+}

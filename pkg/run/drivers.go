@@ -1,0 +1,152 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/dns"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/scaleway"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// driver connects a kind of target to runs.
+type driver struct {
+	name  string
+	types tasks.Types
+	// enabled reports whether a spec uses the target.
+	enabled func(*v1.ClusterSpec) bool
+	// open reads the credentials, and sends no request.
+	open func(*run, tasks.Config) (tasks.Target, error)
+}
+
+// drivers registers the targets. Kubernetes comes first, because DNS takes values from it and must outlast it when the
+// cluster is deleted.
+func drivers() []driver {
+	return []driver{
+		{Kubernetes, kube.Types(), func(s *v1.ClusterSpec) bool { return s.Kubernetes != nil }, openKubernetes},
+		{DNS, dns.Types(), func(s *v1.ClusterSpec) bool { return s.DNS != nil }, openDNS},
+	}
+}
+
+// taskTypes returns the task types of all targets.
+func taskTypes() tasks.Types {
+	all := tasks.Types{}
+	for _, d := range drivers() {
+		maps.Copy(all, d.types)
+	}
+	return all
+}
+
+// targetOf names the target that an address is in. The address of a Kubernetes object starts with its kind, which can
+// be any word.
+func targetOf(address upup.Key) string {
+	for _, d := range drivers() {
+		if _, found := d.types[address.Type()]; found {
+			return d.name
+		}
+	}
+	return Kubernetes
+}
+
+// checkTypes refuses a task that could be stored in a revision but never read back.
+func checkTypes(graph *upup.Graph) error {
+	types := taskTypes()
+	for _, task := range graph.Tasks() {
+		if _, found := types[tasks.TypeOf(task)]; !found {
+			return fmt.Errorf("no target has registered the task type %s", tasks.TypeOf(task))
+		}
+	}
+	return nil
+}
+
+// openTargets opens the targets that are in the scope.
+func (r *run) openTargets() error {
+	var errs []error
+	r.targets = map[string]tasks.Target{}
+	for _, d := range drivers() {
+		if !r.scope.targets[d.name] {
+			continue
+		}
+		config := tasks.Config{OwnerID: r.spec.Cluster.Spec.OwnerID, Disown: r.disowned(d.name)}
+		if r.Mode.wantsNothing() {
+			config.Prior = tasks.Of(r.graph)
+		}
+		target, err := d.open(r, config)
+		if errs = append(errs, err); err == nil {
+			r.targets[d.name], r.bindings = target, append(r.bindings, target.Binding(d.name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
+	if err := r.connect(); err != nil {
+		return nil, err
+	}
+	spec := &r.spec.Cluster.Spec
+	opts := kube.Options{
+		OwnerID: config.OwnerID, Version: spec.Kubernetes.Version, Parallelism: r.opts.Parallelism,
+		Scope: r.scope.Scope, Grants: r.opts.Grants, Prior: tasks.Filter[kube.Task](config.Prior),
+		Teardown: r.Mode == ModeDelete, Disown: r.Mode == ModeDisown, Addresses: config.Disown,
+		FromRevision: r.Mode.fromRevision(), Rollback: r.Mode == ModeRollback,
+	}
+	// A run for some addons leaves the records alone, so the inventory must go on naming the zone that they are in.
+	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.Mode == ModeDelete) {
+		opts.Zone = spec.DNS.Zone
+	}
+	r.kube, err = kube.NewTarget(r.connection, opts)
+	return r.kube, err
+}
+
+func openDNS(r *run, config tasks.Config) (tasks.Target, error) {
+	spec := r.spec.Cluster.Spec.DNS
+	provider, err := dnsProvider(spec, r.opts)
+	if err != nil {
+		return nil, err
+	}
+	return dns.NewTarget(dns.Config{
+		Provider: provider, Zone: spec.Zone, OwnerID: config.OwnerID,
+		Prior: tasks.Filter[*dns.RecordSet](config.Prior), Disown: config.Disown,
+	})
+}
+
+// dnsProvider chooses the service that holds a zone.
+func dnsProvider(spec *v1.DNS, opts Options) (_ dns.Provider, err error) {
+	var credentials scaleway.Credentials
+	if opts.Scaleway != nil {
+		credentials = *opts.Scaleway
+	} else if credentials, err = scaleway.LoadCredentials(); err != nil {
+		return nil, err
+	}
+	return scaleway.NewProvider(credentials, spec.Zone, spec.RecordQuota)
+}
+
+// connect reads the kubeconfig, once. It sends no request.
+func (r *run) connect() (err error) {
+	if r.reader != nil {
+		return nil
+	}
+	kubeconfigs := &r.spec.shared().Kubeconfigs
+	if r.Execute { // In a fleet, a cluster's turn can come hours after its plan, and a token is renewed meanwhile.
+		kubeconfigs = &kubeapi.Kubeconfigs{}
+	}
+	r.connection, r.reader, err = connect(kubeconfigs, r.opts.Kubeconfig,
+		cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context))
+	return err
+}
+
+func connect(
+	from *kubeapi.Kubeconfigs, kubeconfig, context string,
+) (connection kube.Connection, reader *kubeapi.Client, err error) {
+	if connection.Config, connection.Guessed, err = from.Connect(kubeconfig, context); err != nil {
+		return connection, nil, fmt.Errorf("%w: %w", kubeapi.ErrNoConnection, err)
+	}
+	reader, _, err = kubeapi.NewClients(connection.Config, "")
+	return connection, reader, err
+}
