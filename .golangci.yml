@@ -128,6 +128,9 @@ linters:
       - {path: '(_test\.go|main\.go|^tests/.*)$', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [gocognit, noctx]}
       - {path: '_test\.go$', linters: [modernize], text: '^stringsbuilder:'}
+      # A raw string in a test is a document or an expected output, and a struct tag cannot be broken.
+      - {path: '_test\.go$', linters: [lll], source: '`'}
+      - {linters: [lll], source: ' `json:.*`$'}
       # Users' kustomizations have the deprecated fields, and kustomize still builds them.
       - {path: '^model/internal/kustomize/', linters: [staticcheck], text: '^SA1019: k\.'}
       # Only the packages that docs/library.md shows must document every exported name.

@@ -20,6 +20,29 @@ import (
 
 const module = "github.com/clusterctl/clusterctl"
 
+// promised lists, for each package, the Go names that the manual shows. A star stands for any name.
+var promised = map[string]string{
+	"clusterctl": `Load Read LockSources Plan Update Apply PlanDelete Delete Status ErrIncomplete ErrUnfinished ErrStale
+		Spec Spec.Validate Result Result.Plan Result.Save Result.Apply Options Options.* Events Events.Executing`,
+	"upup": `Key Task Meta Meta.Key Meta.Needs Meta.After Meta.Input Target Survey Survey.Changes Create Update
+		Change Change.Task Change.Action Change.Address Change.Fields Change.Why Change.Bundle Change.Stage
+		NewGraph NewPlan PlanOptions Bind Plan Plan.Changes Plan.Execute ExecuteOptions ExecuteOptions.Parallelism
+		Retry ErrRefused Grant Grant.* Adopt ForceConflicts AllowDestructive AllowMassDeletion RemoveAdditions`,
+	"tasks/scaleway": `Credentials Credentials.APIURL Credentials.AccessKey Credentials.SecretKey`,
+	"pkg/health":     `*`,
+	"pkg/sandbox": `Start Options Options.Zones Options.NoKubernetes Sandbox Sandbox.Close Sandbox.Kubeconfig Sandbox.DNS
+		StartDNS DNS DNS.URL DNS.AccessKey DNS.SecretKey DNS.Close DNS.SetFaults DNS.SetBehavior
+		DNSFault DNSFault.* DNSBehavior DNSBehavior.*`,
+	"pkg/sandbox/sandboxtest": `Start Tool Shared`,
+}
+
+func isPromised(pkg, name string) bool {
+	return slices.ContainsFunc(strings.Fields(promised[pkg]), func(pattern string) bool {
+		matches, _ := filepath.Match(pattern, name) // The patterns are valid.
+		return matches
+	})
+}
+
 func TestRecordOfGoAPI(t *testing.T) {
 	t.Parallel()
 	checkout.Build(t) // So that go test reuses this result only while the sources stay as they are.
@@ -38,7 +61,7 @@ func TestRecordOfGoAPI(t *testing.T) {
 		if path == module {
 			name, ours = "clusterctl", true
 		}
-		if !ours || !slices.Contains([]string{"clusterctl", "pkg/health", "pkg/sandbox"}, name) {
+		if !ours || promised[name] == "" {
 			continue
 		}
 		pkg, err := compiled.Import(path)
@@ -46,12 +69,12 @@ func TestRecordOfGoAPI(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, identifier := range pkg.Scope().Names() {
-			if token.IsExported(identifier) {
-				for _, promise := range promisesOf(pkg.Scope().Lookup(identifier)) {
-					if !strings.Contains(promise, "/internal/") {
-						lines = append(lines, name+": "+promise)
-					}
-				}
+			if !token.IsExported(identifier) || !isPromised(name, identifier) {
+				continue
+			}
+			hasMember := func(member string) bool { return isPromised(name, identifier+"."+member) }
+			for _, promise := range promisesOf(pkg.Scope().Lookup(identifier), hasMember) {
+				lines = append(lines, name+": "+promise)
 			}
 		}
 	}
@@ -59,14 +82,11 @@ func TestRecordOfGoAPI(t *testing.T) {
 }
 
 // promisesOf gives a line for each thing about a declaration that other code could depend on.
-func promisesOf(object types.Object) []string {
+func promisesOf(object types.Object, hasMember func(name string) bool) []string {
 	spell := func(t types.Type) string {
 		return types.TypeString(t, func(p *types.Package) string {
 			if p == object.Pkg() {
 				return ""
-			}
-			if strings.Contains(p.Path(), "/internal/") { // no other module can name it, so this is not recorded
-				return p.Path()
 			}
 			return p.Name()
 		})
@@ -94,14 +114,16 @@ func promisesOf(object types.Object) []string {
 	case *types.Struct:
 		lines = append(lines, "type "+name+" struct")
 		for _, field := range fieldsOf(underlying, spell) {
-			lines = append(lines, "field "+object.Name()+"."+field)
+			if hasMember(strings.Fields(field)[0]) {
+				lines = append(lines, "field "+object.Name()+"."+field)
+			}
 		}
 	default:
 		lines = append(lines, "type "+name+" "+spell(underlying))
 	}
 	byValue := types.NewMethodSet(object.Type())
 	for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
-		if f := method.Obj().(*types.Func); f.Exported() {
+		if f := method.Obj().(*types.Func); f.Exported() && hasMember(f.Name()) {
 			receiver := object.Name()
 			if byValue.Lookup(f.Pkg(), f.Name()) == nil {
 				receiver = "*" + receiver
@@ -112,12 +134,12 @@ func promisesOf(object types.Object) []string {
 	return lines
 }
 
-// fieldsOf includes those that an unexported embedded struct lends, and the names under which fields are stored.
+// fieldsOf includes those that an embedded struct lends, and the names under which fields are stored.
 func fieldsOf(s *types.Struct, spell func(types.Type) string) []string {
 	var fields []string
 	for i := range s.NumFields() {
 		field := s.Field(i)
-		if inner, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() && !field.Exported() {
+		if inner, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() {
 			fields = append(fields, fieldsOf(inner, spell)...)
 		}
 		if !field.Exported() {
