@@ -30,9 +30,9 @@ var promised = map[string]string{
 		Retry ErrRefused Grant Grant.* Adopt ForceConflicts AllowDestructive AllowMassDeletion RemoveAdditions`,
 	"tasks/scaleway": `Credentials Credentials.APIURL Credentials.AccessKey Credentials.SecretKey`,
 	"pkg/health":     `*`,
-	"pkg/sandbox": `Start Options Options.Zones Options.NoKubernetes Sandbox Sandbox.Close Sandbox.Kubeconfig Sandbox.DNS
-		StartDNS DNS DNS.URL DNS.AccessKey DNS.SecretKey DNS.Close DNS.SetFaults DNS.SetBehavior
-		DNSFault DNSFault.* DNSBehavior DNSBehavior.*`,
+	"pkg/sandbox": `Start Options Options.Zones Options.NoKubernetes Sandbox Sandbox.Close
+		Sandbox.Kubeconfig Sandbox.DNS StartDNS DNS DNS.URL DNS.AccessKey DNS.SecretKey
+		DNS.Close DNS.SetFaults DNS.SetBehavior DNSFault DNSFault.* DNSBehavior DNSBehavior.*`,
 	"pkg/sandbox/sandboxtest": `Start Tool Shared`,
 }
 

@@ -108,8 +108,10 @@ func DOT(graph *upup.Graph) string {
 	d := diagramOf(graph)
 	var out strings.Builder
 	out.WriteString(`digraph tasks {
-  graph [rankdir=LR, nodesep=0.12, ranksep=0.6, fontname="Helvetica-Bold", labeljust=l, style="rounded,filled", color="#b6c2cf", fillcolor="#f3f6f9"]
-  node [shape=box, style="rounded,filled", fillcolor=white, color="#57606a", fontname=Helvetica, fontsize=11, height=0.4]
+  graph [rankdir=LR, nodesep=0.12, ranksep=0.6, fontname="Helvetica-Bold", labeljust=l, ` +
+		`style="rounded,filled", color="#b6c2cf", fillcolor="#f3f6f9"]
+  node [shape=box, style="rounded,filled", fillcolor=white, color="#57606a", fontname=Helvetica, ` +
+		`fontsize=11, height=0.4]
   edge [color="#57606a", arrowsize=0.7, fontname=Helvetica, fontsize=10]
 `)
 	for i, group := range d.groups {

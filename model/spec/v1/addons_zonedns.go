@@ -102,7 +102,9 @@ func (z *ZoneDNS) validate(c *Cluster, at field.Field) {
 
 // etcdIdentityFlag matches the flags that say who a member is, where its data lies and how it is reached.
 var etcdIdentityFlag = pattern(
-	`^(name|data-dir|wal-dir|config-file|force-new-cluster|(initial-(cluster|advertise)|listen-|advertise-|discovery).*|(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls))$`)
+	`^(name|data-dir|wal-dir|config-file|force-new-cluster|` +
+		`(initial-(cluster|advertise)|listen-|advertise-|discovery).*|` +
+		`(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls))$`)
 
 func (e *ZoneEtcd) validateOwn(at field.Field) {
 	e.checkOverrides(at)

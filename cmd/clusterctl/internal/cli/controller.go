@@ -24,8 +24,8 @@ func newControllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Keep running, and hold the cluster to its last applied revision",
-		Long: `Watch the cluster and list the zone. Put back what is deleted, follow the addresses of Services and nodes, and
-report all other drift. It reads no spec: what is applied is still decided by a person's run.
+		Long: `Watch the cluster and list the zone. Put back what is deleted, follow the addresses of Services and
+nodes, and report all other drift. It reads no spec: what is applied is still decided by a person's run.
 
 The addon controller runs this in the cluster. Of several, one leads and the others stand by.`,
 		Example: `  clusterctl controller --context prod --metrics-address 127.0.0.1:8080

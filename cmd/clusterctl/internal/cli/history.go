@@ -67,8 +67,8 @@ func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [REVISION]",
 		Short: "List the runs that changed the cluster, or show what one of them changed",
-		Long: `List the cluster's revisions, newest first: when each run was, who made it, from which commit, and how it ended.
-With a number, show what that run changed, as its plan did. It writes nothing, and needs no spec.`,
+		Long: `List the cluster's revisions, newest first: when each run was, who made it, from which commit, and how it
+ended. With a number, show what that run changed, as its plan did. It writes nothing, and needs no spec.`,
 		Example: `  clusterctl history
   clusterctl history 7
   clusterctl history --address Deployment.apps/shop/web`,
@@ -150,8 +150,9 @@ func newRollbackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback",
 		Short: "Show the way back to an earlier revision or, with --yes, take it",
-		Long: `Plan the changes that bring the objects, etcd endpoints and records back to what a revision wanted. Without --yes
-nothing is written. It is an ordinary plan, with the same guards and consents, and makes a new revision.
+		Long: `Plan the changes that bring the objects, etcd endpoints and records back to what a revision wanted.
+Without --yes nothing is written. It is an ordinary plan, with the same guards and consents, and makes a
+new revision.
 
 It needs no spec, chart or key. Sensitive values stay as they are, and no hook runs.`,
 		Example: `  clusterctl rollback

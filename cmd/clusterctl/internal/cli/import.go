@@ -65,7 +65,8 @@ func newImportSaltCommand() *cobra.Command {
 	return importCommand(&cobra.Command{
 		Use:   "salt FILE...",
 		Short: "Print the spec for a pillar of salt-formula-kubernetes",
-		Long: `Print the spec for a pillar or reclass class of salt-formula-kubernetes. FILE may be - for standard input.
+		Long: `Print the spec for a pillar or reclass class of salt-formula-kubernetes. FILE may be - for standard
+input.
 
 Several files are merged, and a later one wins. --param KEY=VALUE sets ${_param:KEY}.`,
 		Example: `  clusterctl import salt master.sls --name prod.example.com --zone example.com > cluster.yaml
@@ -149,7 +150,8 @@ func newImportHelmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "helm [NAMESPACE/RELEASE...]",
 		Short: "Print the spec for a cluster's Helm releases",
-		Long: `Print the spec for the Helm releases in the cluster, or for those named. It changes nothing in the cluster.
+		Long: `Print the spec for the Helm releases in the cluster, or for those named. It changes nothing in the
+cluster.
 
 Values may be secret, so they go to values/RELEASE.yaml, which only you can read. No file that exists is replaced.
 A chart's repository is looked up among those that Helm knows here; where that fails, the spec says FIXME.`,
@@ -224,8 +226,8 @@ func newImportZoneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "zone ZONE|FILE",
 		Short: "Print dns.records for a Scaleway zone or a BIND file",
-		Long: `Print spec.dns, with its records, for a live Scaleway zone or for a zone file as registrars export it. Nothing is
-written. With --name the output is a whole spec.
+		Long: `Print spec.dns, with its records, for a live Scaleway zone or for a zone file as registrars export it.
+Nothing is written. With --name the output is a whole spec.
 
 The argument is a file if one of that name exists, or - for standard input. What is left out is named on standard
 error: the SOA, the zone's name servers, the records of other clusters and of external-dns, dynamic records, and types

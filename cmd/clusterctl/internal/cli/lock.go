@@ -19,8 +19,9 @@ func newLockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lock [--upgrade [ADDON...]]",
 		Short: "Record the version and hash of each remote chart and URL",
-		Long: `Download each chart and URL that the spec names, and record its exact version and SHA-256 in cluster.lock, which
-is named after the spec or the fleet. Other commands refuse content that differs from it, and never write it.
+		Long: `Download each chart and URL that the spec names, and record its exact version and SHA-256 in
+cluster.lock, which is named after the spec or the fleet. Other commands refuse content that differs from
+it, and never write it.
 
 What is locked stays as it is, and a version that was published again with other content is an error.`,
 		Example: `  clusterctl lock

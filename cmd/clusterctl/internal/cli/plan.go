@@ -83,7 +83,8 @@ func newApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Execute a saved plan exactly, or refuse",
-		Long: `Plan again, with the spec and the flags of a saved plan, and make the changes if each is one that was saved.
+		Long: `Plan again, with the spec and the flags of a saved plan, and make the changes if each is one that was
+saved.
 
 If the spec, a manifest, the cluster, or a record or object that the plan touches differs, nothing is changed and the
 differences are named. Changes that are in place already are passed over, so it is safe to run this twice.`,

@@ -143,8 +143,9 @@ func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
 		Short: "Check a spec and its manifests, offline",
-		Long: `Check a spec and the manifests that it names. It contacts neither the cluster nor Scaleway, and downloads only
-what is not cached. An encrypted file whose key is missing is checked without its values, with a warning.
+		Long: `Check a spec and the manifests that it names. It contacts neither the cluster nor Scaleway, and downloads
+only what is not cached. An encrypted file whose key is missing is checked without its values, with a
+warning.
 
 Every mistake is listed with its file, line and field, and with what to do about it.`,
 		Example: `  clusterctl validate

@@ -14,8 +14,9 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Report the health of the addons, records and etcd endpoints, and who holds the lock",
-		Long: `Report whether each addon is ready, which API names still hold a placeholder, whether the records and etcd
-endpoints are published, and who holds the lock. It writes nothing, and exits with 1 unless all is healthy.`,
+		Long: `Report whether each addon is ready, which API names still hold a placeholder, whether the records and
+etcd endpoints are published, and who holds the lock. It writes nothing, and exits with 1 unless all is
+healthy.`,
 		Example: `  clusterctl status
   clusterctl status -o json`,
 		Args: cobra.NoArgs,

@@ -110,8 +110,9 @@ func newDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete [cluster]",
 		Short: "Show all that this cluster owns or, with --yes, remove it",
-		Long: `Plan the removal of every record and object that bears this cluster's ownership mark. Without --yes nothing
-is written. Objects go first and DNS last, since the cluster may be reached through one of those names.
+		Long: `Plan the removal of every record and object that bears this cluster's ownership mark. Without --yes
+nothing is written. Objects go first and DNS last, since the cluster may be reached through one of those
+names.
 
 Namespaces, CRDs, volumes and claims are kept and reported, unless --allow-destructive is given. Protected
 objects and suspended addons are always kept.`,
@@ -133,8 +134,8 @@ func newDisownCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "disown ADDRESS... | --addon NAME",
 		Short: "Show what would stop being ours or, with --yes, remove its marks and leave it running",
-		Long: `Remove this cluster's ownership marks from objects and record sets, and change nothing else. Without --yes
-nothing is written.
+		Long: `Remove this cluster's ownership marks from objects and record sets, and change nothing else. Without
+--yes nothing is written.
 
 No later run prunes what was disowned. Take it out of the spec too: while it is there, an update is refused unless
 --adopt takes it back.`,

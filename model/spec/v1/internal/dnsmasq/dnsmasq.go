@@ -18,15 +18,16 @@ const (
 )
 
 var flags = [...]string{
-	Nothing: `all-servers bind-dynamic bind-interfaces bogus-priv clear-on-reload dhcp-authoritative dhcp-client-update
-		dhcp-ignore-clid dhcp-no-override dhcp-rapid-commit dhcp-sequential-ip dns-loop-detect domain-needed enable-ra
-		expand-hosts filter-A filter-AAAA filterwin2k keep-in-foreground leasefile-ro localise-queries localmx log-debug
-		log-dhcp no-daemon no-hosts no-ident no-negcache no-ping no-poll no-resolv no-round-robin proxy-dnssec quiet-dhcp
-		quiet-dhcp6 quiet-ra quiet-tftp read-ethers rebind-localhost-ok script-arp script-on-renewal selfmx stop-dns-rebind
-		strict-order strip-mac strip-subnet tftp-lowercase tftp-no-blocksize tftp-no-fail tftp-secure tftp-single-port`,
-	Optional: `add-mac add-subnet bootp-dynamic conf-file dhcp-alternate-port dhcp-broadcast dhcp-fqdn dhcp-generate-names
-		dhcp-ignore-names dhcp-leasefile dhcp-proxy enable-tftp fast-dns-retry group local-service log-async log-queries
-		pid-file resolv-file tftp-unique-root umbrella use-stale-cache user`,
+	Nothing: `all-servers bind-dynamic bind-interfaces bogus-priv clear-on-reload dhcp-authoritative
+		dhcp-client-update dhcp-ignore-clid dhcp-no-override dhcp-rapid-commit dhcp-sequential-ip dns-loop-detect
+		domain-needed enable-ra expand-hosts filter-A filter-AAAA filterwin2k keep-in-foreground leasefile-ro
+		localise-queries localmx log-debug log-dhcp no-daemon no-hosts no-ident no-negcache no-ping no-poll
+		no-resolv no-round-robin proxy-dnssec quiet-dhcp quiet-dhcp6 quiet-ra quiet-tftp read-ethers
+		rebind-localhost-ok script-arp script-on-renewal selfmx stop-dns-rebind strict-order strip-mac strip-subnet
+		tftp-lowercase tftp-no-blocksize tftp-no-fail tftp-secure tftp-single-port`,
+	Optional: `add-mac add-subnet bootp-dynamic conf-file dhcp-alternate-port dhcp-broadcast dhcp-fqdn
+		dhcp-generate-names dhcp-ignore-names dhcp-leasefile dhcp-proxy enable-tftp fast-dns-retry group
+		local-service log-async log-queries pid-file resolv-file tftp-unique-root umbrella use-stale-cache user`,
 	Text: `add-cpe-id addn-hosts address alias auth-peer auth-sec-servers auth-server auth-soa auth-zone bogus-nxdomain
 		bridge-interface caa-record cache-rr cname conf-dir conf-script dhcp-boot dhcp-circuitid dhcp-duid dhcp-host
 		dhcp-hostsdir dhcp-hostsfile dhcp-ignore dhcp-mac dhcp-match dhcp-name-match dhcp-option dhcp-option-force
@@ -36,8 +37,9 @@ var flags = [...]string{
 		listen-address local log-facility mx-host mx-target naptr-record no-dhcp-interface no-dhcpv4-interface
 		no-dhcpv6-interface ptr-record pxe-prompt pxe-service ra-param rebind-domain-ok rev-server server servers-file
 		shared-network srv-host synth-domain tag-if tftp-port-range tftp-root txt-record`,
-	Number: `auth-ttl cache-size dhcp-lease-max dhcp-ttl dns-forward-max edns-packet-max local-ttl max-cache-ttl max-port
-		max-tcp-connections max-ttl min-cache-ttl min-port neg-ttl port port-limit query-port tftp-max tftp-mtu`,
+	Number: `auth-ttl cache-size dhcp-lease-max dhcp-ttl dns-forward-max edns-packet-max local-ttl max-cache-ttl
+		max-port max-tcp-connections max-ttl min-cache-ttl min-port neg-ttl port port-limit query-port tftp-max
+		tftp-mtu`,
 }
 
 // Flags lists the flags' names, without dashes.
