@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/dns"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -30,6 +31,10 @@ func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 			problems = append(problems,
 				fmt.Sprintf("addon %s has generated values, which each export would replace: give them to the "+
 					"chart as values", m.Addon))
+		case task.Meta().Key.Type() == "Secret" && redact.HidesKeys(m.SensitivePaths()):
+			problems = append(problems,
+				fmt.Sprintf("addon %s has a Secret whose keys are encrypted too, and Terraform's variables would "+
+					"show them: encrypt only the values", m.Addon))
 		case len(m.Sensitive) > 0 && task.Meta().Key.Type() != "Secret":
 			problems = append(problems,
 				fmt.Sprintf("addon %s has secret values outside a Secret, which Terraform's plans would show: move "+

@@ -96,6 +96,9 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 		Teardown: r.Mode == ModeDelete, Disown: r.Mode == ModeDisown, Addresses: config.Disown,
 		FromRevision: r.Mode.fromRevision(), Rollback: r.Mode == ModeRollback,
 	}
+	for _, entry := range spec.Manifests {
+		opts.Declared = append(opts.Declared, entry.Name)
+	}
 	// A run for some addons leaves the records alone, so the inventory must go on naming the zone that they are in.
 	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.Mode == ModeDelete) {
 		opts.Zone = spec.DNS.Zone

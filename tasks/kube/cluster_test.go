@@ -32,7 +32,7 @@ func TestTarget(t *testing.T) {
 		idle <- sandboxtest.Start(t, sandbox.Options{NoDNS: true})
 	}
 	for _, scenario := range slices.Concat(driftScenarios, takeoverScenarios, pruneScenarios, faultScenarios,
-		raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios) {
+		raceScenarios, hotfixScenarios, shortcutScenarios, historyScenarios, lossScenarios, operatorScenarios) {
 		t.Run(scenario.name, func(t *testing.T) {
 			t.Parallel()
 			world := <-idle

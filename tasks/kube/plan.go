@@ -126,6 +126,7 @@ func (t *Target) cluster() plan.Cluster {
 		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
+		Declared: t.opts.Declared, Known: &t.known,
 	}
 	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {

@@ -87,7 +87,6 @@ var pruneScenarios = []scenario{
 	}},
 	{"data", func(c *cluster) {
 		home := `{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`
-		const storage = `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
 		claim := `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: p, namespace: $NS-2}, ` + storage + `}`
 		set := edit(deployment, "Deployment", "StatefulSet", "replicas: 3",
 			"serviceName: web\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}\n"+

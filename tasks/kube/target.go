@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -38,6 +39,8 @@ type Options struct {
 	Prior []Task
 	// Scope names the addons that may be changed. The tasks of the others must still be planned, or be Unread.
 	Scope upup.Scope
+	// Declared names the addons of the spec. Deleting the objects of one that has no task needs consent.
+	Declared []string
 	// Grants say of which objects to remove additions, by [upup.RemoveAdditions]. The engine sees to other consents.
 	Grants []upup.Grant
 	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
@@ -56,6 +59,7 @@ type Target struct {
 	reader, writer *kubeapi.Client
 	discovery      *kubeapi.Discovery // renewed for each plan
 	tracker        *readiness.Tracker
+	known          redact.Known
 
 	lease *lease.Lease
 	// What Lock found, so that the plan after it neither waits for a dead server again nor writes without the lock.
@@ -79,7 +83,8 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 	if t.reader, t.writer, err = kubeapi.NewClients(connection.Config, t.owner().Manager()); err != nil {
 		return nil, err
 	}
-	t.discovery, t.tracker = kubeapi.NewDiscovery(t.reader), readiness.NewTracker(t.reader, t.owner().Selector())
+	t.discovery = kubeapi.NewDiscovery(t.reader)
+	t.tracker = readiness.NewTracker(t.reader, t.owner().Selector(), &t.known)
 	return t, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
@@ -36,7 +37,7 @@ func Sensitive(objects, twins []*unstructured.Unstructured) [][]nested.Pointer {
 	}
 	pointers := make([][]nested.Pointer, len(objects))
 	for i, object := range objects {
-		c := comparison{renamed: renamed}
+		c := comparison{renamed: renamed, custom: kubeapi.IsCustom(kubeapi.KindOf(object))}
 		c.compare(object.Object, matched[i], "")
 		pointers[i] = c.differing
 	}
@@ -45,6 +46,7 @@ func Sensitive(objects, twins []*unstructured.Unstructured) [][]nested.Pointer {
 
 type comparison struct {
 	renamed   map[[2]string]bool
+	custom    bool
 	differing []nested.Pointer
 }
 
@@ -58,9 +60,7 @@ func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 		return
 	case map[string]any:
 		other := nested.AsMap(twin)
-		// Where each has keys that the other lacks, the keys come from values, and a pointer must not spell them out.
-		if pointer == "" || pointer == "/metadata" ||
-			other != nil && (!hasMore(value, other) || !hasMore(other, value)) {
+		if pointer == "" || pointer == "/metadata" || other != nil && !c.hasSecretKeys(value, other, pointer) {
 			for _, key := range slices.Sorted(maps.Keys(value)) {
 				c.compare(value[key], other[key], pointer.Child(key))
 			}
@@ -83,6 +83,13 @@ func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 		}
 	}
 	c.differing = append(c.differing, pointer)
+}
+
+// hasSecretKeys reports whether a map may have a key that comes from a secret, which a pointer must not spell out. Any
+// key that the twin lacks may, unless Kubernetes fixes the map's keys, so that a secret can only turn them on and off.
+func (c *comparison) hasSecretKeys(content, twin map[string]any, at nested.Pointer) bool {
+	parts := at.Parts()
+	return hasMore(content, twin) && (c.custom || kubeapi.IsMapField(parts[len(parts)-1]) || hasMore(twin, content))
 }
 
 func hasMore(content, other map[string]any) bool {

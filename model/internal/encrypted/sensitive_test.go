@@ -31,6 +31,12 @@ func TestSensitive(t *testing.T) {
 		"a field that comes": {object("a", "{a: 1, b: 2}"), object("a", "{a: 1}"), "[[/spec/b]]"},
 		"a secret key": {object("a", "{users: {hunter2: 1}}"), object("a", "{users: {other: 1}}"),
 			"[[/spec/users]]"},
+		"a key that the twin lacks": {object("a", "{data: {hunter2: 1, b: 1}}"), object("a", "{data: {b: 1}}"),
+			"[[/spec/data]]"},
+		"such a key in a custom resource": {
+			"{apiVersion: example.com/v1, kind: A, spec: {users: {hunter2: 1}}}",
+			"{apiVersion: example.com/v1, kind: A, spec: {users: {}}}", "[[/spec/users]]",
+		},
 		"a longer list": {object("a", "{a: [x, z]}"), object("a", "{a: [x]}"), "[[/spec/a]]"},
 		"a hashed name": {object("a-1", "{a: x}") + object("b", "{ref: a-1}"),
 			object("a-2", "{a: z}") + object("b", "{ref: a-2}"), "[[/spec/a] []]"},

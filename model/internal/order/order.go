@@ -142,15 +142,11 @@ type object struct {
 }
 
 func newObject(manifest *kube.Manifest, key upup.Key, task int) *object {
-	o := &object{
-		Manifest: manifest, key: key, kind: kubeapi.KindOf(manifest.Object),
+	return &object{
+		Manifest: manifest, key: key, kind: kubeapi.KindOf(manifest.Object), pod: kubeapi.PodOf(manifest.Object),
 		namespace: cmp.Or(manifest.Object.GetNamespace(), manifest.DefaultNamespace),
 		written:   writtenEvent(task), ready: readyEvent(task),
 	}
-	if path, runsPods := podPaths[o.kind]; runsPods {
-		o.pod = first[map[string]any](o.content(), path)
-	}
-	return o
 }
 
 func (o *object) content() map[string]any { return o.Object.Object }

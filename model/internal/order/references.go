@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 const (
@@ -20,7 +22,6 @@ const (
 var (
 	kindNamespace    = schema.GroupKind{Kind: "Namespace"}
 	kindAccount      = schema.GroupKind{Kind: "ServiceAccount"}
-	kindConfigMap    = schema.GroupKind{Kind: "ConfigMap"}
 	kindSecret       = schema.GroupKind{Kind: "Secret"}
 	kindService      = schema.GroupKind{Kind: "Service"}
 	kindPod          = schema.GroupKind{Kind: "Pod"}
@@ -33,18 +34,6 @@ var (
 	kindAPIService   = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )
 
-// podPaths says where the kinds that run pods describe them.
-var podPaths = map[schema.GroupKind]string{
-	kindPod:                             "",
-	{Kind: "ReplicationController"}:     "spec.template",
-	{Group: "apps", Kind: "DaemonSet"}:  "spec.template",
-	{Group: "apps", Kind: "Deployment"}: "spec.template",
-	{Group: "apps", Kind: "ReplicaSet"}: "spec.template",
-	kindStatefulSet:                     "spec.template",
-	kindJob:                             "spec.template",
-	kindCronJob:                         "spec.jobTemplate.spec.template",
-}
-
 // reference is a field that names an object which should be written first. None is waited for: a claim may bind
 // only once a pod uses it, and a Secret may be filled in later.
 type reference struct {
@@ -53,26 +42,10 @@ type reference struct {
 }
 
 var podReferences = []reference{
-	{"spec.imagePullSecrets.name", kindSecret},
 	{"spec.priorityClassName", schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
 	{"spec.runtimeClassName", schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}},
-	{"spec.volumes.csi.nodePublishSecretRef.name", kindSecret},
 	{"spec.volumes.persistentVolumeClaim.claimName", kindClaim},
 	{"spec.volumes.ephemeral.volumeClaimTemplate.spec.storageClassName", kindStorageClass},
-}
-
-var mountReferences = []reference{
-	{"spec.volumes.configMap.name", kindConfigMap},
-	{"spec.volumes.secret.secretName", kindSecret},
-	{"spec.volumes.projected.sources.configMap.name", kindConfigMap},
-	{"spec.volumes.projected.sources.secret.name", kindSecret},
-}
-
-var containerReferences = []reference{
-	{"env.valueFrom.configMapKeyRef.name", kindConfigMap},
-	{"env.valueFrom.secretKeyRef.name", kindSecret},
-	{"envFrom.configMapRef.name", kindConfigMap},
-	{"envFrom.secretRef.name", kindSecret},
 }
 
 var objectReferences = map[schema.GroupKind][]reference{
@@ -106,10 +79,12 @@ func (in *inference) references() []edge {
 		case o.pod != nil:
 			name := cmp.Or(first[string](o.pod, "spec.serviceAccountName"), first[string](o.pod, "spec.serviceAccount"),
 				"default")
-			named = slices.Concat(named, in.resolve(o, o.pod, podReferences), in.resolve(o, o.pod, mountReferences),
-				in.resolve(o, o.containers(), containerReferences),
+			named = slices.Concat(named, in.resolve(o, o.pod, podReferences),
 				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}],
 				limits[o.namespace])
+			for _, ref := range o.configRefs() {
+				named = append(named, in.find(ref.Kind, o.namespace, ref.Name))
+			}
 		case o.isBinding():
 			role := schema.GroupKind{Group: rbacGroup, Kind: o.text("roleRef.kind")}
 			named = append(named, in.resolve(o, o.content(), []reference{{"roleRef.name", role}})...)
@@ -134,15 +109,11 @@ func ConfigurationOf(manifest *kube.Manifest) []upup.Key {
 		return nil
 	}
 	var keys []upup.Key
-	add := func(part any, references []reference) {
-		for _, ref := range references {
-			for _, name := range all[string](part, ref.path) {
-				keys = append(keys, kube.Address(ref.kind, o.namespace, name))
-			}
+	for _, ref := range o.configRefs() {
+		if ref.Read {
+			keys = append(keys, kube.Address(ref.Kind, o.namespace, ref.Name))
 		}
 	}
-	add(o.pod, mountReferences)
-	add(o.containers(), containerReferences)
 	return sorted(keys, nil)
 }
 
@@ -157,8 +128,8 @@ func (in *inference) resolve(o *object, part any, references []reference) []*obj
 	return named
 }
 
-func (o *object) containers() []any {
-	return append(all[any](o.pod, "spec.initContainers"), all[any](o.pod, "spec.containers")...)
+func (o *object) configRefs() []kubeapi.ConfigRef {
+	return kubeapi.ConfigRefs(nested.Map(o.pod, "spec"))
 }
 
 func (o *object) isBinding() bool {

@@ -21,8 +21,15 @@ func (in *inference) orderAddons(dependsOn map[string][]string) []setWait {
 	var waits []setWait
 	for _, addon := range slices.Sorted(maps.Keys(dependsOn)) {
 		wait, start := setWait{waiters: in.byAddon[addon], untilReady: true}, in.newEvent()
-		for _, name := range dependsOn[addon] {
-			wait.awaited = append(wait.awaited, in.byAddon[name]...)
+		names := slices.Clone(dependsOn[addon])
+		for i := 0; i < len(names); i++ {
+			wait.awaited = append(wait.awaited, in.byAddon[names[i]]...)
+			// An empty addon is ready when those that it depends on are.
+			for _, next := range dependsOn[names[i]] {
+				if len(in.byAddon[names[i]]) == 0 && !slices.Contains(names, next) {
+					names = append(names, next)
+				}
+			}
 		}
 		for _, o := range wait.waiters {
 			in.wait(o.written, start)

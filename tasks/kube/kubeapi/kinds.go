@@ -17,9 +17,12 @@ const DNSService = "kube-dns"
 
 func NamespaceKind() schema.GroupKind { return schema.GroupKind{Kind: "Namespace"} }
 func SecretKind() schema.GroupKind    { return schema.GroupKind{Kind: "Secret"} }
+func ConfigMapKind() schema.GroupKind { return schema.GroupKind{Kind: "ConfigMap"} }
 func ServiceKind() schema.GroupKind   { return schema.GroupKind{Kind: "Service"} }
 func ClaimKind() schema.GroupKind     { return schema.GroupKind{Kind: "PersistentVolumeClaim"} }
 func JobKind() schema.GroupKind       { return schema.GroupKind{Group: "batch", Kind: "Job"} }
+
+func StatefulSetKind() schema.GroupKind { return schema.GroupKind{Group: "apps", Kind: "StatefulSet"} }
 
 func CRDKind() schema.GroupKind {
 	return schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
@@ -54,17 +57,17 @@ func IsCustom(kind schema.GroupKind) bool {
 	}, group)
 }
 
-// PodSpec returns the spec of the pods that a workload or a CronJob makes, or nil.
-func PodSpec(content map[string]any) map[string]any {
-	kind := schema.FromAPIVersionAndKind(nested.String(content, "apiVersion"), nested.String(content, "kind")).
-		GroupKind()
-	switch {
-	case IsWorkload(kind):
-		return nested.Map(content, "spec", "template", "spec")
-	case kind.String() == "CronJob.batch":
-		return nested.Map(content, "spec", "jobTemplate", "spec", "template", "spec")
-	}
-	return nil
+// IsCustomResource is like [IsCustom], but leaves out the CRDs and APIServices themselves.
+func IsCustomResource(kind schema.GroupKind) bool {
+	return IsCustom(kind) && kind != CRDKind() && kind != APIServiceKind()
+}
+
+// IsMapField reports whether a field of that name in a built-in kind is a map whose keys its author chooses.
+func IsMapField(name string) bool {
+	return slices.Contains([]string{
+		"annotations", "binaryData", "capacity", "data", "hard", "labels", "limits", "matchLabels", "nodeSelector",
+		"options", "parameters", "requests", "selector", "stringData", "volumeAttributes",
+	}, name)
 }
 
 func IsTerminating(live *unstructured.Unstructured) bool {

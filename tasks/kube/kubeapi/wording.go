@@ -50,6 +50,9 @@ func IsUnconvertible(err error) bool {
 			"failed to convert new object: ", "failed to convert old object: ")
 }
 
+// IsOutdated reports that nobody can apply to an object, because its CRD has changed the type of a field that it has.
+func IsOutdated(err error) bool { return mentions(err, "failed to create typed live object") }
+
 // IsGone reports that the object that a precondition named no longer exists.
 func IsGone(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsConflict(err) && mentions(err, "UID in", "uid mismatch")
@@ -58,7 +61,7 @@ func IsGone(err error) bool {
 // IsTransient reports an error that says nothing about the request: the server or the way to it is in trouble.
 func IsTransient(err error) bool {
 	if code := statusOf(err).Code; code != 0 {
-		explained := IsMalformed(err) || IsWebhookDown(err) || IsUnconvertible(err)
+		explained := IsMalformed(err) || IsWebhookDown(err) || IsUnconvertible(err) || IsOutdated(err)
 		return (code == http.StatusTooManyRequests || code >= http.StatusInternalServerError) && !explained
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

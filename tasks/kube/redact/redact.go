@@ -41,6 +41,7 @@ type Redactor struct {
 	paths  []nested.Path
 	stated map[string]any  // the manifest's annotations
 	copies func() []string // the forms in which a value may turn up in a text, longest first
+	quotes func() []string // the same, with the keys and numbers that a message may quote
 	// entries are the paths of the copies in either state. The other may have a former value there, which no search
 	// finds.
 	entries func() []nested.Path
@@ -58,7 +59,8 @@ func New(want, live *unstructured.Unstructured) *Redactor {
 	if want != nil {
 		r.stated = nested.Map(want.Object, "metadata", "annotations")
 	}
-	r.copies = sync.OnceValue(func() []string { return copiesOf(r.paths, states...) })
+	r.copies = sync.OnceValue(func() []string { return copiesOf(textsOf(r.paths, states...)) })
+	r.quotes = sync.OnceValue(func() []string { return copiesOf(quotable(r.paths, states...)) })
 	r.entries = sync.OnceValue(func() (paths []nested.Path) {
 		for _, object := range states {
 			paths = append(paths, r.copiesIn(object.Object)...)
@@ -74,22 +76,34 @@ func isSecret(content map[string]any) bool {
 
 // Values puts what placeholder returns in place of a Secret's values and of those at the paths.
 func Values(content map[string]any, paths []nested.Path, placeholder func(key string, value any) any) {
+	for _, path := range allPaths(content, paths) {
+		nested.Replace(content, path, placeholder)
+	}
+}
+
+// HidesKeys reports whether a Secret with these sensitive paths has sensitive keys, besides its values.
+func HidesKeys(paths []nested.Path) bool {
+	return slices.Contains(paths, "/data") || slices.Contains(paths, "/stringData")
+}
+
+// allPaths adds a Secret's values to an object's sensitive paths.
+func allPaths(content map[string]any, paths []nested.Path) []nested.Path {
 	if isSecret(content) {
+		whole := HidesKeys(paths)
 		paths = slices.DeleteFunc(slices.Clone(paths), func(path nested.Path) bool {
 			return strings.HasPrefix(string(path), "/data") || strings.HasPrefix(string(path), "/stringData")
 		})
 		for _, section := range []string{"data", "stringData"} {
-			if content[section] != nil && nested.Map(content, section) == nil {
+			if whole || nested.Map(content, section) == nil {
 				paths = append(paths, nested.PathOf(section))
+				continue
 			}
 			for key := range nested.Map(content, section) {
 				paths = append(paths, nested.PathOf(section, key))
 			}
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		nested.Replace(content, path, placeholder)
-	}
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
 // Object hides, in place, all that is sensitive in a manifest, and reports whether there was any. paths are those
@@ -98,7 +112,7 @@ func Values(content map[string]any, paths []nested.Path, placeholder func(key st
 func Object(
 	object *unstructured.Unstructured, paths []nested.Path, placeholder func(key string, value any) any,
 ) (found bool) {
-	copies := copiesOf(paths, object)
+	copies := copiesOf(textsOf(paths, object))
 	hide := func(key string, value any) any {
 		found = true
 		return placeholder(key, value)
@@ -185,7 +199,10 @@ func (r *Redactor) copiesIn(content map[string]any) (paths []nested.Path) {
 func (r *Redactor) Sensitive() bool { return r.secret || len(r.paths) > 0 }
 
 // Text removes the object's sensitive values from a text, such as one that the server or a webhook wrote.
-func (r *Redactor) Text(text string) string { return without(r.copies(), text) }
+func (r *Redactor) Text(text string) string { return without(r.quotes(), text) }
+
+// Value removes the object's sensitive values from one of its other fields.
+func (r *Redactor) Value(text string) string { return without(r.copies(), text) }
 
 func without(copies []string, text string) string {
 	for _, form := range copies {
@@ -194,43 +211,39 @@ func without(copies []string, text string) string {
 	return text
 }
 
-func copiesOf(paths []nested.Path, states ...*unstructured.Unstructured) []string {
-	const shortest = 4 // hiding every "a" would give the value away rather than keep it
-	forms := map[string]bool{}
-	var collect func(string, any) any
-	collect = func(_ string, value any) any {
-		switch value := value.(type) {
-		case map[string]any:
-			for _, child := range value {
-				collect("", child)
-			}
-		case []any:
-			for _, child := range value {
-				collect("", child)
-			}
-		case string:
-			plain := value
-			if raw, err := base64.StdEncoding.DecodeString(value); err == nil {
-				plain = string(raw)
-			}
-			for _, text := range []string{value, plain} {
-				quoted := strconv.Quote(text)
-				for _, form := range append(strings.Split(text, "\n"), quoted[1:len(quoted)-1],
-					base64.StdEncoding.EncodeToString([]byte(text))) {
-					forms[form] = true
-				}
-				if len(text) >= shortest {
-					for _, form := range encodings(text) {
-						forms[form] = true
-					}
-				}
-			}
+// textsOf returns the sensitive strings of some objects.
+func textsOf(paths []nested.Path, objects ...*unstructured.Unstructured) (texts []string) {
+	for _, object := range objects {
+		for _, path := range allPaths(object.Object, paths) {
+			nested.Each(nested.All(object.Object, path), func(text string) { texts = append(texts, text) })
 		}
-		return value
 	}
-	for _, object := range states {
-		if isSecret(object.Object) || len(paths) > 0 {
-			Values(nested.Clone(object.Object), paths, collect)
+	return texts
+}
+
+// decoded returns what a text stands for if it is base64, and otherwise the text itself.
+func decoded(text string) string {
+	if raw, err := base64.StdEncoding.DecodeString(text); err == nil {
+		return string(raw)
+	}
+	return text
+}
+
+// copiesOf returns the forms in which some values may turn up in a text, longest first.
+func copiesOf(values []string) []string {
+	const shortest = 4 // Hiding every "a" would give the value away rather than keep it.
+	forms := map[string]bool{}
+	for _, value := range values {
+		for _, text := range []string{value, decoded(value)} {
+			quoted := strconv.Quote(text)
+			all := append(strings.Split(text, "\n"), quoted[1:len(quoted)-1],
+				base64.StdEncoding.EncodeToString([]byte(text)))
+			if len(text) >= shortest {
+				all = append(all, encodings(text)...)
+			}
+			for _, form := range all {
+				forms[form] = true
+			}
 		}
 	}
 	maps.DeleteFunc(forms, func(form string, _ bool) bool { return len(strings.TrimSpace(form)) < shortest })

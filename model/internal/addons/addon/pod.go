@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
 // NonRoot is the user id of distroless images.
@@ -193,28 +195,16 @@ func Mount(pod *corev1.PodSpec, volume corev1.Volume, path string) {
 	})
 }
 
-// secretsOf names the Secrets that a pod's containers read, and those without which they do not start.
-func secretsOf(pod *corev1.PodSpec) (used, required []string) {
-	add := func(name string, optional *bool) {
-		if used = append(used, name); optional == nil || !*optional {
-			required = append(required, name)
+// secretsOf names the Secrets that a pod's containers read, and those without which they do not start. It leaves out
+// init containers and projected volumes, which only a patch adds: counting them would restart pods that are running.
+func secretsOf(pod map[string]any) (used, required []string) {
+	for _, ref := range kubeapi.ConfigRefs(pod) {
+		place := ref.Field.Parts()
+		if ref.Kind != secretKind || !ref.Read || place[0] == "initContainers" || slices.Contains(place, "projected") {
+			continue
 		}
-	}
-	for _, volume := range pod.Volumes {
-		if volume.Secret != nil {
-			add(volume.Secret.SecretName, volume.Secret.Optional)
-		}
-	}
-	for _, container := range pod.Containers {
-		for _, source := range container.EnvFrom {
-			if source.SecretRef != nil {
-				add(source.SecretRef.Name, source.SecretRef.Optional)
-			}
-		}
-		for _, variable := range container.Env {
-			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
-				add(variable.ValueFrom.SecretKeyRef.Name, variable.ValueFrom.SecretKeyRef.Optional)
-			}
+		if used = append(used, ref.Name); !ref.Optional {
+			required = append(required, ref.Name)
 		}
 	}
 	return sortedSet(used), sortedSet(required)

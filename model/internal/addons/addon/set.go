@@ -19,6 +19,7 @@ import (
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -139,7 +140,7 @@ func (o *Object) finish() error {
 	if err := checkResources(template.Spec.Containers); err != nil {
 		return err
 	}
-	used, required := secretsOf(&template.Spec)
+	used, required := secretsOf(kubeapi.PodSpec(o.Object.Object))
 	for _, secret := range used {
 		key := kube.Address(secretKind, o.Object.GetNamespace(), secret)
 		if o.RestartOn = append(o.RestartOn, key); slices.Contains(required, secret) {

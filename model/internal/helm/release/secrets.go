@@ -161,7 +161,7 @@ func (p *pass) markFields(ctx context.Context) error {
 	for _, m := range p.manifests {
 		m.Sensitive = slices.DeleteFunc(m.Sensitive, func(pointer nested.Pointer) bool {
 			return pointer == namePointer ||
-				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(string(pointer), "/data")
+				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(string(pointer), "/data/")
 		})
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 var (
@@ -111,7 +112,7 @@ func (a *Applier) whileUntouched(ctx context.Context, p *progress, known ssa.Pai
 	}, func(*unstructured.Unstructured) error { return write(pair) })
 }
 
-// update writes an existing object in up to three steps. After each of them but the last, a later plan can tell from
+// update writes an existing object in up to four steps. After each of them but the last, a later plan can tell from
 // its managedFields that the job is not finished.
 func (a *Applier) update(ctx context.Context, p *progress) (answer kubeapi.Reply, err error) {
 	pair := ssa.NewPair(a.cluster.Owner, p.Want, p.Live)
@@ -127,10 +128,21 @@ func (a *Applier) update(ctx context.Context, p *progress) (answer kubeapi.Reply
 		}
 	}
 	if p.Rewrite != nil {
+		var managers any
 		step(func(pair ssa.Pair) (err error) {
 			body := pair.Body(*p.Rewrite)
 			body.SetAPIVersion(p.Want.GetAPIVersion())
+			managers = nested.Value(body.Object, "metadata", "managedFields")
 			answer, err = a.writer.Update(ctx, p.Resource, body)
+			return err
+		})
+		// The server forgets all field managers of an object that no longer fitted its CRD. Without them, the next
+		// change would take others' fields for ours, and remove them.
+		step(func(pair ssa.Pair) (err error) {
+			if len(pair.Live.GetManagedFields()) == 0 {
+				answer, err = a.writer.Update(ctx, p.Resource,
+					ssa.With(pair.Live, "metadata", "managedFields", managers))
+			}
 			return err
 		})
 	}
@@ -138,6 +150,11 @@ func (a *Applier) update(ctx context.Context, p *progress) (answer kubeapi.Reply
 		answer, err = a.apply(ctx, p, pair)
 		return err
 	})
+	if kubeapi.IsOutdated(err) && p.Rewrite == nil {
+		// The plan's dry run could not see this coming, since the CRD had not changed yet.
+		p.Rewrite = &ssa.Rewrite{}
+		return a.update(ctx, p)
+	}
 	if p.Rewrite != nil || pair.EditedByHand() {
 		step(func(pair ssa.Pair) error {
 			if entries, changed := pair.Settle(p.Defaults); changed {

@@ -41,6 +41,9 @@ func describe(g guarded) *Change {
 	step.After = r.Document(ssa.View(g.Want))
 	if step.Action == upup.Create {
 		step.Fields = showUnknown(g.Task, review.Highlights(r.Mask(ssa.View(g.Creation(false))), g.Kind(), r))
+		if g.getsNameLabel() {
+			step.Fields = append(step.Fields, upup.Field{Path: "metadata.labels.name", After: ssa.ValueOf(g.Name)})
+		}
 		step.Drift = step.Why == deletedByHand
 		summarize(g)
 		return g.Change
@@ -70,7 +73,7 @@ func describe(g guarded) *Change {
 	}
 	for _, manager := range slices.Sorted(maps.Keys(g.verdict.TakenOver)) {
 		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager,
-			Abridge(g.verdict.TakenOver[manager])))
+			r.Text(Abridge(g.verdict.TakenOver[manager]))))
 	}
 	return g.Change
 }
@@ -149,10 +152,7 @@ func (v verification) describeAdditions(step *upup.Step) {
 // describeLosses says what goes with an object that is deleted or replaced.
 func describeLosses(c *Change, pair ssa.Pair) {
 	step := &c.Step
-	switch {
-	case takesItsClaims(c.Live):
-		step.Effects = append(step.Effects, "its pods' claims and their data are deleted")
-	case nested.Value(c.Live.Object, "spec", "volumeClaimTemplates") != nil:
+	if nested.Value(c.Live.Object, "spec", "volumeClaimTemplates") != nil && !takesItsClaims(c.Live) {
 		step.Effects = append(step.Effects, "its pods' claims and their data are kept")
 	}
 	for _, lost := range pair.Foreign(c.Redactor()) {

@@ -26,7 +26,8 @@ type guarded struct {
 func guard(v verification, held allocations) guarded {
 	g := guarded{pair: v.pair, Change: &Change{
 		Observed: v.Observed, Rewrite: v.preview.Rewrite, Defaults: v.defaults, Pending: v.pending,
-		Step: upup.Step{Owned: v.owned, Err: v.err, Await: v.Unready != nil},
+		result: v.preview.Result,
+		Step:   upup.Step{Owned: v.owned, Err: v.err, Await: v.Unready != nil},
 	}}
 	if v.describeAdditions(&g.Step); v.action == upup.NoOp || v.err != nil {
 		return g
@@ -46,7 +47,7 @@ func guard(v verification, held allocations) guarded {
 	step.Action, step.Adopts, step.Why, step.Unverified = v.action, v.adopts, v.why, v.unverified
 	step.Guards, step.Bundle = guardsOf(v, g.verdict), held.bundleOf(v.Address)
 	for _, warning := range v.warnings {
-		step.Warnings = append(step.Warnings, r.Text(warning))
+		step.Warnings = append(step.Warnings, r.Text(v.known.Text(warning)))
 	}
 	if v.action != upup.Update {
 		held.check(v.Desired, step)
@@ -132,10 +133,6 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
 	case kubeapi.HoldsData(kind):
 		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
-	case takesItsClaims(o.Live):
-		return []upup.Guard{
-			{Consent: upup.AllowDestructive, Reason: "its retention policy deletes its pods' claims with it"},
-		}
 	case kind == kubeapi.ServiceKind() && o.Name == kubeapi.DNSService:
 		return []upup.Guard{{Consent: upup.AllowDestructive, Reason: "without cluster DNS, pods cannot resolve names"}}
 	}

@@ -154,7 +154,10 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 			switch i, wanted := s.byAddress[kubeapi.AddressOf(live)]; {
 			case marks.OwnerOf(live) != c.Owner: // a controller's child, which has copied the label
 			case !wanted:
-				l.orphans[kubeapi.AddressOf(live)] = Orphan(live, in)
+				c.Known.Add(live)
+				orphan := Orphan(live, in)
+				orphan.known = c.Known
+				l.orphans[orphan.Address] = orphan
 			case s.objects[i].Resource.GroupVersionKind == version:
 				s.objects[i] = s.found(ctx, c, s.objects[i].Desired, live)
 			}
@@ -191,7 +194,7 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if d.Task.watched || c.hasUnread() {
 		marks.SetRevision(d.Want, marks.Revision(live))
 	}
-	marks.KeepFormat(d.Want, live)
+	d.meet(live, c.Owner)
 	// A workload's manifest is not complete before its configuration is planned.
 	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 ||
 		ssa.TouchedByHand(live) {

@@ -22,15 +22,18 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Cluster is what a plan reads, and for whom.
 type Cluster struct {
-	Reader      *kubeapi.Client
-	Discovery   *kubeapi.Discovery
-	Tracker     *readiness.Tracker
+	Reader    *kubeapi.Client
+	Discovery *kubeapi.Discovery
+	Tracker   *readiness.Tracker
+	// Known learns the sensitive values of all objects that the plan sees.
+	Known       *redact.Known
 	Owner       marks.Owner
 	Parallelism int
 	// Locked is set if the same credentials will make the changes.
@@ -41,6 +44,8 @@ type Cluster struct {
 	// Scope names addons. Of Grants, only those to remove additions matter here.
 	Scope  upup.Scope
 	Grants []upup.Grant
+	// Declared names the addons of the spec, whether or not they have tasks.
+	Declared []string
 	// The rest is as in package kube's Options.
 	FromRevision, Rollback bool
 }
@@ -72,6 +77,8 @@ type Change struct {
 	Pending
 
 	newData bool // of a ConfigMap or Secret
+	// result is the object as an update or a replacement will leave it.
+	result *unstructured.Unstructured
 }
 
 // Writes reports whether the engine will let the change be made, as far as a target can tell.
@@ -124,6 +131,9 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	}
 	checkOutside(ctx, c, s, p.Wanted)
 	p.Pruned = prune(ctx, c, s, v.allocations)
+	owners := &owners{Cluster: c}
+	keepConfigInUse(ctx, owners, slices.Concat(p.Wanted, p.Outside), p.Pruned)
+	guardClaims(ctx, owners, slices.Concat(p.Wanted, p.Pruned))
 	checkRequired(ctx, c, p.Wanted)
 	if c.Locked {
 		checkAccess(ctx, c, slices.Concat(p.Wanted, p.Pruned))
@@ -142,6 +152,7 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 	// which would look like our change.
 	for attempt := 0; found.newer != nil && attempt < 5; attempt++ {
 		o.Live = found.newer
+		o.meet(o.Live, v.owner)
 		found = v.verify(ctx, compare(o, v.snapshot))
 	}
 	g := guard(found, v.allocations)

@@ -13,7 +13,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
-	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // prune plans the deletion of each object of ours that is no longer wanted.
@@ -28,22 +27,20 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 	slices.SortFunc(orphans, func(a, b Observed) int {
 		return cmp.Or(cmp.Compare(deletionStage(a), deletionStage(b)), cmp.Compare(a.Address, b.Address))
 	})
-	swapping := map[string]bool{}
-	for _, o := range s.objects {
-		swapping[o.Task.Addon] = swapping[o.Task.Addon] || o.Task.Interchangeable
-	}
 	users, enclosed := byContainer(slices.Concat(s.objects, s.outside)), byContainer(orphans)
 	changes := make([]*Change, len(orphans))
 	c.Each(len(orphans), func(i int) {
 		o, container := orphans[i], containerOf(orphans[i].Live)
 		changes[i] = Deletion(c.Owner, o)
 		step := &changes[i].Step
-		step.Owned, step.Bundle = !swapping[o.Task.Addon], held.bundleOf(o.Address)
+		step.Bundle = held.bundleOf(o.Address)
 		step.Guards, step.CascadesTo = deletionGuards(o, users[container]), enclosed[container]
 		if !c.Teardown {
 			step.Why = "no longer in the spec"
 		}
 	})
+	excuseSuperseded(s.objects, changes)
+	guardEmptied(c, s.objects, changes)
 	describeContents(ctx, c, changes)
 	return changes
 }
@@ -115,10 +112,4 @@ func deletionStage(o Observed) int {
 		return StageWorkloads
 	}
 	return stageConfiguration
-}
-
-func takesItsClaims(live *unstructured.Unstructured) bool {
-	spec := nested.Map(live.Object, "spec")
-	return spec["volumeClaimTemplates"] != nil &&
-		nested.String(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
 }

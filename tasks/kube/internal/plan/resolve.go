@@ -67,7 +67,10 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 	}
 	c.Each(len(objects), func(i int) {
 		d, kind := &objects[i], index[objects[i].Resource.GroupVersionKind]
-		switch *d = d.ServedBy(resources[kind], c.Owner); {
+		*d = d.ServedBy(resources[kind], c.Owner)
+		d.known = c.Known
+		c.Known.Add(d.Want)
+		switch {
 		case !errors.Is(errs[kind], kubeapi.ErrNotServed):
 			d.err = cmp.Or(errs[kind], d.err)
 		case len(d.Task.DependsOn) > 0 && kubeapi.IsCustom(d.Kind()):
@@ -99,8 +102,8 @@ func complete(c Cluster, tasks []*Task) []Desired {
 		if !c.Scope.Covers(task.Addon) {
 			task.leaveOut()
 		}
-		if target := nested.Map(task.Object.Object, "spec",
-			"scaleTargetRef"); task.Object.GetKind() == "HorizontalPodAutoscaler" {
+		if task.Object.GetKind() == "HorizontalPodAutoscaler" {
+			target := nested.Map(task.Object.Object, "spec", "scaleTargetRef")
 			kind := schema.FromAPIVersionAndKind(nested.String(target, "apiVersion"), nested.String(target, "kind"))
 			scaled[kubeapi.Address(kind.GroupKind(), task.Object.GetNamespace(), nested.String(target, "name"))] = true
 		}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -56,9 +55,11 @@ func isRevised(object *unstructured.Unstructured) bool {
 // watchedUnread reports whether a stamped workload that may be in an addon that could not be read names the object.
 func (v *verifier) watchedUnread(d Desired) bool {
 	for _, live := range v.staying {
-		if v.hasUnread() && live.GetNamespace() == d.Namespace && stampOf(live) != "" {
-			// It was decoded from JSON.
-			if pod, _ := json.Marshal(kubeapi.PodSpec(live.Object)); bytes.Contains(pod, []byte(`"`+d.Name+`"`)) {
+		if !v.hasUnread() || live.GetNamespace() != d.Namespace || stampOf(live) == "" {
+			continue
+		}
+		for _, ref := range kubeapi.ConfigRefs(kubeapi.PodSpec(live.Object)) {
+			if ref.Kind == d.Kind() && ref.Name == d.Name {
 				return true
 			}
 		}

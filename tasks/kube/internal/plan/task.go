@@ -83,6 +83,7 @@ type Desired struct {
 	refusal  string
 	// unserved is the refusal for a kind that another addon may yet install.
 	unserved string
+	known    *redact.Known
 }
 
 func locate(task *Task, object *unstructured.Unstructured, in kubeapi.Resource) Desired {
@@ -137,10 +138,27 @@ func (d Desired) Creation(inNewNamespace bool) *unstructured.Unstructured {
 	if d.FirstReplicas != nil {
 		object = ssa.With(object, "spec", "replicas", d.FirstReplicas)
 	}
+	if d.getsNameLabel() {
+		object = object.DeepCopy()
+		nested.EnsureMap(object.Object, "metadata", "labels")["name"] = d.Name
+	}
 	if inNewNamespace && d.Resource.Kind == "ServiceAccount" && d.Name == "default" {
 		return object // the cluster makes this one in each namespace, and may be first
 	}
 	return ssa.With(object, "metadata", "resourceVersion", "1")
+}
+
+// getsNameLabel reports whether this is the namespace of a createNamespace, which Helm labels with its name. Like Helm,
+// we do that only on creation, so the label is no part of the manifest.
+func (d Desired) getsNameLabel() bool { return d.Task.IfMissing && d.Kind() == kubeapi.NamespaceKind() }
+
+// meet notes the sensitive values of the live object, and carries over from it what no manifest decides.
+func (d Desired) meet(live *unstructured.Unstructured, owner marks.Owner) {
+	d.known.Add(live)
+	marks.KeepFormat(d.Want, live)
+	if d.getsNameLabel() && ssa.NewPair(owner, d.Want, live).Owns("metadata", "labels", "name") {
+		nested.EnsureMap(d.Want.Object, "metadata", "labels")["name"] = live.GetLabels()["name"]
+	}
 }
 
 // Identity returns an object with nothing but the name.
@@ -176,7 +194,7 @@ func (o Observed) Redact(err error) error {
 		return errors.New("it has an unknown field or a value of the wrong type (the server's message would show " +
 			"its sensitive values)")
 	}
-	return r.Error(err)
+	return r.Error(o.known.Error(err))
 }
 
 // LiveOf reads the live objects of the tasks that need them, whoever owns them. The others', and those that do not

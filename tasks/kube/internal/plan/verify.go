@@ -190,7 +190,7 @@ func (v *verifier) judge(found *verification, err error) {
 	case found.Kind() == kubeapi.CRDKind() && kubeapi.IsStoredVersionDropped(err):
 		found.refusal = fmt.Sprintf(
 			"it drops a version that objects may still be stored in (%v): first rewrite them in the new version, "+
-				"and take the old one out of the CRD's status.storedVersions", err)
+				"and take the old one out of the CRD's status.storedVersions", found.Redact(err))
 	default:
 		found.refusal = fmt.Sprintf("the server rejects it: %v: correct %s", found.Redact(err),
 			cmp.Or(found.Task.Meta.Source, "the manifest"))

@@ -63,9 +63,9 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 	if kubeapi.IsFieldConflict(err) {
 		answer, err = v.Reader.Apply(ctx, found.Resource, want, true)
 	}
-	if apierrors.IsInvalid(err) {
-		if repairErr := v.previewRewrites(ctx, found, pair.Repairs(kubeapi.Causes(err))...); !apierrors.IsInvalid(
-			repairErr) && !kubeapi.IsDenied(repairErr) {
+	if apierrors.IsInvalid(err) || kubeapi.IsOutdated(err) {
+		repairErr := v.previewRewrites(ctx, found, pair.Repairs(kubeapi.Causes(err))...)
+		if !apierrors.IsInvalid(repairErr) && !kubeapi.IsDenied(repairErr) {
 			return repairErr
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 	"github.com/clusterctl/clusterctl/upup/parallel"
@@ -22,6 +23,7 @@ import (
 type Tracker struct {
 	reader     *kubeapi.Client
 	labels     string
+	known      *redact.Known
 	watches    parallel.Memo[kubeapi.Query, *mirror]
 	classes    parallel.Memo[struct{}, []*unstructured.Unstructured] // for Check
 	background context.Context                                       // ends at Close
@@ -29,9 +31,10 @@ type Tracker struct {
 	running    sync.WaitGroup
 }
 
-// NewTracker sends no request. Its watches see the objects that match the selector.
-func NewTracker(reader *kubeapi.Client, labelSelector string) *Tracker {
-	t := &Tracker{reader: reader.Impatient(), labels: labelSelector}
+// NewTracker sends no request. Its watches see the objects that match the selector. No reason that it gives holds
+// a known sensitive value.
+func NewTracker(reader *kubeapi.Client, labelSelector string, known *redact.Known) *Tracker {
+	t := &Tracker{reader: reader.Impatient(), labels: labelSelector, known: known}
 	t.background, t.stop = context.WithCancel(context.Background())
 	return t
 }
@@ -75,10 +78,15 @@ func (t *Tracker) Ready(ctx context.Context, o Object) error {
 	if reason := t.podTrouble(ctx, object); reason != "" {
 		err = fmt.Errorf("%w; %s", err, reason)
 	}
-	if HasFailed(err) {
-		return err
+	return t.notReady(err)
+}
+
+// notReady returns a reason for the engine, without sensitive values. It is a retry unless the object has failed.
+func (t *Tracker) notReady(why error) error {
+	if HasFailed(why) {
+		return failure{t.known.Error(why)}
 	}
-	return upup.Retry(err)
+	return upup.Retry(t.known.Error(why))
 }
 
 // Finished is [Tracker.Ready] for a hook: a Job or a Pod must have run to its end, and most others need only be
@@ -92,10 +100,7 @@ func (t *Tracker) Finished(ctx context.Context, o Object) error {
 		if object == nil || nested.String(object.Object, "status", "phase") == "Succeeded" {
 			return err
 		}
-		if err = pod(object); HasFailed(err) {
-			return err
-		}
-		return upup.Retry(cmp.Or(err, errors.New("the Pod has not finished")))
+		return t.notReady(cmp.Or(pod(object), errors.New("the Pod has not finished")))
 	}
 	return nil
 }
@@ -106,7 +111,8 @@ func HasFailed(err error) bool {
 	return failed
 }
 
-// Check says why an object at hand is not ready, or returns nil. It starts no watch.
+// Check says why an object at hand is not ready, or returns nil. It starts no watch. The caller must redact
+// the reason, since not all sensitive values are known while a plan is still listing objects.
 func (t *Tracker) Check(ctx context.Context, live *unstructured.Unstructured) error {
 	return assessWith(live, func() ([]*unstructured.Unstructured, error) {
 		return t.classes.Get(struct{}{}, func() (classes []*unstructured.Unstructured, err error) {
@@ -144,7 +150,7 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 	case live == nil || live.GetUID() != uid:
 		return nil
 	}
-	return upup.Retry(terminating(live))
+	return t.notReady(terminating(live))
 }
 
 // Addresses returns a Service's external addresses, or an [upup.Retry] while it has none. It need not be ours.

@@ -47,7 +47,7 @@ func TestTracker(t *testing.T) {
 			})
 			watcher, _, err := kubeapi.NewClients(config, "test")
 			must(t, err)
-			tracker, ctx := NewTracker(watcher, "owner="+mode), t.Context()
+			tracker, ctx := NewTracker(watcher, "owner="+mode, nil), t.Context()
 			defer tracker.Close()
 
 			write := func(kind, content string) Object {

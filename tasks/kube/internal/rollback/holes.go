@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
@@ -29,10 +28,8 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured) {
 	content := task.Object.Object
 	var lost []string
 	for _, hole := range task.Redacted {
-		var value any
-		nested.Replace(live.Object, hole, func(_ string, found any) any { value = found; return found })
-		if value != nil {
-			nested.Replace(content, hole, func(string, any) any { return value })
+		if values := nested.All(live.Object, hole); len(values) > 0 {
+			nested.Replace(content, hole, func(string, any) any { return values[len(values)-1] })
 		} else if lost = append(lost, string(hole)); !n.drop(task, hole) {
 			n.cannotFill(task, hole)
 			return
@@ -78,8 +75,8 @@ func (n *Notes) cannotFill(task *plan.Task, hole nested.Path) {
 
 // keepNewKeys keeps what a later run has put into a Secret, since no revision could put it there again.
 func (n *Notes) keepNewKeys(task *plan.Task, live *unstructured.Unstructured) {
-	applied, data := nested.Map(ssa.NewPair(n.owner, task.Object, live).Extract().Object,
-		"data"), nested.Map(task.Object.Object, "data")
+	applied := nested.Map(ssa.NewPair(n.owner, task.Object, live).Extract().Object, "data")
+	data := nested.Map(task.Object.Object, "data")
 	var kept []string
 	for _, key := range slices.Sorted(maps.Keys(applied)) {
 		if data != nil && data[key] == nil {
@@ -96,51 +93,28 @@ func (n *Notes) guardUser(task *plan.Task) {
 	if len(n.gone) == 0 || n.left[task] {
 		return
 	}
-	for _, need := range needsOf(kubeapi.PodSpec(task.Object.Object)) {
-		address := kubeapi.Address(schema.GroupKind{
-			Kind: need.kind,
-		}, cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace), need.name)
-		what := string(address)
-		switch keys, gone := n.gone[address]; {
-		case slices.Contains(keys, need.key):
-			what = fmt.Sprintf("the key %s of %s", need.key, address)
-		case !gone || keys != nil:
-			continue
-		}
-		if guard := (upup.Guard{
+	namespace := cmp.Or(task.Object.GetNamespace(), task.DefaultNamespace)
+	object := func(what string) {
+		guard := upup.Guard{
 			Reason: fmt.Sprintf("its pods need %s, which is gone and in no revision: %s", what, remedy),
-		}); !slices.Contains(task.Guards, guard) {
+		}
+		if !slices.Contains(task.Guards, guard) {
 			task.Guards = append(task.Guards, guard)
 		}
 	}
-}
-
-// need is a Secret or ConfigMap that a pod does not start without, and perhaps one of its keys.
-type need struct{ kind, name, key string }
-
-func needsOf(pod map[string]any) (needs []need) {
-	kinds := map[string]string{
-		"secret": "Secret", "secretRef": "Secret", "secretKeyRef": "Secret", "nodePublishSecretRef": "Secret",
-		"imagePullSecrets": "Secret", "configMap": "ConfigMap", "configMapRef": "ConfigMap",
-		"configMapKeyRef": "ConfigMap",
-	}
-	var walk func(field string, value any)
-	walk = func(field string, value any) {
-		list, _ := value.([]any)
-		for _, item := range list {
-			walk(field, item)
+	for _, ref := range kubeapi.ConfigRefs(kubeapi.PodSpec(task.Object.Object)) {
+		address := kubeapi.Address(ref.Kind, namespace, ref.Name)
+		keys, gone := n.gone[address]
+		if !gone || ref.Optional {
+			continue
 		}
-		content := nested.AsMap(value)
-		if kind := kinds[field]; kind != "" && content != nil && content["optional"] != true {
-			name := cmp.Or(nested.String(content, "name"), nested.String(content, "secretName"))
-			for _, keyed := range append([]map[string]any{content}, nested.Maps(content, "items")...) {
-				needs = append(needs, need{kind, name, nested.String(keyed, "key")})
+		if keys == nil {
+			object(string(address))
+		}
+		for _, key := range ref.Keys {
+			if slices.Contains(keys, key) {
+				object(fmt.Sprintf("the key %s of %s", key, address))
 			}
 		}
-		for _, key := range slices.Sorted(maps.Keys(content)) {
-			walk(key, content[key])
-		}
 	}
-	walk("", pod)
-	return needs
 }

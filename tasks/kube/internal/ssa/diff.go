@@ -189,7 +189,7 @@ func itemNames(list []any) []string {
 // Field returns the difference as a plan shows it. The objects must have been masked by the same redactor.
 func (d Difference) Field(r *redact.Redactor) upup.Field {
 	field := upup.Field{Path: d.Path.String(), Before: ValueOf(d.Before), After: ValueOf(d.After)}
-	field.Before.Text, field.After.Text = r.Text(field.Before.Text), r.Text(field.After.Text)
+	field.Before.Text, field.After.Text = r.Value(field.Before.Text), r.Value(field.After.Text)
 	return field
 }
 

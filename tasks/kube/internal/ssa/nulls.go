@@ -17,7 +17,7 @@ func (explicitNull) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
 
 // MayHoldNulls reports whether a CRD could define the kind.
 func MayHoldNulls(kind schema.GroupKind) bool {
-	return kubeapi.IsCustom(kind) && kind != kubeapi.CRDKind() && kind != kubeapi.APIServiceKind()
+	return kubeapi.IsCustomResource(kind)
 }
 
 // SettleNulls keeps the nulls of a manifest that its schema would store, and drops the others. It asks for the schema

@@ -60,30 +60,6 @@ func (p Pair) Owns(path ...string) bool { return p.ours.fields().at(path...).exi
 
 func (p Pair) isOurs(m manager) bool { return m.name() == p.owner.Manager() }
 
-// withoutFilledValues drops the empty values of a wanted Secret that someone has filled in since. Publishers put those
-// where their controller will write a key or a certificate.
-func withoutFilledValues(owner marks.Owner, want, live *unstructured.Unstructured) *unstructured.Unstructured {
-	if kubeapi.KindOf(want) != kubeapi.SecretKind() {
-		return want
-	}
-	data := maps.Clone(nested.Map(want.Object, "data"))
-	maps.DeleteFunc(data, func(key string, value any) bool {
-		return value == "" && nested.String(live.Object, "data", key) != "" &&
-			slices.ContainsFunc(managersOf(live), func(m manager) bool {
-				return m.name() != owner.Manager() && (!m.isInstaller() || m.holdsMarks()) &&
-					m.fields().at("data", key).exists()
-			})
-	})
-	if len(data) == len(nested.Map(want.Object, "data")) {
-		return want
-	}
-	content := maps.Clone(want.Object)
-	if content["data"] = data; len(data) == 0 {
-		delete(content, "data")
-	}
-	return &unstructured.Unstructured{Object: content}
-}
-
 // Managed returns the part of the live object that the manifest states, or that we or the named managers hold. It
 // needs no dry run, so a plan made with read-only credentials records the same as the run that applies it.
 func (p Pair) Managed(also ...string) map[string]any {
