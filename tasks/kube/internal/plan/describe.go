@@ -55,6 +55,7 @@ func describe(g guarded) *Change {
 	step.Before = r.Document(g.pair.Managed(taken...))
 	step.Why, step.Drift = why(g)
 	step.Fields = showUnknown(g.Task, step.Fields)
+	g.redactOthers()
 	rolls := slices.ContainsFunc(g.verdict.Differences, func(d ssa.Difference) bool {
 		return d.Path.StartsWith("spec", "template")
 	})
@@ -160,11 +161,21 @@ func describeLosses(c *Change, pair ssa.Pair) {
 			step.Fields = append(step.Fields, lost)
 		}
 	}
+	c.redactOthers()
 	if lost := LostFields(pair); len(lost) > 0 {
 		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(lost))
 	}
 	pair.Want = c.Identity() // the deletion is held to all that others have set, whether it comes back or not
 	step.Cascade = LostFields(pair)
+}
+
+// redactOthers hides what others have copied into the live object from another object's sensitive values.
+func (c *Change) redactOthers() {
+	for i, field := range c.Step.Fields {
+		if field.Manager != "" {
+			c.Step.Fields[i].Before.Text = c.known.Text(field.Before.Text)
+		}
+	}
 }
 
 // podEffects says what a change of a live workload does to its pods, and how many of them restart.

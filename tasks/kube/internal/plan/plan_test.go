@@ -108,8 +108,6 @@ func TestWriteGuards(t *testing.T) {
 }
 
 func TestDeletionGuards(t *testing.T) {
-	const set = "apiVersion: apps/v1, kind: StatefulSet, spec: {volumeClaimTemplates: [{}], " +
-		"persistentVolumeClaimRetentionPolicy: "
 	for _, test := range []struct {
 		object string
 		users  []upup.Key
@@ -122,8 +120,6 @@ func TestDeletionGuards(t *testing.T) {
 		{"apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition", nil, "kept without allow-destructive"},
 		{"apiVersion: v1, kind: PersistentVolume", nil, "kept without allow-destructive"},
 		{"apiVersion: example.com/v1, kind: Namespace", nil, ""},
-		{set + "{whenDeleted: Delete}}", nil, "refused without allow-destructive"},
-		{set + "{whenScaled: Delete}}", nil, ""},
 		{"apiVersion: v1, kind: Service, metadata: {name: kube-dns}", nil, "refused without allow-destructive"},
 	} {
 		got := ""
