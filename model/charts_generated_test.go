@@ -278,7 +278,8 @@ metadata:
   name: web
   annotations: {checksum: {{ .Values.password | sha256sum }}, plain: {{ .Values.host }}}
 spec:
-  containers: [{name: web, args: [--host={{ .Values.host }}, --password={{ .Values.password }}, --token={{ randAlpha 9 }}]}]
+  containers: [{name: web, args: [--host={{ .Values.host }}, --password={{ .Values.password }},
+      --token={{ randAlpha 9 }}]}]
 ---
 `
 

@@ -105,7 +105,8 @@ const servedCRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDef
 
 func TestSubcharts(t *testing.T) {
 	tree := shop(`dependencies:
-  - {name: db, version: "*", condition: "db.enabled,global.db", tags: [storage], import-values: [{child: shared, parent: imported}]}
+  - {name: db, version: "*", condition: "db.enabled,global.db", tags: [storage],
+      import-values: [{child: shared, parent: imported}]}
   - {name: db, version: "*", alias: cache, condition: cache.enabled}`, with(prints(`.Values.imported | default "none"`),
 		"values.yaml", "cache: {enabled: false, size: small}",
 		"charts/db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}", "charts/db/values.yaml",

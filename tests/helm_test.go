@@ -29,7 +29,8 @@ var changedValues = map[string]string{
 	"ingress-nginx": `{controller: {kind: DaemonSet, config: {use-gzip: on, worker-processes: 4}, metrics: {enabled: true}, resources: {limits: {cpu: 1}},
 		nodeSelector: {disk: ssd}, podLabels: {team: edge}, admissionWebhooks: {certManager: {enabled: true}}}, defaultBackend: {enabled: true}, tcp: {8080: default/web:80}}`,
 	"kube-prometheus-stack": `{nodeExporter: {enabled: false}, crds: {upgradeJob: {enabled: true}}, global: {imageRegistry: registry.example.com}, commonLabels: {team: ops},
-		grafana: {replicas: 2, persistence: {enabled: true}, grafana.ini: {smtp: {enabled: true}}}, kube-state-metrics: {replicas: 2},
+		grafana: {replicas: 2, persistence: {enabled: true}, grafana.ini: {smtp: {enabled: true}}},
+		    kube-state-metrics: {replicas: 2},
 		alertmanager: {config: {inhibit_rules: null}}, additionalPrometheusRulesMap: {mine: {groups: [{name: a, rules: []}]}}}`,
 	"longhorn": `{ingress: {enabled: true, host: longhorn.example.com}, defaultSettings: {defaultReplicaCount: 2}, ` +
 		`networkPolicies: {enabled: true}, persistence: {defaultClass: no}}`,

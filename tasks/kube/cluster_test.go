@@ -300,7 +300,8 @@ spec:
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
   versions:
-    - {name: v1, served: true, storage: true, schema: &schema {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}
+    - {name: v1, served: true, storage: true, schema: &schema {openAPIV3Schema: {type: object, properties:
+        {spec: {type: object, properties: {size: {type: integer}}}}}}}
     - {name: v2, served: true, storage: false, schema: *schema}`
 	widget = `{apiVersion: $NS.example.com/v1, kind: Widget, metadata: {name: w}, spec: {size: 1}}`
 )

@@ -102,7 +102,8 @@ var faultScenarios = []scenario{
 	}},
 	{"changed-policy", func(c *cluster) {
 		policy := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
-		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}],
+		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE],
+		      resources: [configmaps]}],
 		    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}},
 		  validations: [{expression: 'object.data.a == "1"'}]}}`
 		binding := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS},

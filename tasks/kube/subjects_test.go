@@ -53,7 +53,8 @@ const (
 
 	gadgets = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgets.$NS.example.com}, spec: {
 	  group: $NS.example.com, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
-	  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+	  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties:
+	      {spec: {type: object, properties: {
 	    size: {type: integer, default: 1}, tags: {type: array, x-kubernetes-list-type: set, items: {type: string}},
 	    values: {type: object, x-kubernetes-preserve-unknown-fields: true},
 	    parts: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [id],
@@ -94,7 +95,8 @@ var templates = map[string]template{
 	  defaultBackend: {service: {name: web, port: {<number: 80|name: http>}}}, <rules: [{host: <a|b>.example.com}]|>}}`,
 	"horizontalpodautoscalers": `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, ` + anyMetadata +
 		`spec: {maxReplicas: <5|6>, <minReplicas: 2,|>
-	  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}, <behavior: {scaleDown: {stabilizationWindowSeconds: <10|20>}},|>
+	  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other},
+	      <behavior: {scaleDown: {stabilizationWindowSeconds: <10|20>}},|>
 	  <metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}]|>}}`,
 	"poddisruptionbudgets": `{apiVersion: policy/v1, kind: PodDisruptionBudget, ` + anyMetadata +
 		`spec: {<minAvailable|maxUnavailable>: <1|"50%">, selector: {matchLabels: {a: <b|c>}}}}`,

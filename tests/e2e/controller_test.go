@@ -22,7 +22,8 @@ spec:
   kubernetes: {version: "1.34"}
   dns:
     zone: example.com
-    records: [{name: node.example.com, type: A, valuesFrom: {nodes: {selector: kubernetes.io/os, addressType: InternalIP}}}]
+    records: [{name: node.example.com, type: A, valuesFrom: {nodes: {selector: kubernetes.io/os,
+        addressType: InternalIP}}}]
   manifests: [{name: shop, path: shop.yaml}]
   addons:
     controller: {image: "` + ownImage + `", credentialsSecret: controller, extraArgs: [--dns-interval=2s]}

@@ -143,7 +143,8 @@ spec:
   group: example.com
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object,
+      x-kubernetes-preserve-unknown-fields: true}}}]
 ---
 {apiVersion: example.com/v1, kind: Widget, metadata: {name: one}, spec: {size: VARIANT}}`
 

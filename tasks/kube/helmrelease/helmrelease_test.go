@@ -22,7 +22,8 @@ const templates = `
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Values.name | default "web" }}"}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "{{ .Release.Namespace }}", namespace: stray}}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "{{ .Release.Namespace }}",
+    namespace: stray}}
 ---
 apiVersion: v1
 kind: List

@@ -200,7 +200,8 @@ func testPolicyWording(c *cluster) {
 	c.rejects(pod(""), quota)
 	c.rejects(configMap("a", ""),
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {validations: [{expression: "false"}],
-		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}],
+		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE],
+		      resources: [configmaps]}],
 		    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}}}}`,
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: `+
 			`$NS}, spec: {policyName: $NS, validationActions: [Deny]}}`)
