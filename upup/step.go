@@ -60,8 +60,29 @@ type Step struct {
 	// Err is set when the task could not be evaluated. It fails; tasks that do not depend on it still run.
 	Err error
 
-	// The target writes how the step is to be executed, and the engine only reads that.
+	Schedule
 
+	// The engine writes the rest.
+
+	// Address is the task's key, unless the target has set a more exact one.
+	Address Key
+	Target  string
+	Group   string
+	Addon   string
+	Source  string
+	// InputFrom is the task's Meta.Input.
+	InputFrom Key
+	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
+	Kept string
+	// KeptFor lists the addresses for which a kept deletion lacks [AllowDestructive]: its own, or those that it
+	// encloses. It is empty if that consent would not bring it about.
+	KeptFor []Key
+	// Ignored is set when a lifecycle or the scope took the task out of the plan's hands. Its action is then NoOp.
+	Ignored bool
+}
+
+// Schedule says how a step is to be executed. The target writes it, and the engine only reads it.
+type Schedule struct {
 	// Bundle names a set of changes that must reach the target in one batch, such as a creation and the deletion
 	// that makes room for it. In the batch, deletions come first.
 	Bundle string
@@ -83,24 +104,6 @@ type Step struct {
 	Await bool
 	// Provisional is set on a change that stands in for the task's input, and so is made even if that cannot be had.
 	Provisional bool
-
-	// The engine writes the rest.
-
-	// Address is the task's key, unless the target has set a more exact one.
-	Address Key
-	Target  string
-	Group   string
-	Addon   string
-	Source  string
-	// InputFrom is the task's Meta.Input.
-	InputFrom Key
-	// Kept says why a deletion was left out of the plan. Its action is then NoOp.
-	Kept string
-	// KeptFor lists the addresses for which a kept deletion lacks [AllowDestructive]: its own, or those that it
-	// encloses. It is empty if that consent would not bring it about.
-	KeptFor []Key
-	// Ignored is set when a lifecycle or the scope took the task out of the plan's hands. Its action is then NoOp.
-	Ignored bool
 }
 
 // Refused reports whether a guard stands in the step's way.

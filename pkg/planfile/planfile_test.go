@@ -122,7 +122,7 @@ func TestCompareWithVersion1(t *testing.T) {
 	check(t, err)
 	settle := func(s *upup.Step) { s.Action, s.Owned, s.Before, s.Unknown = upup.NoOp, true, s.After, nil }
 	mark := &upup.Step{Address: "DNSRecord/_clusterctl-a.old.example.com/TXT", Action: upup.Delete,
-		Completes: "DNSRecord/old.example.com/A"}
+		Schedule: upup.Schedule{Completes: "DNSRecord/old.example.com/A"}}
 	for name, c := range map[string]struct {
 		happen func(*world)
 		want   string // empty if the plan still holds

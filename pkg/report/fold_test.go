@@ -149,10 +149,11 @@ folded
       ~ 5 fields of the schema`},
 
 		"hooks by event, in order": {[]*upup.Step{
-			{Address: "Job.batch/a/check@post", Action: upup.Create, Hook: "post-upgrade"},
-			{Address: "ServiceAccount/a/setup@pre", Action: upup.Create, Hook: "pre-upgrade"},
-			{Address: "ClusterRole.rbac/setup@pre", Action: upup.Create, Hook: "pre-upgrade", Access: "reads secrets"},
-			{Address: "Job.batch/a/migrate@pre", Action: upup.Create, Hook: "pre-upgrade"},
+			{Address: "Job.batch/a/check@post", Action: upup.Create, Schedule: upup.Schedule{Hook: "post-upgrade"}},
+			{Address: "ServiceAccount/a/setup@pre", Action: upup.Create, Schedule: upup.Schedule{Hook: "pre-upgrade"}},
+			{Address: "ClusterRole.rbac/setup@pre", Action: upup.Create, Schedule: upup.Schedule{Hook: "pre-upgrade"},
+				Access: "reads secrets"},
+			{Address: "Job.batch/a/migrate@pre", Action: upup.Create, Schedule: upup.Schedule{Hook: "pre-upgrade"}},
 		}, `
   ! pre-upgrade hooks, in order:
       + setup: ServiceAccount, ClusterRole

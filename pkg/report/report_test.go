@@ -86,7 +86,7 @@ func richPlan() *upup.Plan {
 			Err: errors.New("the server has no such kind")},
 		{Address: "Namespace/old", Group: "addon old", Kept: "it may hold data", KeptFor: []upup.Key{"Namespace/old"},
 			Effects: []string{"deletes the claim orders"}, Cascade: []string{"PersistentVolumeClaim/old/orders"}},
-		{Address: "Deployment.apps/default/web", Group: "addon web", Await: true,
+		{Address: "Deployment.apps/default/web", Group: "addon web", Schedule: upup.Schedule{Await: true},
 			Warnings: []string{"it is still not ready: pod web-1 cannot pull its image"}},
 	}
 	zone := []*upup.Step{
@@ -202,7 +202,8 @@ func TestOnlyACleanPlanSaysNoChanges(t *testing.T) {
 		want   string
 	}{
 		{upup.TargetPlan{Steps: []*upup.Step{{}, {Kept: "data"}}}, "No changes."},
-		{upup.TargetPlan{Steps: []*upup.Step{{Await: true}}}, "Nothing to change. Not ready since an earlier run: 1."},
+		{upup.TargetPlan{Steps: []*upup.Step{{Schedule: upup.Schedule{Await: true}}}},
+			"Nothing to change. Not ready since an earlier run: 1."},
 		{upup.TargetPlan{Err: io.EOF}, incomplete},
 		{upup.TargetPlan{Steps: []*upup.Step{{Err: io.EOF}}}, incomplete},
 		{upup.TargetPlan{Refusal: "wrong cluster"}, refused},

@@ -81,9 +81,10 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 			addon = ""
 		}
 		steps[i] = &upup.Step{
-			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source, Hook: c.Hook,
-			Adopts: c.Adopts, Disowns: c.Disowns, Fields: fields(c.Fields), Versions: fields(c.Versions), Why: c.Why,
-			Drift: c.Drift, Access: c.Access, Restarts: c.Restarts, Effects: c.Effects, Cascade: c.Cascade,
+			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source,
+			Schedule: upup.Schedule{Hook: c.Hook}, Adopts: c.Adopts, Disowns: c.Disowns, Fields: fields(c.Fields),
+			Versions: fields(c.Versions), Why: c.Why, Drift: c.Drift, Access: c.Access, Restarts: c.Restarts,
+			Effects: c.Effects, Cascade: c.Cascade,
 			Addon: addon,
 		}
 	}

@@ -31,9 +31,9 @@ func TestFormat1Opens(t *testing.T) {
 	want.Digest = Digest(want.Cluster, tasks)
 	steps := []*upup.Step{{
 		Address: address(1), Action: upup.Update, Target: "kubernetes", Group: "addon app", Addon: "app",
-		Source: "app.yaml:1",
-		Hook:   "pre-upgrade", Adopts: true, Disowns: true, Why: "why", Drift: true, Access: "access", Restarts: 2,
-		Effects: []string{"effect"}, Cascade: []string{"lost"},
+		Source:   "app.yaml:1",
+		Schedule: upup.Schedule{Hook: "pre-upgrade"}, Adopts: true, Disowns: true, Why: "why", Drift: true,
+		Access: "access", Restarts: 2, Effects: []string{"effect"}, Cascade: []string{"lost"},
 		Fields: []upup.Field{
 			{Path: "a", Before: upup.Value{Kind: upup.String, Text: "x"}, After: upup.Value{Kind: upup.JSON, Text: "1"},
 				Manager: "kubectl", Routine: true},

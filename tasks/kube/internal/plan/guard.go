@@ -27,7 +27,7 @@ func guard(v verification, held allocations) guarded {
 	g := guarded{pair: v.pair, Change: &Change{
 		Observed: v.Observed, Rewrite: v.preview.Rewrite, Defaults: v.defaults, Pending: v.pending,
 		result: v.preview.Result,
-		Step:   upup.Step{Owned: v.owned, Err: v.err, Await: v.Unready != nil},
+		Step:   upup.Step{Owned: v.owned, Err: v.err, Schedule: upup.Schedule{Await: v.Unready != nil}},
 	}}
 	if v.describeAdditions(&g.Step); v.action == upup.NoOp || v.err != nil {
 		return g

@@ -49,7 +49,8 @@ func prune(ctx context.Context, c Cluster, s *snapshot, held allocations) []*Cha
 func Deletion(owner marks.Owner, o Observed) *Change {
 	pair := ssa.NewPair(owner, o.Identity(), o.Live)
 	change := &Change{Observed: o, Step: upup.Step{
-		Action: upup.Delete, Stage: deletionStage(o), Before: o.Redactor().Document(pair.Managed()),
+		Action: upup.Delete, Schedule: upup.Schedule{Stage: deletionStage(o)},
+		Before: o.Redactor().Document(pair.Managed()),
 	}}
 	change.Step.Effects, _ = podEffects(o.Live, upup.Delete, false)
 	describeLosses(change, pair)
