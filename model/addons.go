@@ -11,6 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/addons/externaldns"
 	"github.com/clusterctl/clusterctl/model/internal/addons/metricsserver"
 	"github.com/clusterctl/clusterctl/model/internal/addons/zonedns"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -34,8 +35,8 @@ func (b *build) addController() {
 func (b *build) addSets(sets []*addon.Set) {
 	var manifests []*kube.Manifest
 	for _, set := range sets {
-		tasks, err := set.Manifests()
-		manifests = append(manifests, tasks...)
+		own, err := set.Manifests()
+		manifests = append(manifests, own...)
 		b.report(err)
 	}
 	waitForClusterDNS(manifests)
@@ -65,8 +66,8 @@ func waitForClusterDNS(manifests []*kube.Manifest) {
 func (b *build) addNamespacesOf(manifests []*kube.Manifest) {
 	present := standingNamespaces()
 	for _, task := range b.tasks {
-		if manifest, ok := task.(*kube.Manifest); ok && isNamespace(manifest) {
-			present[manifest.Object.GetName()] = true
+		if task.Meta().Key.Type() == "Namespace" && !task.(tasks.Task).Traits().Hook {
+			present[kube.ObjectOf(task).GetName()] = true
 		}
 	}
 	for _, manifest := range manifests {

@@ -115,8 +115,10 @@ func TestOrderOfPublishedManifests(t *testing.T) {
 		IPAddressPool/pool needs Deployment/controller CustomResourceDefinition/ipaddresspools.metallb.io
 		IPAddressPool/pool after ValidatingWebhookConfiguration/metallb-webhook-configuration
 		IPAddressPool/pool ignores DaemonSet/speaker
-		ValidatingWebhookConfiguration/metallb-webhook-configuration after Deployment/controller Service/metallb-webhook-service
-		Deployment/controller after Secret/metallb-webhook-cert Role/controller ClusterRole/metallb-system:controller Namespace/metallb-system
+		ValidatingWebhookConfiguration/metallb-webhook-configuration after Deployment/controller
+		ValidatingWebhookConfiguration/metallb-webhook-configuration after Service/metallb-webhook-service
+		Deployment/controller after Secret/metallb-webhook-cert Role/controller
+		Deployment/controller after ClusterRole/metallb-system:controller Namespace/metallb-system
 		DaemonSet/kube-flannel-ds after ConfigMap/kube-flannel-cfg ClusterRole/flannel ServiceAccount/flannel
 		DaemonSet/kube-flannel-ds ignores Deployment/controller`)
 }

@@ -1,5 +1,5 @@
-// Package controller holds a cluster to its last applied revision. It only repeats a run: each pass is the root
-// package's plan for that revision, cut down by policy.go to what may be repaired without a person.
+// Package controller holds a cluster to its last applied revision. It only repeats a run: each pass plans
+// for that revision, and policy.go cuts the plan down to what may be repaired without a person.
 //
 //	watch.go ──▶ schedule.go ──▶ loop.go ──▶ pass.go: preview; then lock, plan and execute, if there is a repair
 //	zone.go  ──▶                    └──────▶ report.go: metrics, Events, the log, the Lease's status

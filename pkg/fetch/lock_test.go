@@ -65,7 +65,8 @@ func TestOtherContentIsRefused(t *testing.T) {
 	cached := Options{CacheDir: t.TempDir()}
 	cached.Lock = mustLock(t, cached, chart, file)
 	second := s.publish(t, "1.0.0", "second")
-	const again, changed = "version 1.0.0 was published again with other content", "if you trust the change, upgrade the lock"
+	const again = "version 1.0.0 was published again with other content"
+	const changed = "if you trust the change, upgrade the lock"
 	for source, want := range map[Source]string{chart: again, s.app("1.0.0"): again, file: changed} {
 		content, err := New(Options{Lock: cached.Lock}).Fetch(t.Context(), source)
 		if wantError(t, err, want); content != nil {

@@ -92,7 +92,8 @@ f:4: go.example.com WEBFWD: its type is not supported`},
 w 300 IN A 192.0.2.2 ; AWS routing="WEIGHTED" weight=1 identifier="One"
 t 300 IN TXT "one""two"`, want: `{name: '*.apps.example.com', type: A, ttl: 60, values: [192.0.2.1]}
 values: [onetwo]}
-f:3: example.com ALIAS: it is an alias of Route 53, which only AWS resolves: write an ALIAS or CNAME record for d1.example.net.
+f:3: example.com ALIAS: it is an alias of Route 53, which only AWS resolves: ` +
+		`write an ALIAS or CNAME record for d1.example.net.
 f:4: w.example.com A: it has a routing policy
 f:2: the TTL becomes 60`},
 

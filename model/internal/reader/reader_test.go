@@ -156,7 +156,8 @@ func TestErrors(t *testing.T) {
 		"kind: Secret\napiVersion: v1\nmetadata:\n  name: ../a":          "f.yaml:4: metadata.name cannot",
 		"kind: Ingress\napiVersion: extensions/v1beta1": "f.yaml:2: extensions/v1beta1 " +
 			"Ingress was removed in Kubernetes 1.22: use networking.k8s.io/v1",
-		"kind: CronJob\napiVersion: batch/v1beta1":                               "removed in Kubernetes 1.25: use batch/v1",
+		"kind: CronJob\napiVersion: batch/v1beta1": "" +
+			"removed in Kubernetes 1.25: use batch/v1",
 		"kind: Kustomization\napiVersion: kustomize.config.k8s.io/v1beta1":       "write `kustomize: FOLDER`",
 		"kind: Cluster\napiVersion: clusterctl.dev/v1":                           "f.yaml:1: this is a clusterctl spec",
 		"kind: List\nitems:\n- " + asJSON + "\n- {kind: Secret, apiVersion: v1}": "f.yaml:4: Secret has no name",

@@ -17,7 +17,8 @@ func loadAddons(kubernetes, addons string) (*v1.Cluster, error) {
 }
 
 func TestAddonMistakes(t *testing.T) {
-	const zones, kubeDNS, aws = "zoneDNS: {zones: [a.example]", "clusterDNS: {provider: KubeDNS, ", "externalDNS: {provider: aws, domains: [a.example], "
+	const zones, kubeDNS = "zoneDNS: {zones: [a.example]", "clusterDNS: {provider: KubeDNS, "
+	const aws = "externalDNS: {provider: aws, domains: [a.example], "
 	for addons, want := range map[string]string{
 		"externalDNS: {provider: coredns}": "externalDNS.provider: " +
 			"coredns writes to the etcd of zoneDNS, which is off",
@@ -71,11 +72,14 @@ func TestAddonMistakes(t *testing.T) {
 		"clusterDNS: {corefile: '. { whoami }', cache: {ttl: 1}}": "clusterDNS.cache: has no effect beside corefile",
 		"clusterDNS: {corefile: ./Corefile}": `clusterDNS.corefile: ` +
 			`"./Corefile" is not a Corefile`,
-		"clusterDNS: {cache: {enabled: false, ttl: 1}}":                      "clusterDNS.cache.enabled: is false",
-		"clusterDNS: {kubeDNS: {runAsUser: 5}}":                              "clusterDNS.kubeDNS: has no effect on CoreDNS",
-		"clusterDNS: {autoscaler: {min: 3, max: 2}}":                         "clusterDNS.autoscaler.max: 2 is less than min",
-		"clusterDNS: {autoscaler: {coresPerReplica: 0, nodesPerReplica: 0}}": "clusterDNS.autoscaler.nodesPerReplica: is 0",
-		"clusterDNS: {autoscaler: {coresPerReplica: .nan}}":                  "clusterDNS.autoscaler.coresPerReplica: ",
+		"clusterDNS: {cache: {enabled: false, ttl: 1}}": "clusterDNS.cache.enabled: is false",
+		"clusterDNS: {kubeDNS: {runAsUser: 5}}": "" +
+			"clusterDNS.kubeDNS: has no effect on CoreDNS",
+		"clusterDNS: {autoscaler: {min: 3, max: 2}}": "" +
+			"clusterDNS.autoscaler.max: 2 is less than min",
+		"clusterDNS: {autoscaler: {coresPerReplica: 0, nodesPerReplica: 0}}": "" +
+			"clusterDNS.autoscaler.nodesPerReplica: is 0",
+		"clusterDNS: {autoscaler: {coresPerReplica: .nan}}": "clusterDNS.autoscaler.coresPerReplica: ",
 		kubeDNS + "upstreams: [192.0.2.1, 192.0.2.2, 192.0.2.3, 192.0.2.4]}": "clusterDNS.upstreams: " +
 			"has 4 servers, but KubeDNS takes at most 3",
 		kubeDNS +
@@ -90,7 +94,8 @@ func TestAddonMistakes(t *testing.T) {
 		kubeDNS +
 			"kubeDNS: {dnsmasqFlags: {server: true}}}": "clusterDNS.kubeDNS.dnsmasqFlags[server]: needs a value",
 		kubeDNS +
-			"kubeDNS: {dnsmasqFlags: {server: '/a.example/192.0.2.1:53'}}}": "clusterDNS.kubeDNS.dnsmasqFlags[server]: dnsmasq takes a port after #",
+			"kubeDNS: {dnsmasqFlags: {server: '/a.example/192.0.2.1:53'}}}": "" +
+			"clusterDNS.kubeDNS.dnsmasqFlags[server]: dnsmasq takes a port after #",
 		kubeDNS +
 			"kubeDNS: {dnsmasqFlags: {neg-ttl: 5m}}}": "clusterDNS.kubeDNS.dnsmasqFlags[neg-ttl]: \"5m\" is not a " +
 			"whole number",
@@ -99,7 +104,8 @@ func TestAddonMistakes(t *testing.T) {
 		kubeDNS +
 			"kubeDNS: {dnsmasqFlags: {test: true}}}": "clusterDNS.kubeDNS.dnsmasqFlags[test]: makes dnsmasq exit",
 		kubeDNS +
-			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot go with",
+			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "" +
+			"clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot go with",
 		kubeDNS +
 			"kubeDNS: {hostMounts: [{path: /}]}}": "clusterDNS.kubeDNS.hostMounts[0]: would be mounted over",
 		kubeDNS +

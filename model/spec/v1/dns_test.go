@@ -23,7 +23,8 @@ func expectOneError(t *testing.T, input string, err error, want string) {
 func TestRecordsThatAreRefused(t *testing.T) {
 	const www = "{name: www.example.com, type: "
 	for records, want := range map[string]string{
-		"{name: www, type: A, values: [192.0.2.1]}":                                    "c.yaml:8: spec.dns.records[0].name: ...did you mean www.example.com?",
+		"{name: www, type: A, values: [192.0.2.1]}": "" +
+			"c.yaml:8: spec.dns.records[0].name: ...did you mean www.example.com?",
 		"{name: '@', type: A, values: [192.0.2.1]}":                                    "use example.com",
 		"{name: notexample.com, type: A, values: [192.0.2.1]}":                         "outside the zone",
 		"{name: a.*.example.com, type: A, values: [192.0.2.1]}":                        "whole first label",
@@ -53,7 +54,8 @@ func TestRecordsThatAreRefused(t *testing.T) {
 		www + "TXT, values: [x]}\n  - " + www + "CNAME, values: [a.b]}":                   "beside other data",
 		www + "NS, values: [a.b]}\n  - {name: x.www.example.com, type: TXT, values: [y]}": "line 8 delegates",
 		"{name: api.prod.example.com, type: CNAME, values: [a.b]}":                        "beside other data",
-		"{name: api.internal.prod.example.com, type: A, values: [10.0.0.1]}":              "twice, here and by spec.api",
+		"{name: api.internal.prod.example.com, type: A, values: [10.0.0.1]}": "" +
+			"twice, here and by spec.api",
 	} {
 		_, err := loadDNSSpec("prod.example.com", "dns:\n   zone: example.com\n   records:\n   - "+
 			strings.ReplaceAll(records, "\n", "\n "), "api: {}", "kubernetes: {}")
@@ -72,8 +74,10 @@ func TestAPIAndEtcdMistakes(t *testing.T) {
 		"api: {loadBalancer: {address: 'https://lb.example.net'}}": "loadBalancer.address: ...not a DNS name",
 		"api: {loadBalancer: {address: 10.0.0.256}}":               "ends in a number",
 		"api: {loadBalancer: {}, addresses: [10.0.0.1]}":           "remove one",
-		"api: {publicName: api.internal.prod.example.com, addresses: [10.0.0.1], internalAddresses: [10.0.0.2]}": "twice",
-		"etcdClusters: [{name: main, members: []}]":                                                              "members",
+		"api: {publicName: api.internal.prod.example.com, addresses: [10.0.0.1], internalAddresses: [10.0.0.2]}": "" +
+			"twice",
+		"etcdClusters: [{name: main, members: []}]": "" +
+			"members",
 		"etcdClusters: [{name: main, members: [" + a +
 			", {name: A, address: 10.0.0.2}]}]": "two members",
 		"etcdClusters: [{name: main, members: [" + a + ", " + b +

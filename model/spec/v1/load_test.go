@@ -111,7 +111,8 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs the " +
 			"Kubernetes target",
 		"{kubernetes: , addons: {dashboard: {resources: {limits: {cpu: 1e-999999999}}}}}": `4: spec.addons.dashboard.resources.limits[cpu]: "1e-999999999" is not a quantity`,
-		"{kubernetes: , addons: {metricsServer: {replicas: 99999999999}}}":                "4: spec.addons.metricsServer.replicas: 99999999999 is too large",
+		"{kubernetes: , addons: {metricsServer: {replicas: 99999999999}}}": "" +
+			"4: spec.addons.metricsServer.replicas: 99999999999 is too large",
 		record +
 			"{name: a.example.com, type: CNMAE, values: [a.example]}": `8: spec.dns.records[0].type: unknown value ` +
 			`"CNMAE": did you mean "CNAME"?`,
@@ -128,22 +129,36 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		record +
 			"{name: null, type: TXT, values: [a]}": "8: spec.dns.records[0].name: is required: YAML reads " +
 			"null as no value",
-		"{manifests: [{name: a, path: a}]}":                                                         "4: spec.manifests: needs the Kubernetes target",
-		"{kubernetes: , manifests: [{name: a, path: a, url: 'https://example.com/a'}]}":             "4: spec.manifests[0]: has path and url: keep one",
-		"{kubernetes: , manifests: [{name: a, url: 'ftp://example.com/a'}]}":                        "4: spec.manifests[0].url: is not an address",
-		"{kubernetes: , manifests: [{name: a, url: 'https://me:pw@example.com/a'}]}":                "4: spec.manifests[0].url: holds a user or a password",
-		"{kubernetes: , manifests: [{name: a, path: a, values: {a: 1}}]}":                           "4: spec.manifests[0].values: is only for a chart",
-		"{kubernetes: , manifests: [{name: a, path: a, createNamespace: true}]}":                    "4: spec.manifests[0].createNamespace: has no namespace",
-		"{kubernetes: , manifests: [{name: a, chart: {}}]}":                                         "4: spec.manifests[0].chart: names no chart",
-		"{kubernetes: , manifests: [{name: a, chart: {path: a, version: 1}}]}":                      "4: spec.manifests[0].chart: has a path, so",
-		"{kubernetes: , manifests: [{name: a, chart: {repository: 'oci://example.com', name: a}}]}": "4: spec.manifests[0].chart.version: is required",
-		"{kubernetes: , manifests: [{name: a, chart: {path: a}, releaseName: A_b}]}":                "4: spec.manifests[0].releaseName: \"A_b\" cannot name a release",
-		"{kubernetes: , manifests: [{name: a}]}":                                                    "4: spec.manifests[0]: has no source",
-		"{kubernetes: , manifests: [{name: a, path: 'https://example.com/a.yaml'}]}":                "4: spec.manifests[0].path: is a URL",
-		"{kubernetes: , manifests: [{name: a, path: a}, {name: a, path: b}]}":                       `4: spec.manifests[1].name: "a" is already the name`,
-		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [a]}]}":                           "4: spec.manifests[0].dependsOn[0]: a manifest cannot depend on itself",
-		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [dashboard]}]}":                   "4: spec.manifests[0].dependsOn[0]: the addon dashboard is off",
-		"{kubernetes: , manifests: [{name: cni, path: a}, {name: b, path: b, dependsOn: [cin]}]}":   `4: spec.manifests[1].dependsOn[0]: no manifest or addon is named "cin": did you mean "cni"?`,
+		"{manifests: [{name: a, path: a}]}": "" +
+			"4: spec.manifests: needs the Kubernetes target",
+		"{kubernetes: , manifests: [{name: a, path: a, url: 'https://example.com/a'}]}": "" +
+			"4: spec.manifests[0]: has path and url: keep one",
+		"{kubernetes: , manifests: [{name: a, url: 'ftp://example.com/a'}]}": "" +
+			"4: spec.manifests[0].url: is not an address",
+		"{kubernetes: , manifests: [{name: a, url: 'https://me:pw@example.com/a'}]}": "" +
+			"4: spec.manifests[0].url: holds a user or a password",
+		"{kubernetes: , manifests: [{name: a, path: a, values: {a: 1}}]}": "" +
+			"4: spec.manifests[0].values: is only for a chart",
+		"{kubernetes: , manifests: [{name: a, path: a, createNamespace: true}]}": "" +
+			"4: spec.manifests[0].createNamespace: has no namespace",
+		"{kubernetes: , manifests: [{name: a, chart: {}}]}": "" +
+			"4: spec.manifests[0].chart: names no chart",
+		"{kubernetes: , manifests: [{name: a, chart: {path: a, version: 1}}]}": "" +
+			"4: spec.manifests[0].chart: has a path, so",
+		"{kubernetes: , manifests: [{name: a, chart: {repository: 'oci://example.com', name: a}}]}": "" +
+			"4: spec.manifests[0].chart.version: is required",
+		"{kubernetes: , manifests: [{name: a, chart: {path: a}, releaseName: A_b}]}": "" +
+			"4: spec.manifests[0].releaseName: \"A_b\" cannot name a release",
+		"{kubernetes: , manifests: [{name: a}]}": "" +
+			"4: spec.manifests[0]: has no source",
+		"{kubernetes: , manifests: [{name: a, path: 'https://example.com/a.yaml'}]}": "" +
+			"4: spec.manifests[0].path: is a URL",
+		"{kubernetes: , manifests: [{name: a, path: a}, {name: a, path: b}]}": `4: spec.manifests[1].name: "a" is already the name`,
+		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [a]}]}": "" +
+			"4: spec.manifests[0].dependsOn[0]: a manifest cannot depend on itself",
+		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [dashboard]}]}": "" +
+			"4: spec.manifests[0].dependsOn[0]: the addon dashboard is off",
+		"{kubernetes: , manifests: [{name: cni, path: a}, {name: b, path: b, dependsOn: [cin]}]}": `4: spec.manifests[1].dependsOn[0]: no manifest or addon is named "cin": did you mean "cni"?`,
 		"{}\n---\nkind: ConfigMap": "6: a second document",
 	} {
 		_, err := loadBody(body)

@@ -73,7 +73,8 @@ func shop(stored record, changes ...*plan.Change) *addon {
 }
 
 func TestWhichHooksRun(t *testing.T) {
-	const installing, upgrading = "prepare@pre-install migrate@pre-install seed@post-install", "migrate@pre-upgrade notify@post-upgrade"
+	const installing = "prepare@pre-install migrate@pre-install seed@post-install"
+	const upgrading = "migrate@pre-upgrade notify@post-upgrade"
 	service := func(action upup.Action) *plan.Change { return change("Service", "web", action) }
 	takenOver, frozen, leftover := service(upup.Update), service(upup.Update), change("Pod", "old", upup.Delete)
 	takenOver.Step.Fields, frozen.Task.Meta.Lifecycle = nil, upup.CreateOnly
