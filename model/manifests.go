@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
@@ -38,7 +37,7 @@ func (b *build) addManifests(ctx context.Context) {
 	}
 	manifests = append(manifests, namespacesFor(entries)...)
 	settleNamespaces(manifests)
-	b.checkTwins(manifests)
+	b.checkDuplicates(manifests)
 	operators := allDependencies(b.cluster)
 	for _, manifest := range sequenceHooks(manifests) {
 		manifest.DependsOn = operators(manifest.Addon)
@@ -70,10 +69,13 @@ func namespacesFor(entries []*entry) (namespaces []*kube.Manifest) {
 	return namespaces
 }
 
-// standingNamespaces returns the namespaces that every cluster has.
+// standingNamespaces returns the namespaces that never need to be created. The empty one stands for none.
 func standingNamespaces() map[string]bool {
-	return map[string]bool{"": true, metav1.NamespaceSystem: true, metav1.NamespaceDefault: true,
-		metav1.NamespacePublic: true, "kube-node-lease": true}
+	standing := map[string]bool{"": true}
+	for _, name := range kubeapi.SystemNamespaces() {
+		standing[name] = true
+	}
+	return standing
 }
 
 func isNamespace(m *kube.Manifest) bool {
@@ -104,9 +106,9 @@ func settleNamespaces(manifests []*kube.Manifest) {
 	}
 }
 
-// checkTwins finds the duplicates that differ in their keys: an object of unknown scope that is written once with
+// checkDuplicates finds the duplicates that differ in their keys: an object of unknown scope that is written once with
 // its default namespace and once without.
-func (b *build) checkTwins(manifests []*kube.Manifest) {
+func (b *build) checkDuplicates(manifests []*kube.Manifest) {
 	unsettled := map[upup.Key]*kube.Manifest{}
 	for _, m := range manifests {
 		if m.DefaultNamespace != "" {
@@ -157,7 +159,7 @@ func checkDependsOn(cluster *v1.Cluster) error {
 
 // allDependencies returns a function that lists what an addon depends on, directly or not.
 func allDependencies(cluster *v1.Cluster) func(addon string) []string {
-	const most = 100 // the nearest, so that a long chain costs no more than its length
+	const most = 100 // Only the nearest count, so that a long chain costs no more than its length.
 	direct, all := dependsOn(cluster), map[string][]string{}
 	return func(addon string) []string {
 		if all[addon] == nil {

@@ -12,9 +12,9 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// Sensitive returns, for each object, the JSON Pointers of the fields that are not the same when it is built from
-// stand-ins. All values count in an object that has no twin, so pass no twins if that build failed.
-func Sensitive(objects, twins []*unstructured.Unstructured) [][]nested.Pointer {
+// Sensitive returns, for each object, the fields that differ in its masked copy, which is the same object built from
+// stand-ins. All values count in an object that has no masked copy, so pass none if that build failed.
+func Sensitive(objects, maskedCopies []*unstructured.Unstructured) [][]nested.Pointer {
 	type identity struct {
 		kind            schema.GroupVersionKind
 		namespace, name string
@@ -23,16 +23,16 @@ func Sensitive(objects, twins []*unstructured.Unstructured) [][]nested.Pointer {
 		return identity{o.GroupVersionKind(), o.GetNamespace(), o.GetName()}
 	}
 	byIdentity := map[identity]*unstructured.Unstructured{}
-	for _, twin := range twins {
-		byIdentity[identify(twin)] = twin
+	for _, maskedCopy := range maskedCopies {
+		byIdentity[identify(maskedCopy)] = maskedCopy
 	}
 	matched, renamed := make([]map[string]any, len(objects)), map[[2]string]bool{}
 	for i, object := range objects {
-		if twin := byIdentity[identify(object)]; twin != nil {
-			matched[i] = twin.Object
-		} else if len(twins) == len(objects) && twins[i].GroupVersionKind() == object.GroupVersionKind() {
+		if maskedCopy := byIdentity[identify(object)]; maskedCopy != nil {
+			matched[i] = maskedCopy.Object
+		} else if len(maskedCopies) == len(objects) && maskedCopies[i].GroupVersionKind() == object.GroupVersionKind() {
 			// Its name follows its content, as with kustomize's hashes. A name is shown, and so is a reference to it.
-			matched[i], renamed[[2]string{object.GetName(), twins[i].GetName()}] = twins[i].Object, true
+			matched[i], renamed[[2]string{object.GetName(), maskedCopies[i].GetName()}] = maskedCopies[i].Object, true
 		}
 	}
 	pointers := make([][]nested.Pointer, len(objects))
@@ -50,7 +50,7 @@ type comparison struct {
 	differing []nested.Pointer
 }
 
-func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
+func (c *comparison) compare(value, maskedCopy any, pointer nested.Pointer) {
 	switch pointer {
 	case "/apiVersion", "/kind", "/metadata/name", "/metadata/namespace":
 		return
@@ -59,7 +59,7 @@ func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 	case nil:
 		return
 	case map[string]any:
-		other := nested.AsMap(twin)
+		other := nested.AsMap(maskedCopy)
 		if pointer == "" || pointer == "/metadata" || other != nil && !c.hasSecretKeys(value, other, pointer) {
 			for _, key := range slices.Sorted(maps.Keys(value)) {
 				c.compare(value[key], other[key], pointer.Child(key))
@@ -67,18 +67,18 @@ func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 			return
 		}
 	case []any:
-		if other, _ := twin.([]any); len(other) == len(value) {
+		if other, _ := maskedCopy.([]any); len(other) == len(value) {
 			for i := range value {
 				c.compare(value[i], other[i], pointer.Child(strconv.Itoa(i)))
 			}
 			return
 		}
 	case string:
-		if other, isText := twin.(string); isText && (value == other || c.renamed[[2]string{value, other}]) {
+		if other, isText := maskedCopy.(string); isText && (value == other || c.renamed[[2]string{value, other}]) {
 			return
 		}
 	default:
-		if value == twin {
+		if value == maskedCopy {
 			return
 		}
 	}
@@ -86,10 +86,11 @@ func (c *comparison) compare(value, twin any, pointer nested.Pointer) {
 }
 
 // hasSecretKeys reports whether a map may have a key that comes from a secret, which a pointer must not spell out. Any
-// key that the twin lacks may, unless Kubernetes fixes the map's keys, so that a secret can only turn them on and off.
-func (c *comparison) hasSecretKeys(content, twin map[string]any, at nested.Pointer) bool {
+// key that the masked copy lacks may. The exception is a struct of Kubernetes, whose fields a secret can only turn on.
+func (c *comparison) hasSecretKeys(content, maskedCopy map[string]any, at nested.Pointer) bool {
 	parts := at.Parts()
-	return hasMore(content, twin) && (c.custom || kubeapi.IsMapField(parts[len(parts)-1]) || hasMore(twin, content))
+	return hasMore(content, maskedCopy) && (c.custom || kubeapi.IsMapField(parts[len(parts)-1]) ||
+		hasMore(maskedCopy, content))
 }
 
 func hasMore(content, other map[string]any) bool {

@@ -23,7 +23,7 @@ func TestSensitive(t *testing.T) {
 	object := func(name, spec string) string {
 		return fmt.Sprintf("{apiVersion: v1, kind: A, metadata: {name: %s}, spec: %s}\n", name, spec)
 	}
-	for name, c := range map[string]struct{ objects, twins, want string }{
+	for name, c := range map[string]struct{ objects, maskedCopies, want string }{
 		"values": {object("a", "{a: 1, b~/: x, c: [x, z], d: null}"),
 			object("a", "{a: 1, b~/: w, c: [x, w]}"), "[[/spec/b~0~1 /spec/c/1]]"},
 		"another type": {object("a", "{a: 1, b: x, c: {d: 1}}"), object("a", "{a: [1], b: {}, c: 1}"),
@@ -31,7 +31,7 @@ func TestSensitive(t *testing.T) {
 		"a field that comes": {object("a", "{a: 1, b: 2}"), object("a", "{a: 1}"), "[[/spec/b]]"},
 		"a secret key": {object("a", "{users: {hunter2: 1}}"), object("a", "{users: {other: 1}}"),
 			"[[/spec/users]]"},
-		"a key that the twin lacks": {object("a", "{data: {hunter2: 1, b: 1}}"), object("a", "{data: {b: 1}}"),
+		"a key that the copy lacks": {object("a", "{data: {hunter2: 1, b: 1}}"), object("a", "{data: {b: 1}}"),
 			"[[/spec/data]]"},
 		"such a key in a custom resource": {
 			"{apiVersion: example.com/v1, kind: A, spec: {users: {hunter2: 1}}}",
@@ -41,9 +41,9 @@ func TestSensitive(t *testing.T) {
 		"a hashed name": {object("a-1", "{a: x}") + object("b", "{ref: a-1}"),
 			object("a-2", "{a: z}") + object("b", "{ref: a-2}"), "[[/spec/a] []]"},
 		"an object that comes": {object("a", "{a: 1}") + object("b", "{a: 1}"), object("b", "{a: 1}"), "[[/spec] []]"},
-		"no twins":             {object("a, labels: {a: b}", "{a: 1}"), "", "[[/metadata/labels /spec]]"},
+		"no masked copies":     {object("a, labels: {a: b}", "{a: 1}"), "", "[[/metadata/labels /spec]]"},
 	} {
-		if got := fmt.Sprint(Sensitive(parse(c.objects), parse(c.twins))); got != c.want {
+		if got := fmt.Sprint(Sensitive(parse(c.objects), parse(c.maskedCopies))); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}

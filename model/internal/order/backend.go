@@ -12,7 +12,7 @@ import (
 // backend is a Service that the API server calls, and the workloads behind it. All that are called by URL share one.
 type backend struct {
 	namespace    string
-	service      *object // nil if it is not a task
+	service      *object // It is nil if the Service is not a task.
 	workloads    []*object
 	interceptors []*interceptor
 	// own holds what it intercepts by name and could not need: the resources that it exists for.
@@ -65,10 +65,10 @@ func (in *inference) newBackend(name serviceName) *backend {
 	if b.service == nil {
 		return b
 	}
-	selector := labelsAt(b.service.content(), "spec.selector")
+	selector := labelsAt(b.service.content(), "/spec/selector")
 	for _, o := range in.objects {
 		if o.pod != nil && o.namespace == b.namespace && o.kind.Group != kindJob.Group && len(selector) > 0 &&
-			labels.ValidatedSetSelector(selector).Matches(labelsAt(o.pod, "metadata.labels")) {
+			labels.ValidatedSetSelector(selector).Matches(labelsAt(o.pod, "/metadata/labels")) {
 			b.workloads = append(b.workloads, o)
 		}
 	}
@@ -80,9 +80,9 @@ func (b *backend) couldOwn(o *object) bool {
 	if kinds.IsBuiltIn(o.kind) {
 		return o.kind.Kind == "Ingress"
 	}
-	secret := o.text("spec.secretName")
+	secret := o.text("/spec/secretName")
 	return secret == "" || o.namespace != b.namespace || !slices.ContainsFunc(b.workloads, func(w *object) bool {
-		return slices.Contains(all[string](w.pod, "spec.volumes.secret.secretName"), secret)
+		return slices.Contains(all[string](w.pod, "/spec/volumes/*/secret/secretName"), secret)
 	})
 }
 
@@ -151,7 +151,7 @@ func (in *inference) supplies(b *backend, foundation []string) []*object {
 	for _, addon := range foundation {
 		takeAddon(addon)
 	}
-	for seen := 0; seen != len(supplies); seen++ { // the list grows meanwhile
+	for seen := 0; seen != len(supplies); seen++ { // The list grows meanwhile.
 		if crd := in.crds[supplies[seen].kind]; crd != nil {
 			takeAddon(crd.Addon)
 		}
@@ -190,7 +190,7 @@ func (in *inference) foundation() []string {
 	storage := []schema.GroupKind{kindStorageClass, kindVolume, {Group: storageGroup, Kind: "CSIDriver"}}
 	for _, o := range in.objects {
 		if slices.Contains(storage, o.kind) ||
-			o.pod != nil && (o.namespace == "kube-system" || first[bool](o.pod, "spec.hostNetwork")) {
+			o.pod != nil && (o.namespace == "kube-system" || first[bool](o.pod, "/spec/hostNetwork")) {
 			addons = append(addons, o.Addon)
 		}
 	}

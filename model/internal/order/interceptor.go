@@ -12,12 +12,13 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // interceptor makes the API server call a Service when certain objects are written.
 type interceptor struct {
 	role    role
-	config  *object // the webhook configuration, CRD or APIService
+	config  *object // This is the webhook configuration, CRD or APIService.
 	service serviceName
 	matches []match
 }
@@ -32,14 +33,14 @@ const (
 
 type serviceName struct{ namespace, name string }
 
-func serviceAt(value any, path string) serviceName {
-	return serviceName{first[string](value, path+".namespace"), first[string](value, path+".name")}
+func serviceAt(value map[string]any, path nested.Path) serviceName {
+	return serviceName{first[string](value, path+"/namespace"), first[string](value, path+"/name")}
 }
 
 // match is an intercepted object.
 type match struct {
 	object *object
-	byName bool // its group is spelt out, not covered by a wildcard
+	byName bool // Its group is spelt out, not covered by a wildcard.
 }
 
 func (in *inference) interceptors() []*interceptor {
@@ -52,15 +53,17 @@ func (in *inference) interceptors() []*interceptor {
 			if writes == nil {
 				writes = in.writes()
 			}
-			for _, webhook := range all[map[string]any](o.content(), "webhooks") {
-				found = append(found, &interceptor{admits, o, serviceAt(webhook, "clientConfig.service"),
+			for _, webhook := range all[map[string]any](o.content(), "/webhooks/*") {
+				found = append(found, &interceptor{admits, o, serviceAt(webhook, "/clientConfig/service"),
 					admitted(webhook, writes)})
 			}
-		case isCRD && o.text("spec.conversion.strategy") == "Webhook":
-			service := serviceAt(o.content(), "spec.conversion.webhook.clientConfig.service")
+		case isCRD && o.text("/spec/conversion/strategy") == "Webhook":
+			service := serviceAt(o.content(), "/spec/conversion/webhook/clientConfig/service")
 			found = append(found, &interceptor{converts, o, service, converted(o, in.byKind[kind])})
-		case o.kind == kindAPIService && o.text("spec.service.name") != "":
-			found = append(found, &interceptor{aggregates, o, serviceAt(o.content(), "spec.service"), in.aggregated(o)})
+		case o.kind == kindAPIService && o.text("/spec/service/name") != "":
+			found = append(found, &interceptor{
+				aggregates, o, serviceAt(o.content(), "/spec/service"), in.aggregated(o),
+			})
 		}
 	}
 	return found
@@ -69,9 +72,9 @@ func (in *inference) interceptors() []*interceptor {
 // converted returns the instances of a CRD that are written in another version than they are stored in.
 func converted(crd *object, instances []*object) []match {
 	var stored string
-	for _, version := range all[map[string]any](crd.content(), "spec.versions") {
-		if first[bool](version, "storage") {
-			stored = first[string](version, "name")
+	for _, version := range all[map[string]any](crd.content(), "/spec/versions/*") {
+		if first[bool](version, "/storage") {
+			stored = first[string](version, "/name")
 		}
 	}
 	var matches []match
@@ -84,7 +87,7 @@ func converted(crd *object, instances []*object) []match {
 }
 
 func (in *inference) aggregated(apiService *object) []match {
-	apiVersion := apiService.text("spec.group") + "/" + apiService.text("spec.version")
+	apiVersion := apiService.text("/spec/group") + "/" + apiService.text("/spec/version")
 	var matches []match
 	for _, o := range in.objects {
 		if o.Object.GetAPIVersion() == apiVersion {
@@ -122,7 +125,7 @@ func (in *inference) writes() [][]write {
 		groups[i] = append(groups[i], w)
 	}
 	for _, o := range in.objects {
-		if o.kind.Group != admissionGroup { // the API server shows these to no webhook
+		if o.kind.Group != admissionGroup { // The API server shows these to no webhook.
 			add(o, o.Object.GroupVersionKind(), o.content())
 		}
 		if o.pod != nil && o.kind != kindPod {
@@ -133,10 +136,10 @@ func (in *inference) writes() [][]write {
 }
 
 func (in *inference) newWrite(o *object, kind schema.GroupVersionKind, content map[string]any) write {
-	w := write{object: o, scope: "Cluster", labels: labelsAt(content, "metadata.labels")}
+	w := write{object: o, scope: "Cluster", labels: labelsAt(content, "/metadata/labels")}
 	w.resource, _ = meta.UnsafeGuessKindToResource(kind)
 	if crd := in.crds[kind.GroupKind()]; crd != nil {
-		w.resource.Resource = crd.text("spec.names.plural")
+		w.resource.Resource = crd.text("/spec/names/plural")
 	}
 	if o.namespace != "" {
 		w.scope = "Namespaced"
@@ -146,7 +149,7 @@ func (in *inference) newWrite(o *object, kind schema.GroupVersionKind, content m
 	name := cmp.Or(o.namespace, o.Object.GetName())
 	w.namespace = labels.Set{}
 	if namespace := in.find(kindNamespace, "", name); namespace != nil {
-		w.namespace = labelsAt(namespace.content(), "metadata.labels")
+		w.namespace = labelsAt(namespace.content(), "/metadata/labels")
 	}
 	w.namespace["kubernetes.io/metadata.name"] = name
 	return w
@@ -154,14 +157,14 @@ func (in *inference) newWrite(o *object, kind schema.GroupVersionKind, content m
 
 // admitted returns the objects that a webhook is called for. Its matchConditions are taken to hold.
 func admitted(webhook map[string]any, groups [][]write) []match {
-	objects, namespaces := selectorAt(webhook, "objectSelector"), selectorAt(webhook, "namespaceSelector")
+	objects, namespaces := selectorAt(webhook, "/objectSelector"), selectorAt(webhook, "/namespaceSelector")
 	var matches []match
 	for _, group := range groups {
 		var covered, byName bool
-		for _, rule := range all[map[string]any](webhook, "rules") {
+		for _, rule := range all[map[string]any](webhook, "/rules/*") {
 			if covers(rule, group[0], webhook["matchPolicy"] == "Exact") {
-				covered, byName = true, byName ||
-					slices.Contains(all[string](rule, "apiGroups"), group[0].resource.Group)
+				covered = true
+				byName = byName || slices.Contains(all[string](rule, "/apiGroups/*"), group[0].resource.Group)
 			}
 		}
 		if !covered {
@@ -178,7 +181,7 @@ func admitted(webhook map[string]any, groups [][]write) []match {
 
 func covers(rule map[string]any, w write, exactVersion bool) bool {
 	has := func(field string, values ...string) bool {
-		return slices.ContainsFunc(all[string](rule, field), func(value string) bool {
+		return slices.ContainsFunc(all[string](rule, nested.PathOf(field, nested.EveryItem)), func(value string) bool {
 			return value == "*" || slices.Contains(values, value)
 		})
 	}
@@ -190,7 +193,7 @@ func covers(rule map[string]any, w write, exactVersion bool) bool {
 }
 
 // selectorAt reads a label selector. The server will refuse an invalid one, so what that selects does not matter.
-func selectorAt(value any, path string) labels.Selector {
+func selectorAt(value map[string]any, path nested.Path) labels.Selector {
 	var written metav1.LabelSelector
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(first[map[string]any](value, path), &written) != nil {
 		return labels.Nothing()

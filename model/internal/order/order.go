@@ -15,6 +15,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Infer adds to the Needs and After of every [kube.Manifest] among the tasks. dependsOn lists, for an addon, the
@@ -29,7 +30,7 @@ func Infer(tasks []upup.Task, dependsOn map[string][]string, whole bool) {
 	}
 	addons := in.orderAddons(dependsOn)
 	if !in.acyclic() {
-		return // the builders made a cycle, which the engine will report
+		return // The builders made a cycle, which the engine will report.
 	}
 	in.link(in.references())
 	in.orderInterceptors()
@@ -55,7 +56,7 @@ type inference struct {
 	byKey   map[upup.Key]*object
 	byAddon map[string][]*object
 	byKind  map[schema.GroupKind][]*object
-	crds    map[schema.GroupKind]*object // by the kind that they define
+	crds    map[schema.GroupKind]*object // The key is the kind that the CRD defines.
 }
 
 func newInference(tasks []upup.Task) *inference {
@@ -138,7 +139,7 @@ type object struct {
 
 	written, ready event
 	needs, after   []upup.Key
-	followsOwn     bool // it comes after another object of its addon
+	followsOwn     bool // It comes after another object of its addon.
 }
 
 func newObject(manifest *kube.Manifest, key upup.Key, task int) *object {
@@ -149,8 +150,8 @@ func newObject(manifest *kube.Manifest, key upup.Key, task int) *object {
 	}
 }
 
-func (o *object) content() map[string]any { return o.Object.Object }
-func (o *object) text(path string) string { return first[string](o.content(), path) }
+func (o *object) content() map[string]any      { return o.Object.Object }
+func (o *object) text(path nested.Path) string { return first[string](o.content(), path) }
 
 func (o *object) comesAfter(other *object) edge { return edge{o.written, other.written, o, other} }
 func (o *object) waitsFor(other *object) edge   { return edge{o.written, other.ready, o, other} }

@@ -37,27 +37,27 @@ var (
 // reference is a field that names an object which should be written first. None is waited for: a claim may bind
 // only once a pod uses it, and a Secret may be filled in later.
 type reference struct {
-	path string
+	path nested.Path
 	kind schema.GroupKind
 }
 
 var podReferences = []reference{
-	{"spec.priorityClassName", schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
-	{"spec.runtimeClassName", schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}},
-	{"spec.volumes.persistentVolumeClaim.claimName", kindClaim},
-	{"spec.volumes.ephemeral.volumeClaimTemplate.spec.storageClassName", kindStorageClass},
+	{"/spec/priorityClassName", schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}},
+	{"/spec/runtimeClassName", schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}},
+	{"/spec/volumes/*/persistentVolumeClaim/claimName", kindClaim},
+	{"/spec/volumes/*/ephemeral/volumeClaimTemplate/spec/storageClassName", kindStorageClass},
 }
 
 var objectReferences = map[schema.GroupKind][]reference{
 	kindStatefulSet: {
-		{"spec.serviceName", kindService}, {"spec.volumeClaimTemplates.spec.storageClassName", kindStorageClass},
+		{"/spec/serviceName", kindService}, {"/spec/volumeClaimTemplates/*/spec/storageClassName", kindStorageClass},
 	},
-	kindClaim: {{"spec.storageClassName", kindStorageClass}, {"spec.volumeName", kindVolume}},
+	kindClaim: {{"/spec/storageClassName", kindStorageClass}, {"/spec/volumeName", kindVolume}},
 	{Group: admissionGroup, Kind: "ValidatingAdmissionPolicyBinding"}: {
-		{"spec.policyName", schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicy"}},
+		{"/spec/policyName", schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicy"}},
 	},
 	{Group: admissionGroup, Kind: "MutatingAdmissionPolicyBinding"}: {
-		{"spec.policyName", schema.GroupKind{Group: admissionGroup, Kind: "MutatingAdmissionPolicy"}},
+		{"/spec/policyName", schema.GroupKind{Group: admissionGroup, Kind: "MutatingAdmissionPolicy"}},
 	},
 }
 
@@ -77,8 +77,8 @@ func (in *inference) references() []edge {
 		named := append(in.resolve(o, o.content(), objectReferences[o.kind]), in.find(kindNamespace, "", o.namespace))
 		switch {
 		case o.pod != nil:
-			name := cmp.Or(first[string](o.pod, "spec.serviceAccountName"), first[string](o.pod, "spec.serviceAccount"),
-				"default")
+			spec := nested.Map(o.pod, "spec")
+			name := cmp.Or(nested.String(spec, "serviceAccountName"), nested.String(spec, "serviceAccount"), "default")
 			named = slices.Concat(named, in.resolve(o, o.pod, podReferences),
 				[]*object{in.find(kindAccount, o.namespace, name)}, bindings[account{o.namespace, name}],
 				limits[o.namespace])
@@ -86,10 +86,10 @@ func (in *inference) references() []edge {
 				named = append(named, in.find(ref.Kind, o.namespace, ref.Name))
 			}
 		case o.isBinding():
-			role := schema.GroupKind{Group: rbacGroup, Kind: o.text("roleRef.kind")}
-			named = append(named, in.resolve(o, o.content(), []reference{{"roleRef.name", role}})...)
-		case o.kind == kindSecret: // the token controller deletes a token whose account does not exist
-			name := labelsAt(o.content(), "metadata.annotations")["kubernetes.io/service-account.name"]
+			role := schema.GroupKind{Group: rbacGroup, Kind: o.text("/roleRef/kind")}
+			named = append(named, in.resolve(o, o.content(), []reference{{"/roleRef/name", role}})...)
+		case o.kind == kindSecret: // The token controller deletes a token whose account does not exist.
+			name := labelsAt(o.content(), "/metadata/annotations")["kubernetes.io/service-account.name"]
 			named = append(named, in.find(kindAccount, o.namespace, name))
 		}
 		for _, other := range named {
@@ -118,7 +118,7 @@ func ConfigurationOf(manifest *kube.Manifest) []upup.Key {
 }
 
 // resolve returns the objects that a part of o names, with nil for one that is not a task.
-func (in *inference) resolve(o *object, part any, references []reference) []*object {
+func (in *inference) resolve(o *object, part map[string]any, references []reference) []*object {
 	var named []*object
 	for _, ref := range references {
 		for _, name := range all[string](part, ref.path) {
@@ -144,8 +144,8 @@ func (in *inference) bindingsByAccount() map[account][]*object {
 		if !o.isBinding() {
 			continue
 		}
-		for _, subject := range all[map[string]any](o.content(), "subjects") {
-			bound := account{cmp.Or(first[string](subject, "namespace"), o.namespace), first[string](subject, "name")}
+		for _, subject := range all[map[string]any](o.content(), "/subjects/*") {
+			bound := account{cmp.Or(first[string](subject, "/namespace"), o.namespace), first[string](subject, "/name")}
 			if user, isAccount := strings.CutPrefix(bound.name, "system:serviceaccount:"); isAccount {
 				bound.namespace, bound.name, _ = strings.Cut(user, ":")
 			} else if subject["kind"] != kindAccount.Kind {

@@ -49,11 +49,11 @@ func (in *inference) orderServices() setWait {
 	allocated := in.newEvent()
 	late := in.waitingForReadiness()
 	for _, o := range in.byKind[kindService] {
-		switch address := cmp.Or(o.text("spec.clusterIP"), o.text("spec.clusterIPs")); {
-		case address == "None" || o.text("spec.type") == "ExternalName":
+		switch address := cmp.Or(o.text("/spec/clusterIP"), o.text("/spec/clusterIPs/*")); {
+		case address == "None" || o.text("/spec/type") == "ExternalName":
 		case address == "":
 			free = append(free, o)
-		case !late[o.written]: // what it waits for could itself need one of the other Services
+		case !late[o.written]: // What it waits for could itself need one of the other Services.
 			wait.awaited = append(wait.awaited, o)
 			in.wait(allocated, o.written)
 		}
@@ -85,7 +85,7 @@ func (in *inference) waitingForReadiness() []bool {
 }
 
 func (w setWait) eventOf(o *object) event {
-	if w.untilReady && o.kind != kindClaim { // the pod that binds a claim may be among the waiters
+	if w.untilReady && o.kind != kindClaim { // The pod that binds a claim may be among the waiters.
 		return o.ready
 	}
 	return o.written
@@ -110,7 +110,7 @@ func (w setWait) spellOut(rank []int) {
 		gate := slices.MaxFunc(leaders, func(a, b *object) int { return rank[a.written] - rank[b.written] })
 		for _, o := range leaders {
 			if o != gate {
-				o.after = append(o.after, gate.key) // the gate waits for none of them, by its rank
+				o.after = append(o.after, gate.key) // The gate waits for none of them, by its rank.
 			}
 		}
 		leaders = []*object{gate}

@@ -37,9 +37,9 @@ type Client struct {
 // NewClients returns a client that cannot write, and one that can. They share their connections.
 func NewClients(config *rest.Config, manager string) (reader, writer *Client, err error) {
 	config = dynamic.ConfigFor(config)
-	config.QPS = -1 // parallelism bounds the load, and the server's 429 is obeyed
+	config.QPS = -1 // Parallelism bounds the load, and the server's 429 is obeyed.
 	config.UserAgent = "clusterctl"
-	config.WarningHandler = rest.NoWarnings{} // they go into the plan instead
+	config.WarningHandler = rest.NoWarnings{} // They go into the plan instead.
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return &firstAlone{next: next, connected: make(chan struct{})}
 	})
@@ -158,9 +158,8 @@ func (c *Client) User(ctx context.Context) (string, error) {
 func (c *Client) review(ctx context.Context, group, kind string, content map[string]any) (map[string]any, error) {
 	content["apiVersion"], content["kind"] = group+"/v1", kind
 	question := &unstructured.Unstructured{Object: content}
-	answer, err := ObjectOf(c.Create(ctx, Resource{
-		question.GroupVersionKind(), strings.ToLower(kind) + "s", false,
-	}, question))
+	in := Resource{GroupVersionKind: question.GroupVersionKind(), Plural: strings.ToLower(kind) + "s"}
+	answer, err := ObjectOf(c.Create(ctx, in, question))
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (d *Discovery) All(ctx context.Context) ([]Resource, error) {
 	}
 	versions := []schema.GroupVersion{{Version: "v1"}}
 	for _, group := range list.Groups {
-		for _, version := range group.Versions { // the preferred one is first
+		for _, version := range group.Versions { // The preferred one is first.
 			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: version.Version})
 		}
 	}

@@ -70,6 +70,11 @@ func IsMapField(name string) bool {
 	}, name)
 }
 
+// SystemNamespaces returns the namespaces that every cluster has.
+func SystemNamespaces() []string {
+	return []string{"default", "kube-system", "kube-public", "kube-node-lease"}
+}
+
 func IsTerminating(live *unstructured.Unstructured) bool {
 	return nested.Value(live.Object, "metadata", "deletionTimestamp") != nil
 }

@@ -35,9 +35,8 @@ func (p parsedOnce) Load() (*clientcmdapi.Config, error) {
 func (k *Kubeconfigs) Connect(path, contextName string) (config *rest.Config, guessed string, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = path, nil
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(parsedOnce{rules, k}, &clientcmd.ConfigOverrides{
-		CurrentContext: contextName,
-	})
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(parsedOnce{rules, k}, overrides)
 
 	raw, err := loader.RawConfig()
 	if err != nil {

@@ -23,7 +23,7 @@ const pageSize = "500"
 // Query picks objects of one resource.
 type Query struct {
 	Resource
-	Namespace      string // empty for all
+	Namespace      string // It is empty for all namespaces.
 	Labels, Fields string
 	// MetadataOnly has List and Watch leave out all of an object but its metadata.
 	MetadataOnly bool
@@ -76,7 +76,7 @@ func (c *Client) List(
 			if next != "" {
 				visited[name] = true
 			}
-			object.SetGroupVersionKind(q.GroupVersionKind) // items of built-in kinds come without
+			object.SetGroupVersionKind(q.GroupVersionKind) // Items of built-in kinds come without a kind.
 			visit(object)
 		}
 		if next == "" {
@@ -108,13 +108,12 @@ func (c *Client) Watch(
 				stop()
 			}
 			last = from.ResourceVersion
-			return c.search(q, url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {
-				last,
-			}}).Watch(ctx)
+			params := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {last}}
+			return c.search(q, params).Watch(ctx)
 		},
 	})
 	if err != nil {
-		return // the list had no version, as with an aggregated API that cannot be watched
+		return // The list had no version, as with an aggregated API that cannot be watched.
 	}
 	for event := range watcher.ResultChan() {
 		if object, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Error {

@@ -52,12 +52,12 @@ func (c *Client) send(ctx context.Context, request *rest.Request, try attempt) (
 		if patient && (isOutage(err) || doubtful) && c.awaitServer(ctx, err, sent) {
 			continue
 		}
-		again := failures < retries && time.Since(began) < requestTimeout && IsTransient(err) &&
-			!errors.Is(err, errSilent) ||
+		mayRetry := failures < retries && time.Since(began) < requestTimeout
+		again := mayRetry && IsTransient(err) && !errors.Is(err, errSilent) ||
 			patient && apierrors.IsTooManyRequests(err)
 		seconds, _ := apierrors.SuggestsClientDelay(err)
-		if !again || !Sleep(ctx,
-			max(firstDelay<<min(failures, retries), min(time.Duration(seconds)*time.Second, requestTimeout))) {
+		delay := max(firstDelay<<min(failures, retries), min(time.Duration(seconds)*time.Second, requestTimeout))
+		if !again || !Sleep(ctx, delay) {
 			return answer, err
 		}
 	}
@@ -115,8 +115,8 @@ type server struct {
 	// known is set from its first answer until an outage outlasts our patience. Only a known server is waited for, so
 	// a wrong address fails quickly, and a lasting outage costs one wait.
 	known   bool
-	probing chan struct{} // closed when the probe under way has ended
-	downAt  time.Time     // when the latest outage ended
+	probing chan struct{} // It is closed when the probe under way has ended.
+	downAt  time.Time     // This is when the latest outage ended.
 }
 
 func (s *server) answered() {

@@ -45,7 +45,7 @@ func (c *Client) Apply(ctx context.Context, in Resource, object *unstructured.Un
 // asYAML respells compact JSON so that a YAML parser, which is what reads an apply, finds the same values. YAML takes
 // some characters for line breaks and forbids others, unless they are escaped, and a long key must be announced.
 func asYAML(body []byte) []byte {
-	const longKey = 1000 // the limit is 1024 characters
+	const longKey = 1000 // The limit is 1024 characters.
 	out, opened := make([]byte, 0, len(body)), -1
 	for i := 0; i < len(body); i++ {
 		switch b := body[i]; {

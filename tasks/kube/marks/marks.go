@@ -20,15 +20,15 @@ import (
 const (
 	Prefix = "clusterctl.dev/"
 
-	OwnerLabel        = Prefix + "owner" // a hash of the id, which may be too long for a label
+	OwnerLabel        = Prefix + "owner" // It holds a hash of the id, which may be too long for a label.
 	OwnerAnnotation   = Prefix + "owner-id"
-	AddressAnnotation = Prefix + "address" // tells the object from children that copied its annotations
+	AddressAnnotation = Prefix + "address" // It tells the object from children that copied its annotations.
 	AddonAnnotation   = Prefix + "addon"
-	digestAnnotation  = Prefix + "digest" // of the manifest last applied, without its sensitive values
+	digestAnnotation  = Prefix + "digest" // It covers the manifest last applied, without its sensitive values.
 	formatAnnotation  = Prefix + "format"
 
 	protectAnnotation  = Prefix + "protect"
-	revisionAnnotation = Prefix + "revision" // moves with sensitive data that pods restart for
+	revisionAnnotation = Prefix + "revision" // It changes with sensitive data that pods restart for.
 
 	// An addon's record is a Secret with this label. Generated is the label's value, and the key of the generated
 	// values.

@@ -40,7 +40,8 @@ func Holes(object *unstructured.Unstructured, sensitive []nested.Path) []nested.
 	var holes []string
 	for _, path := range nested.Paths(object.Object, found) {
 		list, _, _ := strings.Cut(string(path)+"/", "/"+nested.EveryItem+"/")
-		holes = append(holes, strings.TrimSuffix(list, "/")+"/") // so that what is below a hole sorts right after it
+		// With the slash, what is below a hole sorts right after it.
+		holes = append(holes, strings.TrimSuffix(list, "/")+"/")
 	}
 	slices.Sort(holes)
 	var outermost []nested.Path

@@ -88,8 +88,9 @@ func quotable(paths []nested.Path, objects ...*unstructured.Unstructured) (texts
 	}
 	for _, object := range objects {
 		for _, path := range allPaths(object.Object, paths) {
+			name := string(path[strings.LastIndex(string(path), "/")+1:])
 			for _, value := range nested.All(object.Object, path) {
-				collect(path.Parts()[len(path.Parts())-1], value)
+				collect(name, value)
 			}
 		}
 	}

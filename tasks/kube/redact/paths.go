@@ -14,7 +14,7 @@ const PathsAnnotation = "clusterctl.dev/sensitive"
 // Store puts paths on an object.
 func Store(object *unstructured.Unstructured, paths []nested.Path) {
 	if len(paths) > 0 {
-		text, _ := json.Marshal(paths) // strings always marshal
+		text, _ := json.Marshal(paths) // Strings always marshal.
 		nested.EnsureMap(object.Object, "metadata", "annotations")[PathsAnnotation] = string(text)
 	}
 }
@@ -24,7 +24,8 @@ func Stored(object *unstructured.Unstructured) []nested.Path {
 	text := nested.String(object.Object, "metadata", "annotations", PathsAnnotation)
 	var paths []nested.Path
 	if text != "" && json.Unmarshal([]byte(text), &paths) != nil {
-		return []nested.Path{"/data", "/binaryData", "/spec"} // damaged, so anything may be
+		// The list is damaged, so anything may be sensitive.
+		return []nested.Path{"/data", "/binaryData", "/spec"}
 	}
 	return paths
 }

@@ -39,9 +39,9 @@ func (Masked) String() string               { return Hidden }
 type Redactor struct {
 	secret bool
 	paths  []nested.Path
-	stated map[string]any  // the manifest's annotations
-	copies func() []string // the forms in which a value may turn up in a text, longest first
-	quotes func() []string // the same, with the keys and numbers that a message may quote
+	stated map[string]any  // These are the manifest's annotations.
+	copies func() []string // These are the forms in which a value may turn up in a text, longest first.
+	quotes func() []string // These also cover the keys and numbers that a message may quote.
 	// entries are the paths of the copies in either state. The other may have a former value there, which no search
 	// finds.
 	entries func() []nested.Path
@@ -186,7 +186,7 @@ func (r *Redactor) copiesIn(content map[string]any) (paths []nested.Path) {
 		foreign := r.secret && section == "annotations" && nested.String(r.stated, key) == ""
 		switch {
 		case !foreign && !mayCopy(r.copies(), r.secret, value):
-		case section == "finalizers": // an item of a set has no path
+		case section == "finalizers": // An item of a set has no path.
 			paths = append(paths, "/metadata/finalizers")
 		default:
 			paths = append(paths, nested.PathOf("metadata", section, key))
@@ -255,7 +255,7 @@ func copiesOf(values []string) []string {
 // encodings returns the less usual spellings of a value. Those in base64 also cover its place in a longer text, as in
 // "user:password".
 func encodings(text string) []string {
-	inJSON, _ := json.Marshal(text) // strings always marshal
+	inJSON, _ := json.Marshal(text) // Strings always marshal.
 	forms := []string{string(inJSON[1 : len(inJSON)-1]), url.QueryEscape(text), url.PathEscape(text),
 		fmt.Sprintf("%x", text), fmt.Sprintf("%X", text)}
 	for offset := range 3 {

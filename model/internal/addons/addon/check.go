@@ -143,8 +143,8 @@ func checkContainers(pod *corev1.PodSpec, claims []corev1.PersistentVolumeClaim)
 func checkResources(containers []corev1.Container) error {
 	for _, container := range containers {
 		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
-			if request, limit := container.Resources.Requests[name], container.Resources.Limits[name]; request.Cmp(
-				limit) > 0 {
+			request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
+			if request.Cmp(limit) > 0 {
 				return fmt.Errorf("container %s requests %s of %s, above its limit of %s: set both under resources",
 					container.Name, &request, name, &limit)
 			}

@@ -23,7 +23,8 @@ var secretKind = schema.GroupKind{Kind: "Secret"}
 // The first container is the main one, and names its pinned image.
 func (s *Set) Template(pod corev1.PodSpec) corev1.PodTemplateSpec {
 	pod.PriorityClassName = "system-cluster-critical"
-	pod.EnableServiceLinks = new(false) // etcd and external-dns would take the variables for settings
+	// Otherwise etcd and external-dns would take the variables for settings.
+	pod.EnableServiceLinks = new(false)
 	pod.SecurityContext = cmp.Or(pod.SecurityContext, &corev1.PodSecurityContext{})
 	pod.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	pod.NodeSelector = merged(map[string]string{corev1.LabelOSStable: "linux"}, s.overrides.NodeSelector)

@@ -73,7 +73,7 @@ func (s *Set) Add(apiVersion string, typed metav1.Object) *Object {
 	typed.SetLabels(merged(typed.GetLabels(), s.labels()))
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
-		panic(err) // only a type that JSON cannot hold gets here, whatever the spec says
+		panic(err) // Only a type that JSON cannot hold gets here, whatever the spec says.
 	}
 	dropUnset(content)
 	name, _, _ := strings.Cut(s.path, ".")

@@ -24,12 +24,10 @@ func addCoreDNS(set *addon.Set, cluster *v1.Cluster) *addon.Object {
 		addon.Watch("discovery.k8s.io", "endpointslices"),
 	)
 	server := coredns.Deploy(set, name, cmp.Or(spec.Corefile, corefile(cluster)), spec.Replicas,
-		func(pod *corev1.PodSpec) {
-			pod.DNSPolicy = corev1.DNSDefault
-		})
+		func(pod *corev1.PodSpec) { pod.DNSPolicy = corev1.DNSDefault })
 	coredns.Expose(set, app, spec.ClusterIP)
-	if zones := cluster.Spec.Addons.ZoneDNS; zones != nil && spec.Corefile != "" && !strings.Contains(spec.Corefile,
-		zones.ClusterIP.String()) {
+	zones := cluster.Spec.Addons.ZoneDNS
+	if zones != nil && spec.Corefile != "" && !strings.Contains(spec.Corefile, zones.ClusterIP.String()) {
 		server.Warnings = append(server.Warnings, fmt.Sprintf(
 			"pods cannot resolve the zones of zoneDNS: forward %s to %s in clusterDNS.corefile",
 			strings.Join(zones.Zones, ", "), zones.ClusterIP))
@@ -47,10 +45,8 @@ func corefile(cluster *v1.Cluster) string {
 		"fallthrough in-addr.arpa ip6.arpa", "ttl 30")
 	upstreams := cmp.Or(strings.Join(spec.Upstreams, " "), "/etc/resolv.conf")
 
-	blocks := []string{
-		block(".", append(coredns.Probes(), kubernetes, coredns.Block("forward . "+upstreams, "max_concurrent 1000"),
-			"loop")...),
-	}
+	forward := coredns.Block("forward . "+upstreams, "max_concurrent 1000")
+	blocks := []string{block(".", append(coredns.Probes(), kubernetes, forward, "loop")...)}
 
 	servers, shadowed := forwarded(&cluster.Spec.Addons), false
 	for _, stub := range slices.Sorted(maps.Keys(servers)) {

@@ -75,9 +75,8 @@ func addDaemonSet(set *addon.Set, spec *v1.KubeDNS, pod corev1.PodSpec) *addon.O
 	})
 	if spec.RunAsUser != 0 && spec.DnsmasqImage == "" {
 		daemons.Warnings = []string{"the default dnsmasq image cannot open port 53 on a node without root, unless " +
-			"the node sets " +
-			"net.ipv4.ip_unprivileged_port_start: remove runAsUser, or name a dnsmasqImage whose dnsmasq has " +
-			"CAP_NET_BIND_SERVICE"}
+			"the node sets net.ipv4.ip_unprivileged_port_start: remove runAsUser, or name a dnsmasqImage whose " +
+			"dnsmasq has CAP_NET_BIND_SERVICE"}
 	}
 	return daemons
 }
@@ -101,12 +100,12 @@ func forwarding(addons *v1.Addons) (config map[string]string, flags []string) {
 	if upstreams := keep("", addons.ClusterDNS.Upstreams, true); len(upstreams) > 0 {
 		config["upstreamNameservers"] = jsonText(upstreams)
 	} else if len(flags) > 0 {
-		flags = append(flags, "--no-resolv") // as kube-dns adds for upstreams in the ConfigMap
+		flags = append(flags, "--no-resolv") // This is what kube-dns adds for upstreams in the ConfigMap.
 	}
 	stubs := forwarded(addons)
 	for _, domain := range slices.Sorted(maps.Keys(stubs)) {
-		if stubs[domain] = keep("/"+domain+"/", stubs[domain],
-			len(validation.IsDNS1123Subdomain(domain)) == 0); stubs[domain] == nil {
+		valid := len(validation.IsDNS1123Subdomain(domain)) == 0
+		if stubs[domain] = keep("/"+domain+"/", stubs[domain], valid); stubs[domain] == nil {
 			delete(stubs, domain)
 		}
 	}
@@ -145,14 +144,15 @@ func dnsmasq(set *addon.Set, spec *v1.ClusterDNS, flags []string, user int64) co
 	nanny := []string{"-v=2", "-configDir=" + configDir, "-restartDnsmasq=true", "--"}
 	answers := addon.HTTP("/healthcheck/dnsmasq", sidecarPort)
 	return corev1.Container{
-		Name:            "dnsmasq",
-		Image:           set.Image(spec.KubeDNS.DnsmasqImage, dnsmasqImage),
-		Args:            append(nanny, flags...),
-		Ports:           []corev1.ContainerPort{addon.UDP("dns", 53), addon.TCP("dns-tcp", 53)},
-		Resources:       addon.Resources("150m", "20Mi", ""),
-		VolumeMounts:    []corev1.VolumeMount{{Name: configVolume, MountPath: configDir, ReadOnly: true}},
-		LivenessProbe:   addon.Liveness(answers),
-		ReadinessProbe:  addon.Readiness(answers), // or a flag that dnsmasq chokes on could pass for a rollout
+		Name:          "dnsmasq",
+		Image:         set.Image(spec.KubeDNS.DnsmasqImage, dnsmasqImage),
+		Args:          append(nanny, flags...),
+		Ports:         []corev1.ContainerPort{addon.UDP("dns", 53), addon.TCP("dns-tcp", 53)},
+		Resources:     addon.Resources("150m", "20Mi", ""),
+		VolumeMounts:  []corev1.VolumeMount{{Name: configVolume, MountPath: configDir, ReadOnly: true}},
+		LivenessProbe: addon.Liveness(answers),
+		// Without this probe, a flag that dnsmasq rejects could pass for a good rollout.
+		ReadinessProbe:  addon.Readiness(answers),
 		SecurityContext: addon.Restricted(user, "NET_BIND_SERVICE"),
 	}
 }

@@ -46,7 +46,7 @@ func Build(cluster *v1.Cluster, tasks []upup.Task, whole bool) []*addon.Set {
 	limitHeap(&container, spec.Resources)
 	deployment := set.Deployment(app, spec.Replicas, addon.Surge(), corev1.PodSpec{
 		ServiceAccountName:        app,
-		DNSPolicy:                 corev1.DNSDefault, // cluster DNS may be what it has to repair
+		DNSPolicy:                 corev1.DNSDefault, // Cluster DNS may be what it has to repair.
 		Tolerations:               addon.Critical(),
 		TopologySpreadConstraints: set.Spread(),
 		Containers:                []corev1.Container{container},
@@ -70,7 +70,7 @@ func limitHeap(container *corev1.Container, overrides v1.Resources) {
 	if !overridden {
 		limit = *container.Resources.Limits.Memory()
 	}
-	if !limit.IsZero() { // which means no limit to Kubernetes
+	if !limit.IsZero() { // To Kubernetes, zero means no limit.
 		container.Env = append(container.Env, corev1.EnvVar{
 			Name: "GOMEMLIMIT", Value: strconv.FormatInt(limit.Value()/8*7, 10),
 		})

@@ -82,7 +82,7 @@ func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
 			// Its UID tells the cluster from others.
 			addon.Rule("", "namespaces", []string{metav1.NamespaceSystem}, "get"),
 			addon.Rule("", "events", nil, "create", "patch"),
-			addon.Watch("", "pods"), // they say why a workload is not ready
+			addon.Watch("", "pods"), // They say why a workload is not ready.
 		})
 	// Without these, the API server lets nobody hand out a right that they do not have.
 	for _, kind := range []schema.GroupKind{rbacKind("ClusterRole"), rbacKind("Role")} {
@@ -94,12 +94,11 @@ func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
 				slices.Sorted(maps.Keys(n.bound)), "bind"))
 		}
 	}
-	if n.read[kubeapi.ClaimKind()] { // its class says whether an unbound claim is ready
+	if n.read[kubeapi.ClaimKind()] { // Its class says whether an unbound claim is ready.
 		rules = append(rules, addon.Watch("storage.k8s.io", "storageclasses"))
 	}
-	if slices.ContainsFunc(slices.Collect(maps.Keys(n.read)), func(kind schema.GroupKind) bool {
-		return !kinds.IsBuiltIn(kind)
-	}) {
+	isCustom := func(kind schema.GroupKind) bool { return !kinds.IsBuiltIn(kind) }
+	if slices.ContainsFunc(slices.Collect(maps.Keys(n.read)), isCustom) {
 		// A schema says which nulls are stored.
 		rules = append(rules, addon.Rule(kubeapi.CRDs().Group, kubeapi.CRDs().Plural, nil, "get"))
 	}

@@ -60,8 +60,8 @@ func Deploy(set *addon.Set, name, corefile string, replicas int32, customize fun
 
 // probe asks a plugin on the port that the Corefile gives it. Without the plugin, it is enough that DNS listens.
 func probe(corefile, plugin string, port int32) corev1.ProbeHandler {
-	match := regexp.MustCompile(`(?m)^[ \t]*` + plugin + `(?:[ \t]+\S*:(\d+))?[ \t]*(?:[{#].*)?\r?$`).
-		FindStringSubmatch(corefile)
+	directive := regexp.MustCompile(`(?m)^[ \t]*` + plugin + `(?:[ \t]+\S*:(\d+))?[ \t]*(?:[{#].*)?\r?$`)
+	match := directive.FindStringSubmatch(corefile)
 	if match == nil {
 		return corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(dnsPort)}}
 	}
@@ -78,8 +78,8 @@ func Block(head string, directives ...string) string {
 
 // Server writes the server block of a zone, which logs its errors and counts its queries.
 func Server(zone string, directives ...string) string {
-	return Block(zone+":"+strconv.Itoa(dnsPort), append([]string{"errors", "prometheus :" + strconv.Itoa(metricsPort)},
-		directives...)...) + "\n"
+	always := []string{"errors", "prometheus :" + strconv.Itoa(metricsPort)}
+	return Block(zone+":"+strconv.Itoa(dnsPort), append(always, directives...)...) + "\n"
 }
 
 // Probes returns the directives that answer the kubelet. One server block of a Corefile has them.

@@ -24,13 +24,13 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	set := addon.NewSet(cluster, "dashboard", app, spec.Overrides)
 	web := addon.TCP("http", 4466)
 
-	set.Account(app) // bound to no role: Headlamp acts with the token of whoever logs in
+	set.Account(app) // It needs no role, since Headlamp acts with the token of whoever logs in.
 
 	security := addon.Restricted(100)
 	security.RunAsGroup = new(int64(101))
 	pod := corev1.PodSpec{
 		ServiceAccountName: app,
-		Tolerations:        addon.Critical()[:1], // a web server has no business on the control plane
+		Tolerations:        addon.Critical()[:1], // A web server has no business on the control plane.
 		Containers: []corev1.Container{{
 			Name:            app,
 			Image:           image,

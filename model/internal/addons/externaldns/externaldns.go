@@ -38,7 +38,8 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 	pod := corev1.PodSpec{
 		ServiceAccountName: app,
 		Tolerations:        addon.Critical(),
-		SecurityContext:    &corev1.PodSecurityContext{FSGroup: new(int64(65534))}, // to read a cloud's projected token
+		// This lets it read a cloud's projected token.
+		SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(65534))},
 		Containers: []corev1.Container{{
 			Name:            app,
 			Image:           image,

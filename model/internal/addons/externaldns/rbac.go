@@ -51,11 +51,10 @@ func rulesOf(source string) (inNamespace, inCluster []rbacv1.PolicyRule) {
 		return rules{services, ingresses, addon.Read(istio, "gateways")}, nil
 	case "istio-virtualservice":
 		return rules{services, ingresses, addon.Read(istio, "gateways"), addon.Read(istio, "virtualservices")}, nil
-	default: // the spec allows no others but the routes, such as gateway-httproute
+	default: // The spec allows no others but the routes, such as gateway-httproute.
 		routes := strings.TrimPrefix(source, "gateway-") + "s"
-		return rules{addon.Read(gatewayAPI, routes)}, rules{
-			addon.Read(gatewayAPI, "gateways"), addon.Read("", "namespaces"),
-		}
+		return rules{addon.Read(gatewayAPI, routes)},
+			rules{addon.Read(gatewayAPI, "gateways"), addon.Read("", "namespaces")}
 	}
 }
 

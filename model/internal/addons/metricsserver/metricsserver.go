@@ -82,7 +82,7 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 		Spec: apiServiceSpec{
 			Group: apiGroup, Version: "v1beta1", GroupPriorityMinimum: 100, VersionPriority: 100,
 			Service:               serviceReference{Namespace: spec.Namespace, Name: app},
-			InsecureSkipTLSVerify: true, // it makes its own certificate at every start
+			InsecureSkipTLSVerify: true, // It makes its own certificate at every start.
 		},
 	})
 	// An API that nobody serves breaks discovery for every client, and keeps namespaces from being deleted.

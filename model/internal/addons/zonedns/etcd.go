@@ -34,9 +34,8 @@ func ownEtcd(cluster *v1.Cluster) *addon.Set {
 	set.Service(etcdApp, corev1.ServiceSpec{Ports: []corev1.ServicePort{addon.ServicePort(clientPort, client)}})
 	// A member is ready only with a quorum, so the members must find each other before that.
 	peers := set.Service(etcdPeers, corev1.ServiceSpec{
-		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Ports: []corev1.ServicePort{
-			addon.ServicePort(peerPort, peer),
-		},
+		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
+		Ports: []corev1.ServicePort{addon.ServicePort(peerPort, peer)},
 	})
 	policy := set.Add("networking.k8s.io/v1", networkPolicy(set, &cluster.Spec.Addons))
 	set.Budget(etcdApp)
@@ -85,7 +84,7 @@ func ownEtcd(cluster *v1.Cluster) *addon.Set {
 // membership is what etcd writes to its disk on the first start, and from then on prefers to its flags.
 type membership struct {
 	spec   *v1.ZoneEtcd
-	domain string // of the members' own names
+	domain string // The members' own names end in this.
 }
 
 // peerURL is where the others reach a member. A single member has no others, so it is free to change its TLS setting.
@@ -162,7 +161,8 @@ func networkPolicy(set *addon.Set, addons *v1.Addons) *networkingv1.NetworkPolic
 	}
 	admit := func(port int32, from ...networkingv1.NetworkPolicyPeer) networkingv1.NetworkPolicyIngressRule {
 		return networkingv1.NetworkPolicyIngressRule{
-			From: from, Ports: []networkingv1.NetworkPolicyPort{
+			From: from,
+			Ports: []networkingv1.NetworkPolicyPort{
 				{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))},
 			},
 		}

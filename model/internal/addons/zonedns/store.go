@@ -62,7 +62,7 @@ func StoreOf(cluster *v1.Cluster) Store {
 			}
 		}
 	}
-	slices.Sort(store.URLs) // so that reordering the members restarts no pod
+	slices.Sort(store.URLs) // Reordering the members must restart no pod.
 	return store
 }
 

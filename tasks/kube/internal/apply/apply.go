@@ -44,7 +44,7 @@ type Applier struct {
 type progress struct {
 	*plan.Change
 	attempts  int
-	writtenAt time.Time // zero until the server has accepted the write
+	writtenAt time.Time // It is zero until the server has accepted the write.
 	// result is the object as written. It is decoded when first asked for, since most kinds are ready without a look.
 	result func() (*unstructured.Unstructured, error)
 	// probed is set once readiness has been asked about, and done once the object was seen ready, or gone.
@@ -107,8 +107,7 @@ func (p *progress) classify(err error) error {
 	// Attempts for the server to load a changed CRD, and for a changed policy to be written and loaded.
 	const schemaLag, policyLag = 6, 8
 	passing := kubeapi.IsTransient(err) || kubeapi.IsWebhookDown(err) || errors.Is(err, errStillThere) ||
-		movedOn(err) ||
-		kubeapi.IsNamespaceTerminating(err) || kubeapi.IsNamespaceUnprepared(err) ||
+		movedOn(err) || kubeapi.IsNamespaceTerminating(err) || kubeapi.IsNamespaceUnprepared(err) ||
 		p.Step.Bundle != "" && kubeapi.IsAlreadyAllocated(err) ||
 		p.Policy != nil && p.attempts < policyLag && kubeapi.IsRejectionBy(err, p.Policy) ||
 		p.Provider != upup.NoOp && (apierrors.IsNotFound(err) || errors.Is(err, kubeapi.ErrNotServed)) ||

@@ -18,7 +18,7 @@ func (a *Applier) disown(ctx context.Context, p *progress) error {
 		}
 		return nil
 	}, func(live *unstructured.Unstructured) error {
-		if done(live) { // an earlier attempt's answer was lost
+		if done(live) { // An earlier attempt's answer was lost.
 			return nil
 		}
 		return a.writer.PatchMetadata(ctx, p.Resource, live, ssa.Disowning(a.cluster.Owner, live))

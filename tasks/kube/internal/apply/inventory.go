@@ -61,7 +61,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 		return err
 	}
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
-	if !a.cluster.Scope.Whole() { // the inventory does not say which addon an entry is for
+	if !a.cluster.Scope.Whole() { // The inventory does not say which addon an entry is for.
 		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zone), false
 	}
 	next.Records, next.Revision = a.releases.Recorded(), cmp.Or(a.Revision, a.inventory.Revision)
@@ -95,7 +95,8 @@ func (a *Applier) list(next *inventory.Inventory, p *progress) bool {
 	next.Forget(p.Address)
 	written := !p.writtenAt.IsZero()
 	switch {
-	case p.Want == nil && written && p.done: // only now: an accepted deletion can still wait for a finalizer
+	case p.Want == nil && written && p.done:
+		// Being accepted is not enough, since a deletion can still wait for a finalizer.
 		return false
 	case p.Task.Hook != nil:
 		left := !p.removed && (p.Exists || p.Live != nil || p.attempts > 0)
@@ -104,7 +105,7 @@ func (a *Applier) list(next *inventory.Inventory, p *progress) bool {
 		}
 		return left
 	}
-	if p.Exists || p.attempts > 0 && a.widened { // a write that failed may have landed all the same
+	if p.Exists || p.attempts > 0 && a.widened { // A write that failed may have landed all the same.
 		addPlace(next, p.Change)
 	}
 	if p.Exists || written {

@@ -32,8 +32,8 @@ func (a *Applier) write(ctx context.Context, p *progress) (kubeapi.Reply, error)
 		return a.create(ctx, p)
 	case upup.Replace:
 		// Asked once more, since the changes before this one may have altered the answer.
-		if _, err := a.cluster.Reader.Create(ctx, p.Resource, p.Replacement()); err != nil &&
-			!apierrors.IsAlreadyExists(err) {
+		_, err := a.cluster.Reader.Create(ctx, p.Resource, p.Replacement())
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return kubeapi.Reply{}, fmt.Errorf("its replacement cannot be created: %w", err)
 		}
 		if _, err := a.delete(ctx, p); err != nil {
@@ -66,7 +66,7 @@ func (a *Applier) create(ctx context.Context, p *progress) (kubeapi.Reply, error
 		return kubeapi.Reply{}, err
 	case kubeapi.IsTerminating(live):
 		return kubeapi.Reply{}, errStillThere
-	case marks.Same(live, p.Want): // an earlier attempt made it, and its answer was lost
+	case marks.Same(live, p.Want): // An earlier attempt made it, and its answer was lost.
 		answer.Body, err = json.Marshal(live.Object)
 		return answer, err
 	}
@@ -86,7 +86,7 @@ func (a *Applier) conditionally(
 	ctx context.Context, p *progress, live *unstructured.Unstructured,
 	check, write func(*unstructured.Unstructured) error,
 ) error {
-	const attempts = 6 // at once, since a controller may be busy with the object
+	const attempts = 6 // They follow without a pause, since a controller may be busy with the object.
 	for attempt := 1; ; attempt++ {
 		err := write(live)
 		if !movedOn(err) || attempt == attempts {
@@ -186,15 +186,14 @@ func (a *Applier) apply(ctx context.Context, p *progress, pair ssa.Pair) (answer
 // delete removes the object if it is still ours, and takes no more along than the plan showed.
 func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error) {
 	unplanned := func(lost []string) error {
-		if lost = slices.DeleteFunc(lost, func(name string) bool {
-			return slices.Contains(p.Step.Cascade, name)
-		}); len(lost) > 0 {
+		lost = slices.DeleteFunc(lost, func(name string) bool { return slices.Contains(p.Step.Cascade, name) })
+		if len(lost) > 0 {
 			return fmt.Errorf("it now holds %s, which would be lost with it and which the plan did not show: run again",
 				plan.Abridge(lost))
 		}
 		return nil
 	}
-	contents, _ := a.cluster.Contents(ctx, p.Live) // the plan has said what cannot be listed
+	contents, _ := a.cluster.Contents(ctx, p.Live) // The plan has said what cannot be listed.
 	if err := unplanned(slices.Concat(contents[0].Protected, contents[0].Foreign)); err != nil {
 		return false, err
 	}

@@ -66,7 +66,7 @@ func (s Stored) Delete(ctx context.Context, client *kubeapi.Client) error {
 	if !s.Exists() {
 		return nil
 	}
-	s.configMap.SetResourceVersion("") // a write whose answer was lost may have moved it
+	s.configMap.SetResourceVersion("") // A write whose answer was lost may have moved it.
 	_, err := client.Delete(ctx, kubeapi.ConfigMaps(), s.configMap)
 	return err
 }

@@ -16,10 +16,10 @@ import (
 // allocations knows which Service holds which cluster IP and node port. A dry run is no help here: it passes with an
 // address that is in use, and fails with a port that this plan sets free.
 type allocations struct {
-	holders map[any]upup.Key // by address (string) or port (int64)
+	holders map[any]upup.Key // The key is an address (string) or a port (int64).
 	// bundles maps a Service that is to be deleted, and the wanted one that needs its place, to the latter.
 	bundles map[upup.Key]upup.Key
-	err     error // why the Services could not be listed
+	err     error // It says why the Services could not be listed.
 }
 
 // withAllocated returns a copy of a Service in which each address and port is what replace returns for it, and any

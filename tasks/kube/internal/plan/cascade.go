@@ -34,10 +34,8 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 	var deletable []*Change
 	var objects []*unstructured.Unstructured
 	for _, change := range changes {
-		if containerOf(change.Live) != (container{}) && !slices.ContainsFunc(change.Step.Guards,
-			func(g upup.Guard) bool {
-				return g.Consent == ""
-			}) {
+		never := slices.ContainsFunc(change.Step.Guards, func(g upup.Guard) bool { return g.Consent == "" })
+		if containerOf(change.Live) != (container{}) && !never {
 			deletable, objects = append(deletable, change), append(objects, change.Live)
 		}
 	}
@@ -73,7 +71,7 @@ func (c Cluster) Contents(ctx context.Context, objects ...*unstructured.Unstruct
 			namespaces = append(namespaces, in.namespace)
 		} else if in != (container{}) {
 			if served, err := c.Discovery.AnyVersion(ctx, in.kind.WithVersion("v1")); err == nil {
-				served.Namespaced = false // so that it is listed everywhere
+				served.Namespaced = false // This has it listed in all namespaces.
 				resources = append(resources, served)
 			} else if !errors.Is(err, kubeapi.ErrNotServed) {
 				failure = err
@@ -140,8 +138,8 @@ func claimsFirst(a, b string) int {
 
 // isEphemeral reports the kinds that only mirror what else is going on.
 func isEphemeral(in kubeapi.Resource) bool {
-	return in.Group == "metrics.k8s.io" || slices.Contains([]string{"Event", "Event.events.k8s.io", "Endpoints"},
-		in.GroupKind().String())
+	return in.Group == "metrics.k8s.io" ||
+		slices.Contains([]string{"Event", "Event.events.k8s.io", "Endpoints"}, in.GroupKind().String())
 }
 
 // isDerived reports an object that the cluster makes in each namespace, or that comes and goes with another.

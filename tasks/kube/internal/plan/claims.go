@@ -98,7 +98,10 @@ func (c *Change) guardLoss(claims []*unstructured.Unstructured, teardown bool) {
 			Reason: fmt.Sprintf("the cluster would then delete %s, which is protected", kubeapi.AddressOf(claims[i])),
 		}
 	}
-	step.Guards = append(step.Guards, guard)
+	if step.Guards = append(step.Guards, guard); guard.Keep && guard.Consent != "" && len(c.Live.GetFinalizers()) > 0 {
+		step.RequiredReason = "it cannot stay, since its finalizers need a controller that may be deleted now: " +
+			"add --allow-destructive, or disown it"
+	}
 }
 
 // removes reports whether the change deletes the live object, given all consents.

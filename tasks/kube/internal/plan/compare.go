@@ -32,7 +32,7 @@ type comparison struct {
 func compare(o Observed, s *snapshot) comparison {
 	c := comparison{Observed: o, owned: o.Exists}
 	switch {
-	case o.Task.Hook != nil: // see VerifyHooks
+	case o.Task.Hook != nil: // See VerifyHooks.
 	case o.refusal != "":
 		c.action = upup.Create
 	case o.unserved != "" && !s.awaitsOperator(o.Desired):
@@ -64,8 +64,8 @@ func (c *comparison) findAdditions(grants []upup.Grant) {
 	}
 	c.additions = c.pair.Additions(c.Want, c.takeover)
 	if len(c.additions) > 0 && slices.ContainsFunc(grants, func(g upup.Grant) bool {
-		return g.Consent == upup.RemoveAdditions && (g.Address == "" || g.Address == c.Address ||
-			g.Address == c.Task.Meta.Key)
+		return g.Consent == upup.RemoveAdditions &&
+			(g.Address == "" || g.Address == c.Address || g.Address == c.Task.Meta.Key)
 	}) {
 		c.action, c.takeover = upup.Update, ssa.Removing(c.takeover, c.additions)
 	}
@@ -76,7 +76,7 @@ func (c comparison) removesAdditions() bool { return c.takeover != nil && c.take
 func creation(o Observed, s *snapshot) (action upup.Action, why string) {
 	switch {
 	case o.SelfDeleting() && s.inventory.FinishedJobs[o.Address] == marks.Digest(o.Want) && !s.awaitsOthers(o.Desired):
-		return upup.NoOp, "" // a Job that has done its work runs again only if what it worked on is made anew
+		return upup.NoOp, "" // A Job that has done its work runs again only if what it worked on is made anew.
 	case !s.inventory.Existed.Has(o.Address):
 		return upup.Create, "new in the spec"
 	case o.SelfDeleting():

@@ -137,7 +137,7 @@ func why(g guarded) (text string, drift bool) {
 // describeAdditions lists the additions: as lost with the change, or as staying. One that clashes with the manifest is
 // neither, but a field that the change overrules.
 func (v verification) describeAdditions(step *upup.Step) {
-	if len(v.additions) == 0 || v.action == upup.Replace { // a replacement names all that it loses
+	if len(v.additions) == 0 || v.action == upup.Replace { // A replacement names all that it loses.
 		return
 	}
 	r := v.Redactor()
@@ -165,7 +165,7 @@ func describeLosses(c *Change, pair ssa.Pair) {
 	if lost := LostFields(pair); len(lost) > 0 {
 		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(lost))
 	}
-	pair.Want = c.Identity() // the deletion is held to all that others have set, whether it comes back or not
+	pair.Want = c.Identity() // The deletion is held to all that others have set, whether it comes back or not.
 	step.Cascade = LostFields(pair)
 }
 

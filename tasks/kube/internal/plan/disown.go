@@ -24,7 +24,7 @@ func Disown(
 	p = &Plan{Cluster: c}
 	var objects []Observed
 	if len(addresses) == 0 {
-		c.Teardown = true // so it looks where a teardown would
+		c.Teardown = true // Disowning looks for objects where a teardown would.
 		s := observe(ctx, c, nil, stored)
 		objects, p.Incomplete = s.orphans, s.incomplete
 	}
@@ -70,7 +70,7 @@ func disown(ctx context.Context, c Cluster, o Observed) *Change {
 		return change
 	}
 	switch err := c.Reader.PatchMetadata(ctx, o.Resource, o.Live, ssa.Disowning(c.Owner, o.Live)); {
-	case err == nil || apierrors.IsConflict(err): // its status has moved on
+	case err == nil || apierrors.IsConflict(err): // Its status has moved on.
 	case kubeapi.IsDenied(err) && c.Locked:
 		step.Guards = []upup.Guard{deniedGuard(o.Redact(err).Error())}
 	case kubeapi.IsDenied(err) || kubeapi.IsWebhookDown(err) || kubeapi.IsDryRunUnsupported(err) ||

@@ -121,9 +121,7 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 		return keep("", "it is protected: to let it go, apply a spec that has it without protecting it, or disown it")
 	case marks.Kept(o.Live):
 		return keep("", "its annotation helm.sh/resource-policy says to keep it")
-	case kind == kubeapi.NamespaceKind() && slices.Contains([]string{
-		"default", "kube-system", "kube-public", "kube-node-lease",
-	}, o.Name):
+	case kind == kubeapi.NamespaceKind() && slices.Contains(kubeapi.SystemNamespaces(), o.Name):
 		return keep("", "a system namespace is never deleted")
 	case len(users) > 0:
 		return keep("", fmt.Sprintf("%s still needs it", users[0]))

@@ -53,9 +53,8 @@ func (o *owners) usersOf(
 	query := kubeapi.Query{
 		Resource: kubeapi.Pods(), Namespace: namespace, Fields: "status.phase!=Succeeded,status.phase!=Failed",
 	}
-	if _, err := o.Reader.List(ctx, query, func(pod *unstructured.Unstructured) {
-		pods = append(pods, pod)
-	}); err != nil {
+	_, err = o.Reader.List(ctx, query, func(pod *unstructured.Unstructured) { pods = append(pods, pod) })
+	if err != nil {
 		return nil, err
 	}
 	users = map[upup.Key][]string{}

@@ -52,7 +52,7 @@ type snapshot struct {
 
 // listing is the search for our objects of one kind.
 type listing struct {
-	versions   []schema.GroupVersionKind // each that is wanted, or else one that has been used
+	versions   []schema.GroupVersionKind // These are the wanted ones, or else one that has been used.
 	namespaces map[string]bool
 	wanted     []int
 	orphans    map[upup.Key]Observed
@@ -67,7 +67,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 		byKey:      make(map[upup.Key]int, len(desired)),
 		unsearched: map[schema.GroupKind]bool{},
 	}
-	for i, d := range slices.Backward(desired) { // of twins, the first counts
+	for i, d := range slices.Backward(desired) { // If an object is defined twice, the first counts.
 		s.objects[i].Desired, s.byAddress[d.Address], s.byKey[d.Task.Meta.Key] = d, i, i
 	}
 	listings := listingsFor(c, desired, stored)
@@ -131,7 +131,7 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 	for _, object := range c.Prior {
 		add(object.GroupVersionKind(), object.GetNamespace())
 	}
-	if c.Teardown && !stored.Exists() { // an earlier teardown has removed the inventory, but kept these
+	if c.Teardown && !stored.Exists() { // An earlier teardown has removed the inventory, but kept these.
 		for _, kind := range kubeapi.DataKinds() {
 			add(kind.WithVersion("v1"))
 		}
@@ -152,7 +152,7 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 		query := kubeapi.Query{Resource: in, Labels: c.Owner.Selector()}
 		err = c.list(ctx, query, slices.Sorted(maps.Keys(l.namespaces)), func(live *unstructured.Unstructured) {
 			switch i, wanted := s.byAddress[kubeapi.AddressOf(live)]; {
-			case marks.OwnerOf(live) != c.Owner: // a controller's child, which has copied the label
+			case marks.OwnerOf(live) != c.Owner: // This is a controller's child, which has copied the label.
 			case !wanted:
 				c.Known.Add(live)
 				orphan := Orphan(live, in)
@@ -181,7 +181,7 @@ func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
 func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstructured.Unstructured) Observed {
 	o := Observed{Desired: d, Exists: true, Marked: marks.Addon(live), HasStatus: live.Object["status"] != nil}
 	if d.Task.Hook != nil {
-		return o // what it left is not compared with anything
+		return o // What it left is not compared with anything.
 	}
 	// A Job that deletes itself is always seen to its end, since nobody could tell later how it ended.
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
@@ -213,7 +213,7 @@ func (c Cluster) list(
 ) error {
 	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
 		if _, err := c.Reader.List(ctx, q, visit); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
-			return kubeapi.IgnoreAbsent(err) // a kind whose CRD has just gone has no objects
+			return kubeapi.IgnoreAbsent(err) // A kind whose CRD has just gone has no objects.
 		}
 	}
 	var first error

@@ -76,7 +76,7 @@ type Change struct {
 	Defaults *fieldpath.Set
 	Pending
 
-	newData bool // of a ConfigMap or Secret
+	newData bool // It is set if a ConfigMap or Secret gets other data.
 	// result is the object as an update or a replacement will leave it.
 	result *unstructured.Unstructured
 }
@@ -115,9 +115,8 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 		Incomplete: s.incomplete, verifier: v}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
-	for _, turn := range []func(Desired) bool{Desired.isContainer, func(d Desired) bool {
-		return len(d.Task.RestartOn) == 0
-	}, nil} {
+	readsNoConfig := func(d Desired) bool { return len(d.Task.RestartOn) == 0 }
+	for _, turn := range []func(Desired) bool{Desired.isContainer, readsNoConfig, nil} {
 		v.decided = slices.Clone(p.Wanted)
 		c.Each(len(desired), func(i int) {
 			if p.Wanted[i] == nil && (turn == nil || turn(s.objects[i].Desired)) {
@@ -125,7 +124,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 			}
 		})
 	}
-	v.decided = p.Wanted // for the hooks
+	v.decided = p.Wanted // The hooks are verified against all other changes.
 	for _, o := range s.outside {
 		p.Outside = append(p.Outside, leftAlone(o))
 	}
@@ -146,7 +145,7 @@ func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 	if o.Task.Outside {
 		return leftAlone(o)
 	}
-	o, causes := v.stamp(o)
+	o, causes := v.withConfigChecksum(o)
 	found := v.verify(ctx, compare(o, v.snapshot))
 	// The server may know of an object that a listing by label could not see, or of a later state than was listed,
 	// which would look like our change.

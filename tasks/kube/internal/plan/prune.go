@@ -102,13 +102,13 @@ func deletionStage(o Observed) int {
 		return stageInterceptors - 1
 	case kubeapi.IsWebhookConfiguration(kind) || kind == kubeapi.APIServiceKind() ||
 		strings.HasSuffix(kind.Kind, "AdmissionPolicyBinding"):
-		return stageInterceptors // left in place without a backend, they would block everything else
+		return stageInterceptors // Without their backend, these would block everything else.
 	case kind == kubeapi.NamespaceKind():
 		return stageNamespaces
 	case kubeapi.HoldsData(kind):
 		return stageStorage
 	case kubeapi.IsCustom(kind) || kind.Kind == "Ingress" || kind.Kind == "HorizontalPodAutoscaler":
-		return stageInstances // their finalizers need the controller
+		return stageInstances // Their finalizers need the controller.
 	case kubeapi.IsWorkload(kind) || kind == kubeapi.ServiceKind() || kind.Kind == "CronJob" || kind.Kind == "Pod":
 		return StageWorkloads
 	}

@@ -81,13 +81,13 @@ func Resolve(ctx context.Context, c Cluster, tasks []*Task) []Desired {
 	})
 	first := make(map[upup.Key]*Task, len(objects))
 	for i, d := range objects {
-		switch twin := first[d.Address]; {
-		case d.Task.Hook != nil: // each of its events has a task
-		case twin == nil:
+		switch duplicate := first[d.Address]; {
+		case d.Task.Hook != nil: // Each of its events has a task.
+		case duplicate == nil:
 			first[d.Address] = d.Task
 		default:
 			objects[i].refusal = fmt.Sprintf("%s is defined twice, here and in %s: remove one", d.Address,
-				cmp.Or(twin.Meta.Source, twin.Meta.Group))
+				cmp.Or(duplicate.Meta.Source, duplicate.Meta.Group))
 		}
 	}
 	return objects

@@ -20,16 +20,17 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// A workload rolls because its pod template bears a stamp: a digest of the versions of what its pods read.
+// A workload rolls because its pod template bears a checksum: a digest of the versions of what its pods read.
 //
 // A plain ConfigMap's version is its data. That of a Secret, or of a ConfigMap with sensitive fields, is a revision
 // in its marks, which moves in the same write as its data and says nothing about them. So no guess can be tested
-// against the stamp, and a run that dies between the two writes leaves a stamp that the next one finds stale.
+// against the checksum, and a run that dies between the two writes leaves a checksum that the next one finds stale.
 
 // configuration is a ConfigMap or a Secret as it will be after the plan.
 type configuration struct {
 	address upup.Key
-	object  *unstructured.Unstructured // nil if someone has deleted it, and this plan does not bring it back
+	// It is nil if someone has deleted it, and this plan does not bring it back.
+	object  *unstructured.Unstructured
 	changes bool
 }
 
@@ -52,10 +53,11 @@ func isRevised(object *unstructured.Unstructured) bool {
 		object.GetKind() == "ConfigMap" && marks.Annotation(object, redact.PathsAnnotation) != ""
 }
 
-// watchedUnread reports whether a stamped workload that may be in an addon that could not be read names the object.
+// watchedUnread reports whether the object is used by a workload that has a checksum, and whose addon may be one that
+// could not be read.
 func (v *verifier) watchedUnread(d Desired) bool {
 	for _, live := range v.staying {
-		if !v.hasUnread() || live.GetNamespace() != d.Namespace || stampOf(live) == "" {
+		if !v.hasUnread() || live.GetNamespace() != d.Namespace || configChecksumOf(live) == "" {
 			continue
 		}
 		for _, ref := range kubeapi.ConfigRefs(kubeapi.PodSpec(live.Object)) {
@@ -67,7 +69,7 @@ func (v *verifier) watchedUnread(d Desired) bool {
 	return false
 }
 
-func stampOf(workload *unstructured.Unstructured) string {
+func configChecksumOf(workload *unstructured.Unstructured) string {
 	return nested.String(workload.Object, "spec", "template", "metadata", "annotations", redact.SecretsAnnotation)
 }
 
@@ -79,7 +81,7 @@ func (v *verifier) revise(g guarded) {
 	g.newData = g.Step.Action == upup.Create || slices.ContainsFunc(g.Step.Fields, func(f upup.Field) bool {
 		return isData(f.Path)
 	})
-	for _, paths := range g.verdict.TakenOver { // a hotfix has restarted nothing
+	for _, paths := range g.verdict.TakenOver { // A hotfix has restarted nothing.
 		g.newData = g.newData || slices.ContainsFunc(paths, isData)
 	}
 	switch {
@@ -87,7 +89,7 @@ func (v *verifier) revise(g guarded) {
 	case g.Step.Action != upup.Create:
 		marks.SetRevision(g.Want, marks.Sum([]byte(marks.Revision(g.Live))))
 		marks.SetRevision(g.pair.Want, marks.Revision(g.Want))
-	case v.inventory.Existed.Has(g.Address): // its last revision went with it
+	case v.inventory.Existed.Has(g.Address): // Its last revision went with it.
 		marks.SetRevision(g.Want, rand.Text())
 	}
 }
@@ -120,13 +122,13 @@ func (v *verifier) applied(live *unstructured.Unstructured) *unstructured.Unstru
 		return nil
 	}
 	content := ssa.NewPair(v.owner, &unstructured.Unstructured{}, live).Managed()
-	content["apiVersion"], content["kind"], content["metadata"] = live.GetAPIVersion(), live.GetKind(),
-		live.Object["metadata"]
+	content["apiVersion"], content["kind"] = live.GetAPIVersion(), live.GetKind()
+	content["metadata"] = live.Object["metadata"]
 	return &unstructured.Unstructured{Object: content}
 }
 
-// stamp returns a workload with its stamp, and the effects that say what moves it.
-func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
+// withConfigChecksum returns a workload with its checksum, and the effects that say what moves it.
+func (v *verifier) withConfigChecksum(o Observed) (_ Observed, effects []string) {
 	all := v.configurationOf(o.Task)
 	if len(all) == 0 || o.Ignored() {
 		return o, nil
@@ -140,21 +142,21 @@ func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
 		case c.object == nil:
 		case isRevised(c.object):
 			versions = append(versions, c.address, marks.Revision(c.object))
-		default: // the server drops an empty map
+		default: // The server drops an empty map.
 			versions = append(versions, c.address,
 				fmt.Sprintf("%q %q", nested.Map(c.object.Object, "data"), nested.Map(c.object.Object, "binaryData")))
 		}
 	}
-	text, _ := json.Marshal(versions) // strings only
-	stamp := marks.Sum(text)
+	text, _ := json.Marshal(versions) // It holds only strings.
+	checksum := marks.Sum(text)
 	if o.Live != nil {
 		// New pods would not start without what is missing.
 		waits := len(effects) == 0 && slices.ContainsFunc(all, func(c configuration) bool { return c.object == nil })
-		if live := stampOf(o.Live); live != "" && (waits || live == v.firstStamp(o, all)) {
-			stamp = live
+		if live := configChecksumOf(o.Live); live != "" && (waits || live == v.firstReleaseChecksum(o, all)) {
+			checksum = live
 		}
 	}
-	nested.EnsureMap(o.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = stamp
+	nested.EnsureMap(o.Want.Object, "spec", "template", "metadata", "annotations")[redact.SecretsAnnotation] = checksum
 	if o.Desired = o.remarked(v.owner); o.Live != nil {
 		marks.KeepFormat(o.Want, o.Live)
 	}
@@ -162,14 +164,14 @@ func (v *verifier) stamp(o Observed) (_ Observed, effects []string) {
 	return o, effects
 }
 
-// firstStamp returns the stamp of the first release, which is a digest of the Secrets' values. It is never written
-// anew, but one that still fits stays, so that an upgrade restarts nothing.
-func (v *verifier) firstStamp(workload Observed, all []configuration) string {
-	stamp := hmac.New(sha256.New, []byte(string(v.owner)+" "+string(workload.Address)))
+// firstReleaseChecksum returns the checksum of the first release, which is a digest of the Secrets' values. It is never
+// written anew, but one that still fits stays, so that an upgrade restarts nothing.
+func (v *verifier) firstReleaseChecksum(workload Observed, all []configuration) string {
+	checksum := hmac.New(sha256.New, []byte(string(v.owner)+" "+string(workload.Address)))
 	for _, c := range all {
 		if c.object != nil {
-			_ = json.NewEncoder(stamp).Encode(c.object.Object["data"]) // it holds JSON values only
+			_ = json.NewEncoder(checksum).Encode(c.object.Object["data"]) // It holds JSON values only.
 		}
 	}
-	return hex.EncodeToString(stamp.Sum(nil)[:8])
+	return hex.EncodeToString(checksum.Sum(nil)[:8])
 }

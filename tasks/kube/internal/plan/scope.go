@@ -28,7 +28,7 @@ func (c Cluster) Manages(task *Task) bool {
 
 // narrow takes out of the plan's hands the orphans that are outside its scope.
 func (s *snapshot) narrow(c Cluster) {
-	wantedOutside := map[upup.Key]bool{} // a teardown has no tasks to say so
+	wantedOutside := map[upup.Key]bool{} // A teardown has no tasks to say so.
 	for _, object := range c.Prior {
 		if addon := marks.Addon(object); addon != "" && !c.Scope.Covers(addon) {
 			wantedOutside[kubeapi.AddressOf(object)] = true
@@ -79,7 +79,7 @@ func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change
 		if change.Step.Action == upup.NoOp {
 			continue
 		}
-		names, vital, rejected := map[string][]string{}, map[string]bool{}, false
+		names, required, rejected := map[string][]string{}, map[string]bool{}, false
 		for _, key := range change.Task.Meta.Dependencies() {
 			o, lacking := missing[key]
 			if !lacking {
@@ -91,15 +91,15 @@ func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change
 			first := change.Step.Action == upup.Create && !installed[o.Task.Addon] &&
 				slices.Contains(change.Task.Meta.Needs, key)
 			names[o.Task.Addon] = append(names[o.Task.Addon], string(o.Address))
-			vital[o.Task.Addon], rejected = vital[o.Task.Addon] || contains || first, rejected || contains
+			required[o.Task.Addon], rejected = required[o.Task.Addon] || contains || first, rejected || contains
 		}
 		if rejected {
-			change.Step.Guards = nil // the server's objection is the same, without the cause
+			change.Step.Guards = nil // The server's objection is the same, without the cause.
 		}
 		for _, addon := range slices.Sorted(maps.Keys(names)) {
 			text := fmt.Sprintf("it depends on addon %s, which this run leaves out and which lacks %s",
 				addon, Abridge(names[addon]))
-			if vital[addon] {
+			if required[addon] {
 				change.Step.Guards = append(change.Step.Guards, upup.Guard{
 					Reason: text + ": apply that addon first, or in the same run",
 				})

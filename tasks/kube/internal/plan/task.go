@@ -46,7 +46,7 @@ type Task struct {
 
 	// Outside is set by the planner, together with the lifecycle Ignore, if the task is outside the scope.
 	Outside bool
-	watched bool // some workload restarts for it
+	watched bool // Some workload restarts for it.
 }
 
 type Release struct {
@@ -112,7 +112,7 @@ func (d Desired) ServedBy(in kubeapi.Resource, owner marks.Owner) Desired {
 			content = nested.Clone(content)
 			redact.Values(content, paths, func(string, any) any { return redact.Hidden })
 		}
-		text, _ := json.Marshal(content) // it holds JSON values only
+		text, _ := json.Marshal(content) // It holds JSON values only.
 		digest = marks.Sum(text)
 	}
 	if owner.Mark(want, d.Task.Addon, digest); d.Task.Protect {
@@ -143,7 +143,7 @@ func (d Desired) Creation(inNewNamespace bool) *unstructured.Unstructured {
 		nested.EnsureMap(object.Object, "metadata", "labels")["name"] = d.Name
 	}
 	if inNewNamespace && d.Resource.Kind == "ServiceAccount" && d.Name == "default" {
-		return object // the cluster makes this one in each namespace, and may be first
+		return object // The cluster makes this one in each namespace, and may be first.
 	}
 	return ssa.With(object, "metadata", "resourceVersion", "1")
 }

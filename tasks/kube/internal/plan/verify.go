@@ -47,7 +47,7 @@ type verifier struct {
 	decided []*Change
 	// staying holds the live objects that no task wants, and that are not pruned.
 	staying    map[upup.Key]*unstructured.Unstructured
-	namespaces parallel.Memo[string, bool] // whether each exists
+	namespaces parallel.Memo[string, bool] // It remembers whether each namespace exists.
 }
 
 func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
@@ -225,7 +225,7 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 			verbs[change] = []string{"patch", "create"}
 		}
 		if change.NewNamespace && change.Resource.Kind == "RoleBinding" {
-			granting[change.Namespace] = true // perhaps to these very credentials
+			granting[change.Namespace] = true // It may grant rights to these very credentials.
 		}
 	}
 	type request struct {

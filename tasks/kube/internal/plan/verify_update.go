@@ -74,8 +74,8 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 		return err
 	}
 	found.warnings, found.preview.Result = answer.Warnings, result
-	if found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).MaybeDefaults()); err != nil ||
-		pair.SameManifest() {
+	found.defaults, err = v.defaultsAmong(ctx, found, pair.With(result).MaybeDefaults())
+	if err != nil || pair.SameManifest() {
 		return err
 	}
 	unowned := ssa.Unowned(result)
@@ -99,8 +99,8 @@ func (v *verifier) preview(ctx context.Context, found *verification) error {
 func (v *verifier) previewRewrites(ctx context.Context, found *verification, variants ...ssa.Rewrite) (err error) {
 	for _, variant := range variants {
 		var answer kubeapi.Reply
-		if answer, err = v.Reader.Update(ctx, found.Resource,
-			v.allocations.withoutFreed(found.pair.Body(variant))); !apierrors.IsInvalid(err) {
+		body := v.allocations.withoutFreed(found.pair.Body(variant))
+		if answer, err = v.Reader.Update(ctx, found.Resource, body); !apierrors.IsInvalid(err) {
 			found.warnings, found.preview = answer.Warnings, ssa.Preview{Rewrite: &variant}
 			found.preview.Result, err = kubeapi.ObjectOf(answer, err)
 			break
@@ -202,7 +202,8 @@ func immutableFields(rejection error, diffs []ssa.Difference) string {
 	var fields []string
 	for _, cause := range kubeapi.Causes(rejection) {
 		before := len(fields)
-		for _, d := range diffs { // a StatefulSet blames its whole spec, though its template and count may change
+		for _, d := range diffs {
+			// A StatefulSet blames its whole spec, though its template and count may change.
 			if name := d.Path.Name(1); cause.Field == "spec" && d.Path.StartsWith("spec") && name != "" &&
 				name != "template" && name != "replicas" {
 				fields = append(fields, "spec."+name)

@@ -33,7 +33,7 @@ func conditionsIn(status map[string]any) []condition {
 		c := condition{kind: nested.String(entry, "type"), status: "Unknown", reason: nested.String(entry, "reason"),
 			message: nested.String(entry, "message")}
 		if entry["status"] != nil {
-			c.status = fmt.Sprint(entry["status"]) // some controllers write a boolean
+			c.status = fmt.Sprint(entry["status"]) // Some controllers write a boolean.
 		}
 		c.generation, _ = entry["observedGeneration"].(int64)
 		all = append(all, c)

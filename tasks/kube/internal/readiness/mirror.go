@@ -14,10 +14,11 @@ import (
 
 // mirror holds the objects of one query, so that waiting for a thousand of them costs two requests.
 type mirror struct {
-	mu       sync.Mutex
-	objects  map[string]*unstructured.Unstructured // by namespace/name; never changed, only replaced
-	departed map[string]*unstructured.Unstructured // the last state of those that were deleted
-	listedAt time.Time                             // when the latest listing began
+	mu sync.Mutex
+	// The key is namespace/name. An object is never changed, only replaced.
+	objects  map[string]*unstructured.Unstructured
+	departed map[string]*unstructured.Unstructured // It holds the last state of those that were deleted.
+	listedAt time.Time                             // This is when the latest listing began.
 }
 
 // watching returns the mirror of a query, filling it first if it is new.
@@ -61,7 +62,7 @@ func (m *mirror) follow(ctx context.Context, c *kubeapi.Client, q kubeapi.Query,
 		if !kubeapi.Sleep(ctx, time.Second) {
 			return
 		}
-		version, _ = m.relist(ctx, c, q) // without a version, Watch returns at once
+		version, _ = m.relist(ctx, c, q) // Without a version, Watch returns at once.
 	}
 }
 

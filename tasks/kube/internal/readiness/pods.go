@@ -32,8 +32,8 @@ func (t *Tracker) podTrouble(ctx context.Context, workload *unstructured.Unstruc
 		if kubeapi.IsTerminating(pod) || !selector.Matches(labels.Set(pod.GetLabels())) {
 			continue
 		}
-		if reason, rank := troubleOf(pod); rank > worstRank ||
-			rank == worstRank && rank > 0 && pod.GetName() < worstName {
+		reason, rank := troubleOf(pod)
+		if rank > worstRank || rank == worstRank && rank > 0 && pod.GetName() < worstName {
 			worst, worstName, worstRank = reason, pod.GetName(), rank
 		}
 	}
@@ -63,8 +63,9 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 	if scheduled := conditionOf(pod, "PodScheduled"); scheduled.isFalse() {
 		return sentence(scheduled.reason, scheduled.message), faulty
 	}
-	for _, container := range slices.Concat(nested.Maps(pod.Object, "status", "initContainerStatuses"),
-		nested.Maps(pod.Object, "status", "containerStatuses")) {
+	status := nested.Map(pod.Object, "status")
+	containers := slices.Concat(nested.Maps(status, "initContainerStatuses"), nested.Maps(status, "containerStatuses"))
+	for _, container := range containers {
 		if container["ready"] == true {
 			continue
 		}
@@ -84,8 +85,7 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 		}
 	}
 	if nested.String(pod.Object, "status", "phase") == "Failed" {
-		return sentence(nested.String(pod.Object, "status", "reason"),
-			nested.String(pod.Object, "status", "message")), faulty
+		return sentence(nested.String(status, "reason"), nested.String(status, "message")), faulty
 	}
 	return reason, rank
 }

@@ -25,8 +25,8 @@ type Tracker struct {
 	labels     string
 	known      *redact.Known
 	watches    parallel.Memo[kubeapi.Query, *mirror]
-	classes    parallel.Memo[struct{}, []*unstructured.Unstructured] // for Check
-	background context.Context                                       // ends at Close
+	classes    parallel.Memo[struct{}, []*unstructured.Unstructured] // Only Check uses it.
+	background context.Context                                       // It ends at Close.
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 }
@@ -145,7 +145,7 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 		live, err = t.reader.Find(ctx, o.Resource, o.Namespace, o.Name)
 	}
 	switch {
-	case kubeapi.IgnoreAbsent(err) != nil: // its kind may have gone too
+	case kubeapi.IgnoreAbsent(err) != nil: // Its kind may have gone too.
 		return unread(err)
 	case live == nil || live.GetUID() != uid:
 		return nil
@@ -166,8 +166,8 @@ func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]stri
 	}
 	addresses := ExternalAddresses(service)
 	// After a change of loadBalancerIP the old address lingers until the load balancer has caught up.
-	if asked := nested.String(service.Object, "spec", "loadBalancerIP"); len(addresses) > 0 && asked != "" &&
-		!slices.Contains(addresses, asked) {
+	asked := nested.String(service.Object, "spec", "loadBalancerIP")
+	if len(addresses) > 0 && asked != "" && !slices.Contains(addresses, asked) {
 		return nil, upup.Retry(fmt.Errorf("the Service does not have its loadBalancerIP %s yet", asked))
 	}
 	if len(addresses) == 0 {
@@ -191,7 +191,7 @@ func (t *Tracker) latest(ctx context.Context, o Object) (*unstructured.Unstructu
 	case fresh(seen.current):
 		return seen.current, nil
 	case o.Written != nil && !fresh(seen.departed) && seen.listedAt.Before(o.WrittenAt):
-		return o.Written, nil // the watch has not caught up
+		return o.Written, nil // The watch has not caught up.
 	}
 	switch live, err := t.reader.Find(ctx, o.Resource, o.Namespace, o.Name); {
 	case err != nil:

@@ -47,14 +47,14 @@ func Access(before, after map[string]any) string {
 		if g.dangerous {
 			into = dangerous
 		}
-		if !slices.Contains(into[g.verb], g.object) { // several API groups may have it
+		if !slices.Contains(into[g.verb], g.object) { // Several API groups may have it.
 			into[g.verb] = append(into[g.verb], g.object)
 		}
 	}
 	for i, verb := range verbs {
 		objects, listed := slices.Concat(dangerous[verb], others[verb]), max(len(dangerous[verb]), 3)
 		if len(objects) == listed+1 {
-			listed++ // one name takes no more room than its count
+			listed++ // One name takes no more room than its count.
 		}
 		verbs[i] = verb + " " + printable.List(objects, listed)
 	}
@@ -154,9 +154,8 @@ func grantsOn(rule map[string]any, verb string) (grants []grant) {
 
 func bindingGrants(binding map[string]any, clusterWide bool) (grants []grant) {
 	role := nested.String(binding, "roleRef", "name")
-	powerful := nested.String(binding, "roleRef", "kind") == "ClusterRole" && slices.Contains([]string{
-		"cluster-admin", "admin", "edit",
-	}, role)
+	powerful := nested.String(binding, "roleRef", "kind") == "ClusterRole" &&
+		slices.Contains([]string{"cluster-admin", "admin", "edit"}, role)
 	for _, subject := range nested.Maps(binding, "subjects") {
 		name := strings.TrimPrefix(nested.String(subject, "namespace")+"/"+nested.String(subject, "name"), "/")
 		everyone := slices.Contains([]string{"system:anonymous", "system:unauthenticated", "system:authenticated",
@@ -189,7 +188,7 @@ func podGrants(pod map[string]any) (grants []grant) {
 			grants = append(grants, danger("runs privileged:", nested.String(container, "name")))
 		}
 		for _, capability := range texts(nested.Value(security, "capabilities", "add")) {
-			if capability != "NET_BIND_SERVICE" { // even the restricted Pod Security Standard allows that
+			if capability != "NET_BIND_SERVICE" { // Even the restricted Pod Security Standard allows that.
 				grants = append(grants, danger("adds the capability", capability))
 			}
 		}

@@ -17,7 +17,7 @@ import (
 
 // A creation is abridged to keep a plan of many objects readable.
 const (
-	mostHighlights   = 10 // of one map or list
+	mostHighlights   = 10 // The limit is for each map or list.
 	longestHighlight = 2000
 )
 
@@ -40,7 +40,7 @@ func Highlights(content map[string]any, kind schema.GroupKind, r *redact.Redacto
 		h.pick(spec, root.Key("spec"), "type", "clusterIP", "externalIPs", "externalName")
 	case kind == kubeapi.SecretKind() || kind.String() == "ConfigMap":
 		h.entries(nested.Map(content, "data"), root.Key("data"))
-	case kind == kubeapi.CRDKind(): // its name says all that its schema would
+	case kind == kubeapi.CRDKind(): // Its name says all that its schema would.
 	default:
 		for _, key := range slices.Sorted(maps.Keys(content)) {
 			switch list, isList := content[key].([]any); {

@@ -20,8 +20,8 @@ var chartLabel = regexp.MustCompile(`^(.+?)-(v?\d+\.\d.*)$`)
 // chartOf reads the label that charts put on their objects by convention.
 func chartOf(object map[string]any) Chart {
 	labels := nested.Map(object, "metadata", "labels")
-	if match := chartLabel.FindStringSubmatch(cmp.Or(nested.String(labels, "helm.sh/chart"),
-		nested.String(labels, "chart"))); match != nil {
+	label := cmp.Or(nested.String(labels, "helm.sh/chart"), nested.String(labels, "chart"))
+	if match := chartLabel.FindStringSubmatch(label); match != nil {
 		return Chart{match[1], strings.ReplaceAll(match[2], "_", "+")}
 	}
 	return Chart{}
@@ -43,7 +43,7 @@ func Versions(step *upup.Step, chart Chart) (versions []upup.Field) {
 		}
 		former, from := splitImage(field.Before.Text)
 		repository, to := splitImage(field.After.Text)
-		if former != "" && former != repository { // another publisher matters more than another tag
+		if former != "" && former != repository { // Another publisher matters more than another tag.
 			from, to = field.Before.Text, field.After.Text
 		}
 		versions = append(versions, move("image "+path.Base(repository), from, to))

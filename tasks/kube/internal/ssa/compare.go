@@ -13,7 +13,7 @@ import (
 // Preview is what a write would make of a live object.
 type Preview struct {
 	Result  *unstructured.Unstructured
-	Rewrite *Rewrite // nil for a plain apply
+	Rewrite *Rewrite // It is nil for a plain apply.
 	// Conflicts names the managers that the server says are in the way of a plain apply.
 	Conflicts []string
 	// Local is set if the result is a guess, since the server could not be asked.
@@ -36,11 +36,10 @@ type Verdict struct {
 // Compare says what a write would change, and who is in its way.
 func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 	diffs := Differences(r.Mask(View(p.Live)), r.Mask(View(preview.Result)))
+	isChange := func(d Difference) bool { return !p.isVolatile(d) }
 	if preview.Local {
 		diffs = slices.DeleteFunc(diffs, p.isServersDoing)
-	} else if preview.Rewrite == nil && p.SameManifest() && !slices.ContainsFunc(diffs, func(d Difference) bool {
-		return !p.isStamp(d)
-	}) {
+	} else if preview.Rewrite == nil && p.SameManifest() && !slices.ContainsFunc(diffs, isChange) {
 		diffs = nil
 	}
 	v := Verdict{Differences: diffs, TakenOver: p.takenOver(preview.Rewrite, diffs)}
@@ -52,7 +51,7 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 		}
 	}
 	for _, d := range diffs {
-		if !preview.Local && p.isStamp(d) {
+		if !preview.Local && p.isVolatile(d) {
 			d.After = ByServer()
 		}
 		field := d.Field(r)
@@ -70,9 +69,8 @@ func (p Pair) Compare(preview Preview, adopt bool, r *redact.Redactor) Verdict {
 
 func (p Pair) holderOf(d Difference, managers []manager) string {
 	for _, path := range d.parts() {
-		if i := slices.IndexFunc(managers, func(m manager) bool {
-			return m.fields().holds(p.Live.Object, path)
-		}); i >= 0 {
+		i := slices.IndexFunc(managers, func(m manager) bool { return m.fields().holds(p.Live.Object, path) })
+		if i >= 0 {
 			return managers[i].name()
 		}
 	}
@@ -107,9 +105,8 @@ func (p Pair) isServersDoing(d Difference) bool {
 		explicit := after == false || after == int64(0)
 		return isEmpty(after) && (!explicit || p.ours.entry == nil || ours)
 	case after == nil:
-		return d.Path.has("volumeClaimTemplates") && slices.Contains([]string{
-			"apiVersion", "kind", "volumeMode", "phase",
-		}, d.Path[len(d.Path)-1].name)
+		return d.Path.has("volumeClaimTemplates") &&
+			slices.Contains([]string{"apiVersion", "kind", "volumeMode", "phase"}, d.Path[len(d.Path)-1].name)
 	}
 	// Anybody else's edit takes the field from us, so this value is what a webhook made of the same manifest.
 	// The digest does not cover sensitive values.

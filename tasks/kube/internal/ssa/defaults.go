@@ -81,13 +81,12 @@ func ByServer() Unknown { return Unknown{"the API server"} }
 
 // WithUnknown returns a copy of an object in which the values of a set are [ByServer].
 func WithUnknown(object *unstructured.Unstructured, set *fieldpath.Set) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: nested.AsMap(rootOf(set).replace(object.Object, func(any) any {
-		return ByServer()
-	}))}
+	content := rootOf(set).replace(object.Object, func(any) any { return ByServer() })
+	return &unstructured.Unstructured{Object: nested.AsMap(content)}
 }
 
-// isStamp reports a value that nobody owns and that a webhook sets anew at every write, such as a time.
-func (p Pair) isStamp(d Difference) bool {
+// isVolatile reports a value that nobody owns and that a webhook sets anew at every write, such as a time.
+func (p Pair) isVolatile(d Difference) bool {
 	return d.Before != nil && d.After != nil && d.Path.has("annotations") &&
 		!slices.ContainsFunc(p.managers, func(m manager) bool { return m.fields().holds(p.Live.Object, d.Path) })
 }

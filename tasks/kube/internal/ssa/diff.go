@@ -20,7 +20,7 @@ type Path []pathPart
 type pathPart struct {
 	name   string
 	isItem bool
-	index  int // in the list before; -1 if the item is new
+	index  int // This is the item's place in the old list, or -1 if it is new.
 }
 
 func (p Path) Key(name string) Path { return append(slices.Clip(p), pathPart{name: name}) }
@@ -120,7 +120,8 @@ func (d *differ) values(path Path, before, after any) {
 	beforeMap, afterMap := nested.AsMap(before), nested.AsMap(after)
 	switch {
 	case reflect.DeepEqual(before, after):
-	case beforeMap != nil && afterMap != nil, // a list item that comes or goes is shown whole, a map key by key
+	// A list item that comes or goes is shown whole, a map key by key.
+	case beforeMap != nil && afterMap != nil,
 		!path[len(path)-1].isItem && (before == nil && len(afterMap) > 0 || after == nil && len(beforeMap) > 0):
 		d.maps(path, beforeMap, afterMap)
 	case wasList && isList && d.lists(path, beforeList, afterList):
@@ -219,6 +220,6 @@ func ValueOf(value any) upup.Value {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it was decoded from JSON
+	_ = encoder.Encode(value) // It was decoded from JSON.
 	return upup.Value{Kind: upup.JSON, Text: strings.TrimSuffix(text.String(), "\n")}
 }

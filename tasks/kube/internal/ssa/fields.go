@@ -15,7 +15,7 @@ import (
 
 // fields is one node of a set of field paths, for walking the set together with an object. The zero value is empty.
 type fields struct {
-	member bool // the node itself is in the set
+	member bool // The node itself is in the set.
 	below  *fieldpath.Set
 }
 

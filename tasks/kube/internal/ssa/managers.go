@@ -89,18 +89,19 @@ func managersOf(live *unstructured.Unstructured) (managers []manager) {
 
 // addFields is [fieldpath.Set.FromJSON] for what is decoded already. Encoding that again would cost a tenth of a plan.
 func addFields(set *fieldpath.Set, node map[string]any) {
-	keys := make([]string, 0, 16) // on the stack, where slices.Sorted would allocate for every field of every object
+	// This stays on the stack, while slices.Sorted would allocate for every field of every object.
+	keys := make([]string, 0, 16)
 	for key := range node {
 		keys = append(keys, key)
 	}
-	slices.Sort(keys) // a set is sorted, so this only appends
+	slices.Sort(keys) // A set is sorted, so this only appends.
 	for _, key := range keys {
 		if key == "." {
 			continue
 		}
 		element, err := fieldpath.DeserializePathElement(key)
 		if err != nil {
-			continue // of a later Kubernetes
+			continue // This kind of element comes from a later Kubernetes.
 		}
 		below := nested.AsMap(node[key])
 		_, member := below["."]
@@ -124,7 +125,7 @@ func encode(managers []manager) []any {
 	var entries []any
 	for _, m := range managers {
 		if !m.set.Empty() {
-			text, _ := m.set.ToJSON() // it was decoded from JSON
+			text, _ := m.set.ToJSON() // It was decoded from JSON.
 			encoded := maps.Clone(map[string]any(m.entry))
 			encoded["fieldsV1"] = json.RawMessage(text)
 			entries = append(entries, encoded)

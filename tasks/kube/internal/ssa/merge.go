@@ -100,13 +100,13 @@ func (m merge) lists(want, live []any, mine, others fields, name string) []any {
 func (m merge) leftover(live any, mine, others fields, name string) any {
 	list, isList := live.([]any)
 	switch {
-	case name == "caBundle": // an injector's, also when a restore has blurred that
+	case name == "caBundle": // It belongs to an injector, even if a restore has lost that fact.
 	case !others.exists() && (mine.exists() || m.dropUnowned):
 		return nil
 	case !mine.granular():
 	case isList:
 		return m.lists(nil, list, mine, others, name)
-	case !others.granular(): // they made the map, but all that is in it was ours
+	case !others.granular(): // They made the map, but all that is in it was ours.
 		return nil
 	default:
 		return m.maps(nil, nested.AsMap(live), mine, others, name)

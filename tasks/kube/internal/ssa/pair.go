@@ -23,8 +23,8 @@ type Pair struct {
 	owner marks.Owner
 	// managers are those of Live. People's are without the fields that they only share with us, which count as ours.
 	managers []manager
-	ours     manager        // our Apply entry; empty if there is none
-	shared   *fieldpath.Set // what was left out of people's entries
+	ours     manager        // This is our Apply entry, which is empty if there is none.
+	shared   *fieldpath.Set // It holds what was left out of people's entries.
 }
 
 func NewPair(owner marks.Owner, want, live *unstructured.Unstructured) Pair {
@@ -123,10 +123,10 @@ func (p Pair) StillHolds(later Pair, r *Rewrite, retried bool) bool {
 		return false
 	}
 	if marks.OwnerOf(p.Live) != p.owner && !written && metav1.GetControllerOfNoCopy(later.Live) != nil {
-		return false // what a controller owns is never adopted
+		return false // What a controller owns is never adopted.
 	}
 	if later.Live.GetAPIVersion() != p.Live.GetAPIVersion() {
-		return true // the two cannot be compared; the server still reports conflicts
+		return true // The two cannot be compared; the server still reports conflicts.
 	}
 	var taken []string
 	if r != nil {

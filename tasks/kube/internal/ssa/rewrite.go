@@ -62,8 +62,8 @@ func (r Rewrite) Variants() []Rewrite {
 func (p Pair) Repairs(causes []metav1.StatusCause) []Rewrite {
 	repairs := []Rewrite{{}, {DropUnowned: true, Stale: &fieldpath.Set{}}}
 	isEditor := func(m manager) bool { return m.main() && !p.isOurs(m) }
-	edits, all, sum := rootOf(union(p.managers, isEditor)), rootOf(union(p.managers, everyone)), p.Guess(nil).
-		Result.Object
+	edits, all := rootOf(union(p.managers, isEditor)), rootOf(union(p.managers, everyone))
+	sum := p.Guess(nil).Result.Object
 	var places []fieldpath.Path
 	for _, cause := range causes {
 		if place := all.around(sum, cause.Field); len(place) > 0 {
