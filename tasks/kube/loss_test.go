@@ -37,9 +37,9 @@ func ownedClaim(name, owners string) string {
 		name, owners, storage)
 }
 
-func podUsing(name, owner, configMap string) string {
+func ownedPod(name, owner string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, ownerReferences: [%s]}, spec: {containers: "+
-		"[{name: c, image: c, envFrom: [{configMapRef: {name: %s}}]}]}}", name, owner, configMap)
+		"[{name: c, image: c, envFrom: [{configMapRef: {name: settings}}]}]}}", name, owner)
 }
 
 var lossScenarios = []scenario{
@@ -47,7 +47,7 @@ var lossScenarios = []scenario{
 		c.apply(c.tasks(crd, widget, configMap))
 		ours := c.ownerRef("widgets.owned-claims.example.com w", false)
 		c.kubectl("create -f -", edit(database, "name: db, namespace: $NS", "name: db, ownerReferences: ["+ours+"]"),
-			podUsing("worker", ours, "settings"))
+			ownedPod("worker", ours))
 		c.kubectl("create -f -", ownedClaim("direct", ours), ownedClaim("unowned", ""),
 			ownedClaim("indirect", c.ownerRef("statefulset db", true)),
 			ownedClaim("shared", ours+", "+c.ownerRef("configmap settings", false)),
@@ -106,8 +106,8 @@ var lossScenarios = []scenario{
 		}
 		c.apply(c.tasks(configMap, staged))
 		owner := c.ownerRef("statefulset db", true)
-		c.kubectl("create -f -", podUsing("db-1", owner, "settings"), podUsing("db-2", owner, "settings"),
-			podUsing("unrelated", "", "settings"))
+		c.kubectl("create -f -", ownedPod("db-1", owner), ownedPod("db-2", owner),
+			ownedPod("unrelated", ""))
 		const kept = "kept ConfigMap/settings: it is still used by "
 		c.has(c.preview(c.tasks(staged)), kept+"Pod/db-1, Pod/db-2, and")
 		c.has(c.preview(next(configMap, edit(staged, "rollingUpdate: {partition: 2}", "type: OnDelete"))),

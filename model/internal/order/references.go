@@ -29,7 +29,6 @@ var (
 	kindVolume       = schema.GroupKind{Kind: "PersistentVolume"}
 	kindStatefulSet  = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	kindJob          = schema.GroupKind{Group: "batch", Kind: "Job"}
-	kindCronJob      = schema.GroupKind{Group: "batch", Kind: "CronJob"}
 	kindStorageClass = schema.GroupKind{Group: storageGroup, Kind: "StorageClass"}
 	kindAPIService   = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )

@@ -32,7 +32,7 @@ func TestHoles(t *testing.T) {
 			t.Fatal(err)
 		}
 		var pointers []nested.Pointer
-		for _, pointer := range strings.Fields(c.pointers) {
+		for pointer := range strings.FieldsSeq(c.pointers) {
 			pointers = append(pointers, nested.Pointer(pointer))
 		}
 		if got := fmt.Sprint(redact.Holes(object, nested.Paths(object.Object, pointers))); got != "["+c.want+"]" {
