@@ -1,6 +1,9 @@
 package model
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/addons/externaldns"
 	"github.com/clusterctl/clusterctl/model/internal/addons/metricsserver"
 	"github.com/clusterctl/clusterctl/model/internal/addons/zonedns"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -18,27 +22,40 @@ import (
 
 // addAddons adds the built-in addons. It comes after the user's manifests, which may define the addons' namespaces.
 func (b *build) addAddons() {
-	b.addSets(slices.Concat(
-		clusterdns.Build(b.cluster),
-		zonedns.Build(b.cluster),
-		externaldns.Build(b.cluster),
-		dashboard.Build(b.cluster),
-		metricsserver.Build(b.cluster),
-	))
+	b.addSets(func(cluster *v1.Cluster) []*addon.Set {
+		return slices.Concat(
+			clusterdns.Build(cluster),
+			zonedns.Build(cluster),
+			externaldns.Build(cluster),
+			dashboard.Build(cluster),
+			metricsserver.Build(cluster),
+		)
+	})
 }
 
 // addController comes last, since the controller's rights follow from all other tasks.
 func (b *build) addController() {
-	b.addSets(controller.Build(b.cluster, b.tasks, !b.unread))
+	b.addSets(func(cluster *v1.Cluster) []*addon.Set { return controller.Build(cluster, b.tasks, !b.unread) })
 }
 
-func (b *build) addSets(sets []*addon.Set) {
-	var manifests []*kube.Manifest
-	for _, set := range sets {
-		own, err := set.Manifests()
-		manifests = append(manifests, own...)
-		b.report(err)
+func (b *build) addSets(setsOf func(*v1.Cluster) []*addon.Set) {
+	manifestsOf := func(cluster *v1.Cluster) (manifests []*kube.Manifest, err error) {
+		for _, set := range setsOf(cluster) {
+			own, setErr := set.Manifests()
+			manifests, err = append(manifests, own...), errors.Join(err, setErr)
+		}
+		return manifests, err
 	}
+	manifests, err := manifestsOf(b.cluster)
+	if len(manifests) > 0 && b.unrevealed != nil && b.cluster.AddonsHaveSensitive() {
+		err = b.unrevealed
+	} else if b.masked != nil {
+		masked, maskedErr := manifestsOf(b.masked)
+		if addSensitive(manifests, masked); err != nil {
+			err = cmp.Or(maskedErr, fmt.Errorf("%s: spec.addons: %w", b.cluster.Source("spec.addons"), errOnlyRevealed))
+		}
+	}
+	b.report(err)
 	waitForClusterDNS(manifests)
 	b.addNamespacesOf(manifests)
 	for _, manifest := range manifests {

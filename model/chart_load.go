@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/release"
-	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
 )
 
@@ -57,51 +55,19 @@ func (e *entry) chartFiles(ctx context.Context) (*chart.Files, error) {
 		files, err := chart.Once(e.from.Charts, remote, func() (*chart.Files, error) { return chart.Unpack(ctx, data) })
 		return files, e.chartError(err)
 	}
-	name := e.locate(e.Chart.Path, "chart.path").Name
-	if _, err := fs.Stat(e.from.Files, name); errors.Is(err, fs.ErrNotExist) {
-		return nil, e.chartError(errors.New("it does not exist: a chart's path starts from the spec's folder"))
+	at := e.locateOwn(e.Chart.Path, "chart.path")
+	type folder struct{ git, ref, name string }
+	key, top := folder{name: at.Name}, "the spec's folder"
+	if e.Git != nil {
+		key.git, key.ref, top = e.Git.URL, e.Git.Ref, "the repository's top folder"
 	}
-	files, err := chart.Once(e.from.Charts, name, func() (*chart.Files, error) {
-		return chart.Read(ctx, e.from.Files, name)
+	if _, err := fs.Stat(e.reader.FilesOf(at), at.Name); errors.Is(err, fs.ErrNotExist) {
+		return nil, e.chartError(errors.New("it does not exist: a chart's path starts from " + top))
+	}
+	files, err := chart.Once(e.from.Charts, key, func() (*chart.Files, error) {
+		return chart.Read(ctx, e.reader.FilesOf(at), at.Name, e.download)
 	})
 	return files, e.chartError(err)
-}
-
-func (e *entry) readValues(r *release.Release) error {
-	values, standIns := chart.Values{}, chart.Values{}
-	for i, name := range e.ValuesFiles {
-		at := e.locate(name, fmt.Sprintf("valuesFiles[%d]", i))
-		file, err := e.reader.ReadFile(at)
-		if err != nil {
-			return err
-		}
-		if file.Encrypted {
-			r.EncryptedFiles = append(r.EncryptedFiles, name)
-		} else if reader.IsEmpty(file.Plain) {
-			r.EmptyFiles = append(r.EmptyFiles, name)
-		}
-		if file.Plain, err = e.reader.SubstituteValues(at, file.Plain); err == nil {
-			file.StandIn, err = e.reader.SubstituteValues(at, file.StandIn)
-		}
-		if err != nil {
-			return err
-		}
-		if values, err = chart.MergeValues(values, file.Plain); err == nil {
-			standIns, err = chart.MergeValues(standIns, file.StandIn)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %s %w", at.Source, at.Shown, err)
-		}
-		e.unchecked = e.unchecked || file.Unchecked
-	}
-	inline, err := json.Marshal(e.Values) // Helm's reader gives them the types that charts expect
-	if err == nil {
-		r.Values, err = chart.MergeValues(values, inline)
-	}
-	if err == nil && len(r.EncryptedFiles) > 0 {
-		r.StandIns, err = chart.MergeValues(standIns, inline)
-	}
-	return e.chartError(err)
 }
 
 func (e *entry) chartError(err error) error {

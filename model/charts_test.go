@@ -144,7 +144,7 @@ func TestChartMistakes(t *testing.T) {
 		{"", files{"shop": "<html>"}, "it cannot be unpacked as a chart archive"},
 		{"", shop("type: library", plain), "it is a library chart"},
 		{"", shop("dependencies: [{name: db, version: 1.0.0}]", plain),
-			"it depends on db, which is not in its charts folder"},
+			"its dependency db: it is not in the charts folder"},
 		{"", shop("kubeVersion: <1.20.0", plain), "it needs Kubernetes <1.20.0, not v1.3"},
 		{"", shop("", prints(".Values.a.b")), "shop/templates/a.yaml:6: executing"},
 		{"", shop("", prints(`required "set a host" .Values.host`)), "shop/templates/a.yaml:6: set a host"},

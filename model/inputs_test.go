@@ -6,11 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
-	"github.com/clusterctl/clusterctl/model"
-	"github.com/clusterctl/clusterctl/model/sources"
-	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
@@ -129,28 +125,6 @@ func TestCiphertextIsNeverAppliedUnasked(t *testing.T) {
 	}
 }
 
-// buildSpec builds a spec that has the given lines at its top, and the given entries.
-func buildSpec(t *testing.T, top, entries string, tree files) (manifests []*kube.Manifest, err error) {
-	t.Helper()
-	disk := fstest.MapFS{}
-	for name, text := range tree {
-		disk["repo/"+name] = &fstest.MapFile{Data: []byte(text)}
-	}
-	cluster, err := v1.Load("cluster.yaml", []byte(top+"\napiVersion: clusterctl.dev/v1\nkind: Cluster\n"+
-		"metadata: {name: prod.example.com}\nspec: {kubernetes: {}, manifests: ["+entries+"]}"))
-	if err != nil {
-		return nil, err
-	}
-	graph, err := model.BuildFrom(t.Context(), cluster, sources.Sources{Files: disk, Dir: "repo"})
-	if err != nil {
-		return nil, err
-	}
-	for _, task := range graph.Tasks() {
-		manifests = append(manifests, task.(*kube.Manifest))
-	}
-	return manifests, nil
-}
-
 // outcome is the error or the objects, as text.
 func outcome(manifests []*kube.Manifest, err error) (text string) {
 	if err != nil {
@@ -178,7 +152,9 @@ func TestReferencesAreNotLeftAsTextUnasked(t *testing.T) {
 		"kustomize: ., substitute: true":                  "k:MTA=",
 		"chart: {path: shop}, valuesFiles: [values.yaml]": "values.yaml:2: ${vars.host} would be",
 	} {
-		if got := outcome(buildSpec(t, "vars: {host: 10}", "{name: a, "+entry+"}", tree)); !strings.Contains(got,
+		if got := outcome(project{
+			files: with(tree, "cluster.yaml", specOf("vars: {host: 10}", "{name: a, "+entry+"}")),
+		}.build(t)); !strings.Contains(got,
 			want) {
 			t.Errorf("%s:\n got %s\nwant %s", entry, got, want)
 		}
@@ -201,8 +177,9 @@ func TestOneOwnerForACRDThatSeveralChartsShip(t *testing.T) {
 		{"", "", "", "one", true}, {exclude, "", "", "two", false}, {"", exclude, "", "one", false},
 		{"", "", "{name: own, path: two/crds}", "own", true},
 	} {
-		manifests, err := buildSpec(t, "", fmt.Sprintf("{name: one, chart: {path: one}%s}, "+
-			"{name: two, chart: {path: two}%s}, %s", c.first, c.second, c.third), tree)
+		manifests, err := project{files: with(tree, "cluster.yaml",
+			specOf("", fmt.Sprintf("{name: one, chart: {path: one}%s}, "+
+				"{name: two, chart: {path: two}%s}, %s", c.first, c.second, c.third)))}.build(t)
 		i := slices.IndexFunc(manifests, func(m *kube.Manifest) bool { return m.Object.GetName() == "as.example.com" })
 		if i < 0 || manifests[i].Addon != c.owner || strings.Contains(warningsOf(manifests), "differs") != c.warns {
 			t.Errorf("%+v: got %s", c, outcome(manifests, err))

@@ -17,6 +17,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // maxTasks is the most tasks that one spec may ask for.
@@ -25,9 +26,15 @@ const maxTasks = 100_000
 // build is what the builders read, and the tasks and errors that they have added so far.
 type build struct {
 	cluster *v1.Cluster
-	from    sources.Sources
-	tasks   []upup.Task
-	errs    []error
+	// masked is the spec with stand-ins for its sensitive variables, or nil if it has none. unrevealed says why cluster
+	// has only stand-ins too, and uncheckedVars that it does for want of a key.
+	masked        *v1.Cluster
+	unrevealed    error
+	uncheckedVars bool
+	from          sources.Sources
+	trees         parallel.Memo[sources.Remote, fs.FS]
+	tasks         []upup.Task
+	errs          []error
 	// records are the record sets among the tasks.
 	records []*dns.RecordSet
 	// followed has the keys of the tasks that read addresses.
@@ -43,7 +50,14 @@ func (b *build) add(more ...tasks.Task) {
 }
 
 // report notes those of the errors that are not nil. The build goes on, to find the others too.
-func (b *build) report(errs ...error) { b.errs = append(b.errs, errs...) }
+func (b *build) report(errs ...error) {
+	for _, err := range errs {
+		// Many addons may lack the same variables.
+		if b.unrevealed == nil || !errors.Is(err, b.unrevealed) || !errors.Is(errors.Join(b.errs...), b.unrevealed) {
+			b.errs = append(b.errs, err)
+		}
+	}
+}
 
 // Build returns the tasks of a spec that [v1.Load] has accepted, or what every builder found wrong with it.
 // Manifests are read from files, where dir is the spec's folder and an absolute path starts at the root.
@@ -55,6 +69,7 @@ func Build(cluster *v1.Cluster, files fs.FS, dir string) (*upup.Graph, error) {
 // BuildFrom is [Build] for this module's own commands, which also hand in downloads, decryption and a cluster's facts.
 func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (*upup.Graph, error) {
 	b := &build{cluster: cluster, from: from}
+	b.reveal(ctx)
 	// Each builder checks that its subject is on, and sees the tasks of those before it.
 	b.addManifests(ctx)
 	b.addAPI()

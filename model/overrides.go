@@ -9,7 +9,6 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/helm/release"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	"github.com/clusterctl/clusterctl/model/internal/patch"
-	"github.com/clusterctl/clusterctl/model/internal/reader"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
@@ -27,10 +26,10 @@ func (b *build) outside(addon string) bool { return b.from.Outside != nil && b.f
 
 // override applies exclude, patches, encryptedValues, protect and restartOnChange to an entry's objects, in that order.
 func (e *entry) override() {
-	if e.err != nil || len(e.manifests) == 0 {
+	if e.err != nil || len(e.manifests) == 0 && (e.release == nil || len(e.extra) == 0) {
 		return
 	}
-	e.manifests = slices.Clone(e.manifests)
+	e.manifests = slices.Concat(e.manifests, e.extra)
 	if e.err = e.exclude(); e.err == nil {
 		e.err = errors.Join(e.patch(), e.settleCiphertext(), e.protect())
 	}
@@ -87,10 +86,7 @@ func (e *entry) patch() error {
 			return e.errorAt("patches", i, err)
 		}
 		for _, j := range picked {
-			patched, err := patch.Manifest(e.manifests[j], p)
-			if err == nil {
-				err = reader.Check(patched.Object)
-			}
+			patched, err := maskedPatch(e.manifests[j], p, e.standIns.Patches[i])
 			if object := e.manifests[j].Object; err != nil {
 				return e.errorAt("patches", i, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err))
 			}

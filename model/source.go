@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -21,39 +22,100 @@ import (
 type entry struct {
 	v1.Manifest
 	*build
+	index  int
 	field  string
 	reader *reader.Reader // shared by all entries, for its limits
+	// standIns is the entry with stand-ins for its sensitive variables.
+	standIns   *v1.Manifest
+	repository fs.FS // nil without git
 
 	manifests []*kube.Manifest
+	extra     []*kube.Manifest // override adds them to the manifests
 	err       error
 	release   *release.Release // a chart that is loaded
 	unchecked bool             // its values have stand-ins, for want of a key
 }
 
 func (b *build) entries(ctx context.Context) []*entry {
-	shared := &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(),
-		Decrypt: encrypted.NewDecrypter(ctx, b.from), Parsed: b.from.Parsed}
+	shared := b.newReader(ctx)
 	entries := make([]*entry, len(b.cluster.Spec.Manifests))
-	for i, manifest := range b.cluster.Spec.Manifests {
-		entries[i] = &entry{Manifest: manifest, build: b, field: fmt.Sprintf("spec.manifests[%d]", i), reader: shared}
+	for i := range entries {
+		entries[i] = b.entry(i, shared)
 	}
 	return entries
 }
 
-// read returns the entry's objects. A source that cannot be read is an error and never an empty addon, which would
-// be pruned.
-func (e *entry) read(ctx context.Context) ([]reader.Object, error) {
+func (b *build) newReader(ctx context.Context) *reader.Reader {
+	return &reader.Reader{Files: b.from.Files, Minor: b.cluster.Spec.Kubernetes.Minor(),
+		Decrypt: encrypted.NewDecrypter(ctx, b.from), Parsed: b.from.Parsed}
+}
+
+func (b *build) entry(index int, shared *reader.Reader) *entry {
+	return &entry{
+		Manifest: b.cluster.Spec.Manifests[index], standIns: &cmp.Or(b.masked, b.cluster).Spec.Manifests[index],
+		build: b, index: index, field: fmt.Sprintf("spec.manifests[%d]", index), reader: shared,
+	}
+}
+
+// read returns the objects of the entry's own source, and keeps those of its extra ones. A source that cannot be read
+// is an error and never an empty addon, which would be pruned.
+func (e *entry) read(ctx context.Context) (objects []reader.Object, err error) {
+	if e.unrevealed != nil && (e.Substitutes() || e.cluster.EntryHasSensitive(e.index)) {
+		return nil, e.unrevealed
+	}
+	if err := e.openRepository(ctx); err != nil {
+		return nil, err
+	}
 	switch {
 	case e.Chart != nil:
-		return nil, e.loadChart(ctx)
-	case e.Kustomize != "":
-		at := e.locate(e.Kustomize, "kustomize")
-		at.Source += ": addon " + e.Name
-		return kustomize.Read(ctx, e.reader, at)
+		err = e.loadChart(ctx)
 	case e.URL != "":
-		return e.readURL(ctx)
+		objects, err = e.readURL(ctx)
 	}
-	return e.reader.Read(e.locate(e.Path, "path"))
+	var extra []reader.Object
+	for _, part := range e.parts() {
+		more, partErr := e.readPart(ctx, part)
+		if err = errors.Join(err, partErr); e.Chart != nil {
+			extra = append(extra, more...)
+		} else {
+			objects = append(objects, more...)
+		}
+	}
+	if e.extra = e.manifestsOf(extra); err != nil {
+		e.release = nil
+	}
+	return objects, err
+}
+
+// part is a path or a kustomization of an entry.
+type part struct {
+	reader.Path
+	isKustomization bool
+}
+
+func (e *entry) parts() (parts []part) {
+	add := func(locate func(written, field string) reader.Path, prefix, plain, kustomization string) {
+		if plain != "" {
+			parts = append(parts, part{Path: locate(plain, prefix+"path")})
+		}
+		if kustomization != "" {
+			at := locate(kustomization, prefix+"kustomize")
+			at.Source += ": addon " + e.Name
+			parts = append(parts, part{at, true})
+		}
+	}
+	add(e.locateOwn, "", e.Path, e.Kustomize)
+	for i, extra := range e.Extra {
+		add(e.locate, fmt.Sprintf("extra[%d].", i), extra.Path, extra.Kustomize)
+	}
+	return parts
+}
+
+func (e *entry) readPart(ctx context.Context, p part) ([]reader.Object, error) {
+	if p.isKustomization {
+		return kustomize.Read(ctx, e.reader, p.Path, e.remotes())
+	}
+	return e.reader.Read(p.Path)
 }
 
 func (e *entry) readURL(ctx context.Context) ([]reader.Object, error) {
@@ -61,8 +123,9 @@ func (e *entry) readURL(ctx context.Context) ([]reader.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown, _, _ := strings.Cut(e.URL, "?") // a query may hold a token
-	return e.reader.ReadBytes(reader.Path{Shown: shown, Source: e.source("url"), Substitute: e.substitute()}, data)
+	at := e.locate("", "url")
+	at.Shown, _, _ = strings.Cut(e.URL, "?") // a query may hold a token
+	return e.reader.ReadBytes(at, data)
 }
 
 func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
@@ -79,22 +142,21 @@ func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
 // source returns "file:line" for one of the entry's fields.
 func (e *entry) source(field string) string { return e.cluster.Source(e.field + "." + field) }
 
-// locate finds a path that one of the entry's fields gives.
+// locate finds a path on disk that one of the entry's fields gives.
 func (e *entry) locate(written, field string) reader.Path {
-	return reader.Path{Name: path.Join(".", reader.Join(e.from.Dir, written)), Shown: path.Clean(written),
-		Source: e.source(field), Substitute: e.substitute()}
+	at := reader.Path{Name: path.Join(".", sources.Join(e.from.Dir, written)), Shown: path.Clean(written),
+		Source: e.source(field), Substitute: e.cluster.Substitution(e.index)}
+	if e.masked != nil && e.Substitutes() {
+		at.SubstituteMasked = e.masked.Substitution(e.index)
+	}
+	return at
 }
 
-func (e *entry) substitute() reader.Substitute { return e.cluster.Substitution(&e.Manifest) }
-
-func (e *entry) fetch(ctx context.Context, remote sources.Remote, field string) (data []byte, err error) {
-	if e.from.Fetch == nil {
-		err = errors.New("nothing is downloaded here: check the source in, and give its path")
-	} else {
-		data, err = e.from.Fetch(ctx, remote)
+// locateOwn is locate for the entry's own source, which may be in a git repository.
+func (e *entry) locateOwn(written, field string) reader.Path {
+	at := e.locate(written, field)
+	if e.repository != nil {
+		at.Name, at.Files = path.Clean(written), e.repository
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: addon %s: %w", e.source(field), e.Name, err)
-	}
-	return data, nil
+	return at
 }

@@ -15,7 +15,8 @@ type Sources struct {
 	// Files holds what the spec names by path. Dir is the spec's folder in it; an absolute path starts at its root.
 	Files fs.FS
 	Dir   string
-	// Fetch returns a remote file, or a remote chart's archive. Without it a remote source is an error.
+	// Fetch returns a remote file, a chart's archive, or a git commit's files as [OpenTree] takes them. Without it a
+	// remote source is an error.
 	Fetch func(context.Context, Remote) ([]byte, error)
 	// Decrypt returns the plain text of a file that SOPS encrypted. The name tells a JSON file from a binary one.
 	Decrypt func(ctx context.Context, name string, encrypted []byte) ([]byte, error)
@@ -39,8 +40,8 @@ type Sources struct {
 // Cache keeps what one build has loaded for the next. Its keys and values have types that only the model knows.
 type Cache = parallel.Memo[any, any]
 
-// Remote is a file at a URL, or a chart in a repository.
-type Remote struct{ URL, Repository, Name, Version string }
+// Remote is a file at a URL, a chart in a repository, or a git repository. For that, Version is the ref.
+type Remote struct{ URL, Repository, Name, Git, Version string }
 
 // Cluster is what charts may learn of the cluster. Nothing is requested until it is asked for.
 type Cluster interface {

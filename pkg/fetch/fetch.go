@@ -1,4 +1,4 @@
-// Package fetch downloads charts and manifests, holds them to a lock file, and caches them by hash.
+// Package fetch downloads charts, manifests and git commits, holds them to a lock file, and caches them by hash.
 package fetch
 
 import (
@@ -48,7 +48,8 @@ func New(options Options) *Fetcher {
 	}
 }
 
-// Fetch returns a chart's archive or a URL's content. Callers share the bytes, and must not change them.
+// Fetch returns a chart's archive, a URL's content, or a commit's files as [sources.OpenTree] takes them. Callers
+// share the bytes, and must not change them.
 func (f *Fetcher) Fetch(ctx context.Context, source Source) ([]byte, error) {
 	return f.contents.Get(source, func() ([]byte, error) {
 		content, err := f.fetch(ctx, source)
@@ -80,25 +81,32 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 		return got.content, err
 	}
 	if source.isRange() {
-		return nil, fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`,
-			lock.name())
+		return nil, f.errUnlockedRange()
 	}
 	content, err := f.fetchUnlocked(ctx, source)
-	if err == nil && source.digest() == "" {
+	if err == nil && !source.isPinned() {
 		tell(f, f.options.Warning, fmt.Errorf(
 			`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
 	}
 	return content, err
 }
 
+func (f *Fetcher) errUnlockedRange() error {
+	return fmt.Errorf(`the version is a range, and %s does not say which to take: run "clusterctl lock"`,
+		f.options.Lock.name())
+}
+
 func (f *Fetcher) fetchUnlocked(ctx context.Context, source Source) ([]byte, error) {
-	// A URL is no version: what it gave last time says nothing of what it gives now.
-	if source.URL == "" && (f.options.PreferCache || source.digest() != "") {
+	// A URL or a ref is no version: what it gave last time says nothing of what it gives now.
+	if source.Repository != "" && (f.options.PreferCache || source.digest() != "") {
 		if got, cached := f.cache.last(requestOf(source)); cached && f.options.Lock.verify(Entry{}, got.entry) == nil {
 			return got.content, nil
 		}
 	}
 	got, err := f.download(ctx, source, Entry{})
+	if err == nil && source.Git != "" && got.entry.Version != "" {
+		return nil, f.errUnlockedRange()
+	}
 	return got.content, err
 }
 
@@ -120,6 +128,8 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 		wanted.Version = locked.Version
 	}
 	switch {
+	case source.Git != "":
+		got, err = f.fromGit(ctx, source, locked)
 	case source.URL != "":
 		got.content, err = f.get(ctx, f.client(location, nil), location, nil)
 	case location.Scheme == "oci":
@@ -127,7 +137,7 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 	default:
 		got, err = f.fromRepository(ctx, location, wanted, locked.Archive)
 	}
-	if err == nil && source.URL == "" {
+	if err == nil && source.Repository != "" {
 		err = checkArchive(got.content)
 	}
 	if err != nil {
@@ -137,7 +147,9 @@ func (f *Fetcher) download(ctx context.Context, source Source, locked Entry) (go
 	if err := f.options.Lock.verify(locked, got.entry); err != nil {
 		return fetched{}, err
 	}
-	f.cache.put(got)
+	if source.Git == "" { // That is cached by its commit.
+		f.cache.put(got)
+	}
 	return got, nil
 }
 

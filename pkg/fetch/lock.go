@@ -1,10 +1,10 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
@@ -12,10 +12,12 @@ import (
 // Want is a source to lock.
 type Want struct {
 	Source Source
-	// Upgrade takes the newest version in the range, or a URL's present content, instead of what is locked.
+	// Upgrade takes the newest version in the range, a ref's present commit or a URL's present content, instead of what
+	// is locked. The first want of a source decides that.
 	Upgrade bool
-	// Addon names it in changes, and with Place, its file and line, in errors.
-	Addon, Place string
+	// Addon names it in changes, which come in the order of Position.
+	Addon    string
+	Position int
 }
 
 // Change is a difference between two locks. Old is the zero value for a new source, and New for one that is dropped.
@@ -25,45 +27,64 @@ type Change struct {
 	Addons []string
 }
 
-// Lock returns the lock for exactly these sources, and how it differs from the Fetcher's. It writes no lock file.
-// It downloads every source, cached or not, so as to notice one that was published again.
-func (f *Fetcher) Lock(ctx context.Context, wants []Want) (Lock, []Change, error) {
-	var distinct []Want
-	addons := map[Request][]string{}
-	for _, want := range wants {
-		if request := requestOf(want.Source); !slices.Contains(addons[request], want.Addon) {
-			addons[request] = append(addons[request], want.Addon)
-		}
-		if i := slices.IndexFunc(distinct, func(w Want) bool {
-			return requestOf(w.Source) == requestOf(want.Source)
-		}); i >= 0 {
-			distinct[i].Upgrade = distinct[i].Upgrade || want.Upgrade
-		} else {
-			distinct = append(distinct, want)
-		}
-	}
-	lock := Lock{Path: f.options.Lock.Path, Sources: make([]Entry, len(distinct))}
-	failures := make([]error, len(distinct))
-	parallel.Each(distinct, func(i int, want Want) {
-		var err error
-		if lock.Sources[i], err = f.entryFor(ctx, want); err != nil {
-			failures[i] = fmt.Errorf("%s: addon %s: %w", want.Place, want.Addon, Error{want.Source, err})
-		}
-	})
-	if err := errors.Join(failures...); err != nil {
-		return Lock{}, nil, err
-	}
-	return lock, changes(f.options.Lock.Sources, lock.Sources, addons), nil
+// A Locker makes a new lock of the sources that it is asked for. One source can name others, so they are not known
+// beforehand. It is safe for concurrent use.
+type Locker struct {
+	fetcher *Fetcher
+	results parallel.Memo[Request, fetched]
+
+	mutex   sync.Mutex
+	granted []granted
 }
 
-func (f *Fetcher) entryFor(ctx context.Context, want Want) (Entry, error) {
-	var locked Entry
-	if !want.Upgrade {
-		locked, _ = f.options.Lock.find(want.Source)
-		locked.Archive = "" // ask the index: a version may have been published again at another address
+type granted struct {
+	Want
+	entry Entry
+}
+
+// NewLocker returns a Locker that starts from the Fetcher's lock.
+func (f *Fetcher) NewLocker() *Locker { return &Locker{fetcher: f} }
+
+// Fetch is [Fetcher.Fetch], but it downloads a chart or a URL even if it is cached, so as to notice one that was
+// published again.
+func (l *Locker) Fetch(ctx context.Context, want Want) ([]byte, error) {
+	got, err := l.results.Get(requestOf(want.Source), func() (fetched, error) {
+		var locked Entry
+		if !want.Upgrade {
+			locked, _ = l.fetcher.options.Lock.find(want.Source)
+			locked.Archive = "" // ask the index: a version may have been published again at another address
+		}
+		return l.fetcher.download(ctx, want.Source, locked)
+	})
+	if err != nil {
+		return nil, Error{want.Source, err}
 	}
-	got, err := f.download(ctx, want.Source, locked)
-	return got.entry, err
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.granted = append(l.granted, granted{want, got.entry})
+	return got.content, nil
+}
+
+// Lock returns the lock for exactly the sources that were fetched, and how it differs from the Fetcher's. It writes no
+// lock file.
+func (l *Locker) Lock() (Lock, []Change) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	slices.SortFunc(l.granted, func(a, b granted) int {
+		return cmp.Or(cmp.Compare(a.Position, b.Position), cmp.Compare(a.Source.String(), b.Source.String()))
+	})
+	former := l.fetcher.options.Lock
+	lock, addons := Lock{Path: former.Path}, map[Request][]string{}
+	for _, g := range l.granted {
+		request := g.entry.Request
+		if addons[request] == nil {
+			lock.Sources = append(lock.Sources, g.entry)
+		}
+		if !slices.Contains(addons[request], g.Addon) {
+			addons[request] = append(addons[request], g.Addon)
+		}
+	}
+	return lock, changes(former.Sources, lock.Sources, addons)
 }
 
 // changes pairs each entry with the one of the same request, or else with one of the same chart that is dropped.

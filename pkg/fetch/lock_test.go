@@ -81,9 +81,9 @@ func TestOtherContentIsRefused(t *testing.T) {
 	_, err := New(cached).Fetch(t.Context(), s.app("1.0.0"))
 	wantError(t, err, again)
 
-	_, _, err = New(cached).Lock(t.Context(), []Want{{Source: chart, Upgrade: true}})
+	_, _, err = lockAll(t, cached, []Want{{Source: chart, Upgrade: true}})
 	wantError(t, err, again)
-	lock, _, err := New(cached).Lock(t.Context(), []Want{{Source: file, Upgrade: true}})
+	lock, _, err := lockAll(t, cached, []Want{{Source: file, Upgrade: true}})
 	check(t, err)
 	wantContent(t, New(Options{Lock: lock}), file, second)
 }
@@ -102,7 +102,7 @@ func TestUpgrade(t *testing.T) {
 		">2.0.0":      {{Source: s.app("^2")}, {Source: s.app("^1")}},
 		"1.0.0>":      {},
 	} {
-		_, changes, err := New(options).Lock(t.Context(), wants)
+		_, changes, err := lockAll(t, options, wants)
 		check(t, err)
 		var moves []string
 		for _, change := range changes {
@@ -140,7 +140,7 @@ func TestLockFormat(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "is not a lock file",
 		"kind: Cluster":                      "is not a lock file",
-		"lockVersion: 2\nsources: {}":        "upgrade clusterctl",
+		"lockVersion: 3\nsources: {}":        "upgrade clusterctl",
 		"lockVersion: 1\nsources: 1":         "x.lock:2: sources is not a list",
 		"lockVersion: 1\nsources:\n- url: u": "x.lock:3: an entry needs a sha256",
 		"lockVersion: 1\nsources:" + strings.Repeat(entry, 2): "x.lock:4: this source is locked twice",

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	lockVersion = 1
+	// lockVersion 2 added git. A file without it is still written as version 1.
+	lockVersion = 2
 	lockHeader  = "# Written by \"clusterctl lock\". Keep it in version control, beside the spec.\n"
 )
 
@@ -34,6 +35,7 @@ type Request struct {
 	URL        string `yaml:"url,omitempty"`
 	Chart      string `yaml:"chart,omitempty"`
 	Repository string `yaml:"repository,omitempty"`
+	Git        string `yaml:"git,omitempty"`
 	// Query tells apart addresses that differ only in their query. That may hold a token, so this is 32 bits of a hash.
 	Query     string `yaml:"query,omitempty"`
 	Requested string `yaml:"requested,omitempty"`
@@ -43,21 +45,26 @@ type Request struct {
 type Entry struct {
 	Request `yaml:",inline"`
 	Version string `yaml:"version,omitempty"`
+	// Commit is set for git. Version is then the tag that a range chose.
+	Commit string `yaml:"commit,omitempty"`
 	// Archive is the address that the repository's index gave.
 	Archive string `yaml:"archive,omitempty"`
 	SHA256  string `yaml:"sha256"`
 }
 
-// Revision is how people tell an entry from an earlier one: the version, or for a URL the start of the hash.
+// Revision is how people tell an entry from an earlier one: the version, or the start of a commit or of a hash.
 func (e Entry) Revision() string {
 	if e.URL != "" {
 		return "sha256:" + e.SHA256[:12]
+	}
+	if e.Git != "" {
+		return strings.TrimSpace(e.Version + " " + e.Commit[:12])
 	}
 	return e.Version
 }
 
 func requestOf(source Source) Request {
-	request := Request{URL: Public(source.URL), Chart: source.Name,
+	request := Request{URL: Public(source.URL), Chart: source.Name, Git: Public(source.Git),
 		Repository: strings.TrimRight(Public(source.Repository), "/"), Requested: source.Version}
 	if location, err := url.Parse(cmp.Or(source.URL, source.Repository)); err == nil && location.RawQuery != "" {
 		request.Query = hash([]byte(request.URL + request.Repository + "?" + location.RawQuery))[:8]
@@ -110,8 +117,11 @@ func parseLock(path string, data []byte) (Lock, error) {
 		err := node.Decode(&entry)
 		entry.SHA256 = strings.ToLower(entry.SHA256)
 		switch {
-		case err != nil || !isHash(entry.SHA256) ||
-			(entry.URL == "") == (entry.Repository == "" || entry.Version == ""):
+		case entry.Git != "" && (err != nil || !isHash(entry.SHA256) || !isCommit(entry.Commit)):
+			return Lock{}, fmt.Errorf("%s:%d: an entry for git needs a commit and a sha256: %s",
+				path, node.Line, remedy)
+		case entry.Git == "" && (err != nil || !isHash(entry.SHA256) ||
+			(entry.URL == "") == (entry.Repository == "" || entry.Version == "")):
 			return Lock{}, fmt.Errorf("%s:%d: an entry needs a sha256, and either a url or a repository and "+
 				"a version: %s", path, node.Line, remedy)
 		case seen[entry.Request]:
@@ -124,11 +134,13 @@ func parseLock(path string, data []byte) (Lock, error) {
 
 // Marshal gives the same bytes for the same entries, in whatever order the spec has them.
 func (l Lock) Marshal() ([]byte, error) {
-	l.Version = lockVersion
+	if l.Version = 1; slices.ContainsFunc(l.Sources, func(e Entry) bool { return e.Git != "" }) {
+		l.Version = lockVersion
+	}
 	l.Sources = slices.SortedFunc(slices.Values(l.Sources), func(a, b Entry) int {
 		return slices.Compare(
-			[]string{a.Chart, a.Repository, a.URL, a.Query, a.Requested},
-			[]string{b.Chart, b.Repository, b.URL, b.Query, b.Requested})
+			[]string{a.Git, a.Chart, a.Repository, a.URL, a.Query, a.Requested},
+			[]string{b.Git, b.Chart, b.Repository, b.URL, b.Query, b.Requested})
 	})
 	out := bytes.NewBufferString(lockHeader)
 	encoder := yaml.NewEncoder(out)
@@ -158,10 +170,13 @@ func (l Lock) verify(own, got Entry) error {
 	for _, locked := range l.Sources {
 		switch {
 		case locked.SHA256 == got.SHA256:
+		case got.Git != "" && locked.Request == own.Request:
+			return fmt.Errorf(`the files of the commit have SHA-256 %s, but %s has %s: restore the lock file, or run `+
+				`"clusterctl lock --upgrade"`, got.SHA256, l.name(), locked.SHA256)
 		case got.URL != "" && locked.Request == own.Request:
 			return fmt.Errorf("the content has SHA-256 %s, but %s has %s: %w", got.SHA256, l.name(),
 				locked.SHA256, ErrChanged)
-		case got.URL == "" && (locked.Request == own.Request ||
+		case got.Repository != "" && (locked.Request == own.Request ||
 			sameChart(locked, got) && locked.Version == got.Version):
 			return fmt.Errorf(`version %s was published again with other content: it has SHA-256 %s, but %s has %s. `+
 				`If you trust the change, delete the chart's entry there and run "clusterctl lock"`, locked.Version,

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -19,6 +18,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/credentials"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/pkg/fetch/chartindex"
 	"github.com/clusterctl/clusterctl/pkg/fetch/helmconfig"
 )
@@ -52,7 +52,7 @@ func (f *Fetcher) fromRegistry(ctx context.Context, location *url.URL, source So
 	client.Transport = encrypted{client.Transport}
 	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: f.credential}
 	got, err := f.pull(ctx, repository, source)
-	if errors.Is(err, http.ErrSchemeMismatch) && isLoopback(location.Hostname()) {
+	if errors.Is(err, http.ErrSchemeMismatch) && sources.IsLoopback(location.Hostname()) {
 		repository.PlainHTTP = true
 		got, err = f.pull(ctx, repository, source)
 	}
@@ -171,11 +171,9 @@ func (f *Fetcher) credential(ctx context.Context, host string) (auth.Credential,
 type encrypted struct{ next http.RoundTripper }
 
 func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme != "https" && !isLoopback(request.URL.Hostname()) {
+	if request.URL.Scheme != "https" && !sources.IsLoopback(request.URL.Hostname()) {
 		return nil, fmt.Errorf("refusing plain HTTP to %s: a registry must use https, except on loopback",
 			request.URL.Host)
 	}
 	return e.next.RoundTrip(request)
 }
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -176,7 +177,7 @@ func locked(t *testing.T, options Options, sources ...Source) (Lock, error) {
 	for _, source := range sources {
 		wants = append(wants, Want{Source: source})
 	}
-	lock, _, err := New(options).Lock(t.Context(), wants)
+	lock, _, err := lockAll(t, options, wants)
 	if err != nil {
 		return lock, err
 	}
@@ -212,4 +213,19 @@ func resolvesAsHelm(t *testing.T, source Source, helms []byte, wantVersion strin
 	default:
 		wantContent(t, New(Options{Lock: lock}), source, helms)
 	}
+}
+
+// lockAll asks for the sources to upgrade first, as the command does.
+func lockAll(t *testing.T, options Options, wants []Want) (_ Lock, _ []Change, err error) {
+	locker := New(options).NewLocker()
+	for _, upgrades := range []bool{true, false} {
+		for i, want := range wants {
+			if want.Position = i; want.Upgrade == upgrades {
+				_, fetchErr := locker.Fetch(t.Context(), want)
+				err = errors.Join(err, fetchErr)
+			}
+		}
+	}
+	lock, changes := locker.Lock()
+	return lock, changes, err
 }

@@ -9,15 +9,19 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
-// Source is a file at a URL, or a chart in a repository.
+// Source is a file at a URL, a chart in a repository, or a git repository.
 type Source struct {
 	URL string
 	// Repository starts with http://, https:// or oci://.
 	Repository string
 	Name       string
-	// Version is an exact version or a range. In a registry it may be, or end in, the digest of a manifest.
+	Git        string
+	// Version is an exact version or a range. In a registry it may be, or end in, the digest of a manifest. For git it
+	// is the ref.
 	Version string
 }
 
@@ -26,10 +30,22 @@ func (s Source) String() string {
 	if s.URL != "" {
 		return Public(s.URL)
 	}
+	if s.Git != "" {
+		return fmt.Sprintf("git repository %s at %s", Public(s.Git), cmp.Or(s.Version, "HEAD"))
+	}
 	return fmt.Sprintf("chart %s from %s", strings.TrimSpace(s.Name+" "+s.Version), Public(s.Repository))
 }
 
 func (s Source) location() (*url.URL, error) {
+	if s.Git != "" { // Only git reads its address.
+		if err := sources.CheckGitRef(s.Version); err != nil {
+			return nil, fmt.Errorf("the ref %w", err)
+		}
+		if err := sources.CheckGitURL(s.Git); err != nil {
+			return nil, fmt.Errorf("this %w", err)
+		}
+		return &url.URL{}, nil
+	}
 	location, err := url.Parse(cmp.Or(s.URL, s.Repository))
 	switch {
 	case err != nil || location.Host == "":
@@ -43,6 +59,9 @@ func (s Source) location() (*url.URL, error) {
 
 // isRange reports whether the source may come to mean another version. As in Helm, "1.2" means the newest 1.2.x.
 func (s Source) isRange() bool {
+	if s.Git != "" {
+		return strings.ContainsAny(s.Version, "^~* ") // Only the repository can tell 1.x from a branch.
+	}
 	if s.URL != "" || s.digest() != "" {
 		return false
 	}
@@ -58,6 +77,9 @@ func (s Source) digest() string {
 	}
 	return ""
 }
+
+// isPinned reports whether the source names its content.
+func (s Source) isPinned() bool { return s.digest() != "" || s.Git != "" && isCommit(s.Version) }
 
 // Public returns a URL without the parts that may hold credentials: the user, the password and the query.
 func Public(address string) string {

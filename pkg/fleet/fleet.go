@@ -31,6 +31,7 @@ type Fleet struct {
 	Partial bool
 
 	vars      map[string]string
+	varFiles  specfile.VarFiles
 	selection planfile.Selection
 	limiter   *rate.Limiter // of all requests to Scaleway, from the plan to the last turn
 }
@@ -55,18 +56,18 @@ func (m *Member) context() string {
 const mistakes = "the fleet has several mistakes"
 
 // Load reads a fleet and the specs of all its members, and checks that they fit together. It reads no manifest.
-func Load(file specfile.File, vars map[string]string) (*Fleet, error) {
+func Load(file specfile.File, vars map[string]string, varFiles specfile.VarFiles) (*Fleet, error) {
 	written, err := v1.LoadFleet(file.Name, file.Data)
 	if err != nil {
 		return nil, specfile.Mistakes(mistakes, err)
 	}
-	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars, limiter: dnsapi.NewLimiter()}
+	f := &Fleet{Name: written.Metadata.Name, File: file, vars: vars, varFiles: varFiles, limiter: dnsapi.NewLimiter()}
 	shared := &specfile.Shared{LockFile: file.LockFile(), Parsed: new(sources.Cache)}
 	for i := range written.Spec.Stages {
 		stage := &written.Spec.Stages[i]
 		for j := range stage.Clusters {
 			member := &stage.Clusters[j]
-			in := specfile.Input{Vars: vars, Member: member, Shared: shared, WithOthers: true}
+			in := specfile.Input{Vars: vars, VarFiles: varFiles, Member: member, Shared: shared, WithOthers: true}
 			f.Members = append(f.Members, &Member{Name: member.Source(), Stage: stage, input: in})
 		}
 	}

@@ -45,7 +45,7 @@ func planned(t *testing.T, members, parallel int) (*Run, *sandbox.DNS) {
 	if err := os.WriteFile(filepath.Join(dir, "member.yaml"), []byte(member), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	f, err := Load(specfile.File{Name: "fleet.yaml", Dir: dir, Data: data}, nil)
+	f, err := Load(specfile.File{Name: "fleet.yaml", Dir: dir, Data: data}, nil, specfile.VarFiles{})
 	if err != nil {
 		t.Fatal(err)
 	}

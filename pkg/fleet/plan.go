@@ -147,8 +147,14 @@ func (f *Fleet) within(opts run.Options) (*Fleet, error) {
 	if len(opts.Addons) > 0 {
 		only = run.Kubernetes
 	}
+	if err := opts.CheckTags(f.Specs()...); err != nil {
+		return nil, err
+	}
 	f = f.keep(func(m *Member) bool {
 		spec := &m.Spec.Cluster.Spec
+		if _, _, none := opts.ChosenAddons(spec); none {
+			return false
+		}
 		return only == "" || only == run.DNS && spec.DNS != nil || only == run.Kubernetes && spec.Kubernetes != nil
 	})
 	if len(f.Members) == 0 {

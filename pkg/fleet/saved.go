@@ -31,6 +31,8 @@ func (r *Run) Save(path string) error {
 	}
 	saved.Flags = saved.Fleet.Clusters[0].Plan.Flags
 	saved.Flags.Regenerate, saved.Flags.Replaces = r.opts.Regenerate, nil
+	saved.VarFiles, saved.Flags.Addons = planfile.LocateVarFiles(r.varFiles, path), r.opts.Addons
+	saved.Flags.SkipAddons = r.opts.SkipAddons
 	return saved.Write(path)
 }
 
@@ -45,7 +47,8 @@ func (f *Fleet) Resume(
 ) (*Run, error) {
 	planned, err := f.Select(saved.Fleet.Selection)
 	if err == nil {
-		planned, err = planned.within(run.Options{Only: saved.Flags.Only, Addons: saved.Flags.Addons})
+		planned, err = planned.within(run.Options{Only: saved.Flags.Only, Addons: saved.Flags.Addons,
+			SkipAddons: saved.Flags.SkipAddons, Tags: saved.Flags.Tags, SkipTags: saved.Flags.SkipTags})
 	}
 	if err != nil {
 		return nil, saved.Stale(f.File.Name, []string{err.Error()})

@@ -16,10 +16,13 @@ const Everything = "all"
 
 // Flags are the choices that shape a plan, spelt as on the command line.
 type Flags struct {
-	Context            string   `json:"context,omitempty"`
-	Only               string   `json:"only,omitempty"`
-	Addons             []string `json:"addons,omitempty"`
-	SkipAddons         []string `json:"skip_addons,omitempty"`
+	Context    string   `json:"context,omitempty"`
+	Only       string   `json:"only,omitempty"`
+	Addons     []string `json:"addons,omitempty"`
+	SkipAddons []string `json:"skip_addons,omitempty"`
+	// Tags and SkipTags are what was given. Addons and SkipAddons include the addons that they stood for.
+	Tags               []string `json:"tags,omitempty"`
+	SkipTags           []string `json:"skip_tags,omitempty"`
 	RemoveAdditions    []string `json:"remove_additions,omitempty"`
 	LifecycleOverrides []string `json:"lifecycle_overrides,omitempty"`
 	Adopt              []string `json:"adopt,omitempty"`

@@ -40,11 +40,12 @@ type envelope struct {
 // Saved is an approved plan.
 type Saved struct {
 	// Name is what messages call it.
-	Name  string   `json:"-"`
-	Spec  Location `json:"spec"`
-	Flags Flags    `json:"flags"`
-	Vars  Vars     `json:"vars,omitempty"`
-	Owner string   `json:"owner"`
+	Name     string   `json:"-"`
+	Spec     Location `json:"spec"`
+	Flags    Flags    `json:"flags"`
+	Vars     Vars     `json:"vars,omitempty"`
+	VarFiles VarFiles `json:"var_files,omitzero"`
+	Owner    string   `json:"owner"`
 	// Targets maps each target's name to its identity.
 	Targets map[string]string `json:"targets"`
 	Changes []Change          `json:"changes"`

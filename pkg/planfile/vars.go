@@ -1,11 +1,14 @@
 package planfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/clusterctl/clusterctl/pkg/specfile"
 )
 
 // ErrWithheld is wrapped by the error about variables that must be given again.
@@ -39,4 +42,44 @@ func (v Vars) Complete(given map[string]string) (map[string]string, error) {
 			strings.Join(v.Withheld(), ", "), ErrWithheld)
 	}
 	return values, nil
+}
+
+// VarFiles says which files of variables a run was given. It holds none of their content, which may be secret.
+type VarFiles struct {
+	Plain []Location `json:"plain,omitempty"`
+	// Secret is the number of those with sensitive variables, which are not expected to lie in a checkout.
+	Secret int `json:"secret,omitempty"`
+}
+
+// LocateVarFiles describes the files for a plan that is saved at planPath.
+func LocateVarFiles(files specfile.VarFiles, planPath string) VarFiles {
+	v := VarFiles{Secret: len(files.Secret)}
+	for _, file := range files.Plain {
+		v.Plain = append(v.Plain, Locate(file.Path, planPath))
+	}
+	return v
+}
+
+// Complete returns the files for applying the plan at planPath. It reads the plain ones again, unless they are given.
+func (v VarFiles) Complete(given specfile.VarFiles, planPath string) (specfile.VarFiles, error) {
+	if len(given.Secret) != v.Secret {
+		return given, fmt.Errorf("%s was made with %d --secret-var-file, and %d are given now: give the same ones",
+			planPath, v.Secret, len(given.Secret))
+	}
+	if len(given.Plain) > 0 {
+		return given, nil
+	}
+	for _, location := range v.Plain {
+		path, err := location.Find(planPath)
+		if err != nil {
+			return given, fmt.Errorf("%s was made with a file of variables that is not here (%s): give each "+
+				"--var-file again", planPath, cmp.Or(location.FromWorkDir, "a pipe"))
+		}
+		file, err := specfile.Open(path)
+		if err != nil {
+			return given, err
+		}
+		given.Plain = append(given.Plain, file)
+	}
+	return given, nil
 }

@@ -52,6 +52,7 @@ func (r *Result) Save(path string) error {
 		return err
 	}
 	saved.Spec = planfile.Locate(r.run.spec.input.Path, path)
+	saved.VarFiles = planfile.LocateVarFiles(r.run.spec.input.VarFiles, path)
 	return saved.Write(path)
 }
 
@@ -66,6 +67,7 @@ func (r *Result) Approve() (*planfile.Saved, error) {
 	}
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
+	flags.Tags, flags.SkipTags = opts.Tags, opts.SkipTags
 	flags.Replaces = r.run.records
 	saved, err := planfile.New(flags, r.run.wanted(), r.Plan)
 	if err == nil {
@@ -86,6 +88,9 @@ func specOf(saved *planfile.Saved, path string) (*Spec, error) {
 	if err == nil {
 		in.Vars, err = saved.Vars.Complete(nil)
 	}
+	if err == nil {
+		in.VarFiles, err = saved.VarFiles.Complete(specfile.VarFiles{}, path)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +106,8 @@ func (r *run) loadOptions(ctx context.Context) (err error) {
 	given, flags := planfile.NewFlags("", opts.Only, opts.Overrides, nil), saved.Flags
 	differs := func(given, saved []string) bool { return len(given) > 0 && !slices.Equal(given, saved) }
 	if given.Only != "" && given.Only != flags.Only || differs(given.LifecycleOverrides, flags.LifecycleOverrides) ||
-		differs(opts.Addons, flags.Addons) || differs(opts.SkipAddons, flags.SkipAddons) {
+		differs(opts.Addons, flags.Addons) || differs(opts.SkipAddons, flags.SkipAddons) ||
+		differs(opts.Tags, flags.Tags) || differs(opts.SkipTags, flags.SkipTags) {
 		return fmt.Errorf("%s was made with another scope or other lifecycles: leave those out of the options, "+
 			"or plan again", saved.Name)
 	}

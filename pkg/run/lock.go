@@ -8,18 +8,21 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/clusterctl/clusterctl/model"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/pkg/outfile"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // SourceChange is a difference that [LockSources] has made to the lock file.
 type SourceChange struct {
 	// Addons use the source. There are none if it was dropped.
 	Addons []string
-	// Source is a chart's name or a URL.
+	// Source is a chart's name, a URL or a git repository.
 	Source string
-	// From and To are versions or, for a URL, the start of a SHA-256. From is empty if the source is new, To if it was
-	// dropped.
+	// From and To are versions, or the start of a commit or of a URL's SHA-256. From is empty if the source is new, To
+	// if it was dropped.
 	From, To string
 }
 
@@ -40,28 +43,20 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	if err := specs[0].input.CheckLockable(); err != nil {
 		return nil, err
 	}
-	var wants []fetch.Want
-	entries := map[string]bool{}
-	for _, spec := range specs {
-		for i, manifest := range spec.Cluster.Spec.Manifests {
-			source := fetch.Source{URL: manifest.URL}
-			if chart := manifest.Chart; chart != nil {
-				source = fetch.Source{Repository: chart.Repository, Name: chart.Name, Version: chart.Version}
-			}
-			if entries[manifest.Name] = true; source != (fetch.Source{}) {
-				wants = append(wants, fetch.Want{
-					Source: source, Upgrade: slices.Contains(upgrade, manifest.Name),
-					Addon: manifest.Name, Place: spec.Cluster.Source(fmt.Sprintf("spec.manifests[%d]", i)),
-				})
-			}
-		}
-	}
 	spec, subject := specs[0], specs[0].name
 	if len(specs) > 1 {
 		subject = "the fleet"
 	}
+	var entries []lockedEntry
+	for _, spec := range specs {
+		for i, manifest := range spec.Cluster.Spec.Manifests {
+			entries = append(entries, lockedEntry{spec, i, fetch.Want{
+				Upgrade: slices.Contains(upgrade, manifest.Name), Addon: manifest.Name, Position: len(entries),
+			}})
+		}
+	}
 	for _, name := range upgrade {
-		if !entries[name] {
+		if !slices.ContainsFunc(entries, func(e lockedEntry) bool { return e.want.Addon == name }) {
 			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", subject, name)
 		}
 	}
@@ -69,8 +64,17 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	if err != nil {
 		return nil, err
 	}
-	lock, changes, err := fetcher.Lock(ctx, wants)
-	if err != nil || len(changes) == 0 {
+	locker, errs := fetcher.NewLocker(), make([]error, len(entries))
+	// Those that move come first, and take along the others that have the same source.
+	for _, upgrades := range []bool{true, false} {
+		parallel.Each(entries, func(i int, e lockedEntry) {
+			if e.want.Upgrade == upgrades {
+				errs[i] = e.fetch(ctx, locker)
+			}
+		})
+	}
+	lock, changes := locker.Lock()
+	if err = errors.Join(errs...); err != nil || len(changes) == 0 {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	// It has just been read as a lock.
@@ -86,10 +90,29 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	}
 	var made []SourceChange
 	for _, c := range changes {
-		made = append(made, SourceChange{c.Addons, cmp.Or(c.New.Chart, c.New.URL, c.Old.Chart, c.Old.URL),
+		made = append(made, SourceChange{c.Addons,
+			cmp.Or(c.New.Chart, c.New.URL, c.New.Git, c.Old.Chart, c.Old.URL, c.Old.Git),
 			c.Old.Revision(), c.New.Revision()})
 	}
 	return made, nil
+}
+
+// lockedEntry is an entry of a spec's manifests, and how its sources are to be locked.
+type lockedEntry struct {
+	spec  *Spec
+	index int
+	want  fetch.Want
+}
+
+func (e lockedEntry) fetch(ctx context.Context, locker *fetch.Locker) error {
+	from := e.spec.sources(Events{}, false)
+	from.Charts = nil // A chart that was loaded for another entry would not ask for its dependencies.
+	from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
+		want := e.want
+		want.Source = fetch.Source(remote)
+		return locker.Fetch(ctx, want)
+	}
+	return model.FetchRemotes(ctx, e.spec.Cluster, from, e.index)
 }
 
 func fetchOptions(events Events, preferCache bool) fetch.Options {

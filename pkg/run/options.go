@@ -30,6 +30,9 @@ type Options struct {
 	// Addons narrows the run to these addons, and leaves DNS out. SkipAddons narrows it to all but those. Outside
 	// that scope nothing is written or pruned. A name must be that of an addon in the spec or in the cluster.
 	Addons, SkipAddons []string
+	// Tags and SkipTags add to those the entries of spec.manifests that have any of these tags. A tag does not choose
+	// an addon that is skipped.
+	Tags, SkipTags []string
 	// Disown makes [Plan] and [Update] do nothing but remove our marks from these objects and record sets, which
 	// stay as they are. DisownAddons does that for all objects of those addons.
 	Disown       []upup.Key

@@ -107,6 +107,9 @@ func (r *run) open(ctx context.Context) (err error) {
 	if r.spec = r.Spec; r.Revision != nil {
 		r.spec = &Spec{Cluster: r.Revision.Cluster, name: r.Revision.Name(), graph: r.Revision.Graph}
 	}
+	if err := r.resolveTags(); err != nil {
+		return err
+	}
 	if err := r.setScope(); err != nil {
 		return err
 	}

@@ -49,7 +49,8 @@ func Read(name string, input io.Reader) (*Spec, error) {
 
 // LoadInput is [Load] with variables, or for a member of a fleet.
 func LoadInput(in specfile.Input) (*Spec, error) {
-	loader := v1.Loader{Dir: in.Dir, Disk: specfile.Disk{}, Member: in.Member, Vars: in.Vars}
+	loader := v1.Loader{Dir: in.Dir, Files: os.DirFS("/"), Member: in.Member, Vars: in.Vars,
+		VarFiles: in.VarFiles.InOrder()}
 	cluster, err := loader.Load(in.Name, in.Data)
 	if err != nil {
 		return nil, specfile.Mistakes("the spec has several mistakes", err)

@@ -18,13 +18,25 @@ import (
 // Input is all that a spec is loaded from.
 type Input struct {
 	File
-	// Vars are those given to the run.
-	Vars map[string]string
+	// Vars and VarFiles are those given to the run.
+	Vars     map[string]string
+	VarFiles VarFiles
 	// Member and Shared are nil outside a fleet.
 	Member *v1.Member
 	Shared *Shared
 	// WithOthers leaves it to the fleet to refuse a variable or an addon that none of its members knows.
 	WithOthers bool
+}
+
+// VarFiles are files of variables. All those in a secret one are sensitive.
+type VarFiles struct{ Plain, Secret []File }
+
+// InOrder returns them as the loader takes them, the one that wins last.
+func (v VarFiles) InOrder() (files []v1.VarFile) {
+	for i, file := range slices.Concat(v.Plain, v.Secret) {
+		files = append(files, v1.VarFile{Name: file.Name, Data: file.Data, Sensitive: i >= len(v.Plain)})
+	}
+	return files
 }
 
 // Shared is what builds have in common: a lock file, and all that is fetched, decrypted or loaded. It serves one

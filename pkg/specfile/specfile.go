@@ -84,21 +84,3 @@ func Mistakes(heading string, err error) error {
 	}
 	return err
 }
-
-// Disk reads the layers of a spec from the local file system.
-type Disk struct{}
-
-func (Disk) EvalSymlinks(dir string) (string, error) { return filepath.EvalSymlinks(dir) }
-
-func (Disk) ReadFile(path string) ([]byte, error) {
-	// Opening a named pipe would wait for its writer.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
-}

@@ -45,8 +45,9 @@ func (f File) Line(plain int) int {
 
 // Decrypter opens files for one build.
 type Decrypter struct {
-	decrypt   func(name string, encrypted []byte) ([]byte, error)
-	unchecked func(note string)
+	decrypt     func(name string, encrypted []byte) ([]byte, error)
+	unchecked   func(note string)
+	twoStandIns bool
 }
 
 // NewDecrypter returns one that decrypts as the sources say, until the context ends.
@@ -54,9 +55,9 @@ func NewDecrypter(ctx context.Context, from sources.Sources) Decrypter {
 	if from.Decrypt == nil {
 		return Decrypter{}
 	}
-	return Decrypter{func(name string, encrypted []byte) ([]byte, error) {
+	return Decrypter{decrypt: func(name string, encrypted []byte) ([]byte, error) {
 		return from.Decrypt(ctx, name, encrypted)
-	}, from.Unchecked}
+	}, unchecked: from.Unchecked}
 }
 
 // Open decrypts a file if it is encrypted. An error's text is to follow the file's name.
@@ -93,8 +94,19 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	}
 	file.Plain = file.StandIn
 	err = file.makeStandIn(format, data) // again, to learn where the lines of this Plain come from
-	file.StandIn = file.Plain
+	if !d.twoStandIns {
+		file.StandIn = file.Plain
+	}
 	return file, err
+}
+
+// WithoutKey opens a file and decrypts nothing. Plain and StandIn have different stand-ins for each encrypted value, so
+// that comparing them tells which values those are.
+func WithoutKey(name string, data []byte) (File, error) {
+	return Decrypter{
+		decrypt:   func(string, []byte) ([]byte, error) { return nil, sops.ErrNoKey },
+		unchecked: func(string) {}, twoStandIns: true,
+	}.Open(name, data)
 }
 
 // wrapsJSON reports whether the value of the key "data" is itself the text of a JSON file, comments allowed.

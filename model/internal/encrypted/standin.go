@@ -98,26 +98,9 @@ func (f *File) replace(node, plain *yaml.Node) {
 
 // standIn returns a value of an encrypted one's type, other than the real one.
 func standIn(encrypted, actual string) *yaml.Node {
-	either := func(tag, first, second string) *yaml.Node {
-		if actual == first {
-			first = second
-		}
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: first}
-	}
 	match := sops.Value().FindStringSubmatch(encrypted)
 	if match == nil {
-		return either("!!str", "", "")
+		return sops.StandIn("!!str", 0, actual)
 	}
-	switch match[2] {
-	case "bool":
-		return either("!!bool", "true", "false")
-	case "int":
-		return either("!!int", "1", "2")
-	case "float":
-		return either("!!float", "1.5", "2.5")
-	}
-	// It passes for a name, and for the base64 of text. Its length is about the real one, which the ciphertext shows
-	// anyway.
-	length := len(strings.TrimRight(match[1], "=")) * 3 / 4
-	return either("!!str", strings.Repeat("bnl0", (length+3)/4), strings.Repeat("dnl0", (length+3)/4))
+	return sops.StandIn("!!"+match[2], len(strings.TrimRight(match[1], "="))*3/4, actual)
 }

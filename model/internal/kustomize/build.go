@@ -32,18 +32,25 @@ func (s *source) build(ctx context.Context, content func(encrypted.File) []byte)
 		return nil, context.Cause(ctx)
 	}
 	var built []reader.Built
-	done := make(chan error, 1)
-	go func() {
+	if err := untilCancelled(ctx, func() (err error) {
 		defer func() { <-turn }()
-		var err error
 		built, err = s.buildWithOrigins(ctx, content)
-		done <- err
-	}()
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return built, nil
+}
+
+// untilCancelled returns when the work is done or the context ends, whichever comes first.
+func untilCancelled(ctx context.Context, work func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
 	select {
 	case err := <-done:
-		return built, err
+		return err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 

@@ -64,7 +64,7 @@ func (f *fileSystem) CleanedAbs(name string) (filesys.ConfirmedDir, string, erro
 	if err != nil {
 		return "", "", fmt.Errorf("%s: %w", f.locate(name).Shown, cmp.Or(errors.Unwrap(err), err))
 	}
-	if info, err := fs.Stat(f.reader.Files, path.Join(".", resolved)); err == nil && info.IsDir() {
+	if f.isDir(resolved) {
 		for _, file := range konfig.RecognizedKustomizationFileNames() {
 			f.expected[path.Join(resolved, file)] = true
 		}
@@ -74,11 +74,6 @@ func (f *fileSystem) CleanedAbs(name string) (filesys.ConfirmedDir, string, erro
 		resolved = name // or ReadFile would not know it for one, nor where its paths start
 	}
 	return filesys.ConfirmedDir(path.Dir(resolved)), path.Base(resolved), nil
-}
-
-func (f *fileSystem) resolve(name string) (string, error) {
-	resolved, err := reader.EvalLinks(f.reader.Files, name)
-	return path.Join("/", resolved), err
 }
 
 func (f *fileSystem) ReadFile(name string) (text []byte, err error) {

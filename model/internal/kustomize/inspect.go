@@ -5,29 +5,17 @@ import (
 	"errors"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/clusterctl/clusterctl/model/internal/reader"
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
-// remote matches what the library would download, or clone with git.
-var remote = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^(https?:|ssh://|file://|git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
-})
-
-// isURL reports whether the library would download a file of this name.
-func isURL(written string) bool {
-	scheme, _, found := strings.Cut(strings.ToLower(written), ":")
-	return found && (scheme == "http" || scheme == "https")
-}
-
-// inspectKustomization refuses what would leave the disk, notes what each path is for, and returns the text to build.
+// inspectKustomization replaces what is remote, notes what each path is for, and returns the text to build.
 func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, error) {
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
@@ -38,18 +26,11 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 	if len(k.HelmCharts) > 0 {
 		return nil, f.errorf("%s has helmCharts: make each chart an entry of spec.manifests", f.locate(name).Shown)
 	}
-	// The library takes these for git repositories if they look like one, and reads all other paths as files.
-	for _, list := range [][]string{k.Resources, k.Components, k.Generators, k.Transformers, k.Validators} {
-		for i, written := range list {
-			if !remote().MatchString(written) {
-				continue
-			}
-			if _, err := f.resolve(reader.Join(path.Dir(name), written)); err != nil || isURL(written) {
-				return nil, f.remoteError(name, written)
-			}
-			list[i], restated = "./"+written, true
-		}
+	localized, err := f.localize(f.ctx, name, &k)
+	if err != nil {
+		return nil, err
 	}
+	restated = restated || localized
 	plugins, included := slices.Concat(k.Generators, k.Transformers, k.Validators), slices.Concat(k.Resources,
 		k.Components)
 	if f.plugins[path.Dir(name)] {
@@ -62,17 +43,12 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 		plugins = included
 	}
 	// Where a path may also be the text itself, it counts as both.
-	paths, inline := slices.Concat(included, plugins, k.Crds, k.Configurations, []string{
-		k.OpenAPI["path"],
-	}), slices.Clone(plugins)
+	inline := slices.Clone(plugins)
 	for _, patch := range k.PatchesStrategicMerge {
-		paths, inline = append(paths, string(patch)), append(inline, string(patch))
+		inline = append(inline, string(patch))
 	}
 	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
-		paths, inline = append(paths, patch.Path), append(inline, patch.Patch)
-	}
-	for _, replacement := range k.Replacements {
-		paths = append(paths, replacement.Path)
+		inline = append(inline, patch.Patch)
 	}
 	var data []string
 	for _, generator := range k.ConfigMapGenerator {
@@ -81,7 +57,7 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 	for _, generator := range k.SecretGenerator {
 		data = slices.Concat(data, generator.EnvSources, withoutKeys(generator.FileSources))
 	}
-	errs := []error{f.refuseRemote(name, slices.Concat(paths, data))}
+	var errs []error
 	for _, text := range inline {
 		errs = append(errs, reader.CheckYAML(reader.Path{Shown: f.locate(name).Shown + " (inline)"}, []byte(text)))
 	}
@@ -164,28 +140,17 @@ func (f *fileSystem) inspectPlugins(name string, text []byte) error {
 		visit("", document)
 	}
 	f.mark(f.data, name, data)
-	return f.refuseRemote(name, slices.Concat(paths, data))
-}
-
-func (f *fileSystem) refuseRemote(name string, paths []string) error {
-	if i := slices.IndexFunc(paths, isURL); i >= 0 {
-		return f.remoteError(name, paths[i])
+	if paths = append(paths, data...); slices.ContainsFunc(paths, isURL) {
+		return f.errorf("%s names %s in the settings of a plugin, where nothing is fetched: check the file in, or use "+
+			"the kustomization's own field", f.locate(name).Shown, public(paths[slices.IndexFunc(paths, isURL)]))
 	}
 	return nil
-}
-
-func (f *fileSystem) remoteError(name, written string) error {
-	password := regexp.MustCompile(`//[^/]*@`)
-	address, _, _ := strings.Cut(password.ReplaceAllString(written, "//"), "?") // either may hold a token
-	return f.errorf(
-		"%s names %s, which is remote and so could change unseen: check a copy in, as `kustomize localize` makes one, "+
-			"or give a file its own entry with url", f.locate(name).Shown, address)
 }
 
 // mark adds to a set the paths that a file names.
 func (f *fileSystem) mark(set map[string]bool, name string, paths []string) {
 	for _, written := range paths {
-		named := reader.Join(path.Dir(name), written)
+		named := sources.Join(path.Dir(name), written)
 		if resolved, err := f.resolve(named); err == nil {
 			set[resolved], set[named] = true, true
 		}

@@ -1,7 +1,7 @@
 // Package kustomize reads a kustomization with kustomize's own library, as `kustomize build` does.
 //
 // The library has no switch for the network, for its warnings or to cancel it. So each file is inspected, and if need
-// be restated, as the library asks for it.
+// be restated, as the library asks for it. Remotes are fetched for it, and it sees them as files on disk.
 package kustomize
 
 import (
@@ -9,20 +9,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
+// Remotes gives what a kustomization names by an address.
+type Remotes struct {
+	// Fetch returns a file or a chart's archive, and Tree the files of a git repository.
+	Fetch func(context.Context, sources.Remote) ([]byte, error)
+	Tree  func(context.Context, sources.Remote) (fs.FS, error)
+}
+
 // Read returns the objects of the kustomization in a folder.
-func Read(ctx context.Context, r *reader.Reader, at reader.Path) ([]reader.Object, error) {
-	root, err := reader.EvalLinks(r.Files, at.Name)
-	if err != nil {
-		return nil, at.Unreadable(err)
+func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) ([]reader.Object, error) {
+	s, err := newSource(r, at, from)
+	if err == nil {
+		// Only one build runs at a time, and none is to wait for another's downloads.
+		err = s.fetchAll(ctx)
 	}
-	s := &source{reader: r, at: at, root: path.Join("/", root), files: map[string]encrypted.File{}}
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
 	built, err := s.build(ctx, func(file encrypted.File) []byte { return file.Plain })
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // the library may still be using s
@@ -47,7 +59,7 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path) ([]reader.Objec
 		return nil, cmp.Or(context.Cause(ctx), maskedErr)
 	}
 	objects, err := r.ReadBuilt(at, built)
-	standIns, _ := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at, masked) // without them all values count
+	standIns, _ := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at.Masked(), masked) // without them all values count
 	reader.MarkSensitive(objects, standIns)
 	return objects, err
 }
@@ -62,9 +74,39 @@ type source struct {
 	root   string // absolute and without links, as all paths here are
 	files  map[string]encrypted.File
 
+	from         Remotes
+	repositories []repository
+	downloads    map[string]string // the address of each file that came from one
+
 	failed    bool // we refused a file, or could not read it
 	encrypted bool
 	opaque    bool // for want of a key, it is not known which objects a file holds
+}
+
+func newSource(r *reader.Reader, at reader.Path, from Remotes) (*source, error) {
+	root, err := sources.EvalLinks(r.FilesOf(at), at.Name)
+	if err != nil {
+		return nil, at.Unreadable(err)
+	}
+	return &source{reader: r, at: at, root: path.Join("/", root), files: map[string]encrypted.File{}, from: from,
+		downloads: map[string]string{}}, nil
+}
+
+// resolve follows the links in a path. They never lead out of a repository.
+func (s *source) resolve(name string) (string, error) {
+	if s.downloads[name] != "" {
+		return name, nil
+	}
+	top, _, _ := s.repositoryOf(name)
+	at := s.locate(name)
+	resolved, err := sources.EvalLinks(s.reader.FilesOf(at), at.Name)
+	return path.Join("/", top, resolved), err
+}
+
+func (s *source) isDir(name string) bool {
+	at := s.locate(name)
+	info, err := fs.Stat(s.reader.FilesOf(at), at.Name)
+	return err == nil && info.IsDir()
 }
 
 func (s *source) read(name string) (file encrypted.File, err error) {
@@ -78,8 +120,16 @@ func (s *source) read(name string) (file encrypted.File, err error) {
 }
 
 func (s *source) locate(name string) reader.Path {
+	if address := s.downloads[name]; address != "" {
+		return reader.Path{Shown: address, Source: s.at.Source}
+	}
+	if top, inside, r := s.repositoryOf(name); top != "" {
+		return reader.Path{Name: path.Join(".", inside), Shown: public(r.remote.Git) + "//" + inside,
+			Source: s.at.Source, Files: r.files, Foreign: true}
+	}
 	relative, _ := filepath.Rel(s.root, name) // both are absolute
-	return reader.Path{Name: path.Join(".", name), Shown: path.Join(s.at.Shown, relative), Source: s.at.Source}
+	return reader.Path{Name: path.Join(".", name), Shown: path.Join(s.at.Shown, relative),
+		Source: s.at.Source, Files: s.at.Files}
 }
 
 func (s *source) errorf(format string, args ...any) error {

@@ -57,7 +57,7 @@ func TestSameObjectsAsKustomize(t *testing.T) {
 			for range 2 {
 				if got, err := kustomize.Read(t.Context(), &reader.Reader{Files: os.DirFS("/")}, reader.Path{
 					Name: folder[1:], Shown: folder,
-				}); err != nil {
+				}, kustomize.Remotes{}); err != nil {
 					t.Error(err)
 				} else if diff := cmp.Diff(contents(want), contents(got)); diff != "" {
 					t.Errorf("%s (-kustomize +ours)\n%s", folder, diff)

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/clusterctl/clusterctl/model/internal/reader"
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 // addedFolder is where a component that exists only in memory seems to be. The files of the folder above are in it too.
@@ -59,7 +59,7 @@ func (f *fileSystem) restate(dir string, k types.Kustomization) ([]byte, error) 
 // move returns the path by which a component finds a file of dir. Text, and a file elsewhere, are the library's to
 // judge.
 func (f *fileSystem) move(written, dir, component string) string {
-	resolved, err := f.resolve(reader.Join(dir, written))
+	resolved, err := f.resolve(sources.Join(dir, written))
 	if written == "" || err != nil {
 		return written
 	}

@@ -27,7 +27,7 @@ type document struct {
 	// standIn is set if the text was decrypted.
 	standIn *document
 	// substitute is set if it may hold variables.
-	substitute Substitute
+	substitute, substituteMasked Substitute
 	// generated is set if kustomize built the text.
 	generated bool
 	// rendered is set if the text is a chart's, and is to be read as leniently as Helm does.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
@@ -77,8 +78,10 @@ func (r *Reader) count(at Path, size int64) error {
 // find lists the manifest files at a path. Unlike fs.WalkDir it follows links, which is how folders get shared.
 // Each folder is read once, however many links lead to it.
 func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) {
-	info, err := fs.Stat(r.Files, at.Name)
+	info, err := fs.Stat(r.FilesOf(at), at.Name)
 	switch named := depth == 0; {
+	case errors.Is(err, sources.ErrNotInTree): // it may be a folder of manifests
+		return nil, at.Unreadable(err)
 	case !named && !isManifestName(at.Name) && (err != nil || !info.IsDir()):
 		return nil, nil
 	case err != nil:
@@ -91,13 +94,13 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 		return nil, at.errorf("is more than %d folders deep, which is the limit: name a folder further down",
 			maxFolderDepth)
 	}
-	if at.Name, err = EvalLinks(r.Files, at.Name); err != nil {
+	if at.Name, err = sources.EvalLinks(r.FilesOf(at), at.Name); err != nil {
 		return nil, at.Unreadable(err)
 	} else if seen[at.Name] {
 		return nil, nil
 	}
 	seen[at.Name] = true
-	entries, err := fs.ReadDir(r.Files, at.Name)
+	entries, err := fs.ReadDir(r.FilesOf(at), at.Name)
 	if err != nil {
 		return nil, at.Unreadable(err)
 	}
@@ -111,7 +114,7 @@ func (r *Reader) find(at Path, depth int, seen map[string]bool) ([]Path, error) 
 			return nil, at.errorf("has a %s, and %s", name, kustomizeAdvice)
 		default:
 			found, err := r.find(Path{Name: path.Join(at.Name, name), Shown: path.Join(at.Shown, name),
-				Source: at.Source}, depth+1, seen)
+				Source: at.Source, Files: at.Files}, depth+1, seen)
 			if err != nil {
 				return nil, err
 			}
@@ -134,6 +137,9 @@ func (r *Reader) ReadFile(at Path) (encrypted.File, error) {
 	if strings.Contains(strings.ToLower(path.Base(at.Shown)), ".sops.") && IsEmpty(data) {
 		return encrypted.File{}, at.errorf("is empty, but its name says that it holds encrypted values: restore it. " +
 			"A command such as `sops encrypt FILE >FILE` empties its own input")
+	}
+	if at.Foreign {
+		return open(at, data, encrypted.Decrypter{})
 	}
 	return open(at, data, r.Decrypt)
 }
@@ -164,10 +170,10 @@ func open(at Path, data []byte, decrypt encrypted.Decrypter) (encrypted.File, er
 
 func (r *Reader) content(at Path) ([]byte, error) {
 	// Opening a named pipe would wait for its writer.
-	if info, err := fs.Stat(r.Files, at.Name); err == nil && !info.Mode().IsRegular() {
+	if info, err := fs.Stat(r.FilesOf(at), at.Name); err == nil && !info.Mode().IsRegular() {
 		return nil, at.errorf("is not a regular file: give the path of one")
 	}
-	file, err := r.Files.Open(at.Name)
+	file, err := r.FilesOf(at).Open(at.Name)
 	if err != nil {
 		return nil, at.Unreadable(err)
 	}
@@ -203,6 +209,9 @@ func (p Path) errorf(format string, args ...any) error {
 
 // Unreadable explains an error of the file system.
 func (p Path) Unreadable(err error) error {
+	if errors.Is(err, fs.ErrNotExist) && p.Files != nil {
+		return p.errorf("does not exist in that commit: a path starts from the repository's top folder")
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return p.errorf("does not exist: a manifest's path starts from the spec's folder")
 	}

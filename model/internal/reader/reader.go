@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -74,8 +75,30 @@ type Path struct {
 	Name, Shown string
 	// Source is where it was asked for. Errors about a whole file or folder start with it.
 	Source string
-	// Substitute, if set, replaces the variables in what is read there.
-	Substitute Substitute
+	// Substitute, if set, replaces the variables in what is read there. If some are sensitive, SubstituteMasked does
+	// the same with stand-ins for them.
+	Substitute, SubstituteMasked Substitute
+	// Files, if set, take the place of the Reader's, as those of a git repository do.
+	Files fs.FS
+	// Foreign marks a file that the user has not named. It is not decrypted, because an encrypted file says which key
+	// service to send the user's credentials to.
+	Foreign bool
+}
+
+// Masked returns the path as a build with stand-ins reads it.
+func (p Path) Masked() Path {
+	if p.SubstituteMasked != nil {
+		p.Substitute, p.SubstituteMasked = p.SubstituteMasked, nil
+	}
+	return p
+}
+
+// FilesOf returns the files that a path is in.
+func (r *Reader) FilesOf(at Path) fs.FS {
+	if at.Files != nil {
+		return at.Files
+	}
+	return r.Files
 }
 
 // Read returns the objects at a path, in the order of their files' names and then as written.
@@ -90,10 +113,7 @@ func (r *Reader) Read(at Path) ([]Object, error) {
 // ReadBytes returns the objects of a file that is not among the Reader's, such as a download. It decrypts nothing,
 // because an encrypted file says which key service to send the user's credentials to.
 func (r *Reader) ReadBytes(at Path, data []byte) ([]Object, error) {
-	if err := r.count(at, int64(len(data))); err != nil {
-		return nil, err
-	}
-	content, err := open(at, data, encrypted.Decrypter{})
+	content, err := r.OpenBytes(at, data)
 	if err != nil {
 		return nil, err
 	}
@@ -104,12 +124,20 @@ func (r *Reader) ReadBytes(at Path, data []byte) ([]Object, error) {
 	return r.objectsOf(at, documents)
 }
 
+// OpenBytes is [Reader.ReadFile] for such a file.
+func (r *Reader) OpenBytes(at Path, data []byte) (encrypted.File, error) {
+	if err := r.count(at, int64(len(data))); err != nil {
+		return encrypted.File{}, err
+	}
+	return open(at, data, encrypted.Decrypter{})
+}
+
 func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 	var objects []Object
 	var errs []error
 	for i := range documents {
 		if doc := &documents[i]; doc.generated || mayHoldVariables(doc.text) {
-			doc.substitute = at.Substitute
+			doc.substitute, doc.substituteMasked = at.Substitute, at.SubstituteMasked
 		}
 	}
 	for _, result := range r.decodeAll(documents) {
@@ -161,7 +189,50 @@ func (r *Reader) decodeAll(documents []document) []decoded {
 	return results
 }
 
+// decode also finds the sensitive fields, by decoding the document again with stand-ins.
 func (r *Reader) decode(doc document) decoded {
+	result := r.decodeAsItIs(doc)
+	again := func(doc document, substitute Substitute) decoded {
+		doc.substitute, doc.substituteMasked, doc.standIn = substitute, nil, nil
+		return (&Reader{Minor: r.Minor}).decodeAll([]document{doc})[0]
+	}
+	substitute := doc.substitute
+	if doc.substituteMasked != nil {
+		substitute = doc.substituteMasked
+		masked := again(doc, substitute)
+		if errs := doc.compareNames(result, masked); errs != nil {
+			return decoded{errs: errs}
+		}
+		MarkSensitive(result.objects, masked.objects)
+	}
+	if doc.standIn != nil {
+		MarkSensitive(result.objects, again(*doc.standIn, substitute).objects)
+	}
+	return result
+}
+
+// compareNames returns the errors of a document with sensitive variables, in a form that can be shown.
+func (d document) compareNames(plain, masked decoded) []error {
+	switch {
+	case len(masked.errs) > 0:
+		return masked.errs
+	case len(plain.errs) > 0:
+		return []error{d.errorf(1, "the value of a sensitive variable is not valid in this object: the cause is not "+
+			"shown, as it may quote the value")}
+	case !slices.EqualFunc(plain.objects, masked.objects, func(a, b Object) bool {
+		return a.GroupVersionKind() == b.GroupVersionKind() && a.GetName() == b.GetName() &&
+			a.GetNamespace() == b.GetNamespace()
+	}):
+		return []error{d.errorf(1, "the name, namespace or kind of this object has a sensitive variable in it, and "+
+			"every plan shows those: use one that is not sensitive")}
+	}
+	for i := range plain.objects {
+		plain.objects[i].Warnings = masked.objects[i].Warnings // They quote keys.
+	}
+	return nil
+}
+
+func (r *Reader) decodeAsItIs(doc document) decoded {
 	values := doc.countValues()
 	weight := int64(min(values, maxValues))
 	_ = r.parsing.Acquire(context.Background(), weight) // fails only if the context ends
@@ -173,10 +244,6 @@ func (r *Reader) decode(doc document) decoded {
 	d := decoder{document: doc, minor: r.Minor}
 	for _, root := range roots {
 		d.collect(root, typeMeta{})
-	}
-	if doc.standIn != nil {
-		doc.standIn.substitute = doc.substitute
-		MarkSensitive(d.objects, (&Reader{Minor: r.Minor}).decodeAll([]document{*doc.standIn})[0].objects)
 	}
 	return d.decoded
 }

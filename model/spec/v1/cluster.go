@@ -29,9 +29,12 @@ type Cluster struct {
 	APIVersion string `json:"apiVersion" required:"true" enum:"clusterctl.dev/v1"`
 	// Kind is the kind of document.
 	Kind string `json:"kind" required:"true" enum:"Cluster"`
-	// Extends names the layers that this file is laid over, in order, each relative to its folder. Loading merges them
-	// and leaves this empty.
+	// Extends names the layers that this file is laid over, in order, each relative to its folder. A pattern such as
+	// apps/*/addon.yaml stands for the files that match it, sorted. Loading merges them and leaves this empty.
 	Extends []string `json:"extends"`
+	// VarsFrom names files that hold variables. They are read in order, before this file's own vars. Loading leaves
+	// this empty.
+	VarsFrom []VarsSource `json:"varsFrom"`
 	// Vars are the values of ${vars.NAME}. A later layer wins, then a fleet, then the command line.
 	Vars map[string]any `json:"vars"`
 	// Metadata names the cluster.
@@ -41,6 +44,7 @@ type Cluster struct {
 
 	root     field.Field
 	document *layers.Document
+	stack    *layers.Stack
 }
 
 // Metadata names a cluster.
@@ -131,6 +135,9 @@ func (c *Cluster) setDefaults() {
 	spec := &c.Spec
 	c.Metadata.Name = canonicalDNSName(c.Metadata.Name)
 	spec.OwnerID = cmp.Or(spec.OwnerID, c.Metadata.Name)
+	for i := range spec.Manifests {
+		spec.Manifests[i].Git = ifEnabled(spec.Manifests[i].Git)
+	}
 	if spec.Kubernetes = ifEnabled(spec.Kubernetes); spec.Kubernetes != nil {
 		spec.Kubernetes.setDefaults()
 	}

@@ -165,7 +165,7 @@ func requirements(t reflect.Type) object {
 }
 
 // reference is a variable that stands alone, which may take the place of a value of any type.
-const reference = `^\$\{vars\.[A-Za-z0-9_-]+\}$`
+const reference = `^\$\{vars\.[A-Za-z0-9_./-]+(:-[^}]*)?\}$`
 
 func (g generator) structSchema(t reflect.Type, definitions object) object {
 	properties := object{}
@@ -195,7 +195,8 @@ func (g generator) valueSchema(t reflect.Type, tag reflect.StructTag, nullable b
 	case kind == reflect.Struct:
 		types = []string{"string"}
 	case kind == reflect.Slice:
-		schema["items"], types = g.valueSchema(t.Elem(), tag, false, definitions), []string{"array"}
+		item := g.valueSchema(t.Elem(), tag, false, definitions)
+		schema["items"], types = object{"if": object{"const": "$inherit"}, "else": item}, []string{"array"}
 	case kind == reflect.Map:
 		schema["additionalProperties"], types = g.valueSchema(t.Elem(), tag, true, definitions), []string{"object"}
 	case kind == reflect.String && tag.Get("enum") != "":

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/decode"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/layers"
 )
@@ -27,6 +25,8 @@ func shapeOf(t reflect.Type) *layers.Shape {
 		free := &layers.Shape{Rule: layers.Free}
 		free.Item = free
 		return &layers.Shape{Rule: layers.Map, Item: free}
+	case t == reflect.TypeFor[[]Extra]():
+		return &layers.Shape{Rule: layers.List, Item: shapeOf(t.Elem())}
 	case t.Kind() == reflect.Map:
 		return &layers.Shape{Rule: layers.Map, Item: shapeOf(t.Elem())}
 	case t == reflect.TypeFor[[]Patch]():
@@ -51,8 +51,12 @@ func shapeOf(t reflect.Type) *layers.Shape {
 	case reflect.TypeFor[Manifest]():
 		shape.Fields["path"], shape.Fields["kustomize"], shape.Fields["valuesFiles"] = path, path, path
 		shape.Alternatives = []layers.Choice{
-			{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "values"}},
+			{{"path"}, {"url"}, {"kustomize"}, {"chart", "releaseName", "valuesFiles", "valuesFrom", "values"}},
+			{{"url"}, {"git"}},
 		}
+		shape.Inside = map[string]string{"path": "git", "kustomize": "git", "chart": "git"}
+	case reflect.TypeFor[Extra]():
+		shape.Fields["path"], shape.Fields["kustomize"] = path, path
 	case reflect.TypeFor[Chart]():
 		shape.Fields["path"] = path
 		shape.Alternatives = []layers.Choice{{{"path"}, {"repository", "name", "version"}}}
@@ -73,36 +77,4 @@ func shapeOf(t reflect.Type) *layers.Shape {
 // starting from its own folder. With origins, a comment after each value says where that came from.
 func (c *Cluster) Merged(origins bool) ([]byte, error) {
 	return c.document.YAML(decode.KeysOf(decode.FieldsOf(reflect.TypeFor[Cluster]())), origins)
-}
-
-// Substitution returns the function that treats the references in a parsed file of an entry as the entry asks, or nil
-// if there is nothing to do. The function returns about how many bytes it added, which is 0 if it changed nothing. Its
-// error is a [FieldError] without a file. It is safe for concurrent use.
-func (c *Cluster) Substitution(entry *Manifest) func(root *yaml.Node) (added int, err error) {
-	vars := c.vars()
-	substitute := vars.Substitute
-	switch {
-	case entry.Substitutes():
-	case entry.Substitute == SubstituteNothing || vars.IsEmpty():
-		return nil
-	default:
-		substitute = vars.RefuseReferences
-	}
-	return func(root *yaml.Node) (int, error) {
-		added, problem := substitute(root)
-		if problem != nil {
-			return added, FieldError{Line: problem.Line, Path: problem.Path, Message: problem.Message}
-		}
-		return added, nil
-	}
-}
-
-// UsesVar reports whether a variable has gone into the merged spec or, so far, into a file of an entry.
-func (c *Cluster) UsesVar(name string) bool { return c.vars().Used(name) }
-
-func (c *Cluster) vars() *layers.Vars {
-	if c.document == nil {
-		return &layers.Vars{}
-	}
-	return c.document.Vars
 }

@@ -24,7 +24,7 @@ func loadFiles(t *testing.T, vars map[string]string, files ...string) (*Cluster,
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Loader{Dir: dir, Disk: disk{}, Vars: vars}.Load(files[0], []byte(preamble+files[1]))
+	return Loader{Dir: dir, Files: os.DirFS("/"), Vars: vars}.Load(files[0], []byte(preamble+files[1]))
 }
 
 func mergedSpec(t *testing.T, cluster *Cluster) any {
@@ -229,14 +229,14 @@ func TestAMistakeNamesItsLayer(t *testing.T) {
 			`b.yaml:1: spec.api.addresses[0]: there is no variable "evn": add it to vars, use one of env`},
 		{extends + "vars: {v: old}", `spec: {kubernetes: {version: "${vars.v}"}}`,
 			`like "1.34" (vars.v is set in c.yaml:5)`},
-		{`spec: {ownerID: "${vars.a:-b}"}` + "\nvars: {a: 1}", "",
+		{`spec: {ownerID: "${vars.a:=b}"}` + "\nvars: {a: 1}", "",
 			`c.yaml:4: spec.ownerID: a reference is ${vars.NAME}`},
 		{`spec: {ownerID: "a${vars.a}"}` + "\nvars: {a: [1]}", "",
 			`c.yaml:4: spec.ownerID: the variable a is a list or a mapping`},
 		{extends + `spec: {ownerID: "${vars.a}"}`, "vars: {a: }",
 			`c.yaml:5: spec.ownerID: the variable a, set in b.yaml:1, has no value`},
 		{`vars: {a: "${vars.b}", b: "${vars.a}"}`, "", `c.yaml:4: vars.b: the variables form a cycle: a -> b -> a`},
-		{`vars: {a.b: 1}`, "", `c.yaml:4: vars: "a.b" cannot name a variable`},
+		{`vars: {a/b: 1}`, "", `c.yaml:4: vars: "a/b" cannot name a variable`},
 		{"vars:\n  l0: lol" + laughs.String(), "", `the variables expand past the limit`},
 		{"vars:\n  l0: lol" + doubled, "", `the variables expand past the limit`},
 	} {
@@ -261,7 +261,8 @@ func TestEachLayerCountsOnce(t *testing.T) {
 	if cluster, err := loadFiles(t, nil, ladder(90)...); err != nil || len(cluster.Spec.Addons.Dashboard.Patches) != 1 {
 		t.Errorf("got %+v, %v", cluster, err)
 	}
-	if _, err := loadFiles(t, nil, ladder(110)...); err == nil || !strings.Contains(err.Error(), "at most 100 layers") {
+	if _, err := loadFiles(t, nil, ladder(1010)...); err == nil ||
+		!strings.Contains(err.Error(), "at most 1000 layers") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -328,8 +329,3 @@ func TestSchemaCoversLayersAndFleets(t *testing.T) {
 		}
 	}
 }
-
-type disk struct{}
-
-func (disk) EvalSymlinks(dir string) (string, error) { return filepath.EvalSymlinks(dir) }
-func (disk) ReadFile(path string) ([]byte, error)    { return os.ReadFile(path) }

@@ -3,6 +3,7 @@ package v1
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,12 +24,14 @@ func Load(name string, data []byte) (*Cluster, error) { return Loader{}.Load(nam
 
 // Loader is what goes into a spec besides its own file.
 type Loader struct {
-	// Dir is the spec's folder, absolute and without links. Its layers are read from there.
+	// Dir is the spec's folder in Files, absolute and without links.
 	Dir string
-	// Disk reads the layers. Without it, a spec can extend nothing.
-	Disk layers.Disk
+	// Files holds the layers and the files of variables. Without it, a spec can name neither.
+	Files fs.FS
 	// Member, from [LoadFleet], brings a fleet's variables.
 	Member *Member
+	// VarFiles win over the variables of the spec and the fleet, in order.
+	VarFiles []VarFile
 	// Vars win over all others. Each takes the type of the value that it replaces.
 	Vars map[string]string
 }
@@ -39,25 +42,37 @@ func (l Loader) Load(name string, data []byte) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := layers.Input{Name: name, Dir: l.Dir, Disk: l.Disk, Root: documents[0], Parse: parseLayer,
-		Shape: clusterShape(), Own: neverInherited(), Overrides: l.Vars}
+	in := layers.Input{Name: name, Dir: l.Dir, Files: l.Files, Root: documents[0], Parse: parseLayer,
+		Shape: clusterShape(), Own: neverInherited(), VarFiles: l.VarFiles, Overrides: l.Vars,
+		TakesSensitive: func(path string) bool { return takesSensitive().MatchString(path) }}
 	in.OuterName, in.OuterVars = l.Member.variables()
-	document, err := layers.Merge(in)
+	stack, err := layers.Read(in)
 	if err != nil {
 		return nil, err
 	}
+	var problems []field.Problem
+	if len(documents) > 1 {
+		problems = append(problems, field.Problem{Line: documents[1].Line, Message: secondDocument})
+	}
+	return assemble(stack, true, problems...)
+}
+
+// assemble merges, decodes and validates a spec. Its error includes the problems that are known already.
+func assemble(stack *layers.Stack, masked bool, problems ...field.Problem) (*Cluster, error) {
+	document := stack.Merge(masked)
+	var node *yaml.Node
+	if len(document.Problems) == 0 {
+		node = document.WithFluxValues()
+	}
 	root := field.Root(document.Files...)
 	root.Notes = map[string]string{} // a comment there says which variables went into a value
-	if len(documents) > 1 {
-		root.ErrorAt(documents[1].Line, secondDocument)
-	}
-	for _, problem := range document.Problems {
+	for _, problem := range slices.Concat(problems, document.Problems) {
 		root.Add(problem)
 	}
 	if len(document.Problems) > 0 {
 		return nil, errorOf(root)
 	}
-	cluster := decode.Document[Cluster](root, document.Root)
+	cluster := decode.Document[Cluster](root, node)
 	if !root.Full() {
 		cluster.setDefaults()
 		cluster.validate(root)
@@ -65,7 +80,7 @@ func (l Loader) Load(name string, data []byte) (*Cluster, error) {
 	if err := errorOf(root); err != nil {
 		return nil, err
 	}
-	cluster.root, cluster.document = root, document
+	cluster.root, cluster.document, cluster.stack = root, document, stack
 	return cluster, nil
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
 )
@@ -18,6 +20,10 @@ type Manifest struct {
 	Switch
 	// Name is the addon's name in plans, in status and in dependsOn.
 	Name string `json:"name" required:"true"`
+	// Tags name groups of entries, which --tag and --skip-tag choose.
+	Tags []string `json:"tags"`
+	// Git is a repository. With it, path, kustomize or the chart's path is inside that repository.
+	Git *Git `json:"git"`
 	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute. An entry has
 	// exactly one of path, url, chart and kustomize.
 	Path string `json:"path"`
@@ -27,6 +33,10 @@ type Manifest struct {
 	Chart *Chart `json:"chart"`
 	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
 	Kustomize string `json:"kustomize"`
+	// Extra lists further sources on disk, whose objects belong to the same addon.
+	Extra []Extra `json:"extra"`
+	// Vars are variables for this entry and its files alone. They win over all others.
+	Vars map[string]any `json:"vars"`
 	// Namespace is for the objects that name none, and is a chart's release namespace.
 	Namespace string `json:"namespace"`
 	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to
@@ -41,9 +51,10 @@ type Manifest struct {
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
 	Hooks *bool `json:"hooks"`
-	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles. With false, such
-	// text stays as it is. If it is not set, a reference to one of the spec's variables is an error.
-	Substitute string `json:"substitute" enum:"true,false"`
+	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles. With flux, it
+	// replaces ${NAME} as Flux does. With false, all such text stays as it is. If it is not set, a reference to one of
+	// the spec's variables is an error.
+	Substitute string `json:"substitute" enum:"true,false,flux"`
 	// EncryptedValues says what happens to a Secret's value that is itself a file encrypted by SOPS: decrypt stores
 	// its plain text, and keep stores the ciphertext. If it is not set, such a value is an error.
 	EncryptedValues string `json:"encryptedValues" enum:"decrypt,keep"`
@@ -65,6 +76,7 @@ type Manifest struct {
 const (
 	SubstituteVars    = "true"
 	SubstituteNothing = "false"
+	SubstituteFlux    = "flux"
 )
 
 // The values of [Manifest.EncryptedValues].
@@ -75,6 +87,34 @@ const (
 
 // Substitutes reports whether variables are replaced in the entry's files.
 func (m *Manifest) Substitutes() bool { return m.Substitute != "" && m.Substitute != SubstituteNothing }
+
+// Tagged returns the names of the entries of manifests that have any of the tags.
+func (s *ClusterSpec) Tagged(tags ...string) (names []string) {
+	for _, m := range s.Manifests {
+		if slices.ContainsFunc(m.Tags, func(tag string) bool { return slices.Contains(tags, tag) }) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// Git is a commit of a git repository.
+type Git struct {
+	Switch
+	// URL is the repository's https or ssh address.
+	URL string `json:"url" required:"true"`
+	// Ref is a branch, a tag, a full commit hash, or a range such as ^1.4 over the tags. It defaults to the
+	// repository's default branch. `clusterctl lock` pins it to a commit.
+	Ref string `json:"ref"`
+}
+
+// Extra is a further source of an addon. It has exactly one of its fields.
+type Extra struct {
+	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute.
+	Path string `json:"path"`
+	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
+	Kustomize string `json:"kustomize"`
+}
 
 // Chart is a Helm chart on disk, or in a repository.
 type Chart struct {
@@ -126,6 +166,13 @@ func (c *Cluster) validateManifests(at field.Field) {
 		if manifest.Namespace != "" {
 			checkLabel(at.Index(i).Child("namespace"), manifest.Namespace)
 		}
+		for j, tag := range manifest.Tags {
+			if tag == "" || len(validation.IsValidLabelValue(tag)) > 0 {
+				at.Index(i).Child("tags").Index(j).Errorf(
+					"%q is not a valid tag: use at most 63 letters, digits and inner dots, hyphens and underscores",
+					tag)
+			}
+		}
 		manifest.validateSource(at.Index(i))
 		for j, patch := range manifest.Patches {
 			patch.validate(at.Index(i).Child("patches").Index(j))
@@ -151,20 +198,31 @@ func (c *Cluster) validateManifests(at field.Field) {
 }
 
 func (m *Manifest) validateSource(at field.Field) {
-	var sources []string
+	var keys []string
 	for key, given := range map[string]bool{"path": m.Path != "", "url": m.URL != "", "chart": m.Chart != nil,
 		"kustomize": m.Kustomize != ""} {
 		if given || at.Child(key).IsRefused() {
-			sources = append(sources, key)
+			keys = append(keys, key)
 		}
 	}
-	if slices.Sort(sources); len(sources) == 0 {
+	if slices.Sort(keys); len(keys) == 0 {
 		at.Errorf("has no source: add one of path, url, chart and kustomize")
-	} else if len(sources) > 1 {
-		at.Errorf("has %s: keep one, or make an entry of each", strings.Join(sources, " and "))
+	} else if len(keys) > 1 {
+		at.Errorf("has %s: keep one, or make an entry of each", strings.Join(keys, " and "))
 	}
 	checkLocal(at.Child("path"), m.Path, "write url in place of path")
-	checkLocal(at.Child("kustomize"), m.Kustomize, "check the kustomization in, and give its folder")
+	checkLocal(at.Child("kustomize"), m.Kustomize, "name the repository in git, and give the folder inside it")
+	if m.Git != nil {
+		m.validateGit(at)
+	}
+	for i, extra := range m.Extra {
+		at := at.Child("extra").Index(i)
+		if (extra.Path == "") == (extra.Kustomize == "") {
+			at.Errorf("must have exactly one of path and kustomize")
+		}
+		checkLocal(at.Child("path"), extra.Path, "an extra source is on disk, so give it an entry of its own")
+		checkLocal(at.Child("kustomize"), extra.Kustomize, "an extra source is on disk, so give it an entry of its own")
+	}
 	if m.URL != "" {
 		checkRemote(at.Child("url"), m.URL, "http", "https")
 	}
@@ -179,6 +237,32 @@ func (m *Manifest) validateSource(at field.Field) {
 	for _, key := range []string{"releaseName", "valuesFiles", "values"} {
 		if at.Child(key).IsSet() {
 			at.Child(key).Errorf("is only for a chart: remove it")
+		}
+	}
+}
+
+func (m *Manifest) validateGit(at field.Field) {
+	if err := sources.CheckGitURL(m.Git.URL); err != nil {
+		at.Child("git.url").Errorf("%v", err)
+	} else if parsed, err := url.Parse(m.Git.URL); err == nil {
+		if _, hasPassword := parsed.User.Password(); hasPassword || parsed.RawQuery+parsed.Fragment != "" {
+			at.Child("git.url").Errorf("holds a password or a query: leave credentials to git, and put the ref in ref")
+		}
+	}
+	if err := sources.CheckGitRef(m.Git.Ref); err != nil {
+		at.Child("git.ref").Errorf("%v", err)
+	}
+	paths := map[string]string{"path": m.Path, "kustomize": m.Kustomize}
+	if m.Chart != nil {
+		paths["chart.path"] = m.Chart.Path
+	}
+	if m.URL != "" || m.Chart != nil && m.Chart.Path == "" {
+		at.Child("git").Errorf("goes with path, kustomize or chart.path: remove it or, if a layer sets it, write " +
+			"`git: {enabled: false}`")
+	}
+	for key, inside := range paths {
+		if inside != "" && !filepath.IsLocal(inside) {
+			at.Child(key).Errorf("leads out of the git repository: give a path from its top folder")
 		}
 	}
 }

@@ -41,6 +41,8 @@ func (f *runFlags) registerScope(cmd *cobra.Command) {
 	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", run.DNS, run.Kubernetes)
 	cmd.Flags().Var(names{&f.opts.Addons}, "addon", "leave out all but the addon with this `NAME`, DNS too; repeatable")
 	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "leave out the addon with this `NAME`; repeatable")
+	cmd.Flags().Var(names{&f.opts.Tags}, "tag", "like --addon, for each addon with this `TAG`; repeatable")
+	cmd.Flags().Var(names{&f.opts.SkipTags}, "skip-tag", "leave out each addon with this `TAG`; repeatable")
 }
 
 // registerPlan adds the flags that every command takes which makes a plan of its own.

@@ -18,10 +18,10 @@ func newLockCommand() *cobra.Command {
 	var upgrade bool
 	cmd := &cobra.Command{
 		Use:   "lock [--upgrade [ADDON...]]",
-		Short: "Record the version and hash of each remote chart and URL",
-		Long: `Download each chart and URL that the spec names, and record its exact version and SHA-256 in
-cluster.lock, which is named after the spec or the fleet. Other commands refuse content that differs from
-it, and never write it.
+		Short: "Record the version and hash of each remote chart, URL and git repository",
+		Long: `Download each chart, URL and git repository that the spec needs, also through its kustomizations and
+charts. Record its exact version or commit, and its SHA-256, in cluster.lock, which is named after the spec or the
+fleet. Other commands refuse content that differs from it, and never write it.
 
 What is locked stays as it is, and a version that was published again with other content is an error.`,
 		Example: `  clusterctl lock
@@ -52,7 +52,7 @@ What is locked stays as it is, and a version that was published again with other
 	}
 	file.registerFile(cmd)
 	cmd.Flags().BoolVar(&upgrade, "upgrade", false,
-		"take the newest version in each range, and each URL's present content; of all addons, or of those named")
+		"take the newest version in each range, and what each ref and URL gives now; of all addons, or of those named")
 	return cmd
 }
 

@@ -118,6 +118,7 @@ differences are named. Changes that are in place already are passed over, so it 
 	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "",
 		"the spec or fleet `FILE`, or - for standard input (default: where the plan says)")
 	cmd.Flags().Var(&o.spec.vars, "var", "give again, as `NAME=VALUE`, a variable that the plan leaves out as a secret")
+	o.spec.registerVarFiles(cmd)
 	cmd.Flags().Var(names{&o.spec.selection.Clusters}, "cluster", "")
 	o.spec.registerFleet(cmd)
 	o.registerConnection(cmd)
@@ -137,6 +138,9 @@ func (s *specFlag) follow(path string) (*planfile.Saved, error) {
 	}
 	if err == nil {
 		s.vars, err = saved.Vars.Complete(s.vars)
+	}
+	if err == nil {
+		s.varFiles, err = saved.VarFiles.Complete(s.varFiles, path)
 	}
 	return saved, err
 }

@@ -28,6 +28,7 @@ const (
 type specFlag struct {
 	path      string
 	vars      varsFlag
+	varFiles  specfile.VarFiles
 	selection planfile.Selection
 
 	// What the file holds, once it is read. Standard input can be read only once.
@@ -47,6 +48,14 @@ func (s *specFlag) registerFile(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&s.path, "file", "f", defaultSpec, "the spec or fleet `FILE`, or - for standard input")
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // fails only for a flag that does not exist
 	cmd.Flags().Var(&s.vars, "var", "set a variable of the spec, as `NAME=VALUE`; repeatable")
+	s.registerVarFiles(cmd)
+}
+
+func (s *specFlag) registerVarFiles(cmd *cobra.Command) {
+	cmd.Flags().Var(filesFlag{&s.varFiles.Plain}, "var-file",
+		"add the variables in this YAML or JSON `FILE`; repeatable")
+	cmd.Flags().Var(filesFlag{&s.varFiles.Secret}, "secret-var-file",
+		"add the variables in this `FILE` as sensitive ones, which no output shows; repeatable")
 }
 
 // registerFleet follows register, for a command that takes many members.
@@ -69,12 +78,12 @@ func readInput(cmd *cobra.Command, path string) (specfile.File, error) {
 func (s *specFlag) isFleet(cmd *cobra.Command) bool {
 	if s.spec == nil && s.whole == nil && s.err == nil {
 		if s.file, s.err = readInput(cmd, s.path); s.err == nil {
-			s.spec, s.err = run.LoadInput(specfile.Input{File: s.file, Vars: s.vars})
+			s.spec, s.err = run.LoadInput(specfile.Input{File: s.file, Vars: s.vars, VarFiles: s.varFiles})
 		} else if errors.Is(s.err, fs.ErrNotExist) {
 			s.err = fmt.Errorf("%w: name a spec with -f, or write one with `clusterctl init`", s.err)
 		}
 		if errors.Is(s.err, v1.ErrFleet) {
-			s.whole, s.err = fleet.Load(s.file, s.vars)
+			s.whole, s.err = fleet.Load(s.file, s.vars, s.varFiles)
 		}
 	}
 	return s.whole != nil
@@ -119,6 +128,18 @@ func (v *varsFlag) Set(pair string) error {
 	}
 	(*v)[name] = value
 	return nil
+}
+
+// filesFlag reads each file at once, since it may be a pipe.
+type filesFlag struct{ files *[]specfile.File }
+
+func (f filesFlag) String() string { return "" }
+func (f filesFlag) Type() string   { return "stringArray" }
+
+func (f filesFlag) Set(path string) error {
+	file, err := specfile.Open(path)
+	*f.files = append(*f.files, file)
+	return err
 }
 
 // load reads the spec and its manifests, for the commands that contact no target.

@@ -55,7 +55,8 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 // checkExportFlags refuses the flags that an export would ignore. --yes passes, because kops's users give it.
 func checkExportFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"target", "out", "file", "var", "cluster", "yes", "verbosity"}, flag.Name) {
+		if !slices.Contains([]string{"target", "out", "file", "var", "var-file", "secret-var-file", "cluster", "yes",
+			"verbosity"}, flag.Name) {
 			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no "+
 				"plan: leave it out", flag.Name)
 		}

@@ -15,7 +15,7 @@ func TestATemplateThatNeverEnds(t *testing.T) {
 			"Chart.yaml": {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")}, "templates/a.yaml": {
 				Data: []byte("{{ forever }}"),
 			},
-		}, ".")
+		}, ".", nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -43,6 +43,9 @@ type Chart struct {
 func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*Chart, error) {
 	return bounded(ctx, "loading it", func() (*Chart, error) {
 		shared, err := files.parsed()
+		if err == nil {
+			err = checkInstallable(shared)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -38,9 +37,27 @@ type Files struct {
 	parsed func() (*helm.Chart, error)
 }
 
-// Read returns the files of a chart's folder or archive.
-func Read(ctx context.Context, tree fs.FS, name string) (*Files, error) {
-	return gather(ctx, "reading it", func(f *Files) error { return f.read(tree, name) })
+// Read returns the files of a chart's folder or archive. It fetches the dependencies that a folder lacks.
+func Read(ctx context.Context, tree fs.FS, name string, fetch Fetch) (*Files, error) {
+	return read(ctx, tree, name, fetch, 0)
+}
+
+func read(ctx context.Context, tree fs.FS, name string, fetch Fetch, depth int) (*Files, error) {
+	isFolder := false
+	f, err := gather(ctx, "reading it", func(f *Files) error {
+		info, err := fs.Stat(tree, name)
+		if err == nil {
+			isFolder, err = info.IsDir(), f.read(tree, name, info)
+		}
+		if err == nil {
+			_, err = f.parsed() // Here it is held to the limits, which a download is not.
+		}
+		return err
+	})
+	if err != nil || !isFolder {
+		return f, err
+	}
+	return f, f.addDependencies(ctx, tree, name, fetch, depth)
 }
 
 // Unpack returns the files of a chart's archive.
@@ -54,11 +71,7 @@ func gather(ctx context.Context, what string, fill func(*Files) error) (*Files, 
 	return bounded(ctx, what, func() (*Files, error) { return f, fill(f) })
 }
 
-func (f *Files) read(tree fs.FS, name string) error {
-	info, err := fs.Stat(tree, name)
-	if err != nil {
-		return err
-	}
+func (f *Files) read(tree fs.FS, name string, info fs.FileInfo) error {
 	if !info.IsDir() {
 		data, err := f.readFile(tree, name, info)
 		if err != nil {
@@ -172,16 +185,6 @@ func (f *Files) load() (*helm.Chart, error) {
 		//nolint:staticcheck // a file's name
 		return nil, fmt.Errorf("Chart.yaml has apiVersion %q, and only v1 and v2 are supported",
 			loaded.Metadata.APIVersion)
-	case loaded.Metadata.Type == "library":
-		return nil, errors.New("it is a library chart, which holds no objects: use a chart that depends on it")
-	}
-	for _, wanted := range loaded.Metadata.Dependencies {
-		if !slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool {
-			return sub.Name() == wanted.Name
-		}) {
-			return nil, fmt.Errorf("it depends on %s, which is not in its charts folder: run `helm dependency build`",
-				wanted.Name)
-		}
 	}
 	return loaded, nil
 }

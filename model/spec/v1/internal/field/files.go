@@ -19,9 +19,12 @@ func (f *Files) Add(name string) int {
 	return (len(*f) - 1) * linesPerFile
 }
 
+// PlaceOf returns the place among the files of the one that a position is in.
+func PlaceOf(position int) int { return position / linesPerFile }
+
 // Locate returns the file and line of a position.
 func (f Files) Locate(position int) (file string, line int) {
-	return f[position/linesPerFile], position % linesPerFile
+	return f[PlaceOf(position)], position % linesPerFile
 }
 
 // Source returns a position as "file:line".

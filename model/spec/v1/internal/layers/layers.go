@@ -6,6 +6,7 @@ package layers
 
 import (
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -17,78 +18,107 @@ import (
 
 // Input is the last layer, and what else goes into the document.
 type Input struct {
-	Disk Disk
-	// Name stands for the file in messages. Dir is its folder, absolute and without links; if it is empty, no file is
-	// read.
+	// Name stands for the file in messages. Dir is its folder in Files, absolute and without links. If either is
+	// missing, no other file is read.
 	Name, Dir string
+	Files     fs.FS
 	Root      *yaml.Node
 	// Parse returns the mapping that another layer's file holds.
 	Parse func(name string, data []byte) (*yaml.Node, error)
 	Shape *Shape
 	// Own lists the fields that are never inherited, as paths with dots.
 	Own []string
-	// OuterVars, a mapping in the file OuterName, win over those of the layers. Overrides win over all.
+	// TakesSensitive reports the fields that may hold a sensitive variable, by paths such as .spec.manifests.values.
+	TakesSensitive func(path string) bool
+	// OuterVars, a mapping in the file OuterName, win over those of the layers. Then come VarFiles, then Overrides.
 	OuterName string
 	OuterVars *yaml.Node
+	VarFiles  []VarFile
 	Overrides map[string]string
+}
+
+type report struct {
+	Files field.Files
+	// Problems, if there are any, make the document unfit for use.
+	Problems []field.Problem
+}
+
+func (r *report) problemf(line int, path, format string, args ...any) {
+	if len(r.Problems) < field.MaxProblems {
+		r.Problems = append(r.Problems, field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)})
+	}
 }
 
 // Document is the merged layers. The Line of a node or a problem is a position among its Files. A node that a
 // variable went into says so in its LineComment.
 type Document struct {
-	Root  *yaml.Node
-	Files field.Files
-	Vars  *Vars
-	// Problems, if there are any, make Root unfit for use.
-	Problems []field.Problem
+	report
+	Root *yaml.Node
+	Vars *Vars
 
-	layered bool // references are replaced, as they are not in a lone file without variables
+	entryVars []*Vars
 }
 
-func (d *Document) problemf(line int, path, format string, args ...any) {
-	if len(d.Problems) < field.MaxProblems {
-		d.Problems = append(d.Problems, field.Problem{Line: line, Path: path, Message: fmt.Sprintf(format, args...)})
+// Merge returns the document, with either the values of the sensitive variables or their stand-ins.
+func (s *Stack) Merge(masked bool) *Document {
+	d := &Document{report: report{s.Files, slices.Clip(s.Problems)}, Vars: newVars(s.used)}
+	layers, layered := slices.Clone(s.layers), s.layered
+	defineFile := func(file varFile) {
+		values := file.plain
+		if masked {
+			values = file.masked
+		}
+		d.defineFile(file, copyOf(values))
 	}
-}
+	for i, l := range layers {
+		layers[i].root, layered = copyOf(l.root), layered || needsExpansion(l.root)
+		for _, place := range l.varsFrom {
+			defineFile(s.varFiles[place])
+		}
+		d.define(d.Vars, copyOf(l.vars), written)
+	}
+	d.define(d.Vars, copyOf(s.outerVars), written)
+	for _, file := range s.varFiles[s.firstOfRun:] {
+		defineFile(file)
+	}
+	if d.override(s.in.Overrides, masked); len(d.Problems) > 0 {
+		return d
+	}
 
-// Merge returns the document. Its error is that of a layer that cannot be parsed. It changes none of the input's nodes.
-func Merge(in Input) (*Document, error) {
-	d := &Document{Vars: &Vars{byName: map[string]*variable{}}}
-	s := stack{Document: d, disk: in.Disk, parse: in.Parse, seen: map[string]bool{}}
-	if err := s.push(layer{name: in.Name, dir: in.Dir}, in.Root); err != nil {
-		return nil, err
-	}
-	for _, l := range s.layers {
-		d.define(l.vars)
-	}
-	if in.OuterVars != nil {
-		d.define(s.copy(in.OuterVars, in.OuterName))
-	}
-	d.override(in.Overrides)
-	if len(d.Problems) > 0 {
-		return d, nil
-	}
-
-	d.layered = d.layered || len(d.Vars.order) > 0
-	x := &expansion{Vars: d.Vars, problemf: d.problemf, uses: map[*yaml.Node][]string{}}
-	if d.layered {
+	x := &expansion{Vars: d.Vars, problemf: d.problemf, uses: map[*yaml.Node][]*variable{}}
+	if layered || !d.Vars.IsEmpty() {
 		x.resolveAll()
-		for _, l := range s.layers {
+		d.expandEntries(x, layers)
+		for _, l := range layers {
 			x.walk(l.root)
 		}
 	}
-	d.checkOwn(s.layers, in.Own)
-	if len(d.Problems) > 0 {
-		return d, nil
+	if d.checkOwn(layers, s.in.Own); len(d.Problems) > 0 {
+		return d
 	}
-	for _, l := range s.layers {
-		in.Shape.rebase(l.root, l.dir, in.Dir)
-		d.Root = in.Shape.merge(d.Root, l.root)
+	for _, l := range layers {
+		d.Root = s.in.Shape.merge(d.Root, l.root)
 	}
-	x.countUses(d.Root) // only now, since a value that a later layer replaces uses nothing
-	d.dropDisabled(in.Shape, d.Root, "")
+	yamlfile.Each(d.Root, func(node *yaml.Node) {
+		inherit(nil, node)
+		use(x.uses[node]) // only now, since a value that a later layer replaces uses nothing
+	})
+	if s.HasSecrets() {
+		d.checkSensitive(d.Root, "", "", s.in.TakesSensitive)
+	}
+	d.dropDisabled(s.in.Shape, d.Root, "")
+	s.rebase(s.in.Shape, d.Root)
+	for _, entry := range entriesOf(d.Root) {
+		d.entryVars = append(d.entryVars, d.scopeOf(d.Vars, entry, resolved))
+	}
 	d.Vars.addTo(d.Root)
-	return d, nil
+	return d
+}
+
+// HasSensitive reports whether a sensitive variable has gone into the field at a path such as .spec.manifests.0.
+func (d *Document) HasSensitive(path string) bool {
+	node := descend(d.Root, path)
+	return node != nil && holdsSensitive(node)
 }
 
 // checkOwn keeps one cluster's identity from reaching another through a layer that they share.

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
@@ -22,18 +23,21 @@ const (
 	Free               // any YAML: mappings are merged, and all else replaces, null too
 	Named              // a list that is merged by its items' keys
 	Append             // a list that adds up
+	List               // a list that is replaced, and whose items hold paths
 )
 
 // Shape is the rules for a value and for all below it. Nil is that of a value that is replaced.
 type Shape struct {
 	Rule Rule
-	// Fields are those of a Struct, and Item is the shape of a Map's values or a Named list's items.
+	// Fields are those of a Struct, and Item is the shape of a Map's values or a list's items.
 	Fields map[string]*Shape
 	Item   *Shape
 	// Key maps each field that tells a Named list's items apart to what makes its spellings alike.
 	Key map[string]func(string) string
 	// Alternatives lists the fields of a Struct that exclude one another.
 	Alternatives []Choice
+	// Inside maps a field of a Struct to the one that, while it is on, names the repository that its paths are in.
+	Inside map[string]string
 }
 
 // Choice is some groups of fields. A layer that gives the first field of one drops the other groups.
@@ -41,8 +45,8 @@ type Choice [][]string
 
 // merge returns what over makes of base, which is nil if there is none. It uses up both.
 func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
-	if s == nil || s.Rule == Path || yamlfile.IsNull(base) {
-		return over
+	if s == nil || s.Rule == Path || s.Rule == List || yamlfile.IsNull(base) {
+		return inherit(base, over)
 	}
 	tag := "!!map"
 	if s.Rule == Named || s.Rule == Append {
@@ -51,11 +55,13 @@ func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
 	isWhole := func(node *yaml.Node) bool { return node.ShortTag() == tag && node.Kind != yaml.ScalarNode }
 	switch {
 	case s.Rule == Free && (!isWhole(base) || !isWhole(over)):
-		return over
+		return inherit(base, over)
 	// A key whose lines are all commented out must not delete what it inherits.
 	case !isWhole(base), yamlfile.IsNull(over):
 		return base
 	case !isWhole(over):
+	case s.Rule == Append && slices.ContainsFunc(over.Content, isInherit):
+		inherit(base, over)
 	case s.Rule == Append:
 		over.Content = append(base.Content, over.Content...)
 	case s.Rule == Named:
@@ -67,6 +73,22 @@ func (s *Shape) merge(base, over *yaml.Node) *yaml.Node {
 		over.Content = s.mergeEntries(base.Content, over.Content)
 	}
 	return over
+}
+
+// inherit puts the items of the earlier list, if there is one, in the place of a list's $inherit.
+func inherit(base, over *yaml.Node) *yaml.Node {
+	if i := slices.IndexFunc(over.Content, isInherit); i >= 0 && over.Kind == yaml.SequenceNode {
+		if base != nil && base.Kind == yaml.SequenceNode {
+			over.Content = slices.Insert(over.Content, i, base.Content...)
+		}
+		over.Content = slices.DeleteFunc(over.Content, isInherit)
+	}
+	return over
+}
+
+// isInherit leaves as text what is tagged !!str, or came from a variable.
+func isInherit(item *yaml.Node) bool {
+	return item.Value == "$inherit" && item.Style&yaml.TaggedStyle == 0 && item.LineComment == ""
 }
 
 // mergeEntries and mergeItems merge into each earlier one once, so what one layer has twice is still a duplicate.
@@ -141,26 +163,33 @@ func (c Choice) dropOthers(base, over *yaml.Node) {
 	}
 }
 
-// rebase makes the paths that a layer in the folder from has written start from the folder to.
-func (s *Shape) rebase(node *yaml.Node, from, to string) {
+// rebase makes each path start from the folder of the last layer, instead of that of the layer that wrote it.
+func (s *Stack) rebase(shape *Shape, node *yaml.Node) {
 	switch {
-	case s == nil || from == to:
-	case s.Rule == Path && isGiven(node) && !filepath.IsAbs(node.Value) && !strings.Contains(node.Value, "://"):
-		node.Value, _ = filepath.Rel(to, filepath.Join(from, node.Value)) // both are absolute
+	case shape == nil:
+	case shape.Rule == Path && isGiven(node):
+		from := s.dirs[field.PlaceOf(node.Line)]
+		if from == s.in.Dir || filepath.IsAbs(node.Value) || strings.Contains(node.Value, "://") {
+			return
+		}
+		node.Value, _ = filepath.Rel(s.in.Dir, filepath.Join(from, node.Value)) // both are absolute
 		if node.Style&yaml.TaggedStyle == 0 {
 			node.Tag = "!!str"
 		}
-	case s.Rule == Path:
+	case shape.Rule == Path:
 		for _, item := range node.Content {
-			s.rebase(item, from, to)
+			s.rebase(shape, item)
 		}
-	case s.Rule == Named:
+	case shape.Rule == Named, shape.Rule == List:
 		for _, item := range node.Content {
-			s.Item.rebase(item, from, to)
+			s.rebase(shape.Item, item)
 		}
-	case s.Rule == Struct && node.Kind == yaml.MappingNode:
+	case shape.Rule == Struct && node.Kind == yaml.MappingNode:
 		for entry := range slices.Chunk(node.Content, 2) {
-			s.Fields[entry[0].Value].rebase(entry[1], from, to)
+			key, isInside := shape.Inside[entry[0].Value]
+			if repository := yamlfile.Find(node, key); !isInside || repository == nil || isDisabled(repository) {
+				s.rebase(shape.Fields[entry[0].Value], entry[1])
+			}
 		}
 	}
 }

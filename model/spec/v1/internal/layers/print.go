@@ -16,7 +16,7 @@ import (
 // YAML returns the document as one file that means the same, with the top keys in the given order. With origins, a
 // comment after each value says where it came from.
 func (d *Document) YAML(order []string, origins bool) ([]byte, error) {
-	p := printer{d, origins}
+	p := printer{d, origins, !d.Vars.IsEmpty() || needsExpansion(d.Root)}
 	root := p.node(d.Root, true)
 	entries := slices.Collect(slices.Chunk(root.Content, 2))
 	slices.SortStableFunc(entries, func(a, b []*yaml.Node) int {
@@ -33,6 +33,7 @@ func (d *Document) YAML(order []string, origins bool) ([]byte, error) {
 type printer struct {
 	*Document
 	origins bool
+	escapes bool // references in the printed file will be replaced
 }
 
 func (p printer) node(node *yaml.Node, isValue bool) *yaml.Node {
@@ -42,15 +43,19 @@ func (p printer) node(node *yaml.Node, isValue bool) *yaml.Node {
 	}
 	switch {
 	case node.Kind != yaml.ScalarNode:
+	case isSensitive(node):
+		out.Value = "(sensitive)"
 	case yamlfile.IsNull(node) && node.Value == "":
 		out.Value = "null"
 	case node.ShortTag() == "!!str":
-		if len(p.Vars.order) > 0 {
+		if p.escapes {
 			out.Value = strings.ReplaceAll(node.Value, prefix, "$"+prefix)
 		}
 		out.Tag = "!!str" // so the encoder quotes what would be read as another type
 		if node.Style != 0 && isOldBoolean(node.Value) || strings.Contains(node.Value, "\n") {
 			out.Style = yaml.DoubleQuotedStyle
+		} else if node.Value == "$inherit" {
+			out.Style = yaml.TaggedStyle
 		}
 	case node.Style&yaml.TaggedStyle != 0:
 		out.Tag = node.Tag

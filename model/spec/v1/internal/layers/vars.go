@@ -1,11 +1,13 @@
 package layers
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -14,17 +16,25 @@ import (
 	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
-// Vars are a document's variables. Once it is merged, they are safe for concurrent use.
+// Vars are the variables of a document, or of one of its entries. Once it is merged, they are safe for concurrent use.
 type Vars struct {
 	byName map[string]*variable
 	order  []string
+	parent *Vars // of an entry's own
+	used   *sync.Map
 }
 
+func newVars(used *sync.Map) *Vars { return &Vars{byName: map[string]*variable{}, used: used} }
+
+func (v *Vars) child() *Vars { return &Vars{byName: map[string]*variable{}, parent: v} }
+
 type variable struct {
+	name   string
+	scope  *Vars
 	value  *yaml.Node
 	origin string // for people
 	state  state
-	uses   []string // the variables in its value
+	uses   []*variable // those in its value
 	used   atomic.Bool
 }
 
@@ -37,24 +47,54 @@ const (
 )
 
 var namePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$`)
+	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`)
 })
 
 const (
-	nameAdvice = "use at most 63 letters, digits, underscores and hyphens"
+	nameAdvice = "use at most 63 letters, digits, underscores, hyphens and dots"
 	givenToRun = "given to this run"
 )
 
-func (v *Vars) set(name string, to *variable) {
-	if v.byName[name] == nil {
-		v.order = append(v.order, name)
+func (v *Vars) set(to *variable) {
+	if to.scope = v; v.byName[to.name] == nil {
+		v.order = append(v.order, to.name)
 	}
-	v.byName[name] = to
+	v.byName[to.name] = to
+}
+
+// find returns the variable that a reference such as db.host starts with, and the rest of it. The longest name wins.
+func (v *Vars) find(reference string) (found *variable, rest string) {
+	for ; v != nil; v = v.parent {
+		for end := len(reference); end > 0; end = strings.LastIndex(reference[:end], ".") {
+			if found := v.byName[reference[:end]]; found != nil {
+				return found, reference[end:]
+			}
+		}
+	}
+	return nil, ""
+}
+
+// descend returns what a path such as .host or .0 leads to in a value, or nil. A key may have dots in it.
+func descend(value *yaml.Node, path string) *yaml.Node {
+	if path == "" {
+		return value
+	}
+	for end := len(path); end > 0; end = strings.LastIndex(path[:end], ".") {
+		child := yamlfile.Find(value, path[1:end])
+		if i, err := strconv.ParseUint(path[1:end], 10, 31); err == nil && value.Kind == yaml.SequenceNode &&
+			int(i) < len(value.Content) {
+			child = value.Content[i]
+		}
+		if child != nil {
+			return descend(child, path[end:])
+		}
+	}
+	return nil
 }
 
 // define sets the variables of a mapping. Each replaces an earlier one whole.
-func (d *Document) define(vars *yaml.Node) {
-	if yamlfile.IsNull(vars) {
+func (d *Document) define(into *Vars, vars *yaml.Node, state state) {
+	if yamlfile.IsNull(vars) || into.parent != nil && vars.Kind == yaml.ScalarNode { // that may yet be a reference
 		return
 	}
 	if vars.Kind != yaml.MappingNode {
@@ -69,18 +109,37 @@ func (d *Document) define(vars *yaml.Node) {
 		case seen[name]:
 			d.problemf(line, "vars."+name, "duplicate key: keep one of them")
 		default:
+			if former := into.byName[name]; former != nil {
+				inherit(former.value, entry[1])
+			}
 			seen[name] = true
-			d.Vars.set(name, &variable{value: entry[1], origin: "set in " + d.Files.Source(line)})
+			into.set(&variable{name: name, value: entry[1], origin: "set in " + d.Files.Source(line), state: state})
 		}
 	}
 }
 
-// override sets variables from text that is no YAML, and in which nothing is replaced.
-func (d *Document) override(values map[string]string) {
+func (d *Document) defineFile(file varFile, values *yaml.Node) {
+	for entry := range slices.Chunk(values.Content, 2) {
+		// YAML reads {password:secret} as a key.
+		if !namePattern().MatchString(entry[0].Value) {
+			d.problemf(entry[0].Line, "", "this key cannot name a variable: %s", nameAdvice)
+			return
+		}
+	}
+	if file.terraform {
+		d.define(d.Vars, values, resolved)
+	} else {
+		d.define(d.Vars, values, written)
+	}
+}
+
+// override sets variables from text that is no YAML, and in which nothing is replaced. One that replaces a sensitive
+// value is sensitive too.
+func (d *Document) override(values map[string]string, masked bool) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		former := &yaml.Node{Kind: yaml.ScalarNode, Line: 1}
-		if v := d.Vars.byName[name]; v != nil {
-			former = v.value
+		if v, rest := d.Vars.find(name); v != nil {
+			former = cmp.Or(descend(v.value, rest), former)
 		}
 		switch value := typed(values[name], former); {
 		case !namePattern().MatchString(name):
@@ -90,7 +149,11 @@ func (d *Document) override(values map[string]string) {
 				"is a list or a mapping, and the value given to this run is not the same: write it in YAML's "+
 					"[brackets] or {braces}")
 		default:
-			d.Vars.set(name, &variable{value: value, origin: givenToRun, state: resolved})
+			standIn := copyOf(value)
+			if markSensitive(value, standIn, holdsSensitive(former)); masked {
+				value = standIn
+			}
+			d.Vars.set(&variable{name: name, value: value, origin: givenToRun, state: resolved})
 		}
 	}
 }
@@ -128,6 +191,9 @@ func isOldBoolean(value string) bool {
 func clone(node *yaml.Node, visit func(*yaml.Node)) *yaml.Node {
 	out := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value, Line: node.Line,
 		Content: slices.Clone(node.Content)}
+	if isSensitive(node) {
+		out.FootComment = sensitiveMark
+	}
 	for i, child := range out.Content {
 		out.Content[i] = clone(child, visit)
 	}
@@ -135,19 +201,32 @@ func clone(node *yaml.Node, visit func(*yaml.Node)) *yaml.Node {
 	return out
 }
 
-func (v *Vars) use(names []string) {
-	for _, name := range names {
-		if used := v.byName[name]; !used.used.Swap(true) {
-			v.use(used.uses)
+func copyOf(node *yaml.Node) *yaml.Node {
+	if node == nil {
+		return nil
+	}
+	return clone(node, func(*yaml.Node) {})
+}
+
+func use(variables []*variable) {
+	for _, v := range variables {
+		if v.used.Swap(true) {
+			continue
+		}
+		if use(v.uses); v.scope.parent == nil {
+			v.scope.used.Store(v.name, true)
 		}
 	}
 }
 
 // IsEmpty reports whether there are no variables.
-func (v *Vars) IsEmpty() bool { return len(v.order) == 0 }
+func (v *Vars) IsEmpty() bool { return len(v.order) == 0 && (v.parent == nil || v.parent.IsEmpty()) }
 
 // Used reports whether a variable has gone into the document, or into a node that [Vars.Substitute] was given.
-func (v *Vars) Used(name string) bool { return v.byName[name] != nil && v.byName[name].used.Load() }
+func (v *Vars) Used(name string) bool {
+	_, used := v.used.Load(name)
+	return used
+}
 
 // addTo puts the final values into a document.
 func (v *Vars) addTo(root *yaml.Node) {

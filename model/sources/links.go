@@ -1,4 +1,4 @@
-package reader
+package sources
 
 import (
 	"errors"
@@ -9,6 +9,8 @@ import (
 
 // maxLinks is the most links that one path may lead through, as on Linux.
 const maxLinks = 40
+
+var errTooManyLinks = errors.New("too many levels of symbolic links")
 
 // Join returns the clean, absolute form of a path that was written in a file of the folder dir.
 func Join(dir, written string) string {
@@ -34,7 +36,7 @@ func EvalLinks(files fs.FS, name string) (string, error) {
 			continue
 		}
 		if links++; links > maxLinks {
-			return "", &fs.PathError{Op: "open", Path: name, Err: errors.New("too many levels of symbolic links")}
+			return "", &fs.PathError{Op: "open", Path: name, Err: errTooManyLinks}
 		}
 		target, err := fs.ReadLink(files, next)
 		if err != nil {
