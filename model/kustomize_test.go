@@ -77,7 +77,7 @@ func TestKustomizationsFetchNothing(t *testing.T) {
 		check("transformers: [../plugins]", plugin, "plugins/plugin.yaml names ")
 	}
 	check("transformers: [../patched]", "", "patched/kustomization.yaml changes the settings of plugins")
-	check("helmCharts: [{name: a, repo: URL}]", "", "base/kustomization.yaml has helmCharts")
+	check("helmCharts: [{name: a, repo: URL}]", "", "base/kustomization.yaml: helmCharts: a: nothing is downloaded")
 }
 
 func TestKustomizationMistakes(t *testing.T) {

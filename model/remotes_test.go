@@ -135,3 +135,26 @@ func TestDependenciesOfAChartFolder(t *testing.T) {
 			"cluster.yaml", specOf("", "{name: a, chart: {path: shop}}"))}.want(t, c.want)
 	}
 }
+
+func TestHelmChartsOfAKustomization(t *testing.T) {
+	encrypt := newKey(t)
+	const repository = "oci://example.com/charts"
+	remotes := map[sources.Remote][]byte{{
+		Repository: repository, Name: "db", Version: "1.0.0",
+	}: chartArchive("db", "1.0.0",
+		with(prints(`.Values.x | default (randAlpha 20)`), "templates/test.yaml", "{apiVersion: v1, kind: Pod, "+
+			"metadata: {name: test-{{ randNumeric 20 }}, annotations: {helm.sh/hook: test}}}"))}
+	for _, c := range [][3]string{
+		{"valuesInline: {x: set}", "", "v:set"},
+		{"valuesFile: secret.yaml", "", "v:hunter2] kind:ConfigMap metadata:map[name:a namespace:default]] [/data/v]"},
+		{"valuesFile: ../outside.yaml", "", "is not in or below"},
+		{"", "", "puts a random value or the time into ConfigMap a"},
+		{"", "patches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {v: fixed}}'}]",
+			"v:fixed"},
+	} {
+		project{remotes: remotes, files: files{"cluster.yaml": specOf("", "{name: a, kustomize: app}"),
+			"app/secret.yaml": encrypt("a.yaml", "x: hunter2"), "outside.yaml": "x: 1",
+			"app/kustomization.yaml": "helmCharts: [{name: db, repo: '" + repository + "', version: 1.0.0, " + c[0] +
+				"}]\n" + c[1]}}.want(t, c[2])
+	}
+}

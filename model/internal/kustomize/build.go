@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
@@ -115,7 +116,8 @@ func (f *fileSystem) run() (built []reader.Built, err error) {
 	for _, resource := range resources.Resources() {
 		file := f.at.Shown
 		if origin, _ := resource.GetOrigin(); origin != nil {
-			file = f.locate(path.Join(f.root, cmp.Or(origin.Path, origin.ConfiguredIn))).Shown
+			name := path.Join(f.root, cmp.Or(origin.Path, origin.ConfiguredIn))
+			file = f.locate(strings.ReplaceAll(name, addedFolder, "")).Shown
 		}
 		if f.addsOrigins {
 			err = resource.SetOrigin(nil)

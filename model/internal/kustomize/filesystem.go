@@ -33,8 +33,10 @@ type fileSystem struct {
 	// time, a file of such a name is only data.
 	expected map[string]bool
 	added    map[string][]byte // the kustomizations that restate makes up
-	reads    int
-	err      error
+	// namespaces has, for each folder, the namespace that a kustomization above it gives its helmCharts.
+	namespaces map[string]string
+	reads      int
+	err        error
 
 	hasSchema bool
 	// addsOrigins turns on kustomize's origin annotations, which say which file each object is from.
@@ -48,6 +50,7 @@ func (s *source) newFileSystem(ctx context.Context, content func(encrypted.File)
 	return &fileSystem{
 		FileSystem: filesys.MakeFsInMemory(), source: s, ctx: ctx, content: content,
 		data: map[string]bool{}, plugins: map[string]bool{}, expected: map[string]bool{}, added: map[string][]byte{},
+		namespaces: map[string]string{},
 	}
 }
 

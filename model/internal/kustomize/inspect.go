@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"path"
@@ -23,14 +24,22 @@ func (f *fileSystem) inspectKustomization(name string, text []byte) ([]byte, err
 	}
 	restated := len(*k.CheckDeprecatedFields()) > 0
 	k.FixKustomization()
-	if len(k.HelmCharts) > 0 {
-		return nil, f.errorf("%s has helmCharts: make each chart an entry of spec.manifests", f.locate(name).Shown)
-	}
 	localized, err := f.localize(f.ctx, name, &k)
 	if err != nil {
 		return nil, err
 	}
-	restated = restated || localized
+	restated = restated || localized || len(k.HelmCharts) > 0
+	for _, written := range slices.Concat(k.Resources, k.Components) {
+		if below, err := f.resolve(sources.Join(path.Dir(name), written)); err == nil {
+			f.namespaces[below] = cmp.Or(k.Namespace, f.namespaces[path.Dir(name)])
+		}
+	}
+	if len(k.HelmCharts) > 0 && f.plugins[path.Dir(name)] {
+		return nil, f.errorf("%s makes the settings of plugins from helmCharts: write them out", f.locate(name).Shown)
+	}
+	if err := f.inflate(name, &k); err != nil {
+		return nil, err
+	}
 	plugins, included := slices.Concat(k.Generators, k.Transformers, k.Validators), slices.Concat(k.Resources,
 		k.Components)
 	if f.plugins[path.Dir(name)] {

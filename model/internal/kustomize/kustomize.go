@@ -5,17 +5,24 @@
 package kustomize
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
+	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // Remotes gives what a kustomization names by an address.
@@ -44,6 +51,11 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) (
 			"the kustomization %s was not checked: even the kinds or names of its objects are encrypted", at.Shown))
 		return nil, nil
 	}
+	if err == nil && s.varies {
+		if err := s.checkRepeatable(ctx, built); err != nil {
+			return nil, err
+		}
+	}
 	if !s.encrypted {
 		if err != nil {
 			return nil, err
@@ -64,6 +76,29 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) (
 	return objects, err
 }
 
+// checkRepeatable refuses random values and times from helmCharts, unless the kustomization has replaced them. They
+// would change a password in every run.
+func (s *source) checkRepeatable(ctx context.Context, built []reader.Built) error {
+	again, err := s.build(ctx, func(file encrypted.File) []byte { return file.Plain })
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), s.errorf("one of its helmCharts renders only some of the time"))
+	}
+	var varying []string
+	for _, object := range built {
+		if !slices.ContainsFunc(again, func(other reader.Built) bool { return bytes.Equal(object.JSON, other.JSON) }) {
+			var content map[string]any
+			_ = json.Unmarshal(object.JSON, &content) // It has just been made from a mapping.
+			varying = append(varying, nested.String(content, "kind")+" "+nested.String(content, "metadata", "name"))
+		}
+	}
+	if len(varying) == 0 {
+		return nil
+	}
+	return s.errorf("one of its helmCharts puts a random value or the time into %s, which would change in every run: "+
+		"set that value, or make the chart an entry of spec.manifests, where generated values are kept",
+		printable.List(varying, 5))
+}
+
 var errWithheld = errors.New("it fails only with its decrypted values, which the cause may quote: " +
 	"decrypt a copy in a safe place, and run `kustomize build` there")
 
@@ -76,6 +111,9 @@ type source struct {
 
 	from         Remotes
 	repositories []repository
+	charts       parallel.Memo[[2]any, *chart.Files]
+	renders      int
+	varies       bool              // one of its helmCharts renders differently each time
 	downloads    map[string]string // the address of each file that came from one
 
 	failed    bool // we refused a file, or could not read it

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -45,7 +46,8 @@ func TestSameObjectsAsKustomize(t *testing.T) {
 
 	var builds sync.WaitGroup
 	for _, folder := range folders {
-		output, err := exec.Command(program, "build", folder).Output()
+		output, err := exec.Command(program, "build", "--enable-helm", "--helm-command", sandboxtest.Tool(t, "helm"),
+			folder).Output()
 		if err != nil {
 			t.Fatalf("%s: %v", folder, err)
 		}
@@ -53,9 +55,15 @@ func TestSameObjectsAsKustomize(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		minor := 0 // One of the published overlays is for an old cluster.
+		if strings.HasSuffix(folder, "charts") {
+			minor = 30
+		}
 		builds.Go(func() {
 			for range 2 {
-				if got, err := kustomize.Read(t.Context(), &reader.Reader{Files: os.DirFS("/")}, reader.Path{
+				if got, err := kustomize.Read(t.Context(), &reader.Reader{
+					Files: os.DirFS("/"), Minor: minor,
+				}, reader.Path{
 					Name: folder[1:], Shown: folder,
 				}, kustomize.Remotes{}); err != nil {
 					t.Error(err)

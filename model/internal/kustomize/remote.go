@@ -161,6 +161,16 @@ func (s *source) localize(ctx context.Context, name string, k *types.Kustomizati
 	for i := range k.Replacements {
 		file(&k.Replacements[i].Path)
 	}
+	for i := range k.HelmCharts {
+		c := &k.HelmCharts[i]
+		file(&c.ValuesFile)
+		for j := range c.AdditionalValuesFiles {
+			file(&c.AdditionalValuesFiles[j])
+		}
+		if _, cause := s.chartFiles(ctx, dir, k.HelmGlobals, *c); cause != nil && err == nil {
+			err = s.chartError(name, *c, cause)
+		}
+	}
 	if schema, found := k.OpenAPI["path"]; found {
 		file(&schema)
 		k.OpenAPI["path"] = schema

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -173,6 +174,16 @@ func (f *Files) add(name string, data []byte) error {
 		}
 	}
 	f.all = append(f.all, &archive.BufferedFile{Name: name, Data: data})
+	return nil
+}
+
+// Defaults returns the chart's own values.yaml, which it need not have.
+func (f *Files) Defaults() []byte {
+	if i := slices.IndexFunc(f.all, func(file *archive.BufferedFile) bool {
+		return file.Name == "values.yaml"
+	}); i >= 0 {
+		return f.all[i].Data
+	}
 	return nil
 }
 
