@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -53,11 +54,16 @@ func (b *build) followNodes(record *dns.RecordSet, nodes *v1.Nodes) {
 }
 
 // follow adds the task that reads some addresses, unless it is there already, and returns its key. inGraph tells
-// whether a Service is one of the tasks.
+// whether an object is one of the tasks.
 func (b *build) follow(from tasks.AddressSource, source string, inGraph func(upup.Key) bool) upup.Key {
 	var reader tasks.Task
 	if from.Nodes != nil {
 		reader = &kube.NodeAddresses{Selector: from.Nodes.Selector, AddressType: from.Nodes.AddressType, Source: source}
+	} else if host := from.Host; host != nil {
+		after := slices.DeleteFunc(slices.Concat(host.Objects, host.Gateways), func(key upup.Key) bool {
+			return !inGraph(key)
+		})
+		reader = &kube.HostAddress{Host: *host, After: after, Source: source}
 	} else {
 		namespace, name, _ := strings.Cut(from.Service, "/")
 		address := &kube.ServiceAddress{Namespace: namespace, Name: name, Source: source}
@@ -77,10 +83,10 @@ func (b *build) follow(from tasks.AddressSource, source string, inGraph func(upu
 	return key
 }
 
-// addRecord puts a record in the spec's zone, with its values in canonical form.
+// addRecord puts a record in its zone, with its values in canonical form.
 func (b *build) addRecord(record *dns.RecordSet) {
 	var err error
-	record.Zone = b.cluster.Spec.DNS.Zone
+	record.Zone = tasks.ZoneOf(b.cluster.Spec.DNS.AllZones(), record.Name, record.Type).Name
 	if record.ValuesFrom != "" {
 		record.Values = nil
 	} else if record.Values, err = dnsname.Values(record.Type, record.Values); err != nil {

@@ -76,6 +76,7 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 	b.addEtcd()
 	b.addAddons()
 	b.addRecords()
+	b.addHosts()
 	b.addController()
 	if err := errors.Join(b.errs...); err != nil {
 		return nil, err
@@ -91,7 +92,7 @@ func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (
 // isIdleHook reports a Helm hook that is never made, and so takes no part in the inferred order.
 func isIdleHook(task upup.Task) bool { return task.Meta().Lifecycle == upup.Ignore }
 
-// Records returns the record sets of a spec. No record depends on an addon, so none is read or rendered.
+// Records returns the record sets of a spec. It reads and renders no addon, and so lacks their host names.
 func Records(cluster *v1.Cluster) ([]*dns.RecordSet, error) {
 	b := &build{cluster: cluster}
 	b.addAPI()

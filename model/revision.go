@@ -34,20 +34,17 @@ func Storer(cluster *v1.Cluster, graph *upup.Graph) func(tasks.Task) (tasks.Stor
 	}
 }
 
-// Restore returns the graph of a revision's tasks, with source as the place of each. cluster gives the zone.
+// Restore returns the graph of a revision's tasks, with source as the place of each. cluster gives the zones.
 func Restore(cluster *v1.Cluster, stored history.Tasks, source string, types tasks.Types) (*upup.Graph, error) {
 	b, dependencies := &build{cluster: cluster}, map[string][]string{}
 	has := func(key upup.Key) bool { return stored[key].Type != "" }
 	from := tasks.Revision{
-		Source: source,
+		Source: source, Zones: cluster.Spec.DNS.AllZones(),
 		Present: func(keys []upup.Key) []upup.Key {
 			return slices.DeleteFunc(keys, func(key upup.Key) bool { return !has(key) })
 		},
 		Follow:    func(addresses tasks.AddressSource) upup.Key { return b.follow(addresses, source, has) },
 		DependsOn: func(addon string, others []string) { dependencies[addon] = others },
-	}
-	if cluster.Spec.DNS != nil {
-		from.Zone = cluster.Spec.DNS.Zone
 	}
 	// As in a spec, the addons come first, and then what may take its values from them.
 	var inAddons, others []upup.Key

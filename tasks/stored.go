@@ -39,8 +39,8 @@ func TypeOf(task upup.Task) string {
 type Revision struct {
 	// Source stands in for the file and line of each task.
 	Source string
-	// Zone is the DNS zone, if the revision has one.
-	Zone string
+	// Zones are the revision's DNS zones.
+	Zones []Zone
 	// Present returns those of the keys that the revision has a task for.
 	Present func([]upup.Key) []upup.Key
 	// Follow adds the task that reads the addresses to the graph, and returns its key.
@@ -55,6 +55,17 @@ type AddressSource struct {
 	// Service is "namespace/name".
 	Service string `json:"service,omitempty"`
 	Nodes   *Nodes `json:"nodes,omitempty"`
+	Host    *Host  `json:"host,omitempty"`
+}
+
+// Host is a host name, and the Ingresses and routes that ask for it.
+type Host struct {
+	Name string `json:"name"`
+	// Addon is that of the first of the objects.
+	Addon   string     `json:"addon"`
+	Objects []upup.Key `json:"objects"`
+	// Gateways are those that the routes refer to. They need not be tasks.
+	Gateways []upup.Key `json:"gateways,omitempty"`
 }
 
 // Nodes selects the addresses of one type from the nodes that match a label selector.

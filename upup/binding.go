@@ -34,6 +34,11 @@ func (e *entry) removes() bool {
 	return e.step.Action == Delete || e.unwanted && e.step.Hook != "" && e.step.Action != NoOp
 }
 
+// leavesAddon reports the deletion of something that an addon no longer has, and that nothing replaces.
+func (e *entry) leavesAddon() bool {
+	return e.unwanted && e.step.Action == Delete && e.step.Bundle == "" && e.meta.Addon != ""
+}
+
 // Bind gives target all tasks of type T. Up to batchSize changes that are ready together share one call of Apply.
 func Bind[T Task](name string, target Target[T], batchSize int) Binding {
 	b := bound[T]{name, target, &sync.Pool{New: func() any { return new([]Change[T]) }}}

@@ -48,6 +48,8 @@ var ErrRefused = errors.New("the plan is refused")
 //   - Apply is called again for a change only after it returned a [Retry] error;
 //   - a deletion outside a bundle, at a stage of 0 or more, comes after its target's other changes. It is Held if one
 //     of those did not succeed, or if the rest of its group is not ready;
+//   - an addon's deletions in the first target come after its deletions in the others, and are Held if one of those
+//     did not succeed;
 //   - nothing starts after a cancellation or the timeout. Calls in flight get the grace period. What was being waited
 //     for or retried has Failed at the timeout, and is Interrupted by a cancellation, both with its last reason;
 //   - no call into a target outlives Execute, and each evaluated [Finisher] is called, however it went.
@@ -66,16 +68,48 @@ func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error
 	}
 
 	result := &Result{}
-	for _, phase := range p.phases() {
-		s := newSchedule(p, phase, opts.NoWait)
-		if !result.OK() {
-			s.holdAll("the deletions in " + p.bindings[phase[0]-1].name + " must finish first")
+	var lastBegun string
+	execute := func(part *Plan, phase []int) {
+		s := newSchedule(part, phase, opts.NoWait)
+		if result.OK() {
+			lastBegun = p.bindings[phase[0]].name
+		} else {
+			s.holdAll("the deletions in " + lastBegun + " must finish first")
 		}
 		newRun(s, opts).until(bounded)
 		result.Outcomes = s.appendOutcomes(result.Outcomes)
+	}
+	rest := p
+	if p.teardown {
+		var first *Plan
+		first, rest = p.splitTeardown()
+		for b := 1; b < len(p.bindings); b++ {
+			if len(first.entries[b]) > 0 {
+				execute(first, []int{b})
+			}
+		}
+	}
+	for _, phase := range p.phases() {
+		execute(rest, phase)
 		result.Err = errors.Join(result.Err, p.finish(ctx, phase, opts.Grace))
 	}
 	return result, nil
+}
+
+// splitTeardown takes out what addons have in the later targets, which must go before the addons themselves.
+func (p *Plan) splitTeardown() (first, rest *Plan) {
+	first, rest = new(*p), new(*p)
+	first.entries, rest.entries = make([][]entry, len(p.entries)), make([][]entry, len(p.entries))
+	for b, entries := range p.entries {
+		for _, e := range entries {
+			if b > 0 && e.leavesAddon() {
+				first.entries[b] = append(first.entries[b], e)
+			} else {
+				rest.entries[b] = append(rest.entries[b], e)
+			}
+		}
+	}
+	return first, rest
 }
 
 // phases lists the bindings that run together. In a teardown each waits for the one before it, because a later

@@ -118,6 +118,8 @@ func (r *run) start(n *node) {
 func (r *run) holds(n *node) bool {
 	switch {
 	case n.held != nil || !n.prunes():
+	case n.follows != nil && n.follows.blocked != nil:
+		n.held = fmt.Errorf("%s must be deleted first", n.follows.blocked.step.Address)
 	case n.group.unready != nil:
 		n.held = fmt.Errorf("%s is not ready: %s: %w", n.meta.Group, n.group.unready.step.Address, n.group.unready.err)
 	case r.firstFailure[n.binding] != nil:

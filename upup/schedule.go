@@ -27,6 +27,7 @@ type node struct {
 	readiness readiness
 	source    *node // whose output it takes
 	bundle    *bundle
+	follows   *node  // the barrier behind the deletions in later targets that must come before this one
 	group     *group // set where the group has deletions
 
 	blocked  *node // the dependency that did not succeed
@@ -94,6 +95,7 @@ func newSchedule(plan *Plan, bindings []int, noWait bool) *schedule {
 		}
 		s.wireDeletions(b)
 	}
+	s.wireAddons()
 	return s
 }
 
@@ -234,6 +236,25 @@ func (s *schedule) wireGroups(nodes []node) {
 			n.group = g
 			n.require(level)
 			g.barrier.waitFor(&n.onEnded)
+		}
+	}
+}
+
+// wireAddons has an addon's deletions in the first target wait for those in the later ones, which may point at it.
+func (s *schedule) wireAddons() {
+	barriers := map[string]*node{}
+	for n := range s.all {
+		if n.binding > 0 && n.leavesAddon() {
+			if barriers[n.meta.Addon] == nil {
+				barriers[n.meta.Addon] = s.newBarrier()
+			}
+			barriers[n.meta.Addon].waitFor(&n.onReady)
+		}
+	}
+	for n := range s.all {
+		if barrier := barriers[n.meta.Addon]; barrier != nil && n.binding == 0 && n.prunes() {
+			n.follows = barrier
+			n.waitFor(&barrier.onEnded)
 		}
 	}
 }

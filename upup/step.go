@@ -29,6 +29,8 @@ type Step struct {
 	Disowns bool
 	// Owned is set when the object exists and is ours. Owned objects are what a mass deletion is measured against.
 	Owned bool
+	// Uncounted is set on a step that stands for no object, so that a summary does not count it as unchanged.
+	Uncounted bool
 	// Before and After are the managed part of the object now and as wanted; nil where there is none. They leave out
 	// whatever moves by itself, such as status and versions, because a saved plan is held to them.
 	Before, After Document
@@ -53,6 +55,8 @@ type Step struct {
 	// Cascade names what is not ours and is lost with the change: objects by address, fields by path.
 	// A saved plan is held to it.
 	Cascade []string
+	// Releases lists the IP addresses and host names that no longer lead to the object after the change.
+	Releases []string
 	// Unverified says why the server could not check this change beforehand.
 	Unverified string
 	Warnings   []string
@@ -94,8 +98,8 @@ type Schedule struct {
 	// CascadesTo lists the earlier deletions that this one would bring about by itself, and the hooks that must run for
 	// it. It is kept if any of them is.
 	CascadesTo []Key
-	// Completes names, on a deletion, the object whose interrupted deletion left this one behind. Whoever approved
-	// that deletion approved this one.
+	// Completes names the change that this one is the rest of: a deletion that was interrupted, or a change whose
+	// address could not be known yet. Whoever approved that change approved this one.
 	Completes Key
 	// Hook is the event for which the step runs something, rather than keeps it. It is waited for even with NoWait.
 	// One that the target adds to its deletions is ordered and held as they are.

@@ -88,7 +88,7 @@ func (p *policy) objection(step *upup.Step, task tasks.Task, last tasks.Written)
 		return "it is no longer ours, and the controller never adopts"
 	case step.Action == upup.Replace:
 		return "it would have to be replaced, which the controller never does"
-	case step.Action == upup.Delete && (!traitsOf(task).OptionalInput || step.Before["placeholder"] != true):
+	case step.Action == upup.Delete && step.InputFrom == "": // Otherwise its input has ceased to need it.
 		return "it is ours but not in the revision, and the controller never prunes"
 	case step.Target == run.DNS:
 		reason = p.recordObjection(step, task.Meta().Input, last)
@@ -145,12 +145,12 @@ func (p *policy) recordObjection(step *upup.Step, input upup.Key, last tasks.Wri
 		known = hasOwn && checksum == own || checksum == stored && (stored != "" || !hasOwn)
 	}
 	switch {
+	case len(step.Unknown) > 0 && (known || slices.Contains(step.Unknown, "type")):
+		return strings.TrimPrefix(string(input), input.Type()+"/") + " has no address"
 	case !known:
 		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right",
 			p.revision.Number)
-	case len(step.Unknown) > 0:
-		return strings.TrimPrefix(string(input), "ServiceAddress/") + " has no address"
-	case step.Action == upup.Update && step.Drift && !p.force && !onlyLacksValues(step):
+	case step.Action != upup.Create && step.Drift && !p.force && !onlyLacksValues(step):
 		return "someone has set other values"
 	}
 	return ""

@@ -102,7 +102,10 @@ func TestWhatIsRepaired(t *testing.T) {
 			live: "stored", left: "no address",
 		},
 		"a placeholder gives way": {
-			task: following, step: upup.Step{Action: upup.Delete, Before: upup.Document{"placeholder": true}},
+			task: following, step: upup.Step{Action: upup.Delete, InputFrom: following.ValuesFrom,
+				Before: upup.Document{
+					"placeholder": true,
+				}},
 			live: "stored",
 		},
 	} {

@@ -71,15 +71,17 @@ func (l *loop) watchRuns(ctx context.Context, watching *sync.WaitGroup) {
 
 // watchTasks follows our objects of each kind, and what record sets take their values from.
 func (l *loop) watchTasks(ctx context.Context, watching *sync.WaitGroup, h *desiredRevision) {
-	kinds := map[schema.GroupKind]schema.GroupVersionKind{}
+	kinds, followed := map[schema.GroupKind]schema.GroupVersionKind{}, map[kubeapi.Query]bool{}
 	for _, task := range h.tasks {
-		switch query, reads := kube.QueryOf(task); {
-		case reads && query.Resource == kubeapi.Nodes():
-			watching.Go(func() { l.followNodes(ctx, h, task.(kube.Task), query) })
-		case reads:
-			watching.Go(func() { l.watch(ctx, query, func(bool) { l.passNow(true) }) })
-		case kube.IsKept(task):
-			object := kube.ObjectOf(task)
+		for _, query := range kube.QueriesOf(task) {
+			if query.Resource == kubeapi.Nodes() {
+				watching.Go(func() { l.followNodes(ctx, h, task.(kube.Task), query) })
+			} else if !followed[query] {
+				followed[query] = true
+				watching.Go(func() { l.watch(ctx, query, func(bool) { l.passNow(true) }) })
+			}
+		}
+		if object := kube.ObjectOf(task); object != nil && kube.IsKept(task) {
 			kinds[kubeapi.KindOf(object)] = object.GroupVersionKind()
 		}
 	}

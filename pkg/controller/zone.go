@@ -10,7 +10,8 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
-// pollZone stands in for the watch that Scaleway lacks. It asks for a pass when our record sets are not as they were.
+// pollZone stands in for the watch that DNS providers lack. It asks for a pass when our record sets are not as they
+// were.
 func (l *loop) pollZone(ctx context.Context, h *desiredRevision) {
 	opts := l.options()
 	opts.Only = run.DNS
@@ -35,7 +36,7 @@ func fingerprint(result *run.Result, err error) (string, error) {
 		return "", err
 	}
 	target := result.Plan.Target(run.DNS)
-	if target.Err != nil || target.Refusal != "" {
+	if target.Refusal != "" {
 		return "", cmp.Or(target.Err, errors.New(target.Refusal))
 	}
 	var seen []any
@@ -43,5 +44,5 @@ func fingerprint(result *run.Result, err error) (string, error) {
 		seen = append(seen, step.Address, step.Owned, step.Before, step.Why)
 	}
 	text, err := json.Marshal(seen)
-	return string(text), err
+	return string(text), cmp.Or(target.Err, err) // The zones that can be read still count.
 }

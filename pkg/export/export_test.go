@@ -23,6 +23,7 @@ import (
 	"pgregory.net/rapid"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -93,7 +94,7 @@ func terraform(graph *upup.Graph) Output {
 func TestGolden(t *testing.T) {
 	graph := sample(t)
 	for _, out := range []Output{
-		must(Objects(owner, graph, false))(t), Zone(owner, graph), terraform(graph),
+		must(Objects(owner, graph, false))(t), zoneOf(graph), terraform(graph),
 		{Name: "graph.dot", Data: []byte(DOT(graph))}, {Name: "graph.mmd", Data: []byte(Mermaid(graph))},
 	} {
 		path := filepath.Join("testdata", out.Name)
@@ -183,10 +184,14 @@ func TestSecretsAreRenderedOnRequest(t *testing.T) {
 	}
 }
 
+func zoneOf(graph *upup.Graph) Output {
+	return Zones(owner, []tasks.Zone{{Name: "example.com"}}, graph)[0]
+}
+
 func TestAParserLoadsTheZone(t *testing.T) {
 	long := strings.Repeat(`é"\;x`, 150)
 	graph := must(upup.NewGraph(append(sample(t).Tasks(), record("long.example.com", dnsname.TXT, long))))(t)
-	parser := miekg.NewZoneParser(bytes.NewReader(Zone(owner, graph).Data), "", "")
+	parser := miekg.NewZoneParser(bytes.NewReader(zoneOf(graph).Data), "", "")
 	var types []string
 	var last miekg.RR
 	for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {

@@ -21,6 +21,17 @@ func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 		problems = append(problems, "addon controller holds a cluster to what clusterctl applied, and knows nothing "+
 			"of Terraform's runs: turn it off")
 	}
+	for _, zone := range cluster.Spec.DNS.AllZones() {
+		if zone.Server != "" {
+			problems = append(problems, fmt.Sprintf("the zone %s has rfc2136, and the export writes records only for "+
+				"Scaleway: export a spec without that zone", zone.Name))
+		}
+	}
+	if cluster.Spec.DNS != nil && len(cluster.Spec.DNS.HostsFrom) > 0 {
+		problems = append(problems,
+			"dns.hostsFrom follows the status of objects, which Terraform does not: remove it, "+
+				"and write those names in dns.records")
+	}
 	for _, task := range graph.Tasks() {
 		switch m := manifestOf(task); {
 		case m.Hook != nil:

@@ -12,8 +12,9 @@ type Cluster struct {
 	Cluster       string  `json:"cluster"`
 	Healthy       bool    `json:"healthy"`
 	Addons        []Addon `json:"addons"`
-	// DNS is nil if that target is off or was not read.
-	DNS *Zone `json:"dns"`
+	// DNS is nil if that target is off or was not read. It sums up all zones, and Zones has each.
+	DNS   *Zone  `json:"dns"`
+	Zones []Zone `json:"zones,omitempty"`
 	// Placeholders lists the names that still wait for their real address.
 	Placeholders []string `json:"placeholders"`
 	Etcd         []Etcd   `json:"etcd"`

@@ -13,9 +13,9 @@ import (
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/importer/internal/zonefile"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 )
 
 const (
@@ -25,17 +25,16 @@ const (
 	usualQuota = 1000
 )
 
-// LiveZone imports the Scaleway zone that the options name. Adopting the result changes no record.
-func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Options) (*Result, error) {
-	c, err := newConversion(options)
+// LiveZone imports a zone from its provider, which open returns. Adopting the result changes no record.
+func LiveZone(
+	ctx context.Context, zone tasks.Zone, open func(tasks.Zone) (dns.Provider, error), name string,
+) (*Result, error) {
+	c, err := newConversion(Options{Name: name, Zone: zone.Name})
 	if err != nil {
 		return nil, err
 	}
-	provider, err := scaleway.NewProvider(credentials, c.Zone, 0)
-	if err != nil {
-		return nil, err
-	}
-	target, err := dns.NewTarget(dns.Config{Provider: provider, Zone: c.Zone, OwnerID: cmp.Or(c.Name, noCluster)})
+	zone.Name = c.Zone
+	target, err := dns.NewTarget(dns.Config{Zones: []tasks.Zone{zone}, Open: open, OwnerID: cmp.Or(c.Name, noCluster)})
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +42,7 @@ func LiveZone(ctx context.Context, credentials scaleway.Credentials, options Opt
 	if err != nil {
 		return nil, err
 	}
-	return c.finishZone(sets, func([]dns.Listed) int { return countRecords(sets) })
+	return c.finishZone(zone, sets, func([]dns.Listed) int { return countRecords(sets) })
 }
 
 func countRecords(sets []dns.Listed) (n int) {
@@ -55,17 +54,19 @@ func countRecords(sets []dns.Listed) (n int) {
 
 // finishZone prints the sets that a spec can hold, and names the others. Held counts the records that the zone will
 // have, without the ownership records that it is yet to get.
-func (c *conversion) finishZone(sets []dns.Listed, held func(taken []dns.Listed) int) (*Result, error) {
+func (c *conversion) finishZone(
+	zone tasks.Zone, sets []dns.Listed, held func(taken []dns.Listed) int,
+) (*Result, error) {
 	for i := range sets {
 		sets[i].Obstacle = cmp.Or(sets[i].Obstacle, whyUnwritable(sets[i].RecordSet))
 	}
 	const batch = 100 // validation stops after so many mistakes, and would start over on the whole zone each time
 	for some := range slices.Chunk(sets, batch) {
-		if _, err := c.validSets(some); err != nil {
+		if _, err := c.validSets(zone, some); err != nil {
 			return nil, err
 		}
 	}
-	taken, err := c.validSets(sets)
+	taken, err := c.validSets(zone, sets)
 	if err != nil {
 		return nil, err
 	}
@@ -75,11 +76,11 @@ func (c *conversion) finishZone(sets []dns.Listed, held func(taken []dns.Listed)
 				strings.TrimPrefix(fmt.Sprintf("%s: %s %s: %s", set.Source, set.Name, set.Type, set.Obstacle), ": "))
 		}
 	}
-	if total := held(taken) + len(taken); total > usualQuota {
+	if total := held(taken) + len(taken); total > usualQuota && zone.Server == "" {
 		c.note("with an ownership record for each set, the zone needs room for up to %d records: "+
 			"if its quota is the usual %d, have Scaleway raise it, and set spec.dns.recordQuota", total, usualQuota)
 	}
-	c.result.Spec, err = printZone(c.Name, c.Zone, taken)
+	c.result.Spec, err = printZone(c.Name, zone, taken)
 	return &c.result, err
 }
 
@@ -105,7 +106,7 @@ func whyUnwritable(set dns.RecordSet) string {
 }
 
 // validSets gives an obstacle to each set that a spec's validation refuses, and returns those without one.
-func (c *conversion) validSets(sets []dns.Listed) ([]dns.Listed, error) {
+func (c *conversion) validSets(zone tasks.Zone, sets []dns.Listed) ([]dns.Listed, error) {
 	for {
 		var taken []dns.Listed
 		var places []int
@@ -114,7 +115,7 @@ func (c *conversion) validSets(sets []dns.Listed) ([]dns.Listed, error) {
 				taken, places = append(taken, set), append(places, i)
 			}
 		}
-		spec, err := printZone(cmp.Or(c.Name, noCluster), c.Zone, taken)
+		spec, err := printZone(cmp.Or(c.Name, noCluster), zone, taken)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +142,7 @@ func (c *conversion) validSets(sets []dns.Listed) ([]dns.Listed, error) {
 }
 
 // printZone prints a set on each line. Without a cluster's name, it prints only that part of a spec.
-func printZone(cluster, zone string, sets []dns.Listed) ([]byte, error) {
+func printZone(cluster string, zone tasks.Zone, sets []dns.Listed) ([]byte, error) {
 	type record struct {
 		Name   string       `yaml:"name"`
 		Type   dnsname.Type `yaml:"type"`
@@ -160,7 +161,11 @@ func printZone(cluster, zone string, sets []dns.Listed) ([]byte, error) {
 	if cluster != "" {
 		c.start(cluster, value{})
 	}
-	c.set(value{}, zone, "spec", "dns", "zone")
+	c.set(value{}, zone.Name, "spec", "dns", "zone")
+	if zone.Server != "" {
+		c.set(value{}, zone.Server, "spec", "dns", "rfc2136", "server")
+		c.set(value{}, zone.Key, "spec", "dns", "rfc2136", "key")
+	}
 	c.set(value{}, records, "spec", "dns", "records")
 	return c.print()
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/importer/internal/zonefile"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/upup"
@@ -61,7 +62,9 @@ func ZoneFile(file File, options Options) (*Result, error) {
 	}
 	c.result.Notes = notes
 	const nameServers = 2
-	return c.finishZone(sets, func(taken []dns.Listed) int { return nameServers + countRecords(taken) })
+	return c.finishZone(tasks.Zone{Name: c.Zone}, sets, func(taken []dns.Listed) int {
+		return nameServers + countRecords(taken)
+	})
 }
 
 // gather puts records into sets, each with one TTL that Scaleway takes. It says each note once, with its lines.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -96,9 +97,11 @@ func TestImportingAZoneAndAdoptingItChangesNoRecord(t *testing.T) {
 		}))
 		before := list()
 
-		credentials, options := scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey,
-			SecretKey: dns.SecretKey}, Options{Name: "mine.example.com", Zone: "example.com"}
-		imported := must(LiveZone(ctx, credentials, options))
+		credentials := scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey,
+			SecretKey: dns.SecretKey}
+		imported := must(LiveZone(ctx, tasks.Zone{Name: "example.com"}, run.Options{
+			Scaleway: &credentials,
+		}.DNSProvider, "mine.example.com"))
 		spec := must(run.Read("spec", bytes.NewReader(imported.Spec)))
 		result, err := run.Update(ctx, spec, run.Options{
 			Scaleway: &credentials, Grants: []upup.Grant{{Consent: upup.Adopt}},
@@ -122,7 +125,8 @@ func TestImportingAZoneAndAdoptingItChangesNoRecord(t *testing.T) {
 				t.Fatalf("%s %s: taken %v, named as left out %v", name, r.Type, taken, named)
 			}
 		}
-		if again := must(LiveZone(ctx, credentials, options)); !bytes.Equal(again.Spec, imported.Spec) {
+		if again := must(LiveZone(ctx, tasks.Zone{Name: "example.com"}, run.Options{Scaleway: &credentials}.DNSProvider,
+			"mine.example.com")); !bytes.Equal(again.Spec, imported.Spec) {
 			t.Fatalf("the second import differs:\n%s", cmp.Diff(string(imported.Spec), string(again.Spec)))
 		}
 		adopted += len(result.Plan.Changes())

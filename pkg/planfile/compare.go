@@ -66,12 +66,13 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 	if found := s.compareTargets(plan); found != nil {
 		return found, nil
 	}
-	steps := map[upup.Key]*upup.Step{}
+	steps, completed := map[upup.Key]*upup.Step{}, map[upup.Key]bool{}
 	for _, step := range plan.Steps() {
-		steps[step.Address] = step
+		steps[step.Address], completed[step.Completes] = step, true
 	}
 	var found []string
-	deleted := map[upup.Key]bool{}
+	// open holds the approved changes that others may complete.
+	open := map[upup.Key]*Change{}
 	for _, change := range s.Changes {
 		var problem string
 		step := steps[change.Address]
@@ -84,6 +85,8 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 		case change.Hook != "": // it has run
 		case step != nil:
 			problem = change.compareSettled(step)
+		case len(change.Unknown) > 0 && completed[change.Address]:
+			open[change.Address] = &change
 		case change.Action != upup.Delete:
 			problem = fmt.Sprintf("its %s is no longer planned", noun(change.Action))
 		default:
@@ -97,10 +100,12 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 			found = append(found, fmt.Sprintf("%s: %s", change.Address, problem))
 		}
 		delete(steps, change.Address)
-		deleted[change.Address] = change.Action == upup.Delete
+		if change.Action == upup.Delete {
+			open[change.Address] = &change
+		}
 	}
 	for _, step := range plan.Changes() {
-		if steps[step.Address] != nil && !deleted[step.Completes] {
+		if whole := open[step.Completes]; steps[step.Address] != nil && (whole == nil || step.Adopts && !whole.Adopts) {
 			found = append(found, strings.TrimSuffix(fmt.Sprintf("%s: its %s was not approved: %s", step.Address,
 				noun(step.Action), step.Why), ": "))
 		}

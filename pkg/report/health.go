@@ -51,10 +51,9 @@ func Health(w io.Writer, r *health.Cluster) error {
 			line("addon %s: suspended", name)
 		}
 	}
-	if r.DNS != nil {
-		line("zone %s: %d of %d record sets published", r.DNS.Zone, r.DNS.RecordSets-len(r.DNS.Problems),
-			r.DNS.RecordSets)
-		problems(r.DNS.Problems)
+	for _, zone := range r.Zones {
+		line("zone %s: %d of %d record sets published", zone.Zone, zone.RecordSets-len(zone.Problems), zone.RecordSets)
+		problems(zone.Problems)
 	}
 	for _, name := range r.Placeholders {
 		line("    %s: placeholder, waiting for its real address", name)

@@ -45,6 +45,7 @@ func count(steps []*upup.Step) counts {
 			c.Delete++
 		case step.Err != nil:
 			c.NotEvaluated++
+		case step.Uncounted:
 		case step.Kept != "":
 			c.Kept++
 		case step.Ignored:

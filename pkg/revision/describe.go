@@ -38,7 +38,7 @@ func (d *describer) describe(revision *history.Revision, excused map[*upup.Step]
 	for _, step := range d.Plan.Steps() {
 		task, address := wanted[step], step.Address
 		hook := step.Hook != "" || task != nil && task.Traits().Hook
-		if task != nil && hook {
+		if task != nil && (hook || task.Meta().Input != "") {
 			address = task.Meta().Key
 		}
 		switch left := step.Ignored || excused[step]; {
@@ -77,10 +77,15 @@ func (d *describer) cluster() history.Cluster {
 		}
 	}
 	slices.Sort(cluster.Suspended)
-	if d.inheritsRecords() {
-		cluster.Zone, cluster.RecordQuota = d.good.Cluster.Zone, d.good.Cluster.RecordQuota
-	} else if d.CoversDNS && !d.disowns() {
-		cluster.Zone, cluster.RecordQuota = spec.DNS.Zone, spec.DNS.RecordQuota
+	switch {
+	case d.inheritsRecords():
+		cluster.DNS = d.good.Cluster.DNS
+	case !d.CoversDNS || d.disowns():
+	case d.From != nil && d.Plan.Scope.Includes(""): // The run also empties the zones that came after that revision.
+		then := d.From.Stored.Cluster
+		cluster.DNS = history.NewDNS(spec.DNS.AllZones()[:len(then.AllZones())], then.HostsFrom)
+	default:
+		cluster.DNS = history.NewDNS(spec.DNS.AllZones(), spec.DNS.HostsFrom)
 	}
 	return cluster
 }

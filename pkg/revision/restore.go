@@ -75,9 +75,7 @@ func restore(
 	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
 		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
 	}}
-	if then.Zone != "" {
-		cluster.Spec.DNS = &v1.DNS{Zone: then.Zone, RecordQuota: then.RecordQuota}
-	}
+	cluster.Spec.DNS = v1.NewDNS(then.AllZones())
 	suspended := map[string]bool{}
 	for _, task := range stored {
 		suspended[task.Addon] = false
@@ -93,7 +91,29 @@ func restore(
 	if s.Graph, err = model.Restore(cluster, stored, s.Name(), types); err != nil {
 		return nil, err
 	}
+	if cluster.Spec.DNS != nil {
+		cluster.Spec.DNS = widened(then.DNS, store.Last((*history.Revision).Good))
+	}
 	return s, nil
+}
+
+// widened returns the DNS section for a run that goes back to a revision. It also covers the zones and the host names
+// that have come since, so that their records are taken back. Where a zone's server has moved, it has the new address.
+func widened(then history.DNS, latest *history.Revision) *v1.DNS {
+	zones, kinds := then.AllZones(), then.HostsFrom
+	if latest != nil {
+		kinds = slices.Concat(kinds, latest.Cluster.HostsFrom)
+		for _, zone := range latest.Cluster.AllZones() {
+			if i := slices.IndexFunc(zones, func(z tasks.Zone) bool { return z.Name == zone.Name }); i < 0 {
+				zones = append(zones, zone)
+			} else if zones[i].Is(zone) {
+				zones[i].Server, zones[i].Key = zone.Server, zone.Key
+			}
+		}
+	}
+	section := v1.NewDNS(zones)
+	section.HostsFrom = slices.Compact(slices.Sorted(slices.Values(kinds)))
+	return section
 }
 
 // tasksOf returns no tasks for a revision that is nil or damaged.

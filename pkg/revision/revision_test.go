@@ -184,7 +184,7 @@ func TestDescribe(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			good := &history.Revision{Cluster: history.Cluster{Zone: "example.com"}}
+			good := &history.Revision{Cluster: history.Cluster{DNS: history.DNS{Zone: "example.com"}}}
 			d := describer{good: good, current: good, Run: Run{
 				Command: c.command, Graph: graph, Plan: plan, CoversDNS: !c.withoutDNS,
 				Targets: map[string]tasks.Target{"only": only},
@@ -199,7 +199,7 @@ func TestDescribe(t *testing.T) {
 				d.current = nil
 			}
 			if c.from != nil {
-				d.From = &Snapshot{tasks: c.from}
+				d.From = &Snapshot{Stored: good, tasks: c.from}
 			}
 			var revision history.Revision
 			got, _ := json.Marshal(d.describe(&revision, map[*upup.Step]bool{plan.Step(c.excused): true}))
@@ -218,7 +218,9 @@ func TestRestore(t *testing.T) {
 	types, store := kube.Types(), storeOf("ok ok")
 	maps.Copy(types, dns.Types())
 	then := store.Revisions[0]
-	then.Cluster = history.Cluster{Owner: "prod", Zone: "example.com", Limit: 10, Suspended: []string{"a"}}
+	then.Cluster = history.Cluster{Owner: "prod", DNS: history.DNS{Zone: "example.com"}, Limit: 10, Suspended: []string{
+		"a",
+	}}
 	store.Revisions[1].Cluster = history.Cluster{Limit: 3, Suspended: []string{"b"}}
 	following := record("")
 	following.Type, following.Values, following.From.Service = "A", nil, "n/web"

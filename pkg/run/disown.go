@@ -19,7 +19,8 @@ func (r *run) scopeToDisowned(s *scope, on map[string]bool) error {
 			"what to disown is named by addresses or by addons, and in no other way besides: make a run of each")
 	}
 	s.Only = r.opts.DisownAddons
-	s.targets = map[string]bool{Kubernetes: len(s.Only) > 0 && on[Kubernetes]}
+	s.targets = map[string]bool{Kubernetes: len(s.Only) > 0 && on[Kubernetes],
+		DNS: len(s.Only) > 0 && r.publishesHosts()}
 	for _, address := range r.opts.Disown {
 		target := targetOf(address)
 		if s.targets[target] = true; !strings.Contains(string(address), "/") {

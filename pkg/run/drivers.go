@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -99,35 +99,9 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 	for _, entry := range spec.Manifests {
 		opts.Declared = append(opts.Declared, entry.Name)
 	}
-	// A run for some addons leaves the records alone, so the inventory must go on naming the zone that they are in.
-	if spec.DNS != nil && (len(r.scope.Only) == 0 || r.Mode == ModeDelete) {
-		opts.Zone = spec.DNS.Zone
-	}
+	opts.Zones, opts.Settle = r.zonesToRemember, min(time.Minute, r.opts.Timeout/4)
 	r.kube, err = kube.NewTarget(r.connection, opts)
 	return r.kube, err
-}
-
-func openDNS(r *run, config tasks.Config) (tasks.Target, error) {
-	spec := r.spec.Cluster.Spec.DNS
-	provider, err := dnsProvider(spec, r.opts)
-	if err != nil {
-		return nil, err
-	}
-	return dns.NewTarget(dns.Config{
-		Provider: provider, Zone: spec.Zone, OwnerID: config.OwnerID,
-		Prior: tasks.Filter[*dns.RecordSet](config.Prior), Disown: config.Disown,
-	})
-}
-
-// dnsProvider chooses the service that holds a zone.
-func dnsProvider(spec *v1.DNS, opts Options) (_ dns.Provider, err error) {
-	var credentials scaleway.Credentials
-	if opts.Scaleway != nil {
-		credentials = *opts.Scaleway
-	} else if credentials, err = scaleway.LoadCredentials(); err != nil {
-		return nil, err
-	}
-	return scaleway.NewProvider(credentials, spec.Zone, spec.RecordQuota)
 }
 
 // connect reads the kubeconfig, once. It sends no request.

@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/pkg/run/internal/facts"
 	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -49,6 +50,9 @@ type run struct {
 	bindings []upup.Binding
 	// kube is the target that holds the lock and the revisions. It is nil if it is not in the scope.
 	kube *kube.Target
+	// dns is nil likewise. vacated lists the zones that have left the spec, and hold nothing of ours.
+	dns     *dns.Target
+	vacated []tasks.Zone
 	// history is nil if it has not been read, and historyErr is set if it could not be.
 	history    *history.Store
 	historyErr error
@@ -192,6 +196,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.reviewDNS(ctx, plan)
 	plan.Partial = plan.Partial || r.scope.partial
 	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.Mode == ModeDelete)...)
 	if r.Mode == ModeDisown {

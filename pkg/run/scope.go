@@ -61,7 +61,7 @@ func (r *run) setScope() error {
 	case only != "":
 		s.targets = map[string]bool{only: true}
 	case len(s.Only) > 0:
-		s.targets = map[string]bool{Kubernetes: on[Kubernetes]} // Only Kubernetes has addons.
+		s.targets = map[string]bool{Kubernetes: on[Kubernetes], DNS: r.publishesHosts()}
 	}
 	for name, enabled := range on {
 		s.partial = s.partial || enabled && !s.targets[name]

@@ -41,7 +41,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 			})
 		}
 		switch addon := step.Addon; {
-		case addon == "":
+		case addon == "" || step.Target == DNS:
 			a.addRecord(step, r.targets[step.Target].Check(ctx, task, step))
 		case asked.Covers(addon) && (step.Owned || !slices.Contains(plan.Scope.Suspended, addon)):
 			a.addObject(task, step, r.targets[step.Target].Check(ctx, task, step))
@@ -103,14 +103,20 @@ func (a assessment) addRecord(step *upup.Step, found tasks.Health) {
 	if a.DNS == nil {
 		a.DNS = &health.Zone{Zone: found.Zone, Problems: []health.Problem{}}
 	}
-	if found.Counted {
-		a.DNS.RecordSets++
+	i := slices.IndexFunc(a.Zones, func(zone health.Zone) bool { return zone.Zone == found.Zone })
+	if i < 0 {
+		i, a.Zones = len(a.Zones), append(a.Zones, health.Zone{Zone: found.Zone, Problems: []health.Problem{}})
+	}
+	for _, zone := range []*health.Zone{a.DNS, &a.Zones[i]} {
+		if found.Counted {
+			zone.RecordSets++
+		}
+		if found.Problem != "" {
+			zone.Problems = append(zone.Problems, problem(step.Address, found.Problem))
+		}
 	}
 	if found.Placeholder != "" {
 		a.Placeholders = append(a.Placeholders, found.Placeholder)
-	}
-	if found.Problem != "" {
-		a.DNS.Problems = append(a.DNS.Problems, problem(step.Address, found.Problem))
 	}
 }
 

@@ -20,7 +20,7 @@ var errStoredOther = errors.New("after writing it, the zone holds something else
 // writer brings the zone in line with one batch. What it sends always follows from the latest listing, never from
 // what it sent before, so a lost reply or a half-applied request cannot lead to a duplicate.
 type writer struct {
-	*Target
+	*zoneTarget
 	live       *zone
 	broken     error // once set, nothing more is sent
 	rejections int
@@ -42,7 +42,11 @@ func (w *writer) apply(ctx context.Context, batch []change) []error {
 			u = &unit{}
 			units, bundles[batch[i].Bundle] = append(units, u), u
 		}
-		u.changes, unitOf[i] = append(u.changes, &batch[i]), u
+		if unitOf[i] = u; isPending(&batch[i]) {
+			u.changes, u.err = w.planner.settle(&batch[i])
+		} else {
+			u.changes = append(u.changes, &batch[i])
+		}
 	}
 	w.refresh(ctx)
 	w.converge(ctx, units)
@@ -102,20 +106,41 @@ func fail(units []*unit, err error) {
 	}
 }
 
-// send writes what the units need in one request, and notes it so that it can be taken back.
+// send writes what the units need in as few requests as it can, and notes that so that it can be taken back.
 func (w *writer) send(ctx context.Context, units []*unit) error {
 	var request edits
 	for _, u := range units {
-		request = append(request, slices.Concat(u.edits...)...)
+		for i, c := range u.changes {
+			request = append(append(request, u.edits[i]...), w.stillOurs(c, u.edits[i])...)
+		}
 	}
 	stored, err := w.provider.Write(ctx, request)
-	reply := newZone(w.zone, w.owner, stored)
+	if failure := requestError(err); failure.TooLarge && len(units) > 1 {
+		if err := w.send(ctx, units[:len(units)/2]); err != nil {
+			return err
+		}
+		return w.send(ctx, units[len(units)/2:])
+	} else if failure.Unapplied {
+		return err
+	}
+	reply := newZone(w.name, w.owner, stored)
 	for _, u := range units {
 		for i, c := range u.changes {
 			w.journalOf(c).note(c, w.live, u.edits[i], reply, err)
 		}
 	}
 	return err
+}
+
+// stillOurs returns an edit that changes nothing, and so makes a conditional write depend on our ownership record too.
+func (w *writer) stillOurs(c *change, e edits) edits {
+	marks := w.live.set(c.Task.key().subject()).marks
+	if !w.planner.Conditional || len(e) == 0 || len(marks) == 0 || slices.ContainsFunc(e, func(edit Edit) bool {
+		return edit.Old != nil && edit.Old.Name == marks[0].Name
+	}) {
+		return nil
+	}
+	return edits{overwrite(marks[0], marks[0])}
 }
 
 // giveUp ends the units with the server's error.

@@ -66,14 +66,23 @@ func jsonValue[T []string | uint32](value T) upup.Value {
 	return upup.Value{Kind: upup.JSON, Text: strings.TrimSpace(text.String())}
 }
 
+// origin names what decides the values.
+func (r *RecordSet) origin() string {
+	switch {
+	case r.FromNodes:
+		return "the spec or the nodes"
+	case r.From.Host != nil:
+		return "the spec or the address of " + string(r.From.Host.Objects[0])
+	case r.ValuesFrom != "":
+		return "the spec or the Service's address"
+	default:
+		return "the spec"
+	}
+}
+
 // why tells the spec's changes from other people's, by the checksum of what we last wrote.
 func why(live *liveSet, want *RecordSet, differences []upup.Field) (text string, drift bool) {
-	source := "the spec"
-	if want.FromNodes {
-		source = "the spec or the nodes"
-	} else if want.ValuesFrom != "" {
-		source = "the spec or the Service's address"
-	}
+	source := want.origin()
 	switch last := live.lastChecksum(); {
 	case !live.marked() && !live.exists():
 		return "new in the spec", false

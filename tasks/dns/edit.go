@@ -49,7 +49,7 @@ func (s *liveSet) editsTo(want *RecordSet, owner string) edits {
 		return append(edits{add(mark)}, values...)
 	}
 	e := append(remove(s.marks[1:]...), values...)
-	sameRole := s.hasAPIRole() == ownership.Parse(wanted.Values[0]).API
+	sameRole := ownership.Parse(s.marks[0].Value) == ownership.Parse(wanted.Values[0])
 	if sameRole {
 		mark.Value = s.marks[0].Value // it may hold keys that we do not know
 	}

@@ -11,7 +11,7 @@ import (
 
 // guardAPIRecord asks for consent to delete an API record, unless another address takes its place.
 func (p *planner) guardAPIRecord(c *change) {
-	if !c.Owned || !c.Task.API && !isUsualAPIName(c.Task.key(), p.zone.owner) {
+	if c.Ignored || !c.Owned || !c.Task.API && !isUsualAPIName(c.Task.key(), p.zone.owner) {
 		return
 	}
 	replaced := c.Bundle != "" && slices.ContainsFunc(dnsname.Types(), func(kind dnsname.Type) bool {
@@ -28,6 +28,9 @@ func (p *planner) guardAPIRecord(c *change) {
 
 // guardQuota refuses a plan that outgrows the zone. If it only would until its deletions are made, those go first.
 func (p *planner) guardQuota() {
+	if p.Quota == 0 {
+		return
+	}
 	var added, freed int
 	var largest *change
 	var most int
@@ -44,11 +47,11 @@ func (p *planner) guardQuota() {
 		}
 	}
 	switch total := p.zone.size + added - freed; {
-	case added <= 0 || p.zone.size+added <= p.quota:
-	case total > p.quota:
+	case added <= 0 || p.zone.size+added <= p.Quota:
+	case total > p.Quota:
 		largest.Guards = append(largest.Guards, upup.Guard{Reason: fmt.Sprintf(
 			"the plan would leave %d records in the zone, ownership records included, and its quota is %d: "+
-				"remove records, or have Scaleway raise the quota and set spec.dns.recordQuota", total, p.quota)})
+				"remove records, or have Scaleway raise the quota and set spec.dns.recordQuota", total, p.Quota)})
 	default:
 		for i := range p.changes {
 			if c := &p.changes[i]; c.Action == upup.Delete {
@@ -59,13 +62,17 @@ func (p *planner) guardQuota() {
 	}
 }
 
+// writes reports whether a change does something, and its lifecycle lets it.
+func writes(c *change) bool {
+	return c.Action != upup.NoOp && (c.Lifecycle == "" || c.Lifecycle == upup.Sync ||
+		c.Lifecycle == upup.WarnIfInsufficientAccess || c.Lifecycle == upup.CreateOnly && c.Action == upup.Create)
+}
+
 // growth returns how many records a change adds to the zone.
 func (p *planner) growth(c *change) int {
 	live := p.zone.set(c.Task.key())
-	writes := c.Lifecycle == "" || c.Lifecycle == upup.Sync || c.Lifecycle == upup.WarnIfInsufficientAccess ||
-		c.Lifecycle == upup.CreateOnly && c.Action == upup.Create
 	switch {
-	case c.Action == upup.NoOp || !writes:
+	case !writes(c):
 		return 0
 	case c.Action == upup.Delete:
 		return -len(c.Task.Values) - len(live.marks)
@@ -108,7 +115,7 @@ func (p *planner) guardEtcd() {
 	for _, addresses := range remaining {
 		slices.Sort(addresses)
 	}
-	for _, set := range p.zone.sorted() {
+	for _, set := range p.zone.sorted {
 		if cluster, found := set.etcdCluster(); found && p.zone.owns(set) {
 			p.guardMajority(set, remaining[cluster])
 		}

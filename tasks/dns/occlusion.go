@@ -53,7 +53,7 @@ func (z *zone) occludedBy(task *RecordSet) []*liveSet {
 
 func (z *zone) indexAncestors() map[string][]*liveSet {
 	below := map[string][]*liveSet{}
-	for _, set := range z.sorted() {
+	for _, set := range z.sorted {
 		for name := set.name; set.exists() && dnsname.Within(name, z.name); _, name, _ = strings.Cut(name, ".") {
 			below[name] = append(below[name], set)
 		}
@@ -63,12 +63,12 @@ func (z *zone) indexAncestors() map[string][]*liveSet {
 
 // guardOccluded refuses a record that no resolver would be given.
 func (p *planner) guardOccluded(c *change) {
-	if c.Err != nil {
+	if c.Err != nil || c.Ignored || c.Task.From.Host != nil && c.After == nil {
 		return
 	}
-	if subzone := p.zone.subzoneOver(c.Task.key(), p.zones); subzone != "" {
+	if subzone := p.zone.subzoneOver(c.Task.key(), p.Subzones); subzone != "" {
 		c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
-			"the subzone %s shadows this name: set spec.dns.zone to that subzone, or use another name", subzone)})
+			"the subzone %s shadows this name: add that subzone to spec.dns.zones, or use another name", subzone)})
 		return
 	}
 	afterPlan := func(key setKey) []string {

@@ -68,6 +68,9 @@ func words(text string) string {
 // guessRegistryMarks gives each registry record that is in neither plain form to the sets that it spells out most of.
 // It looks those up by each run of words in the record's name, so its time is linear in the zone.
 func (z *zone) guessRegistryMarks() map[setKey]string {
+	if len(z.registry) == 0 {
+		return nil
+	}
 	type place struct{ label, parent string }
 	sets := map[place][]setKey{}
 	for key, set := range z.sets {

@@ -13,9 +13,9 @@ import (
 
 // planner compares tasks with one listing of the zone. It makes no request.
 type planner struct {
+	ZoneInfo
 	zone  *zone
-	quota int
-	zones map[string]bool // all of the same domain
+	scope upup.Scope
 
 	changes []change
 	byKey   map[setKey]*change
@@ -27,17 +27,19 @@ func (p *planner) survey(want []change) upup.Survey[*RecordSet] {
 	}
 	p.changes = slices.Clone(want)
 	for i := range p.changes {
-		if c := &p.changes[i]; c.Task.FromNodes {
+		switch c := &p.changes[i]; {
+		case !p.scope.Includes(c.Task.Addon):
+			*c = p.leftAlone(c.Task)
+		case c.Task.FromNodes:
 			p.compareWithNodes(c)
-		} else {
+		case c.Task.From.Host != nil:
+			p.compareHost(c)
+		default:
 			p.compare(c)
 		}
 	}
 	p.changes = append(p.changes, p.deletions()...)
-	p.byKey = map[setKey]*change{}
-	for i := range p.changes {
-		p.byKey[p.changes[i].Task.key()] = &p.changes[i]
-	}
+	p.index()
 	for i := range want {
 		p.guardOccluded(&p.changes[i])
 		p.guardOccluding(&p.changes[i])
@@ -51,8 +53,25 @@ func (p *planner) survey(want []change) upup.Survey[*RecordSet] {
 	return upup.Survey[*RecordSet]{Changes: p.changes}
 }
 
+func (p *planner) index() {
+	p.byKey = make(map[setKey]*change, len(p.changes))
+	for i := range p.changes {
+		p.byKey[p.changes[i].Task.key()] = &p.changes[i]
+	}
+}
+
+// leftAlone is the change of a record set outside the scope.
+func (p *planner) leftAlone(task *RecordSet) change {
+	live := p.zone.set(task.key())
+	// Being provisional, it is not reported for an input that it does not need.
+	return change{Task: task, Step: upup.Step{
+		Ignored: true, Schedule: upup.Schedule{Provisional: true}, Owned: p.zone.owns(live), Before: live.document(),
+		Uncounted: task.From.Host != nil && !live.exists(),
+	}}
+}
+
 func (p *planner) newerFormat() string {
-	for _, set := range p.zone.sorted() {
+	for _, set := range p.zone.sorted {
 		for _, mark := range set.foreignMarks {
 			if other := ownership.Parse(mark.Value); other.Version > ownership.Version && other.Owner == p.zone.owner {
 				return fmt.Sprintf(
@@ -66,7 +85,7 @@ func (p *planner) newerFormat() string {
 
 // resolve returns the task with the values that it takes from its input. They are nil while that is unknown.
 func resolve(c *change) (*RecordSet, error) {
-	if c.Task.ValuesFrom == "" || c.Task.FromNodes || c.Input == nil {
+	if c.Task.FromNodes || c.Task.From.Host != nil || c.Task.ValuesFrom == "" || c.Input == nil {
 		return c.Task, nil
 	}
 	want := *c.Task
@@ -120,6 +139,16 @@ func (p *planner) compare(c *change) {
 	if want.Placeholder {
 		c.Warnings = p.zone.hiddenWildcard(want.Name)
 	}
+	if want.Type == dnsname.ALIAS && !p.HasAlias {
+		c.Guards = []upup.Guard{{Reason: "the zone's server has no records of the type ALIAS, and a CNAME " +
+			"cannot be at " +
+			"the apex or beside other data: use IP addresses, or another name"}}
+	}
+	p.guardOwner(c, live)
+}
+
+// guardOwner objects to writing a set that is not ours.
+func (p *planner) guardOwner(c *change, live *liveSet) {
 	if reason := p.zone.whyForeign(live); reason != "" {
 		remedy := "take it out of the spec, or have its owner remove it"
 		if len(live.foreignMarks) > 0 && live.marked() {
@@ -127,10 +156,13 @@ func (p *planner) compare(c *change) {
 		} else if len(live.foreignMarks) > 0 {
 			remedy += ". If that is this cluster under a former name, add that ownerID under spec"
 		}
-		c.Why, c.Guards = "", []upup.Guard{{Reason: reason + ", so it cannot be adopted or changed: " + remedy}}
-	} else if live.exists() && !c.Owned {
+		c.Why = ""
+		c.Guards = append(c.Guards, upup.Guard{Reason: reason + ", so it cannot be adopted or changed: " + remedy})
+	} else if live.exists() && !p.zone.owns(live) && !c.Adopts {
 		c.Adopts = true
-		c.Guards = []upup.Guard{{Consent: upup.Adopt, Reason: "it exists, and has no ownership record of this cluster"}}
+		c.Guards = append(c.Guards, upup.Guard{
+			Consent: upup.Adopt, Reason: "it exists, and has no ownership record of this cluster",
+		})
 	}
 }
 
@@ -141,7 +173,9 @@ func (p *planner) deletions() []change {
 		switch {
 		case c.Task.Placeholder && p.zone.addressAt(c.Task.Name) != nil:
 			placeholders[c.Task.Name] = true
-		case c.Task.FromNodes && c.Task.Values == nil && !c.Owned: // there is nothing to publish, or to keep
+		case c.Task.Values == nil && !c.Owned && !c.Ignored &&
+			(c.Task.FromNodes || c.Task.From.Host != nil && c.Input != nil):
+			// There is nothing to publish, or to keep.
 		default:
 			wanted[c.Task.key()] = true
 		}
@@ -151,9 +185,11 @@ func (p *planner) deletions() []change {
 		why = "no record is wanted any more" // as when the cluster is deleted, whatever its spec holds
 	}
 	var deletions []change
-	for _, set := range p.zone.sorted() {
+	for _, set := range p.zone.sorted {
 		switch {
 		case !set.marked() || wanted[set.setKey]:
+		case !p.scope.Includes(set.addon()):
+			deletions = append(deletions, p.leftAlone(set.task()))
 		case set.exists() && placeholders[set.name] && set.kind.IsAddress():
 		case p.zone.owns(set):
 			c := p.deletion(set, why)
@@ -185,7 +221,8 @@ func (p *planner) deletion(set *liveSet, why string) change {
 func (p *planner) leftBehind(former []*RecordSet) (warnings []string) {
 	for _, task := range former {
 		for _, set := range p.zone.named[task.Name] {
-			if (set.kind == task.Type || task.Placeholder && set.kind.IsAddress()) && !p.zone.owns(set) {
+			if task.Zone == p.zone.name && p.scope.Includes(task.Addon) &&
+				(set.kind == task.Type || task.Placeholder && set.kind.IsAddress()) && !p.zone.owns(set) {
 				reason := cmp.Or(p.zone.whyForeign(set), "it has no ownership record of this cluster")
 				warnings = append(warnings, fmt.Sprintf("%s is in the spec, but stays: %s", set.address(), reason))
 			}
@@ -194,18 +231,42 @@ func (p *planner) leftBehind(former []*RecordSet) (warnings []string) {
 	return warnings
 }
 
+// keepShared keeps the host names that an addon outside the scope asks for too, when one addon is deleted.
+func (p *planner) keepShared(prior []*RecordSet) {
+	for _, task := range prior {
+		for _, addon := range task.SharedWith {
+			if c := p.byKey[task.key()]; c != nil && c.Action == upup.Delete && !p.scope.Covers(addon) {
+				c.Guards = append(c.Guards, upup.Guard{
+					Keep: true, Reason: "addon " + addon + " asks for this name too",
+				})
+			}
+		}
+	}
+}
+
 // makeRoom bundles a creation with the deletions at its name that it replaces, so that the name never lacks an
 // answer. It refuses a creation that would clash with a set that stays.
 func (p *planner) makeRoom(c *change) {
-	if c.Action != upup.Create {
+	if c.Action != upup.Create || isPending(c) {
 		return
+	}
+	// A spec cannot hold such a pair, but a host name can turn out to need a CNAME.
+	for _, kind := range dnsname.Types() {
+		other := p.byKey[setKey{c.Task.Name, kind}]
+		if c.Task.Type == dnsname.CNAME && other != nil && other != c && other.Action == upup.Create {
+			c.Guards = append(c.Guards,
+				upup.Guard{Reason: fmt.Sprintf("the spec has a record of type %s at this name, "+
+					"and a CNAME cannot stand beside other data: remove it, or give the name an entry in dns.records",
+					kind)})
+		}
 	}
 	for _, other := range p.zone.named[c.Task.Name] {
 		clashes := c.Task.Type == dnsname.CNAME || other.kind == dnsname.CNAME
 		switch old := p.byKey[other.setKey]; {
 		case old != nil && old.Action == upup.Delete && (clashes || c.Task.Type.IsAddress() && other.kind.IsAddress()):
 			c.Bundle, old.Bundle = c.Task.Name, c.Task.Name
-			old.Why = fmt.Sprintf("the spec changed: the %s record takes its place, in the same request", c.Task.Type)
+			old.Why = fmt.Sprintf("%s changed: the %s record takes its place, in the same request",
+				c.Task.origin(), c.Task.Type)
 		case clashes:
 			c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
 				"the zone has a record of type %s at this name, and a CNAME cannot stand beside other data: remove "+
@@ -213,40 +274,4 @@ func (p *planner) makeRoom(c *change) {
 					"(to replace a record that is not this cluster's, adopt it under its own type first)", other.kind)})
 		}
 	}
-}
-
-// disown plans the removal of our ownership records of some sets, whose own records stay.
-func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*RecordSet]) {
-	if survey.Refusal = p.newerFormat(); survey.Refusal != "" {
-		return survey
-	}
-	var refusals []string
-	seen := map[setKey]bool{}
-	for _, address := range addresses {
-		name, kind, _ := strings.Cut(strings.TrimPrefix(string(address), address.Type()+"/"), "/")
-		name, _ = dnsname.Name(name) // what is no name is no set's
-		set := p.zone.set(setKey{name, dnsname.Type(strings.ToUpper(kind))})
-		switch {
-		case seen[set.setKey]:
-		case !set.exists():
-			refusals = append(refusals,
-				fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A",
-					address, p.zone.name))
-		case set.marked():
-			survey.Changes = append(survey.Changes, change{Task: set.ownershipRecords().task(), Step: upup.Step{
-				Address: set.address(), Action: upup.Update, Disowns: true, Owned: true, Before: set.document(),
-				After:   set.document(),
-				Effects: []string{"deletes its ownership record " + set.ownershipName()},
-			}})
-		case p.zone.whyForeign(set) != "":
-			refusals = append(refusals,
-				fmt.Sprintf("%s is not this cluster's (%s): leave it out", address, p.zone.whyForeign(set)))
-		default: // it may have been disowned by a run that died
-			survey.Warnings = append(survey.Warnings,
-				fmt.Sprintf("%s is not this cluster's, so there is nothing to disown", address))
-		}
-		seen[set.setKey] = set.exists()
-	}
-	survey.Refusal = strings.Join(refusals, "\n")
-	return survey
 }

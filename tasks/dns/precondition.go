@@ -11,11 +11,11 @@ import (
 
 var errConflict = errors.New("someone changed the live record after the plan was made: plan again")
 
-// editsFor returns what a change still needs. It fails unless all that the plan relied on still holds. Scaleway has
-// no conditional write, so this is asked after each write too.
+// editsFor returns what a change still needs. It fails unless all that the plan relied on still holds. Not every
+// provider has a conditional write, so this is asked after each write too.
 func (w *writer) editsFor(c *change) (edits, error) {
 	key, log := c.Task.key().subject(), w.journalOf(c)
-	live, planned := w.live.set(key), w.planned.set(key)
+	live, planned := w.live.set(key), w.planner.zone.set(key)
 	switch {
 	case log.failure != nil:
 		return nil, log.failure
@@ -87,13 +87,13 @@ func (w *writer) newObstacle(c *change, live *liveSet) string {
 	}
 	for _, other := range w.live.named[live.name] {
 		clashes := other.kind != live.kind && (other.kind == dnsname.CNAME || live.kind == dnsname.CNAME)
-		if clashes && !other.holdsOnly(w.planned.set(other.setKey).values()) {
+		if clashes && !other.holdsOnly(w.planner.zone.set(other.setKey).values()) {
 			return fmt.Sprintf("a CNAME cannot stand beside other data, and there is now a record of type %s",
 				other.kind)
 		}
 	}
 	newValues := func(key setKey) []string {
-		if set := w.live.set(key); !w.planned.set(key).exists() && !set.marked() {
+		if set := w.live.set(key); !w.planner.zone.set(key).exists() && !set.marked() {
 			return set.values()
 		}
 		return nil
@@ -102,7 +102,7 @@ func (w *writer) newObstacle(c *change, live *liveSet) string {
 		return reason
 	}
 	for _, set := range w.live.occludedBy(c.Task) {
-		if !w.planned.set(set.setKey).exists() {
+		if !w.planner.zone.set(set.setKey).exists() {
 			return fmt.Sprintf("it would hide the new record set %s", set.setKey)
 		}
 	}

@@ -26,11 +26,18 @@ type Provider interface {
 type ZoneInfo struct {
 	// Identity tells this zone from another of the same name. A saved plan is refused if it has changed.
 	Identity string
-	// Quota is the most records that the zone may hold.
+	// Conditional says that a write fails whole if a record set that it touches has changed since it was read.
+	Conditional bool
+	// HasAlias says that the provider has records of the type ALIAS, which is not part of DNS itself.
+	HasAlias bool
+	// Quota is the most records that the zone may hold, or 0 if there is no such limit.
 	Quota int
 	// Subzones holds the names of the provider's zones that answer in this one's place, without a delegation.
 	Subzones map[string]bool
 }
+
+// CommentPrefix starts each comment that we write.
+const CommentPrefix = ownership.CommentPrefix
 
 // Record is one value of a live record set.
 type Record struct {
@@ -41,7 +48,7 @@ type Record struct {
 	Type  dnsname.Type
 	TTL   uint32
 	Value string
-	// Comment is stored with the record, if the provider can do that.
+	// Comment is stored with the record, if the provider can do that. Ours start with [CommentPrefix].
 	Comment string
 	// Dynamic says that the provider computes the answers, for example from the client's location.
 	Dynamic bool
@@ -64,6 +71,10 @@ type RequestError struct {
 	Err error
 	// Rejected says that the server objects to something in the request, so that a part of it might pass.
 	Rejected bool
+	// TooLarge says that the request was not sent, because its parts have to go one by one.
+	TooLarge bool
+	// Unapplied says that none of the edits has taken effect.
+	Unapplied bool
 	// Transient says that the same request may succeed later, once RetryAfter has passed.
 	Transient  bool
 	RetryAfter time.Duration

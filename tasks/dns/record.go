@@ -34,6 +34,11 @@ type RecordSet struct {
 	// API marks a name that leads to the control plane. Deleting it needs consent.
 	API bool
 
+	// Addon is set for a host name that an addon's object asks for. The record set then comes and goes with that addon.
+	// SharedWith names the other addons that ask for it.
+	Addon      string
+	SharedWith []string
+
 	// Source is where the user asked for the record, as "file:line".
 	Source    string
 	Lifecycle upup.Lifecycle
@@ -41,17 +46,22 @@ type RecordSet struct {
 
 // Meta implements [upup.Task].
 func (r *RecordSet) Meta() upup.Meta {
-	return upup.Meta{
-		Key: r.key().address(), Group: "zone " + r.Zone, Source: r.Source,
+	meta := upup.Meta{
+		Key: r.key().address(), Group: "zone " + r.Zone, Addon: r.Addon, Source: r.Source,
 		Input: r.ValuesFrom, Lifecycle: r.Lifecycle,
 	}
+	if r.From.Host != nil {
+		// Even an address that is known already is published only once the object has been written.
+		meta.After = []upup.Key{r.ValuesFrom}
+	}
+	return meta
 }
 
 // OwnershipRecord returns the TXT record that marks this record set as owner's.
 func (r *RecordSet) OwnershipRecord(owner string) *RecordSet {
 	return &RecordSet{
 		Zone: r.Zone, Name: r.key().ownershipName(), Type: dnsname.TXT, TTL: ownership.TTL,
-		Values: []string{ownership.Text(owner, r.API && !isUsualAPIName(r.key(), owner))},
+		Values: []string{ownership.Text(owner, r.API && !isUsualAPIName(r.key(), owner), r.Addon)},
 		Source: r.Source, Lifecycle: r.Lifecycle,
 	}
 }

@@ -36,7 +36,7 @@ type storedRecord struct {
 
 // Encode implements [tasks.Task].
 func (r *RecordSet) Encode(func(upup.Key) bool) (tasks.Stored, bool) {
-	return tasks.Store("", recordType, storedRecord{
+	return tasks.Store(r.Addon, recordType, storedRecord{
 		r.Name, r.Type, r.TTL, r.Values, r.From, r.Placeholder, r.API,
 	}), true
 }
@@ -46,12 +46,13 @@ func decodeRecord(task tasks.Stored, from tasks.Revision) (_ tasks.Task, err err
 	if err := json.Unmarshal(task.Spec, &s); err != nil {
 		return nil, err
 	}
-	if from.Zone == "" {
-		return nil, errors.New("the revision has no zone")
+	zone := tasks.ZoneOf(from.Zones, s.Name, s.Type)
+	if zone.Name == "" {
+		return nil, errors.New("the revision has no zone for it")
 	}
 	record := &RecordSet{
-		Zone: from.Zone, Name: s.Name, Type: s.Type, TTL: s.TTL, From: s.AddressSource, FromNodes: s.Nodes != nil,
-		Placeholder: s.Placeholder, API: s.API, Source: from.Source,
+		Zone: zone.Name, Addon: task.Addon, Name: s.Name, Type: s.Type, TTL: s.TTL, From: s.AddressSource,
+		FromNodes: s.Nodes != nil, Placeholder: s.Placeholder, API: s.API, Source: from.Source,
 	}
 	if s.AddressSource != (tasks.AddressSource{}) {
 		record.ValuesFrom = from.Follow(s.AddressSource)

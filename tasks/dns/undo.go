@@ -102,7 +102,7 @@ type journal struct {
 	failure    error             // set while it is being taken back
 }
 
-func (t *Target) journalOf(c *change) *journal {
+func (t *zoneTarget) journalOf(c *change) *journal {
 	key := c.Task.key()
 	if t.journals[key] == nil {
 		t.journals[key] = &journal{touched: map[string]bool{}, stored: map[string]string{}}

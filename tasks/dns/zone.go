@@ -2,8 +2,8 @@ package dns
 
 import (
 	"cmp"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
@@ -15,6 +15,7 @@ type zone struct {
 	name, owner string
 	size        int // in records
 	sets        map[setKey]*liveSet
+	sorted      []*liveSet            // by name and type
 	named       map[string][]*liveSet // those that have records, by name
 	// registry holds the names of external-dns's ownership records.
 	registry map[string]bool
@@ -33,19 +34,17 @@ type liveSet struct {
 }
 
 func newZone(name, owner string, listing []Record) *zone {
-	z := &zone{name: name, owner: owner, size: len(listing), sets: map[setKey]*liveSet{},
-		named: map[string][]*liveSet{}, registry: map[string]bool{}}
+	z := &zone{name: name, owner: owner, size: len(listing), sets: make(map[setKey]*liveSet, len(listing)),
+		named: make(map[string][]*liveSet, len(listing)), registry: map[string]bool{}}
 	z.below, z.guesses = sync.OnceValue(z.indexAncestors), sync.OnceValue(z.guessRegistryMarks)
-	records := slices.Clone(listing)
-	// With the id in the order, two runs that find the same duplicate keep the same copy.
-	slices.SortFunc(records, func(a, b Record) int {
-		return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.ID, b.ID))
-	})
-	for _, r := range records {
+	for _, r := range listing {
 		own := setKey{r.Name, r.Type}
 		key := own.subject()
-		set := z.set(key)
-		z.sets[key] = set
+		set := z.sets[key]
+		if set == nil {
+			set = &liveSet{setKey: key, zone: name}
+			z.sets[key], z.sorted = set, append(z.sorted, set)
+		}
 		switch {
 		case key == own:
 			set.records = append(set.records, r)
@@ -58,7 +57,16 @@ func newZone(name, owner string, listing []Record) *zone {
 			z.registry[own.name] = true
 		}
 	}
-	for _, set := range z.sorted() {
+	slices.SortFunc(z.sorted, func(a, b *liveSet) int {
+		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind))
+	})
+	for _, set := range z.sorted {
+		for _, records := range [][]Record{set.records, set.marks, set.foreignMarks} {
+			// With the ID in the order, two runs that find the same duplicate keep the same copy.
+			slices.SortFunc(records, func(a, b Record) int {
+				return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.ID, b.ID))
+			})
+		}
 		if set.exists() {
 			z.named[set.name] = append(z.named[set.name], set)
 		}
@@ -72,12 +80,6 @@ func (z *zone) set(key setKey) *liveSet {
 		return set
 	}
 	return &liveSet{setKey: key, zone: z.name}
-}
-
-func (z *zone) sorted() []*liveSet {
-	return slices.SortedFunc(maps.Values(z.sets), func(a, b *liveSet) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind))
-	})
 }
 
 // addressAt returns a set that says where name is to be reached, or nil.
@@ -122,10 +124,19 @@ func (s *liveSet) ttl() uint32 {
 
 // task returns the task that asks for the set as it is.
 func (s *liveSet) task() *RecordSet {
-	return &RecordSet{Zone: s.zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.hasAPIRole()}
+	return &RecordSet{Zone: s.zone, Name: s.name, Type: s.kind, TTL: s.ttl(), Values: s.values(), API: s.hasAPIRole(),
+		Addon: s.addon()}
 }
 
 func (s *liveSet) hasAPIRole() bool { return s.marked() && ownership.Parse(s.marks[0].Value).API }
+
+// addon returns the addon that our ownership record names, if any.
+func (s *liveSet) addon() string {
+	if !s.marked() {
+		return ""
+	}
+	return ownership.Parse(s.marks[0].Value).Addon
+}
 
 // lastChecksum returns the checksum of what we last wrote to the set, or nothing if that is not on record.
 func (s *liveSet) lastChecksum() string {

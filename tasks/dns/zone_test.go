@@ -28,7 +28,7 @@ func FuzzListing(f *testing.F) {
 		if set := z.set(ours.key()); !set.marked() || !slices.Contains(set.values(), ours.Values[0]) {
 			t.Errorf("our set reads as %+v", set)
 		}
-		survey := (&planner{zone: z, quota: 10}).survey([]change{{Task: ours}})
+		survey := (&planner{zone: z, ZoneInfo: ZoneInfo{Quota: 10}}).survey([]change{{Task: ours}})
 		for _, c := range survey.Changes {
 			if c.Action == upup.Delete && !ownership.Parse(data).IsOf("a") {
 				t.Errorf("it deletes %s", c.Task.key())
@@ -58,7 +58,7 @@ func BenchmarkPlanInASharedZone(b *testing.B) {
 		want = append(want, change{Task: pool})
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
-				(&planner{zone: newZone(pool.Zone, "a", listing), quota: 1 << 20}).survey(want)
+				(&planner{zone: newZone(pool.Zone, "a", listing), ZoneInfo: ZoneInfo{Quota: 1 << 20}}).survey(want)
 			}
 		})
 	}

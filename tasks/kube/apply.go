@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/clusterctl/clusterctl/tasks"
@@ -30,7 +32,15 @@ func (t *Target) Apply(ctx context.Context, batch []upup.Change[Task]) []error {
 func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string, error) {
 	switch task := change.Task.(type) {
 	case *ServiceAddress:
-		return t.tracker.Addresses(ctx, task.Namespace, task.Name)
+		addresses, err := t.tracker.Addresses(ctx, task.Namespace, task.Name)
+		ours := t.applier.Change(kubeapi.Services().Address(task.Namespace, task.Name))
+		if err == nil && ours != nil && ours.Writes() && slices.Equal(addresses, ours.Step.Releases) &&
+			t.patient(task.Meta().Key) {
+			return nil, upup.Retry(errors.New("the Service still has the address of its old load balancer"))
+		}
+		return addresses, err
+	case *HostAddress:
+		return t.hosts.ready(ctx, task, t.patient(task.Meta().Key))
 	case *NodeAddresses:
 		output, _, err := task.read(ctx, t.reader)
 		return output, err
@@ -44,7 +54,7 @@ func (t *Target) Check(ctx context.Context, task tasks.Task, step *upup.Step) ta
 	if step.Hook != "" && step.Await {
 		return tasks.Health{Counted: true, Problem: "this " + step.Hook + " hook has yet to run: " + step.Why}
 	}
-	if _, reads := QueryOf(task); reads || !IsKept(task) || tasks.TypeOf(task) == endpointType {
+	if QueriesOf(task) != nil || !IsKept(task) || tasks.TypeOf(task) == endpointType {
 		return tasks.Health{}
 	}
 	health := tasks.Health{Counted: true, Problem: tasks.Absence(step)}

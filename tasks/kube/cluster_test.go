@@ -141,7 +141,7 @@ func (c *cluster) plan(tasks []upup.Task, consents ...upup.Consent) *upup.Plan {
 	c.Helper()
 	config := c.world.RESTConfig()
 	config.Impersonate.UserName = c.user
-	options := kube.Options{OwnerID: c.owner, Zone: "example.com", Teardown: c.teardown}
+	options := kube.Options{OwnerID: c.owner, Teardown: c.teardown}
 	for _, task := range c.former {
 		options.Prior = append(options.Prior, task.(kube.Task))
 	}

@@ -39,6 +39,8 @@ func (n *NodeAddresses) Meta() upup.Meta {
 // Desired implements [Task].
 func (n *NodeAddresses) Desired() *unstructured.Unstructured { return nil }
 
+func (n *NodeAddresses) queries() []kubeapi.Query { return []kubeapi.Query{n.query()} }
+
 func (n *NodeAddresses) query() kubeapi.Query {
 	return kubeapi.Query{Resource: kubeapi.Nodes(), Labels: n.Selector}
 }

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -67,11 +66,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	for i, change := range p.Wanted {
 		want[places[i]].Step = change.Step
 	}
-	planReads(ctx, cluster, p, want)
-	if old := stored.Zone; old != "" && old != t.opts.Zone && (t.opts.Zone != "" || t.opts.Teardown) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("this cluster's records were in the zone %s, where they stay. "+
-			"To remove them, delete a copy of the spec that names that zone and has no kubernetes section", old))
-	}
+	t.planReads(ctx, cluster, p, want)
 	survey.Changes = want
 	return t.keep(survey, p, releases, stored), ctx.Err()
 }
@@ -91,7 +86,8 @@ func (t *Target) disowned() []upup.Key {
 func (t *Target) keep(
 	survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored,
 ) upup.Survey[Task] {
-	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zone)
+	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zones)
+	t.zones = stored.AllZones()
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: unwanted{Change: change}, Step: change.Step})
 	}
@@ -100,23 +96,30 @@ func (t *Target) keep(
 }
 
 // planReads gives each task that only reads its output.
-func planReads(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes []upup.Change[Task]) {
-	services := map[upup.Key]*plan.Change{}
-	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
-		if change.Kind() == kubeapi.ServiceKind() {
-			services[change.Address] = change
-		}
+func (t *Target) planReads(ctx context.Context, cluster plan.Cluster, p *plan.Plan, changes []upup.Change[Task]) {
+	if !slices.ContainsFunc(changes, func(c upup.Change[Task]) bool { return QueriesOf(c.Task) != nil }) {
+		return
 	}
+	ours := map[upup.Key]*plan.Change{}
+	for _, change := range slices.Concat(p.Pruned, p.Wanted) {
+		ours[change.Address], ours[change.Task.Meta.Key] = change, change
+	}
+	t.hosts = &hostReader{cluster: cluster, ours: ours}
 	cluster.Each(len(changes), func(i int) {
 		switch change := &changes[i]; task := change.Task.(type) {
 		case *ServiceAddress:
 			change.Output, change.Step = task.plan(ctx, cluster.Reader,
-				services[kubeapi.Services().Address(task.Namespace, task.Name)])
+				ours[kubeapi.Services().Address(task.Namespace, task.Name)])
+		case *HostAddress:
+			change.Output, change.Step = t.hosts.plan(ctx, task)
 		case *NodeAddresses:
 			change.Output, change.Warnings, change.Err = task.read(ctx, cluster.Reader)
 		}
 	})
 }
+
+// Zones returns the DNS zones in which the cluster may have records, as the latest plan found them in the inventory.
+func (t *Target) Zones() []tasks.Zone { return t.zones }
 
 // Addons returns the addons that the latest plan found objects of in the cluster, sorted.
 func (t *Target) Addons() []string { return t.addons }

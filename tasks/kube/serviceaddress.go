@@ -2,8 +2,6 @@ package kube
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -35,8 +33,8 @@ func (s *ServiceAddress) Meta() upup.Meta {
 // Desired implements [Task].
 func (s *ServiceAddress) Desired() *unstructured.Unstructured { return nil }
 
-func (s *ServiceAddress) query() kubeapi.Query {
-	return kubeapi.Query{Resource: kubeapi.Services(), Namespace: s.Namespace, Fields: "metadata.name=" + s.Name}
+func (s *ServiceAddress) queries() []kubeapi.Query {
+	return []kubeapi.Query{{Resource: kubeapi.Services(), Namespace: s.Namespace, Fields: "metadata.name=" + s.Name}}
 }
 
 // plan returns the output if the Service has one that the plan leaves alone. ours is our change of the Service, or nil.
@@ -67,14 +65,8 @@ func (s *ServiceAddress) plan(
 		step.Guards = []upup.Guard{
 			{Reason: "the Service will never have an external address: make it a LoadBalancer, or give it externalIPs"},
 		}
-	case future == live || live != nil && ours.Step.Action == upup.Update &&
-		!slices.ContainsFunc(ours.Step.Fields, movesAddress):
+	case future == live || live != nil && !movesAddress(ours):
 		output = readiness.ExternalAddresses(live)
 	}
 	return output, step
-}
-
-func movesAddress(field upup.Field) bool {
-	return slices.ContainsFunc([]string{"spec.type", "spec.externalIPs", "spec.loadBalancerIP", "spec.ipFamil"},
-		func(prefix string) bool { return strings.HasPrefix(field.Path, prefix) })
 }

@@ -23,6 +23,7 @@ func Types() tasks.Types {
 		endpointType:     decodeEndpoint,
 		"ServiceAddress": nil,
 		"NodeAddresses":  nil,
+		"HostAddress":    nil,
 	}
 }
 

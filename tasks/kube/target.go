@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
@@ -16,6 +18,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 const defaultParallelism = 32
@@ -27,8 +30,10 @@ var ErrUnreachable = kubeapi.ErrUnreachable
 type Options struct {
 	// OwnerID goes into every ownership mark.
 	OwnerID string
-	// Zone is the DNS zone that the cluster publishes in, if any. The inventory remembers it, to notice a move.
-	Zone string
+	// Zones, if set, is given the DNS zones that the inventory remembers, and returns those to remember from now on.
+	Zones func(remembered []tasks.Zone) []tasks.Zone
+	// Settle is how long to wait for an address that a change may move, before the old one is taken to stay.
+	Settle time.Duration
 	// Version, such as "1.34", is the oldest server that the tasks suit. It may be empty.
 	Version string
 	// Parallelism bounds the requests in flight while planning. The default is 32.
@@ -68,6 +73,10 @@ type Target struct {
 
 	applier *apply.Applier // of the latest plan
 	addons  []string       // likewise
+	zones   []tasks.Zone   // likewise
+	hosts   *hostReader    // likewise
+	// waiting has the time at which each task was first asked for an address.
+	waiting parallel.Memo[upup.Key, time.Time]
 }
 
 // NewTarget prepares a target. It sends no request.

@@ -21,8 +21,8 @@ type Task interface {
 	Desired() *unstructured.Unstructured
 }
 
-// reader is a task that writes nothing, and whose output follows the objects that its query selects.
-type reader interface{ query() kubeapi.Query }
+// reader is a task that writes nothing, and whose output follows the objects that its queries select.
+type reader interface{ queries() []kubeapi.Query }
 
 // unstored gives the methods of [tasks.Task] to a task that neither saved plans nor revisions hold.
 type unstored struct{}
@@ -46,12 +46,12 @@ func IsKept(task upup.Task) bool {
 	return ok && !own.Traits().Hook && own.Meta().Lifecycle != upup.Ignore
 }
 
-// QueryOf returns the objects that a task's output follows, or false if it has no output.
-func QueryOf(task upup.Task) (kubeapi.Query, bool) {
+// QueriesOf returns the objects that a task's output follows, or nil if it has no output.
+func QueriesOf(task upup.Task) []kubeapi.Query {
 	if task, ok := task.(reader); ok {
-		return task.query(), true
+		return task.queries()
 	}
-	return kubeapi.Query{}, false
+	return nil
 }
 
 // Address returns an object's key, such as "Deployment.apps/kube-system/coredns" or "Namespace/tools".

@@ -14,6 +14,7 @@ import (
 	"github.com/scaleway/scaleway-sdk-go/scw"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
@@ -36,6 +37,7 @@ type account struct {
 	api         *domain.API
 	config      dns.Config
 	credentials scaleway.Credentials
+	zone        string
 	quota       int
 	paced       bool // whether the target keeps to its rate limit
 }
@@ -59,7 +61,7 @@ func newAccount(t tester, zones ...string) *account {
 func connect(t tester, c scaleway.Credentials, zone string) *account {
 	return &account{
 		t: t, api: domain.NewAPI(must(scw.NewClient(scw.WithAPIURL(c.APIURL), scw.WithAuth(c.AccessKey, c.SecretKey)))),
-		credentials: c, config: dns.Config{Zone: must(dnsname.Host(zone)), OwnerID: "prod.example.com"},
+		credentials: c, zone: must(dnsname.Host(zone)), config: dns.Config{OwnerID: "prod.example.com"},
 	}
 }
 
@@ -67,7 +69,7 @@ func connect(t tester, c scaleway.Credentials, zone string) *account {
 func (a *account) set(line string) *dns.RecordSet {
 	f := strings.SplitN(line, " ", 3)
 	r := &dns.RecordSet{
-		Zone: a.config.Zone, Name: must(dnsname.Name(strings.TrimPrefix(f[0]+"."+a.config.Zone, "@."))),
+		Zone: a.zone, Name: must(dnsname.Name(strings.TrimPrefix(f[0]+"."+a.zone, "@."))),
 		Type: dnsname.Type(f[1]), TTL: 300,
 	}
 	if f[2] == "placeholder" {
@@ -94,16 +96,23 @@ func granting(consents ...upup.Consent) upup.PlanOptions {
 }
 
 func (a *account) provider() *scaleway.Provider {
-	return must(scaleway.NewProvider(a.credentials, a.config.Zone, a.quota))
+	return must(scaleway.NewProvider(a.credentials, a.zone, a.quota))
+}
+
+func (a *account) target(provider dns.Provider) *dns.Target {
+	config := a.config
+	config.Zones, config.Open = []tasks.Zone{{Name: a.zone}}, func(tasks.Zone) (dns.Provider, error) {
+		return provider, nil
+	}
+	return must(dns.NewTarget(config))
 }
 
 func (a *account) planTasks(options upup.PlanOptions, tasks []upup.Task, before ...upup.Binding) *upup.Plan {
-	provider, config := a.provider(), a.config
+	provider := a.provider()
 	if !a.paced {
 		scaleway.Unpace(provider)
 	}
-	config.Provider = provider
-	target := must(dns.NewTarget(config))
+	target := a.target(provider)
 	return must(upup.NewPlan(a.t.Context(), must(upup.NewGraph(tasks)), options,
 		append(before, upup.Bind("dns", target, dns.BatchSize))...))
 }
@@ -180,7 +189,7 @@ func (a *account) expect(plan *upup.Plan, wants ...string) {
 }
 
 func (a *account) patch(changes ...*domain.RecordChange) {
-	must(a.api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: a.config.Zone, Changes: changes,
+	must(a.api.UpdateDNSZoneRecords(&domain.UpdateDNSZoneRecordsRequest{DNSZone: a.zone, Changes: changes,
 		DisallowNewZoneCreation: true}))
 }
 
@@ -209,7 +218,7 @@ func (a *account) deleteByHand(name string, kind domain.RecordType) {
 // records returns all but the zone's own NS records.
 func (a *account) records() []*domain.Record {
 	list := must(a.api.ListDNSZoneRecords(&domain.ListDNSZoneRecordsRequest{
-		DNSZone: a.config.Zone,
+		DNSZone: a.zone,
 	}, scw.WithAllPages()))
 	return slices.DeleteFunc(list.Records, func(r *domain.Record) bool { return r.Name == "" && r.Type == "NS" })
 }

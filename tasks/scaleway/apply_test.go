@@ -140,8 +140,7 @@ func TestRunsThatShareAClientKeepToOneRateLimit(t *testing.T) {
 		b.config.OwnerID = fmt.Sprint("cluster-", i)
 		provider := b.provider()
 		scaleway.Share(provider, first)
-		b.config.Provider = provider
-		target := must(dns.NewTarget(b.config))
+		target := b.target(provider)
 		runs.Go(func() {
 			graph := must(upup.NewGraph(b.sets(b.config.OwnerID + " A 192.0.2.1")))
 			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, dns.BatchSize)))

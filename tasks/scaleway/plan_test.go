@@ -212,10 +212,10 @@ func TestZones(t *testing.T) {
 		"[never: the subzone sub.example.com", "[never: the subzone", "create xsub/A (",
 		"[never: the NS records at away", "create ns.away/A (")
 	for _, zone := range []string{"typo.example.com", "example.net"} {
-		a.config.Zone = zone
+		a.zone = zone
 		a.expect(a.plan("www A 192.0.2.1"), "dns: ...does not exist")
 	}
-	a.config.Zone = "sub.example.com"
+	a.zone = "sub.example.com"
 	a.apply("@ A 192.0.2.1")
 	a.holds("@ A 192.0.2.1", "_clusterctl-a")
 

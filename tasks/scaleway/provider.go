@@ -52,7 +52,7 @@ func (p *Provider) Describe(ctx context.Context) (dns.ZoneInfo, error) {
 	}
 	info := dns.ZoneInfo{
 		Identity: fmt.Sprintf("zone %s in project %s", p.zone, zones[i].ProjectID),
-		Quota:    p.quota, Subzones: map[string]bool{},
+		HasAlias: true, Quota: p.quota, Subzones: map[string]bool{},
 	}
 	if zones, err = p.client.Zones(ctx, domain.ListDNSZonesRequest{Domain: zones[i].Domain}); err != nil {
 		return dns.ZoneInfo{}, fmt.Errorf("looking for subzones of %s: %w", p.zone, err)

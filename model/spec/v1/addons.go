@@ -169,6 +169,8 @@ func (k *Controller) validate(c *Cluster, at field.Field) {
 	switch secret := at.Child("credentialsSecret"); {
 	case k.CredentialsSecret != "":
 		checkObjectName(secret, k.CredentialsSecret)
+	case c.Spec.DNS != nil && !c.Spec.DNS.UsesScaleway() && !secret.IsRefused():
+		secret.Errorf("is required where dns is on: name a Secret in %s with the key CLUSTERCTL_TSIG_KEYS", k.Namespace)
 	case c.Spec.DNS != nil && !secret.IsRefused():
 		secret.Errorf("is required where dns is on: name a Secret in %s with the keys SCW_ACCESS_KEY and "+
 			"SCW_SECRET_KEY", k.Namespace)

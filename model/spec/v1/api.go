@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
@@ -76,7 +77,7 @@ func (c *Cluster) APINames() []APIName {
 		next := APIName{Name: name, Targets: map[dnsname.Type][]string{}, Field: "spec.api." + key}
 		for _, target := range targets {
 			kind := dnsname.TypeFor(target)
-			if kind == dnsname.CNAME && name == c.Spec.DNS.Zone {
+			if kind == dnsname.CNAME && name == tasks.ZoneOf(c.Spec.DNS.AllZones(), name, kind).Name {
 				kind = dnsname.ALIAS
 			}
 			next.Targets[kind] = append(next.Targets[kind], target)

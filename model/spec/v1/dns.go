@@ -9,19 +9,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 )
 
-// DNS is the zone that the cluster's records are published in.
+// DNS is the zones that the cluster's records are published in.
 type DNS struct {
 	Switch
-	// Zone is the Scaleway DNS zone, which must exist already. It is required unless nothing is published.
+	// Zone is the first zone. It must exist already, at Scaleway unless rfc2136 is given.
 	Zone string `json:"zone"`
 	// Type None turns the DNS target off, as does a cluster name that ends in .k8s.local.
 	Type string `json:"type" enum:"Public,None" default:"Public"`
 	// RecordQuota is the most records that Scaleway lets the zone hold. A plan that would pass it is refused.
 	RecordQuota int `json:"recordQuota" default:"1000" min:"1" max:"1000000"`
-	// Records are further record sets in the zone.
+	// RFC2136 names the name server that holds the first zone.
+	RFC2136 *RFC2136 `json:"rfc2136"`
+	// Zones are further zones. A name belongs to the longest zone that it is in.
+	Zones []Zone `json:"zones"`
+	// HostsFrom publishes the host names of the spec's own objects of these kinds.
+	HostsFrom []string `json:"hostsFrom" enum:"Ingress,HTTPRoute"`
+	// Records are further record sets in the zones.
 	Records []Record `json:"records"`
 }
 
@@ -75,6 +82,11 @@ func (c *Cluster) setDNSDefaults() {
 		return
 	}
 	dns.Zone = canonicalDNSName(dns.Zone)
+	dns.RFC2136.setDefaults()
+	for i := range dns.Zones {
+		dns.Zones[i].Zone = canonicalDNSName(dns.Zones[i].Zone)
+		dns.Zones[i].RFC2136.setDefaults()
+	}
 	for i := range dns.Records {
 		dns.Records[i].Name = canonicalDNSName(dns.Records[i].Name)
 		if from := dns.Records[i].ValuesFrom; from != nil {
@@ -88,12 +100,9 @@ func (c *Cluster) validateDNS(at field.Field) {
 	if dns == nil {
 		return
 	}
-	_, zoneErr := dnsname.Host(dns.Zone)
-	switch {
-	case dns.Zone == "":
-		at.Child("zone").Errorf("is required: name the Scaleway DNS zone, such as example.com")
-	case zoneErr != nil:
-		at.Child("zone").Errorf("%v", zoneErr)
+	zonesValid := dns.validateZones(at)
+	if len(dns.HostsFrom) > 0 {
+		c.needsKubernetes(at.Child("hostsFrom"))
 	}
 	var sets []recordSet
 	for i := range dns.Records {
@@ -103,8 +112,8 @@ func (c *Cluster) validateDNS(at field.Field) {
 		}
 		sets = append(sets, recordSet{at.Child("name"), record.Name, dnsname.Type(record.Type), record.validate(at)})
 	}
-	if zoneErr == nil {
-		checkZone(dns.Zone, append(c.derivedSets(at.At("spec")), sets...))
+	if zonesValid {
+		checkZones(dns.AllZones(), append(c.derivedSets(at.At("spec")), sets...))
 	}
 }
 
@@ -115,10 +124,10 @@ func (c *Cluster) derivedSets(spec field.Field) []recordSet {
 	switch {
 	case len(sets) == 0 || len(validation.IsDNS1123Subdomain(c.Metadata.Name)) > 0: // that has its own error
 		return nil
-	case !dnsname.Within("internal."+c.Metadata.Name, c.Spec.DNS.Zone):
-		name.Errorf("%s is outside the zone %s, and the API and etcd names are made from it: correct the name or "+
+	case tasks.ZoneOf(c.Spec.DNS.AllZones(), "internal."+c.Metadata.Name, dnsname.A).Name == "":
+		name.Errorf("%s is outside %s, and the API and etcd names are made from it: correct the name or "+
 			"spec.dns.zone",
-			c.Metadata.Name, c.Spec.DNS.Zone)
+			c.Metadata.Name, nameZones(c.Spec.DNS.AllZones()))
 		return nil
 	}
 	return sets
@@ -194,85 +203,4 @@ func (n *Nodes) validate(at field.Field) {
 		at.Child("selector").Errorf("%q is not a label selector: write it as for kubectl, such as role=ingress,zone!=b",
 			n.Selector)
 	}
-}
-
-// longestName leaves room for the longest prefix that an ownership record puts before a name.
-const longestName = dnsname.MaxLength - len("_clusterctl-cname._wildcard") + len("*")
-
-// recordSet is a name and type that some field of the spec asks for.
-type recordSet struct {
-	at     field.Field
-	name   string
-	kind   dnsname.Type
-	values []string // canonical; not all sets give them
-}
-
-// checkZone applies the rules that need the zone's name, or more than one set.
-func checkZone(zone string, sets []recordSet) {
-	named := map[string][]recordSet{}
-	sets = slices.DeleteFunc(sets, func(set recordSet) bool { return !set.checkName(zone) || set.kind == "" })
-	for _, set := range sets {
-		if set.fitsBeside(named[set.name]) {
-			named[set.name] = append(named[set.name], set)
-		}
-	}
-	for _, set := range sets {
-		for name := set.name; name != zone; _, name, _ = strings.Cut(name, ".") {
-			for _, other := range named[name] {
-				glue := set.kind.IsAddress() && slices.Contains(other.values, set.name+".")
-				if other.kind == dnsname.NS && !glue && (name != set.name || set.kind != dnsname.NS) {
-					set.at.Errorf("the NS record on line %s delegates %s to other servers, so nobody would see this "+
-						"record: publish it there",
-						other.at.LineFrom(set.at), name)
-				}
-			}
-		}
-	}
-}
-
-func (s recordSet) checkName(zone string) (ok bool) {
-	label, _, _ := strings.Cut(s.name, ".")
-	switch _, err := dnsname.Name(s.name); {
-	case s.name == "@":
-		s.at.Errorf("names are written in full: use %s for the zone's apex", zone)
-	case err != nil:
-		s.at.Errorf("%v", err)
-	case !dnsname.Within(s.name, zone) && label == s.name:
-		s.at.Errorf("%s is outside the zone %s, as names are written in full: did you mean %[1]s.%[2]s?", s.name, zone)
-	case !dnsname.Within(s.name, zone):
-		s.at.Errorf("%s is outside the zone %s: write a full name that ends in it", s.name, zone)
-	case len(s.name) > longestName:
-		s.at.Errorf("%s leaves no room for its ownership record's prefix: use at most %d characters",
-			s.name, longestName)
-	case strings.HasPrefix(label, "_clusterctl-") || label == "_wildcard":
-		s.at.Errorf("the label %s is reserved for ownership records: use another name", label)
-	case s.name == zone && s.kind == dnsname.CNAME:
-		s.at.Errorf("a CNAME cannot be at the zone's apex: use the type ALIAS")
-	case s.name == zone && s.kind == dnsname.NS:
-		s.at.Errorf(
-			"the NS records at the apex are the zone's own name servers, which Scaleway manages: remove this record")
-	case s.kind.IsAlias() && slices.Contains(s.values, s.name+"."):
-		s.at.Errorf("the %s record of %s points to itself: give another host", s.kind, s.name)
-	default:
-		return true
-	}
-	return false
-}
-
-func (s recordSet) fitsBeside(others []recordSet) bool {
-	for _, other := range others {
-		switch {
-		case other.kind == s.kind:
-			s.at.Errorf(
-				"the %s record of %s is defined twice, here and by %s on line %s: keep one, with all the values",
-				s.kind, s.name, other.at.Path, other.at.LineFrom(s.at))
-			return false
-		case other.kind == dnsname.CNAME || s.kind == dnsname.CNAME:
-			s.at.Errorf(
-				"a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %s: "+
-					"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.LineFrom(s.at))
-			return false
-		}
-	}
-	return true
 }

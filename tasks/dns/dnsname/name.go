@@ -53,9 +53,12 @@ func canonicalName(text string) (string, error) {
 	if !utf8.ValidString(text) {
 		return "", errors.New("it is not UTF-8")
 	}
-	name, err := international.ToASCII(text)
-	if err != nil {
-		return "", errors.New("it breaks the rules for international names")
+	name := text
+	if !isPlain(text) {
+		var err error
+		if name, err = international.ToASCII(text); err != nil {
+			return "", errors.New("it breaks the rules for international names")
+		}
 	}
 	name = strings.TrimSuffix(name, ".")
 	if name == "" {
@@ -64,15 +67,25 @@ func canonicalName(text string) (string, error) {
 	if len(name) > MaxLength {
 		return "", fmt.Errorf("it is longer than %d characters", MaxLength)
 	}
-	for i, label := range strings.Split(name, ".") {
-		if i == 0 && label == "*" {
-			continue
-		}
+	if name == "*" {
+		return name, nil
+	}
+	for label := range strings.SplitSeq(strings.TrimPrefix(name, "*."), ".") {
 		if err := checkLabel(label); err != nil {
 			return "", err
 		}
 	}
 	return name, nil
+}
+
+func isLabelCharacter(c rune) bool {
+	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_'
+}
+
+// isPlain reports whether the rules for international names, which are slow to apply, would leave text as it is.
+func isPlain(text string) bool {
+	return !strings.Contains(text, "xn--") &&
+		!strings.ContainsFunc(text, func(c rune) bool { return c != '.' && !isLabelCharacter(c) })
 }
 
 func checkLabel(label string) error {
@@ -87,7 +100,7 @@ func checkLabel(label string) error {
 		return errors.New("a label cannot start or end with a hyphen")
 	}
 	for _, c := range label {
-		if !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-_", c) {
+		if !isLabelCharacter(c) {
 			return fmt.Errorf("it holds %q: use letters, digits, hyphens and underscores", c)
 		}
 	}
@@ -106,7 +119,10 @@ func Unicode(name string) string {
 }
 
 // Within reports whether name is zone or lies below it. Both are canonical.
-func Within(name, zone string) bool { return name == zone || strings.HasSuffix(name, "."+zone) }
+func Within(name, zone string) bool {
+	rest, found := strings.CutSuffix(name, zone)
+	return found && (rest == "" || strings.HasSuffix(rest, "."))
+}
 
 // Relative returns the part of name that comes before zone, which is empty for the apex. Name must be [Within] zone.
 func Relative(name, zone string) string {

@@ -24,7 +24,8 @@ func TestFormat1Opens(t *testing.T) {
 		Checksums: map[upup.Key]string{
 			"DNSRecord/www.example.com/A": "clusterctl sum=0badcafe",
 		},
-		Cluster: Cluster{"prod.example.com", "prod", "1.34", "example.com", 1000, []string{"dashboard"}, 20},
+		Cluster: Cluster{"prod.example.com", "prod", "1.34", DNS{Zone: "example.com", RecordQuota: 1000},
+			[]string{"dashboard"}, 20},
 	}
 	tasks := Tasks{address(1): {"app", "Manifest", json.RawMessage(`{"object":2}`)},
 		address(2): {"", "DNSRecord", json.RawMessage(`{}`)}}

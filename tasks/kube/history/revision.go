@@ -75,13 +75,37 @@ func (r *Revision) Good() bool { return r != nil && r.Outcome == Succeeded && !r
 
 // Cluster is what a run needs of a spec beyond its tasks.
 type Cluster struct {
-	Name        string   `json:"name"`
-	Owner       string   `json:"owner"`
-	Version     string   `json:"version"`
-	Zone        string   `json:"zone,omitempty"`
-	RecordQuota int      `json:"recordQuota,omitempty"`
-	Suspended   []string `json:"suspended,omitempty"`
-	Limit       int      `json:"limit"`
+	Name    string `json:"name"`
+	Owner   string `json:"owner"`
+	Version string `json:"version"`
+	DNS
+	Suspended []string `json:"suspended,omitempty"`
+	Limit     int      `json:"limit"`
+}
+
+// DNS is where a revision's record sets are. The first zone's fields stand beside the others, as they did when it was
+// the only one.
+type DNS struct {
+	Zone        string       `json:"zone,omitempty"`
+	RecordQuota int          `json:"recordQuota,omitempty"`
+	Server      string       `json:"server,omitempty"`
+	Key         string       `json:"key,omitempty"`
+	Zones       []tasks.Zone `json:"zones,omitempty"`
+	HostsFrom   []string     `json:"hostsFrom,omitempty"`
+}
+
+// NewDNS returns the stored form of one or more zones.
+func NewDNS(zones []tasks.Zone, hostsFrom []string) DNS {
+	first := zones[0]
+	return DNS{first.Name, first.RecordQuota, first.Server, first.Key, zones[1:], hostsFrom}
+}
+
+// AllZones undoes [NewDNS]. It returns none for the zero value.
+func (d DNS) AllZones() []tasks.Zone {
+	if d.Zone == "" {
+		return nil
+	}
+	return append([]tasks.Zone{{Name: d.Zone, RecordQuota: d.RecordQuota, Server: d.Server, Key: d.Key}}, d.Zones...)
 }
 
 // Tasks are what a run wanted, by address.
@@ -90,9 +114,9 @@ type Tasks map[upup.Key]Task
 // Records returns the record sets among the tasks.
 func (t Tasks) Records() Tasks {
 	records := maps.Clone(t)
-	maps.DeleteFunc(records, func(_ upup.Key, task Task) bool { return task.Addon != "" })
+	maps.DeleteFunc(records, func(_ upup.Key, task Task) bool { return task.Type != "DNSRecord" })
 	return records
 }
 
-// Task is one task as it is stored. A record set has no addon.
+// Task is one task as it is stored.
 type Task = tasks.Stored

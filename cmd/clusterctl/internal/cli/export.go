@@ -211,7 +211,7 @@ func (o *renderOptions) outputs(
 		outputs = append(outputs, objects)
 	}
 	if only != run.Kubernetes {
-		outputs = append(outputs, export.Zone(owner, graph))
+		outputs = append(outputs, export.Zones(owner, spec.Cluster.Spec.DNS.AllZones(), graph)...)
 	}
 	return outputs, nil
 }

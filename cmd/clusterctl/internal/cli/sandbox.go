@@ -92,7 +92,12 @@ var endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP,
 func defaultZones() []string {
 	zones := []string{"example.com"}
 	if spec, err := run.Load(defaultSpec); err == nil && spec.Cluster.Spec.DNS != nil {
-		return slices.Compact(append(zones, spec.Cluster.Spec.DNS.Zone))
+		for _, zone := range spec.Cluster.Spec.DNS.AllZones() {
+			if zone.Server == "" && !slices.Contains(zones, zone.Name) {
+				zones = append(zones, zone.Name)
+			}
+		}
+		return zones
 	}
 	var cluster struct {
 		Spec struct{ DNS struct{ Zone string } }

@@ -42,7 +42,7 @@ func Build(cluster *v1.Cluster, tasks []upup.Task, whole bool) []*addon.Set {
 	if spec.ForceConflicts {
 		container.Args = append(container.Args, "--force-conflicts")
 	}
-	addon.Credentials(&container, spec.CredentialsSecret, cluster.Spec.DNS != nil)
+	addon.Credentials(&container, spec.CredentialsSecret, cluster.Spec.DNS.UsesScaleway())
 	limitHeap(&container, spec.Resources)
 	deployment := set.Deployment(app, spec.Replicas, addon.Surge(), corev1.PodSpec{
 		ServiceAccountName:        app,

@@ -42,7 +42,7 @@ func ownKinds(namespace string) []schema.GroupKind {
 }
 
 func (n needs) add(task upup.Task) {
-	if query, reads := kube.QueryOf(task); reads {
+	for _, query := range kube.QueriesOf(task) {
 		n.read[query.GroupKind()] = true
 	}
 	object := kube.ObjectOf(task)

@@ -68,7 +68,7 @@ func Build(cluster *v1.Cluster) []*addon.Set {
 // skippedDomains warns of domains that the provider scaleway may pass over in silence. Offline, a subzone cannot be
 // ruled out.
 func skippedDomains(spec *v1.ExternalDNS, dns *v1.DNS) []string {
-	if spec.Provider != v1.ExternalDNSScaleway || dns == nil ||
+	if spec.Provider != v1.ExternalDNSScaleway || dns == nil || dns.RFC2136 != nil ||
 		slices.ContainsFunc(spec.Domains, func(domain string) bool { return dnsname.Within(dns.Zone, domain) }) {
 		return nil
 	}

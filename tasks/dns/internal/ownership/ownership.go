@@ -14,10 +14,12 @@ const (
 	// Version is that of the format which this release reads and writes.
 	Version = 1
 	TTL     = 3600
+	// CommentPrefix starts the comment of an ownership record.
+	CommentPrefix = "clusterctl "
 
 	prefix         = "_clusterctl-"
 	wildcardLabel  = "_wildcard"
-	checksumPrefix = "clusterctl sum="
+	checksumPrefix = CommentPrefix + "sum="
 )
 
 // Name returns the name of a record set's ownership record.
@@ -43,13 +45,18 @@ type Ownership struct {
 	Version int
 	Owner   string
 	API     bool
+	// Addon is set for a host name that an addon's object asks for.
+	Addon string
 }
 
 // Text returns an ownership record's value.
-func Text(owner string, api bool) string {
+func Text(owner string, api bool, addon string) string {
 	text := fmt.Sprintf("v=%d owner=%s", Version, owner)
 	if api {
 		text += " role=api"
+	}
+	if addon != "" {
+		text += " addon=" + addon
 	}
 	return text
 }
@@ -61,6 +68,8 @@ func Parse(text string) (o Ownership) {
 			o.Version, _ = strconv.Atoi(value)
 		case "owner":
 			o.Owner = value
+		case "addon":
+			o.Addon = value
 		case "role":
 			o.API = value == "api"
 		}

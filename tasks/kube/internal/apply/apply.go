@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
@@ -27,7 +28,7 @@ type Applier struct {
 	writer   *kubeapi.Client
 	plan     *plan.Plan
 	releases *release.Set
-	zone     string
+	remember func([]tasks.Zone) []tasks.Zone
 	changes  map[upup.Key]*progress
 	outside  map[upup.Key]*plan.Change
 
@@ -53,9 +54,13 @@ type progress struct {
 	cleared, finished, removed bool
 }
 
-func New(writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored, zone string) *Applier {
-	a := &Applier{cluster: p.Cluster, writer: writer, plan: p, releases: releases, zone: zone, inventory: stored,
-		changes: map[upup.Key]*progress{}}
+func New(
+	writer *kubeapi.Client, p *plan.Plan, releases *release.Set, stored inventory.Stored,
+	remember func([]tasks.Zone) []tasks.Zone,
+) *Applier {
+	a := &Applier{cluster: p.Cluster, writer: writer, plan: p, releases: releases, remember: remember,
+		inventory: stored,
+		changes:   map[upup.Key]*progress{}}
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		a.changes[change.Task.Meta.Key] = &progress{Change: change}
 	}

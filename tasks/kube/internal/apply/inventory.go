@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
@@ -31,7 +32,7 @@ func (a *Applier) widen(ctx context.Context, removal bool) error {
 	if a.widened || removal && (a.inventory.Revision == a.Revision || !a.inventory.Exists()) {
 		return nil
 	}
-	next := a.inventory.Widened(a.cluster.Owner, a.zone)
+	next := a.inventory.Widened(a.cluster.Owner, a.zones())
 	next.Records, next.Revision = a.releases.Recorded() || a.inventory.Records, a.Revision
 	for _, p := range a.changes {
 		writes := p.Want != nil && p.Step.Action != upup.NoOp
@@ -47,6 +48,14 @@ func (a *Applier) widen(ctx context.Context, removal bool) error {
 	return err
 }
 
+// zones returns the DNS zones for the inventory to remember.
+func (a *Applier) zones() []tasks.Zone {
+	if a.remember == nil {
+		return a.inventory.AllZones()
+	}
+	return a.remember(a.inventory.AllZones())
+}
+
 func addPlace(inv *inventory.Inventory, change *plan.Change) {
 	namespace := change.Namespace
 	if namespace == "" && !change.Served() {
@@ -60,9 +69,9 @@ func (a *Applier) Finish(ctx context.Context) error {
 	if err := a.releases.Finish(ctx, a.plan, a.outcome); err != nil {
 		return err
 	}
-	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zone), true
+	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zones()), true
 	if !a.cluster.Scope.Whole() { // The inventory does not say which addon an entry is for.
-		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zone), false
+		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zones()), false
 	}
 	next.Records, next.Revision = a.releases.Recorded(), cmp.Or(a.Revision, a.inventory.Revision)
 	for kind, namespaces := range a.inventory.Places {

@@ -6,7 +6,6 @@
 package inventory
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"maps"
@@ -15,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -25,8 +25,10 @@ const Version = 1
 type Inventory struct {
 	Version int         `json:"version"`
 	Owner   marks.Owner `json:"owner"`
-	// Zone is where the cluster last published, also while DNS is off.
-	Zone string `json:"zone,omitempty"`
+	// Zones are those in which the cluster may have records, also while DNS is off. Zone is how a release that knew
+	// only one zone stored it.
+	Zones []tasks.Zone `json:"zones,omitempty"`
+	Zone  string       `json:"zone,omitempty"`
 	// Kinds is keyed by "Kind.group".
 	Kinds map[string]Place `json:"kinds"`
 	// FinishedJobs holds the digests of Jobs that delete themselves, so that they do not run again at every update.
@@ -46,17 +48,25 @@ type Place struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 }
 
-// Next returns an inventory that lists nothing yet, to follow this one. An empty zone keeps the former.
-func (inv *Inventory) Next(owner marks.Owner, zone string) *Inventory {
+// AllZones returns the zones, whichever way they were stored.
+func (inv *Inventory) AllZones() []tasks.Zone {
+	if inv.Zone != "" && inv.Zones == nil {
+		return []tasks.Zone{{Name: inv.Zone}}
+	}
+	return inv.Zones
+}
+
+// Next returns an inventory that lists nothing yet, to follow this one.
+func (inv *Inventory) Next(owner marks.Owner, zones []tasks.Zone) *Inventory {
 	return &Inventory{
-		Version: Version, Owner: owner, Zone: cmp.Or(zone, inv.Zone),
+		Version: Version, Owner: owner, Zones: zones,
 		Kinds: map[string]Place{}, FinishedJobs: map[upup.Key]string{}, Existed: Addresses{}, Unready: Addresses{},
 	}
 }
 
 // Widened is [Inventory.Next] with all that this one lists.
-func (inv *Inventory) Widened(owner marks.Owner, zone string) *Inventory {
-	next := inv.Next(owner, zone)
+func (inv *Inventory) Widened(owner marks.Owner, zones []tasks.Zone) *Inventory {
+	next := inv.Next(owner, zones)
 	maps.Copy(next.FinishedJobs, inv.FinishedJobs)
 	maps.Copy(next.Existed, inv.Existed)
 	maps.Copy(next.Unready, inv.Unready)

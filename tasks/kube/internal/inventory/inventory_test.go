@@ -3,6 +3,7 @@ package inventory
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,8 +34,8 @@ func TestWideningLosesNothingAndLeavesTheOriginal(t *testing.T) {
 	if !inv.Existed.Has("ConfigMap/stored-format/settings") || inv.Unready.Has("ConfigMap/a/other") {
 		t.Errorf("got %+v", inv)
 	}
-	wider := inv.Widened("prod", "")
-	if text(wider) != stored {
+	wider := inv.Widened("prod", inv.AllZones())
+	if text(wider) != strings.Replace(stored, `"zone":"example.com"`, `"zones":[{"zone":"example.com"}]`, 1) {
 		t.Errorf("got %s", text(wider))
 	}
 	wider.Add(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, "b", "", "a")
@@ -44,16 +45,16 @@ func TestWideningLosesNothingAndLeavesTheOriginal(t *testing.T) {
 	}
 }
 
-func TestTheZoneOutlastsARunWithoutDNS(t *testing.T) {
-	for zone, want := range map[string]string{"": "example.com", "example.org": "example.org"} {
-		if got := text(read(t).Next("prod", zone)); got != `{"version":1,"owner":"prod","zone":"`+want+`","kinds":{}}` {
-			t.Errorf("got %s", got)
-		}
+func TestTheOneZoneOfAnEarlierReleaseIsKept(t *testing.T) {
+	inv := read(t)
+	want := `{"version":1,"owner":"prod","zones":[{"zone":"example.com"}],"kinds":{}}`
+	if got := text(inv.Next("prod", inv.AllZones())); got != want {
+		t.Errorf("got %s", got)
 	}
 }
 
 func TestFiftyThousandAddressesFitAConfigMap(t *testing.T) {
-	inv := read(t).Next("prod", "")
+	inv := read(t).Next("prod", nil)
 	for i := range 50_000 {
 		address := upup.Key(fmt.Sprint("Deployment.apps/a-long-namespace/a-long-name-", i))
 		inv.Existed.Add(address)

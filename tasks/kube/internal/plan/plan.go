@@ -133,6 +133,9 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	owners := &owners{Cluster: c}
 	keepConfigInUse(ctx, owners, slices.Concat(p.Wanted, p.Outside), p.Pruned)
 	guardClaims(ctx, owners, slices.Concat(p.Wanted, p.Pruned))
+	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
+		guardLoadBalancer(change)
+	}
 	checkRequired(ctx, c, p.Wanted)
 	if c.Locked {
 		checkAccess(ctx, c, slices.Concat(p.Wanted, p.Pruned))

@@ -49,7 +49,7 @@ func TestCompare(t *testing.T) {
 			want: "update , refused"},
 	} {
 		o, s := Observed{Desired: wanted.Desired, Live: test.live}, &snapshot{
-			owner: "us", inventory: new(inventory.Inventory).Next("us", ""),
+			owner: "us", inventory: new(inventory.Inventory).Next("us", nil),
 		}
 		if o.Want = wanted.Live; test.existed {
 			s.inventory.Existed.Add(o.Address)

@@ -153,14 +153,26 @@ func (t *Tracker) Gone(ctx context.Context, o Object, uid types.UID) error {
 	return t.notReady(terminating(live))
 }
 
-// Addresses returns a Service's external addresses, or an [upup.Retry] while it has none. It need not be ours.
-func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]string, error) {
-	w, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Services(), Namespace: namespace,
-		Fields: "metadata.name=" + name})
+// Current returns an object as a watch last saw it, or nil. Our own objects share one watch for each kind.
+func (t *Tracker) Current(ctx context.Context, o Object, ours bool) (*unstructured.Unstructured, error) {
+	if ours {
+		seen, err := t.sight(ctx, o)
+		return seen.current, unread(err)
+	}
+	m, err := t.watching(ctx, kubeapi.Query{Resource: o.Resource, Namespace: o.Namespace,
+		Fields: "metadata.name=" + o.Name})
 	if err != nil {
 		return nil, unread(err)
 	}
-	service := w.lookup(namespace, name).current
+	return m.lookup(o.Namespace, o.Name).current, nil
+}
+
+// Addresses returns a Service's external addresses, or an [upup.Retry] while it has none. It need not be ours.
+func (t *Tracker) Addresses(ctx context.Context, namespace, name string) ([]string, error) {
+	service, err := t.Current(ctx, Object{Resource: kubeapi.Services(), Namespace: namespace, Name: name}, false)
+	if err != nil {
+		return nil, err
+	}
 	if service == nil {
 		return nil, upup.Retry(errors.New("the Service does not exist"))
 	}
