@@ -1,20 +1,22 @@
 package tests
 
 import (
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/clusterctl/clusterctl/tests/internal/site"
 )
 
-// serve publishes a folder on loopback, and writes the address in place of $SERVER in the named files.
+// serve publishes a folder and its git repositories on loopback, and writes the address in place of $SERVER in the
+// named files.
 func serve(ts *testscript.TestScript, args []string) {
 	if len(args) == 0 {
 		ts.Fatalf("usage: serve DIR [FILE...]")
 	}
-	server := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs(args[0]))))
+	server := httptest.NewServer(site.Handler(ts.MkAbs(args[0])))
 	ts.Defer(server.Close)
 	ts.Setenv("SERVER", server.URL)
 	ts.Setenv("XDG_CACHE_HOME", ts.MkAbs("cache")) // downloads stay out of the user's own

@@ -38,7 +38,7 @@ func compare(ctx context.Context) error {
 	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
-	names = append(names, "fleet-validate", "fleet", "controller", "controller-scale")
+	names = append(names, "git", "fleet-validate", "fleet", "controller", "controller-scale")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
 	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
@@ -86,7 +86,10 @@ func compare(ctx context.Context) error {
 	wanted := func(name string) bool {
 		return programs["clusterctl"] != "" && slices.Contains(strings.Split(*chosen, ","), name)
 	}
-	if wanted("fleet-validate") {
+	if wanted("git") {
+		err = measureGit(ctx, programs, *objects, *runs)
+	}
+	if wanted("fleet-validate") && err == nil {
 		err = measureFleetValidate(ctx, programs, *runs)
 	}
 	if wanted("fleet") && err == nil {
