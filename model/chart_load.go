@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/release"
@@ -17,7 +16,7 @@ import (
 func (e *entry) loadChart(ctx context.Context) error {
 	r := &release.Release{
 		Addon: e.Name, Name: cmp.Or(e.ReleaseName, e.Name), Namespace: cmp.Or(e.Namespace, "default"),
-		Hooks: e.Hooks == nil || *e.Hooks, Regenerate: slices.Contains(e.from.Regenerate, e.Name),
+		Hooks: e.Hooks == nil || *e.Hooks, AlwaysInstall: e.AlwaysInstall, Override: e.overridden,
 		Minor:  e.reader.Minor,
 		Unseen: func(addon string) bool { return e.from.Cluster != nil && e.outside(addon) && !e.outside(e.Name) },
 	}

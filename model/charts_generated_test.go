@@ -3,6 +3,7 @@ package model_test
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +13,6 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/model"
@@ -20,6 +20,8 @@ import (
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
@@ -40,8 +42,12 @@ func (a applied) Capabilities(context.Context) (string, []string, error) {
 func (a applied) Lookup(
 	_ context.Context, kind schema.GroupVersionKind, namespace, name string,
 ) (found []map[string]any, _ error) {
+	if kind.Kind == "Namespace" {
+		return []map[string]any{{}}, nil
+	}
 	for _, m := range a {
-		if o := m.Object; m.Hook == nil && o.GroupVersionKind() == kind && (name == "" || name == o.GetName()) &&
+		if o := m.Object; m.Hook == nil && o.GroupVersionKind().GroupKind() == kind.GroupKind() &&
+			(name == "" || name == o.GetName()) &&
 			(namespace == "" || namespace == o.GetNamespace()) {
 			found = append(found, m.Desired().Object)
 		}
@@ -58,13 +64,61 @@ func (a applied) AddonOf(object map[string]any) string {
 	return ""
 }
 
-func (a applied) Generated(_ context.Context, addon string) ([]byte, error) {
+func (a applied) Records(context.Context) (listing record.Listing) {
 	for _, m := range a {
-		if m.Addon == addon && m.Release != nil {
-			return m.Release.Generated, nil
+		if m.Release != nil && m.Release.Record != nil && listing.Find(m.Addon, m.Release.Record.ID) == nil {
+			finished := record.Record{Addon: m.Addon, Release: *m.Release.Record}
+			finished.Installing, finished.Regenerating = false, nil
+			finished.Written()
+			listing.All = append(listing.All, record.Decode(record.Encode(finished, "prod", m.Addon).Object))
 		}
 	}
+	return listing
+}
+
+func (a applied) HelmRelease(context.Context, record.ID) (*helmrelease.Release, error) {
 	return nil, nil
+}
+func (a applied) LastState(context.Context, record.ID) *record.State { return nil }
+
+func (a applied) Differences(
+	_ context.Context, manifests []*kube.Manifest, _ []string,
+) (all []kube.Difference, _ error) {
+	for _, m := range manifests {
+		if m.Hook == nil && !slices.ContainsFunc(a, func(live *kube.Manifest) bool {
+			object := m.Object.DeepCopy()
+			object.SetNamespace(live.Object.GetNamespace())
+			return cmp.Equal(live.Object, object)
+		}) {
+			all = append(all, kube.Difference{Addon: m.Addon, Name: m.Object.GetName(), Address: m.Meta().Key})
+		}
+	}
+	return all, nil
+}
+
+// without returns the cluster once someone has deleted the objects of a kind.
+func (a applied) without(kind string) applied {
+	return slices.DeleteFunc(slices.Clone(a), func(m *kube.Manifest) bool { return m.Object.GetKind() == kind })
+}
+
+// lost returns the cluster once its records are lost.
+func (a applied) lost() (left applied) {
+	for _, m := range a {
+		left = append(left, &kube.Manifest{Addon: m.Addon, Object: m.Object})
+	}
+	return left
+}
+
+// objections returns the hints of the fields that must not be written.
+func (a applied) objections() (hints []string) {
+	for _, m := range a {
+		for _, f := range m.Generated {
+			if f.Objection != "" {
+				hints = append(hints, strings.TrimPrefix(f.Hint, "--regenerate="))
+			}
+		}
+	}
+	return hints
 }
 
 func (a applied) build(t testing.TB, cluster *v1.Cluster, from sources.Sources) (next applied) {
@@ -87,7 +141,7 @@ func (a applied) update(t *testing.T, content files, regenerate ...string) appli
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	return a.build(t, specWithEntry(t, "chart: {path: shop}"), sources.Sources{
-		Files: tree, Dir: ".", Regenerate: regenerate,
+		Files: tree, Dir: ".", Releases: sources.Releases{Regenerate: regenerate},
 	})
 }
 
@@ -102,15 +156,15 @@ func (a applied) value(name string) string {
 	return printed(a)[name]
 }
 
-// same fails unless a later build has the same objects and record, and nothing new.
+// same fails unless a later build has the same objects, and is no upgrade.
 func (a applied) same(t *testing.T, later applied) {
 	t.Helper()
 	if len(a) != len(later) {
 		t.Fatalf("%d objects, and then %d", len(a), len(later))
 	}
 	for i, m := range later {
-		if diff := cmp.Diff(a[i].Object, m.Object) + cmp.Diff(a[i].Sensitive, m.Sensitive) + cmp.Diff(a[i].Release,
-			m.Release); diff != "" || len(m.Unknown) > 0 {
+		if diff := cmp.Diff(a[i].Object, m.Object) + cmp.Diff(a[i].Sensitive, m.Sensitive); diff != "" ||
+			len(m.Unknown) > 0 || m.Release.Operation != "" || len(later.objections()) > 0 {
 			t.Errorf("%s: unknown: %q\n%s", m.Meta().Key, m.Unknown, diff)
 		}
 	}
@@ -139,14 +193,12 @@ func TestGeneratedValuesStay(t *testing.T) {
 			first := applied{}.update(t, content)
 			for _, m := range first {
 				if want := []nested.Pointer{"/data/v"}; !slices.Equal(m.Unknown, want) ||
-					!slices.Equal(m.Generated, want) {
-					t.Errorf("%s: unknown are %q, and generated %q", m.Meta().Key, m.Unknown, m.Generated)
+					len(m.Generated) != 1 || m.Generated[0].Path != "/data/v" {
+					t.Errorf("%s: unknown are %q, and generated %v", m.Meta().Key, m.Unknown, m.Generated)
 				}
 			}
 			first.same(t, first.update(t, content))
-			withoutSecret := slices.DeleteFunc(slices.Clone(first), func(m *kube.Manifest) bool {
-				return m.Object.GetKind() == "Secret"
-			})
+			withoutSecret := first.without("Secret")
 			first.same(t, withoutSecret.update(t, content))
 
 			renewed := first.update(t, content, "app")
@@ -154,7 +206,6 @@ func TestGeneratedValuesStay(t *testing.T) {
 				renewed.value("checksum") == first.value("checksum")) {
 				t.Error("it is the same after it was regenerated")
 			}
-			renewed[0].Release.Regenerate = false
 			renewed.same(t, renewed.update(t, content))
 		})
 	}
@@ -166,9 +217,7 @@ func TestALookedUpPasswordOutlivesItsSecret(t *testing.T) {
 		"templates/b.yaml": template("ConfigMap", "checksum", `include "password" . | sha256sum`)}
 	underHelm := applied{}.update(t, files{"templates/a.yaml": template("Secret", "kept", `"from-helm"`)})
 	adopted := underHelm.update(t, content)
-	withoutSecret := slices.DeleteFunc(slices.Clone(adopted), func(m *kube.Manifest) bool {
-		return m.Object.GetKind() == "Secret"
-	})
+	withoutSecret := adopted.without("Secret")
 	adopted.same(t, withoutSecret.update(t, content))
 	if renewed := withoutSecret.update(t, content, "app"); adopted.value("kept") != "from-helm" ||
 		len(renewed.value("kept")) != 16 {
@@ -213,35 +262,16 @@ func TestGeneratedValuesFollowTheirFields(t *testing.T) {
 }
 
 func TestTheRecordHasNoArguments(t *testing.T) {
-	record := string(applied{}.update(t, prints(`htpasswd "admin" "hunter2"`))[0].Release.Generated)
-	if !strings.Contains(record, "admin:$2a$") || strings.Contains(record, "hunter2") {
-		t.Errorf("the record is %s", record)
-	}
-}
-
-func TestRecordsThatCannotBeUsed(t *testing.T) {
-	tree := fstest.MapFS{}
-	for name, text := range shop("", prints("randAlpha 9")) {
-		tree[name] = &fstest.MapFile{Data: []byte(text)}
-	}
-	for record, want := range map[string]string{`{"format": 2}`: "from a newer clusterctl",
-		`{"format": 1, "val`: "is damaged", "": "is damaged"} {
-		stored := applied{
-			{Addon: "app", Object: &unstructured.Unstructured{}, Release: &kube.Release{Generated: []byte(record)}},
-		}
-		_, err := model.BuildFrom(t.Context(), specWithEntry(t, "chart: {path: shop}"), sources.Sources{
-			Files: tree, Dir: ".", Cluster: stored,
-		})
-		if !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s: got %v", record, err)
-		}
+	stored, _ := json.Marshal(applied{}.update(t, prints(`htpasswd "admin" "hunter2"`))[0].Release.Record.Generated)
+	if !strings.Contains(string(stored), "admin:$2a$") || strings.Contains(string(stored), "hunter2") {
+		t.Errorf("the record is %s", stored)
 	}
 }
 
 func TestExpiringCertificatesAreWarnedOf(t *testing.T) {
 	for days, want := range map[int]string{
-		31: "", 29: "the generated certificate in Secret/default/tls .data.v expires on 20",
-		-1: "the generated certificate in Secret/default/tls .data.v expired on 20",
+		31: "", 29: "the generated certificate in Secret/default/tls:v expires on 20",
+		-1: "the generated certificate in Secret/default/tls:v expired on 20",
 	} {
 		content := files{
 			"templates/a.yaml": template("Secret", "tls",
@@ -254,7 +284,7 @@ func TestExpiringCertificatesAreWarnedOf(t *testing.T) {
 	}
 }
 
-func TestLookupFindsObjectsAsTheyWillBe(t *testing.T) {
+func TestLookupFindsOwnObjectsAsTheyAreLive(t *testing.T) {
 	content := func(value string) files {
 		return files{
 			"templates/a.yaml": template("ConfigMap", "source", value) + template("ConfigMap", "copy",
@@ -266,7 +296,7 @@ func TestLookupFindsObjectsAsTheyWillBe(t *testing.T) {
 	first := applied{}.update(t, content("1"))
 	first.same(t, first.update(t, content("1")))
 	second := first.update(t, content("2"))
-	if got := first.value("copy") + second.value("copy"); got != "12" || len(second.value("once")) != 9 ||
+	if got := first.value("copy") + second.value("copy"); got != "none1" || len(second.value("once")) != 9 ||
 		second.value("once") != first.value("once") {
 		t.Errorf("the copies are %q, and the Secret was %q and is %q", got, first.value("once"), second.value("once"))
 	}
@@ -335,7 +365,7 @@ func TestLookedUpSecretsAreSensitive(t *testing.T) {
 	next := theirs.update(t, prints(`(lookup "v1" "Secret" "default" "theirs").data.v | b64dec`))
 	if next.value("a") != "hunter2" || !slices.Equal(next[0].Sensitive, []nested.Pointer{"/data/v"}) ||
 		len(next[0].Generated) > 0 {
-		t.Errorf("got %q, sensitive at %q and generated at %q", next.value("a"), next[0].Sensitive, next[0].Generated)
+		t.Errorf("got %q, sensitive at %q and generated at %v", next.value("a"), next[0].Sensitive, next[0].Generated)
 	}
 }
 

@@ -238,7 +238,7 @@ func TestHookAnnotations(t *testing.T) {
 			"ConfigMap", "name: later", "") + "{{ end }}"})
 	a, b := "{[pre-install] -5 [hook-succeeded]}{[post-upgrade] -5 [hook-succeeded]}", "{[pre-delete] 0 []}"
 	for entry, want := range map[string]map[string]string{
-		"chart: {path: shop}":               {"plain": "object", "a": a, "b": b, "d": "{[pre-upgrade] 0 []}"},
+		"chart: {path: shop}":               {"plain": "object", "a": a, "b": b},
 		"chart: {path: shop}, hooks: false": {"plain": "object"},
 		"path: plain.yaml":                  {"plain": "object", "a": "object", "b": "ignored", "c": "ignored"},
 		"path: plain.yaml, hooks: true":     {"plain": "object", "a": a, "b": b},

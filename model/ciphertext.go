@@ -17,7 +17,7 @@ import (
 
 // settleCiphertext keeps what SOPS has encrypted from reaching the cluster unnoticed, whichever way it took into the
 // entry's objects.
-func (e *entry) settleCiphertext() error {
+func (e *overriding) settleCiphertext() error {
 	if e.EncryptedValues == v1.KeepValues {
 		return nil
 	}

@@ -59,10 +59,21 @@ func surround(objects, hooks []*kube.Manifest) (tasks []*kube.Manifest) {
 			cmp.Compare(kindRank(a), kindRank(b)))
 	})
 	add := func(event string, awaited, waiters []*kube.Manifest) {
-		chain := chainOf(hooks, event, keysOf(awaited))
+		// With wait: false, a post- hook waits only for what other objects cannot be written without.
+		var written, ready []*kube.Manifest
+		for _, m := range awaited {
+			if kind := kubeapi.KindOf(m.Object); m.NoWait && kind != kubeapi.NamespaceKind() &&
+				kind != kubeapi.CRDKind() {
+				written = append(written, m)
+			} else {
+				ready = append(ready, m)
+			}
+		}
+		chain := chainOf(hooks, event, keysOf(ready))
 		if tasks = append(tasks, chain...); len(chain) == 0 {
 			return
 		}
+		chain[0].After = slices.Concat(chain[0].After, keysOf(written))
 		for _, m := range waiters {
 			m.Needs = append(slices.Clip(m.Needs), chain[len(chain)-1].Meta().Key)
 		}
@@ -71,6 +82,9 @@ func surround(objects, hooks []*kube.Manifest) (tasks []*kube.Manifest) {
 		}
 	}
 	add("pre-install", slices.Concat(first, crds), rest)
+	if len(crds) == 0 { // An upgrade hook may need what an install hook has left, and that may have to be made again.
+		first = append(first, lastOf(tasks, "pre-install")...)
+	}
 	add("pre-upgrade", first, slices.Concat(crds, rest))
 	add("post-install", slices.Concat(objects, lastOf(tasks, "pre-install")), nil)
 	add("post-upgrade", slices.Concat(objects, lastOf(tasks, "pre-upgrade")), nil)
@@ -86,8 +100,7 @@ func chainOf(hooks []*kube.Manifest, event string, needs []upup.Key) (chain []*k
 			task := *hook
 			task.Hook = &kube.Hook{Events: []string{event}, Weight: hook.Hook.Weight,
 				DeletePolicies: hook.Hook.DeletePolicies}
-			// It is made anew each time.
-			task.Needs, task.Protect, task.RestartOn = slices.Concat(hook.Needs, needs), false, nil
+			task.Needs, task.RestartOn, task.NoWait = slices.Concat(hook.Needs, needs), nil, false
 			hook.Warnings = nil // once is enough
 			chain, needs = append(chain, &task), []upup.Key{task.Meta().Key}
 		}

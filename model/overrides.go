@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
@@ -24,20 +25,55 @@ func (e *entry) forgo() {
 
 func (b *build) outside(addon string) bool { return b.from.Outside != nil && b.from.Outside(addon) }
 
-// override applies exclude, patches, encryptedValues, protect and restartOnChange to an entry's objects, in that order.
+// override applies the overrides of an entry that is no chart. A chart's are applied to each of its renders.
 func (e *entry) override() {
-	if e.err != nil || len(e.manifests) == 0 && (e.release == nil || len(e.extra) == 0) {
+	if e.err != nil || e.release != nil {
 		return
 	}
-	e.manifests = slices.Concat(e.manifests, e.extra)
-	if e.err = e.exclude(); e.err == nil {
-		e.err = errors.Join(e.patch(), e.settleCiphertext(), e.protect())
+	var unmatched map[string]error
+	e.manifests, unmatched, e.err = e.overridden(e.manifests)
+	for _, field := range slices.Sorted(maps.Keys(unmatched)) {
+		e.err = errors.Join(e.err, unmatched[field])
 	}
-	for _, m := range e.manifests {
-		if e.RestartOnChange && m.Hook == nil {
+}
+
+// overrides returns all that overridden depends on, as JSON values.
+func (e *entry) overrides() []any {
+	all := []any{e.Exclude, e.Patches, e.EncryptedValues}
+	for _, m := range e.extra {
+		all = append(all, m.Object)
+	}
+	return all
+}
+
+// overriding is the entry's overrides at work on one list of objects.
+type overriding struct {
+	*entry
+	manifests []*kube.Manifest
+	// unmatched has the errors of the selectors that match nothing, by their place in the entry.
+	unmatched map[string]error
+}
+
+// overridden adds the entry's extra objects to some, and then applies exclude, patches, encryptedValues, protect,
+// restartOnChange and wait, in that order.
+func (e *entry) overridden(manifests []*kube.Manifest) (_ []*kube.Manifest, unmatched map[string]error, err error) {
+	o := &overriding{entry: e, manifests: slices.Clone(manifests), unmatched: map[string]error{}}
+	for _, m := range e.extra {
+		o.manifests = append(o.manifests, new(*m))
+	}
+	if err = o.exclude(); err == nil {
+		err = errors.Join(o.patch(), o.settleCiphertext())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	o.protect()
+	for _, m := range o.manifests {
+		if m.NoWait = e.Wait != nil && !*e.Wait; e.RestartOnChange && m.Hook == nil {
 			m.RestartOn = order.ConfigurationOf(m)
 		}
 	}
+	return o.manifests, o.unmatched, nil
 }
 
 func (e *entry) errorAt(list string, i int, err error) error {
@@ -45,47 +81,41 @@ func (e *entry) errorAt(list string, i int, err error) error {
 	return fmt.Errorf("%s: %s.%s: %w", e.source(field), e.field, field, err)
 }
 
+// selected returns the indexes of the manifests that one selector of a list picks.
+func (e *overriding) selected(list string, i int, selector v1.ObjectSelector, manifests []*kube.Manifest) []int {
+	indexes, err := patch.Select(selector, manifests)
+	if err != nil {
+		e.unmatched[fmt.Sprint(list, i)] = e.errorAt(list, i, err)
+	}
+	return indexes
+}
+
 // pick returns those of the manifests that any selector of a list picks.
-func (e *entry) pick(
+func (e *overriding) pick(
 	list string, selectors []v1.ObjectSelector, manifests []*kube.Manifest,
-) (map[*kube.Manifest]bool, error) {
-	var errs []error
+) map[*kube.Manifest]bool {
 	picked := map[*kube.Manifest]bool{}
 	for i, selector := range selectors {
-		indexes, err := patch.Select(selector, manifests)
-		if err != nil {
-			errs = append(errs, e.errorAt(list, i, err))
-		}
-		for _, j := range indexes {
+		for _, j := range e.selected(list, i, selector, manifests) {
 			picked[manifests[j]] = true
 		}
 	}
-	return picked, errors.Join(errs...)
+	return picked
 }
 
-func (e *entry) exclude() error {
-	excluded, err := e.pick("exclude", e.Exclude, e.manifests)
-	var warnings []string
-	e.manifests = slices.DeleteFunc(e.manifests, func(m *kube.Manifest) bool {
-		if excluded[m] && m.Release != nil { // one object carries those about the whole chart
-			warnings = append(warnings, m.Warnings...)
-		}
-		return excluded[m]
-	})
-	if release.Warn(e.manifests, warnings); len(e.manifests) == 0 {
+func (e *overriding) exclude() error {
+	excluded := e.pick("exclude", e.Exclude, e.manifests)
+	e.manifests = slices.DeleteFunc(e.manifests, func(m *kube.Manifest) bool { return excluded[m] })
+	if len(e.manifests) == 0 && len(excluded) > 0 {
 		return fmt.Errorf("%s: %s.exclude: leaves no object: to delete the addon, remove it from the spec",
 			e.source("exclude"), e.field)
 	}
-	return err
+	return nil
 }
 
-func (e *entry) patch() error {
+func (e *overriding) patch() error {
 	for i, p := range e.Patches {
-		picked, err := patch.Select(patch.Target(p), e.manifests)
-		if err != nil {
-			return e.errorAt("patches", i, err)
-		}
-		for _, j := range picked {
+		for _, j := range e.selected("patches", i, patch.Target(p), e.manifests) {
 			patched, err := maskedPatch(e.manifests[j], p, e.standIns.Patches[i])
 			if object := e.manifests[j].Object; err != nil {
 				return e.errorAt("patches", i, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err))
@@ -102,14 +132,11 @@ func (e *entry) patch() error {
 	return nil
 }
 
-func (e *entry) protect() error {
-	// A hook is deleted to run again.
+func (e *overriding) protect() {
 	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool {
-		return m.Hook != nil || isIdleHook(m)
+		return m.Hook != nil && !m.Lasts() || isIdleHook(m) // Any other hook is deleted to run again.
 	})
-	protected, err := e.pick("protect", e.Protect, lasting)
-	for m := range protected {
+	for m := range e.pick("protect", e.Protect, lasting) {
 		m.Protect = true
 	}
-	return err
 }

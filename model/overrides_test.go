@@ -102,7 +102,8 @@ func TestAPatchedFieldIsNoLongerGenerated(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if m := graph.Tasks()[0].(*kube.Manifest); fmt.Sprint(m.Generated, m.Unknown) != "[/data/b] [/data/b]" {
+	if m := graph.Tasks()[0].(*kube.Manifest); len(m.Generated) != 1 ||
+		fmt.Sprint(m.Generated[0].Path, m.Unknown) != "/data/b[/data/b]" {
 		t.Errorf("generated are %v, and unknown %v", m.Generated, m.Unknown)
 	}
 }

@@ -17,13 +17,13 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 	var others []*kube.Manifest
 	for _, e := range entries {
 		if others = append(others, e.manifests...); e.release != nil {
-			releases = append(releases, e.release)
+			releases, e.release.Overrides = append(releases, e.release), e.overrides()
 		}
 	}
 	if len(releases) == 0 {
 		return nil
 	}
-	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from.Cluster,
+	if err := release.Render(ctx, releases, slices.Concat(others, namespacesFor(entries)), b.from,
 		b.cluster.Spec.Kubernetes.Minor()); err != nil {
 		return err
 	}
@@ -32,12 +32,14 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 			continue
 		}
 		e.manifests, e.err = e.release.Manifests, e.chartError(e.release.Err)
+		if release.IsInEntry(e.release.Err) {
+			e.err = e.release.Err
+		}
 		if _, inTemplate := errors.AsType[*chart.TemplateError](e.err); inTemplate && e.unchecked {
 			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render "+
 				"without its encrypted values", e.Name))
 			e.err = nil
 		}
-		e.override()
 	}
 	return nil
 }

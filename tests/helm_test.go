@@ -79,7 +79,7 @@ func compareWithHelm(t *testing.T, helm, chart, values string) {
 	for _, task := range graph.Tasks() {
 		m := task.(*kube.Manifest)
 		id := flattenObject(got, m.Object)
-		for _, pointer := range m.Generated {
+		for _, pointer := range m.Unknown {
 			generated = append(generated, id+string(pointer))
 		}
 		if len(m.Warnings) > 0 {

@@ -17,7 +17,7 @@ const (
 	AllowMassDeletion Consent = "allow-mass-deletion"
 	// RemoveAdditions lifts no guard. A target that is given it removes what it would list as [Step.Additions].
 	RemoveAdditions Consent = "remove-additions"
-	// Regenerate is given for a whole group, and to whatever builds the graph: no [Grant] lifts its guards.
+	// Regenerate is given to whatever builds the graph: no [Grant] lifts its guards.
 	Regenerate Consent = "regenerate"
 )
 
@@ -27,6 +27,8 @@ type Guard struct {
 	Reason string
 	// Consent lifts the guard. If it is empty, nothing does.
 	Consent Consent
+	// Hint, if set, has the flags that lift the guard, where the consent and the step's address do not tell them.
+	Hint string
 	// Narrower, if set, lifts the guard too, and allows less than Consent does.
 	Narrower Consent
 	// Keep makes a deletion without consent drop out of the plan instead of refusing it.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"io/fs"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
@@ -28,9 +26,8 @@ type Sources struct {
 	// Parsed does that for manifests. It pays only where many specs have the same.
 	Parsed *Cache
 	// Cluster is nil offline.
-	Cluster Cluster
-	// Regenerate names the addons whose generated values may be replaced.
-	Regenerate []string
+	Cluster  Cluster
+	Releases Releases
 	// Outside, if set, reports the addons that the run leaves out. One of them that cannot be read has no tasks, and
 	// is no error: Unread is told of it, one call at a time.
 	Outside func(addon string) bool
@@ -42,15 +39,3 @@ type Cache = parallel.Memo[any, any]
 
 // Remote is a file at a URL, a chart in a repository, or a git repository. For that, Version is the ref.
 type Remote struct{ URL, Repository, Name, Git, Version string }
-
-// Cluster is what charts may learn of the cluster. Nothing is requested until it is asked for.
-type Cluster interface {
-	// Capabilities returns the server's version, and each "group/version" and "group/version/Kind" that it serves.
-	Capabilities(ctx context.Context) (version string, apiVersions []string, err error)
-	// Lookup returns the object of that name, or all of them if the name is empty. Callers must not change them.
-	Lookup(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) ([]map[string]any, error)
-	// AddonOf returns the addon of ours that an object from Lookup belongs to, or "".
-	AddonOf(object map[string]any) string
-	// Generated returns the stored record of an addon's generated values, or nil.
-	Generated(ctx context.Context, addon string) ([]byte, error)
-}

@@ -170,7 +170,7 @@ func (f *Fleet) within(opts run.Options) (*Fleet, error) {
 
 func (m *Member) hasChart(name string) bool {
 	return slices.ContainsFunc(m.Spec.Cluster.Spec.Manifests, func(entry v1.Manifest) bool {
-		return entry.Name == name && entry.Chart != nil
+		return run.Regenerates(name, entry)
 	})
 }
 

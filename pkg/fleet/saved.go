@@ -30,7 +30,7 @@ func (r *Run) Save(path string) error {
 		saved.Fleet.Clusters = append(saved.Fleet.Clusters, planfile.Member{Place: c.place(), Plan: plan})
 	}
 	saved.Flags = saved.Fleet.Clusters[0].Plan.Flags
-	saved.Flags.Regenerate, saved.Flags.Replaces = r.opts.Regenerate, nil
+	saved.Flags.Regenerate, saved.Flags.Replaces, saved.Flags.Renewed = r.opts.Regenerate, nil, nil
 	saved.VarFiles, saved.Flags.Addons = planfile.LocateVarFiles(r.varFiles, path), r.opts.Addons
 	saved.Flags.SkipAddons = r.opts.SkipAddons
 	return saved.Write(path)

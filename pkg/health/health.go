@@ -29,6 +29,8 @@ type Cluster struct {
 	Partial bool `json:"partial,omitempty"`
 	// Suspended names the addons that the spec freezes, also those that were not looked at.
 	Suspended []string `json:"suspended,omitempty"`
+	// UnusedRecords lists the records of generated passwords that have outlived their addon.
+	UnusedRecords []string `json:"unused_records,omitempty"`
 	// Errors says what could not be read.
 	Errors []string `json:"errors"`
 	// LockRead is set if a nil Lock means that it is free.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -33,6 +34,8 @@ type Flags struct {
 	// Replaces has, for each addon in Regenerate, a digest of the record of its generated values. That holds a random
 	// key, so the digest gives no value away.
 	Replaces map[string]string `json:"regenerate_replaces,omitempty"`
+	// Renewed has, by addon, the values that restart pods or name Jobs, as the plan has shown them.
+	Renewed map[string]record.Renewed `json:"renewed,omitempty"`
 }
 
 // Consents returns the list of addresses for each consent.

@@ -46,12 +46,8 @@ const addressesPerFlag = 100
 // there the bare flag stands in for a list that nobody would read.
 func hint(guard upup.Guard, steps ...*upup.Step) (flags []string) {
 	consent := cmp.Or(guard.Narrower, guard.Consent)
-	if consent == upup.Regenerate {
-		for _, step := range steps {
-			flags = append(flags, "--regenerate="+step.Addon)
-		}
-		slices.Sort(flags)
-		return slices.Compact(flags)
+	if guard.Hint != "" {
+		return strings.Fields(guard.Hint)
 	}
 	if consent == upup.AllowMassDeletion || consent != upup.AllowDestructive && len(steps) > addressesPerFlag {
 		return []string{"--" + string(consent)}

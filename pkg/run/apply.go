@@ -68,7 +68,7 @@ func (r *Result) Approve() (*planfile.Saved, error) {
 	flags := planfile.NewFlags(opts.Context, opts.Only, opts.Overrides, opts.Grants)
 	flags.Regenerate, flags.Addons, flags.SkipAddons = opts.Regenerate, opts.Addons, opts.SkipAddons
 	flags.Tags, flags.SkipTags = opts.Tags, opts.SkipTags
-	flags.Replaces = r.run.records
+	flags.Replaces, flags.Renewed = r.run.records, r.run.renewed()
 	saved, err := planfile.New(flags, r.run.wanted(), r.Plan)
 	if err == nil {
 		saved.Vars, saved.Message = r.run.savedVars(), opts.Message

@@ -40,8 +40,8 @@ type Options struct {
 	// Overrides maps a task type or an address to the lifecycle that replaces the task's own.
 	Overrides map[string]upup.Lifecycle
 	Grants    []upup.Grant
-	// Regenerate names the addons whose charts may replace live generated values. A chart that calls for no new one
-	// has all of them made anew.
+	// Regenerate names the generated values to make anew: those of an object's key as "ADDRESS:KEY", of an object by
+	// its address, or of an addon by its name.
 	Regenerate []string
 
 	// Message is the reason to store with the run's revision.

@@ -67,7 +67,7 @@ func (r *run) setScope() error {
 		s.partial = s.partial || enabled && !s.targets[name]
 	}
 	for _, name := range opts.Regenerate {
-		if !s.covers(name) {
+		if !strings.Contains(name, "/") && !s.covers(name) {
 			return fmt.Errorf("the addon %s is suspended or left out, so its values cannot be regenerated", name)
 		}
 	}
@@ -80,7 +80,7 @@ func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Co
 // sources returns the spec's sources, of which the run can do without those outside its scope.
 func (r *run) sources() sources.Sources {
 	from := r.spec.sources(r.opts.Events, false)
-	from.Regenerate = r.opts.Regenerate
+	from.Releases = sources.Releases{Regenerate: r.opts.Regenerate, Member: r.spec.member()}
 	from.Outside = func(addon string) bool { return r.Mode == ModeDisown || !r.scope.covers(addon) }
 	from.Unread = func(addon string, why error) {
 		if r.scope.unread[addon] = why; r.Mode != ModeDisown {

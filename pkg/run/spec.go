@@ -111,6 +111,14 @@ func watchUnread(from *sources.Sources) (whole *bool) {
 	return whole
 }
 
+// member returns the cluster's name if it is in a fleet, and otherwise "".
+func (s *Spec) member() string {
+	if s.input.Member == nil {
+		return ""
+	}
+	return s.Cluster.Metadata.Name
+}
+
 // shared returns what a fleet's members have in common or, for any other spec, a new one.
 func (s *Spec) shared() *specfile.Shared {
 	return cmp.Or(s.input.Shared, &specfile.Shared{LockFile: s.input.LockFile()})

@@ -61,6 +61,9 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 	}
 	if r.Mode == ModeStatus && reached(plan) {
 		a.addLock(ctx, r.kube)
+		for _, address := range r.kube.UnusedRecords() {
+			a.UnusedRecords = append(a.UnusedRecords, string(address))
+		}
 		_, wanted := r.spec.Cluster.Spec.AddonNames()["controller"]
 		a.Controller = state.Health(ctx, r.reader, wanted)
 	}

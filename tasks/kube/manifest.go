@@ -11,6 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -33,6 +34,8 @@ type Manifest struct {
 
 	// DependsOn names the addons that this one comes after. They may install the object's kind as they run.
 	DependsOn []string
+	// NoWait has the addon's post- hooks and dependent addons start once the object is written, ready or not.
+	NoWait bool
 	// RestartOn lists ConfigMaps and Secrets of the same spec whose change must roll this workload's pods.
 	RestartOn []upup.Key
 	// Requires lists objects outside the graph without which it cannot run. The plan warns of each that does not exist.
@@ -46,9 +49,10 @@ type Manifest struct {
 	// Redacted lists the values that a revision has left out. No pointer can lead into one, so a manifest that comes
 	// from a revision has StoredSensitive in place of Sensitive.
 	Redacted, StoredSensitive []nested.Path
-	// Generated lists the fields that depend on values that a chart generated. Unknown lists those of them
-	// that depend on one which is not stored yet, and so is another in each run.
-	Generated, Unknown []nested.Pointer
+	// Generated lists the fields that depend on the values that the object's chart keeps.
+	Generated []GeneratedField
+	// Unknown lists the fields that depend on a generated value which is not stored yet, and so is another in each run.
+	Unknown []nested.Pointer
 	// Interchangeable marks the object that stays while the rest of its addon is swapped for another implementation.
 	// In a small spec that is most of the objects, but no sign of a wrong spec, so it is no mass deletion.
 	Interchangeable bool
@@ -57,21 +61,20 @@ type Manifest struct {
 
 	// Release is set for a chart's objects, which all share it.
 	Release *Release
+	// State is set for one of them, so that a revision holds the release's state once.
+	State *record.State
 	// Hook is set for an object that is run as a hook.
 	Hook *Hook
 	// IfMissing has the object made if it does not exist, and left alone if it is someone else's.
 	IfMissing bool
 }
 
-// Release is the chart that an addon's objects come from.
-type Release struct {
-	Name, Namespace, Chart, Version string
-	// Generated is the record of the chart's generated values, or nil. It is secret, and carries its own format
-	// version.
-	Generated []byte
-	// Regenerate allows live generated values to be replaced.
-	Regenerate bool
-}
+type (
+	// Release is the chart that an addon's objects come from.
+	Release = plan.Release
+	// GeneratedField is a field that depends on a value which its chart keeps.
+	GeneratedField = plan.GeneratedField
+)
 
 // Hook is what Helm's hook annotations say.
 type Hook struct {
@@ -100,6 +103,9 @@ func (m *Manifest) Meta() upup.Meta {
 		Needs: m.Needs, After: m.After, Lifecycle: m.Lifecycle,
 	}
 }
+
+// Lasts reports whether the manifest is a hook that runs nothing, and leaves an object for others to use.
+func (m *Manifest) Lasts() bool { return m.Hook != nil && plan.Lasts(m.Object, m.Hook.DeletePolicies) }
 
 // Desired implements [Task].
 func (m *Manifest) Desired() *unstructured.Unstructured { return ssa.Normalize(m.Object) }

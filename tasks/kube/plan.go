@@ -47,8 +47,8 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 
 	if t.opts.Disown {
 		p, refusal, err := plan.Disown(ctx, cluster, stored, t.disowned())
-		if err == nil && stored.Records {
-			err = releases.Read(ctx)
+		if err == nil {
+			err = releases.Read(ctx, stored)
 		}
 		if err != nil {
 			return survey, err
@@ -59,7 +59,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 
 	p := plan.Make(ctx, cluster, desired, stored)
 	notes.Review(p)
-	if err := releases.Plan(ctx, p, stored.Records); err != nil {
+	if err := releases.Plan(ctx, p, stored); err != nil {
 		return upup.Survey[Task]{}, err
 	}
 	describeEtcd(p)
@@ -121,6 +121,14 @@ func (t *Target) planReads(ctx context.Context, cluster plan.Cluster, p *plan.Pl
 // Zones returns the DNS zones in which the cluster may have records, as the latest plan found them in the inventory.
 func (t *Target) Zones() []tasks.Zone { return t.zones }
 
+// UnusedRecords returns the records of generated values that no addon of the latest plan uses.
+func (t *Target) UnusedRecords() []upup.Key {
+	if t.applier == nil {
+		return nil
+	}
+	return t.applier.UnusedRecords()
+}
+
 // Addons returns the addons that the latest plan found objects of in the cluster, sorted.
 func (t *Target) Addons() []string { return t.addons }
 
@@ -163,7 +171,7 @@ func plannedTask(task Task) *plan.Task {
 	}
 	planned := &plan.Task{
 		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
-		Release: (*plan.Release)(m.Release), DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
+		Release: m.Release, State: m.State, DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
 		Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted, StoredSensitive: m.StoredSensitive,
 		Generated: m.Generated, Unknown: m.Unknown,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -44,6 +45,7 @@ type storedManifest struct {
 	Protect          bool                       `json:"protect,omitempty"`
 	Interchangeable  bool                       `json:"interchangeable,omitempty"`
 	IfMissing        bool                       `json:"ifMissing,omitempty"`
+	NoWait           bool                       `json:"noWait,omitempty"`
 	Release          *storedRelease             `json:"release,omitempty"`
 	Hook             []string                   `json:"hook,omitempty"`
 }
@@ -58,6 +60,8 @@ type storedRelease struct {
 	Namespace string `json:"namespace"`
 	Chart     string `json:"chart"`
 	Version   string `json:"version"`
+	// State is in one of the release's objects.
+	State *record.State `json:"state,omitempty"`
 }
 
 type storedEndpoint struct {
@@ -88,12 +92,17 @@ func storeManifest(m *Manifest) storedManifest {
 	stored := storedManifest{
 		DefaultNamespace: m.DefaultNamespace, Lifecycle: m.Lifecycle, DependsOn: m.DependsOn, RestartOn: m.RestartOn,
 		Requires: m.Requires, Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
+		NoWait: m.NoWait,
 	}
 	for _, fixed := range m.Fixed {
 		stored.Fixed = append(stored.Fixed, storedField(fixed))
 	}
 	if r := m.Release; r != nil {
-		stored.Release = &storedRelease{r.Name, r.Namespace, r.Chart, r.Version}
+		stored.Release = &storedRelease{r.Name, r.Namespace, r.Chart, r.Version, nil}
+	}
+	if m.State != nil { // Inputs can change without a change to the cluster, which must not make a revision.
+		stored.Release.State = new(*m.State)
+		stored.Release.State.Inputs, stored.Release.State.Facts = "", ""
 	}
 	if m.Hook != nil { // no revision is ever run, so its name is enough
 		stored.Hook, stored.Object = m.Hook.Events, &unstructured.Unstructured{}
@@ -116,13 +125,14 @@ func (s storedManifest) restore(addon, source string) *Manifest {
 		Addon: addon, Object: s.Object, Source: source, DefaultNamespace: s.DefaultNamespace, Redacted: s.Holes,
 		StoredSensitive: s.Sensitive, Lifecycle: s.Lifecycle, Needs: s.Needs, After: s.After, DependsOn: s.DependsOn,
 		RestartOn: s.RestartOn, Requires: s.Requires, Protect: s.Protect, Interchangeable: s.Interchangeable,
-		IfMissing: s.IfMissing,
+		IfMissing: s.IfMissing, NoWait: s.NoWait,
 	}
 	for _, fixed := range s.Fixed {
 		m.Fixed = append(m.Fixed, FixedField(fixed))
 	}
 	if r := s.Release; r != nil {
 		m.Release = &Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart, Version: r.Version}
+		m.State = r.State
 	}
 	if len(s.Hook) > 0 {
 		m.Hook = &Hook{Events: s.Hook}

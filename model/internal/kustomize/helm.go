@@ -131,6 +131,7 @@ func (f *fileSystem) render(loaded *chart.Chart, values chart.Values, c types.He
 	f.renders++
 	now := time.Now().Add(time.Duration(f.renders) * (400*24*time.Hour + time.Hour + time.Minute + time.Second))
 	files, err := loaded.Render(f.ctx, chart.Input{
+		Revision: 1, Install: true,
 		Release: cmp.Or(c.ReleaseName, c.NameTemplate, "release-name"), Namespace: c.Namespace, Values: values,
 		KubeVersion: cmp.Or(c.KubeVersion, fmt.Sprintf("v1.%d.0", f.reader.Minor)),
 		APIVersions: slices.Concat([]string(common.DefaultCapabilities.APIVersions), c.ApiVersions),

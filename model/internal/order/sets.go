@@ -85,7 +85,7 @@ func (in *inference) waitingForReadiness() []bool {
 }
 
 func (w setWait) eventOf(o *object) event {
-	if w.untilReady && o.kind != kindClaim { // The pod that binds a claim may be among the waiters.
+	if w.untilReady && !o.NoWait && o.kind != kindClaim { // The pod that binds a claim may be among the waiters.
 		return o.ready
 	}
 	return o.written

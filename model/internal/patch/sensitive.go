@@ -2,8 +2,6 @@ package patch
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -36,25 +34,7 @@ func Manifest(m *kube.Manifest, p v1.Patch) (*kube.Manifest, error) {
 	patched := *m
 	patched.Object = object
 	patched.Sensitive = nested.Pointers(object.Object, paths)
-	// A field that the patch sets is no longer generated.
-	overwritten := func(path nested.Path) bool {
-		before := textsAt(m.Desired(), path)
-		return !slices.ContainsFunc(textsAt(patched.Desired(), path), func(text string) bool {
-			return slices.Contains(before, text)
-		})
-	}
-	patched.Generated = nested.Pointers(object.Object,
-		slices.DeleteFunc(nested.Paths(m.Object.Object, m.Generated), overwritten))
-	patched.Unknown = nested.Pointers(object.Object,
-		slices.DeleteFunc(nested.Paths(m.Object.Object, m.Unknown), overwritten))
 	return &patched, nil
-}
-
-func textsAt(object *unstructured.Unstructured, path nested.Path) (texts []string) {
-	for _, value := range nested.All(object.Object, path) {
-		texts = append(texts, fmt.Sprint(value))
-	}
-	return texts
 }
 
 // split counts the texts of an object: those that are sensitive, and the others.

@@ -51,6 +51,12 @@ type Manifest struct {
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
 	Hooks *bool `json:"hooks"`
+	// AlwaysInstall renders the chart every time as a first install, as helm template and Argo CD do. Both its install
+	// hooks and its upgrade hooks then run at each change.
+	AlwaysInstall bool `json:"alwaysInstall"`
+	// Wait can be set to false. That starts the addon's post- hooks and the addons that depend on it once its objects
+	// are written, without waiting for them to be ready.
+	Wait *bool `json:"wait"`
 	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles. With flux, it
 	// replaces ${NAME} as Flux does. With false, all such text stays as it is. If it is not set, a reference to one of
 	// the spec's variables is an error.
@@ -234,7 +240,7 @@ func (m *Manifest) validateSource(at field.Field) {
 		m.validateRelease(at)
 		return
 	}
-	for _, key := range []string{"releaseName", "valuesFiles", "values"} {
+	for _, key := range []string{"releaseName", "alwaysInstall", "valuesFiles", "values"} {
 		if at.Child(key).IsSet() {
 			at.Child(key).Errorf("is only for a chart: remove it")
 		}

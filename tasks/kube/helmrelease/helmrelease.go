@@ -4,16 +4,19 @@ package helmrelease
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -23,18 +26,28 @@ const Deployed = "deployed"
 
 // Release is a release at its deployed revision or, if it has none, at its latest.
 type Release struct {
+	// Namespace is the release's own. Its records can be in another, as Flux keeps them.
 	Name, Namespace     string
 	Revision            int
 	Status              string
 	Chart, ChartVersion string
 	// Values are the user's own, without the chart's defaults. They may be secret.
 	Values map[string]any
+	// Defaults are the chart's values as the record has them. After --reuse-values, they are an earlier version's.
+	Defaults map[string]any
 	// Objects are those of the manifest, which has no hooks and nothing from crds/. Kinds that are no longer served
 	// are left out.
 	Objects []upup.Key
 	Hooks   []Hook
 	// Records are those of all revisions, oldest first. The last may be a failed or pending one.
 	Records []Record
+}
+
+// HasVersion reports whether the release runs a version of its chart. Flux adds a digest to that of an OCI chart.
+func (r *Release) HasVersion(version string) bool {
+	running, _, _ := strings.Cut(r.ChartVersion, "+")
+	wanted, _, _ := strings.Cut(version, "+")
+	return running == wanted
 }
 
 // Hook is an object that Helm makes at some events, such as "pre-delete". It may exist or not.
@@ -52,8 +65,27 @@ type Record struct {
 	Status          string
 }
 
-// List returns releases, sorted by namespace and name. An empty namespace or name matches all.
+// List returns the releases whose records are in a namespace, sorted by that and by name. An empty namespace or name
+// matches all.
 func List(ctx context.Context, client *kubeapi.Client, namespace, name string) ([]Release, error) {
+	return list(ctx, client, namespace, name, func(Record) bool { return true })
+}
+
+// Find returns the releases that have an ID, wherever their records are. Credentials that may not list all namespaces
+// find only those in the release's own.
+func Find(ctx context.Context, client *kubeapi.Client, id record.ID) ([]Release, error) {
+	inOwn := func(stored Record) bool { return stored.Namespace == id.Namespace }
+	releases, err := list(ctx, client, "", id.Name, inOwn)
+	if errors.Is(err, upup.ErrDenied) {
+		releases, err = list(ctx, client, id.Namespace, id.Name, inOwn)
+	}
+	return slices.DeleteFunc(releases, func(r Release) bool { return r.Namespace != id.Namespace }), err
+}
+
+// list passes over the damaged records that do not matter.
+func list(
+	ctx context.Context, client *kubeapi.Client, namespace, name string, matters func(Record) bool,
+) ([]Release, error) {
 	selector := labels.Set{"owner": "helm"}
 	if name != "" {
 		selector["name"] = name
@@ -71,9 +103,9 @@ func List(ctx context.Context, client *kubeapi.Client, namespace, name string) (
 			if histories[key] == nil {
 				histories[key] = &history{name: marks["name"]}
 			}
-			record := Record{resource, object.GetNamespace(), object.GetName(), object.GetUID(),
+			found := Record{resource, object.GetNamespace(), object.GetName(), object.GetUID(),
 				revision, marks["status"]}
-			histories[key].add(record, nested.String(object.Object, "data", "release"))
+			histories[key].add(found, nested.String(object.Object, "data", "release"))
 		})
 		if err != nil {
 			return nil, fmt.Errorf("listing Helm's records in %s: %w", resource.Plural, kubeapi.Explain(err))
@@ -84,10 +116,11 @@ func List(ctx context.Context, client *kubeapi.Client, namespace, name string) (
 	for _, key := range slices.Sorted(maps.Keys(histories)) {
 		h := histories[key]
 		release, err := h.read(ctx, discovery)
-		if err != nil {
+		if err == nil {
+			releases = append(releases, release)
+		} else if matters(h.current) {
 			return nil, fmt.Errorf("reading Helm's record %s: %w", h.current.Address(), err)
 		}
-		releases = append(releases, release)
 	}
 	return releases, nil
 }
@@ -102,13 +135,13 @@ type history struct {
 	data    string
 }
 
-func (h *history) add(record Record, data string) {
-	deployed, hadDeployed := record.Status == Deployed, h.current.Status == Deployed
+func (h *history) add(stored Record, data string) {
+	deployed, hadDeployed := stored.Status == Deployed, h.current.Status == Deployed
 	if len(h.records) == 0 || deployed && !hadDeployed ||
-		deployed == hadDeployed && record.Revision > h.current.Revision {
-		h.current, h.data = record, data
+		deployed == hadDeployed && stored.Revision > h.current.Revision {
+		h.current, h.data = stored, data
 	}
-	h.records = append(h.records, record)
+	h.records = append(h.records, stored)
 }
 
 func (h *history) read(ctx context.Context, discovery *kubeapi.Discovery) (Release, error) {
@@ -118,9 +151,11 @@ func (h *history) read(ctx context.Context, discovery *kubeapi.Discovery) (Relea
 	}
 	slices.SortStableFunc(h.records, func(a, b Record) int { return cmp.Compare(a.Revision, b.Revision) })
 	release := Release{
-		Name: h.name, Namespace: h.current.Namespace, Revision: h.current.Revision, Status: h.current.Status,
-		Chart: stored.Chart.Metadata.Name, ChartVersion: stored.Chart.Metadata.Version, Values: stored.Config,
-		Records: h.records,
+		Name: h.name, Namespace: cmp.Or(stored.Namespace, h.current.Namespace), Revision: h.current.Revision,
+		Status: h.current.Status, Chart: stored.Chart.Metadata.Name, ChartVersion: stored.Chart.Metadata.Version,
+		Values:   stored.Config,
+		Defaults: stored.Chart.Values,
+		Records:  h.records,
 	}
 	if release.Objects, err = addresses(ctx, discovery, stored.Manifest, release.Namespace); err != nil {
 		return Release{}, err

@@ -26,10 +26,12 @@ const maxRecord = 64 << 20
 type stored struct {
 	Chart struct {
 		Metadata struct{ Name, Version string }
+		Values   map[string]any
 	}
-	Config   map[string]any
-	Manifest string
-	Hooks    []struct {
+	Namespace string
+	Config    map[string]any
+	Manifest  string
+	Hooks     []struct {
 		Manifest string
 		Events   []string
 	}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -29,10 +28,6 @@ const (
 
 	protectAnnotation  = Prefix + "protect"
 	revisionAnnotation = Prefix + "revision" // It changes with sensitive data that pods restart for.
-
-	// An addon's record is a Secret with this label. Generated is the label's value, and the key of the generated
-	// values.
-	RecordLabel, Generated = Prefix + "record", "generated"
 
 	// DeleteFirst has an object deleted before a plan's other changes, if it is "true". It is no ownership mark.
 	DeleteFirst = "addons." + Prefix + "delete-first"
@@ -131,12 +126,6 @@ func Label(object *unstructured.Unstructured) string {
 
 func Annotation(object *unstructured.Unstructured, key string) string {
 	return nested.String(object.Object, "metadata", "annotations", key)
-}
-
-// Records selects the Secrets that hold the addons' records.
-func Records() kubeapi.Query {
-	return kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: metav1.NamespaceSystem,
-		Labels: RecordLabel + "=" + Generated}
 }
 
 // Same reports whether two states of an object bear the same marks.

@@ -59,7 +59,8 @@ func (f *runFlags) registerPlan(cmd *cobra.Command) {
 func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerGrants(cmd)
 	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil,
-		"replace the passwords and certificates that the chart of this `ADDON` has generated")
+		"replace the generated passwords and certificates in this object or key, given as `ADDRESS[:KEY]`, "+
+			"or all those of an addon")
 }
 
 func (f *runFlags) registerGrants(cmd *cobra.Command) {

@@ -112,8 +112,6 @@ type File struct {
 	// Name starts with the chart's name, as in "shop/templates/service.yaml".
 	Name string
 	Text string
-	// Upgrade is set if the template was rendered as for an upgrade. It has also been rendered as for an install.
-	Upgrade bool
 }
 
 func byName(a, b File) int { return cmp.Compare(a.Name, b.Name) }

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,14 +17,15 @@ import (
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
-
-	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Input is all that one render depends on, beside the chart.
 type Input struct {
 	Release, Namespace string
 	Values             Values
+	// Revision and Install are what .Release says. Without Install, the chart is rendered as for an upgrade.
+	Revision int
+	Install  bool
 	// KubeVersion is such as v1.34.3. APIVersions has each "group/version" and "group/version/Kind".
 	KubeVersion string
 	APIVersions []string
@@ -37,33 +37,16 @@ type Input struct {
 	Leave func()
 }
 
-// upgradeSuffix ends the name of a template's second copy.
-const upgradeSuffix = " (upgrade)"
-
 // markTemplates has each file say when it runs. No line moves, so errors keep their places.
-//
-// A chart is always rendered as for an install, or the plan after the install would not be empty. So a file that may
-// hold a hook for upgrades only gets a second copy, which is rendered as for an upgrade.
 func markTemplates(loaded *helm.Chart) {
-	upgradeOnly := regexp.MustCompile(`\.Release\.IsUpgrade|not \(?\$?\.Release\.IsInstall`)
-	var marked []*common.File
-	for _, file := range loaded.Templates {
-		if strings.HasPrefix(path.Base(file.Name), "_") {
-			marked = append(marked, file)
-			continue
-		}
-		mark := func(suffix string) {
-			start := fmt.Appendf(nil, "{{enterFile %q %t}}", path.Join(loaded.ChartFullPath(), file.Name), suffix != "")
-			marked = append(marked, &common.File{
-				Name: file.Name + suffix, Data: slices.Concat(start, file.Data, []byte("{{leaveFile}}")),
-			})
-		}
-		mark("")
-		if bytes.Contains(file.Data, []byte("helm.sh/hook")) && upgradeOnly.Match(file.Data) {
-			mark(upgradeSuffix)
+	marked := slices.Clone(loaded.Templates) // An aliased subchart shares the files themselves.
+	for i, file := range marked {
+		if !strings.HasPrefix(path.Base(file.Name), "_") {
+			start := fmt.Appendf(nil, "{{enterFile %q}}", path.Join(loaded.ChartFullPath(), file.Name))
+			marked[i] = &common.File{Name: file.Name, Data: slices.Concat(start, file.Data, []byte("{{leaveFile}}"))}
 		}
 	}
-	loaded.Templates = marked // an aliased subchart shares the files themselves
+	loaded.Templates = marked
 	for _, sub := range loaded.Dependencies() {
 		markTemplates(sub)
 	}
@@ -83,12 +66,13 @@ func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
 	capabilities.KubeVersion, capabilities.APIVersions = *version, in.APIVersions
 	var running atomic.Value
 	rendered, err := bounded(ctx, "rendering it", func() (map[string]string, error) {
-		options := common.ReleaseOptions{Name: in.Release, Namespace: in.Namespace, Revision: 1, IsInstall: true}
+		options := common.ReleaseOptions{Name: in.Release, Namespace: in.Namespace, Revision: in.Revision,
+			IsInstall: in.Install, IsUpgrade: !in.Install}
 		top, err := util.ToRenderValuesWithSchemaValidation(c.loaded, in.Values, options, capabilities, true)
 		if err != nil {
 			return nil, errNoTable
 		}
-		funcs := in.funcs(ctx, nested.AsMap(top["Release"]), &running)
+		funcs := in.funcs(ctx, &running)
 		rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, c.loaded, top)
 		return rendered, templateError(err)
 	})
@@ -99,21 +83,20 @@ func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
 		return nil, err
 	}
 	var files []File
-	for _, key := range slices.Sorted(maps.Keys(rendered)) {
-		if name, upgrade := strings.CutSuffix(key, upgradeSuffix); !strings.HasSuffix(name, "NOTES.txt") {
-			files = append(files, File{name, rendered[key], upgrade})
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			files = append(files, File{name, rendered[name]})
 		}
 	}
 	return files, nil
 }
 
-func (in Input) funcs(ctx context.Context, release map[string]any, running *atomic.Value) template.FuncMap {
+func (in Input) funcs(ctx context.Context, running *atomic.Value) template.FuncMap {
 	depth := 0
 	funcs := template.FuncMap{
-		"enterFile": func(name string, upgrade bool) (string, error) {
+		"enterFile": func(name string) (string, error) {
 			if depth++; depth == 1 {
 				running.Store(name)
-				release["IsInstall"], release["IsUpgrade"] = !upgrade, upgrade
 			}
 			_, file, _ := strings.Cut(name, "/")
 			in.Enter(file)

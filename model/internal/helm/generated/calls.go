@@ -1,6 +1,7 @@
 package generated
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -10,22 +11,33 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 )
 
-// varying lists the functions whose results are recorded.
-const varying = "randAlphaNum randAlpha randAscii randNumeric randBytes randInt shuffle uuidv4 bcrypt htpasswd " +
-	"encryptAES now ago " +
-	"genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey"
+// The functions whose results are recorded. Only those of the first list are ever renewed by an upgrade.
+const (
+	random  = "randAlphaNum randAlpha randAscii randNumeric randBytes randInt shuffle uuidv4 now ago"
+	varying = random + " bcrypt htpasswd encryptAES genPrivateKey genCA genCAWithKey genSelfSignedCert " +
+		"genSelfSignedCertWithKey genSignedCert genSignedCertWithKey"
+)
 
 // Calls follows the calls of one render.
 type Calls struct {
-	record *Record
-	files  []fileRun // those that are running, the innermost last
-	made   []call
+	values  *Values
+	renewed record.Renewed
+	files   []fileRun // those that are running, the innermost last
+	uses    []*use
+	byPlace map[string]*use
+	// readOnly leaves the values alone. A call that has none gets a result that is the same each time.
+	readOnly bool
 
 	// These are set in a render with stand-ins.
 	real     *Calls
-	replaces func(fresh bool) bool
+	replaces func(*use) bool
+	// affected has the calls whose arguments a stand-in has changed. If it is nil, they get stand-ins too.
+	affected map[*use]bool
 }
 
 type fileRun struct {
@@ -33,37 +45,52 @@ type fileRun struct {
 	counts map[string]int
 }
 
-type call struct {
-	slot string
+// use is a value as one render has used it.
+type use struct {
 	// position is like the slot, but does not depend on the arguments.
-	position string
-	value    *value
+	position, slot, function, call string
+	arguments                      []any
+	// lookedUp is the field that the value is from, if lookup found it.
+	lookedUp record.Field
+	// value is nil if it is renewed, or was made for a render that changes nothing.
+	value *value
 	// result and fresh are the value's at the time.
 	result json.RawMessage
 	fresh  bool
+
+	// fields depend on the value itself. inputs are the values that its arguments depend on.
+	fields []record.Field
+	inputs []*use
 }
 
-// Replay starts a render that takes its values from the record, and adds those that are missing.
-func (r *Record) Replay() *Calls {
-	return &Calls{record: r, files: []fileRun{{counts: map[string]int{}}}}
+// Replay starts a render that takes its values from the record and the state, and adds those that are missing.
+func (v *Values) Replay(renewed record.Renewed) *Calls {
+	return &Calls{values: v, renewed: renewed, files: []fileRun{{counts: map[string]int{}}}, byPlace: map[string]*use{}}
 }
 
-// StandIns starts a repeat of a render, in which the values that replaces picks are others, and so are those that are
-// made from other arguments. It leaves the record alone, and makes no keys.
-func (c *Calls) StandIns(replaces func(fresh bool) bool) *Calls {
-	repeat := c.record.Replay()
-	repeat.real, repeat.replaces = c, replaces
-	return repeat
+// Probe is [Values.Replay] for a render that adds nothing.
+func (v *Values) Probe(renewed record.Renewed) *Calls {
+	c := v.Replay(renewed)
+	c.readOnly = true
+	return c
 }
 
-// Count returns the number of calls whose values pick picks.
-func (c *Calls) Count(pick func(fresh bool) bool) (n int) {
-	for _, made := range c.made {
-		if pick(made.fresh) {
-			n++
+// StandIns starts a repeat of a render, in which the kept values are others, and so are those that are made from other
+// arguments. With onlyFresh, only the values that this run has generated are. It returns how many it replaces.
+func (c *Calls) StandIns(onlyFresh bool) (repeat *Calls, count int) {
+	repeat = c.repeat(func(u *use) bool { return u.fresh || !onlyFresh && c.renewed[u.position] == nil })
+	for _, u := range c.uses {
+		if repeat.replaces(u) {
+			count++
 		}
 	}
-	return n
+	return repeat, count
+}
+
+func (c *Calls) repeat(replaces func(*use) bool) *Calls {
+	repeat := c.values.Probe(c.renewed)
+	repeat.real, repeat.replaces = c, replaces
+	return repeat
 }
 
 // Enter and Leave bracket each run of a file. Calls are counted anew in each, so a checksum that includes a Secret's
@@ -77,6 +104,30 @@ func (c *Calls) next(what string) string {
 	return fmt.Sprint(file.name, " ", what, " ", file.counts[what])
 }
 
+// LookedUp returns the content that [Values.Saw] has kept for a field.
+func (c *Calls) LookedUp(f record.Field) (content any) {
+	position := slotOf(f)
+	source := c
+	if c.real != nil {
+		source = c.real
+	}
+	u := source.byPlace[position]
+	if kept := c.values.inSlot(position); u == nil && kept != nil {
+		u = &use{position: position, slot: position, call: kept.Call, lookedUp: f, value: kept, result: kept.Result,
+			fresh: kept.fresh}
+		c.add(u)
+	} else if u == nil {
+		return ""
+	}
+	_ = kubejson.Unmarshal(u.result, &content) // The record has been decoded.
+	if c.real != nil && c.replaces(u) {
+		return ScrambleContent(content)
+	}
+	return content
+}
+
+func (c *Calls) add(u *use) { c.uses, c.byPlace[u.position] = append(c.uses, u), u }
+
 // Funcs returns the template functions that take the place of Sprig's.
 func (c *Calls) Funcs() template.FuncMap {
 	originals, funcs := sprig.TxtFuncMap(), template.FuncMap{}
@@ -88,13 +139,16 @@ func (c *Calls) Funcs() template.FuncMap {
 			return c.call(name, original, arguments)
 		}).Interface()
 	}
-	if c.real != nil { // a stand-in is no valid certificate
-		kind := reflect.TypeOf(originals["buildCustomCert"])
-		funcs["buildCustomCert"] = reflect.MakeFunc(kind, func(arguments []reflect.Value) []reflect.Value {
-			if results := reflect.ValueOf(originals["buildCustomCert"]).Call(arguments); results[1].IsNil() {
+	if c.real != nil { // A stand-in is no valid certificate.
+		original := reflect.ValueOf(originals["buildCustomCert"])
+		funcs["buildCustomCert"] = reflect.MakeFunc(original.Type(), func(arguments []reflect.Value) []reflect.Value {
+			if results := original.Call(arguments); results[1].IsNil() {
 				return results
 			}
-			return resultsOf(kind, standIn(kind.Out(0), nil))
+			pair, _ := json.Marshal(record.Certificate{
+				Cert: plainOf(arguments[0].String()), Key: plainOf(arguments[1].String()),
+			})
+			return resultsOf(original.Type(), pair)
 		}).Interface()
 	}
 	addDates(funcs, originals)
@@ -102,114 +156,94 @@ func (c *Calls) Funcs() template.FuncMap {
 }
 
 func (c *Calls) call(function string, original reflect.Value, arguments []reflect.Value) []reflect.Value {
-	plain := make([]any, len(arguments))
-	for i, argument := range arguments {
-		plain[i] = argument.Interface()
+	u := &use{function: function, position: c.next(function)}
+	for _, argument := range arguments {
+		u.arguments = append(u.arguments, argument.Interface())
 	}
-	signature, position := c.record.callOf(function, plain), c.next(function)
+	if u.arguments == nil {
+		u.arguments = []any{}
+	}
+	u.call = c.values.callOf(function, u.arguments)
 	if c.real != nil {
-		i := slices.IndexFunc(c.real.made, func(made call) bool { return made.position == position })
-		if i < 0 {
-			return resultsOf(original.Type(), standIn(original.Type().Out(0), nil))
-		}
-		made := c.real.made[i]
-		if made.value.Call != signature || c.replaces(made.fresh) {
-			made.result = standIn(original.Type().Out(0), made.result)
-		}
-		return resultsOf(original.Type(), made.result)
+		return resultsOf(original.Type(), c.standInFor(u, original.Type().Out(0)))
 	}
-	slot := c.next(signature)
-	v := c.record.inSlot(slot)
-	if v == nil || c.record.renew && !v.fresh {
-		results := original.Call(arguments)
-		if len(results) > 1 && !results[1].IsNil() {
-			return results
-		}
-		if v == nil {
-			v = &value{Call: signature, Slot: slot}
-			c.record.Values = append(c.record.Values, v)
-		}
-		v.Result, _ = json.Marshal(results[0].Interface()) // text, a number, a time or a certificate
-		v.fresh = true
+	u.slot = c.next(u.call)
+	if earlier := c.byPlace[u.position]; earlier != nil && earlier.call == u.call {
+		return resultsOf(original.Type(), earlier.result)
 	}
-	c.made = append(c.made, call{slot, position, v, v.Result, v.fresh})
-	return resultsOf(original.Type(), v.Result)
+	if u.result = c.renewed[u.position]; u.result == nil {
+		u.value = c.values.inSlot(u.slot)
+	}
+	if u.value != nil && !u.value.renew {
+		u.result, u.fresh = u.value.Result, u.value.fresh
+	}
+	if u.result == nil && c.readOnly {
+		u.result = c.values.derived(function, u.position, u.arguments)
+	}
+	if u.result == nil {
+		if failure := c.generate(u, original, arguments); failure != nil {
+			return failure
+		}
+	}
+	c.add(u)
+	return resultsOf(original.Type(), u.result)
+}
+
+// generate calls the real function, and returns its results if it fails.
+func (c *Calls) generate(u *use, original reflect.Value, arguments []reflect.Value) (failure []reflect.Value) {
+	var result any
+	if strings.Contains(fmt.Sprint(u.arguments...), lostKey) && strings.Contains(u.function, "Cert") {
+		// Nothing can be signed, but a placeholder shows where the live certificate is.
+		result = record.Certificate{Cert: placeholderPEM("CERTIFICATE"), Key: placeholderPEM("PRIVATE KEY")}
+	} else if results := original.Call(arguments); len(results) > 1 && !results[1].IsNil() {
+		return results
+	} else {
+		result = results[0].Interface()
+	}
+	u.result, _ = json.Marshal(result) // It is text, a number, a time or a certificate.
+	if u.fresh = true; c.readOnly {
+		u.value = nil
+		return nil
+	}
+	if u.value == nil {
+		u.value = &value{Value: record.Value{Call: u.call, Slot: u.slot}}
+		c.values.all = append(c.values.all, u.value)
+	}
+	u.value.Result, u.value.fresh, u.value.renew, u.value.Lost = u.result, true, false, false
+	return nil
+}
+
+func placeholderPEM(kind string) string {
+	return fmt.Sprintf("-----BEGIN %s-----\n%s\n-----END %[1]s-----\n", kind, rand.Text())
+}
+
+func (c *Calls) standInFor(call *use, kind reflect.Type) json.RawMessage {
+	i := slices.IndexFunc(c.real.uses, func(u *use) bool { return u.position == call.position && u.call == call.call })
+	u := c.real.byPlace[call.position]
+	switch {
+	case i >= 0:
+		u = c.real.uses[i]
+	case u == nil:
+		return standIn(kind, nil)
+	case c.affected == nil:
+		return standIn(kind, u.result)
+	default:
+		c.affected[u] = true
+	}
+	if c.replaces(u) {
+		return standIn(kind, u.result)
+	}
+	return u.result
 }
 
 // resultsOf returns a function's results from the JSON of the first.
 func resultsOf(function reflect.Type, result json.RawMessage) []reflect.Value {
 	first := reflect.New(function.Out(0))
 	if json.Unmarshal(result, first.Interface()) != nil {
-		panic("its recorded result is damaged") // the template reports that as an error
+		panic("its recorded result is damaged") // The template reports that as an error.
 	}
 	if function.NumOut() > 1 {
 		return []reflect.Value{first.Elem(), reflect.Zero(function.Out(1))}
 	}
 	return []reflect.Value{first.Elem()}
-}
-
-// standIn returns a result that differs from the given one, which may be nil, in every part.
-func standIn(kind reflect.Type, result json.RawMessage) json.RawMessage {
-	other := reflect.New(kind)
-	_ = json.Unmarshal(result, other.Interface()) // without one, the zero value will do
-	switch value := other.Interface().(type) {
-	case *time.Time:
-		*value = value.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
-	case *int:
-		*value++
-	case *string:
-		*value = Scramble(*value)
-	default:
-		for _, field := range other.Elem().Fields() {
-			field.SetString(Scramble(field.String()))
-		}
-	}
-	data, _ := json.Marshal(other.Interface())
-	return data
-}
-
-// Scramble returns other text of the same shape: each letter and digit gives way to the next.
-func Scramble(text string) string {
-	out := []byte(text)
-	for i, b := range out {
-		for _, class := range []string{"az", "AZ", "09"} {
-			if class[0] <= b && b <= class[1] {
-				out[i] = class[0] + (b-class[0]+1)%(class[1]-class[0]+1)
-			}
-		}
-	}
-	if string(out) == text {
-		return text + "x"
-	}
-	return string(out)
-}
-
-// addDates replaces the functions that would read the clock behind now's back, or use the machine's time zone.
-func addDates(funcs, originals template.FuncMap) {
-	now, _ := funcs["now"].(func() time.Time)
-	format, _ := originals["dateInZone"].(func(string, any, string) string)
-	round, _ := originals["durationRound"].(func(any) string)
-	inZone := func(layout string, date any, zone string) string {
-		switch date.(type) {
-		case time.Time, *time.Time, int, int32, int64:
-		default:
-			date = now()
-		}
-		return format(layout, date, strings.Replace(zone, "Local", "UTC", 1))
-	}
-	funcs["dateInZone"], funcs["date_in_zone"] = inZone, inZone
-	funcs["date"] = func(layout string, date any) string { return inZone(layout, date, "UTC") }
-	funcs["htmlDate"] = func(date any) string { return inZone(time.DateOnly, date, "UTC") }
-	funcs["htmlDateInZone"] = func(date any, zone string) string { return inZone(time.DateOnly, date, zone) }
-	funcs["mustToDate"] = time.Parse
-	funcs["toDate"] = func(layout, text string) time.Time {
-		date, _ := time.Parse(layout, text) // Sprig's ignores the error too
-		return date
-	}
-	funcs["durationRound"] = func(duration any) string {
-		if since, isTime := duration.(time.Time); isTime {
-			duration = int64(now().Sub(since))
-		}
-		return round(duration)
-	}
 }

@@ -3,13 +3,16 @@ package release
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -57,27 +60,60 @@ func PatchedHook(before, after *kube.Manifest) (*kube.Hook, error) {
 	return hook, nil
 }
 
-func runsOn(hook *kube.Hook, occasion string) bool {
-	return slices.ContainsFunc(hook.Events, func(event string) bool { return strings.HasSuffix(event, occasion) })
+func runsOn(hook *kube.Hook, operation record.Operation) bool {
+	return slices.ContainsFunc(hook.Events, func(event string) bool { return isFor(event, operation) })
+}
+
+func isFor(event string, operation record.Operation) bool {
+	return strings.HasSuffix(event, string(operation))
 }
 
 // outlastsInstall reports whether a hook's object is there once the addon is installed.
 func outlastsInstall(hook *kube.Hook) bool {
-	return runsOn(hook, "install") && !slices.Contains(hook.DeletePolicies, "hook-succeeded")
+	return runsOn(hook, record.Install) && !slices.Contains(hook.DeletePolicies, "hook-succeeded")
 }
 
-// onlyForUpgrades takes an object that was rendered as for an upgrade. It reports whether that is a hook for upgrades
-// which the earlier objects lack, and leaves it only those events.
-func onlyForUpgrades(m *kube.Manifest, earlier []*kube.Manifest) bool {
-	if m.Hook == nil || slices.ContainsFunc(earlier, func(other *kube.Manifest) bool {
-		return other.Hook != nil && runsOn(other.Hook, "upgrade") && addressOf(other) == addressOf(m)
-	}) {
-		return false
+// withEvents returns a copy of a hook that has the events which pick returns for its own, or nil if there are none.
+func withEvents(m *kube.Manifest, pick func(event string) []string) *kube.Manifest {
+	hook := *m.Hook
+	hook.Events = nil
+	for _, event := range m.Hook.Events {
+		for _, picked := range pick(event) {
+			if !slices.Contains(hook.Events, picked) {
+				hook.Events = append(hook.Events, picked)
+			}
+		}
 	}
-	m.Hook.Events = slices.DeleteFunc(m.Hook.Events, func(event string) bool {
-		return !strings.HasSuffix(event, "upgrade")
-	})
-	return true
+	if m = new(*m); hook.Events == nil {
+		return nil
+	}
+	m.Hook = &hook
+	return m
+}
+
+var (
+	separator = regexp.MustCompile(`(?m)^---`)
+	testHook  = regexp.MustCompile(
+		`(?m)(^\s+|[{,]\s*)["']?helm\.sh/hook["']?\s*:\s*["']?test(-success|-failure)?["']?\s*($|[}#])`)
+)
+
+// withoutTests blanks the documents that are test hooks. They never run, so they need not be valid.
+func withoutTests(text string) string {
+	if !strings.Contains(text, "helm.sh/hook") {
+		return text
+	}
+	documents := separator.Split(text, -1)
+	for i, document := range documents {
+		var object struct {
+			Metadata struct{ Annotations map[string]any }
+		}
+		// A ConfigMap may quote a hook, so the text alone decides only where it is no YAML.
+		if testHook.MatchString(document) && (yaml.Unmarshal([]byte(document), &object) != nil ||
+			strings.HasPrefix(fmt.Sprint(object.Metadata.Annotations["helm.sh/hook"]), "test")) {
+			documents[i] = strings.Repeat("\n", strings.Count(document, "\n"))
+		}
+	}
+	return strings.Join(documents, "---")
 }
 
 func unknownEvent(m *kube.Manifest, event string) string {
@@ -93,7 +129,7 @@ func SortHooks(manifests []*kube.Manifest, run *bool) []*kube.Manifest {
 		hook, unknown := HookOf(m.Object)
 		switch {
 		case hook == nil:
-		case run == nil && (runsOn(hook, "install") || runsOn(hook, "upgrade") || unknown == `"crd-install"`):
+		case run == nil && (runsOn(hook, record.Install) || runsOn(hook, record.Upgrade) || unknown == `"crd-install"`):
 		case run == nil:
 			m.Lifecycle = upup.Ignore
 			warnings = append(warnings,

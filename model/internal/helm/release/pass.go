@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,51 +17,115 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
+	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
+// occasion is what a chart is rendered for.
+type occasion struct {
+	revision int
+	install  bool
+	// held has the release's own objects as lookup found them when the state was made. For other queries, and if it is
+	// nil, lookup finds them as they are live.
+	held map[string][]record.LookedUp
+	// alone has lookup find none of the release's own objects.
+	alone bool
+	// probe is set for a render that changes nothing. Where one of that pass's objects is missing, lookup finds it as
+	// the pass has it. With planned, it finds them all like that.
+	probe   *pass
+	planned bool
+}
+
 // pass is one render of a chart: all that it saw, and what came of it.
 type pass struct {
+	occasion
 	release     *Release
 	view        *view
 	apiVersions []string
 	answers     map[query][]found
 	calls       *generated.Calls
+	rendering
+	err error
 
-	manifests []*kube.Manifest
-	warnings  []string
-	err       error
-
-	marked sync.Once
+	// reconciled is set once the generated values agree with the cluster, and traced if the calls know their fields.
+	reconciled, traced bool
+	// unchanged is set once the pass is known to be no reason for an upgrade.
+	unchanged bool
+	// sensitive is set, once the pass is marked, if a field depends on a secret.
+	sensitive bool
+	// secretNames has the manifests whose name does.
+	secretNames []*kube.Manifest
+	marked      sync.Once
 }
 
-func (r *Release) newPass(ctx context.Context, v *view) *pass {
-	p := &pass{release: r, view: v, apiVersions: v.apiVersionsFor(r), answers: map[query][]found{},
-		calls: r.record.Replay()}
+// rendering is what a chart gives, with the entry's overrides applied.
+type rendering struct {
+	manifests []*kube.Manifest
+	objects   generated.Objects
+	warnings  []string
+	unmatched map[string]error
+}
+
+// render makes a pass. A chart that makes an object only while lookup does not find it would have it pruned, so it is
+// rendered again without finding that object.
+func (r *Release) render(ctx context.Context, v *view, o occasion) *pass {
+	p := r.newPass(ctx, v, o)
+	if o.probe != nil {
+		return p
+	}
+	for _, q := range p.ownButNotRendered() {
+		if _, tried := r.hidden[q]; tried {
+			continue
+		}
+		r.hidden[q] = true
+		if without := r.newPass(ctx, v, o); without.renders(q) {
+			p = without
+		} else {
+			r.hidden[q] = false
+		}
+	}
+	return p
+}
+
+func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
+	if r.state.Renewed == nil {
+		r.state.Renewed = record.Renewed{}
+	}
+	p := &pass{occasion: o, release: r, view: v, apiVersions: v.apiVersionsFor(r), answers: map[query][]found{}}
+	if p.calls = r.values.Replay(r.state.Renewed); o.probe != nil {
+		p.calls = r.values.Probe(r.state.Renewed)
+	}
 	var unanswered error
-	p.manifests, p.warnings, p.err = p.render(ctx, r.Values, p.calls, func(q query) (_ []found, err error) {
+	p.rendering, p.err = p.render(ctx, r.Values, p.calls, func(q query) (_ []found, err error) {
 		if _, asked := p.answers[q]; !asked {
-			if p.answers[q], err = v.answer(ctx, r, q); err != nil {
+			if p.answers[q], err = p.answer(ctx, v, q); err != nil {
 				unanswered = err
 			}
 		}
 		return p.answers[q], err
 	})
 	if _, ended := errors.AsType[*chart.TemplateError](p.err); ended && unanswered != nil {
-		p.err = unanswered // Helm keeps only its text
+		p.err = unanswered // Helm keeps only its text.
 	} else if p.err != nil && (ctx.Err() != nil || errors.Is(p.err, chart.ErrLimit)) {
-		return &pass{release: r, view: v, err: p.err} // the render may still be using the other
+		return &pass{occasion: o, release: r, view: v, err: p.err} // The render may still be using the other.
 	}
 	return p
 }
 
-// holdsIn reports whether the chart would see the same in another view.
+// holdsIn reports whether the chart would see the same of the other addons in another view.
 func (p *pass) holdsIn(ctx context.Context, v *view) bool {
 	if ctx.Err() != nil {
 		return true
 	}
 	for q, before := range p.answers {
-		now, _ := v.answer(ctx, p.release, q) // an error is the same as last time
+		now, _ := v.others(ctx, p.release, q) // An error is the same as last time.
+		before = slices.DeleteFunc(slices.Clone(before), func(f found) bool { return f.own })
+		now = slices.DeleteFunc(now, func(f found) bool {
+			return p.release.hidden[q] || slices.ContainsFunc(p.answers[q], func(own found) bool {
+				return own.own && own.key() == f.key()
+			})
+		})
 		if !slices.EqualFunc(before, now, func(a, b found) bool { return reflect.DeepEqual(a.content, b.content) }) {
 			return false
 		}
@@ -70,72 +135,105 @@ func (p *pass) holdsIn(ctx context.Context, v *view) bool {
 
 func (p *pass) render(
 	ctx context.Context, values chart.Values, calls *generated.Calls, answer func(query) ([]found, error),
-) ([]*kube.Manifest, []string, error) {
+) (rendering, error) {
 	r, funcs := p.release, calls.Funcs()
 	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		objects, err := answer(query{schema.FromAPIVersionAndKind(apiVersion, kind), namespace, name})
 		items := make([]any, len(objects))
 		for i, object := range objects {
-			items[i] = nested.Copy(object.content, true) // templates can change what they are given
+			items[i] = object.contentFor(calls)
 		}
 		switch _, offline := p.view.cluster.(emptyCluster); {
 		case name == "" && !offline:
-			return map[string]any{"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{},
-				"items": items}, err
-		case name == "" || len(items) == 0: // an empty list tells charts that there is no cluster to ask
+			return map[string]any{
+				"apiVersion": apiVersion, "kind": kind + "List", "metadata": map[string]any{}, "items": items,
+			}, err
+		case name == "" || len(items) == 0: // An empty list tells charts that there is no cluster to ask.
 			return map[string]any{}, err
 		}
 		return nested.AsMap(items[0]), err
 	}
 	files, err := r.Chart.Render(ctx, chart.Input{
-		Release: r.Name, Namespace: r.Namespace, Values: values, KubeVersion: p.view.version,
-		APIVersions: p.apiVersions, Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
+		Release: r.Name, Namespace: r.Namespace, Revision: p.revision, Install: p.install, Values: values,
+		KubeVersion: p.view.version, APIVersions: p.apiVersions, Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
 	})
 	if err != nil {
-		return nil, nil, err
+		return rendering{}, err
 	}
-	return r.manifestsIn(files)
+	return r.read(files)
 }
 
-func (r *Release) manifestsIn(files []chart.File) (manifests []*kube.Manifest, warnings []string, _ error) {
-	rendered := &reader.Reader{Minor: r.Minor} // with limits of its own, as a chart is rendered more than once
+// read turns rendered files into manifests.
+func (r *Release) read(files []chart.File) (out rendering, err error) {
+	for _, crd := range r.CRDs {
+		out.manifests = append(out.manifests, new(*crd))
+	}
+	rendered := &reader.Reader{Minor: r.Minor} // It has limits of its own, as a chart is rendered more than once.
 	for _, file := range files {
 		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) {
-			return rendered.ReadRendered(file.Name, file.Text)
+			return rendered.ReadRendered(file.Name, withoutTests(file.Text))
 		})
 		if err != nil {
-			return nil, nil, err
+			return rendering{}, err
 		}
 		for _, object := range objects {
 			m := r.ManifestOf(object)
-			hook, unknown := HookOf(m.Object)
-			switch {
+			switch hook, unknown := HookOf(m.Object); {
 			case hook == nil || object.InList:
+				out.manifests = append(out.manifests, m)
 			case !r.Hooks:
-				continue
 			case unknown != "":
-				warnings = append(warnings, unknownEvent(m, unknown))
-				continue
-			default:
-				m.Hook = hook
+				out.warnings = append(out.warnings, unknownEvent(m, unknown))
+			case len(hook.Events) > 0:
+				m.Hook, out.manifests = hook, append(out.manifests, m)
 			}
-			if file.Upgrade && !onlyForUpgrades(m, manifests) || m.Hook != nil && len(m.Hook.Events) == 0 {
-				continue
-			}
-			manifests = append(manifests, m)
 		}
 	}
-	return manifests, warnings, nil
+	if out.manifests, out.unmatched, err = r.Override(withoutRepeats(out.manifests)); err != nil {
+		return rendering{}, &overrideError{err}
+	}
+	out.objects = generated.Objects{}
+	for _, m := range out.manifests {
+		normalize(m)
+		if address := addressOf(m); m.Hook == nil || out.objects[address] == nil {
+			out.objects[address] = m.Object.Object
+		}
+	}
+	return out, nil
+}
+
+// overrideError is the failure of a patch or a selector, which names its own place in the spec.
+type overrideError struct{ error }
+
+func (e *overrideError) Unwrap() error { return e.error }
+
+// IsInEntry reports whether an error of a release is about the entry's overrides, and not about the chart.
+func IsInEntry(err error) bool {
+	_, is := errors.AsType[*overrideError](err)
+	return is
 }
 
 // ManifestOf returns the task of one of the chart's objects.
 func (r *Release) ManifestOf(object reader.Object) *kube.Manifest {
-	m := &kube.Manifest{Addon: r.Addon, Object: object.Unstructured, Source: object.Source,
-		DefaultNamespace: r.Namespace, Warnings: slices.Clip(object.Warnings)}
-	if kubeapi.KindOf(m.Object) == kubeapi.SecretKind() {
-		m.Object = m.Desired() // with all values under data, where lookups and pointers expect them
+	m := &kube.Manifest{
+		Addon: r.Addon, Object: object.Unstructured, Source: object.Source, DefaultNamespace: r.Namespace,
+		Warnings: slices.Clip(object.Warnings),
 	}
+	normalize(m)
 	return m
+}
+
+// normalize puts all values of a Secret under data, where lookups and pointers expect them.
+func normalize(m *kube.Manifest) {
+	if kubeapi.KindOf(m.Object) != kubeapi.SecretKind() || m.Object.Object["stringData"] == nil {
+		return
+	}
+	m.Object, m.Sensitive = m.Desired(), slices.Clone(m.Sensitive)
+	for i, pointer := range m.Sensitive {
+		if key, found := strings.CutPrefix(string(pointer), "/stringData"); found {
+			m.Sensitive[i] = nested.Pointer("/data" + key)
+		}
+	}
 }
 
 func objectsOf(manifests []*kube.Manifest) []*unstructured.Unstructured {
@@ -147,8 +245,8 @@ func objectsOf(manifests []*kube.Manifest) []*unstructured.Unstructured {
 }
 
 // addressOf is a manifest's address, before its namespace is settled.
-func addressOf(m *kube.Manifest) string {
-	return string(kube.Address(kubeapi.KindOf(m.Object), namespaceOf(m), m.Object.GetName()))
+func addressOf(m *kube.Manifest) upup.Key {
+	return kube.Address(kubeapi.KindOf(m.Object), namespaceOf(m), m.Object.GetName())
 }
 
 func namespaceOf(m *kube.Manifest) string {
@@ -158,44 +256,24 @@ func namespaceOf(m *kube.Manifest) string {
 	return cmp.Or(m.Object.GetNamespace(), m.DefaultNamespace)
 }
 
-func fieldsOf(manifests []*kube.Manifest) generated.Fields {
-	fields := generated.Fields{}
-	for _, m := range manifests {
-		fields.Add(addressOf(m), m.Object.Object)
+// manifestAt returns nil if there is no pass, or it has no such object.
+func (p *pass) manifestAt(address upup.Key) (found *kube.Manifest) {
+	if p == nil || p.objects[address] == nil {
+		return nil
 	}
-	return fields
-}
-
-func (p *pass) lookedUp() generated.Fields {
-	fields := generated.Fields{}
-	for _, objects := range p.answers {
-		for _, object := range objects {
-			fields.Add(string(kubeapi.AddressOf(&unstructured.Unstructured{Object: object.content})), object.content)
+	name := nested.String(p.objects[address], "metadata", "name")
+	for _, m := range p.manifests {
+		if m.Object.GetName() == name && addressOf(m) == address && (found == nil || m.Hook == nil) {
+			found = m
 		}
 	}
-	return fields
+	return found
 }
 
-// ownSecrets returns the data of the Secrets that the chart has both found by name and rendered, by address.
-func (p *pass) ownSecrets() map[string]map[string]any {
-	secrets := map[string]map[string]any{}
-	for q, objects := range p.answers {
-		if q.kind.GroupKind() == kubeapi.SecretKind() && q.name != "" && len(objects) == 1 && p.renders(q) {
-			secrets[q.address()] = nested.Map(objects[0].content, "data")
-		}
-	}
-	return secrets
+func (p *pass) hasCRDs() bool {
+	return slices.ContainsFunc(p.manifests, func(m *kube.Manifest) bool {
+		return kubeapi.KindOf(m.Object) == kubeapi.CRDKind() && !p.release.isCRD(addressOf(m))
+	})
 }
 
 func (p *pass) renders(q query) bool { return slices.ContainsFunc(p.manifests, q.matches) }
-
-// ownButNotRendered returns the lookups that found one of the addon's objects which this pass no longer has.
-func (p *pass) ownButNotRendered() (queries []query) {
-	for q, objects := range p.answers {
-		if p.err == nil && q.name != "" && len(objects) == 1 && objects[0].addon == p.release.Addon && !p.renders(q) {
-			queries = append(queries, q)
-		}
-	}
-	slices.SortFunc(queries, func(a, b query) int { return cmp.Compare(a.name, b.name) })
-	return queries
-}

@@ -1,29 +1,33 @@
-// Package release turns the charts of a spec into manifests that the next run renders the same.
+// Package release turns the charts of a spec into manifests, as helm upgrade --install would if it were run exactly
+// when there is something to upgrade.
 //
-// A chart sees the cluster as it will be, with the spec's own objects, its own among them. So charts are rendered in
-// rounds, until none would see anything new. On a cluster that is up to date, one round does it.
+// A release is first rendered from its stored state, which gives the same objects as last time. If its inputs have
+// changed and the objects are others, it gets a new state and is rendered as an upgrade. A chart also sees the objects
+// of other addons as they will be. So the charts are rendered in rounds, until none has anything left to decide. On a
+// cluster that is up to date, one round does it.
 package release
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
-	"time"
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/generated"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
+	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 const (
-	// maxChanges is how often a chart's objects may change before it no longer gets to see them.
+	// maxChanges is how often a chart's own CRDs may change what it renders, before it no longer gets to see them.
 	maxChanges = 3
-	maxRounds  = 12
+	maxRounds  = 60
 )
 
 // Release is a chart with its values. The first block is the input, and the second the result of [Render].
@@ -37,9 +41,11 @@ type Release struct {
 	// EncryptedFiles and EmptyFiles name the values files that are encrypted and that set nothing, as the spec
 	// writes them.
 	EncryptedFiles, EmptyFiles []string
-	Hooks                      bool
-	// Regenerate allows the new values that the chart now calls for or, with none, has all of them made anew.
-	Regenerate bool
+	Hooks, AlwaysInstall       bool
+	// Override applies the entry's patches and selectors to a render. It returns apart the errors of those that match
+	// nothing. Overrides is what it does, as JSON values.
+	Override  func([]*kube.Manifest) (_ []*kube.Manifest, unmatched map[string]error, _ error)
+	Overrides any
 	// Minor is the spec's minor Kubernetes version.
 	Minor int
 	// Unseen, if set, reports the addons that this run leaves out, whose objects the chart sees as they are now.
@@ -48,156 +54,155 @@ type Release struct {
 	Manifests []*kube.Manifest
 	Err       error
 
-	record    *generated.Record
-	recordErr error // matters only if the chart generates something
-	last      *pass
+	choices sources.Releases
+	cluster sources.Cluster
+	live    live
+	// stored is the record as the cluster has it, and storedErr what kept it from being read.
+	stored    *record.Record
+	storedErr error
+	values    *generated.Values
+	// inputs is a digest of the chart, the values and the overrides.
+	inputs string
+
+	// state is what the chart is rendered with, and operation what this run begins with it, if anything.
+	state     record.State
+	operation record.Operation
+	// stateless is set if the release is running, and nothing tells for certain how it was rendered.
+	stateless bool
+	helm      *helmrelease.Release
+
+	last *pass
 	// parsed spares later passes the files that come out the same, which most do.
 	parsed parallel.Memo[chart.File, []reader.Object]
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
-	hidden   map[query]bool
-	changes  int
-	renewing bool
+	hidden  map[query]bool
+	changes int
+	// compared is set once a release without a state has been compared with the live objects.
+	compared, regenerated bool
+	// regenerating has what --regenerate names of this release.
+	regenerating []string
 }
+
+func (r *Release) id() record.ID { return record.ID{Namespace: r.Namespace, Name: r.Name} }
 
 // Render renders the releases side by side. others are the rest of the spec's objects. Without a cluster it assumes
 // an empty one of that minor version, and generated values are made to be thrown away.
-func Render(
-	ctx context.Context, releases []*Release, others []*kube.Manifest, cluster sources.Cluster, minor int,
-) error {
-	if cluster == nil {
-		cluster = emptyCluster{minor}
-	}
+func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, from sources.Sources, minor int) error {
+	cluster := cmp.Or[sources.Cluster](from.Cluster, emptyCluster{minor})
 	version, served, err := cluster.Capabilities(ctx)
 	if err != nil {
 		return err
 	}
-	for _, r := range releases {
-		stored, err := cluster.Generated(ctx, r.Addon)
-		r.record, r.recordErr = generated.Open(stored)
-		r.recordErr, r.hidden = cmp.Or(err, r.recordErr), map[query]bool{}
-	}
+	parallel.For(len(releases), requestsAtOnce, func(i int) {
+		releases[i].cluster, releases[i].choices = cluster, from.Releases
+		releases[i].Err = releases[i].open(ctx)
+	})
 	base := view{cluster: cluster, version: version, served: served}
-	settle(ctx, releases, others, base)
-	for _, r := range releases {
-		if r.Regenerate && r.Err == nil && !r.replacesLiveValue(ctx, cluster) {
-			r.record.Renew()
-			r.last, r.changes, r.renewing = nil, 0, true
-		}
-	}
-	if slices.ContainsFunc(releases, func(r *Release) bool { return r.renewing }) {
-		settle(ctx, releases, others, base)
+	if err := settle(ctx, releases, others, base); err != nil {
+		return err
 	}
 	parallel.Each(releases, func(_ int, r *Release) {
-		if r.Err == nil {
-			r.Err = r.finish()
+		if r.Err == nil && r.last != nil { // Without a pass, another chart has ended the build.
+			r.Err = r.last.mark(ctx)
 		}
 	})
+	parallel.Each(releases, func(_ int, r *Release) {
+		if r.Err == nil && r.last != nil {
+			r.Err = r.finish(ctx)
+		}
+	})
+	if from.Cluster == nil {
+		return nil
+	}
+	return checkRegenerated(releases, from.Releases)
+}
+
+// settle leaves each release with its last pass, or with an error. A failed pass counts only at the end: what the chart
+// missed may be in another's objects.
+//
+// Each round takes the first of the steps that any release has to take. So a release is compared with what it was only
+// when all that it can look up has settled.
+func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, base view) error {
+	for range maxRounds {
+		v := base.with(releases, others)
+		active := slices.DeleteFunc(slices.Clone(releases), func(r *Release) bool { return r.Err != nil })
+		take := func(step func(*Release, context.Context, *view) bool) bool {
+			took := make([]bool, len(active))
+			parallel.Each(active, func(i int, r *Release) { took[i] = r.Err == nil && step(r, ctx, v) })
+			return slices.Contains(took, true)
+		}
+		moved := take((*Release).refresh) || take((*Release).upgradeIfEdited) || take((*Release).reconcile) ||
+			take((*Release).upgradeIfChanged)
+		if !moved {
+			var err error
+			if moved, err = compareStateless(ctx, active, others, v); err != nil {
+				return err
+			}
+		}
+		if moved = moved || take((*Release).regenerate); !moved || ranAway(releases) {
+			return nil
+		}
+	}
+	for _, r := range releases {
+		if r.last != nil && len(r.last.answers) > 0 {
+			r.Err = cmp.Or(r.Err, errors.New("it and another chart keep changing what the other looks up: give one "+
+				"of them those values"))
+		}
+	}
 	return nil
 }
 
-// settle leaves each release with its last pass marked, or with an error. A failed pass counts only at the end:
-// what the chart missed may be in another's objects.
-func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, base view) {
-	for round := 0; ; round++ {
-		v := base.with(releases, others)
-		stale := slices.DeleteFunc(slices.Clone(releases), func(r *Release) bool {
-			return r.last != nil && r.last.holdsIn(ctx, v)
-		})
-		if len(stale) == 0 {
-			break
-		}
-		if round == maxRounds {
-			for _, r := range stale {
-				r.Err = errors.New(
-					"it and another chart keep changing what the other looks up: give one of them those values")
-			}
-			return
-		}
-		parallel.Each(stale, func(_ int, r *Release) { r.renderIn(ctx, v) })
-		if i := slices.IndexFunc(stale, func(r *Release) bool {
-			return errors.Is(r.last.err, chart.ErrLimit)
-		}); i >= 0 {
-			stale[i].Err = stale[i].last.err // it is still running, so there is no time to lose
-			for _, r := range releases {
-				r.last, r.Regenerate = nil, false
-			}
-			return
-		}
+// ranAway ends all releases if one has passed a limit. It is still running, so there is no time to lose.
+func ranAway(releases []*Release) bool {
+	i := slices.IndexFunc(releases, func(r *Release) bool {
+		return errors.Is(r.Err, chart.ErrLimit) || r.last != nil && errors.Is(r.last.err, chart.ErrLimit)
+	})
+	if i < 0 {
+		return false
 	}
-	parallel.Each(releases, func(_ int, r *Release) { r.Err = r.last.mark(ctx) })
+	if releases[i].Err == nil {
+		releases[i].Err = releases[i].last.err
+	}
+	for _, r := range releases {
+		r.last = nil
+	}
+	return true
 }
 
-func (r *Release) renderIn(ctx context.Context, v *view) {
-	p := r.replay(ctx, v)
-	// A chart that makes an object only while lookup does not find it would have it pruned by the next run.
-	for _, q := range p.ownButNotRendered() {
-		if _, tried := r.hidden[q]; tried {
-			continue
-		}
-		r.hidden[q] = true
-		if without := r.replay(ctx, v); without.renders(q) {
-			p = without
-		} else {
-			r.hidden[q] = false
-		}
+// refresh renders the release if it has no pass, or would now see something else.
+func (r *Release) refresh(ctx context.Context, v *view) bool {
+	if r.last != nil && r.last.holdsIn(ctx, v) {
+		return false
 	}
-	if r.last != nil && !reflect.DeepEqual(objectsOf(r.last.manifests), objectsOf(p.manifests)) {
+	if r.last != nil && !slices.Equal(r.last.apiVersions, v.apiVersionsFor(r)) && r.last.hasCRDs() {
 		r.changes++
 	}
-	r.last = p
+	r.last = r.render(ctx, v, r.occasion())
+	if r.state.Revision == 0 {
+		r.Err = r.begin(ctx, v)
+	}
+	return true
 }
 
-// replay renders the chart, and again while a generated value goes to another field than before.
-func (r *Release) replay(ctx context.Context, v *view) *pass {
-	const attempts = 5
-	for attempt := 1; ; attempt++ {
-		p := r.newPass(ctx, v)
-		if p.err != nil || p.calls.Count(anyValue) == 0 || attempt == attempts ||
-			!p.calls.Rehome(fieldsOf(p.manifests), p.lookedUp()) {
-			return p
-		}
+// reconcile makes the generated values agree with the last pass and the live objects, unless they plainly do.
+func (r *Release) reconcile(ctx context.Context, _ *view) bool {
+	p := r.last
+	if p.err != nil || p.reconciled {
+		return false
 	}
-}
-
-// finish puts the result together.
-func (r *Release) finish() (err error) {
-	if r.last == nil {
-		return nil // another chart has ended the build
+	if r.live.prefetch(ctx, p, r.state.Fields); p.asApplied() && p.asLive(ctx) {
+		p.reconciled = true
+		r.Err = r.live.err()
+		return false
 	}
-	if r.recordErr != nil && slices.ContainsFunc(r.last.manifests, func(m *kube.Manifest) bool {
-		return len(m.Generated) > 0
-	}) {
-		return r.recordErr
-	}
-	r.Manifests = withoutRepeats(slices.Concat(r.CRDs, r.last.manifests))
-	shared := &kube.Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
-		Regenerate: r.Regenerate}
-	if r.recordErr == nil { // or this would replace a record that could not be read
-		r.record.Secrets = r.last.ownSecrets()
-	}
-	shared.Generated, err = r.record.Encode(slices.ContainsFunc(r.Manifests, func(m *kube.Manifest) bool {
-		return len(m.Unknown) > 0
-	}))
-	warnings := slices.Concat(r.Chart.Warnings, r.last.warnings)
-	if r.changes >= maxChanges {
-		warnings = append(warnings,
-			"the chart renders differently whenever it finds its own objects, so the next plan may not be empty")
-	}
-	if shared.Generated != nil {
-		for _, expiry := range r.record.Expiring(fieldsOf(r.last.manifests), time.Now()) {
-			warnings = append(warnings, expiry+": regenerate the addon's values to renew it")
-		}
-	}
-	for _, m := range r.Manifests {
-		m.Release = shared
-	}
-	Warn(r.Manifests, warnings)
-	return err
+	r.last, r.Err = p.reconcile(ctx)
+	r.last = cmp.Or(r.last, p)
+	return true
 }
 
 // withoutRepeats keeps the last of the objects that have one address, which is the one that Helm leaves in place.
 func withoutRepeats(manifests []*kube.Manifest) []*kube.Manifest {
-	last := map[string]*kube.Manifest{}
+	last := map[upup.Key]*kube.Manifest{}
 	for _, m := range manifests {
 		if m.Hook == nil {
 			last[addressOf(m)] = m

@@ -33,6 +33,11 @@ type planned struct {
 	pass *pass
 }
 
+// isTemplateOf reports an object that the templates of a release give. Helm installs the other CRDs before it renders.
+func (p planned) isTemplateOf(r *Release) bool {
+	return p.pass != nil && p.pass.release == r && !r.isCRD(addressOf(p.Manifest))
+}
+
 func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 	v.planned = map[schema.GroupKind][]planned{}
 	add := func(manifests []*kube.Manifest, p *pass) {
@@ -45,7 +50,9 @@ func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 	}
 	add(others, nil)
 	for _, r := range releases {
-		if add(r.CRDs, nil); r.last != nil {
+		if r.last == nil || r.last.err != nil {
+			add(r.CRDs, nil)
+		} else {
 			add(r.last.manifests, r.last)
 		}
 	}
@@ -55,7 +62,7 @@ func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 // plannedFor returns the spec's objects of a kind, as far as a release gets to see them.
 func (v *view) plannedFor(r *Release, kind schema.GroupKind) []planned {
 	return slices.DeleteFunc(slices.Clone(v.planned[kind]), func(p planned) bool {
-		return r.changes >= maxChanges && p.pass != nil && p.pass.release == r || r.Unseen != nil && r.Unseen(p.Addon)
+		return r.changes >= maxChanges && p.isTemplateOf(r) || r.Unseen != nil && r.Unseen(p.Addon)
 	})
 }
 
@@ -78,69 +85,35 @@ func (v *view) apiVersionsFor(r *Release) []string {
 	return slices.Compact(all)
 }
 
-// query is a call of lookup. Without a name it lists.
-type query struct {
-	kind            schema.GroupVersionKind
-	namespace, name string
-}
-
-func (q query) address() string { return string(kube.Address(q.kind.GroupKind(), q.namespace, q.name)) }
-
-func (q query) matches(m *kube.Manifest) bool {
-	return kubeapi.KindOf(m.Object) == q.kind.GroupKind() && (q.name == "" || q.name == m.Object.GetName()) &&
-		(q.namespace == "" || namespaceOf(m) == "" || q.namespace == namespaceOf(m))
-}
-
-// found is an object that a lookup gives.
-type found struct {
-	content map[string]any
-	// addon is the one of ours that has it, if any. from is set if the spec has it.
-	addon string
-	from  planned
-}
-
-func (v *view) answer(ctx context.Context, r *Release, q query) ([]found, error) {
-	if r.hidden[q] {
-		return nil, nil
-	}
+// others answers a lookup with the objects that are not the release's own, as they will be.
+func (v *view) others(ctx context.Context, r *Release, q query) ([]found, error) {
 	live, err := v.cluster.Lookup(ctx, q.kind, q.namespace, q.name)
 	if err != nil {
-		return nil, fmt.Errorf("looking up %s: %w", kube.Address(q.kind.GroupKind(), q.namespace, cmp.Or(q.name, "*")),
-			err)
+		return nil, fmt.Errorf("looking up %s: %w",
+			kube.Address(q.kind.GroupKind(), q.namespace, cmp.Or(q.name, "*")), err)
 	}
-	objects := map[string]found{} // by namespace and name
-	if data := r.record.Secrets[q.address()]; data != nil && len(live) == 0 && !r.renewing {
-		metadata := map[string]any{"namespace": q.namespace, "name": q.name}
-		objects[q.namespace+"/"+q.name] = found{
-			content: map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data},
-			addon:   r.Addon,
-		}
-	}
+	objects := map[string]found{}
 	for _, content := range live {
-		if addon := v.cluster.AddonOf(content); !r.renewing || addon != r.Addon ||
-			q.kind.GroupKind() != kubeapi.SecretKind() {
-			objects[nested.String(content, "metadata", "namespace")+"/"+nested.String(content, "metadata",
-				"name")] = found{content: content, addon: addon}
-		}
+		object := found{content: content, own: r.isOwn(content)}
+		objects[object.key()] = object
 	}
 	for _, p := range v.plannedFor(r, q.kind.GroupKind()) {
-		if !q.matches(p.Manifest) {
+		if !q.matches(p.Manifest) || p.isTemplateOf(r) {
 			continue
 		}
 		wanted, key := p.Desired(), "/"+p.Object.GetName()
-		if wanted.SetNamespace(""); objects[key].content == nil { // or else the server has said that it is cluster-wide
+		// Or else the server has said that it is cluster-wide.
+		if wanted.SetNamespace(""); objects[key].content == nil {
 			wanted.SetNamespace(namespaceOf(p.Manifest))
 			key = wanted.GetNamespace() + key
 		}
-		if live := objects[key].content; live == nil || p.Hook == nil && !p.IfMissing {
-			objects[key] = found{nested.AsMap(overlay(live, wanted.Object)), p.Addon, p}
+		live := objects[key].content
+		if objects[key] = (found{content: live}); live == nil || p.Hook == nil && !p.IfMissing {
+			objects[key] = found{content: nested.AsMap(overlay(live, wanted.Object)), from: p}
 		}
 	}
-	var answer []found
-	for _, key := range slices.Sorted(maps.Keys(objects)) {
-		answer = append(answer, objects[key])
-	}
-	return answer, nil
+	maps.DeleteFunc(objects, func(_ string, object found) bool { return object.own })
+	return inOrder(objects), nil
 }
 
 // overlay returns a live value as applying the wanted one would leave it, near enough for a template: what the server
@@ -179,41 +152,3 @@ func isEmpty(value any) bool {
 var builtInKinds = sync.OnceValue(func() map[schema.GroupKind]kinds.Scope { return kinds.Scopes(nil) })
 
 func isClusterWide(kind schema.GroupKind) bool { return builtInKinds()[kind] == kinds.ClusterWide }
-
-// emptyCluster is what charts see offline: the stable APIs of Kubernetes itself, and no object.
-type emptyCluster struct{ minor int }
-
-func (c emptyCluster) Capabilities(context.Context) (string, []string, error) {
-	served := []string{"autoscaling/v2", "autoscaling/v2/HorizontalPodAutoscaler", "authentication.k8s.io/v1",
-		"authorization.k8s.io/v1"}
-	for kind := range builtInKinds() {
-		if c.minor >= stableSince(kind) {
-			version := kind.WithVersion("v1").GroupVersion().String()
-			served = append(served, version, version+"/"+kind.Kind)
-		}
-	}
-	return fmt.Sprintf("v1.%d.0", c.minor), served, nil
-}
-
-// stableSince returns the minor version that first serves a kind as v1, if that is after the oldest supported one.
-func stableSince(kind schema.GroupKind) int {
-	const notYet = 1000
-	switch {
-	case kind.Kind == "IPAddress" || kind.Kind == "ServiceCIDR":
-		return 33
-	case kind.Group == "resource.k8s.io" || kind.Kind == "VolumeAttributesClass":
-		return 34
-	case kind.Kind == "MutatingAdmissionPolicy" || kind.Kind == "MutatingAdmissionPolicyBinding":
-		return 36
-	case kind.Kind == "ClusterTrustBundle" || kind.Kind == "PodCertificateRequest":
-		return notYet
-	}
-	return 0
-}
-
-func (emptyCluster) Lookup(context.Context, schema.GroupVersionKind, string, string) ([]map[string]any, error) {
-	return nil, nil
-}
-
-func (emptyCluster) Generated(context.Context, string) ([]byte, error) { return nil, nil }
-func (emptyCluster) AddonOf(map[string]any) string                     { return "" }

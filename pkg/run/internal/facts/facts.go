@@ -4,8 +4,6 @@ package facts
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"fmt"
 	"reflect"
 	"slices"
 	"sync"
@@ -14,30 +12,33 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
-	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Cluster implements [sources.Cluster]. It is safe for concurrent use.
 type Cluster struct {
-	client    *kubeapi.Client
-	discovery *kubeapi.Discovery
-	owner     string
+	connection kube.Connection
+	client     *kubeapi.Client
+	discovery  *kubeapi.Discovery
+	owner      string
 
 	once    sync.Once
 	basics  basics
 	lookups parallel.Memo[lookup, []map[string]any]
 	asked   sync.Map // the keys of lookups
+	history parallel.Memo[struct{}, map[record.ID]*record.State]
 }
 
 // basics is what every chart needs.
 type basics struct {
-	version         string
-	served          []string
-	records         map[string][]byte // by addon
-	err, recordsErr error
+	version string
+	served  []string
+	records record.Listing
+	err     error
 }
 
 type lookup struct {
@@ -46,8 +47,8 @@ type lookup struct {
 }
 
 // New returns the facts of a cluster, as one owner's addons see them. It makes no request.
-func New(client *kubeapi.Client, owner string) *Cluster {
-	return &Cluster{client: client, discovery: kubeapi.NewDiscovery(client), owner: owner}
+func New(connection kube.Connection, client *kubeapi.Client, owner string) *Cluster {
+	return &Cluster{connection: connection, client: client, discovery: kubeapi.NewDiscovery(client), owner: owner}
 }
 
 func (c *Cluster) read(ctx context.Context) *basics {
@@ -61,26 +62,11 @@ func (c *Cluster) read(ctx context.Context) *basics {
 		var all sync.WaitGroup
 		all.Go(func() { core, coreErr = c.client.Served(ctx, "/api") })
 		all.Go(func() { groups, groupsErr = c.client.Served(ctx, "/apis") })
-		all.Go(func() { b.records, b.recordsErr = c.readRecords(ctx) })
+		all.Go(func() { b.records = record.List(ctx, c.client, marks.Owner(c.owner)) })
 		all.Wait()
 		b.served, b.err = slices.Sorted(slices.Values(slices.Concat(core, groups))), cmp.Or(coreErr, groupsErr)
 	})
 	return &c.basics
-}
-
-func (c *Cluster) readRecords(ctx context.Context) (map[string][]byte, error) {
-	records := map[string][]byte{}
-	_, err := c.client.List(ctx, marks.Records(), func(secret *unstructured.Unstructured) {
-		encoded, present := nested.Value(secret.Object, "data", marks.Generated).(string)
-		if present && cmp.Or(marks.Annotation(secret, marks.OwnerAnnotation), c.owner) == c.owner {
-			record, _ := base64.StdEncoding.DecodeString(encoded)      // the server has checked it
-			records[marks.Addon(secret)] = append([]byte{}, record...) // empty is damaged, not missing
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the records of generated values: %w", kubeapi.Explain(err))
-	}
-	return records, nil
 }
 
 func (c *Cluster) Capabilities(ctx context.Context) (version string, apiVersions []string, err error) {
@@ -88,10 +74,7 @@ func (c *Cluster) Capabilities(ctx context.Context) (version string, apiVersions
 	return b.version, b.served, b.err
 }
 
-func (c *Cluster) Generated(ctx context.Context, addon string) ([]byte, error) {
-	b := c.read(ctx)
-	return b.records[addon], cmp.Or(b.err, b.recordsErr)
-}
+func (c *Cluster) Records(ctx context.Context) record.Listing { return c.read(ctx).records }
 
 // Lookup finds nothing of a kind that is not served, whose CRD may come in the same run.
 func (c *Cluster) Lookup(
@@ -104,7 +87,11 @@ func (c *Cluster) Lookup(
 			object.SetManagedFields(nil)
 			objects = append(objects, object.Object)
 		}
-		in, err := c.discovery.Exact(ctx, kind)
+		resolve := c.discovery.Exact
+		if kind.Version == "" {
+			kind.Version, resolve = "v1", c.discovery.AnyVersion
+		}
+		in, err := resolve(ctx, kind)
 		switch {
 		case err != nil:
 		case name == "":
@@ -128,7 +115,7 @@ func (c *Cluster) AddonOf(content map[string]any) string {
 
 // Again asks all that was asked once more, and returns the new facts if they differ, or else nil.
 func (c *Cluster) Again(ctx context.Context) *Cluster {
-	if now := New(c.client, c.owner); !c.HoldIn(ctx, now) {
+	if now := New(c.connection, c.client, c.owner); !c.HoldIn(ctx, now) {
 		return now
 	}
 	return nil

@@ -148,6 +148,10 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 	}
 	if p.probed, p.done = true, err == nil; p.done {
 		p.result = nil
+	} else if event := a.releases.HoldsBack(p.Change); event != "" && !readiness.HasFailed(err) {
+		err = fmt.Errorf(
+			"%w (the addon's %s hooks wait for it: if it needs them first, set `wait: false` in the entry)",
+			err, event)
 	}
 	return err
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// startHook makes a hook's object anew. One that may hold data is never deleted, but updated.
+// startHook makes a hook's object anew. One that may hold data or is protected is never deleted, but updated.
 func (a *Applier) startHook(ctx context.Context, p *progress) (kubeapi.Reply, error) {
-	if kubeapi.HoldsData(p.Kind()) && p.Live != nil {
+	if p.InPlace && p.Live != nil {
 		return a.writer.Apply(ctx, p.Resource, p.Want, true)
 	}
 	if !p.cleared {
@@ -33,7 +34,7 @@ func (a *Applier) clear(ctx context.Context, p *progress) error {
 	}
 	live, err := a.writer.Find(ctx, p.Resource, p.Namespace, p.Name)
 	switch {
-	case live == nil:
+	case live == nil || marks.Protected(live):
 		return err
 	case !plan.IsLeftover(live, a.cluster.Owner) && (p.Live == nil || p.Live.GetUID() != live.GetUID()):
 		return errTaken

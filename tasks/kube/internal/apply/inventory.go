@@ -33,7 +33,9 @@ func (a *Applier) widen(ctx context.Context, removal bool) error {
 		return nil
 	}
 	next := a.inventory.Widened(a.cluster.Owner, a.zones())
-	next.Records, next.Revision = a.releases.Recorded() || a.inventory.Records, a.Revision
+	inSecret, inConfigMap := a.releases.Recorded()
+	next.Records, next.PlainRecords = inSecret || a.inventory.Records, inConfigMap || a.inventory.PlainRecords
+	next.Revision = a.Revision
 	for _, p := range a.changes {
 		writes := p.Want != nil && p.Step.Action != upup.NoOp
 		if p.Exists || writes {
@@ -66,14 +68,15 @@ func addPlace(inv *inventory.Inventory, change *plan.Change) {
 
 // Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
 func (a *Applier) Finish(ctx context.Context) error {
-	if err := a.releases.Finish(ctx, a.plan, a.outcome); err != nil {
+	if err := a.releases.Finish(ctx, a.plan, a.outcome, a.succeeded()); err != nil {
 		return err
 	}
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zones()), true
 	if !a.cluster.Scope.Whole() { // The inventory does not say which addon an entry is for.
 		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zones()), false
 	}
-	next.Records, next.Revision = a.releases.Recorded(), cmp.Or(a.Revision, a.inventory.Revision)
+	next.Records, next.PlainRecords = a.releases.Recorded()
+	next.Revision = cmp.Or(a.Revision, a.inventory.Revision)
 	for kind, namespaces := range a.inventory.Places {
 		if a.plan.Unsearched[kind.GroupKind()] {
 			next.Add(kind, namespaces...)
@@ -82,7 +85,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 	}
 	finished := onlyKept
 	for _, p := range a.changes {
-		if !p.Task.Outside && a.list(next, p) {
+		if !p.Task.Outside && !p.IsRecord && a.list(next, p) {
 			isData := p.Task.Hook == nil && kubeapi.HoldsData(p.Kind())
 			onlyKept = onlyKept && isData
 			finished = finished && (isData || p.attempts == 0 && p.Kept())
@@ -147,6 +150,19 @@ func (a *Applier) outcome(change *plan.Change) release.Outcome {
 	}
 	return release.Done
 }
+
+// succeeded reports whether every change was made, and all that was waited for became ready.
+func (a *Applier) succeeded() bool {
+	for _, p := range a.changes {
+		if p.Step.Err != nil || p.probed && !p.done || p.Writes() && a.outcome(p.Change) != release.Done {
+			return false
+		}
+	}
+	return true
+}
+
+// UnusedRecords returns the records of generated values that no addon uses.
+func (a *Applier) UnusedRecords() []upup.Key { return a.releases.Unused() }
 
 // owed reports whether the object may be unready because of this run or an earlier one.
 func (p *progress) owed() bool {

@@ -39,6 +39,8 @@ type Inventory struct {
 	Unready Addresses `json:"unready,omitempty"`
 	// Records is set while an addon has a record, so that a spec without charts or hooks looks for them only then.
 	Records bool `json:"records,omitempty"`
+	// PlainRecords is set while a record is in a ConfigMap.
+	PlainRecords bool `json:"plainRecords,omitempty"`
 	// Revision is that of the last run that wrote. An older release drops it, which is how a gap in the history shows.
 	Revision int `json:"revision,omitempty"`
 }

@@ -107,11 +107,15 @@ func summarize(g guarded) {
 
 const (
 	deletedByHand  = "someone deleted the live object"
+	byHand         = "someone changed the live object"
 	protectionEnds = "it is no longer protected from deletion"
 )
 
+// OnlyDrift reports whether the change does nothing but undo what someone else has done.
+func (c *Change) OnlyDrift() bool { return c.Step.Why == deletedByHand || c.Step.Why == byHand }
+
 func why(g guarded) (text string, drift bool) {
-	const spec, byHand = "the spec changed", "someone changed the live object"
+	const spec = "the spec changed"
 	conflicts := len(g.verdict.Overruled) > 0
 	// The digest does not cover sensitive values, but someone else's edit of one would be a conflict.
 	specChanged := !g.pair.SameManifest() || marks.Addon(g.Live) != g.Task.Addon ||

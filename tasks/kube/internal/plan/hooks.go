@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +20,17 @@ import (
 type Hook struct {
 	Event          string
 	DeletePolicies []string
+	// Disowned is set if the hook's object was handed over, so that it is no longer what the hook has left.
+	Disowned bool
+}
+
+// Lasts reports whether a hook runs nothing, and leaves an object for others to use.
+func Lasts(hook *unstructured.Unstructured, deletePolicies []string) bool {
+	return !runs(hook) && !slices.Contains(deletePolicies, "hook-succeeded")
+}
+
+func runs(hook *unstructured.Unstructured) bool {
+	return kubeapi.KindOf(hook) == kubeapi.JobKind() || kubeapi.KindOf(hook) == kubeapi.Pods().GroupKind()
 }
 
 // outlastEnd keeps a hook's Job around for long enough to see how it ended.
@@ -53,7 +65,16 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 		step.After = r.Document(ssa.View(hook.Want))
 		step.Access = r.Text(review.Access(nil, step.After))
 		step.Fields = showUnknown(hook.Task, review.Highlights(r.Mask(ssa.View(hook.Want)), hook.Kind(), r))
-		if hook.Live != nil && !kubeapi.HoldsData(hook.Kind()) {
+		switch {
+		case hook.Live == nil:
+		case marks.Protected(hook.Live) && runs(hook.Want):
+			step.Guards = append(step.Guards, upup.Guard{
+				Reason: "it is protected, and would be deleted to run as a hook: disown it and delete it, or " +
+					"rename the hook",
+			})
+		case hook.InPlace || marks.Protected(hook.Live) || kubeapi.HoldsData(hook.Kind()):
+			hook.InPlace = true
+		default:
 			step.Effects = append(step.Effects, "the object of that name that exists now is deleted first")
 		}
 	})
@@ -79,7 +100,8 @@ func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
 		}
 		if found.Live = live; live != nil {
 			found.refusal = objection(found.Observed, v.Owner)
-			found.adopts = found.refusal == "" && !IsLeftover(live, v.Owner)
+			found.adopts = found.refusal == "" &&
+				(!IsLeftover(live, v.Owner) || d.Task.Hook.Disowned && marks.OwnerOf(live) == "")
 		}
 		// "Already exists" is only reached once the object has passed validation.
 		if _, err := v.Reader.Create(ctx, d.Resource, found.Replacement()); err != nil &&

@@ -76,6 +76,9 @@ type Change struct {
 	Defaults *fieldpath.Set
 	Pending
 
+	// InPlace has a hook's object updated, and not deleted first. IsRecord marks the deletion of an addon's record.
+	InPlace, IsRecord bool
+
 	newData bool // It is set if a ConfigMap or Secret gets other data.
 	// result is the object as an update or a replacement will leave it.
 	result *unstructured.Unstructured

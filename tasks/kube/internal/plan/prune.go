@@ -94,6 +94,7 @@ const (
 	StagePostDelete
 	stageStorage
 	stageNamespaces
+	StageRecords
 )
 
 func deletionStage(o Observed) int {

@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -37,9 +38,11 @@ type Task struct {
 	IfMissing                 bool
 	DependsOn                 []string
 
-	Generated, Unknown []nested.Pointer
-	Release            *Release
-	Hook               *Hook
+	Generated []GeneratedField
+	Unknown   []nested.Pointer
+	State     *record.State
+	Release   *Release
+	Hook      *Hook
 
 	// Guards stand in the way of any write of the object.
 	Guards []upup.Guard
@@ -49,10 +52,24 @@ type Task struct {
 	watched bool // Some workload restarts for it.
 }
 
+// Release is the chart that an addon's objects come from.
 type Release struct {
 	Name, Namespace, Chart, Version string
-	Generated                       []byte
-	Regenerate                      bool
+	// Operation is the install or upgrade that this run begins, if any. Renewed has the values that it has chosen anew.
+	Operation record.Operation
+	Renewed   record.Renewed
+	// Record is to be stored before the first write. It is secret, and nil if the tasks come from a revision.
+	Record *record.Release
+}
+
+// GeneratedField is a field that depends on a value which its chart keeps.
+type GeneratedField struct {
+	Path nested.Path
+	// Replace is set if the live content is meant to change. Objection says why the field must not be written.
+	Replace   bool
+	Objection string
+	// Hint has the flags that regenerate the field's values.
+	Hint string
 }
 
 type FixedField struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
-	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -17,7 +17,7 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 	var adopted, others int
 	for _, object := range a.objects {
 		switch {
-		case !isTelling(object):
+		case !showsInstall(object):
 		case object.Step.Adopts:
 			adopted++
 		default:
@@ -25,23 +25,25 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 		}
 	}
 	if adopted > others {
-		a.next.Owed = adoption
+		a.next.Adopting = true
 	}
-	if a.release == nil || a.next.Owed != adoption && !slices.ContainsFunc(a.objects, func(c *plan.Change) bool {
+	if a.release == nil || !a.next.Adopting && !slices.ContainsFunc(a.objects, func(c *plan.Change) bool {
 		return c.Step.Adopts
 	}) {
 		return nil
 	}
-	releases, err := helmrelease.List(ctx, p.Cluster.Reader, a.release.Namespace, a.release.Name)
+	releases, err := helmrelease.Find(ctx, p.Cluster.Reader, record.ID{
+		Namespace: a.release.Namespace, Name: a.release.Name,
+	})
 	if err != nil {
 		return fmt.Errorf("addon %s: %w", a.name, err)
 	}
 	for _, release := range releases {
 		if release.Status == helmrelease.Deployed {
-			a.next.Owed = adoption
+			a.next.Adopting = true
 		}
-		for _, record := range release.Records {
-			a.retired = append(a.retired, a.retirement(record))
+		for _, stored := range release.Records {
+			a.retired = append(a.retired, a.retirement(stored))
 		}
 		for _, address := range release.Objects {
 			if release.Status == helmrelease.Deployed && !slices.ContainsFunc(p.Wanted, func(c *plan.Change) bool {
@@ -57,10 +59,10 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 	return nil
 }
 
-func (a *addon) retirement(record helmrelease.Record) *plan.Change {
-	live := plan.Desired{Resource: record.Resource, Namespace: record.Namespace, Name: record.Name}.Identity()
-	live.SetUID(record.UID)
-	change := &plan.Change{Observed: plan.Orphan(live, record.Resource)}
+func (a *addon) retirement(stored helmrelease.Record) *plan.Change {
+	live := plan.Desired{Resource: stored.Resource, Namespace: stored.Namespace, Name: stored.Name}.Identity()
+	live.SetUID(stored.UID)
+	change := &plan.Change{Observed: plan.Orphan(live, stored.Resource)}
 	change.Exists, change.Task.Addon = false, a.name
 	change.Task.Meta.Group, change.Task.Meta.Addon = plan.Group(a.name), a.name
 	change.Step = upup.Step{
@@ -76,25 +78,21 @@ func (a *addon) retirement(record helmrelease.Record) *plan.Change {
 
 // warnOfHelm names the releases that lose an object to an adoption, and whose records stay.
 func (s *Set) warnOfHelm(p *plan.Plan) {
-	seen := map[[2]string]bool{}
+	seen := map[record.ID]bool{}
 	for _, a := range s.addons {
-		if a.release != nil {
-			seen[[2]string{a.release.Namespace, a.release.Name}] = true
+		if len(a.retired) > 0 {
+			seen[a.next.ID] = true
 		}
 	}
 	for _, change := range p.Wanted {
 		if !change.Step.Adopts {
 			continue
 		}
-		release := [2]string{marks.Annotation(change.Live, "meta.helm.sh/release-namespace"),
-			marks.Annotation(change.Live, "meta.helm.sh/release-name")}
-		if release[1] != "" && !seen[release] {
-			seen[release] = true
-			p.Warnings = append(p.Warnings,
-				fmt.Sprintf("%s is in the Helm release %s/%s, so helm uninstall would still delete it. "+
-					"Once all of that release is adopted, remove its records: kubectl delete secrets -n %[2]s -l "+
-					"owner=helm,name=%[3]s",
-					change.Address, release[0], release[1]))
+		if id := helmrelease.Of(change.Live.Object); id.Name != "" && !seen[id] {
+			seen[id] = true
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is in the Helm release %s, so helm uninstall would still "+
+				"delete it. Once all of that release is adopted, remove its records: "+
+				"kubectl delete secrets -n %s -l owner=helm,name=%s", change.Address, id, id.Namespace, id.Name))
 		}
 	}
 }

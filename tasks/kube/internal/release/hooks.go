@@ -6,16 +6,20 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-func occasionOf(hook *plan.Task) occasion {
+func operationOf(hook *plan.Task) record.Operation {
 	_, name, _ := strings.Cut(hook.Hook.Event, "-")
-	return occasion(name)
+	return record.Operation(name)
 }
 
 func isPre(hook *plan.Change) bool { return strings.HasPrefix(hook.Task.Hook.Event, "pre-") }
@@ -26,55 +30,86 @@ func alters(c *plan.Change) bool {
 		(c.Want != nil || !marks.IsHook(c.Live))
 }
 
-// isTelling reports an object that exists just while its addon is installed. Others outlive an uninstall, or the
-// deletion of the namespace.
-func isTelling(c *plan.Change) bool {
+// ShowsInstall reports whether an object exists just while its addon is installed. Others outlive an uninstall, or go
+// by themselves.
+func ShowsInstall(object *unstructured.Unstructured) bool {
+	kind := kubeapi.KindOf(object)
+	return !kubeapi.HoldsData(kind) && !marks.Kept(object) &&
+		(kind != kubeapi.JobKind() || nested.Value(object.Object, "spec", "ttlSecondsAfterFinished") == nil)
+}
+
+// showsInstall also leaves out what outlives the deletion of the namespace, and what hooks have left.
+func showsInstall(c *plan.Change) bool {
 	object := cmp.Or(c.Want, c.Live)
-	return c.Namespace != "" && !kubeapi.HoldsData(c.Kind()) && !marks.Kept(object) &&
-		(c.Want != nil || !marks.IsHook(object))
+	return c.Namespace != "" && ShowsInstall(object) && (c.Want != nil || !marks.IsHook(object))
+}
+
+// operation returns the install or upgrade that the model has begun for the addon's chart, if any.
+func (a *addon) operation() record.Operation {
+	if a.release == nil {
+		return ""
+	}
+	return a.release.Operation
 }
 
 func (a *addon) installed() bool {
-	telling := slices.DeleteFunc(slices.Concat(a.objects, a.pruned), func(c *plan.Change) bool { return !isTelling(c) })
-	return slices.ContainsFunc(telling, func(c *plan.Change) bool {
-		return c.Step.Owned || c.Exists
-	}) || len(telling) == 0 && a.stored.Hooks != ""
+	changes := slices.Concat(a.objects, a.pruned)
+	if a.operation() == record.Install {
+		if a.stored.Pending != record.Install {
+			return false
+		}
+		changes = slices.Clone(a.objects) // What is pruned is the former release's.
+	}
+	changes = slices.DeleteFunc(changes, func(c *plan.Change) bool { return !showsInstall(c) })
+	if len(changes) == 0 {
+		return a.stored.Hooks != "" || a.release != nil && !a.next.Installing
+	}
+	return slices.ContainsFunc(changes, func(c *plan.Change) bool { return c.Step.Owned || c.Exists || c.Step.Adopts })
+}
+
+// changed reports whether the run calls for hooks. A chart's do for an install or an upgrade, and where drift is put
+// back by creating an object, which a hook may have to fill in.
+func (a *addon) changed(pending bool) bool {
+	if a.release != nil && !pending {
+		return a.operation() != "" || !a.next.Adopting && slices.ContainsFunc(a.objects, func(c *plan.Change) bool {
+			return c.Writes() && c.Step.Action == upup.Create && !c.Task.IfMissing
+		})
+	}
+	return a.operation() != "" ||
+		!a.next.Adopting && (slices.ContainsFunc(slices.Concat(a.objects, a.pruned), alters) ||
+			a.release == nil && a.stored.Hooks != "" && a.stored.Hooks != a.digest)
 }
 
 // planHooks decides which install or upgrade hooks run, and what the record must say before they do.
 func (a *addon) planHooks() {
 	a.rememberHooks()
-	if a.next.Owed == adoption {
-		return
-	}
-	installed, owed := a.installed(), a.stored.Owed == install || a.stored.Owed == upgrade
-	changed := slices.ContainsFunc(slices.Concat(a.objects, a.pruned), alters) ||
-		a.stored.Hooks != "" && a.stored.Hooks != a.digest
+	pending := a.stored.Pending == record.Install || a.stored.Pending == record.Upgrade
+	installed, changed := a.installed(), a.changed(pending)
 	switch {
-	case a.digest == "" || !changed && !owed && (installed || len(a.objects) > 0):
-		a.next.Owed, a.next.Hooks = "", a.digest
+	case a.digest == "" || !changed && !pending && (installed || len(a.objects) > 0):
+		a.next.Pending, a.next.Hooks = "", a.digest
 		return
-	case !installed || a.stored.Owed == install:
-		a.next.Owed = install
+	case !installed || a.stored.Pending == record.Install || a.operation() == record.Install:
+		a.next.Pending = record.Install
 	default:
-		a.next.Owed = upgrade
+		a.next.Pending = record.Upgrade
 	}
 	for _, hook := range a.hooks {
 		switch hook.Step.Action = upup.Create; {
-		case occasionOf(hook.Task) != a.next.Owed || !hook.Writes():
+		case operationOf(hook.Task) != a.next.Pending || !hook.Writes():
 		case isPre(hook) && installed && !changed:
 		// Objects exist, so the pre-install hooks have succeeded. Only those that are also for upgrades can bear a
 		// repeat.
-		case isPre(hook) && installed && a.next.Owed == install && !a.hasHook(hook.Address, "pre-upgrade"):
+		case isPre(hook) && installed && a.next.Pending == record.Install && !a.hasHook(hook.Address, "pre-upgrade"):
 		default:
 			why := "the addon is installed"
-			if a.next.Owed == upgrade {
+			if a.next.Pending == record.Upgrade {
 				why = "the addon changes"
 			}
-			if hook.Step.Await = owed; owed {
-				why = "an earlier run left its " + string(a.next.Owed) + " unfinished"
+			if hook.Step.Await = pending; pending {
+				why = "an earlier run left its " + string(a.next.Pending) + " unfinished"
 			}
-			a.run(hook, why, a.hasHook(hook.Address, "pre-"+string(a.next.Owed)))
+			a.run(hook, why, a.hasHook(hook.Address, "pre-"+string(a.next.Pending)))
 			continue
 		}
 		hook.Step.Action = upup.NoOp
@@ -103,12 +138,12 @@ func (a *addon) rememberHooks() {
 	var upgrades []byte
 	for _, hook := range a.hooks {
 		object, _ := json.Marshal(hook.Want.Object) // it holds JSON values only
-		switch occasionOf(hook.Task) {
-		case removal:
-			a.next.DeleteHooks = append(a.next.DeleteHooks, storedHook{
-				hook.Task.Hook.Event, hook.Task.Hook.DeletePolicies, object,
+		switch operationOf(hook.Task) {
+		case record.Delete:
+			a.next.DeleteHooks = append(a.next.DeleteHooks, record.Hook{
+				Event: hook.Task.Hook.Event, DeletePolicies: hook.Task.Hook.DeletePolicies, Object: object,
 			})
-		case upgrade:
+		case record.Upgrade:
 			upgrades = append(upgrades, object...)
 			fallthrough
 		default:
@@ -120,7 +155,7 @@ func (a *addon) rememberHooks() {
 	}
 	if len(a.next.DeleteHooks) > 0 {
 		// "pre" first.
-		slices.SortStableFunc(a.next.DeleteHooks, func(a, b storedHook) int {
+		slices.SortStableFunc(a.next.DeleteHooks, func(a, b record.Hook) int {
 			return strings.Compare(b.Event, a.Event)
 		})
 		a.next.Objects = inventory.Addresses{}
@@ -132,11 +167,11 @@ func (a *addon) rememberHooks() {
 	}
 }
 
-// formerDigest sums up the upgrade hooks as bf9d91a did, which gave some of them marks of format 2.
+// formerDigest sums up the upgrade hooks as a record of format 1 has them, some with marks of format 2.
 func (a *addon) formerDigest() string {
 	var upgrades []byte
 	for _, hook := range a.hooks {
-		if occasionOf(hook.Task) != upgrade {
+		if operationOf(hook.Task) != record.Upgrade {
 			continue
 		}
 		want := hook.Want
@@ -149,22 +184,35 @@ func (a *addon) formerDigest() string {
 	return marks.Sum(upgrades)
 }
 
-// finishHooks settles the debt once all is done, and takes it back if the run got no further than the pre- hooks.
-func (a *addon) finishHooks(outcome func(*plan.Change) Outcome) {
+// finish notes that nothing is pending once all is done. If the run got no further than the pre- hooks, the release is
+// as it was before.
+func (a *addon) finish(outcome func(*plan.Change) Outcome, succeeded bool) {
 	if len(a.objects)+len(a.running) == 0 {
 		return
 	}
 	done, begun := true, false
-	for _, c := range slices.Concat(a.objects, a.hooks, a.retired) { // what is pruned goes after the last hook
+	for _, c := range slices.Concat(a.objects, a.hooks, a.retired) { // What is pruned goes after the last hook.
 		if c.Writes() || c.Step.Err != nil {
 			done = done && outcome(c) == Done
 		}
 		begun = begun || outcome(c) != Untried && (c.Task.Hook == nil || !isPre(c))
+		if c.Step.Adopts && outcome(c) == Done {
+			a.next.Disowned = slices.DeleteFunc(slices.Clone(a.next.Disowned), func(k upup.Key) bool {
+				return k == c.Address
+			})
+		}
 	}
 	switch {
 	case done:
-		a.next.Owed, a.next.Hooks = "", a.digest
-	case !begun:
-		a.next.Owed = a.owedBefore
+		a.next.Pending, a.next.Hooks, a.next.Adopting, a.next.Installing = "", a.digest, false, false
+		if a.next.Written(); succeeded {
+			a.next.Regenerating = nil
+		}
+	case begun:
+	case a.operation() == record.Upgrade && a.stored.Pending == "":
+		a.next.Pending, a.next.Attempt, a.next.State = "", a.next.State, a.stored.State
+		a.next.FinishedJobs = a.stored.FinishedJobs
+	case !a.next.Installing:
+		a.next.Pending = a.stored.Pending
 	}
 }

@@ -1,150 +1,154 @@
 package release
 
 import (
-	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"strings"
+	"reflect"
+	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
-	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
-// A record is a Secret in kube-system. It bears no owner label, so no release prunes it. Package facts reads
-// its generated values, whose form is the model's.
-const (
-	recordPrefix = "clusterctl-release-"
-	stateKey     = "state.json.gz"
-
-	format   = 1
-	maxState = 64 << 20
-)
-
-// record is what is stored for one addon. docs/hooks.md describes it, and every later release must read it.
-type record struct {
-	Format int   `json:"format"`
-	Pins   []pin `json:"pins,omitempty"`
-	// Owed is what a run began and none has finished.
-	Owed occasion `json:"owed,omitempty"`
-	// Hooks is a digest of the upgrade hooks, as they were when nothing was owed.
-	Hooks string `json:"hooks,omitempty"`
-	// DeleteHooks are those that have yet to run. Objects tells a renamed addon from a removed one.
-	DeleteHooks []storedHook        `json:"deleteHooks,omitempty"`
-	Objects     inventory.Addresses `json:"objects,omitempty"`
-	// Retained is set once something that may use the generated values lives on without our marks.
-	Retained bool `json:"retained,omitempty"`
-
-	generated []byte
+// read lists the records once, and gives each to its addon. With needsSecrets, credentials must reach those in Secrets.
+func (s *Set) read(ctx context.Context, needsSecrets bool) error {
+	if s.listing == nil {
+		s.listing = new(record.List(ctx, s.cluster.Reader, s.cluster.Owner))
+		s.distribute()
+	}
+	errs := []error{ignoreDenied(s.listing.SecretsErr), ignoreDenied(s.listing.ConfigMapsErr)}
+	if needsSecrets {
+		errs[0] = s.listing.SecretsErr
+	}
+	for _, stored := range s.listing.All {
+		errs = append(errs, stored.Err)
+	}
+	return cmp.Or(errs...)
 }
 
-type storedHook struct {
-	Event          string          `json:"event"`
-	DeletePolicies []string        `json:"deletePolicies,omitempty"`
-	Object         json.RawMessage `json:"object"`
-}
-
-func (h storedHook) object() *unstructured.Unstructured {
-	object := &unstructured.Unstructured{}
-	_ = object.UnmarshalJSON(h.Object) // the record has been decoded, and the server will judge the rest
-	return object
-}
-
-// data returns the Secret's data, or nil if there is nothing to remember.
-func (r record) data() map[string]any {
-	r.Format = format
-	state, _ := json.Marshal(r) // it holds JSON values only
-	if empty, _ := json.Marshal(record{Format: format}); r.generated == nil && bytes.Equal(state, empty) {
-		return nil
-	}
-	var packed bytes.Buffer
-	packer := gzip.NewWriter(&packed)
-	_, _ = packer.Write(state) // into memory
-	_ = packer.Close()
-	data := map[string]any{stateKey: base64.StdEncoding.EncodeToString(packed.Bytes())}
-	if r.generated != nil {
-		data[marks.Generated] = base64.StdEncoding.EncodeToString(r.generated)
-	}
-	return data
-}
-
-func decode(secret *unstructured.Unstructured) (r record, err error) {
-	value := func(key string) io.Reader {
-		return base64.NewDecoder(base64.StdEncoding, strings.NewReader(nested.String(secret.Object, "data", key)))
-	}
-	state, err := gzip.NewReader(value(stateKey))
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(state, maxState)).Decode(&r)
-	}
-	if nested.Value(secret.Object, "data", marks.Generated) != nil {
-		r.generated, _ = io.ReadAll(value(marks.Generated)) // the server has checked it
-	}
-	switch address := kubeapi.AddressOf(secret); {
-	case r.Format > format:
-		return r, fmt.Errorf("the record %s has format %d, from a newer clusterctl: upgrade this one",
-			address, r.Format)
-	case err != nil || r.Format < 1:
-		return r, fmt.Errorf(
-			"the record %s is damaged: restore it, or delete it to have it rebuilt from the live objects", address)
-	}
-	return r, nil
-}
-
-// Read lists the records, once.
-func (s *Set) Read(ctx context.Context) error {
-	if s.listed {
-		return s.unreadable
-	}
-	_, err := s.cluster.Reader.List(ctx, marks.Records(), func(secret *unstructured.Unstructured) {
-		if marks.Owner(marks.Annotation(secret, marks.OwnerAnnotation)) != s.cluster.Owner {
+func (s *Set) distribute() {
+	rest := record.Listing{All: slices.Clone(s.listing.All)}
+	take := func(a *addon, id record.ID) {
+		if a.held = rest.Find(a.name, id); a.held == nil {
 			return
 		}
-		var err error
-		a := s.addon(marks.Addon(secret))
-		if a.stored, err = decode(secret); err != nil {
-			s.unreadable = err
-		}
-		a.secret, a.next, a.owedBefore = secret, a.stored, a.stored.Owed
-	})
-	if s.listed = true; err != nil {
-		s.unreadable = fmt.Errorf("reading the records of charts and hooks: %w", kubeapi.Explain(err))
+		a.found, a.stored, a.next = a.held, a.held.Record, a.held.Record
+		rest.All = slices.DeleteFunc(rest.All, func(other *record.Stored) bool {
+			isCopy := other != a.held && other.ID == a.held.ID && other.ID != record.ID{}
+			if isCopy {
+				a.copies = append(a.copies, other)
+			}
+			return isCopy || other == a.held
+		})
 	}
-	return s.unreadable
+	for _, a := range s.all() {
+		var id record.ID
+		if a.release != nil {
+			id = record.ID{Namespace: a.release.Namespace, Name: a.release.Name}
+		}
+		take(a, id)
+	}
+	// Of an entry's records, the one that is installed speaks for the objects that bear the entry's name.
+	slices.SortStableFunc(rest.All, func(a, b *record.Stored) int {
+		return cmp.Compare(fmt.Sprint(a.State == nil), fmt.Sprint(b.State == nil))
+	})
+	for len(rest.All) > 0 {
+		first := rest.All[0]
+		a := newAddon(first.Addon)
+		if take(a, first.ID); s.addons[a.name] != nil || s.wanted[a.name] && first.ID != (record.ID{}) {
+			s.former = append(s.former, a)
+		} else {
+			s.addons[a.name] = a
+		}
+	}
 }
 
-// store makes the addon's Secret hold its next record, and removes it for an empty one.
-func (s *Set) store(ctx context.Context, a *addon) (err error) {
-	var secret *unstructured.Unstructured
-	switch data := a.next.data(); {
-	case data == nil && a.secret == nil, a.secret != nil && !a.unsure && maps.Equal(data, a.stored.data()):
+// Recorded reports whether the cluster has a record in a Secret and one in a ConfigMap, or will once the plan is
+// carried out.
+func (s *Set) Recorded() (inSecret, inConfigMap bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range s.all() {
+		if a.held != nil {
+			inSecret, inConfigMap = inSecret || a.held.Sensitive, inConfigMap || !a.held.Sensitive
+		}
+		if !a.next.IsEmpty() {
+			inSecret, inConfigMap = inSecret || a.next.NeedsSecret(), inConfigMap || !a.next.NeedsSecret()
+		}
+	}
+	return inSecret, inConfigMap
+}
+
+// Unused returns the addresses of the records that hold generated values, and that no addon uses.
+func (s *Set) Unused() (addresses []upup.Key) {
+	for _, a := range s.all() {
+		if a.removed && a.held != nil && a.stored.HoldsValues() {
+			addresses = append(addresses, kubeapi.AddressOf(a.held.Object))
+		}
+	}
+	return addresses
+}
+
+// encode returns the object for an addon's next record, or nil if there is nothing to remember. It is named after the
+// addon, unless another record has that name.
+func (s *Set) encode(a *addon) *record.Stored {
+	if a.next.IsEmpty() {
 		return nil
-	case data == nil:
-		a.secret.SetResourceVersion("") // a write whose answer was lost may have moved it
-		_, err = s.writer.Delete(ctx, kubeapi.Secrets(), a.secret)
+	}
+	name := record.Prefix + a.next.Addon
+	taken := slices.ContainsFunc(s.listing.All, func(other *record.Stored) bool {
+		return other.Object.GetName() == name && other != a.found && !slices.Contains(a.copies, other)
+	})
+	if a.held != nil && a.held.Addon == a.next.Addon {
+		name = a.held.Object.GetName()
+	} else if taken {
+		name += "." + marks.Sum([]byte(a.next.ID.String()))[:8]
+	}
+	return record.Encode(a.next, s.cluster.Owner, name)
+}
+
+// store makes the cluster hold the next records of some addons.
+func (s *Set) store(ctx context.Context, addons ...*addon) error {
+	errs := make([]error, len(addons))
+	s.cluster.Each(len(addons), func(i int) {
+		a := addons[i]
+		err := s.write(ctx, a)
+		if a.unsure = err != nil; a.unsure {
+			errs[i] = fmt.Errorf("writing the record of addon %s: %w", a.name, err)
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (s *Set) write(ctx context.Context, a *addon) (err error) {
+	if a.held != nil && !a.unsure && len(a.copies) == 0 && reflect.DeepEqual(a.held.Record, a.next) {
+		return nil
+	}
+	next := s.encode(a)
+	moves := a.held != nil && (next == nil || kubeapi.AddressOf(next.Object) != kubeapi.AddressOf(a.held.Object))
+	switch {
+	case next == nil:
+	case a.held != nil && !moves && !a.unsure && a.held.Equal(next.Record):
+		next = a.held
 	default:
-		secret, err = kubeapi.ObjectOf(s.writer.Apply(ctx, kubeapi.Secrets(),
-			&unstructured.Unstructured{Object: map[string]any{
-				"apiVersion": "v1", "kind": "Secret", "data": data,
-				"metadata": map[string]any{
-					"namespace": metav1.NamespaceSystem, "name": recordPrefix + a.name,
-					"labels": map[string]any{marks.RecordLabel: marks.Generated},
-					"annotations": map[string]any{marks.OwnerAnnotation: string(s.cluster.Owner),
-						marks.AddonAnnotation: a.name},
-				},
-			}}, true))
+		if next.Object, err = kubeapi.ObjectOf(s.writer.Apply(ctx, next.Resource(), next.Object, true)); err != nil {
+			return err
+		}
 	}
-	if a.unsure = err != nil; a.unsure {
-		return fmt.Errorf("writing the record of addon %s: %w", a.name, err)
+	if moves {
+		a.copies = append(a.copies, a.held)
 	}
-	a.secret, a.stored = secret, a.next
+	for a.held = next; len(a.copies) > 0; a.copies = a.copies[1:] {
+		if old := a.copies[0]; next == nil || kubeapi.AddressOf(old.Object) != kubeapi.AddressOf(next.Object) {
+			old.Object.SetResourceVersion("") // A write whose answer was lost may have moved it.
+			if _, err := s.writer.Delete(ctx, old.Resource(), old.Object); kubeapi.IgnoreAbsent(err) != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }

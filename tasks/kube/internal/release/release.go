@@ -1,40 +1,34 @@
-// Package release does for an addon what Helm's release does, beyond its objects: it remembers generated values,
-// decides which hooks run, and takes the addon over from Helm. All that it stores is one record for each addon.
+// Package release does for an addon what Helm's release does, beyond its objects: it stores the addon's record, decides
+// which hooks run, guards the generated values, and takes the addon over from Helm.
 //
 // [Open] comes before package plan, and [Set.Plan] after it. The other methods follow the execution.
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
-)
-
-// occasion is why an addon's hooks run. After "pre-" or "post-" it is an event.
-type occasion string
-
-const (
-	install  occasion = "install"
-	upgrade  occasion = "upgrade"
-	removal  occasion = "delete"
-	adoption occasion = "adopt" // has no hooks
 )
 
 // Set is the addons of one plan that have a chart, hooks or a record.
 type Set struct {
-	cluster    plan.Cluster
-	writer     *kubeapi.Client
-	addons     map[string]*addon
-	listed     bool
-	unreadable error
+	cluster plan.Cluster
+	writer  *kubeapi.Client
+	// addons is by name. former has the records whose entry now stands for another release.
+	addons map[string]*addon
+	former []*addon
+	// wanted has the addons that the tasks belong to.
+	wanted  map[string]bool
+	listing *record.Listing
 
 	mu    sync.Mutex
 	begun bool
@@ -42,61 +36,76 @@ type Set struct {
 
 type addon struct {
 	name    string
-	release *plan.Release // nil without a chart
-	// stored is what secret holds, unless a write has failed and left us unsure. next is to be stored before any
-	// change.
-	secret       *unstructured.Unstructured
-	stored, next record
-	unsure       bool
+	release *plan.Release // It is nil without a chart.
+	// state is the release's state in the revision that the tasks come from.
+	state *record.State
+	// stored is the record as the plan found it, and next the one to store before any change.
+	stored, next record.Record
+	// found held the record then, and held holds it now, unless a write has failed and left us unsure. copies are left
+	// from a move.
+	found, held *record.Stored
+	copies      []*record.Stored
+	unsure      bool
 
-	// The plan's changes: of the wanted objects, of all hooks, of what goes, and of Helm's records.
+	// These are the plan's changes: of the wanted objects, of all hooks, of what goes, and of Helm's records.
 	objects, hooks, pruned, retired []*plan.Change
+	// deletion is that of the record itself, if the plan has one.
+	deletion *plan.Change
 	// running has the hooks that run, by event and in order.
 	running map[string][]*plan.Change
-	// owedBefore is what earlier runs owed. digest is next.Hooks once nothing is.
-	owedBefore occasion
-	digest     string
+	// digest is next.Hooks once nothing is pending.
+	digest string
 	// removed is set if the addon is no longer wanted, and renamed if its objects are now another's.
 	removed, renamed bool
 }
 
+func newAddon(name string) *addon {
+	return &addon{name: name, next: record.Record{Addon: name}, running: map[string][]*plan.Change{}}
+}
+
 func (s *Set) addon(name string) *addon {
 	if s.addons[name] == nil {
-		s.addons[name] = &addon{name: name, running: map[string][]*plan.Change{}}
+		s.addons[name] = newAddon(name)
 	}
 	return s.addons[name]
 }
 
-// Open reads the records if a task has a chart or is a hook, and gives the tasks their pinned values.
+func (s *Set) all() (all []*addon) {
+	for _, name := range slices.Sorted(maps.Keys(s.addons)) {
+		all = append(all, s.addons[name])
+	}
+	return append(all, s.former...)
+}
+
+// Open reads the records if a task has a chart or is a hook.
 func Open(ctx context.Context, c plan.Cluster, writer *kubeapi.Client, tasks []*plan.Task) (*Set, error) {
-	s := &Set{cluster: c, writer: writer, addons: map[string]*addon{}}
+	s := &Set{cluster: c, writer: writer, addons: map[string]*addon{}, wanted: map[string]bool{}}
 	for _, task := range tasks {
-		if task.Release != nil {
-			s.addon(task.Addon).release = task.Release
-		}
-		if task.Hook != nil {
+		if s.wanted[task.Addon] = true; task.Release != nil {
+			a := s.addon(task.Addon)
+			a.release, a.state = task.Release, cmp.Or(a.state, task.State)
+		} else if task.Hook != nil {
 			s.addon(task.Addon)
 		}
 	}
 	if len(s.addons) == 0 {
 		return s, nil
 	}
-	if err := s.Read(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
-		return nil, err
-	}
-	if c.FromRevision {
-		return s, nil
-	}
-	return s, s.pin(ctx, tasks)
+	return s, s.read(ctx, false)
 }
 
-// Plan completes a plan with hooks and the removal of Helm's records. recorded is set if the inventory knows of a
-// record: without one, credentials need not reach them.
-func (s *Set) Plan(ctx context.Context, p *plan.Plan, recorded bool) error {
-	if recorded || s.cluster.Teardown {
-		if err := s.Read(ctx); err != nil && (recorded || !errors.Is(err, upup.ErrDenied)) {
-			return err
-		}
+// Read lists the records if the inventory knows of any. Without one in a Secret, credentials need not reach Secrets.
+func (s *Set) Read(ctx context.Context, stored inventory.Stored) error {
+	if !stored.Records && !stored.PlainRecords && !s.cluster.Teardown {
+		return nil
+	}
+	return s.read(ctx, stored.Records)
+}
+
+// Plan completes a plan with hooks, the guards of generated values, and the deletion of records.
+func (s *Set) Plan(ctx context.Context, p *plan.Plan, stored inventory.Stored) error {
+	if err := s.Read(ctx, stored); err != nil {
+		return err
 	}
 	for _, change := range slices.Concat(p.Wanted, p.Pruned) {
 		switch a := s.addons[change.Task.Addon]; {
@@ -110,73 +119,99 @@ func (s *Set) Plan(ctx context.Context, p *plan.Plan, recorded bool) error {
 		}
 	}
 	var hooks []*plan.Change
-	for _, name := range slices.Sorted(maps.Keys(s.addons)) {
-		a := s.addons[name]
-		wanted := slices.Concat(a.objects, a.hooks)
-		managed := slices.ContainsFunc(wanted, func(c *plan.Change) bool { return !c.Ignored() })
-		switch scope := s.cluster.Scope; {
-		case s.cluster.FromRevision:
-			a.passOver(p)
-		case len(wanted) == 0 && scope.Covers(name) && (len(scope.Unread) == 0 || s.cluster.Teardown):
-			a.removed = true
-			a.planRemoval(ctx, p)
-		case !managed:
-			a.next, a.objects = a.stored, nil // it is left as it is
-		default:
-			if err := a.planTakeover(ctx, p); err != nil {
-				return err
-			}
-			a.planHooks()
+	for _, a := range s.all() {
+		if err := s.planAddon(ctx, p, a); err != nil {
+			return err
 		}
 		for _, event := range slices.Sorted(maps.Keys(a.running)) {
 			hooks = append(hooks, a.running[event]...)
 		}
 	}
 	p.VerifyHooks(ctx, hooks)
+	for _, a := range s.all() {
+		a.guardValues()
+	}
 	s.warnOfHelm(p)
 	return nil
 }
 
-// Recorded reports whether the cluster has a record, or will once the plan is carried out.
-func (s *Set) Recorded() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, a := range s.addons {
-		if a.secret != nil || a.next.data() != nil {
-			return true
+func (s *Set) planAddon(ctx context.Context, p *plan.Plan, a *addon) error {
+	wanted, scope := slices.Concat(a.objects, a.hooks), s.cluster.Scope
+	isEmpty := s.addons[a.name] == a && slices.Contains(s.cluster.Declared, a.name) && !s.cluster.Teardown
+	switch {
+	case s.cluster.FromRevision:
+		a.restore(p)
+	case len(wanted) == 0 && !isEmpty && scope.Covers(a.name) && (len(scope.Unread) == 0 || s.cluster.Teardown):
+		a.removed = true
+		a.planRemoval(ctx, p)
+		a.planDeletion(ctx, p)
+	case !slices.ContainsFunc(wanted, func(c *plan.Change) bool { return !c.Ignored() }):
+		a.objects = nil // It is left as it is.
+	default:
+		if a.next.Addon = a.name; a.release != nil && a.release.Record != nil {
+			a.next.Release = *a.release.Record
+		}
+		s.inherit(a)
+		a.skipFinishedJobs()
+		if err := a.planTakeover(ctx, p); err != nil {
+			return err
+		}
+		a.planHooks()
+		return a.repairHooks(ctx, p)
+	}
+	return nil
+}
+
+// inherit gives a renamed addon the hooks that were pending under its former name. A release's record moves by itself.
+func (s *Set) inherit(a *addon) {
+	for _, object := range a.objects {
+		if former := s.addons[object.Marked]; a.held == nil && former != nil && !s.wanted[former.name] &&
+			former.stored.ID == (record.ID{}) && former.stored.Pending != record.Delete {
+			a.stored.Pending, a.stored.Hooks = former.stored.Pending, former.stored.Hooks
+			a.next.Pending, a.next.Hooks = a.stored.Pending, a.stored.Hooks
 		}
 	}
-	return false
 }
 
 // Before stores what must be known if the run dies at this change. All wanted addons are stored at the first,
 // since one chart can look up another's new password.
 func (s *Set) Before(ctx context.Context, change *plan.Change) error {
-	if len(s.addons) == 0 {
-		return nil
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, a := range s.addons {
-		switch its := a.name == change.Task.Addon; {
-		case its && change.Step.Disowns:
-			a.next.Retained = true
-		case its && a.removed:
-			a.next.Owed = removal
-		case a.removed || s.begun:
-			continue
-		}
-		if err := s.store(ctx, a); err != nil {
-			return err
-		}
+	var due []*addon
+	if a := s.addons[change.Task.Addon]; a != nil && change.Step.Disowns {
+		a.next.Disowned, due = slices.Compact(append(slices.Clip(a.next.Disowned), change.Address)), append(due, a)
+	} else if a != nil && a.removed && change != a.deletion {
+		a.next.Pending, due = record.Delete, append(due, a)
 	}
-	s.begun = true
-	return nil
+	if !s.begun {
+		due = append(due, slices.DeleteFunc(s.all(), func(a *addon) bool {
+			return a.removed || slices.Contains(due, a)
+		})...)
+	}
+	err := s.store(ctx, due...)
+	s.begun = s.begun || err == nil
+	return err
 }
 
 // Event returns the hooks that run for the same event as this one, in order.
 func (s *Set) Event(hook *plan.Change) []*plan.Change {
 	return s.addons[hook.Task.Addon].running[hook.Step.Hook]
+}
+
+// HoldsBack returns the event of the hooks that wait for an object to be ready, or "".
+func (s *Set) HoldsBack(object *plan.Change) string {
+	if a := s.addons[object.Task.Addon]; a != nil {
+		for event, hooks := range a.running {
+			if slices.ContainsFunc(a.hooks, func(hook *plan.Change) bool {
+				return hook.Task.Hook.Event == event && !isPre(hooks[0]) &&
+					slices.Contains(hook.Task.Meta.Needs, object.Task.Meta.Key)
+			}) {
+				return event
+			}
+		}
+	}
+	return ""
 }
 
 // After notes that the last hook of an event has succeeded. A delete hook could not run again: what it needs goes next.
@@ -187,7 +222,7 @@ func (s *Set) After(ctx context.Context, hook *plan.Change) error {
 	if !a.removed {
 		return nil
 	}
-	a.next.DeleteHooks = slices.DeleteFunc(slices.Clone(a.next.DeleteHooks), func(h storedHook) bool {
+	a.next.DeleteHooks = slices.DeleteFunc(slices.Clone(a.next.DeleteHooks), func(h record.Hook) bool {
 		return h.Event == hook.Step.Hook
 	})
 	return s.store(ctx, a)
@@ -203,18 +238,24 @@ const (
 	Done
 )
 
-// Finish stores what is still owed, and removes the records of addons that are gone.
-func (s *Set) Finish(ctx context.Context, p *plan.Plan, outcome func(*plan.Change) Outcome) error {
+// Finish stores what is still pending, and removes the records that nothing needs. succeeded is set if the whole run
+// has, readiness included.
+func (s *Set) Finish(ctx context.Context, p *plan.Plan, outcome func(*plan.Change) Outcome, succeeded bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var errs []error
-	for _, a := range s.addons {
+	for _, a := range s.all() {
 		if a.removed {
 			a.finishRemoval(p, outcome)
 		} else {
-			a.finishHooks(outcome)
+			a.finish(outcome, succeeded)
 		}
-		errs = append(errs, s.store(ctx, a))
 	}
-	return errors.Join(errs...)
+	return s.store(ctx, s.all()...)
+}
+
+func ignoreDenied(err error) error {
+	if errors.Is(err, upup.ErrDenied) {
+		return nil
+	}
+	return err
 }

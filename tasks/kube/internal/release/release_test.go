@@ -1,23 +1,16 @@
 package release
 
 import (
-	"bytes"
-	"cmp"
-	"compress/gzip"
-	"encoding/base64"
-	"encoding/json"
-	"io"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -57,8 +50,8 @@ func hooks(names ...string) (changes []*plan.Change) {
 	return changes
 }
 
-func shop(stored record, changes ...*plan.Change) *addon {
-	a := &addon{name: "shop", stored: stored, next: stored, owedBefore: stored.Owed,
+func shop(stored record.Record, changes ...*plan.Change) *addon {
+	a := &addon{name: "shop", stored: stored, next: stored,
 		running: map[string][]*plan.Change{}}
 	a.hooks = hooks("prepare@pre-install", "migrate@pre-install", "migrate@pre-upgrade", "seed@post-install",
 		"notify@post-upgrade", "wipe@pre-delete")
@@ -82,35 +75,41 @@ func TestWhichHooksRun(t *testing.T) {
 	for name, test := range map[string]struct {
 		addon *addon
 		want  string
-		owed  occasion
+		owed  record.Operation
 	}{
-		"nothing exists": {shop(record{}, service(upup.Create)), installing, install},
+		"nothing exists": {shop(record.Record{}, service(upup.Create)), installing, record.Install},
 		"only a claim is left": {
-			shop(record{}, service(upup.Create), change("PersistentVolumeClaim", "data", upup.NoOp)), installing,
-			install,
+			shop(record.Record{}, service(upup.Create), change("PersistentVolumeClaim", "data", upup.NoOp)), installing,
+			record.Install,
 		},
-		"nothing changes":   {shop(record{}, service(upup.NoOp)), "", ""},
-		"an object changes": {shop(record{}, service(upup.Update)), upgrading, upgrade},
-		"an object is new": {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Create)),
-			upgrading, upgrade},
-		"an object goes": {shop(record{}, service(upup.NoOp), change("Secret", "key", upup.Delete)),
-			upgrading, upgrade},
-		"only a hook changes":         {shop(record{Hooks: "other"}, service(upup.NoOp)), upgrading, upgrade},
-		"a hotfix is taken over":      {shop(record{}, takenOver), "", ""},
-		"a lifecycle bars the change": {shop(record{}, frozen), "", ""},
-		"a former hook is pruned":     {shop(record{}, service(upup.NoOp), leftover), "", ""},
-		"it is adopted":               {shop(record{Owed: adoption}, service(upup.Update)), "", adoption},
-		"an install wrote nothing":    {shop(record{Owed: install}, service(upup.Create)), installing, install},
+		"nothing changes":   {shop(record.Record{}, service(upup.NoOp)), "", ""},
+		"an object changes": {shop(record.Record{}, service(upup.Update)), upgrading, record.Upgrade},
+		"an object is new": {shop(record.Record{}, service(upup.NoOp), change("Secret", "key", upup.Create)),
+			upgrading, record.Upgrade},
+		"an object goes": {shop(record.Record{}, service(upup.NoOp), change("Secret", "key", upup.Delete)),
+			upgrading, record.Upgrade},
+		"only a hook changes": {shop(record.Record{Hooks: "other"}, service(upup.NoOp)), upgrading,
+			record.Upgrade},
+		"a hotfix is taken over":      {shop(record.Record{}, takenOver), "", ""},
+		"a lifecycle bars the change": {shop(record.Record{}, frozen), "", ""},
+		"a former hook is pruned":     {shop(record.Record{}, service(upup.NoOp), leftover), "", ""},
+		"it is adopted":               {shop(record.Record{Adopting: true}, service(upup.Update)), "", ""},
+		"an install wrote nothing": {shop(record.Record{Pending: record.Install}, service(upup.Create)), installing,
+			record.Install},
 		"an install wrote some": {
-			shop(record{Owed: install}, service(upup.NoOp), change("Secret", "key", upup.Create)),
-			"migrate@pre-install seed@post-install", install,
+			shop(record.Record{Pending: record.Install}, service(upup.NoOp), change("Secret", "key", upup.Create)),
+			"migrate@pre-install seed@post-install", record.Install,
 		},
-		"an install wrote all":  {shop(record{Owed: install}, service(upup.NoOp)), "seed@post-install", install},
-		"an upgrade wrote some": {shop(record{Owed: upgrade}, service(upup.Update)), upgrading, upgrade},
-		"and a hook has changed": {shop(record{Owed: upgrade, Hooks: "other"}, service(upup.NoOp)), upgrading,
-			upgrade},
-		"an upgrade wrote all": {shop(record{Owed: upgrade}, service(upup.NoOp)), "notify@post-upgrade",
-			upgrade},
+		"an install wrote all": {shop(record.Record{Pending: record.Install}, service(upup.NoOp)), "seed@post-install",
+			record.Install},
+		"an upgrade wrote some": {shop(record.Record{Pending: record.Upgrade}, service(upup.Update)), upgrading,
+			record.Upgrade},
+		"and a hook has changed": {shop(record.Record{Pending: record.Upgrade, Hooks: "other"}, service(upup.NoOp)),
+			upgrading,
+			record.Upgrade},
+		"an upgrade wrote all": {shop(record.Record{Pending: record.Upgrade}, service(upup.NoOp)),
+			"notify@post-upgrade",
+			record.Upgrade},
 	} {
 		test.addon.planHooks()
 		var got []string
@@ -119,29 +118,30 @@ func TestWhichHooksRun(t *testing.T) {
 				got = append(got, hook.Name+"@"+hook.Step.Hook)
 			}
 		}
-		if next := test.addon.next; strings.Join(got, " ") != test.want || next.Owed != test.owed ||
+		if next := test.addon.next; strings.Join(got, " ") != test.want || next.Pending != test.owed ||
 			len(next.DeleteHooks) != 1 {
-			t.Errorf("%s: runs %q, owes %q, and stores %d delete hooks", name, got, next.Owed, len(next.DeleteHooks))
+			t.Errorf("%s: runs %q, owes %q, and stores %d delete hooks", name, got, next.Pending, len(next.DeleteHooks))
 		}
 	}
 }
 
-func TestWhatIsOwedAfterARun(t *testing.T) {
+func TestWhatIsPendingAfterARun(t *testing.T) {
 	for name, test := range map[string]struct {
-		before   occasion
+		before   record.Operation
 		outcomes map[string]Outcome
-		want     occasion
+		want     record.Operation
 	}{
-		"all is done":             {"", map[string]Outcome{"migrate": Done, "web": Done, "notify": Done}, ""},
-		"the post- hook failed":   {"", map[string]Outcome{"migrate": Done, "web": Done, "notify": Tried}, upgrade},
-		"an object failed":        {"", map[string]Outcome{"migrate": Done, "web": Tried}, upgrade},
+		"all is done": {"", map[string]Outcome{"migrate": Done, "web": Done, "notify": Done}, ""},
+		"the post- hook failed": {"", map[string]Outcome{"migrate": Done, "web": Done, "notify": Tried},
+			record.Upgrade},
+		"an object failed":        {"", map[string]Outcome{"migrate": Done, "web": Tried}, record.Upgrade},
 		"the pre- hook failed":    {"", map[string]Outcome{"migrate": Tried}, ""},
-		"it failed with old debt": {upgrade, map[string]Outcome{"migrate": Tried}, upgrade},
+		"it failed with old debt": {record.Upgrade, map[string]Outcome{"migrate": Tried}, record.Upgrade},
 	} {
-		a := shop(record{Owed: test.before}, change("Service", "web", upup.Update))
+		a := shop(record.Record{Pending: test.before}, change("Service", "web", upup.Update))
 		a.planHooks()
-		if a.finishHooks(func(c *plan.Change) Outcome { return test.outcomes[c.Name] }); a.next.Owed != test.want {
-			t.Errorf("%s: owes %q, want %q", name, a.next.Owed, test.want)
+		if a.finish(func(c *plan.Change) Outcome { return test.outcomes[c.Name] }, true); a.next.Pending != test.want {
+			t.Errorf("%s: owes %q, want %q", name, a.next.Pending, test.want)
 		}
 	}
 }
@@ -152,7 +152,7 @@ func TestDeleteHooksGuardTheirAddon(t *testing.T) {
 		if owner.Mark(web.Live, "shop", ""); protected {
 			marks.Protect(web.Live)
 		}
-		a := shop(record{}, web)
+		a := shop(record.Record{}, web)
 		a.hooks = hooks("wipe@pre-delete", "sweep@post-delete")
 		a.guardRemoval()
 		first := a.hooks[0].Step
@@ -165,128 +165,84 @@ func TestDeleteHooksGuardTheirAddon(t *testing.T) {
 	}
 }
 
-func TestWhenARecordGoes(t *testing.T) {
-	database := change("StatefulSet", "db", upup.Delete)
-	database.Live.Object["spec"] = map[string]any{"volumeClaimTemplates": []any{}}
+func TestWhatARemovalLeavesOfARecord(t *testing.T) {
+	values := record.Generated{Key: []byte("key"), Values: []record.Value{{Result: []byte(`"password"`)}}}
 	for name, test := range map[string]struct {
-		stored   record
-		teardown bool
-		pruned   *plan.Change
-		outcome  Outcome
-		stays    bool
+		generated       record.Generated
+		outcome         Outcome
+		state, anything bool
 	}{
-		"all is gone": {record{Owed: removal}, false, change("Service", "web", upup.Delete), Done,
-			false},
-		"nothing was deleted": {record{}, false, change("Service", "web", upup.Delete), Untried, true},
-		"a claim is kept": {
-			record{Owed: removal}, true, change("PersistentVolumeClaim", "data", upup.Delete), Untried, true,
-		},
-		"an object was disowned": {record{Owed: removal, Retained: true}, true,
-			change("Service", "web", upup.Delete), Done, true},
-		"a StatefulSet leaves claims": {record{Owed: removal}, false, database, Done, true},
-		"the same, under delete":      {record{Owed: removal}, true, database, Done, false},
+		"all is gone":                {record.Generated{}, Done, false, false},
+		"all is gone but a password": {values, Done, false, true},
+		"an object was not deleted":  {record.Generated{}, Tried, true, true},
 	} {
-		test.stored.generated = []byte("passwords")
-		a := shop(test.stored, test.pruned)
+		stored := record.Record{Pending: record.Delete}
+		stored.State, stored.Generated = &record.State{Revision: 3}, test.generated
+		a := shop(stored, change("Service", "web", upup.Delete))
 		a.hooks = nil
-		a.finishRemoval(&plan.Plan{Cluster: plan.Cluster{Teardown: test.teardown}}, func(*plan.Change) Outcome {
-			return test.outcome
-		})
-		if stays := a.next.generated != nil; stays != test.stays || stays != (a.next.data() != nil) {
+		a.finishRemoval(&plan.Plan{}, func(*plan.Change) Outcome { return test.outcome })
+		if (a.next.State != nil) != test.state || a.next.IsEmpty() == test.anything ||
+			len(a.next.Generated.Values) != len(test.generated.Values) {
 			t.Errorf("%s: the record is %+v", name, a.next)
 		}
 	}
 }
 
-func TestPins(t *testing.T) {
-	secret := func(value string) *unstructured.Unstructured {
-		o := object("Secret", "key")
-		o.Object["data"] = map[string]any{"password": value}
-		return o
-	}
-	taskFor := func(rendered string) *plan.Task {
-		return &plan.Task{Object: secret(rendered), Generated: []nested.Pointer{"/data/password"}}
-	}
-	pinnedFor := func(rendered string) record {
-		p := fieldsOf(taskFor(rendered))[0].pin
-		p.Value = json.RawMessage(`"live"`)
-		return record{Pins: []pin{p}, generated: []byte("{}")}
-	}
-	ours, recorded := secret("live"), record{generated: []byte("{}")}
-	owner.Mark(ours, "shop", "")
+func TestAChartsHooksFollowItsOperation(t *testing.T) {
 	for name, test := range map[string]struct {
-		stored            record
-		live              *unstructured.Unstructured
-		fresh, regenerate bool
-		want              string // the value, or the consent that a refusal asks for
+		operation record.Operation
+		adopting  bool
+		action    upup.Action
+		want      record.Operation
 	}{
-		"it does not exist":            {fresh: true, want: "rendered"},
-		"it is Helm's":                 {live: secret("live"), fresh: true, want: "live"},
-		"the record is lost":           {live: ours, fresh: true, want: "live"},
-		"it is pinned, and deleted":    {stored: pinnedFor("rendered"), want: "live"},
-		"someone has edited it":        {stored: recorded, live: ours, want: "rendered"},
-		"the chart asks for another":   {stored: recorded, live: ours, fresh: true, want: "refused: regenerate"},
-		"and that is allowed":          {stored: recorded, live: ours, fresh: true, regenerate: true, want: "rendered"},
-		"its pin was for another text": {stored: pinnedFor("former"), live: ours, want: "refused: "},
+		"a field is put back":           {"", false, upup.Update, ""},
+		"an object is created again":    {"", false, upup.Create, record.Upgrade},
+		"an upgrade changes only hooks": {record.Upgrade, false, upup.NoOp, record.Upgrade},
+		"it is adopted as it is":        {"", true, upup.Update, ""},
+		"an adoption upgrades it":       {record.Upgrade, true, upup.Update, record.Upgrade},
+		"it is another release":         {record.Install, false, upup.Update, record.Install},
 	} {
-		a, task := shop(test.stored), taskFor("rendered")
-		if a.release = (&plan.Release{Regenerate: test.regenerate}); test.fresh {
-			task.Unknown = task.Generated
-		}
-		a.settle(task, fieldsOf(task)[0], test.live, owner)
-		got := nested.String(task.Object.Object, "data", "password")
-		for _, guard := range task.Guards {
-			got = "refused: " + string(guard.Consent)
-		}
-		if got != test.want || got == "live" && (len(a.next.Pins) != 1 || len(task.Unknown) > 0) {
-			t.Errorf("%s: got %q, want %q; pins %+v, unknown %q", name, got, test.want, a.next.Pins, task.Unknown)
+		a := shop(record.Record{Adopting: test.adopting}, change("Service", "web", upup.NoOp),
+			change("Secret", "key", test.action))
+		a.release = &plan.Release{Operation: test.operation}
+		if a.planHooks(); a.next.Pending != test.want || (len(a.running) == 0) != (test.want == "") {
+			t.Errorf("%s: %q is pending, and hooks run for %d events", name, a.next.Pending, len(a.running))
 		}
 	}
 }
 
-// storedState is in users' clusters. Add to it, but never change it.
-const storedState = `{"format":1,"pins":[{"address":"Secret/shop/key","path":"/data/password","rendered":"0123","value":"bGl2ZQ=="}],` +
-	`"owed":"upgrade","hooks":"4567","deleteHooks":[{"event":"pre-delete","deletePolicies":["hook-failed"],"object":{"kind":"Job"}}],` +
-	`"objects":"GVC1Y04=","retained":true}`
-
-func secretWith(state string) *unstructured.Unstructured {
-	var packed bytes.Buffer
-	packer := gzip.NewWriter(&packed)
-	_, _ = packer.Write([]byte(state))
-	_ = packer.Close()
-	secret := object("Secret", "clusterctl-release-shop")
-	secret.Object["data"] = map[string]any{"state.json.gz": base64.StdEncoding.EncodeToString(packed.Bytes()),
-		"generated": "e30="}
-	return secret
-}
-
-func TestTheStoredFormat(t *testing.T) {
-	want := record{
-		Format: 1, Owed: upgrade, Hooks: "4567", Objects: inventory.Addresses{}, Retained: true,
-		generated: []byte("{}"),
-		Pins: []pin{
-			{Address: "Secret/shop/key", Path: "/data/password", Rendered: "0123",
-				Value: json.RawMessage(`"bGl2ZQ=="`)},
-		},
-		DeleteHooks: []storedHook{{"pre-delete", []string{"hook-failed"}, json.RawMessage(`{"kind":"Job"}`)}},
-	}
-	want.Objects.Add("Secret/shop/key")
-	if got, err := decode(secretWith(storedState)); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("read %+v, %v", got, err)
-	}
-	data := want.data()
-	unpacker, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding,
-		strings.NewReader(nested.String(data, "state.json.gz"))))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if state, _ := io.ReadAll(unpacker); string(state) != storedState || data["generated"] != "e30=" || len(data) != 2 {
-		t.Errorf("wrote %s in %v", state, data)
-	}
-	for state, want := range map[string]string{`{"format":2,"owed":{}}`: "from a newer clusterctl", `{}`: "is damaged",
-		`{"format":1`: "is damaged"} {
-		if _, err := decode(secretWith(state)); !strings.Contains(cmp.Or(err, io.EOF).Error(), want) {
-			t.Errorf("%s: got %v, want %q", state, err, want)
+// The last check must hold even where the model has assigned or recovered a value wrongly.
+func TestLiveValuesAreNeverReplaced(t *testing.T) {
+	const one, two = "first-password", "second-password"
+	for name, test := range map[string]struct {
+		live, wanted           string
+		ours, replace, refused bool
+	}{
+		"another value takes the field": {live: one, wanted: two, ours: true, refused: true},
+		"so too in capitals, inside a text": {live: "u:FIRST-PASSWORD@db", wanted: "u:SECOND-PASSWORD@db", ours: true,
+			refused: true},
+		"the live value is unknown":         {live: "set by hand", wanted: one, refused: true},
+		"that is asked for":                 {live: one, wanted: two, ours: true, replace: true},
+		"the text around the value changes": {live: one + "@old", wanted: one + "@new", ours: true},
+		"someone has changed that text":     {live: one + "@other", wanted: one + "@new"},
+		"a value joins another":             {live: one, wanted: one + "," + two, ours: true},
+		"a hash that we wrote gets another": {live: "0123456789", wanted: "abcdef0123", ours: true},
+	} {
+		stored := record.Record{}
+		stored.Generated.Values = []record.Value{{Result: []byte(`"` + one + `"`)}, {Result: []byte(`"` + two + `"`)}}
+		if test.ours {
+			stored.Superseded = []string{stored.Generated.Digest(nested.Path("/data/url"), test.live)}
+		}
+		c := change("ConfigMap", "settings", upup.Update)
+		c.Want, c.Task.Generated = object("ConfigMap", "settings"), []plan.GeneratedField{
+			{Path: "/data/url", Replace: test.replace},
+		}
+		c.Live.Object["data"], c.Want.Object["data"] = map[string]any{"url": test.live}, map[string]any{
+			"url": test.wanted,
+		}
+		a := shop(stored, c)
+		if a.guardValues(); (len(c.Step.Guards) > 0) != test.refused {
+			t.Errorf("%s: the guards are %v", name, c.Step.Guards)
 		}
 	}
 }

@@ -5,16 +5,20 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
-	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // planRemoval puts the stored delete hooks of an addon that is no longer wanted among its deletions.
 func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
-	a.renamed = slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
+	a.renamed = slices.ContainsFunc(p.Wanted, func(w *plan.Change) bool {
+		return w.Task.Addon == a.name
+	}) || slices.ContainsFunc(slices.Concat(p.Wanted, p.Outside), func(w *plan.Change) bool {
 		return a.stored.Objects.Has(w.Address) ||
 			w.Live != nil && marks.Addon(w.Live) == a.name && !kubeapi.HoldsData(w.Kind())
 	})
@@ -24,12 +28,12 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 	if a.renamed {
 		a.next.DeleteHooks, a.next.Objects = nil, nil // they would uninstall what goes on running
 	}
-	if len(a.next.DeleteHooks) == 0 || !hasObjects && a.stored.Owed != removal {
+	if len(a.next.DeleteHooks) == 0 || !hasObjects && a.stored.Pending != record.Delete {
 		return
 	}
 	tasks := make([]*plan.Task, len(a.next.DeleteHooks))
 	for i, stored := range a.next.DeleteHooks {
-		object := stored.object()
+		object := objectOf(stored)
 		tasks[i] = &plan.Task{
 			Meta: upup.Meta{Key: kubeapi.AddressOf(object) + "@" + upup.Key(stored.Event), Type: "Manifest",
 				Group: plan.Group(a.name), Addon: a.name},
@@ -76,23 +80,27 @@ func (a *addon) guardRemoval() {
 	}
 }
 
-// finishRemoval drops the record once nothing is left that could use it.
+// finishRemoval leaves of the record only the generated values, once the addon's objects and delete hooks have gone.
 func (a *addon) finishRemoval(p *plan.Plan, outcome func(*plan.Change) Outcome) {
-	if a.next.Owed != removal && !a.renamed && !p.Cluster.Teardown {
-		return // nothing of it was deleted, so it may be running without our marks
+	if a.deletion != nil && outcome(a.deletion) == Done {
+		a.held, a.next = nil, record.Record{}
+		return
 	}
-	left := len(p.Unsearched) > 0
-	for _, change := range slices.Concat(a.hooks, a.pruned) {
-		left = left || outcome(change) != Done && change.Kind() != kubeapi.CRDKind()
-		// A StatefulSet leaves its claims behind, and a database in them still has its password.
-		a.next.Retained = a.next.Retained || !p.Cluster.Teardown && outcome(change) == Done && change.Want == nil &&
-			nested.Value(change.Live.Object, "spec", "volumeClaimTemplates") != nil
-	}
-	switch {
-	case left && len(a.next.DeleteHooks) > 0:
-	case (left || a.next.Retained) && (a.next.generated != nil || len(a.next.Pins) > 0):
-		a.next = record{generated: a.next.generated, Pins: a.next.Pins, Retained: a.next.Retained}
+	left := len(p.Unsearched) > 0 || slices.ContainsFunc(slices.Concat(a.hooks, a.pruned), func(c *plan.Change) bool {
+		return outcome(c) != Done && (c.Want != nil || ShowsInstall(c.Live))
+	})
+	switch untouched := a.next.Pending != record.Delete && !a.renamed && !p.Cluster.Teardown; {
+	case left || untouched && len(a.next.DeleteHooks) > 0: // In the second case, it may be running without our marks.
+	case a.next.HoldsValues():
+		kept := record.Release{ID: a.next.ID, Generated: a.next.Generated, Pins: a.next.Pins, Sensitive: true}
+		a.next = record.Record{Addon: a.next.Addon, Release: kept, Disowned: a.next.Disowned, Retained: a.next.Retained}
 	default:
-		a.next = record{}
+		a.next = record.Record{}
 	}
+}
+
+func objectOf(hook record.Hook) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	_ = object.UnmarshalJSON(hook.Object) // The record has been decoded, and the server will judge the rest.
+	return object
 }

@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
@@ -13,29 +12,23 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/generated"
-	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// class is a kind of secret input. Each includes those before it.
+// class is a kind of secret input. The second includes the first.
 type class int
 
 const (
-	unknownValues   class = iota // generated in this run
-	generatedValues              // generated at any time
-	allSecrets                   // decrypted or looked up as well
+	unknownValues class = iota // generated in this run
+	allSecrets                 // generated at any time, decrypted or looked up
 )
 
 func (c class) pointers(m *kube.Manifest) *[]nested.Pointer {
-	return [...]*[]nested.Pointer{&m.Unknown, &m.Generated, &m.Sensitive}[c]
+	return [...]*[]nested.Pointer{&m.Unknown, &m.Sensitive}[c]
 }
-
-func (c class) has(fresh bool) bool { return fresh || c > unknownValues }
-
-func anyValue(bool) bool { return true }
 
 // standIns are the inputs of a pass, with others in place of the secrets of one class.
 type standIns struct {
@@ -46,15 +39,15 @@ type standIns struct {
 }
 
 func (p *pass) standInsFor(c class) *standIns {
-	s := &standIns{values: p.release.Values, calls: p.calls.StandIns(c.has), answers: map[query][]found{},
-		count: p.calls.Count(c.has)}
-	if c == allSecrets && p.release.StandIns != nil {
+	s := &standIns{values: p.release.Values, answers: map[query][]found{}}
+	if s.calls, s.count = p.calls.StandIns(c == unknownValues); c == allSecrets && p.release.StandIns != nil {
 		s.values = p.release.StandIns
 		s.count++
 	}
 	for q, objects := range p.answers {
 		for _, object := range objects {
-			s.answers[q] = append(s.answers[q], found{content: s.replaceIn(object, c)})
+			object.content = s.replaceIn(object, c)
+			s.answers[q] = append(s.answers[q], object)
 		}
 	}
 	return s
@@ -66,9 +59,9 @@ func (s *standIns) replaceIn(object found, c class) map[string]any {
 	if m := object.from.Manifest; m != nil {
 		paths = nested.Paths(m.Object.Object, *c.pointers(m))
 	}
-	if c == allSecrets {
+	if c == allSecrets && len(object.kept) == 0 {
 		if paths = append(paths, redact.Stored(whole)...); kubeapi.KindOf(whole) == kubeapi.SecretKind() {
-			paths = append(paths, "/data")
+			paths = []nested.Path{"/data"}
 		}
 	}
 	if len(paths) == 0 {
@@ -76,37 +69,17 @@ func (s *standIns) replaceIn(object found, c class) map[string]any {
 	}
 	content := nested.Clone(object.content)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		nested.Replace(content, path, func(_ string, value any) any { return s.scramble(value) })
+		nested.Replace(content, path, func(_ string, value any) any {
+			s.count++
+			return generated.ScrambleContent(value)
+		})
 	}
 	return content
 }
 
-func (s *standIns) scramble(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		for key := range value {
-			value[key] = s.scramble(value[key])
-		}
-	case []any:
-		for i := range value {
-			value[i] = s.scramble(value[i])
-		}
-	case int64:
-		s.count++
-		return value + 1
-	case string:
-		s.count++
-		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
-			return base64.StdEncoding.EncodeToString([]byte(generated.Scramble(string(plain))))
-		}
-		return generated.Scramble(value)
-	}
-	return value
-}
-
 func (p *pass) renderWith(ctx context.Context, s *standIns) ([]*kube.Manifest, error) {
-	twins, _, err := p.render(ctx, s.values, s.calls, func(q query) ([]found, error) { return s.answers[q], nil })
-	return twins, err
+	other, err := p.render(ctx, s.values, s.calls, func(q query) ([]found, error) { return s.answers[q], nil })
+	return other.manifests, err
 }
 
 // mark notes in each manifest the fields that depend on each class of secrets, which are those that change when the
@@ -115,12 +88,14 @@ func (p *pass) mark(ctx context.Context) error {
 	p.marked.Do(func() {
 		for _, objects := range p.answers {
 			for _, object := range objects {
-				if object.from.pass != nil {
+				if object.from.pass != nil && object.from.pass.release != p.release {
 					_ = object.from.pass.mark(ctx) // it has objects, so it had no error of its own
 				}
 			}
 		}
-		if p.err != nil {
+		if p.calls == nil { // It has passed a limit.
+			return
+		} else if p.err != nil {
 			p.err = p.withoutSecrets(ctx, p.err)
 		} else {
 			p.err = p.markFields(ctx)
@@ -137,11 +112,11 @@ func (p *pass) markFields(ctx context.Context) error {
 		if s := p.standInsFor(c); s.count != replaced {
 			replaced = s.count
 			renders.Go(func() error {
-				twins, err := p.renderWith(ctx, s) // with no twins, all fields count
+				others, err := p.renderWith(ctx, s) // Without them, all fields count.
 				if ctx.Err() != nil || errors.Is(err, chart.ErrLimit) {
 					return err
 				}
-				differing[c] = differences(p.manifests, twins)
+				differing[c] = differences(p.manifests, others)
 				return nil
 			})
 		}
@@ -149,20 +124,26 @@ func (p *pass) markFields(ctx context.Context) error {
 	if err := renders.Wait(); err != nil {
 		return err
 	}
-	pointers := make([][]nested.Pointer, len(p.manifests))
-	for c := range allSecrets + 1 {
-		if differing[c] != nil {
-			pointers = differing[c]
-		}
-		for i, m := range p.manifests {
-			*c.pointers(m) = slices.Clone(pointers[i])
-		}
+	if differing[allSecrets] == nil {
+		differing[allSecrets] = differing[unknownValues]
 	}
-	for _, m := range p.manifests {
-		m.Sensitive = slices.DeleteFunc(m.Sensitive, func(pointer nested.Pointer) bool {
-			return pointer == namePointer ||
-				kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(string(pointer), "/data/")
-		})
+	for i, m := range p.manifests {
+		if differing[unknownValues] != nil {
+			m.Unknown = differing[unknownValues][i]
+		}
+		p.sensitive = p.sensitive || len(m.Sensitive) > 0
+		if differing[allSecrets] == nil {
+			continue
+		}
+		if slices.Contains(differing[allSecrets][i], namePointer) {
+			p.secretNames = append(p.secretNames, m)
+		}
+		for _, pointer := range differing[allSecrets][i] {
+			isKey := kubeapi.KindOf(m.Object) == kubeapi.SecretKind() && strings.HasPrefix(string(pointer), "/data/")
+			if p.sensitive = true; pointer != namePointer && !isKey && !slices.Contains(m.Sensitive, pointer) {
+				m.Sensitive = append(slices.Clip(m.Sensitive), pointer)
+			}
+		}
 	}
 	return nil
 }
@@ -170,10 +151,10 @@ func (p *pass) markFields(ctx context.Context) error {
 // namePointer is among the generated fields of an object with a random name, though a name cannot be hidden.
 const namePointer = "/metadata/name"
 
-func differences(manifests, twins []*kube.Manifest) [][]nested.Pointer {
-	pointers := encrypted.Sensitive(objectsOf(manifests), objectsOf(twins))
+func differences(manifests, others []*kube.Manifest) [][]nested.Pointer {
+	pointers := encrypted.Sensitive(objectsOf(manifests), objectsOf(others))
 	for i, m := range manifests {
-		if len(twins) == len(manifests) && twins[i].Object.GetName() != m.Object.GetName() {
+		if len(others) == len(manifests) && others[i].Object.GetName() != m.Object.GetName() {
 			pointers[i] = append(pointers[i], namePointer)
 		}
 	}
@@ -184,7 +165,7 @@ func differences(manifests, twins []*kube.Manifest) [][]nested.Pointer {
 // form.
 func (p *pass) withoutSecrets(ctx context.Context, err error) error {
 	failure, inTemplate := errors.AsType[*chart.TemplateError](err)
-	if !inTemplate {
+	if !inTemplate && !IsInEntry(err) {
 		return err
 	}
 	s := p.standInsFor(allSecrets)
@@ -194,30 +175,12 @@ func (p *pass) withoutSecrets(ctx context.Context, err error) error {
 	if _, again := p.renderWith(ctx, s); again != nil && again.Error() == err.Error() {
 		return err
 	}
+	if !inTemplate {
+		return errors.New("one of the entry's patches does not apply, and the message is not shown because it " +
+			"depends on a secret")
+	}
 	return &chart.TemplateError{
 		Place:   failure.Place,
 		Message: "the template fails, and its message is not shown because it depends on a secret",
 	}
-}
-
-// replacesLiveValue reports whether a value that was generated in this run goes where the cluster has one already.
-func (r *Release) replacesLiveValue(ctx context.Context, cluster sources.Cluster) (replaces bool) {
-	for _, m := range r.last.manifests {
-		if len(m.Unknown) == 0 || m.Hook != nil {
-			continue
-		}
-		live, err := cluster.Lookup(ctx, m.Object.GroupVersionKind(), namespaceOf(m), m.Object.GetName())
-		if err != nil {
-			return true // the smaller change; the plan will say what cannot be read
-		}
-		for _, content := range live {
-			for _, path := range nested.Paths(m.Object.Object, m.Unknown) {
-				nested.Replace(nested.Clone(content), path, func(_ string, value any) any {
-					replaces = true
-					return value
-				})
-			}
-		}
-	}
-	return replaces
 }

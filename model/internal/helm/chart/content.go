@@ -1,0 +1,35 @@
+package chart
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	helm "helm.sh/helm/v4/pkg/chart/v2"
+)
+
+// Digest identifies the content of the chart and its subcharts, however they were packed.
+func (c *Chart) Digest() string {
+	digest := sha256.New()
+	byName := func(a, b *common.File) int { return cmp.Compare(a.Name, b.Name) }
+	for _, file := range slices.SortedFunc(slices.Values(c.loaded.Raw), byName) {
+		fmt.Fprintf(digest, "%q %d\n", file.Name, len(file.Data))
+		digest.Write(file.Data)
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil))
+}
+
+// Mentions reports whether one of the words is in a template of the chart, or of a subchart that is on.
+func (c *Chart) Mentions(words ...string) bool { return mentions(c.loaded, words) }
+
+func mentions(loaded *helm.Chart, words []string) bool {
+	for _, file := range loaded.Templates {
+		if slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(file.Data, []byte(word)) }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return mentions(sub, words) })
+}

@@ -1,0 +1,106 @@
+package generated
+
+import (
+	"encoding/json"
+	"slices"
+
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
+)
+
+func (v *Values) pinFor(f record.Field) *record.Pin {
+	if i := slices.IndexFunc(v.Pins, func(p record.Pin) bool { return fieldOf(p) == f }); i >= 0 {
+		return &v.Pins[i]
+	}
+	return nil
+}
+
+func fieldOf(p record.Pin) record.Field { return record.Field{Address: p.Address, Path: p.Path} }
+
+func contentOf(p *record.Pin) (content any) {
+	_ = kubejson.Unmarshal(p.Value, &content) // The record has been decoded.
+	return content
+}
+
+func sum(content any) string {
+	rendered, _ := json.Marshal(content) // It holds JSON values only.
+	return marks.Sum(rendered)
+}
+
+// Pinned returns the content that the fields of a render get in place of what the chart has rendered.
+func (v *Values) Pinned(objects Objects) map[record.Field]any {
+	pinned := map[record.Field]any{}
+	for _, p := range v.Pins {
+		if content := objects.Content(fieldOf(p)); content != nil && p.Rendered == sum(content) {
+			pinned[fieldOf(p)] = contentOf(&p)
+		}
+	}
+	return pinned
+}
+
+// UnpinChecksums takes back the pins that this run has given to checksums. It is for a release without a state that
+// turns out to have changed, where nobody can tell which of them still stand for the same configuration.
+func (v *Values) UnpinChecksums() {
+	v.Pins = slices.DeleteFunc(v.Pins, func(p record.Pin) bool {
+		f := fieldOf(p)
+		return f.IsChecksum(f.Text(contentOf(&p))) && !slices.ContainsFunc(v.stored.Pins, func(old record.Pin) bool {
+			return fieldOf(old) == f && old.Rendered == p.Rendered
+		})
+	})
+}
+
+// pin holds at their live content the fields that the values cannot reproduce.
+func (r *reconciler) pin() {
+	objects := r.render.Objects()
+	holding := r.Pinned(objects)
+	for _, u := range slices.Concat(r.uses, r.renewing) {
+		for _, f := range u.fields {
+			rendered, live := objects.Text(f), r.render.Live(f)
+			_, holds := holding[f]
+			lost := u.value != nil &&
+				(u.value.Lost || (&record.Value{Result: []byte(`"` + lostKey + `"`)}).IsIn(rendered))
+			switch marker := u.value == nil || f.IsChecksum(rendered); {
+			case marker:
+				if r.Stateless && !r.Upgrading && live != nil && f.Text(live) != rendered {
+					r.setPin(f, live)
+				}
+			case !lost:
+				if holds && !r.lostIn(f) { // Its value has been read back since.
+					r.Pins = slices.DeleteFunc(r.Pins, func(p record.Pin) bool { return fieldOf(p) == f })
+				}
+			case holds && live == nil:
+			case holds, (r.Stateless || r.pinFor(f) == nil) && r.differsOnlyInValues(f, u):
+				if live == nil {
+					live = contentOf(r.pinFor(f))
+				}
+				r.setPin(f, live)
+			default:
+				u.value.objection = needsLostValue
+			}
+		}
+	}
+}
+
+func (r *reconciler) lostIn(f record.Field) bool {
+	return slices.ContainsFunc(r.uses, func(u *use) bool { return isIncomplete(u) && slices.Contains(u.fields, f) })
+}
+
+// differsOnlyInValues reports whether a pin would hold back no other change of a field.
+func (r *reconciler) differsOnlyInValues(f record.Field, u *use) bool {
+	live := r.liveText(f)
+	l := r.layoutOf(f, u, live)
+	_, aligned := align(l.rendered, l.spans, l.live)
+	return live != "" && aligned
+}
+
+func (r *reconciler) setPin(f record.Field, live any) {
+	p := record.Pin{Address: f.Address, Path: f.Path, Rendered: sum(r.render.Objects().Content(f))}
+	p.Value, _ = json.Marshal(live) // It was decoded from JSON.
+	if old := r.pinFor(f); old != nil {
+		*old = p
+	} else {
+		r.Pins = append(r.Pins, p)
+	}
+}

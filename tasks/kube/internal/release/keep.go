@@ -1,0 +1,58 @@
+package release
+
+import (
+	"slices"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// guardValues is the last check before anything is written. It refuses each write that would replace a live generated
+// value, going only by the text of the live and the wanted object. No consent lifts it but --regenerate.
+func (a *addon) guardValues() {
+	for _, c := range slices.Concat(a.objects, a.hooks) {
+		if !c.Writes() {
+			continue
+		}
+		for _, generated := range c.Task.Generated {
+			reason := generated.Objection
+			if reason == "" && !generated.Replace && a.replacesValue(c, record.Field{
+				Address: c.Address, Path: generated.Path,
+			}) {
+				reason = "it would replace a live value that may have been generated. To keep the live one, make its " +
+					"copies agree, or give it in the entry's values"
+			}
+			if reason != "" {
+				c.Step.Guards = append(c.Step.Guards, upup.Guard{
+					Consent: upup.Regenerate, Reason: reason, Hint: generated.Hint,
+				})
+			}
+		}
+	}
+}
+
+func (a *addon) replacesValue(c *plan.Change, f record.Field) bool {
+	if c.Live == nil || c.Task.Hook != nil && !plan.Lasts(c.Want, c.Task.Hook.DeletePolicies) {
+		return false
+	}
+	live, wanted := f.Text(f.In(c.Live.Object)), f.Text(f.In(c.Want.Object))
+	if live == "" || live == wanted || f.IsChecksum(live) && f.IsChecksum(wanted) {
+		return false
+	}
+	var known, loses, gains bool
+	for _, v := range slices.Concat(a.stored.Generated.Values, a.next.Generated.Values) {
+		before, after := v.IsIn(live), v.IsIn(wanted)
+		// A key that lookup returned can be any setting. It counts only in the fields that are made from it.
+		if v.IsLookedUp() && !slices.ContainsFunc(v.Fields, func(other record.Field) bool {
+			return other.Path == f.Path
+		}) {
+			continue
+		}
+		known, loses, gains = known || before, loses || before && !after, gains || after && !before
+	}
+	if a.stored.Wrote(a.stored.Generated.Digest(f.Path, live)) {
+		return loses && gains
+	}
+	return !known || loses || gains // What we have not written ourselves must plainly hold the same values.
+}
