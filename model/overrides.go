@@ -126,6 +126,7 @@ func (e *overriding) patch() error {
 				}
 			}
 			patched.Source += ", patched at " + e.source(fmt.Sprintf("patches[%d]", i))
+			patched.Locate = nil // The patch may have added or moved any field.
 			e.manifests[j] = patched
 		}
 	}

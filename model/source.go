@@ -133,7 +133,7 @@ func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {
 	for i, object := range objects {
 		manifests[i] = &kube.Manifest{
 			Addon: e.Name, Object: object.Unstructured, Source: object.Source, Sensitive: object.Sensitive,
-			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: object.Warnings,
+			DefaultNamespace: cmp.Or(e.Namespace, "default"), Warnings: object.Warnings, Locate: object.Locate,
 		}
 	}
 	return release.SortHooks(manifests, e.Hooks)

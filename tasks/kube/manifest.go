@@ -24,6 +24,8 @@ type Manifest struct {
 	Object *unstructured.Unstructured
 	// Source is where the object is defined, as "file:line".
 	Source string
+	// Locate, if set, returns where one of its fields is written, in the same form.
+	Locate func(field nested.Pointer) string
 	// DefaultNamespace is for an object that names no namespace and whose kind's scope is not known offline.
 	// The target uses it if the server says that the kind is namespaced.
 	DefaultNamespace string

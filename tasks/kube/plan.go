@@ -173,7 +173,7 @@ func plannedTask(task Task) *plan.Task {
 		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
 		Release: m.Release, State: m.State, DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
 		Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted, StoredSensitive: m.StoredSensitive,
-		Generated: m.Generated, Unknown: m.Unknown,
+		Generated: m.Generated, Unknown: m.Unknown, Locate: m.Locate,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
 	if m.Hook != nil {

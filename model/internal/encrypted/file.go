@@ -24,7 +24,7 @@ type File struct {
 	// apiVersion, kind, name and namespace, which every plan shows.
 	StandIn   []byte
 	Encrypted bool
-	// Unchecked means that there was no key, and that Plain is StandIn. Only a validation goes on like that.
+	// Unchecked means that there was no key, and that Plain holds stand-ins too. Only a validation goes on like that.
 	Unchecked bool
 	// Opaque means that StandIn does not say which objects the file holds.
 	Opaque bool
@@ -45,9 +45,8 @@ func (f File) Line(plain int) int {
 
 // Decrypter opens files for one build.
 type Decrypter struct {
-	decrypt     func(name string, encrypted []byte) ([]byte, error)
-	unchecked   func(note string)
-	twoStandIns bool
+	decrypt   func(name string, encrypted []byte) ([]byte, error)
+	unchecked func(note string)
 }
 
 // NewDecrypter returns one that decrypts as the sources say, until the context ends.
@@ -93,10 +92,7 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 		return file, err
 	}
 	file.Plain = file.StandIn
-	err = file.makeStandIn(format, data) // again, to learn where the lines of this Plain come from
-	if !d.twoStandIns {
-		file.StandIn = file.Plain
-	}
+	err = file.makeStandIn(format, data) // Other stand-ins show which fields depend on these.
 	return file, err
 }
 
@@ -105,7 +101,7 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 func WithoutKey(name string, data []byte) (File, error) {
 	return Decrypter{
 		decrypt:   func(string, []byte) ([]byte, error) { return nil, sops.ErrNoKey },
-		unchecked: func(string) {}, twoStandIns: true,
+		unchecked: func(string) {},
 	}.Open(name, data)
 }
 

@@ -55,7 +55,7 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 		d.errs = append(d.errs, err)
 	} else if object != nil {
 		d.objects = append(d.objects, Object{Unstructured: object, Source: d.source(node.Line),
-			Warnings: d.droppedFields(object, node)})
+			Locate: d.locator(node), Warnings: d.droppedFields(object, node)})
 	}
 }
 

@@ -45,6 +45,8 @@ type Object struct {
 	*unstructured.Unstructured
 	// Source is where the object starts, as "file:line".
 	Source string
+	// Locate, if set, returns where one of its fields is written.
+	Locate func(field nested.Pointer) string
 	// Warnings say what the server would drop without a word.
 	Warnings []string
 	// Sensitive lists, as JSON Pointers, the fields that were encrypted.

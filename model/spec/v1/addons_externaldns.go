@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // The providers of external-dns that are set up for you.

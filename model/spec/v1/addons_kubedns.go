@@ -12,7 +12,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/dnsmasq"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // KubeDNS has the settings of kube-dns, whose pods run kubedns, dnsmasq and a sidecar that probes them.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/decode"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // ErrFleet is wrapped by the error of [Load] about a file that is for [LoadFleet].

@@ -13,8 +13,8 @@ import (
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/decode"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/layers"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // Load reads a spec, fills in its defaults and validates it. The name stands for the file in errors.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // Manifest is an addon of the user's own. It has exactly one of Path, URL, Chart and Kustomize.

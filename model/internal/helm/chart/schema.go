@@ -52,9 +52,9 @@ func (c *Chart) compile(text []byte) (*jsonschema.Schema, error) {
 		return nil, err
 	}
 	hasUnknown := redirectOutsideRefs(document)
-	if hasUnknown {
-		c.Warnings = append(c.Warnings,
-			"the chart's schema refers to other files, which are not fetched: those values are not checked")
+	const unchecked = "the chart's schema refers to other files, which are not fetched: those values are not checked"
+	if hasUnknown && !slices.Contains(c.Warnings, unchecked) { // A subchart's schema may do so too.
+		c.Warnings = append(c.Warnings, unchecked)
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})

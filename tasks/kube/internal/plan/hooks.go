@@ -62,6 +62,7 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 		}
 		step.Adopts, step.Unverified, step.Guards = found.adopts, found.unverified, append(step.Guards,
 			guardsOf(found, ssa.Verdict{})...)
+		step.Warnings = append(step.Warnings, found.warnings...)
 		step.After = r.Document(ssa.View(hook.Want))
 		step.Access = r.Text(review.Access(nil, step.After))
 		step.Fields = showUnknown(hook.Task, review.Highlights(r.Mask(ssa.View(hook.Want)), hook.Kind(), r))
@@ -109,5 +110,6 @@ func (v *verifier) verifyHook(ctx context.Context, d Desired) verification {
 			v.judgeCreation(ctx, &found, err)
 		}
 	}
+	v.checkSchema(ctx, &found)
 	return found
 }

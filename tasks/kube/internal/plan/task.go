@@ -27,6 +27,7 @@ type Task struct {
 	// Object is normalized, and the planner's to change.
 	Object           *unstructured.Unstructured
 	DefaultNamespace string
+	Locate           func(nested.Pointer) string
 
 	RestartOn, Requires       []upup.Key
 	Fixed                     []FixedField

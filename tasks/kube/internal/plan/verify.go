@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/schemas"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
@@ -40,6 +41,7 @@ type verifier struct {
 	Cluster
 	*snapshot
 	allocations allocations
+	checker     *schemas.Checker
 	// policies are the live objects of ours that admit or reject others, and that this plan changes. A dry run is
 	// judged by them as they are now, so their rejection says nothing about the time after.
 	policies []*unstructured.Unstructured
@@ -51,7 +53,7 @@ type verifier struct {
 }
 
 func newVerifier(ctx context.Context, c Cluster, s *snapshot) *verifier {
-	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s),
+	v := &verifier{Cluster: c, snapshot: s, allocations: readAllocations(ctx, c, s), checker: newChecker(ctx, c, s),
 		staying: map[upup.Key]*unstructured.Unstructured{}}
 	for _, o := range s.objects {
 		if o.Live != nil && kubeapi.IsPolicy(o.Kind()) && !o.Ignored() && marks.Digest(o.Live) != marks.Digest(o.Want) {
@@ -96,6 +98,7 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 	default:
 		v.verifyCreation(ctx, &found)
 	}
+	v.checkSchema(ctx, &found)
 	return found
 }
 

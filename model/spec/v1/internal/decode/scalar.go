@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 func Describe(node *yaml.Node) string {

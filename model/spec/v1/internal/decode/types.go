@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/clusterctl/clusterctl/model/spec/v1/internal/field"
-	"github.com/clusterctl/clusterctl/model/spec/v1/internal/suggest"
+	"github.com/clusterctl/clusterctl/upup/suggest"
 )
 
 // StructField is a field of a struct, with its key in YAML.
