@@ -183,9 +183,16 @@ func byKind(steps []*upup.Step, listedKinds int) string {
 		}
 		return fmt.Sprintf("%d %s: %s", len(steps), kinds.keys[0], printable.List(names, max(fit, 1)))
 	}
+	return fmt.Sprintf("%d objects: %s", len(steps), kindCounts(steps, listedKinds))
+}
+
+// kindCounts counts steps by kind, the most frequent first.
+func kindCounts(steps []*upup.Step, listedKinds int) string {
+	kinds := groupBy(steps, kindOf)
 	slices.SortStableFunc(kinds.keys, func(a, b string) int {
 		return cmp.Compare(len(kinds.steps[b]), len(kinds.steps[a]))
 	})
+	var names []string
 	for _, kind := range kinds.keys {
 		names = append(names, fmt.Sprintf("%d %s", len(kinds.steps[kind]), withoutGroup(kind)))
 	}
@@ -193,7 +200,7 @@ func byKind(steps []*upup.Step, listedKinds int) string {
 	if len(names) > listedKinds {
 		text += " and " + Plural(len(names)-listedKinds, "more kind")
 	}
-	return fmt.Sprintf("%d objects: %s", len(steps), text)
+	return text
 }
 
 func withoutGroup(kind string) string {

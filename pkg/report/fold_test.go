@@ -205,7 +205,7 @@ func TestOverview(t *testing.T) {
 			}},
 		&upup.Step{Group: "addon quiet", Kept: "data"},
 		&upup.Step{Group: "zone z", Action: upup.Delete},
-	)))
+	)), nil)
 	want := []string{
 		"addon a: 1 to create, 1 to update, 1 to replace; 1 refused; chart c 1 -> 2; images app 1 -> 2, new 1; " +
 			"restarts 3 pods", "zone z: 1 to delete",

@@ -61,7 +61,7 @@ func layOut(plan *upup.Plan, full bool) layout {
 	if full {
 		level = everything
 	}
-	l, lines, room := layout{overview: overview(groups)}, 0, twoScreens
+	l, lines, room := layout{overview: overview(groups, nil)}, 0, twoScreens
 	if len(plan.Changes()) <= fewChanges {
 		room = math.MaxInt
 	}
@@ -75,9 +75,9 @@ func layOut(plan *upup.Plan, full bool) layout {
 	if full || lines <= oneScreen {
 		return l
 	}
-	switch sections := foldGroups(groups, room); {
-	case slices.ContainsFunc(sections, func(s section) bool { return len(s.routine) > 0 }):
-		return layout{l.overview, sections, folded}
+	switch sections, counted := foldWithBulk(groups, room); {
+	case counted != nil || slices.ContainsFunc(sections, func(s section) bool { return len(s.routine) > 0 }):
+		return layout{overview(groups, counted), sections, folded}
 	case lines > room || lines > totalHeight(sections)+oneScreen: // the second is for long values that were cut
 		return layout{l.overview, sections, shortened}
 	}

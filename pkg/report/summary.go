@@ -153,8 +153,8 @@ func scopeNote(plan *upup.Plan) (text string) {
 // listedVersions is how many charts, and how many images, a group's line names.
 const listedVersions = 6
 
-// overview gives a line for each group that changes.
-func overview(groups grouped[string]) (lines []string) {
+// overview gives a line for each group that changes. It ends with the group's remark, if there is one.
+func overview(groups grouped[string], remarks map[string]string) (lines []string) {
 	for _, name := range groups.keys {
 		steps := groups.steps[name]
 		c, restarts := count(steps), 0
@@ -177,7 +177,7 @@ func overview(groups grouped[string]) (lines []string) {
 		}
 		lines = append(lines, name+": "+strings.Join(slices.DeleteFunc(parts, func(part string) bool {
 			return part == ""
-		}), "; "))
+		}), "; ")+remarks[name])
 	}
 	return lines
 }
