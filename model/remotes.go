@@ -12,15 +12,15 @@ import (
 )
 
 // FetchRemotes asks from.Fetch for each remote source that the entry of spec.manifests with this index needs, also for
-// those that only its kustomizations and its chart name. It renders nothing, and needs no key.
+// those that only its kustomizations and its chart name. It renders nothing, and needs no key. It goes on past a
+// source for which the answer is [sources.ErrOffline].
 func FetchRemotes(ctx context.Context, cluster *v1.Cluster, from sources.Sources, index int) error {
 	b := &build{cluster: cluster, from: from}
 	e := b.entry(index, b.newReader(ctx))
-	if err := e.openRepository(ctx); err != nil {
-		return err
-	}
-	var errs []error
+	errs, parts := []error{e.openRepository(ctx)}, e.parts()
 	switch {
+	case errs[0] != nil: // Only the extra sources are outside the repository.
+		parts = parts[len(parts)-len(e.Extra):]
 	case e.Chart != nil:
 		_, err := e.chartFiles(ctx)
 		errs = append(errs, err)
@@ -28,7 +28,7 @@ func FetchRemotes(ctx context.Context, cluster *v1.Cluster, from sources.Sources
 		_, err := e.fetch(ctx, sources.Remote{URL: e.URL}, "url")
 		errs = append(errs, err)
 	}
-	for _, part := range e.parts() {
+	for _, part := range parts {
 		if part.isKustomization {
 			errs = append(errs, kustomize.Fetch(ctx, e.reader, part.Path, e.remotes()))
 		}

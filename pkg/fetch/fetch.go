@@ -84,11 +84,19 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 		return nil, f.errUnlockedRange()
 	}
 	content, err := f.fetchUnlocked(ctx, source)
-	if err == nil && !source.isPinned() {
-		tell(f, f.options.Warning, fmt.Errorf(
-			`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source, lock.name()))
+	if warning := f.Unlocked(source); err == nil && warning != nil {
+		tell(f, f.options.Warning, warning)
 	}
 	return content, err
+}
+
+// Unlocked returns the warning for a source whose content nothing vouches for, or nil.
+func (f *Fetcher) Unlocked(source Source) error {
+	if _, locked := f.options.Lock.find(source); locked || source.isPinned() {
+		return nil
+	}
+	return fmt.Errorf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source,
+		f.options.Lock.name())
 }
 
 func (f *Fetcher) errUnlockedRange() error {

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -15,6 +14,8 @@ type Want struct {
 	// Upgrade takes the newest version in the range, a ref's present commit or a URL's present content, instead of what
 	// is locked. The first want of a source decides that.
 	Upgrade bool
+	// Indirect is set if it takes the content of another source to learn of this one.
+	Indirect bool
 	// Addon names it in changes, which come in the order of Position.
 	Addon    string
 	Position int
@@ -70,14 +71,17 @@ func (l *Locker) Fetch(ctx context.Context, want Want) ([]byte, error) {
 func (l *Locker) Lock() (Lock, []Change) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	slices.SortFunc(l.granted, func(a, b granted) int {
-		return cmp.Or(cmp.Compare(a.Position, b.Position), cmp.Compare(a.Source.String(), b.Source.String()))
-	})
+	slices.SortFunc(l.granted, func(a, b granted) int { return compareWants(a.Want, b.Want) })
+	direct := map[Request]bool{}
+	for _, g := range l.granted {
+		direct[g.entry.Request] = direct[g.entry.Request] || !g.Indirect
+	}
 	former := l.fetcher.options.Lock
 	lock, addons := Lock{Path: former.Path}, map[Request][]string{}
 	for _, g := range l.granted {
 		request := g.entry.Request
 		if addons[request] == nil {
+			g.entry.Indirect = !direct[request]
 			lock.Sources = append(lock.Sources, g.entry)
 		}
 		if !slices.Contains(addons[request], g.Addon) {

@@ -50,7 +50,12 @@ type Entry struct {
 	// Archive is the address that the repository's index gave.
 	Archive string `yaml:"archive,omitempty"`
 	SHA256  string `yaml:"sha256"`
+	// Indirect is as in [Want]. It lets an [Audit] find stale entries without that content.
+	Indirect bool `yaml:"indirect,omitempty"`
 }
+
+// Name is the chart's name, the URL or the git repository.
+func (r Request) Name() string { return cmp.Or(r.Chart, r.URL, r.Git) }
 
 // Revision is how people tell an entry from an earlier one: the version, or the start of a commit or of a hash.
 func (e Entry) Revision() string {

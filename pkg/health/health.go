@@ -31,6 +31,8 @@ type Cluster struct {
 	Suspended []string `json:"suspended,omitempty"`
 	// UnusedRecords lists the records of generated passwords that have outlived their addon.
 	UnusedRecords []string `json:"unused_records,omitempty"`
+	// Warnings leave the cluster healthy. There is one for each source that is not locked.
+	Warnings []string `json:"warnings,omitempty"`
 	// Errors says what could not be read.
 	Errors []string `json:"errors"`
 	// LockRead is set if a nil Lock means that it is free.

@@ -89,7 +89,9 @@ func foldWithBulk(groups grouped[string], room int) (sections []section, counted
 		}
 	}
 	last := section{name: "Of these, what may hold data or needs consent"}.withBulk(where(all, needsName))
-	last.changes = append(last.changes, unverifiedEntries(where(all, func(s *upup.Step) bool { return !needsName(s) }), 1)...)
+	last.changes = append(last.changes, unverifiedEntries(where(all, func(s *upup.Step) bool {
+		return !needsName(s)
+	}), 1)...)
 	return append(sections, last), counted
 }
 

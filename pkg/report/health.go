@@ -90,6 +90,9 @@ func Health(w io.Writer, r *health.Cluster) error {
 		}
 		problems(c.Reports)
 	}
+	for _, warning := range r.Warnings {
+		line("warning: %s", warning)
+	}
 	for _, err := range r.Errors {
 		line("not evaluated: %s", err)
 	}

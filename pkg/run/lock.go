@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/clusterctl/clusterctl/model"
 	"github.com/clusterctl/clusterctl/model/sources"
@@ -35,31 +37,11 @@ func (s *Spec) LockFile() string { return s.shared().LockFile }
 //
 // Several specs are the members of one fleet, which share a lock file.
 func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Events) ([]SourceChange, error) {
-	if len(specs) == 0 || slices.ContainsFunc(specs, func(s *Spec) bool {
-		return s.LockFile() != specs[0].LockFile()
-	}) {
-		return nil, errors.New("give the specs of one lock file")
-	}
-	if err := specs[0].input.CheckLockable(); err != nil {
+	entries, err := lockedEntries(specs, upgrade)
+	if err != nil {
 		return nil, err
 	}
-	spec, subject := specs[0], specs[0].name
-	if len(specs) > 1 {
-		subject = "the fleet"
-	}
-	var entries []lockedEntry
-	for _, spec := range specs {
-		for i, manifest := range spec.Cluster.Spec.Manifests {
-			entries = append(entries, lockedEntry{spec, i, fetch.Want{
-				Upgrade: slices.Contains(upgrade, manifest.Name), Addon: manifest.Name, Position: len(entries),
-			}})
-		}
-	}
-	for _, name := range upgrade {
-		if !slices.ContainsFunc(entries, func(e lockedEntry) bool { return e.want.Addon == name }) {
-			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", subject, name)
-		}
-	}
+	spec := specs[0]
 	fetcher, err := spec.shared().Fetcher(fetchOptions(events, false))
 	if err != nil {
 		return nil, err
@@ -69,7 +51,7 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	for _, upgrades := range []bool{true, false} {
 		parallel.Each(entries, func(i int, e lockedEntry) {
 			if e.want.Upgrade == upgrades {
-				errs[i] = e.fetch(ctx, locker)
+				errs[i] = e.lock(ctx, locker)
 			}
 		})
 	}
@@ -90,11 +72,86 @@ func LockSources(ctx context.Context, specs []*Spec, upgrade []string, events Ev
 	}
 	var made []SourceChange
 	for _, c := range changes {
-		made = append(made, SourceChange{c.Addons,
-			cmp.Or(c.New.Chart, c.New.URL, c.New.Git, c.Old.Chart, c.Old.URL, c.Old.Git),
+		made = append(made, SourceChange{c.Addons, cmp.Or(c.New.Name(), c.Old.Name()),
 			c.Old.Revision(), c.New.Revision()})
 	}
 	return made, nil
+}
+
+// CheckLock fails if the lock file lacks one of the specs' sources, or has an entry that none of them needs. It
+// contacts no server and writes nothing. So it can only follow a source to those that it names if it is cached, and
+// warns of the entries that this leaves in doubt.
+func CheckLock(ctx context.Context, specs []*Spec, events Events) error {
+	entries, err := lockedEntries(specs, nil)
+	if err != nil {
+		return err
+	}
+	fetcher, err := specs[0].shared().Fetcher(fetchOptions(events, false))
+	if err != nil {
+		return err
+	}
+	audit, errs := fetcher.NewAudit(), make([]error, len(entries))
+	parallel.Each(entries, func(i int, e lockedEntry) {
+		err := e.walk(ctx, func(_ context.Context, want fetch.Want) ([]byte, error) { return audit.Fetch(want) })
+		if !errors.Is(err, sources.ErrOffline) {
+			errs[i] = err
+		}
+	})
+	if err := cmp.Or(context.Cause(ctx), errors.Join(errs...)); err != nil {
+		return err
+	}
+	verdict, file := audit.Verdict(), specs[0].LockFile()
+	for _, entry := range verdict.Unknown {
+		events.warn(fmt.Errorf("%s: the entry for %s %s was not checked, because the source that names it is not in "+
+			"the cache", file, entry.Name(), entry.Revision()))
+	}
+	var lines []string
+	for _, want := range verdict.Missing {
+		lines = append(lines, fmt.Sprintf("addon %s needs %s, which is not locked", want.Addon, want.Source))
+	}
+	for _, entry := range verdict.Stale {
+		lines = append(lines, fmt.Sprintf("no addon needs the entry for %s %s", entry.Name(), entry.Revision()))
+	}
+	if len(lines) > 0 {
+		return fmt.Errorf("%s is out of date: run \"clusterctl lock\", and commit the file\n%s", file,
+			strings.Join(lines, "\n"))
+	}
+	return nil
+}
+
+// unlockedSources returns a warning for each source that the spec was built from, and that is not locked.
+func (s *Spec) unlockedSources() (warnings []string) {
+	for _, warning := range s.unlocked.Range {
+		if err, isUnlocked := warning.(error); isUnlocked {
+			warnings = append(warnings, err.Error())
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(warnings)))
+}
+
+func lockedEntries(specs []*Spec, upgrade []string) (entries []lockedEntry, err error) {
+	if len(specs) == 0 || slices.ContainsFunc(specs, func(s *Spec) bool {
+		return s.LockFile() != specs[0].LockFile()
+	}) {
+		return nil, errors.New("give the specs of one lock file")
+	}
+	subject := specs[0].name
+	if len(specs) > 1 {
+		subject = "the fleet"
+	}
+	for _, spec := range specs {
+		for i, manifest := range spec.Cluster.Spec.Manifests {
+			entries = append(entries, lockedEntry{spec, i, fetch.Want{
+				Upgrade: slices.Contains(upgrade, manifest.Name), Addon: manifest.Name, Position: len(entries),
+			}})
+		}
+	}
+	for _, name := range upgrade {
+		if !slices.ContainsFunc(entries, func(e lockedEntry) bool { return e.want.Addon == name }) {
+			return nil, fmt.Errorf("%s has no entry named %q in spec.manifests", subject, name)
+		}
+	}
+	return entries, specs[0].input.CheckLockable()
 }
 
 // lockedEntry is an entry of a spec's manifests, and how its sources are to be locked.
@@ -104,13 +161,28 @@ type lockedEntry struct {
 	want  fetch.Want
 }
 
-func (e lockedEntry) fetch(ctx context.Context, locker *fetch.Locker) error {
+func (e lockedEntry) lock(ctx context.Context, locker *fetch.Locker) error {
+	// The direct sources are those that are asked for when none can be had. The second walk finds any real mistake.
+	var direct sync.Map
+	_ = e.walk(ctx, func(_ context.Context, want fetch.Want) ([]byte, error) {
+		direct.Store(want.Source, true)
+		return nil, sources.ErrOffline
+	})
+	return e.walk(ctx, func(ctx context.Context, want fetch.Want) ([]byte, error) {
+		_, isDirect := direct.Load(want.Source)
+		want.Indirect = !isDirect
+		return locker.Fetch(ctx, want)
+	})
+}
+
+// walk asks get for each of the entry's sources.
+func (e lockedEntry) walk(ctx context.Context, get func(context.Context, fetch.Want) ([]byte, error)) error {
 	from := e.spec.sources(Events{}, false)
 	from.Charts = nil // A chart that was loaded for another entry would not ask for its dependencies.
 	from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
 		want := e.want
 		want.Source = fetch.Source(remote)
-		return locker.Fetch(ctx, want)
+		return get(ctx, want)
 	}
 	return model.FetchRemotes(ctx, e.spec.Cluster, from, e.index)
 }

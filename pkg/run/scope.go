@@ -79,7 +79,7 @@ func (s *scope) covers(addon string) bool { return s.targets[Kubernetes] && s.Co
 
 // sources returns the spec's sources, of which the run can do without those outside its scope.
 func (r *run) sources() sources.Sources {
-	from := r.spec.sources(r.opts.Events, false)
+	from := r.spec.sources(Events{Download: r.opts.Events.Download}, false) // The result has the warnings.
 	from.Releases = sources.Releases{Regenerate: r.opts.Regenerate, Member: r.spec.member()}
 	from.Outside = func(addon string) bool { return r.Mode == ModeDisown || !r.scope.covers(addon) }
 	from.Unread = func(addon string, why error) {

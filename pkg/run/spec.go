@@ -26,6 +26,9 @@ type Spec struct {
 
 	building sync.Mutex
 	graph    *upup.Graph
+	// unlocked has the warning, or nil, for each [sources.Remote] that a build has fetched. A graph that is used again
+	// fetches nothing, and a fleet's fetcher warns only once.
+	unlocked sync.Map
 }
 
 // Load reads and checks the spec at path, with the layers that it extends. Its manifests are read later, by
@@ -136,7 +139,11 @@ func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 			if err != nil {
 				return nil, err
 			}
-			return fetcher.Fetch(ctx, fetch.Source(remote))
+			content, err := fetcher.Fetch(ctx, fetch.Source(remote))
+			if err == nil {
+				s.unlocked.Store(remote, fetcher.Unlocked(fetch.Source(remote)))
+			}
+			return content, err
 		},
 		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts, Parsed: shared.Parsed,
 	}

@@ -22,6 +22,7 @@ type assessment struct{ *health.Cluster }
 func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 	a := assessment{health.NewCluster(r.spec.Cluster.Metadata.Name)}
 	a.PendingChanges, a.Partial, a.Suspended = len(plan.Changes()), plan.Partial, plan.Scope.Suspended
+	a.Warnings = r.spec.unlockedSources()
 	for _, t := range plan.Targets {
 		if t.Refusal != "" {
 			a.Errors = append(a.Errors, t.Name+": "+t.Refusal)

@@ -63,10 +63,10 @@ var faultScenarios = []scenario{
 			"guard[] the cluster does not serve this kind (Servise in v1)",
 			"use apiVersion apps/v1", "guard[] the server rejects it", "Sometimes")
 
-		// What no dry run could check fails at once, without retries.
+		// What neither a dry run nor a schema could check fails at once, without retries.
 		home := `{apiVersion: v1, kind: Namespace, metadata: {name: $NS-2}}`
-		c.has(c.execute(c.plan(c.tasks(home, edit(deployment, "$NS", "$NS-2", "image", "imaeg")))), "failed Deployment",
-			"imaeg", "!timed out")
+		c.has(c.execute(c.plan(c.tasks(home, edit(job, "$NS", "$NS-2", "Never", "Sometimes")))), "failed Job",
+			"Sometimes", "!timed out")
 	}},
 	{"mutating-webhook", func(c *cluster) {
 		patch := base64.StdEncoding.EncodeToString(

@@ -92,7 +92,7 @@ func (s *source) fetchBelow(ctx context.Context, dir string, seen map[string]boo
 			return s.errorf("%s: %w", s.locate(name).Shown, err)
 		}
 		k.FixKustomization()
-		if _, err := s.localize(ctx, name, &k); err != nil {
+		if _, err := s.localize(ctx, name, &k); stops(err) {
 			return err
 		}
 		for _, written := range slices.Concat(folderLists(&k)...) {
@@ -104,6 +104,9 @@ func (s *source) fetchBelow(ctx context.Context, dir string, seen map[string]boo
 	return nil
 }
 
+// stops reports an error after which no more remotes are asked for.
+func stops(err error) bool { return err != nil && !errors.Is(err, sources.ErrOffline) }
+
 // folderLists returns the lists whose items may be folders, and so git repositories.
 func folderLists(k *types.Kustomization) [][]string {
 	return [][]string{k.Resources, k.Components, k.Generators, k.Transformers, k.Validators}
@@ -113,7 +116,7 @@ func folderLists(k *types.Kustomization) [][]string {
 func (s *source) localize(ctx context.Context, name string, k *types.Kustomization) (changed bool, err error) {
 	dir := path.Dir(name)
 	replace := func(written *string, with func(context.Context, string, string) (string, error)) {
-		if err != nil {
+		if stops(err) {
 			return
 		}
 		local, cause := with(ctx, dir, *written)
@@ -167,7 +170,7 @@ func (s *source) localize(ctx context.Context, name string, k *types.Kustomizati
 		for j := range c.AdditionalValuesFiles {
 			file(&c.AdditionalValuesFiles[j])
 		}
-		if _, cause := s.chartFiles(ctx, dir, k.HelmGlobals, *c); cause != nil && err == nil {
+		if _, cause := s.chartFiles(ctx, dir, k.HelmGlobals, *c); cause != nil && !stops(err) {
 			err = s.chartError(name, *c, cause)
 		}
 	}

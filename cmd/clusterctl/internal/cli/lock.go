@@ -15,24 +15,37 @@ import (
 
 func newLockCommand() *cobra.Command {
 	var file specFlag
-	var upgrade bool
+	var upgrade, check bool
 	cmd := &cobra.Command{
-		Use:   "lock [--upgrade [ADDON...]]",
+		Use:   "lock [--check | --upgrade [ADDON...]]",
 		Short: "Record the version and hash of each remote chart, URL and git repository",
 		Long: `Download each chart, URL and git repository that the spec needs, also through its kustomizations and
 charts. Record its exact version or commit, and its SHA-256, in cluster.lock, which is named after the spec or the
 fleet. Other commands refuse content that differs from it, and never write it.
 
-What is locked stays as it is, and a version that was published again with other content is an error.`,
+What is locked stays as it is, and a version that was published again with other content is an error.
+
+With --check, it contacts no server and writes nothing. It exits with 1 if the lock file lacks a source, or
+has one that the spec no longer needs.`,
 		Example: `  clusterctl lock
+  clusterctl lock --check
   clusterctl lock --upgrade
   clusterctl lock --upgrade monitoring -f prod.yaml`,
 		RunE: func(cmd *cobra.Command, addons []string) error {
+			if check && upgrade {
+				return errors.New("--check changes nothing, so it cannot upgrade: use one of the two flags")
+			}
 			if len(addons) > 0 && !upgrade {
 				return errors.New("addons go with --upgrade: without it the whole spec is locked, which -f names")
 			}
 			specs, err := file.lockable(cmd)
 			if err != nil {
+				return err
+			}
+			if check {
+				if err = run.CheckLock(cmd.Context(), specs, sourceEvents(cmd)); err == nil {
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), printable.Text(specs[0].LockFile()), "is up to date.")
+				}
 				return err
 			}
 			if upgrade && len(addons) == 0 {
@@ -51,6 +64,8 @@ What is locked stays as it is, and a version that was published again with other
 		},
 	}
 	file.registerFile(cmd)
+	cmd.Flags().BoolVar(&check, "check", false,
+		"only check, offline, that the lock file has exactly the spec's sources")
 	cmd.Flags().BoolVar(&upgrade, "upgrade", false,
 		"take the newest version in each range, and what each ref and URL gives now; of all addons, or of those named")
 	return cmd

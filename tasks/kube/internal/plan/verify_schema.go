@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -75,7 +76,7 @@ func (v *verifier) checkSchema(ctx context.Context, found *verification) {
 // SourceOf returns where a field is written or, if that is not known, where its object is.
 func SourceOf(object string, locate func(nested.Pointer) string, field nested.Pointer) string {
 	if locate == nil {
-		return object
+		return cmp.Or(object, "the manifest")
 	}
 	return locate(field)
 }
