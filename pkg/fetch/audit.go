@@ -18,8 +18,8 @@ type Audit struct {
 
 	mutex sync.Mutex
 	wants []Want
-	// blind is set once a source could not be handed out, so that those which it names have not been asked for.
-	blind bool
+	// unread are the wants that could not be answered.
+	unread []Want
 }
 
 // NewAudit returns an Audit of the Fetcher's lock.
@@ -32,7 +32,7 @@ func (a *Audit) Fetch(want Want) ([]byte, error) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if a.wants = append(a.wants, want); !cached {
-		a.blind = true
+		a.unread = append(a.unread, want)
 		return nil, sources.ErrOffline
 	}
 	return content, nil
@@ -58,10 +58,12 @@ func (a *Audit) Verdict() (v Verdict) {
 		}
 		wanted[requestOf(want.Source)] = true
 	}
+	// Only a git repository can name further sources.
+	blind := slices.ContainsFunc(a.unread, func(w Want) bool { return w.Source.Git != "" && !a.isOtherReading(w) })
 	for _, entry := range a.lock.Sources {
 		switch {
 		case wanted[entry.Request]:
-		case entry.Indirect && a.blind:
+		case entry.Indirect && blind:
 			v.Unknown = append(v.Unknown, entry)
 		default:
 			v.Stale = append(v.Stale, entry)
