@@ -81,7 +81,8 @@ func TestDocumentedSpecsAreValid(t *testing.T) {
 		if errors.Is(err, ErrFleet) {
 			_, err = LoadFleet(name, []byte(spec))
 		}
-		if err != nil && !strings.Contains(spec, "\nextends:") { // scripts run those, with their layers
+		// Scripts run those that name other files.
+		if err != nil && !strings.Contains(spec, "\nextends:") && !strings.Contains(spec, "\nvarsFrom:") {
 			t.Error(err)
 		}
 		if err := check(spec); err != nil {
