@@ -10,9 +10,12 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 )
 
+// pinFor returns a field's latest pin, or nil. The earlier ones stay, since a rollback renders the chart as it was.
 func (v *Values) pinFor(f record.Field) *record.Pin {
-	if i := slices.IndexFunc(v.Pins, func(p record.Pin) bool { return fieldOf(p) == f }); i >= 0 {
-		return &v.Pins[i]
+	for i, p := range slices.Backward(v.Pins) {
+		if fieldOf(p) == f {
+			return &v.Pins[i]
+		}
 	}
 	return nil
 }
@@ -64,7 +67,7 @@ func (r *reconciler) pin() {
 			switch marker := u.value == nil || f.IsChecksum(rendered); {
 			case marker:
 				if r.Stateless && !r.Upgrading && live != nil && f.Text(live) != rendered {
-					r.setPin(f, live)
+					r.Pin(f, objects, live)
 				}
 			case !lost:
 				if holds && !r.lostIn(f) { // Its value has been read back since.
@@ -75,7 +78,7 @@ func (r *reconciler) pin() {
 				if live == nil {
 					live = contentOf(r.pinFor(f))
 				}
-				r.setPin(f, live)
+				r.Pin(f, objects, live)
 			default:
 				u.value.objection = needsLostValue
 			}
@@ -95,12 +98,11 @@ func (r *reconciler) differsOnlyInValues(f record.Field, u *use) bool {
 	return live != "" && aligned
 }
 
-func (r *reconciler) setPin(f record.Field, live any) {
-	p := record.Pin{Address: f.Address, Path: f.Path, Rendered: sum(r.render.Objects().Content(f))}
-	p.Value, _ = json.Marshal(live) // It was decoded from JSON.
-	if old := r.pinFor(f); old != nil {
-		*old = p
-	} else {
-		r.Pins = append(r.Pins, p)
-	}
+// Pin has a field get some content for as long as the chart renders for it what these objects have.
+func (v *Values) Pin(f record.Field, rendered Objects, content any) {
+	p := record.Pin{Address: f.Address, Path: f.Path, Rendered: sum(rendered.Content(f))}
+	p.Value, _ = json.Marshal(content) // It was decoded from JSON.
+	v.Pins = append(slices.DeleteFunc(v.Pins, func(old record.Pin) bool {
+		return fieldOf(old) == f && old.Rendered == p.Rendered
+	}), p)
 }

@@ -35,7 +35,7 @@ func (r *Release) finish(ctx context.Context) error {
 	}
 	shared := &kube.Release{
 		Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
-		Operation: r.operation, Record: r.nextRecord(ctx, manifests),
+		Operation: r.operation, Excluded: p.excluded, Record: r.nextRecord(ctx, manifests),
 	}
 	if r.storedErr != nil && (shared.Record.Sensitive || shared.Record.HoldsValues()) {
 		return r.storedErr // This would replace a record that could not be read.
@@ -120,9 +120,8 @@ func (r *Release) describeValues(m *kube.Manifest, address upup.Key, outcome gen
 			continue
 		}
 		field := kube.GeneratedField{Path: f.Path, Hint: r.hint(f), Objection: outcome.Objections[f]}
-		// With a state, we know that a field held no generated value, and that nothing is lost if it gets one.
-		isNew := !r.stateless && r.stored.State != nil && r.stored.State.Fields[f] == ""
-		field.Replace = slices.Contains(outcome.Replaced, f) || isNew
+		field.IsNew = !r.stateless && r.stored.State != nil && r.stored.State.Fields[f] == ""
+		field.Replace = slices.Contains(outcome.Replaced, f)
 		m.Generated = append(slices.Clip(m.Generated), field)
 	}
 	slices.SortFunc(m.Generated, func(a, b kube.GeneratedField) int {

@@ -65,6 +65,8 @@ type rendering struct {
 	objects   generated.Objects
 	warnings  []string
 	unmatched map[string]error
+	// excluded has the objects that the entry leaves out.
+	excluded []upup.Key
 }
 
 // render makes a pass. A chart that makes an object only while lookup does not find it would have it pruned, so it is
@@ -189,7 +191,8 @@ func (r *Release) read(files []chart.File) (out rendering, err error) {
 			}
 		}
 	}
-	if out.manifests, out.unmatched, err = r.Override(withoutRepeats(out.manifests)); err != nil {
+	all := withoutRepeats(out.manifests)
+	if out.manifests, out.unmatched, err = r.Override(all); err != nil {
 		return rendering{}, &overrideError{err}
 	}
 	out.objects = generated.Objects{}
@@ -197,6 +200,11 @@ func (r *Release) read(files []chart.File) (out rendering, err error) {
 		normalize(m)
 		if address := addressOf(m); m.Hook == nil || out.objects[address] == nil {
 			out.objects[address] = m.Object.Object
+		}
+	}
+	for _, m := range all {
+		if out.objects[addressOf(m)] == nil {
+			out.excluded = append(out.excluded, addressOf(m))
 		}
 	}
 	return out, nil

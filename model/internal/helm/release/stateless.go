@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -91,7 +92,8 @@ func compareStateless(ctx context.Context, releases []*Release, others []*kube.M
 		if !undecided(r) {
 			return
 		}
-		if r.compared = true; r.last.err != nil || r.hookChanged() || slices.ContainsFunc(differences, r.isChange) {
+		if r.compared = true; r.last.err != nil || r.hookChanged() || r.dropsObject(manifests) ||
+			slices.ContainsFunc(differences, r.isChange) {
 			r.upgrade(ctx, v)
 		}
 	})
@@ -111,6 +113,23 @@ func (r *Release) isChange(d kube.Difference) bool {
 	return slices.ContainsFunc(r.last.pinned(), func(m *kube.Manifest) bool {
 		return kubeapi.KindOf(m.Object).String() == d.Address.Type() && m.Object.GetName() == d.Name
 	})
+}
+
+// dropsObject reports whether Helm's release has an object that neither the chart nor the rest of the spec has now.
+func (r *Release) dropsObject(spec []*kube.Manifest) bool {
+	if r.helm == nil {
+		return false
+	}
+	// Only the server knows whether a custom kind has namespaces, so they are left out of the comparison.
+	short := func(address upup.Key) string { return address.Type() + "/" + path.Base(string(address)) }
+	present := map[string]bool{}
+	for _, m := range spec {
+		present[short(addressOf(m))] = true
+	}
+	for _, address := range r.last.excluded {
+		present[short(address)] = true
+	}
+	return slices.ContainsFunc(r.helm.Objects, func(address upup.Key) bool { return !present[short(address)] })
 }
 
 // hookChanged reports whether Helm runs another version of a chart that has an upgrade hook.

@@ -59,6 +59,8 @@ type Release struct {
 	// Operation is the install or upgrade that this run begins, if any. Renewed has the values that it has chosen anew.
 	Operation record.Operation
 	Renewed   record.Renewed
+	// Excluded has the chart's objects that the entry leaves out.
+	Excluded []upup.Key
 	// Record is to be stored before the first write. It is secret, and nil if the tasks come from a revision.
 	Record *record.Release
 }
@@ -69,6 +71,8 @@ type GeneratedField struct {
 	// Replace is set if the live content is meant to change. Objection says why the field must not be written.
 	Replace   bool
 	Objection string
+	// IsNew is set if the state says that the field held no generated value, so that none is lost if it changes.
+	IsNew bool
 	// Hint has the flags that regenerate the field's values.
 	Hint string
 }

@@ -3,10 +3,13 @@ package release
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -45,13 +48,9 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 		for _, stored := range release.Records {
 			a.retired = append(a.retired, a.retirement(stored))
 		}
-		for _, address := range release.Objects {
-			if release.Status == helmrelease.Deployed && !slices.ContainsFunc(p.Wanted, func(c *plan.Change) bool {
-				return c.Address == address
-			}) {
-				p.Warnings = append(p.Warnings, fmt.Sprintf(
-					"%s is in the Helm release %s/%s, but not in addon %s: it stays, and nothing will manage it",
-					address, release.Namespace, release.Name, a.name))
+		if release.Status == helmrelease.Deployed {
+			if err := a.dropObjects(ctx, p, release); err != nil {
+				return err
 			}
 		}
 	}
@@ -59,14 +58,63 @@ func (a *addon) planTakeover(ctx context.Context, p *plan.Plan) error {
 	return nil
 }
 
+// dropObjects deletes what Helm's next upgrade would have deleted. It leaves what the entry excludes and what may hold
+// data, and names that.
+func (a *addon) dropObjects(ctx context.Context, p *plan.Plan, release helmrelease.Release) error {
+	taken := map[upup.Key]bool{}
+	for _, c := range slices.Concat(p.Wanted, p.Pruned, p.Outside) {
+		taken[c.Address] = true
+	}
+	for _, address := range release.Objects {
+		if taken[address] {
+			continue
+		}
+		live, err := p.Cluster.Find(ctx, address)
+		if err != nil {
+			return fmt.Errorf("looking for %s: %w", address, kubeapi.Explain(err))
+		} else if live == nil || helmrelease.Of(live.Object) != a.next.ID {
+			continue
+		}
+		excluded := slices.ContainsFunc(a.release.Excluded, func(other upup.Key) bool {
+			return other.Type() == address.Type() && path.Base(string(other)) == live.GetName()
+		})
+		if excluded || a.next.State == nil || a.next.State.Revision <= release.Revision || !ShowsInstall(live) ||
+			kubeapi.IsCustom(kubeapi.KindOf(live)) || live.GetKind() == "StatefulSet" || marks.OwnerOf(live) != "" {
+			p.Warnings = append(p.Warnings, fmt.Sprintf(
+				"%s is in the Helm release %s, but not in addon %s: it stays, and nothing will manage it",
+				address, a.next.ID, a.name))
+			continue
+		}
+		in, err := p.Cluster.Discovery.AnyVersion(ctx, live.GroupVersionKind())
+		if err != nil {
+			return err
+		}
+		change := plan.Deletion(p.Cluster.Owner, plan.Orphan(live, in))
+		a.claim(change)
+		change.Step.Why, change.Step.Effects = "it is in the Helm release, and the chart no longer has it", nil
+		change.Step.Guards = []upup.Guard{
+			{Consent: upup.Adopt, Reason: "it is in the Helm release " + a.next.ID.String()},
+		}
+		a.retired = append(a.retired, change)
+	}
+	return nil
+}
+
+// claim shows the change of an object that is not ours under the addon.
+func (a *addon) claim(change *plan.Change) {
+	change.Exists, change.Task.Addon = false, a.name
+	change.Task.Meta.Group, change.Task.Meta.Addon = plan.Group(a.name), a.name
+}
+
 func (a *addon) retirement(stored helmrelease.Record) *plan.Change {
 	live := plan.Desired{Resource: stored.Resource, Namespace: stored.Namespace, Name: stored.Name}.Identity()
 	live.SetUID(stored.UID)
 	change := &plan.Change{Observed: plan.Orphan(live, stored.Resource)}
-	change.Exists, change.Task.Addon = false, a.name
-	change.Task.Meta.Group, change.Task.Meta.Addon = plan.Group(a.name), a.name
+	a.claim(change)
 	change.Step = upup.Step{
-		Action: upup.Delete, Before: change.Identity().Object,
+		// They go last, since they tell a later run what else is left to delete.
+		Schedule: upup.Schedule{Stage: plan.StageRecords},
+		Action:   upup.Delete, Before: change.Identity().Object,
 		Why: "Helm's record, with which helm uninstall would delete what is now ours",
 		Guards: []upup.Guard{
 			{Consent: upup.Adopt, Reason: fmt.Sprintf("it is a record of the Helm release %s/%s", a.release.Namespace,

@@ -4,8 +4,10 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // guardValues is the last check before anything is written. It refuses each write that would replace a live generated
@@ -15,9 +17,10 @@ func (a *addon) guardValues() {
 		if !c.Writes() {
 			continue
 		}
+		allowReplacements(c)
 		for _, generated := range c.Task.Generated {
 			reason := generated.Objection
-			if reason == "" && !generated.Replace && a.replacesValue(c, record.Field{
+			if reason == "" && !generated.Replace && !generated.IsNew && a.replacesValue(c, record.Field{
 				Address: c.Address, Path: generated.Path,
 			}) {
 				reason = "it would replace a live value that may have been generated. To keep the live one, make its " +
@@ -29,6 +32,25 @@ func (a *addon) guardValues() {
 				})
 			}
 		}
+	}
+}
+
+// allowReplacements lets a value that is meant to change do so, also if someone has set its field by hand.
+func allowReplacements(c *plan.Change) {
+	var replaced []string
+	for _, generated := range c.Task.Generated {
+		for _, pointer := range nested.Pointers(c.Want.Object, []nested.Path{generated.Path}) {
+			if generated.Replace && !generated.IsNew {
+				replaced = append(replaced, ssa.PathTo(c.Want.Object, pointer).String())
+			}
+		}
+	}
+	if len(replaced) > 0 && !slices.ContainsFunc(c.Step.Fields, func(f upup.Field) bool {
+		return f.Manager != "" && !slices.Contains(replaced, f.Path)
+	}) {
+		c.Step.Guards = slices.DeleteFunc(c.Step.Guards, func(g upup.Guard) bool {
+			return g.Consent == upup.ForceConflicts
+		})
 	}
 }
 
