@@ -86,7 +86,7 @@ func (p *property) check(t *testing.T, count int) {
 			// Shortening takes many trials, so it is done once for each rule.
 			if *onlyCase == "" && !shortened[found.rule] {
 				shortened[found.rule] = true
-				for i := len(words) - 1; i >= 0; i-- {
+				for i := range slices.Backward(words) {
 					fewer := slices.Delete(slices.Clone(words), i, i+1)
 					if again, same := p.try(t, fewer); same != nil && same.rule == found.rule {
 						words, tr, found = fewer, again, same

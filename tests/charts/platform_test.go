@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -60,12 +61,19 @@ var (
 	checksum     = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
+// neededValues has the values without which Helm refuses to upgrade a chart.
+var neededValues = map[string]string{
+	"mariadb-galera": "{rootUser: {password: first-given}, galera: {mariabackup: {password: second-given}}}",
+}
+
 func comparePublished(tr *trial, clusters []*cluster) {
 	ours, helms, twin := newSide(tr, clusters[0]), newSide(tr, clusters[1]), newSide(tr, clusters[2])
-	tr.writeSpec(fmt.Sprintf("{name: %[1]s, namespace: %[1]s, createNamespace: true, chart: {path: app}}", tr.name))
+	tr.write("values.yaml", "---\n"+cmp.Or(neededValues[tr.name], "{}"))
+	tr.writeSpec(fmt.Sprintf("{name: %[1]s, namespace: %[1]s, createNamespace: true, chart: {path: app}, "+
+		"valuesFiles: [values.yaml]}", tr.name))
 	withHelm := func(s *side) fields {
 		return s.outcome(tr, s.runHelm(tr, "upgrade", "--install", tr.name, "./app", "--namespace", tr.name,
-			"--create-namespace")).all()
+			"--create-namespace", "--values", "values.yaml")).all()
 	}
 	var oursBefore, helmsBefore fields
 	for _, step := range []string{"install", "upgrade"} {
@@ -101,6 +109,10 @@ func comparePublished(tr *trial, clusters []*cluster) {
 		if diff := differences(got, expected, "ours", "Helm's"); diff != "" {
 			tr.fail("The outcome is not Helm's.", "%s", diff)
 		}
+		if maps.Equal(want, helmsBefore) {
+			tr.t.Fatal("the new version changes nothing, so no upgrade was compared")
+		}
+		tr.t.Logf("%s: %d fields are as under Helm; hooks: %q", step, len(got), got["the hooks that ran"])
 		checkConverged(tr, ours.cluster)
 		oursBefore, helmsBefore = got, want
 	}
