@@ -274,6 +274,9 @@ func (o *operator) run(args ...string) {
 	}
 	o.observe(live, updated)
 	o.checkHidden(r)
+	if updated && strings.Contains(r.output(), "expires") && len(hintsOf(r)) == 0 {
+		o.fail("A warning about a certificate does not say which flag renews it.", "%s", r.output())
+	}
 	if records := o.records(); len(records) > 0 {
 		o.backups = append(o.backups, records)
 	}
