@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -205,11 +206,14 @@ func (f Field) RestartsPods() bool {
 // IsChecksum reports whether a field with this text only marks a change, so that nothing is lost if it gets another.
 func (f Field) IsChecksum(text string) bool {
 	path := strings.ToLower(string(f.Path))
-	return f.RestartsPods() || IsDigest(text) && (strings.Contains(path, "annotations/") ||
+	return f.RestartsPods() || HasDigest(text) && (strings.Contains(path, "annotations/") ||
 		strings.Contains(path, "labels/") || !f.InSecret() && strings.Contains(path, "checksum"))
 }
 
-// IsDigest reports whether a text looks like a hash, or the start of one.
-func IsDigest(text string) bool {
-	return len(text) >= Shortest && strings.Trim(text, "0123456789abcdef") == ""
+// HasDigest reports whether one of the words of a text looks like a hash, or the start of one.
+func HasDigest(text string) bool {
+	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return len(words) <= 3 && slices.ContainsFunc(words, func(word string) bool {
+		return len(word) >= Shortest && strings.Trim(word, "0123456789abcdef") == ""
+	})
 }

@@ -208,7 +208,7 @@ func inGeneratedJob(fields []record.Field, f record.Field) bool {
 func (r *reconciler) isSecondCall(u *use, restarts func(*use) bool) bool {
 	hashed := !slices.ContainsFunc(u.fields, func(f record.Field) bool {
 		text := r.render.Objects().Text(f)
-		return !record.IsDigest(text) || u.value.IsIn(text)
+		return !record.HasDigest(text) || u.value.IsIn(text)
 	})
 	return hashed && slices.ContainsFunc(r.uses, func(other *use) bool {
 		return other.call == u.call && len(reach(r.uses, other)) > 0 && !restarts(other)

@@ -9,10 +9,8 @@ import (
 
 // keepChecksums spares the pods a restart where an upgrade changes a checksum only because lookup now finds the
 // password that the install generated. The chart then computes the checksum of the same Secret in another way.
-//
-// before is the pass with the former state, and applied has the digests that its fields had in that state.
-func (r *Release) keepChecksums(ctx context.Context, before *pass, applied record.State) {
-	after := r.last
+func (r *Release) keepChecksums(ctx context.Context) {
+	before, applied, after := r.before, r.applied, r.last
 	if before == nil || before.err != nil || after.err != nil || before.held == nil || len(after.answers) == 0 {
 		return
 	}

@@ -72,6 +72,9 @@ type Release struct {
 	helm      *helmrelease.Release
 
 	last *pass
+	// before is the last pass with the former state, and applied that state, once an upgrade has begun.
+	before  *pass
+	applied record.State
 	// parsed spares later passes the files that come out the same, which most do.
 	parsed parallel.Memo[chart.File, []reader.Object]
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
@@ -196,7 +199,9 @@ func (r *Release) reconcile(ctx context.Context, _ *view) bool {
 		return false
 	}
 	r.last, r.Err = p.reconcile(ctx)
-	r.last = cmp.Or(r.last, p)
+	if r.last = cmp.Or(r.last, p); r.Err == nil {
+		r.keepChecksums(ctx)
+	}
 	return true
 }
 

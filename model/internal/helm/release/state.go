@@ -83,7 +83,8 @@ func (r *Release) upgradeIfChanged(ctx context.Context, v *view) bool {
 
 // upgrade gives the release its next state, and renders it with that.
 func (r *Release) upgrade(ctx context.Context, v *view) {
-	before, applied, highest := r.last, r.state, max(r.stored.Highest, r.state.Revision)
+	highest := max(r.stored.Highest, r.state.Revision)
+	r.before, r.applied = r.last, r.state
 	if r.helm != nil {
 		highest = max(highest, r.helm.Records[len(r.helm.Records)-1].Revision)
 	}
@@ -99,7 +100,6 @@ func (r *Release) upgrade(ctx context.Context, v *view) {
 	}
 	r.hidden = map[query]bool{}
 	r.last = r.render(ctx, v, r.occasion())
-	r.keepChecksums(ctx, before, applied)
 }
 
 // digest sums up the objects and the upgrade hooks, but for some of their fields.
