@@ -38,7 +38,7 @@ func compare(ctx context.Context) error {
 	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
-	names = append(names, "git", "fleet-validate", "fleet", "controller", "controller-scale")
+	names = append(names, "git", "fleet-validate", "fleet", "controller", "controller-scale", "dns-plan", "dns-create")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
 	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
@@ -94,6 +94,9 @@ func compare(ctx context.Context) error {
 	}
 	if wanted("fleet") && err == nil {
 		err = measureFleet(ctx, programs, *runs, *diffed)
+	}
+	if (wanted("dns-plan") || wanted("dns-create")) && err == nil {
+		err = measureDNS(ctx, programs, *runs, wanted)
 	}
 	if wanted("controller") && err == nil {
 		err = underController(ctx, programs, *objects, func(c *controlled) error {
