@@ -48,7 +48,9 @@ func forgedReplies(w *world) {
 	c.converge()
 	c.intercept = func(r *request) {
 		r.send()
-		r.replies[0] = bytes.Replace(r.replies[0], []byte{192, 0, 2, 1}, []byte{192, 0, 2, 2}, 1)
+		for i, reply := range r.replies {
+			r.replies[i] = bytes.Replace(reply, []byte{192, 0, 2, 1}, []byte{192, 0, 2, 2}, 1)
+		}
 		r.answer()
 	}
 	c.exits(1, "does not match the TSIG key", "update", "--yes")
