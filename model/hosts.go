@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -31,13 +30,13 @@ func (b *build) addHosts() {
 		return
 	}
 	var publishers []*kube.Manifest
-	gateways := map[upup.Key]*unstructured.Unstructured{}
+	gateways := map[upup.Key]*kube.Manifest{}
 	for _, task := range b.tasks {
 		if m, ok := task.(*kube.Manifest); ok && m.Hook == nil {
 			if kind := kubeapi.KindOf(m.Object); hosts.Publishes(spec.HostsFrom, kind) {
 				publishers = append(publishers, m)
 			} else if kind == hosts.GatewayKind() {
-				gateways[kubeapi.AddressOf(placed(m))] = withoutSecrets(m)
+				gateways[kubeapi.AddressOf(placed(m))] = m
 			}
 		}
 	}
@@ -45,7 +44,7 @@ func (b *build) addHosts() {
 	slices.SortFunc(publishers, func(a, b *kube.Manifest) int { return cmp.Compare(a.Meta().Key, b.Meta().Key) })
 	askers := map[string][]*kube.Manifest{}
 	for _, m := range publishers {
-		for _, name := range b.hostNames(m, func(key upup.Key) *unstructured.Unstructured { return gateways[key] }) {
+		for _, name := range b.hostNames(m, gateways) {
 			askers[name] = append(askers[name], m)
 		}
 	}
@@ -76,25 +75,39 @@ func withoutSecrets(m *kube.Manifest) *unstructured.Unstructured {
 	return object
 }
 
+func hasSecretTarget(m *kube.Manifest) bool {
+	return !slices.Equal(hosts.Targets(withoutSecrets(m)), hosts.Targets(m.Object))
+}
+
 // hostNames returns the names of an object that can be published. The object warns of the others.
-func (b *build) hostNames(m *kube.Manifest, gateway func(upup.Key) *unstructured.Unstructured) (names []string) {
+func (b *build) hostNames(m *kube.Manifest, gateways map[upup.Key]*kube.Manifest) (names []string) {
 	zones, public := b.cluster.Spec.DNS.AllZones(), withoutSecrets(m)
-	shown, all := hosts.Names(public, gateway), hosts.Names(placed(m), gateway)
+	namesIn := func(view func(*kube.Manifest) *unstructured.Unstructured) []string {
+		return hosts.Names(view(m), func(key upup.Key) *unstructured.Unstructured {
+			if gateways[key] == nil {
+				return nil
+			}
+			return view(gateways[key])
+		})
+	}
+	shown, secretTarget := namesIn(withoutSecrets), hasSecretTarget(m)
+	for _, parent := range hosts.Parents(public) {
+		secretTarget = secretTarget || gateways[parent.Gateway] != nil && hasSecretTarget(gateways[parent.Gateway])
+	}
 	warn := func(format string, arguments ...any) {
 		if text := fmt.Sprintf(format, arguments...); !slices.Contains(m.Warnings, text) {
 			m.Warnings = append(slices.Clip(m.Warnings), text)
 		}
 	}
-	for _, text := range all {
+	for _, text := range namesIn(placed) {
 		name, err := dnsname.Name(text)
 		inZone := err == nil && tasks.ZoneOf(zones, name, dnsname.A).Name != ""
-		switch secret := !slices.Contains(shown, text) ||
-			!slices.Equal(hosts.Targets(public), hosts.Targets(m.Object)); {
+		switch secret := secretTarget || !slices.Contains(shown, text); {
 		case secret && inZone:
 			b.report(fmt.Errorf("%s: %s has a sensitive value in a host name or its target, and DNS is public: write "+
 				"it in plain text, or take %s out of dns.hostsFrom", m.Source, m.Meta().Key, m.Object.GetKind()))
 			return nil
-		case secret || strings.Contains(text, redact.Hidden):
+		case secret:
 			warn("a host name that has a sensitive value in it is not published")
 		case err != nil:
 			warn("a host name is not published: %v", err)

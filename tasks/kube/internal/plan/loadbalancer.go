@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -76,8 +77,10 @@ func guardLoadBalancer(change *Change) {
 	}
 	if loss != "" {
 		if step.Releases = addresses; len(addresses) > 0 {
+			// A pinned address may come from a sensitive value.
+			shown := change.Redact(errors.New(strings.Join(addresses, ", ")))
 			step.Effects = append(step.Effects,
-				"at Scaleway, this can cost the load balancer its address "+strings.Join(addresses, ", "))
+				"at Scaleway, this can cost the load balancer its address "+shown.Error())
 		}
 		step.Guards = append(step.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: loss})
 	}

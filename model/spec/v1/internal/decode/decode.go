@@ -193,11 +193,16 @@ func refuseSection(at field.Field, node *yaml.Node, out reflect.Value) {
 }
 
 func decodeDefault(at field.Field, out reflect.Value, tag reflect.StructTag) {
-	var document yaml.Node
-	scratch := field.Root("")
-	err := yaml.Unmarshal([]byte(tag.Get("default")), &document)
+	var err error
+	node, scratch := &yaml.Node{Kind: yaml.ScalarNode, Value: tag.Get("default")}, field.Root("")
+	if !out.CanUint() { // A spec may have thousands of TTLs, and a parser for each would be slow.
+		var document yaml.Node
+		if err = yaml.Unmarshal([]byte(node.Value), &document); err == nil {
+			node = document.Content[0]
+		}
+	}
 	if err == nil {
-		decode(scratch, document.Content[0], out, tag)
+		decode(scratch, node, out, tag)
 	}
 	if err != nil || len(scratch.Problems()) > 0 {
 		at.Refuse("its default %q is broken: set it, and report this bug", tag.Get("default"))
