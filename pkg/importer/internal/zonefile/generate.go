@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -92,9 +93,8 @@ func substitute(template string, counter int) (text string, ok bool) {
 // nibbles spells a number as ip6.arpa does: a label for each hexadecimal digit, lowest first. The width counts the
 // dots.
 func nibbles(value, width int) string {
-	text := fmt.Sprintf("%x", value%16)
-	for value /= 16; value > 0; value /= 16 {
-		text += fmt.Sprintf(".%x", value%16)
-	}
+	digits := strings.Split(fmt.Sprintf("%x", value), "")
+	slices.Reverse(digits)
+	text := strings.Join(digits, ".")
 	return (text + strings.Repeat(".0", width))[:max(width, len(text))]
 }
