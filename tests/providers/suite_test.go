@@ -34,11 +34,9 @@ func TestProviders(t *testing.T) {
 	for _, server := range []string{nameserver.BIND, nameserver.Knot} {
 		run(server, "example.com", everywhere)
 		run(server, "example.com", onServers)
+		run(server, "signed.example.com", map[string]func(*world){"signed-swap": swap, "signed-import": importZone})
 	}
 	run(nameserver.BIND, "example.com", map[string]func(*world){"culprit": culprit})
-	run(nameserver.Knot, "signed.example.com", map[string]func(*world){
-		"signed-swap": swap, "signed-import": importZone,
-	})
 }
 
 func everyType(w *world) {

@@ -122,14 +122,20 @@ controls { };
 		fmt.Fprintf(&text, "key %q { algorithm hmac-sha256; secret %q; };\n", key, s.Secret)
 	}
 	for zone := range zones {
+		policy := "none"
+		if isSigned(zone) {
+			policy = "default"
+		}
 		fmt.Fprintf(&text, `zone %q { type primary; file "%[1]s.zone"; update-policy { grant %s zonesub ANY; };
-	allow-transfer { key %[2]s; key %s; }; };
-`, zone, Key, ReaderKey)
+	allow-transfer { key %[2]s; key %s; }; dnssec-policy %s; };
+`, zone, Key, ReaderKey, policy)
 	}
 	return text.String()
 }
 
-// knotConfig has the server sign the zones whose names start with "signed.".
+// isSigned picks the zones that the server signs with DNSSEC.
+func isSigned(zone string) bool { return strings.HasPrefix(zone, "signed.") }
+
 func (s *Server) knotConfig(zones map[string]string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, `server:
@@ -163,7 +169,7 @@ template:
 zone:
 `, Key, ReaderKey, s.dir)
 	for zone := range zones {
-		fmt.Fprintf(&text, "  - domain: %s\n    dnssec-signing: %t\n", zone, strings.HasPrefix(zone, "signed."))
+		fmt.Fprintf(&text, "  - domain: %s\n    dnssec-signing: %t\n", zone, isSigned(zone))
 	}
 	return text.String()
 }
