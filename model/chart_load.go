@@ -24,7 +24,7 @@ func (e *entry) loadChart(ctx context.Context) error {
 	if err = errors.Join(err, e.readValues(r)); err != nil {
 		return err
 	}
-	if r.Chart, err = chart.New(ctx, files, r.Values, !e.unchecked); err != nil {
+	if r.Chart, err = chart.New(ctx, files, r.Values, !e.unchecked && e.hasAllValues()); err != nil {
 		return e.chartError(err)
 	}
 	for _, name := range r.EmptyFiles {

@@ -42,12 +42,24 @@ func (e *entry) readValues(r *release.Release) error {
 		}
 		plain, err := e.reader.SubstituteValues(at, file.Plain)
 		if err != nil {
-			return err
+			return reader.HideReference(err, nil)
 		}
 		if err := v.merge(plain, masked); err != nil {
 			return fmt.Errorf("%s: %s %w", at.Source, at.Shown, err)
 		}
-		e.unchecked = e.unchecked || file.Unchecked
+		if e.unchecked = e.unchecked || file.Unchecked; !file.Encrypted {
+			e.sensitiveTexts = append(e.sensitiveTexts, sensitiveTexts(plain, masked)...)
+		}
+	}
+	for i, source := range e.valuesFrom {
+		if !source.found {
+			r.MissingSources = append(r.MissingSources, source.String())
+			continue
+		}
+		if err := source.mergeInto(&v); err != nil {
+			return e.errorAt("valuesFrom", i, err)
+		}
+		r.FoundSources = append(r.FoundSources, source.String())
 	}
 	// Helm's reader gives the inline values the types that charts expect.
 	plain, err := json.Marshal(e.Values)
@@ -55,8 +67,9 @@ func (e *entry) readValues(r *release.Release) error {
 	if err = cmp.Or(err, maskedErr); err == nil {
 		err = v.merge(plain, masked)
 	}
+	e.sensitiveTexts = append(e.sensitiveTexts, sensitiveTexts(plain, masked)...)
 	differ := !reflect.DeepEqual(v.plain, v.masked)
-	if r.Values = v.plain; differ || len(r.EncryptedFiles) > 0 {
+	if r.Values = v.plain; differ || len(r.EncryptedFiles) > 0 || len(e.sensitiveTexts) > 0 {
 		r.StandIns = v.masked
 	}
 	e.unchecked = e.unchecked || differ && e.uncheckedVars

@@ -27,7 +27,7 @@ func (b *build) addManifests(ctx context.Context) {
 		e.manifests, e.err = e.manifestsOf(objects), err
 		e.override()
 	})
-	b.report(checkDependsOn(b.cluster), b.renderCharts(ctx, entries))
+	b.report(checkDependsOn(b.cluster), b.renderAllCharts(ctx, entries))
 	shareCRDs(entries)
 	var manifests []*kube.Manifest
 	for _, e := range entries {

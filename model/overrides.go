@@ -10,14 +10,17 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/helm/release"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	"github.com/clusterctl/clusterctl/model/internal/patch"
+	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 )
 
-// forgo turns the failure of an entry that the run leaves out into a note.
+// forgo turns the failure of an entry that the run leaves out, or that lacks its values, into a note.
 func (e *entry) forgo() {
+	lacksValues := errors.Is(e.err, sources.ErrNoValues) && e.from.Outside != nil
 	// A chart that has run away has ended the rendering of all others.
-	if e.err != nil && e.outside(e.Name) && !errors.Is(e.err, chart.ErrLimit) {
+	if lacksValues || e.err != nil && e.outside(e.Name) && !errors.Is(e.err, chart.ErrLimit) {
+		e.CreateNamespace = e.CreateNamespace && !lacksValues // Another addon may need it now.
 		e.from.Unread(e.Name, e.err)
 		e.manifests, e.err, e.unread = nil, nil, true
 	}

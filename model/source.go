@@ -28,6 +28,10 @@ type entry struct {
 	// standIns is the entry with stand-ins for its sensitive variables.
 	standIns   *v1.Manifest
 	repository fs.FS // nil without git
+	// valuesFrom is nil until the sources have been looked for.
+	valuesFrom []sourceOfValues
+	// sensitiveTexts are those of the chart's values that sensitive variables have gone into.
+	sensitiveTexts []string
 
 	manifests []*kube.Manifest
 	extra     []*kube.Manifest // override adds them to the manifests

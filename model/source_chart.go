@@ -37,7 +37,7 @@ func (b *build) renderCharts(ctx context.Context, entries []*entry) error {
 		}
 		if _, inTemplate := errors.AsType[*chart.TemplateError](e.err); inTemplate && e.unchecked {
 			b.from.Unchecked(fmt.Sprintf("the objects of addon %s were not checked: its chart does not render "+
-				"without its encrypted values", e.Name))
+				"without its encrypted values or those from the cluster", e.Name))
 			e.err = nil
 		}
 	}

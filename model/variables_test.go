@@ -121,6 +121,8 @@ vars: {db: {host: h, port: 5, url: "${vars.db.host}:${vars.db.port}", a.b: dotte
 	project{files: with(shop("", prints(".Values.x")), "cluster.yaml", specOf("vars: {A: a, cash: $$}",
 		`{name: a, chart: {path: shop}, substitute: flux, values: {x: ["${A}", "${vars.cash}"]}}`),
 	)}.want(t, "v:[a $$]")
+	project{files: files{"a.yaml": thing("a", "${vars.app}"), "cluster.yaml": specOf("vars: {common: {app: shared}}",
+		`{name: "${vars.app:-a}", path: a.yaml, substitute: true, vars: "${vars.common}"}`)}}.want(t, "v:shared")
 	project{files: files{"cluster.yaml": specOf(`vars: {a: {b: "${vars.a}"}}`)}}.want(t, "cycle")
 }
 
@@ -155,6 +157,11 @@ func TestSensitiveVariables(t *testing.T) {
 		"secret.yaml", encrypt("a.yaml", oneLiner("v1", "Secret", "name: a", "data: {PIN: aHVudGVyNA==}"), onlyData),
 		"a.yaml", thing("a", `["${vars.url}", "${vars.db.user_unencrypted}", "${vars.db.flag}", "${vars.token.id}"]`),
 		"flux.yaml", thing("a", "${PIN^^}"), "named.yaml", thing("${vars.PIN}", "1"), "values.yaml", "x: ${vars.PIN}",
+		"named/Chart.yaml", "{apiVersion: v2, name: named, version: 1.0.0}",
+		"named/templates/a.yaml", template("ConfigMap", "{{ .Values.x }}", "1"),
+		"dollar/kustomization.yaml", "resources: [a.yaml]",
+		"dollar/a.yaml", encrypt("a.yaml", oneLiner("v1", "Secret", "name: a", "stringData: {k: 'a${hunter5}'}"),
+			onlyData),
 		"k/kustomization.yaml", "configMapGenerator: [{name: a, literals: ['k=${vars.PIN}', 'l=1']}]")
 	for entry, want := range map[string]string{
 		"path: a.yaml": "[db://hunter2 me true hunter3]]] [/spec/v/0 " +
@@ -165,6 +172,11 @@ func TestSensitiveVariables(t *testing.T) {
 		`chart: {path: shop}, vars: {own: "${vars.PIN}"}, values: {x: "${vars.own}"}`:             "[/data/v]",
 		`path: flux.yaml, substitute: false, patches: [{kind: Thing, patch: {w: "${vars.url}"}}]`: "hunter2] [/w]",
 		`path: a.yaml, patches: [{kind: Thing, jsonPatch: [{op: remove, path: "/${vars.PIN}"}]}]`: "does not apply",
+		`chart: {path: named}, values: {x: "a-${vars.PIN}"}`: "named/templates/a.yaml puts a sensitive variable " +
+			"into the name",
+		`chart: {path: named}, values: {x: hunter4-db, z: "${vars.PIN}"}`: "name:hunter4-db",
+		"path: dollar/a.yaml, substitute: flux":                           "a decrypted value holds a reference",
+		"kustomize: dollar, substitute: flux":                             "a decrypted value holds a reference",
 		"path: named.yaml": "named.yaml:1: the name, namespace or kind " +
 			"of this object",
 		`path: "${vars.url}"`: "spec.manifests[0].path: cannot take a " +
@@ -198,5 +210,26 @@ func TestSensitiveVariables(t *testing.T) {
 	if text, _ := cluster.Merged(false); bytes.Contains(text, []byte("hunter")) ||
 		!bytes.Contains(text, []byte("url: (sensitive)")) {
 		t.Errorf("the merged spec is\n%s", text)
+	}
+}
+
+func TestValuesFromTheSpec(t *testing.T) {
+	for _, c := range [][3]string{
+		{"{configMap: s}", `{values.yaml: "x: {a: 1}"}`,
+			`v:{"a":1}] kind:ConfigMap metadata:map[name:a namespace:default]] []`},
+		{"{secret: s}", `{values.yaml: "x: {a: 1}"}`, "[/data/v]"},
+		{"{secret: s}", `{values.yaml: "hunter2"}`, "the key values.yaml of Secret s is not a YAML mapping"},
+		{`{secret: s, key: k, targetPath: 'x.a\.b'}`, `{k: 'a,b={c}\'}`, `v:{"a.b":"a,b={c}\\"}`},
+		{"{secret: s, key: k, targetPath: x}", `{k: "false"}`, "v:false]"},
+		{"{secret: s, key: k, targetPath: x}", `{k: "'12'"}`, `v:"12"]`},
+		{"{secret: s, key: k, targetPath: x}", `{k: "007"}`, `v:"007"]`},
+		{"{secret: s, configMap: s}", "{}", "exactly one of configMap and secret"},
+	} {
+		project{files: with(shop("", prints("toJson .Values.x")),
+			"s.yaml", oneLiner("v1", "Secret", "name: s", "stringData: "+c[1])+
+				oneLiner("v1", "ConfigMap", "name: s", "data: "+c[1]),
+			"cluster.yaml", specOf("", "{name: a, chart: {path: shop}, valuesFrom: ["+c[0]+"]}",
+				"{name: s, path: s.yaml}"),
+		)}.want(t, c[2])
 	}
 }

@@ -3,6 +3,7 @@ package sources
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 
 	"github.com/clusterctl/clusterctl/upup/parallel"
@@ -21,6 +22,8 @@ type Sources struct {
 	// Unchecked, if set, lets the build go on with stand-ins where there is no key, and is told what that left
 	// unchecked. The tasks of such a build must not be used.
 	Unchecked func(note string)
+	// Warning, if set, is told of what a build without a cluster has gone without.
+	Warning func(error)
 	// Charts keeps the charts that have been loaded, for other entries and other builds. Only the model reads it.
 	Charts *Cache
 	// Parsed does that for manifests. It pays only where many specs have the same.
@@ -29,10 +32,14 @@ type Sources struct {
 	Cluster  Cluster
 	Releases Releases
 	// Outside, if set, reports the addons that the run leaves out. One of them that cannot be read has no tasks, and
-	// is no error: Unread is told of it, one call at a time.
+	// is no error: Unread is told of it, one call at a time. The same goes for any addon whose error wraps
+	// [ErrNoValues].
 	Outside func(addon string) bool
 	Unread  func(addon string, why error)
 }
+
+// ErrNoValues is wrapped by the error of an addon that lacks a source of its valuesFrom. Other addons can go on.
+var ErrNoValues = errors.New("values are missing")
 
 // Cache keeps what one build has loaded for the next. Its keys and values have types that only the model knows.
 type Cache = parallel.Memo[any, any]

@@ -198,6 +198,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	}
 	r.reviewDNS(ctx, plan)
 	plan.Partial = plan.Partial || r.scope.partial
+	r.scope.markIncomplete(plan)
 	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.Mode == ModeDelete)...)
 	plan.Warnings = append(plan.Warnings, r.spec.unlockedSources()...)
 	if r.Mode == ModeDisown {

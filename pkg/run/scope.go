@@ -24,6 +24,8 @@ type scope struct {
 	unknownAddons []string
 	// unread says why each addon outside the scope could not be read.
 	unread map[string]error
+	// withoutValues lists those of them that the run was meant to cover.
+	withoutValues []string
 }
 
 // setScope settles the scope, from the options and the spec's suspended addons.
@@ -83,11 +85,27 @@ func (r *run) sources() sources.Sources {
 	from.Releases = sources.Releases{Regenerate: r.opts.Regenerate, Member: r.spec.member()}
 	from.Outside = func(addon string) bool { return r.Mode == ModeDisown || !r.scope.covers(addon) }
 	from.Unread = func(addon string, why error) {
+		// An addon that lacks its values is left out, and the plan is then incomplete. A deletion needs no values.
+		if r.scope.covers(addon) && r.Mode != ModeDisown && r.Mode != ModeDelete {
+			r.scope.Skip, r.scope.withoutValues = append(slices.Clip(r.scope.Skip),
+				addon), append(r.scope.withoutValues, addon)
+		}
 		if r.scope.unread[addon] = why; r.Mode != ModeDisown {
 			r.scope.Unread = slices.Sorted(maps.Keys(r.scope.unread))
 		}
 	}
 	return from
+}
+
+// markIncomplete notes in a plan the addons that were left out for want of their values.
+func (s *scope) markIncomplete(plan *upup.Plan) {
+	for i := range plan.Targets {
+		for _, addon := range s.withoutValues {
+			if target := &plan.Targets[i]; target.Name == Kubernetes {
+				target.Err = errors.Join(target.Err, s.unread[addon])
+			}
+		}
+	}
 }
 
 // warnings says what the addons that could not be read mean for a plan.
@@ -97,6 +115,9 @@ func (s *scope) warnings(teardown bool) (all []string) {
 		consequence = "only the marks in the cluster say what is in it"
 	}
 	for _, addon := range s.Unread {
+		if slices.Contains(s.withoutValues, addon) {
+			continue
+		}
 		all = append(all, fmt.Sprintf("addon %s could not be read, so %s: %v", addon, consequence, s.unread[addon]))
 	}
 	return all

@@ -145,6 +145,6 @@ func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 			}
 			return content, err
 		},
-		Decrypt: shared.Sops.Decrypt, Charts: &shared.Charts, Parsed: shared.Parsed,
+		Decrypt: shared.Sops.Decrypt, Warning: events.warn, Charts: &shared.Charts, Parsed: shared.Parsed,
 	}
 }

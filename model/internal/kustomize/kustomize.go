@@ -71,9 +71,10 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) (
 		return nil, cmp.Or(context.Cause(ctx), maskedErr)
 	}
 	objects, err := r.ReadBuilt(at, built)
-	standIns, _ := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at.Masked(), masked) // without them all values count
+	// Without them all values count.
+	standIns, maskedErr := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at.Masked(), masked)
 	reader.MarkSensitive(objects, standIns)
-	return objects, err
+	return objects, reader.HideReference(err, maskedErr)
 }
 
 // checkRepeatable refuses random values and times from helmCharts, unless the kustomization has replaced them. They

@@ -203,12 +203,16 @@ func (r *Reader) decode(doc document) decoded {
 		substitute = doc.substituteMasked
 		masked := again(doc, substitute)
 		if errs := doc.compareNames(result, masked); errs != nil {
-			return decoded{errs: errs}
+			result = decoded{errs: errs}
 		}
 		MarkSensitive(result.objects, masked.objects)
 	}
 	if doc.standIn != nil {
-		MarkSensitive(result.objects, again(*doc.standIn, substitute).objects)
+		masked := again(*doc.standIn, substitute)
+		MarkSensitive(result.objects, masked.objects)
+		for i, err := range result.errs {
+			result.errs[i] = HideReference(err, errors.Join(masked.errs...))
+		}
 	}
 	return result
 }

@@ -18,6 +18,22 @@ import (
 // Substitute replaces variables in a parsed document, as [v1.Cluster.Substitution] describes.
 type Substitute func(root *yaml.Node) (added int, err error)
 
+// referenceError is a reference that cannot be replaced. Its message may quote the name between the braces.
+type referenceError struct{ source, message string }
+
+func (e referenceError) Error() string { return e.source + ": " + e.message }
+
+// HideReference leaves the name out of an error about a reference if the masked copy has no error, because that name is
+// then part of a decrypted value.
+func HideReference(err, masked error) error {
+	if reference, ok := errors.AsType[referenceError](err); ok && masked == nil {
+		return referenceError{reference.source,
+			"a decrypted value holds a reference that is not replaced: define its " +
+				"variable and set `substitute` in the entry or, if it is only text, double its $"}
+	}
+	return err
+}
+
 // parse returns a document's values, with its variables replaced and within the limits.
 func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
 	roots, err := doc.parse(values)
@@ -30,7 +46,9 @@ func (r *Reader) parse(doc document, values int) ([]*yaml.Node, error) {
 		added, err := doc.substitute(roots[i])
 		encode()
 		if mistake, ok := errors.AsType[v1.FieldError](err); ok {
-			return nil, doc.errorf(mistake.Line, "%s", strings.TrimPrefix(mistake.Path+": "+mistake.Message, ": "))
+			return nil, referenceError{
+				doc.source(mistake.Line), strings.TrimPrefix(mistake.Path+": "+mistake.Message, ": "),
+			}
 		}
 		if r.bytes.Add(int64(added)) > maxBytes {
 			return nil, doc.errorf(1,

@@ -46,7 +46,9 @@ type Manifest struct {
 	ReleaseName string `json:"releaseName"`
 	// ValuesFiles are files of values for a chart. A later one wins.
 	ValuesFiles []string `json:"valuesFiles"`
-	// Values are laid over those of valuesFiles, and are read as Helm reads such a file.
+	// ValuesFrom names ConfigMaps and Secrets in the entry's namespace that hold values. They win over valuesFiles.
+	ValuesFrom []ValuesSource `json:"valuesFrom"`
+	// Values are laid over those of valuesFiles and valuesFrom, and are read as Helm reads such a file.
 	Values Values `json:"values" booleans:"yaml1.1"`
 	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
 	// With false they are all left out.
@@ -240,7 +242,7 @@ func (m *Manifest) validateSource(at field.Field) {
 		m.validateRelease(at)
 		return
 	}
-	for _, key := range []string{"releaseName", "alwaysInstall", "valuesFiles", "values"} {
+	for _, key := range []string{"releaseName", "alwaysInstall", "valuesFiles", "valuesFrom", "values"} {
 		if at.Child(key).IsSet() {
 			at.Child(key).Errorf("is only for a chart: remove it")
 		}
@@ -282,6 +284,9 @@ func (m *Manifest) validateRelease(at field.Field) {
 		at.Child("releaseName").Errorf(
 			"%q cannot name a release: set one of at most %d lower-case letters, digits and inner hyphens or dots",
 			cmp.Or(m.ReleaseName, m.Name), maxReleaseName)
+	}
+	for i, source := range m.ValuesFrom {
+		source.validate(at.Child("valuesFrom").Index(i))
 	}
 	for i, file := range m.ValuesFiles {
 		if file == "" {

@@ -61,6 +61,8 @@ type Release struct {
 	FinishedJobs []upup.Key `json:"finishedJobs,omitempty"`
 	// EncryptedFiles names the values files that were encrypted when they were last read.
 	EncryptedFiles []string `json:"encryptedFiles,omitempty"`
+	// FoundSources names the items of valuesFrom that existed when they were last read.
+	FoundSources []string `json:"foundSources,omitempty"`
 
 	Generated Generated `json:"-"`
 	Pins      []Pin     `json:"pins,omitempty"`

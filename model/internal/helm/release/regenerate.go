@@ -99,8 +99,8 @@ func (r *Release) renew(ctx context.Context, v *view, named func(record.Field) b
 	return err
 }
 
-// checkRegenerated refuses an argument of --regenerate that names nothing.
-func checkRegenerated(releases []*Release, choices sources.Releases) error {
+// CheckRegenerated refuses an argument of --regenerate that names nothing in any of the rendered releases.
+func CheckRegenerated(releases []*Release, choices sources.Releases) error {
 	if slices.ContainsFunc(releases, func(r *Release) bool { return r.Err != nil || r.last == nil }) {
 		return nil
 	}

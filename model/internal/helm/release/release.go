@@ -41,7 +41,9 @@ type Release struct {
 	// EncryptedFiles and EmptyFiles name the values files that are encrypted and that set nothing, as the spec
 	// writes them.
 	EncryptedFiles, EmptyFiles []string
-	Hooks, AlwaysInstall       bool
+	// FoundSources and MissingSources name the items of valuesFrom that exist and that do not.
+	FoundSources, MissingSources []string
+	Hooks, AlwaysInstall         bool
 	// Override applies the entry's patches and selectors to a render. It returns apart the errors of those that match
 	// nothing. Overrides is what it does, as JSON values.
 	Override  func([]*kube.Manifest) (_ []*kube.Manifest, unmatched map[string]error, _ error)
@@ -114,10 +116,7 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 			r.Err = r.finish(ctx)
 		}
 	})
-	if from.Cluster == nil {
-		return nil
-	}
-	return checkRegenerated(releases, from.Releases)
+	return nil
 }
 
 // settle leaves each release with its last pass, or with an error. A failed pass counts only at the end: what the chart

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/helm/generated"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -26,6 +27,12 @@ func (r *Release) open(ctx context.Context) (err error) {
 		if slices.Contains(r.stored.EncryptedFiles, name) {
 			return fmt.Errorf("the values file %s is empty, and was encrypted when it was last applied: restore it, "+
 				"or write {} in it if it is meant to set nothing", name)
+		}
+	}
+	for _, name := range r.MissingSources {
+		if slices.Contains(r.stored.FoundSources, name) {
+			return fmt.Errorf("%w: %s is gone, and was there in the last run: restore it, or remove it from valuesFrom",
+				sources.ErrNoValues, name)
 		}
 	}
 	r.values, r.live.release = generated.Open(&r.stored.Release), r
@@ -221,7 +228,7 @@ func (p *pass) nextState(ctx context.Context) *record.State {
 func (r *Release) nextRecord(ctx context.Context, manifests []*kube.Manifest) *record.Release {
 	next := r.stored.Release
 	next.Supersede(r.last.nextState(ctx))
-	next.ID, next.EncryptedFiles = r.id(), r.EncryptedFiles
+	next.ID, next.EncryptedFiles, next.FoundSources = r.id(), r.EncryptedFiles, r.FoundSources
 	next.Highest = max(next.Highest, next.State.Revision)
 	if r.operation != "" {
 		next.Attempt, next.FinishedJobs, next.Installing = nil, nil, r.operation == record.Install

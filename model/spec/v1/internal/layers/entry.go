@@ -43,6 +43,8 @@ func (d *Document) expandEntries(x *expansion, layers []layer) {
 	})
 	each(func(entry *yaml.Node, name string) {
 		if vars := yamlfile.Find(entry, "vars"); vars != nil {
+			x.Vars = global
+			x.replace(vars, true) // They may all come from one variable.
 			scopes[name] = cmp.Or(scopes[name], global.child())
 			d.define(scopes[name], vars, written)
 		}
@@ -52,8 +54,8 @@ func (d *Document) expandEntries(x *expansion, layers []layer) {
 			return
 		}
 		x.resolveAll()
-		if vars := yamlfile.Find(entry, "vars"); vars != nil { // What is left there is replaced by a later layer.
-			yamlfile.Each(vars, func(node *yaml.Node) { x.uses[node] = slices.Clip(x.uses[node]) })
+		if vars := yamlfile.Find(entry, "vars"); vars != nil { // A later layer has replaced what is left there.
+			yamlfile.Each(vars, x.keep)
 		}
 		x.walk(entry)
 	})

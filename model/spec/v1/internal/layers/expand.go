@@ -162,7 +162,7 @@ func (x *expansion) replace(node *yaml.Node, isValue bool) {
 		}
 		switch {
 		case value == nil:
-			x.uses[node] = nil // so that it is reported once
+			x.keep(node) // so that it is reported once
 			return
 		case isValue && !isTagged && len(node.Value) == len(prefix+reference+"}"):
 			x.put(node, value, used)
@@ -179,6 +179,13 @@ func (x *expansion) replace(node *yaml.Node, isValue bool) {
 	}
 	result.Value = out.String()
 	x.put(node, result, used)
+}
+
+// keep makes a node final as it is.
+func (x *expansion) keep(node *yaml.Node) {
+	if _, isFinal := x.uses[node]; !isFinal {
+		x.uses[node] = nil
+	}
 }
 
 func (x *expansion) put(node, value *yaml.Node, used []*variable) {
