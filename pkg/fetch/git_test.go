@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"encoding/pem"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -48,10 +49,10 @@ func (o *origin) git(args ...string) string {
 }
 
 // commit makes text the content of a.txt.
-func (o *origin) commit(text string, flags ...string) string {
+func (o *origin) commit(text string) string {
 	write(o.t, filepath.Join(o.work, "a.txt"), []byte(text))
 	o.git("add", "--ignore-removal", ".")
-	o.git(append([]string{"commit", "--message", text}, flags...)...)
+	o.git("commit", "--message", text)
 	return o.git("rev-parse", "HEAD")
 }
 
@@ -187,4 +188,36 @@ func TestGitIsHeldToTheLimits(t *testing.T) {
 	f.limits.patience = 300 * time.Millisecond
 	_, err = f.Fetch(t.Context(), Source{Git: strings.Replace(silent.URL, "//", "//me:"+secret+"@", 1) + "/app"})
 	wantError(t, err, "timed out")
+}
+
+func TestGitBringsTheUsersOwnSettings(t *testing.T) {
+	o := startOrigin(t)
+	o.commit("first")
+	private := newSite(t, func(w http.ResponseWriter, r *http.Request) bool {
+		if _, password, _ := r.BasicAuth(); password != secret {
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+		} else {
+			o.Config.Handler.ServeHTTP(w, r)
+		}
+		return true
+	})
+	private.StartTLS()
+	authority := filepath.Join(o.dir, "ca.pem")
+	write(t, authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw}))
+	t.Setenv("GIT_SSL_CAINFO", authority)
+	_, err := New(Options{}).Fetch(t.Context(), Source{Git: private.URL + "/app"})
+	wantError(t, err, "terminal prompts disabled")
+
+	o.git("config", "--global", "credential.helper", "!f() { echo username=me; echo password="+secret+"; }; f")
+	o.git("config", "--global", "url."+o.URL+"/.insteadOf", "https://localhost/mirrored/")
+	// This takes the place of ssh, and runs the command here.
+	t.Setenv("GIT_SSH_COMMAND", `f() { sh -c "$2"; }; f`)
+	t.Setenv("GIT_SSH_VARIANT", "simple")
+	for _, address := range []string{private.URL + "/app", "https://localhost/mirrored/app", "git@localhost:" + o.work,
+		"ssh://localhost" + o.work} {
+		if got := readFrom(t, New(Options{}), Source{Git: address}, "a.txt"); got != "first" {
+			t.Errorf("%s: got %s", address, got)
+		}
+	}
 }

@@ -89,7 +89,7 @@ func (f *Fetcher) pull(ctx context.Context, repository *remote.Repository, sourc
 	}
 	// A tag cannot hold a plus sign. It may name an index, which lists further manifests and indexes.
 	references := []string{strings.ReplaceAll(got.entry.Version, "+", "_")}
-	for i := 0; i < min(len(references), maxManifests); i++ {
+	for i := 0; i < len(references) && i < maxManifests; i++ {
 		content, err := get("manifests", references[i], http.Header{"Accept": {manifestType + ", " + indexType}})
 		if err != nil {
 			return got, err

@@ -127,8 +127,8 @@ func eachPart(value reflect.Value, visit func(*jsonschema.Schema)) {
 	case reflect.Pointer, reflect.Interface:
 		eachPart(value.Elem(), visit)
 	case reflect.Struct:
-		for i := range value.NumField() {
-			eachPart(value.Field(i), visit)
+		for _, field := range value.Fields() {
+			eachPart(field, visit)
 		}
 	case reflect.Slice, reflect.Map:
 		for _, item := range value.Seq2() {
