@@ -107,35 +107,48 @@ func (r *reconciler) requireInputs(u *use) {
 
 func isIncomplete(u *use) bool { return u.value.Lost || slices.Contains(u.texts(), lostKey) }
 
+// gather reads a value from its live fields. One that an earlier state of ours has left behind counts only if no other
+// says anything, since it may just be a copy that a killed run had yet to write.
 func (r *reconciler) gather(u *use) (e evidence) {
+	var behind []record.Field
 	for _, f := range r.telling(u) {
-		live, rendered := r.liveText(f), r.render.Objects().Text(f)
-		hadIt := !u.fresh && slices.Contains(u.value.Fields, f)
-		if live == "" {
-			continue
+		live := r.liveText(f)
+		switch hadIt := slices.Contains(u.value.Fields, f); {
+		case live == "", !hadIt && !u.fresh && !r.Stateless && u.value.former == nil:
+		case u.fresh || !r.wrote(f, live):
+			r.read(&e, u, f, live)
+		case u.value.IsIn(live) || !u.value.IsIn(r.render.Objects().Text(f)):
+			r.read(&e, u, f, r.render.Objects().Text(f)) // It has the value, as far as anyone can see.
+		default:
+			behind = append(behind, f)
 		}
-		// With a state, we know which fields held no generated value. Those can still lend a new value their content.
-		isNew := !r.Stateless && r.stored.State != nil && r.stored.State.Fields[f] == ""
-		if !hadIt && !u.fresh && !r.Stateless && u.value.former == nil {
-			continue
-		}
-		if live != rendered && r.wrote(f, live) && !u.fresh {
-			live = rendered // An earlier state of ours is still there.
-		}
-		l := r.layoutOf(f, u, live)
-		spans, found := l.read(u)
-		e.seen, e.unreadable = e.seen || !isNew, e.unreadable || len(spans) == 0 && !isNew
-		for i, s := range spans {
-			rank := inAnyField
-			if f.InSecret() {
-				if rank = insideKey; s.to-s.from == len(l.rendered) {
-					rank = wholeKey
-				}
-			}
-			e.note(u, s, rank, l.rendered[s.from:s.to], found[i], isNew)
+	}
+	if e.seen && len(behind) > 0 && u.value.former == nil {
+		u.value.former = new(u.value.Value)
+	}
+	if !e.seen {
+		for _, f := range behind {
+			r.read(&e, u, f, r.liveText(f))
 		}
 	}
 	return e
+}
+
+func (r *reconciler) read(e *evidence, u *use, f record.Field, live string) {
+	// With a state, we know which fields held no generated value. Those can still lend a new value their content.
+	isNew := !r.Stateless && r.stored.State != nil && r.stored.State.Fields[f] == ""
+	l := r.layoutOf(f, u, live)
+	spans, found := l.read(u)
+	e.seen, e.unreadable = e.seen || !isNew, e.unreadable || len(spans) == 0 && !isNew
+	for i, s := range spans {
+		rank := inAnyField
+		if f.InSecret() {
+			if rank = insideKey; s.to-s.from == len(l.rendered) {
+				rank = wholeKey
+			}
+		}
+		e.note(u, s, rank, l.rendered[s.from:s.to], found[i], isNew)
+	}
 }
 
 func (e *evidence) note(u *use, s span, rank int, rendered, live string, isNew bool) {

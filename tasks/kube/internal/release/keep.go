@@ -74,7 +74,7 @@ func (a *addon) replacesValue(c *plan.Change, f record.Field) bool {
 		known, loses, gains = known || before, loses || before && !after, gains || after && !before
 	}
 	if a.stored.Wrote(a.stored.Generated.Digest(f.Path, live)) {
-		return loses && gains
+		return gains && (loses || !known)
 	}
 	return !known || loses || gains // What we have not written ourselves must plainly hold the same values.
 }

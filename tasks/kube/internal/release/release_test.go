@@ -222,6 +222,7 @@ func TestLiveValuesAreNeverReplaced(t *testing.T) {
 		"so too in capitals, inside a text": {live: "u:FIRST-PASSWORD@db", wanted: "u:SECOND-PASSWORD@db", ours: true,
 			refused: true},
 		"the live value is unknown":         {live: "set by hand", wanted: one, refused: true},
+		"so too if the history knows it":    {live: "a later password", wanted: one, ours: true, refused: true},
 		"that is asked for":                 {live: one, wanted: two, ours: true, replace: true},
 		"the text around the value changes": {live: one + "@old", wanted: one + "@new", ours: true},
 		"someone has changed that text":     {live: one + "@other", wanted: one + "@new"},
