@@ -14,6 +14,9 @@ type Stored struct {
 	// Type is the task's key in [Types].
 	Type string          `json:"type,omitempty"`
 	Spec json.RawMessage `json:"spec,omitempty"`
+	// Sensitive has the sensitive values that Spec leaves out, and is kept apart from it. It is nil if there are none,
+	// or if they cannot be had.
+	Sensitive json.RawMessage `json:"-"`
 }
 
 // Store returns the stored form of a task. spec must hold only what JSON can express.

@@ -23,8 +23,8 @@ const (
 type Event struct {
 	Step  *Step
 	State State
-	// Written is set once the target has accepted the change.
-	Written bool
+	// Tried is set once the change has been sent, and Written once the target has accepted it.
+	Tried, Written bool
 	// Err gives the reason for every state but Started and Done.
 	Err error
 }

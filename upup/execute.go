@@ -11,8 +11,10 @@ import (
 type ExecuteOptions struct {
 	// Parallelism bounds the calls into targets that run at once. The default is 32.
 	Parallelism int
-	// Timeout bounds the whole execution. Zero means no bound.
-	Timeout time.Duration
+	// Timeout bounds the time for which each addon has a step under way. The tasks that are in no addon count as one.
+	// Zero means no bound. AddonTimeouts gives some addons another.
+	Timeout       time.Duration
+	AddonTimeouts map[string]time.Duration
 	// Grace is how long calls in flight may go on after a cancellation or the timeout, so that their results are known.
 	Grace time.Duration
 	// NoWait counts a change as done once it is written. Outputs that other tasks take, and deletions that others
@@ -50,8 +52,9 @@ var ErrRefused = errors.New("the plan is refused")
 //     of those did not succeed, or if the rest of its group is not ready;
 //   - an addon's deletions in the first target come after its deletions in the others, and are Held if one of those
 //     did not succeed;
-//   - nothing starts after a cancellation or the timeout. Calls in flight get the grace period. What was being waited
-//     for or retried has Failed at the timeout, and is Interrupted by a cancellation, both with its last reason;
+//   - nothing starts after a cancellation, and nothing of an addon after its timeout. Calls in flight get the grace
+//     period. What was being waited for or retried has Failed at the timeout, and is Interrupted by a cancellation,
+//     both with its last reason;
 //   - no call into a target outlives Execute, and each evaluated [Finisher] is called, however it went.
 func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error) {
 	if p.Refused() {
@@ -60,13 +63,6 @@ func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error
 	if opts.Parallelism <= 0 {
 		opts.Parallelism = defaultParallelism
 	}
-	bounded := ctx
-	if opts.Timeout > 0 {
-		var cancel context.CancelFunc
-		bounded, cancel = context.WithTimeoutCause(ctx, opts.Timeout, timeoutError(opts.Timeout))
-		defer cancel()
-	}
-
 	result := &Result{}
 	var lastBegun string
 	execute := func(part *Plan, phase []int) {
@@ -76,7 +72,7 @@ func (p *Plan) Execute(ctx context.Context, opts ExecuteOptions) (*Result, error
 		} else {
 			s.holdAll("the deletions in " + lastBegun + " must finish first")
 		}
-		newRun(s, opts).until(bounded)
+		newRun(s, opts).until(ctx)
 		result.Outcomes = s.appendOutcomes(result.Outcomes)
 	}
 	rest := p
@@ -154,7 +150,3 @@ func withGrace(parent context.Context, grace time.Duration) (context.Context, co
 		cancel(nil)
 	}
 }
-
-type timeoutError time.Duration
-
-func (e timeoutError) Error() string { return "timed out after " + time.Duration(e).String() }

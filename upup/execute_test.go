@@ -63,6 +63,32 @@ func TestWaitingHoldsNoWorkerAndATimeoutGivesTheReason(t *testing.T) {
 	})
 }
 
+func TestEachAddonHasItsOwnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, in := time.Now(), func(addon string) func(*job) { return func(j *job) { j.meta.Addon = addon } }
+		readyAfter := map[upup.Key]time.Duration{
+			"slow": 10 * time.Minute, "early": 40 * time.Second, "late": 10*time.Minute + 10*time.Second,
+			"too-late": 10*time.Minute + 30*time.Second, "stuck": time.Hour, "hasty": 30 * time.Second,
+		}
+		target := &scripted[*job]{ready: func(key upup.Key) ([]string, error) {
+			if time.Since(began) < readyAfter[key] {
+				return nil, upup.Retry(errors.New("not yet"))
+			}
+			return nil, nil
+		}}
+		result := execute(t, target, upup.ExecuteOptions{
+			Timeout: time.Minute, AddonTimeouts: map[string]time.Duration{"a": 15 * time.Minute, "d": time.Second},
+		}, create("slow").with(in("a")), create("stuck").with(in("c")), create("hasty").with(in("d")),
+			// The addon b has 20 seconds left once its wait for a is over.
+			create("early").with(in("b")), create("late", "slow").with(in("b")),
+			create("too-late", "slow").with(in("b")))
+		same(t, states{
+			"slow": upup.Done, "early": upup.Done, "late": upup.Done,
+			"too-late": upup.Failed, "stuck": upup.Failed, "hasty": upup.Failed,
+		}, statesOf(result))
+	})
+}
+
 func TestWaitingCostsTheSameForAnyNumberOfSteps(t *testing.T) {
 	for _, steps := range []int{200, 2000} {
 		synctest.Test(t, func(t *testing.T) {

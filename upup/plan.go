@@ -31,6 +31,9 @@ type Plan struct {
 	Partial  bool
 	Scope    Scope
 	Warnings []string
+	// Shortfalls say what was asked for and is not in the plan, and what to do about it. The plan can be executed all
+	// the same. They are the caller's to add.
+	Shortfalls []string
 
 	teardown bool
 	bindings []Binding

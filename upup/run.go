@@ -2,7 +2,6 @@ package upup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 )
@@ -27,6 +26,8 @@ type run struct {
 	firstFailure []*node         // by binding: the first node that did not succeed
 	idle         chan struct{}   // closed when all nodes have ended
 
+	clocks map[string]*clock // by addon
+
 	queues  []queue // by binding
 	turn    int     // the binding whose queue is served next
 	workers int
@@ -35,7 +36,7 @@ type run struct {
 
 func newRun(s *schedule, opts ExecuteOptions) *run {
 	return &run{
-		schedule: s, opts: opts, idle: make(chan struct{}),
+		schedule: s, opts: opts, idle: make(chan struct{}), clocks: map[string]*clock{},
 		firstFailure: make([]*node, len(s.nodes)), queues: make([]queue, len(s.nodes)),
 	}
 }
@@ -107,10 +108,10 @@ func (r *run) start(n *node) {
 	case r.holds(n):
 		r.end(n, Held, n.held)
 	case n.bundle == nil:
-		r.queues[n.binding].writes.push(n)
+		r.enqueue(n, &r.queues[n.binding].writes)
 	default:
 		if n.bundle.pending--; n.bundle.pending == 0 {
-			r.queues[n.binding].writes.push(n)
+			r.enqueue(n, &r.queues[n.binding].writes)
 		}
 	}
 }
@@ -135,7 +136,7 @@ func (r *run) wrote(n *node) {
 	if n.readiness == notChecked {
 		r.end(n, Done, nil)
 	} else {
-		r.queues[n.binding].probes.push(n)
+		r.enqueue(n, &r.queues[n.binding].probes)
 	}
 }
 
@@ -146,6 +147,9 @@ func (r *run) end(n *node, state State, err error) {
 	n.ended = true
 	if n.timer != nil {
 		n.timer.Stop()
+	}
+	if n.clock != nil {
+		defer n.clock.release() // This comes after its waiters have started, so the clock need not stop in between.
 	}
 	var cause *node
 	if state != Done && state != Excused {
@@ -200,24 +204,18 @@ func (r *run) report(n *node, state State, err error) {
 	}
 }
 
-// endRemaining ends what is still open after a cancellation or the timeout. What was being waited for goes first, so
-// that its dependants name it.
+// endRemaining ends what is still open after a cancellation. What was being waited for goes first, so that its
+// dependants name it.
 func (r *run) endRemaining(stop error) {
-	_, timedOut := errors.AsType[timeoutError](stop)
 	for n := range r.all {
-		if n.ended || n.state != Waiting && n.state != Retrying {
-			continue
+		if !n.ended && (n.state == Waiting || n.state == Retrying) {
+			r.end(n, Interrupted, n.stoppedBy(stop))
 		}
-		state := Interrupted
-		if timedOut {
-			state = Failed
-			if n.group != nil && n.state == Waiting && !n.removes() {
-				n.group.unready = n
-			}
-		}
-		r.end(n, state, fmt.Errorf("%w: %w", stop, n.err))
 	}
 	for n := range r.all {
 		r.end(n, Interrupted, stop)
 	}
 }
+
+// stoppedBy puts the cause of the end before the node's last reason.
+func (n *node) stoppedBy(stop error) error { return fmt.Errorf("%w: %w", stop, n.err) }

@@ -34,10 +34,13 @@ type node struct {
 	held     error // why a deletion must not run
 	state    State
 	err      error
+	tried    bool
 	written  bool
 	ended    bool
 	attempts int
 	timer    *time.Timer
+	clock    *clock // set once it has been queued
+	inCall   bool
 }
 
 // readiness says how much a node's readiness matters.
@@ -294,5 +297,5 @@ func (s *schedule) appendOutcomes(outcomes []Event) []Event {
 }
 
 func (n *node) event() Event {
-	return Event{Step: n.step, State: n.state, Written: n.written && n.changes(), Err: n.err}
+	return Event{Step: n.step, State: n.state, Tried: n.tried, Written: n.written && n.changes(), Err: n.err}
 }

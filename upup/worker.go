@@ -61,20 +61,30 @@ func (r *run) work() {
 	r.workers--
 }
 
-// unlocked makes a call into a target.
-func (r *run) unlocked(call func(context.Context)) {
-	turn := r.turn
+// unlocked makes a call into a target for some nodes, and returns whether it was cut short.
+func (r *run) unlocked(nodes []*node, call func(context.Context)) (cut bool) {
+	turn, ctx := r.turn, r.clockOf(nodes[0]).calls
 	r.startWorker()
 	r.turn = turn
+	for _, n := range nodes {
+		n.inCall = true
+	}
 	r.mu.Unlock()
-	defer r.mu.Lock()
-	call(r.calls)
+	call(ctx)
+	r.mu.Lock()
+	for _, n := range nodes {
+		n.inCall = false
+	}
+	return ctx.Err() != nil
 }
 
 func (r *run) takeBatch(writes *nodeQueue) []*node {
 	var batch []*node
 	for size := r.plan.bindings[(*writes)[0].binding].batchSize; len(*writes) > 0 && len(batch) < size; {
 		n := writes.pop()
+		if n.ended { // Its time ran out in the queue.
+			continue
+		}
 		if n.bundle == nil {
 			batch = append(batch, n)
 			continue
@@ -89,24 +99,30 @@ func (r *run) takeBatch(writes *nodeQueue) []*node {
 }
 
 func (r *run) write(batch []*node) {
+	if len(batch) == 0 {
+		return
+	}
 	changes := make([]*entry, len(batch))
 	for i, n := range batch {
 		if n.source != nil {
 			n.input = n.source.output
 		}
-		changes[i] = n.entry
+		changes[i], n.tried = n.entry, true
 		if n.state == "" {
 			r.report(n, Started, nil)
 		}
 	}
 	var errs []error
-	r.unlocked(func(ctx context.Context) { errs = r.plan.bindings[batch[0].binding].apply(ctx, changes) })
+	cut := r.unlocked(batch, func(ctx context.Context) {
+		errs = r.plan.bindings[batch[0].binding].apply(ctx, changes)
+	})
 
 	var retried *bundle
 	pause := rand.Float64() // one for the batch, so that it comes back as one
 	for i, n := range batch {
 		retry, transient := errors.AsType[*retryError](errs[i])
 		switch {
+		case n.ended: // Its bundle's time has run out.
 		case errs[i] == nil:
 			r.wrote(n)
 		case transient:
@@ -117,15 +133,20 @@ func (r *run) write(batch []*node) {
 				r.later(n, &r.queues[n.binding].writes, max(retry.delay, delay+time.Duration(pause*float64(delay)/4)))
 			}
 		default:
-			r.fail(n, errs[i])
+			r.fail(n, errs[i], cut)
 		}
 	}
 }
 
 func (r *run) probe(n *node) {
+	if n.ended { // Its time ran out in the queue.
+		return
+	}
 	var output []string
 	var err error
-	r.unlocked(func(ctx context.Context) { output, err = r.plan.bindings[n.binding].ready(ctx, n.entry) })
+	cut := r.unlocked([]*node{n}, func(ctx context.Context) {
+		output, err = r.plan.bindings[n.binding].ready(ctx, n.entry)
+	})
 
 	retry, transient := errors.AsType[*retryError](err)
 	switch {
@@ -141,30 +162,37 @@ func (r *run) probe(n *node) {
 		r.later(n, &r.queues[n.binding].probes,
 			max(retry.delay, inTurn, backoff(n.attempts, firstProbeDelay, lastProbeDelay)))
 	default:
-		r.fail(n, err)
+		r.fail(n, err, cut)
 	}
 }
 
-func (r *run) fail(n *node, err error) {
-	switch {
+func (r *run) fail(n *node, err error, cut bool) {
+	switch expired := r.clockOf(n).expired; {
 	case n.lifecycle.excuses(err):
 		r.end(n, Excused, err)
-	case r.calls.Err() == nil:
+	case !cut:
 		r.end(n, Failed, err)
-	// Otherwise the last real reason says more, and endRemaining gives it.
 	case n.state != Waiting && n.state != Retrying:
 		r.end(n, Interrupted, err)
+	// Otherwise the last real reason says more. After a cancellation, endRemaining gives it.
+	case expired != nil:
+		r.timeOut(n, expired)
+	case r.live.Err() == nil: // It shared its call with an addon whose time is up.
+		r.end(n, Failed, n.stoppedBy(err))
 	}
 }
 
 // later queues a node again after a pause, which holds no worker.
 func (r *run) later(n *node, into *nodeQueue, delay time.Duration) {
+	if !r.admit(n) {
+		return
+	}
 	n.attempts++
 	n.timer = time.AfterFunc(delay, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if !n.ended {
-			into.push(n)
+			r.enqueue(n, into)
 			r.startWorker()
 		}
 	})

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/pkg/revision"
@@ -10,6 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // desiredRevision is the revision that the controller keeps the cluster at. Nothing changes it once it is made.
@@ -21,14 +23,14 @@ type desiredRevision struct {
 	withHooks map[string]bool
 	// labels are those of its metrics.
 	labels map[string]bool
-	// overrides take the objects with redacted values out of each plan's hands.
-	overrides map[string]upup.Lifecycle
+	// unhealthy has the addons that a run has not finished, which are left as they are. "" stands for the records.
+	unhealthy []string
 }
 
-func newDesiredRevision(snapshot *revision.Snapshot) *desiredRevision {
+func newDesiredRevision(snapshot *revision.Snapshot, unhealthy []string) *desiredRevision {
 	h := &desiredRevision{
 		revision: snapshot.Stored, snapshot: snapshot, tasks: map[upup.Key]tasks.Task{}, withHooks: map[string]bool{},
-		labels: map[string]bool{}, overrides: map[string]upup.Lifecycle{},
+		labels: map[string]bool{}, unhealthy: unhealthy,
 	}
 	for _, task := range tasks.Of(snapshot.Graph) {
 		meta, traits := task.Meta(), task.Traits()
@@ -36,15 +38,34 @@ func newDesiredRevision(snapshot *revision.Snapshot) *desiredRevision {
 		if traits.Hook {
 			h.withHooks[meta.Addon] = true
 		}
-		if traits.Redacted {
-			h.overrides[string(meta.Key)] = upup.Ignore
-		}
 	}
 	return h
 }
 
+// is reports whether a revision is the held one, and has not been amended since.
 func (h *desiredRevision) is(revision *history.Revision) bool {
-	return h != nil && revision != nil && h.revision.Number == revision.Number && h.revision.Digest == revision.Digest
+	return h != nil && revision != nil && h.revision.Number == revision.Number &&
+		h.revision.Digest == revision.Digest &&
+		h.revision.Outcome == revision.Outcome &&
+		(revision.Format == 1 || reflect.DeepEqual(h.revision.Addons, revision.Addons))
+}
+
+// leaves says which addons are left as they are and why, or returns "".
+func (h *desiredRevision) leaves() string {
+	if h == nil || len(h.unhealthy) == 0 {
+		return ""
+	}
+	var names []string
+	for _, name := range h.unhealthy {
+		if name == "" {
+			names = append(names, "the records")
+		} else {
+			names = append(names, "the addon "+name)
+		}
+	}
+	return fmt.Sprintf(
+		"as of revision %d, a run has failed or not finished for %s: it repairs the rest, and waits for a "+
+			"run to succeed there", h.revision.Number, printable.List(names, 10))
 }
 
 // waitReason says why no revision describes the cluster, or returns "".
@@ -59,13 +80,8 @@ func waitReason(store *history.Store) string {
 	case store.Gap():
 		return fmt.Sprintf("after revision %d, %s: it waits for an update that stores one",
 			latest.Number, history.GapCause)
-	case latest.Outcome == history.Interrupted:
-		return fmt.Sprintf("the run of revision %d is under way, or was interrupted: it waits for a run to succeed",
-			latest.Number)
-	case latest.Partial:
-		return fmt.Sprintf("revision %d does not describe the whole cluster: it waits for an update", latest.Number)
 	default:
-		return fmt.Sprintf("the run of revision %d failed: it waits for a run to succeed", latest.Number)
+		return fmt.Sprintf("revision %d does not describe the whole cluster: it waits for an update", latest.Number)
 	}
 }
 
@@ -75,11 +91,11 @@ func (l *loop) hold(ctx context.Context, store *history.Store) error {
 		return nil
 	}
 	l.release()
-	snapshot, err := run.Restore(store, store.Current())
+	snapshot, err := run.Restore(ctx, store, revision.Choice{Revision: store.Current()})
 	if err != nil {
 		return err
 	}
-	h := newDesiredRevision(snapshot)
+	h := newDesiredRevision(snapshot, store.Unhealthy(store.Current()))
 	ctx, stop := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	l.watchTasks(ctx, &watching, h)

@@ -15,6 +15,7 @@ import (
 type metrics struct {
 	registry                   *prometheus.Registry
 	drifted, missing, unready  *addonGauge
+	failed                     *addonGauge
 	repairs                    *prometheus.CounterVec
 	errors                     prometheus.Counter
 	leader, revision, lastGood prometheus.Gauge
@@ -37,6 +38,7 @@ func newMetrics() *metrics {
 	m.drifted = byAddon("drifted_tasks", "Tasks that differ from the revision, and are left so.")
 	m.missing = byAddon("missing_tasks", "Tasks whose object or record set is gone, and is not put back.")
 	m.unready = byAddon("unready_tasks", "Objects that exist and are not ready.")
+	m.failed = byAddon("failed_addons", "1 for an addon that is not repaired, since its last run did not succeed.")
 	m.repairs = with.NewCounterVec(prometheus.CounterOpts{
 		Name: prefix + "repairs_total", Help: "Repairs that were written.",
 	}, []string{"addon"})
@@ -77,13 +79,16 @@ func (g *addonGauge) set(counts map[string]int) {
 
 // setPass takes the findings of a revision, which may be nil.
 func (m *metrics) setPass(h *desiredRevision, findings []finding, good bool) {
-	drifted, missing, revision := map[string]int{}, map[string]int{}, 0
+	drifted, missing, failed, revision := map[string]int{}, map[string]int{}, map[string]int{}, 0
 	if h == nil {
 		m.unready.set(nil)
 	} else {
 		for label := range h.labels {
-			drifted[label], missing[label] = 0, 0
+			drifted[label], missing[label], failed[label] = 0, 0, 0
 			m.repairs.WithLabelValues(label)
+		}
+		for _, addon := range h.unhealthy {
+			failed[labelOf(addon)] = 1
 		}
 		revision = h.revision.Number
 	}
@@ -96,6 +101,7 @@ func (m *metrics) setPass(h *desiredRevision, findings []finding, good bool) {
 	}
 	m.drifted.set(drifted)
 	m.missing.set(missing)
+	m.failed.set(failed)
 	m.revision.Set(float64(revision))
 	if good {
 		m.lastGood.SetToCurrentTime()

@@ -18,8 +18,8 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// repairTimeout bounds a repair's writes, for which a person's run may have to wait, and is enough to outwait a dead
-// run's lock.
+// repairTimeout bounds the writes of each addon's repair, for which a person's run may have to wait, and is enough to
+// outwait a dead run's lock.
 const repairTimeout = 20 * time.Second
 
 // errConcurrentRun ends a repair that a person has come before.
@@ -73,7 +73,7 @@ func (l *loop) plan(ctx context.Context, stored state.State, dns, writes bool) (
 		checksums: stored.Checksums, findings: map[string][]finding{}, missing: map[upup.Key]bool{},
 	}
 	opts := l.options()
-	opts.Overrides, opts.NoWait, opts.Timeout = l.desired.overrides, true, repairTimeout
+	opts.NoWait, opts.Timeout = true, repairTimeout
 	if !dns {
 		opts.Only = run.Kubernetes
 	}

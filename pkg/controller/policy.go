@@ -11,6 +11,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -37,7 +38,8 @@ type policy struct {
 
 	mu       sync.Mutex // the targets are planned side by side
 	findings map[string][]finding
-	missing  map[upup.Key]bool
+	// missing has a key for each change that is left, and is true if its object is gone.
+	missing map[upup.Key]bool
 }
 
 // filter returns true for each change that is not a repair, and notes why. It is the [run.Request.Filter] of a pass.
@@ -47,12 +49,15 @@ func (p *policy) filter(step *upup.Step, key upup.Key, last tasks.Written) bool 
 	task := p.tasks[key]
 	found := finding{address: step.Address, addon: step.Addon, missing: step.Action == upup.Create}
 	switch traits := traitsOf(task); {
+	case slices.Contains(p.unhealthy, step.Addon):
+		if step.Action != upup.NoOp {
+			p.missing[key] = found.missing
+		}
+		return true
 	case step.Err != nil:
 		found.reason = step.Err.Error()
-	case traits.Redacted && !step.Owned && task.Meta().Lifecycle != upup.Ignore &&
-		!slices.Contains(p.revision.Cluster.Suspended, step.Addon):
-		found.missing, found.reason = true,
-			"it is gone, and no revision holds its sensitive values: an update brings it back"
+	case traits.Redacted && step.Ignored && len(step.Warnings) > 0: // The target lacks one of its values.
+		found.missing, found.reason = !step.Owned, step.Warnings[0]+": an update puts that right"
 	case step.Action == upup.NoOp:
 		if traits.OptionalInput && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
 			found.reason = step.Warnings[0]
@@ -126,6 +131,16 @@ func (p *policy) objectObjection(step *upup.Step, task tasks.Task) string {
 		return "its addon's hooks may have to complete it: an update runs them"
 	}
 	needs := task.Meta().After
+	// A checksum moves with a Secret's repair, and must not restart the pods without that.
+	if slices.ContainsFunc(step.Fields, func(f upup.Field) bool {
+		return strings.Contains(f.Path, redact.SecretsAnnotation)
+	}) {
+		for _, key := range needs {
+			if _, left := p.missing[key]; left {
+				return fmt.Sprintf("its pods would restart for %s, which is left as it is", key)
+			}
+		}
+	}
 	if step.Unverified != "" { // its kind may be what is gone
 		needs = slices.Concat(needs, task.Meta().Needs)
 	}

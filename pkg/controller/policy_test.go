@@ -82,10 +82,12 @@ func TestWhatIsRepaired(t *testing.T) {
 			left: "come back empty"},
 		"a CRD": {task: manifest("shop", "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
 			step: create, left: "come back empty"},
-		"a Job":                    {task: manifest("shop", "batch/v1", "Job"), step: create, left: "run to its end"},
-		"a webhook":                {task: webhook("shop"), step: create},
-		"a webhook beside hooks":   {task: webhook("hooked"), step: create, left: "hooks"},
-		"holes":                    {task: secret, step: upup.Step{Ignored: true}, left: "sensitive values"},
+		"a Job":                  {task: manifest("shop", "batch/v1", "Job"), step: create, left: "run to its end"},
+		"a webhook":              {task: webhook("shop"), step: create},
+		"a webhook beside hooks": {task: webhook("hooked"), step: create, left: "hooks"},
+		"holes": {
+			task: secret, step: upup.Step{Ignored: true, Warnings: []string{"it lacks values"}}, left: "lacks values",
+		},
 		"its Secret is gone":       {task: user, step: create, left: "so is Secret/gone"},
 		"a deleted set":            {task: static, step: create, live: "stored"},
 		"a set that a run removed": {task: static, step: create, left: "a run has"},
@@ -123,7 +125,7 @@ func TestWhatIsRepaired(t *testing.T) {
 		}
 		stored := &history.Revision{Checksums: map[upup.Key]string{step.Address: "stored"}}
 		p := &policy{
-			desiredRevision: newDesiredRevision(&revision.Snapshot{Stored: stored, Graph: graph}),
+			desiredRevision: newDesiredRevision(&revision.Snapshot{Stored: stored, Graph: graph}, nil),
 			force:           c.force, paused: c.paused, backoff: backoff{}, checksums: map[upup.Key]string{},
 			findings: map[string][]finding{}, missing: map[upup.Key]bool{"Secret/gone": true},
 		}
@@ -174,8 +176,8 @@ func TestWaitReason(t *testing.T) {
 		{good, 2, ""},
 		{good, 0, "stored no revision"},
 		{good, 3, "stored no revision"}, // someone has deleted the latest
-		{&history.Revision{Number: 2, Outcome: history.Failed}, 2, "failed"},
-		{&history.Revision{Number: 2, Outcome: history.Interrupted}, 1, "under way"},
+		{&history.Revision{Number: 2, Outcome: history.Failed}, 2, ""},
+		{&history.Revision{Number: 2, Outcome: history.Interrupted}, 1, ""},
 		{&history.Revision{Number: 2, Outcome: history.Succeeded, Partial: true}, 2, "whole cluster"},
 		{&history.Revision{Number: 2, Outcome: history.Unreadable, Err: history.ErrNewer}, 2, "newer"},
 	} {

@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/pkg/controller/state"
 	"github.com/clusterctl/clusterctl/pkg/health"
@@ -25,6 +24,8 @@ import (
 // publish tells the metrics, the Lease and, of what is new, the log how things stand after a pass.
 func (l *loop) publish(ctx context.Context, waiting string) {
 	const mostReports = 20
+	good := waiting == ""
+	waiting = cmp.Or(waiting, l.desired.leaves())
 	status := state.Status{LastPass: time.Now().UTC().Truncate(time.Second), Waiting: brief(waiting)}
 	if l.desired != nil {
 		status.Revision = l.desired.revision.Number
@@ -49,7 +50,7 @@ func (l *loop) publish(ctx context.Context, waiting string) {
 	}
 	l.waiting, l.logged = waiting, logged
 	l.status.Store(&status)
-	l.metrics.setPass(l.desired, findings, waiting == "")
+	l.metrics.setPass(l.desired, findings, good)
 	l.emit(ctx, events)
 }
 
@@ -84,13 +85,11 @@ type event struct {
 
 func (l *loop) emit(ctx context.Context, events []event) {
 	const longestMessage = 1000
-	discovery, in := kubeapi.NewDiscovery(l.reader), kubeapi.Resource{
-		GroupVersionKind: schema.GroupVersionKind{Version: "v1", Kind: "Event"}, Plural: "events", Namespaced: true,
-	}
+	discovery := kubeapi.NewDiscovery(l.reader)
 	errs := make([]error, len(events))
 	parallel.Each(events, func(i int, e event) {
 		subject, now := l.subjectOf(ctx, discovery, e.address), time.Now().UTC().Format(time.RFC3339)
-		_, errs[i] = l.writer.Create(ctx, in, &unstructured.Unstructured{Object: map[string]any{
+		_, errs[i] = l.writer.Create(ctx, kubeapi.Events(), &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "v1", "kind": "Event",
 			"metadata": map[string]any{"generateName": lease.Controller + "-",
 				"namespace": cmp.Or(subject.GetNamespace(), metav1.NamespaceDefault)},
@@ -121,6 +120,9 @@ func (l *loop) subjectOf(
 				return live
 			}
 		}
+	}
+	if leader, err := l.reader.Get(ctx, kubeapi.Leases(), metav1.NamespaceSystem, lease.Controller); err == nil {
+		return leader
 	}
 	leader := &unstructured.Unstructured{}
 	leader.SetGroupVersionKind(kubeapi.Leases().GroupVersionKind)

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/revision"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/scaleway/dnsapi"
 	"github.com/clusterctl/clusterctl/upup"
@@ -22,6 +23,8 @@ const readAtOnce = 16
 type Run struct {
 	*Fleet
 	Clusters []*Cluster
+	// Flags are those with which a command finds the fleet again. Reports put them into the commands that they suggest.
+	Flags []string
 
 	opts run.Options
 }
@@ -36,6 +39,8 @@ type Cluster struct {
 	// Execution is nil unless the member's plan was executed. Err says why the member failed.
 	Execution *upup.Result
 	Err       error
+	// Recovery is as in [run.Result].
+	Recovery *revision.Recovery
 
 	result *run.Result
 }

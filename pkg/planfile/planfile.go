@@ -52,9 +52,10 @@ type Saved struct {
 	// Tasks holds a digest of what each task asks for, changed or not.
 	Tasks map[upup.Key]string `json:"tasks"`
 	Fleet *Fleet              `json:"fleet,omitempty"`
-	// Rollback is the revision that stands in for a spec.
-	Rollback int    `json:"rollback,omitempty"`
-	Message  string `json:"message,omitempty"`
+	// Rollback is the revision that stands in for a spec. RollbackAddons has that of each addon, if they differ.
+	Rollback       int            `json:"rollback,omitempty"`
+	RollbackAddons map[string]int `json:"rollback_addons,omitempty"`
+	Message        string         `json:"message,omitempty"`
 }
 
 // Change is one approved step.

@@ -349,7 +349,8 @@ Done:
 Failed:
   ~ A/b299
 
-Not finished. Done: 299 created, 299 updated, 1 deleted. Not done: 1 failed.
+Not finished. Written: 299 created, 299 updated, 1 deleted.
+Not written: A/b299.
 `
 	if diff := cmp.Diff(want, out.String()); diff != "" {
 		t.Error(diff)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,12 +23,33 @@ type History struct {
 	Gaps []int
 	// Detailed shows each revision's steps, and One says that a single revision was asked for.
 	Detailed, One bool
+	// Addon is set if the revisions are those that changed one addon.
+	Addon string
 }
 
 // Revision is a revision, and those of its steps that are shown.
 type Revision struct {
 	*history.Revision
 	Steps []*upup.Step
+	// Addons says how each addon stood, and is by name.
+	Addons map[string]history.Addon
+}
+
+// ForAddon narrows a revision to one addon, whose states are given from that revision back. relevant is false if the
+// run neither wrote to the addon nor found it in other health.
+func (r Revision) ForAddon(states []history.State) (_ Revision, relevant bool) {
+	state, narrowed := states[0], *r.Revision
+	r.Steps = where(r.Steps, func(step *upup.Step) bool {
+		return step.Addon == state.Name || step.Addon != "" && step.Addon == state.Formerly
+	})
+	// The run may still be under way, and then so is the addon's part of it.
+	if state.Outcome != "" && (state.Outcome != history.Interrupted || r.Outcome != history.Running) {
+		narrowed.Outcome = state.Outcome
+	}
+	narrowed.Summary, narrowed.To = history.Summarize(r.Steps), cmp.Or(state.To, r.To)
+	r.Revision, r.Addons = &narrowed, map[string]history.Addon{state.Name: state.Addon}
+	return r, len(r.Steps) > 0 || state.Changed ||
+		!state.Removed && len(states) > 1 && states[1].Outcome != "" && states[1].Outcome != state.Outcome
 }
 
 func (r Revision) counts() counts {
@@ -56,6 +78,16 @@ func (r Revision) row() []string {
 	}
 	return []string{strconv.Itoa(r.Number), r.Time.Format(time.RFC3339), r.User, cmp.Or(shortCommit(r.Commit), "-"),
 		string(r.Outcome), r.summary(), r.Message}
+}
+
+// outcomes says how the addons stood that the run changed, or that were not healthy.
+func (r Revision) outcomes() (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(r.Addons)) {
+		if addon := r.Addons[name]; name != "" && (addon.Changed || addon.Outcome != history.Succeeded) {
+			lines = append(lines, fmt.Sprintf("addon %s: %s", printable.Line(name), addon.Outcome))
+		}
+	}
+	return lines
 }
 
 func shortCommit(commit string) string {
@@ -130,7 +162,12 @@ func (h History) table() [][]string {
 	return rows
 }
 
-const noRevisions = "The cluster has no revisions. The next run that applies a spec stores the first.\n"
+func (h History) none() string {
+	if h.Addon != "" {
+		return "None of the revisions that are kept has changed that addon.\n"
+	}
+	return "The cluster has no revisions. The next run that applies a spec stores the first.\n"
+}
 
 // Text writes the revisions for a person.
 func (h History) Text(w io.Writer, style Style) error {
@@ -138,9 +175,13 @@ func (h History) Text(w io.Writer, style Style) error {
 	switch {
 	case h.Detailed:
 		parts, summary := h.details(Revision.heading)
-		_ = TextParts(&out, parts, summary, style) // into memory
+		var closing []string
+		if h.One {
+			closing = h.Revisions[0].outcomes()
+		}
+		_ = TextParts(&out, parts, summary, style, closing...) // into memory
 	case len(h.Revisions) == 0:
-		out.WriteString(noRevisions)
+		out.WriteString(h.none())
 	default:
 		out.WriteString(printable.Table(h.table()))
 	}
@@ -153,7 +194,7 @@ func (h History) Text(w io.Writer, style Style) error {
 
 // Markdown writes the revisions as a comment. What people have typed stands only in code.
 func (h History) Markdown(w io.Writer, style Style) error {
-	table := noRevisions
+	table := h.none()
 	if len(h.Revisions) > 0 {
 		table = ""
 		rows := h.table()
@@ -214,6 +255,13 @@ type jsonRevision struct {
 	Unfinished      []history.Unfinished `json:"unfinished,omitempty"`
 	Error           string               `json:"error,omitempty"`
 	ResourceChanges []jsonResource       `json:"resource_changes,omitzero"`
+	Addons          map[string]jsonAddon `json:"addons,omitempty"`
+}
+
+type jsonAddon struct {
+	Outcome    history.Outcome `json:"outcome"`
+	Changed    bool            `json:"changed"`
+	RollbackTo int             `json:"rollback_to,omitempty"`
 }
 
 // JSON writes the revisions for a program.
@@ -221,7 +269,12 @@ func (h History) JSON(w io.Writer) error {
 	doc := jsonHistory{FormatVersion: "1.0", Revisions: []jsonRevision{}, Gaps: append([]int{}, h.Gaps...)}
 	for _, r := range h.Revisions {
 		entry := jsonRevision{r.Number, r.Time, r.User, r.Commit, r.Outcome, map[string]int{}, r.Command, r.To,
-			r.Message, r.Unfinished, errorText(r.Err), nil}
+			r.Message, r.Unfinished, errorText(r.Err), nil, map[string]jsonAddon{}}
+		for name, addon := range r.Addons {
+			if name != "" {
+				entry.Addons[name] = jsonAddon{addon.Outcome, addon.Changed, addon.To}
+			}
+		}
 		for _, key := range []string{"create", "update", "adopt", "disown", "replace", "delete"} {
 			entry.Summary[key] = r.Summary[key]
 		}

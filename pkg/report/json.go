@@ -28,6 +28,7 @@ type jsonPlan struct {
 	Additions       []upup.Addition `json:"additions"`
 	Suspended       []string        `json:"suspended"`
 	Result          *jsonResult     `json:"result,omitempty"`
+	Recovery        *jsonRecovery   `json:"recovery,omitempty"`
 }
 
 type jsonTarget struct {
@@ -102,8 +103,13 @@ type jsonResult struct {
 
 // JSON writes the plan in the shape of Terraform's JSON plan. With a result, it also says how each change ended.
 func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
-	doc := jsonPlan{
-		FormatVersion: formatVersion, Complete: plan.Evaluated() && !plan.Partial, Summary: count(plan.Steps()),
+	return printable.WriteJSON(w, jsonOf(plan, result))
+}
+
+func jsonOf(plan *upup.Plan, result *upup.Result) *jsonPlan {
+	doc := &jsonPlan{
+		FormatVersion: formatVersion, Complete: plan.Evaluated() && !plan.Partial && len(plan.Shortfalls) == 0,
+		Summary: count(plan.Steps()),
 		// Scripts iterate over these, so none may be null.
 		Targets: []jsonTarget{}, ResourceChanges: []jsonResource{},
 		Refusals: []jsonNote{}, Warnings: []jsonNote{}, Kept: []jsonNote{}, NotReady: []jsonNote{},
@@ -113,10 +119,11 @@ func JSON(w io.Writer, plan *upup.Plan, result *upup.Result) error {
 		doc.addTarget(target)
 	}
 	doc.Warnings = addNotes(doc.Warnings, jsonNote{}, plan.Warnings...)
+	doc.Errors = addNotes(doc.Errors, jsonNote{}, plan.Shortfalls...)
 	if result != nil {
 		doc.addResult(result)
 	}
-	return printable.WriteJSON(w, doc)
+	return doc
 }
 
 func (p *jsonPlan) addTarget(target upup.TargetPlan) {

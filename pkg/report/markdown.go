@@ -77,8 +77,8 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 	return markdownPage{
 		subject: "plan", summary: summary(plan), form: l.form, collapsed: collapsed,
 		open: []block{
-			groups, refusalBlock(plan), unevaluatedBlock(plan), notReadyBlock(plan), destructive, others,
-			additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
+			groups, refusalBlock(plan), unevaluatedBlock(plan), shortfallBlock(plan), notReadyBlock(plan), destructive,
+			others, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
 		},
 	}
 }

@@ -132,6 +132,12 @@ func warningBlock(plan *upup.Plan) block {
 	return b
 }
 
+func shortfallBlock(plan *upup.Plan) block {
+	b := block{title: "Not rolled back:", tone: alarm}
+	b.say(plan.Shortfalls...)
+	return b
+}
+
 func unevaluatedBlock(plan *upup.Plan) block {
 	b := block{title: "Not evaluated:", tone: alarm}
 	for _, target := range plan.Targets {

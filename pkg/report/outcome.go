@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 // listedDone is up to how many finished changes are named after a run that did not finish them all.
@@ -41,16 +42,44 @@ func Outcome(w io.Writer, result *upup.Result, style Style) error {
 		})
 	}
 
-	last, t := "Applied: ", bold
-	if !result.OK() {
-		last, t = "Not finished. Done: ", alarm
-	}
-	last += cmp.Or(count(done).done(), "nothing") + "."
+	last := "Applied: " + cmp.Or(count(done).done(), "nothing") + "."
 	if rest := tally(undone...); rest != "" {
 		last += " Not done: " + rest + "."
 	}
-	_, err := io.WriteString(w, out.String()+style.paint(t, last)+"\n")
+	if last = style.paint(bold, last); !result.OK() {
+		last = unfinished(result, style)
+	}
+	_, err := io.WriteString(w, out.String()+last+"\n")
 	return err
+}
+
+// unfinished returns the last lines of a run that did not finish: what it wrote, and what is left.
+func unfinished(result *upup.Result, style Style) string {
+	const named = 5
+	var written []*upup.Step
+	titles, left := []string{"Not ready", "Not written", "Not started"}, map[string][]string{}
+	for _, event := range result.Outcomes {
+		if event.Written || event.State == upup.Done {
+			written = append(written, event.Step)
+		}
+		title := "Not started"
+		switch {
+		case event.State == upup.Done:
+			continue
+		case event.Written || event.Step.Action == upup.NoOp && event.Step.Err == nil:
+			title = "Not ready"
+		case event.State == upup.Failed || event.State == upup.Excused || event.Tried:
+			title = "Not written"
+		}
+		left[title] = append(left[title], printable.Line(string(event.Step.Address)))
+	}
+	text := style.paint(alarm, "Not finished. Written: "+cmp.Or(count(written).done(), "nothing")+".")
+	for _, title := range titles {
+		if len(left[title]) > 0 {
+			text += "\n" + title + ": " + printable.List(left[title], named) + "."
+		}
+	}
+	return text
 }
 
 // doneEntries names the steps or, of many, counts those of each group and names only what was destroyed.

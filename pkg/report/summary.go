@@ -113,6 +113,7 @@ func summary(plan *upup.Plan) string {
 		text = "Plan: " + text + "; " + rest + "."
 	case text != "":
 		text = "Plan: " + text + "."
+	case len(plan.Shortfalls) > 0:
 	case plan.Evaluated() && !plan.Refused() && c.NotReady > 0:
 		text = "Nothing to change."
 	case plan.Evaluated() && !plan.Refused():
@@ -126,6 +127,8 @@ func summary(plan *upup.Plan) string {
 		text += " The plan is refused: nothing will be written."
 	case !plan.Evaluated():
 		text += " The plan is incomplete: what was not evaluated may differ from the spec."
+	case len(plan.Shortfalls) > 0:
+		text += " The plan is incomplete: not everything can be rolled back."
 	}
 	return strings.TrimSpace(text + scopeNote(plan))
 }

@@ -77,6 +77,6 @@ func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) form {
 		renderBlocks(out, style, block{s.name + ", folded", bold, s.routine})
 	}
 	renderBlocks(out, style, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
-		unevaluatedBlock(plan), refusalBlock(plan))
+		unevaluatedBlock(plan), shortfallBlock(plan), refusalBlock(plan))
 	return l.form
 }

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -13,16 +14,25 @@ import (
 // describer works out what the cluster is to be once a plan is carried out. It sends no request.
 type describer struct {
 	Run
-	// current is the revision that described the cluster when the run began, and good is the last that ever did.
+	// current is the revision that described the cluster when the run began, but for the unhealthy addons. good is the
+	// last one that described the records.
 	current, good *history.Revision
+	unhealthy     []string
 	tasksOf       func(*history.Revision) history.Tasks
 }
 
 // describe returns the tasks of the revision, and fills in its fields that follow from them. The excused steps count as
 // not made.
 func (d *describer) describe(revision *history.Revision, excused map[*upup.Step]bool) history.Tasks {
-	// What the run leaves alone is as the current revision has it. Without one, the live objects must tell.
-	before := sync.OnceValue(func() history.Tasks { return d.tasksOf(d.current) })
+	// What the run leaves alone is as the current revision has it. Where that is in doubt, the live objects must tell.
+	known := func(addon string) bool {
+		return d.current != nil && (d.disowns() || !slices.Contains(d.unhealthy, addon))
+	}
+	before := sync.OnceValue(func() history.Tasks {
+		all := maps.Clone(d.tasksOf(d.current))
+		maps.DeleteFunc(all, func(_ upup.Key, task history.Task) bool { return !known(task.Addon) })
+		return all
+	})
 	described, scope := history.Tasks{}, d.Plan.Scope
 	if d.inheritsRecords() {
 		described = d.tasksOf(d.good).Records()
@@ -45,12 +55,12 @@ func (d *describer) describe(revision *history.Revision, excused map[*upup.Step]
 		case left && before()[address].Type != "":
 			described[address] = before()[address]
 			continue
-		case left && d.current != nil && !scope.Includes(step.Addon): // It has never been applied.
+		case left && known(step.Addon) && !scope.Includes(step.Addon): // It has never been applied.
 			continue
 		case left && !hook:
 			task = d.Targets[step.Target].Applied(task, step.Address)
-		case task != nil && d.From != nil && d.From.tasks[address].Type != "": // It keeps its redacted values.
-			described[address] = d.From.tasks[address]
+		case task != nil && d.From != nil && d.From.tasks[address].Type != "":
+			described[address] = d.Adjusted(task.Meta().Key, d.From.tasks[address])
 			continue
 		}
 		if stored, ok := store(task); ok {

@@ -1,12 +1,16 @@
 package revision
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
@@ -42,33 +46,29 @@ func replaceReasons(plan *upup.Plan) {
 }
 
 // rollbackWarnings says what the revisions alone can tell of a rollback's limits.
-func (s *Snapshot) rollbackWarnings(store *history.Store, plan *upup.Plan) (warnings []string) {
-	to := s.Stored
-	if to.Outcome != history.Succeeded {
-		warnings = append(warnings,
-			fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", to.Number))
-	}
-	gap, sensitive := store.Gap() || s.RecordsWritten, map[string]bool{}
-	for _, later := range store.Revisions {
-		if later.Number <= to.Number {
-			continue
-		}
-		gap = gap || later.Gap
-		steps, _ := store.Changes(later) // one that is damaged is no obstacle
-		for _, step := range steps {
-			if step.Action == upup.Update && plan.Scope.Includes(step.Addon) &&
-				slices.ContainsFunc(step.Fields, isSensitiveChange) {
-				sensitive[string(step.Address)] = true
+func (s *Snapshot) rollbackWarnings(store *history.Store, plan *upup.Plan) []string {
+	to, warnings := s.Stored, slices.Clone(s.notes)
+	for _, r := range store.Revisions {
+		var names []string
+		for _, entry := range s.Cluster.Spec.Manifests {
+			if name := entry.Name; s.choice.of(name).Number == r.Number && plan.Scope.Covers(name) &&
+				slices.Contains(store.Unhealthy(r), nameIn(store, name, r)) {
+				names = append(names, name)
 			}
 		}
+		if len(names) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the run of revision %d did not succeed for the addon %s, or an "+
+				"earlier one did not: this goes to a state that was not healthy", r.Number, strings.Join(names, ", ")))
+		} else if r.Number == to.Number && plan.Scope.Includes("") && slices.Contains(store.Unhealthy(r), "") {
+			warnings = append(warnings,
+				fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", r.Number))
+		}
 	}
-	if gap {
+	if store.Gap() || s.RecordsWritten || store.Last(func(r *history.Revision) bool {
+		return r.Gap && r.Number > to.Number
+	}) != nil {
 		warnings = append(warnings, fmt.Sprintf("the history has a gap after revision %d: %s. This undoes that run too",
 			to.Number, history.GapCause))
-	}
-	if len(sensitive) > 0 {
-		warnings = append(warnings, fmt.Sprintf(
-			"this cannot undo the changes of sensitive values since revision %d, in %s", to.Number, firstOf(sensitive)))
 	}
 	if zone := store.Last(history.Readable).Cluster.Zone; zone != "" && to.Cluster.Zone == "" &&
 		len(plan.Scope.Only) == 0 {
@@ -78,38 +78,76 @@ func (s *Snapshot) rollbackWarnings(store *history.Store, plan *upup.Plan) (warn
 	return warnings
 }
 
-// isSensitiveChange leaves out the annotation that restarts a workload, which every plan works out anew.
-func isSensitiveChange(f upup.Field) bool {
-	return f.Before.Kind == upup.Sensitive && f.After.Kind == upup.Sensitive &&
-		!strings.Contains(f.Path, redact.SecretsAnnotation)
-}
-
-// UndoneRollbacks warns of the changes to what a rollback was the last to change.
-func UndoneRollbacks(store *history.Store, plan *upup.Plan) (warnings []string) {
+// UndoneRollbacks warns of the changes that bring back what a rollback took away, if no run has changed that since.
+func UndoneRollbacks(
+	ctx context.Context, store *history.Store, graph *upup.Graph, plan *upup.Plan,
+) (warnings []string) {
 	first := slices.IndexFunc(store.Revisions, func(r *history.Revision) bool { return r.To != 0 })
 	if first < 0 {
 		return nil
 	}
-	pending := map[upup.Key]bool{}
+	pending := map[upup.Key]*upup.Step{}
 	for _, step := range plan.Changes() {
-		pending[step.Address] = !step.Drift
+		pending[step.Address] = step
 	}
-	for _, revision := range slices.Backward(store.Revisions[first:]) {
+	for i := len(store.Revisions) - 1; i >= first; i-- {
+		revision, undone := store.Revisions[i], map[int]map[string]bool{}
+		// The plan does not show sensitive values, so the stored ones have to tell.
+		sameSecret := func(address upup.Key) bool {
+			task := tasks.Find(graph, address)
+			if task == nil || i == 0 || store.ReadValues(ctx) != nil {
+				return true
+			}
+			wanted, _ := task.Encode(func(upup.Key) bool { return false })
+			return kube.BringsBack(wanted, tasksOf(store, store.Revisions[i-1])[address],
+				tasksOf(store, revision)[address])
+		}
 		steps, _ := store.Changes(revision) // a damaged one says nothing
-		undone := map[string]bool{}
 		for _, step := range steps {
-			if pending[step.Address] && revision.To != 0 {
-				undone[string(step.Address)] = true
+			if next := pending[step.Address]; next != nil && revision.To != 0 && undoes(next, step, sameSecret) {
+				to := cmp.Or(revision.Addons[step.Addon].To, revision.To)
+				if undone[to] == nil {
+					undone[to] = map[string]bool{}
+				}
+				undone[to][string(step.Address)] = true
 			}
 			delete(pending, step.Address)
 		}
-		if len(undone) > 0 {
+		for _, to := range slices.Sorted(maps.Keys(undone)) {
 			warnings = append(warnings,
 				fmt.Sprintf("this would undo the rollback to revision %d that %s made in revision %d, for %s",
-					revision.To, revision.User, revision.Number, firstOf(undone)))
+					to, revision.User, revision.Number, firstOf(undone[to])))
 		}
 	}
 	return warnings
+}
+
+// undoes reports whether a change brings back something that an earlier change of the same object took away.
+func undoes(next, earlier *upup.Step, sameSecret func(upup.Key) bool) bool {
+	switch {
+	case next.Drift:
+		return false
+	case earlier.Action == upup.Create:
+		return next.Action == upup.Delete
+	case earlier.Action == upup.Delete:
+		return next.Action == upup.Create
+	case next.Action == upup.Create || next.Action == upup.Delete:
+		return false
+	}
+	taken, secret := map[string]upup.Value{}, false
+	for _, f := range earlier.Fields {
+		taken[f.Path] = f.Before
+	}
+	for _, f := range next.Fields {
+		switch before, found := taken[f.Path]; {
+		case !found || before != f.After || strings.Contains(f.Path, redact.SecretsAnnotation):
+		case f.After.Kind == upup.Sensitive:
+			secret = true
+		default:
+			return true
+		}
+	}
+	return secret && sameSecret(next.Address)
 }
 
 func firstOf(names map[string]bool) string { return printable.List(slices.Sorted(maps.Keys(names)), 5) }

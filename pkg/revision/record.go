@@ -2,7 +2,10 @@ package revision
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/clusterctl/clusterctl/pkg/internal/commit"
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -27,20 +31,25 @@ type Run struct {
 	From  *Snapshot
 	Graph *upup.Graph
 	Plan  *upup.Plan
+	// NoWait is set if the run does not wait for what it changes to become ready.
+	NoWait bool
 
 	// Targets are those that made the plan, by name. CoversDNS is set if the DNS target is among them.
 	Targets   map[string]tasks.Target
 	CoversDNS bool
 	// Checksums returns what was last written for the tasks whose values only the cluster knows.
 	Checksums func() map[upup.Key]string
+	// Adjusted returns a task of From as the plan wants it.
+	Adjusted func(upup.Key, tasks.Stored) tasks.Stored
 	// Mark has the execution note in the inventory which revision describes it.
 	Mark func(number int)
 	// Warn is told what went wrong, or nil, and what follows from it.
 	Warn func(consequence string, why error)
 }
 
-func (r Run) deletes() bool { return r.Command == "delete" }
-func (r Run) disowns() bool { return r.Command == "disown" }
+func (r Run) complete() bool { return r.Plan.Evaluated() && len(r.Plan.Shortfalls) == 0 }
+func (r Run) deletes() bool  { return r.Command == "delete" }
+func (r Run) disowns() bool  { return r.Command == "disown" }
 
 // Recorder stores the revision of one run. Nothing that goes wrong in it fails the run.
 type Recorder struct {
@@ -48,9 +57,40 @@ type Recorder struct {
 	history  *history.Store
 	revision *history.Revision
 	tasks    history.Tasks
-	// retry is set if the run changes nothing, and wants what the latest revision's run failed to reach. Its revision
-	// is stored only if it succeeds.
-	retry bool
+	// idle is set if the run changes nothing, and wants what the latest revision has. Its revision is stored only if it
+	// finds an addon in other health.
+	idle bool
+	// valuesErr says why the sensitive values have not been stored yet.
+	valuesErr error
+}
+
+// newRecorder describes the run's revision, and sends no request.
+func newRecorder(store *history.Store, run Run) *Recorder {
+	r := &Recorder{history: store, describer: describer{
+		Run: run, current: store.Current(), unhealthy: store.Unhealthy(store.Current()),
+		good: store.Last(func(r *history.Revision) bool {
+			outcome := r.Addons[""].Outcome
+			return r.Good() || r.Format > 1 && r.Err == nil && !r.Partial &&
+				(outcome == "" || outcome == history.Succeeded)
+		}),
+		tasksOf: func(revision *history.Revision) history.Tasks { return tasksOf(store, revision) },
+	}}
+	r.revision = &history.Revision{
+		Command: run.Command, Message: run.Message, Outcome: history.Interrupted,
+		Narrowed: len(run.Plan.Scope.Only) > 0, Gap: store.Gap() || run.From != nil && run.From.RecordsWritten,
+		Timeouts: map[string]string{},
+	}
+	if latest := store.Last(history.Readable); latest != nil && run.From != nil {
+		maps.Copy(r.revision.Timeouts, latest.Timeouts)
+	}
+	for _, entry := range run.Cluster.Spec.Manifests {
+		if entry.Timeout != "" {
+			r.revision.Timeouts[entry.Name] = entry.Timeout
+		}
+	}
+	r.tasks = r.describe(r.revision, nil)
+	r.revision.Addons = run.addons(store, r.tasks, store.Gap())
+	return r
 }
 
 // Record stores a revision before the plan's first change. It returns nil if there is no outcome to store afterwards.
@@ -60,25 +100,67 @@ func Record(ctx context.Context, store *history.Store, run Run) *Recorder {
 	case run.Cluster.Spec.History.Limit == 0:
 		run.Warn("the revisions were not removed", store.Trim(ctx, 0))
 		return nil
-	case idle && (!run.Plan.Evaluated() || run.deletes() || run.disowns()), run.deletes() && latest == nil:
+	case idle && (!run.complete() || run.deletes() || run.disowns()), run.deletes() && latest == nil:
 		return nil
+	case store.HasValues():
+		_ = store.ReadValues(ctx) // Saving them says why that has failed.
 	}
-	r := &Recorder{history: store, describer: describer{
-		Run: run, current: store.Current(), good: store.Last((*history.Revision).Good),
-		tasksOf: func(revision *history.Revision) history.Tasks { return tasksOf(store, revision) },
-	}}
-	gap := store.Gap() || run.From != nil && run.From.RecordsWritten
-	r.revision = &history.Revision{Command: run.Command, Message: run.Message, Outcome: history.Interrupted, Gap: gap}
-	r.tasks = r.describe(r.revision, nil)
-	if idle && latest != nil && latest.Err == nil && latest.Digest == r.revision.Digest {
+	r := newRecorder(store, run)
+	r.noteChecksums()
+	// If the spec makes their namespace, the values must wait for that.
+	if r.valuesErr = errNamespaceToCome; run.Plan.Step("Namespace/"+history.ValuesNamespace) == nil ||
+		store.HasValues() {
+		r.valuesErr = store.SaveValues(ctx, r.revision, r.tasks)
+	}
+	if r.idle = idle && r.repeats(latest); r.idle {
 		run.Mark(latest.Number)
-		if r.retry = !latest.Good(); !r.retry {
-			return nil
-		}
 	} else if !r.store(ctx) {
 		return nil
 	}
 	return r
+}
+
+var errNamespaceToCome = errors.New("their namespace does not exist yet")
+
+// repeats reports whether the revision describes no more than an earlier one, which may be nil.
+func (r *Recorder) repeats(earlier *history.Revision) bool {
+	if earlier == nil || earlier.Err != nil || earlier.Digest != r.revision.Digest ||
+		!maps.Equal(earlier.Timeouts, r.revision.Timeouts) {
+		return false
+	}
+	for name, addon := range r.revision.Addons {
+		if addon.Values != nil && !slices.Equal(addon.Values, earlier.Addons[name].Values) {
+			return false
+		}
+	}
+	return true
+}
+
+// isNews reports whether an idle run has ended otherwise than the latest revision says.
+func (r *Recorder) isNews() bool {
+	latest := r.history.Latest()
+	return r.revision.Good() && !latest.Good() || !r.repeats(latest) ||
+		!slices.Equal(r.history.Unhealthy(r.revision), r.history.Unhealthy(latest))
+}
+
+func (r *Recorder) noteChecksums() {
+	if r.inheritsRecords() {
+		r.revision.Checksums = r.good.Checksums
+	} else {
+		r.revision.Checksums = r.Checksums()
+	}
+}
+
+// saveValuesLate makes a second attempt at the end of the run. A namespace that a deletion has just removed takes some
+// seconds to go.
+func (r *Recorder) saveValuesLate(ctx context.Context) {
+	const attempts, pause = 20, 500 * time.Millisecond
+	for attempt := 0; r.valuesErr != nil && attempt < attempts; attempt++ {
+		r.valuesErr = r.history.SaveValues(ctx, r.revision, r.tasks)
+		if !kubeapi.IsNamespaceTerminating(r.valuesErr) || !kubeapi.Sleep(ctx, pause) {
+			break
+		}
+	}
 }
 
 // store notes who runs and when, adds the revision to the history, and reports whether it could.
@@ -104,7 +186,7 @@ func (r *Recorder) store(ctx context.Context) bool {
 // Finish stores how the run ended, and removes the oldest revisions. If the run was interrupted, it takes no longer
 // than grace. It does nothing on a nil Recorder.
 func (r *Recorder) Finish(ctx context.Context, result *upup.Result, grace time.Duration) {
-	if r == nil || r.retry && !result.OK() {
+	if r == nil {
 		return
 	}
 	const mostUnfinished = 100
@@ -119,32 +201,38 @@ func (r *Recorder) Finish(ctx context.Context, result *upup.Result, grace time.D
 			})
 		}
 	}
-	switch {
-	case result.OK() && r.Plan.Evaluated():
-		r.revision.Outcome = history.Succeeded
-	case !interrupted:
-		r.revision.Outcome = history.Failed
-	}
-	var amended history.Tasks
-	if len(excused) > 0 {
-		r.tasks = r.describe(r.revision, excused)
-		amended = r.tasks
-	}
-	if r.inheritsRecords() {
-		r.revision.Checksums = r.good.Checksums
-	} else {
-		r.revision.Checksums = r.Checksums()
-	}
+	failure := history.Failed
 	if interrupted {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), grace)
 		defer cancel()
+		failure = history.Interrupted
 	}
-	if r.retry {
-		r.store(ctx)
-	} else if err := r.history.Amend(ctx, r.revision, amended); err != nil {
-		r.Warn(fmt.Sprintf("revision %d will show as interrupted", r.revision.Number), err)
+	if r.revision.Outcome = failure; result.OK() && r.complete() {
+		r.revision.Outcome = history.Succeeded
+	}
+	r.settle(r.revision.Addons, r.Failed(result), failure)
+	var amended history.Tasks
+	if len(excused) > 0 {
+		r.tasks = r.describe(r.revision, excused)
+		amended, r.valuesErr = r.tasks, r.history.SaveValues(ctx, r.revision, r.tasks)
+	}
+	r.noteChecksums()
+	if !r.deletes() {
+		r.saveValuesLate(ctx)
+	}
+	if r.idle && (interrupted || !r.isNews() || !r.store(ctx)) {
 		return
+	}
+	if !r.deletes() {
+		r.Warn(fmt.Sprintf("revision %d is stored without its sensitive values, so no rollback to it can restore them",
+			r.revision.Number), r.valuesErr)
+	}
+	if !r.idle {
+		if err := r.history.Amend(ctx, r.revision, amended); err != nil {
+			r.Warn(fmt.Sprintf("revision %d will show as interrupted", r.revision.Number), err)
+			return
+		}
 	}
 	if !interrupted { // Otherwise another run may hold the lock by now.
 		r.Warn("old revisions were not removed", r.history.Trim(ctx, r.revision.Cluster.Limit))

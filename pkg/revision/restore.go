@@ -23,7 +23,12 @@ type Snapshot struct {
 	// RecordsWritten is set if a run for DNS alone has come after the last revision that looked at the records.
 	RecordsWritten bool
 
-	tasks history.Tasks
+	// Missing tells, by addon, of the sensitive values that the graph lacks.
+	Missing map[string]history.Missing
+
+	choice Choice
+	notes  []string
+	tasks  history.Tasks
 	// latest is the newest revision that there was when this one was restored.
 	latest int
 }
@@ -31,36 +36,30 @@ type Snapshot struct {
 // Name is what messages call the revision.
 func (s *Snapshot) Name() string { return fmt.Sprintf("revision %d", s.Stored.Number) }
 
-// Choose returns the revision with this number or, for 0, the last good one before the cluster's present state.
-// recordsWritten is as in [Snapshot].
-func Choose(store *history.Store, number int, recordsWritten bool) (*history.Revision, error) {
-	if latest := store.Latest(); number == 0 && latest != nil {
-		superseded := store.Gap() || recordsWritten && !latest.RecordsInherited
-		// If the one that is meant may be unreadable, going further back would be a guess.
-		meant := store.Last(func(r *history.Revision) bool {
-			return (r != latest || superseded) && (r.Good() || r.Err != nil)
-		})
-		if meant == nil {
-			return nil, fmt.Errorf("no revision before the latest, %d, succeeded, %w", latest.Number, history.ErrChoose)
-		}
-		if number = meant.Number; meant.Err != nil {
-			return nil, fmt.Errorf("%w, %w", meant.Err, history.ErrChoose)
+// Numbers returns the revision of each addon if they are not all the same, and otherwise nil.
+func (s *Snapshot) Numbers() (numbers map[string]int) {
+	if len(s.choice.ByAddon) > 0 {
+		numbers = map[string]int{}
+		for _, name := range s.choice.Scope.Only {
+			numbers[name] = s.choice.of(name).Number
 		}
 	}
-	revision, err := store.Find(number)
-	if err == nil && revision.Partial {
-		return nil, fmt.Errorf("revision %d does not describe the whole cluster, %w", number, history.ErrChoose)
-	}
-	return revision, err
+	return numbers
 }
 
-// Restore returns what a revision asks for. The suspended addons and the history's limit are as they are now.
-func Restore(store *history.Store, revision *history.Revision, types tasks.Types) (*Snapshot, error) {
-	stored, err := store.Tasks(revision)
+// Restore returns what a choice asks for. The suspended addons, the timeouts and the history's limit are as they are
+// now. The sensitive values are those that the store has read.
+func Restore(store *history.Store, choice Choice, types tasks.Types) (*Snapshot, error) {
+	stored, notes, err := choice.tasks(store)
 	if err != nil {
 		return nil, err
 	}
-	return restore(store, revision, stored, types)
+	s, err := restore(store, choice.Revision, stored, types)
+	if err != nil {
+		return nil, err
+	}
+	s.choice, s.notes, s.Missing = choice, notes, choice.missing(store, stored)
+	return s, nil
 }
 
 // RestoreRecords is [Restore] for the record sets alone.
@@ -71,7 +70,8 @@ func RestoreRecords(store *history.Store, revision *history.Revision, types task
 func restore(
 	store *history.Store, revision *history.Revision, stored history.Tasks, types tasks.Types,
 ) (_ *Snapshot, err error) {
-	then, now := revision.Cluster, store.Last(history.Readable).Cluster
+	latest := store.Last(history.Readable)
+	then, now := revision.Cluster, latest.Cluster
 	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
 		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
 	}}
@@ -85,9 +85,12 @@ func restore(
 	}
 	delete(suspended, "")
 	for _, name := range slices.Sorted(maps.Keys(suspended)) {
-		cluster.Spec.Manifests = append(cluster.Spec.Manifests, v1.Manifest{Name: name, Suspend: suspended[name]})
+		cluster.Spec.Manifests = append(cluster.Spec.Manifests, v1.Manifest{
+			Name: name, Suspend: suspended[name], Timeout: latest.Timeouts[name],
+		})
 	}
-	s := &Snapshot{Stored: revision, Cluster: cluster, tasks: stored, latest: store.Latest().Number}
+	s := &Snapshot{Stored: revision, Cluster: cluster, choice: Choice{Revision: revision}, tasks: stored,
+		latest: store.Latest().Number}
 	if s.Graph, err = model.Restore(cluster, stored, s.Name(), types); err != nil {
 		return nil, err
 	}

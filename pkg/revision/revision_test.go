@@ -24,7 +24,7 @@ import (
 func storeOf(outcomes string) *history.Store {
 	store := &history.Store{}
 	for i, word := range strings.Fields(outcomes) {
-		r := &history.Revision{Number: i + 1, Outcome: history.Succeeded}
+		r := &history.Revision{Number: i + 1, Outcome: history.Succeeded, Summary: map[string]int{"update": 1}}
 		switch word {
 		case "failed", "interrupted":
 			r.Outcome = history.Outcome(word)
@@ -32,6 +32,10 @@ func storeOf(outcomes string) *history.Store {
 			r.Outcome, r.Err = history.Unreadable, errors.New("it is damaged")
 		case "partial":
 			r.Partial = true
+		case "idle":
+			r.Summary = nil
+		case "half-back", "narrowly-half-back":
+			r.Outcome, r.To, r.Narrowed = history.Interrupted, 1, word != "half-back"
 		case "inherited":
 			r.RecordsInherited = true
 		case "gap":
@@ -53,6 +57,9 @@ func TestChoose(t *testing.T) {
 		{"ok ok ok", 0, false, "revision 2"},
 		{"ok ok failed", 0, false, "revision 2"},
 		{"ok failed interrupted ok", 0, false, "revision 1"},
+		{"ok ok idle idle", 0, false, "revision 1"},
+		{"ok ok ok half-back", 0, false, "revision 1"},
+		{"ok ok ok narrowly-half-back", 0, false, "revision 3"},
 		{"ok partial ok", 0, false, "revision 1"},
 		{"ok ok gap", 0, false, "revision 2"},
 		{"ok failed gap", 0, false, "revision 1"},
@@ -186,7 +193,8 @@ func TestDescribe(t *testing.T) {
 			}
 			good := &history.Revision{Cluster: history.Cluster{DNS: history.DNS{Zone: "example.com"}}}
 			d := describer{good: good, current: good, Run: Run{
-				Command: c.command, Graph: graph, Plan: plan, CoversDNS: !c.withoutDNS,
+				Adjusted: func(_ upup.Key, task tasks.Stored) tasks.Stored { return task },
+				Command:  c.command, Graph: graph, Plan: plan, CoversDNS: !c.withoutDNS,
 				Targets: map[string]tasks.Target{"only": only},
 				Cluster: &v1.Cluster{
 					Spec: v1.ClusterSpec{Kubernetes: &v1.Kubernetes{}, DNS: &v1.DNS{Zone: "example.com"}},

@@ -73,7 +73,7 @@ func (r *Result) Approve() (*planfile.Saved, error) {
 	if err == nil {
 		saved.Vars, saved.Message = r.run.savedVars(), opts.Message
 		if r.run.Mode == ModeRollback {
-			saved.Rollback = r.run.Revision.Stored.Number
+			saved.Rollback, saved.RollbackAddons = r.run.Revision.Stored.Number, r.run.Revision.Numbers()
 		}
 	}
 	return saved, err
@@ -115,7 +115,7 @@ func (r *run) loadOptions(ctx context.Context) (err error) {
 	opts.Context, opts.Only = cmp.Or(opts.Context, flags.Context), flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = flags.Regenerate, flags.Addons, flags.SkipAddons
 	if opts.Overrides, opts.Grants, err = flags.Parse(); err == nil && saved.Rollback != 0 {
-		r.Revision, err = LoadRevision(ctx, saved.Owner, saved.Rollback, *opts)
+		r.Revision, err = loadRevision(ctx, saved.Owner, saved.Rollback, saved.RollbackAddons, *opts)
 	}
 	return err
 }

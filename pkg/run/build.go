@@ -20,7 +20,9 @@ import (
 func (r *run) build(ctx context.Context) (err error) {
 	spec := &r.spec.Cluster.Spec
 	for _, name := range r.opts.Regenerate {
-		if !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return Regenerates(name, m) }) {
+		if !r.Mode.fromRevision() && !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
+			return Regenerates(name, m)
+		}) {
 			return fmt.Errorf("%s has no chart entry named %q, whose values could be regenerated", r.spec.name, name)
 		}
 	}

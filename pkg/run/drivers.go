@@ -96,6 +96,11 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 		Teardown: r.Mode == ModeDelete, Disown: r.Mode == ModeDisown, Addresses: config.Disown,
 		FromRevision: r.Mode.fromRevision(), Rollback: r.Mode == ModeRollback,
 	}
+	opts.Logs = r.opts.Logs
+	if r.Revision != nil {
+		opts.Regenerate = r.opts.Regenerate
+		opts.Missing, opts.IgnoresSecrets = r.Revision.Missing, r.opts.Overrides["Secret"] == upup.Ignore
+	}
 	for _, entry := range spec.Manifests {
 		opts.Declared = append(opts.Declared, entry.Name)
 	}

@@ -34,18 +34,34 @@ func History(ctx context.Context, owner string, opts Options) (*history.Store, e
 }
 
 // LoadRevision returns the revision with this number, to roll back to. For 0 it returns the last good one before the
-// cluster's present state. owner is as for [History].
+// cluster's present state or, if the options name addons, the last healthy state of each before its latest change.
+// owner is as for [History].
 func LoadRevision(ctx context.Context, owner string, number int, opts Options) (*revision.Snapshot, error) {
+	return loadRevision(ctx, owner, number, nil, opts)
+}
+
+// loadRevision is [LoadRevision] where each addon may have its own number already.
+func loadRevision(
+	ctx context.Context, owner string, number int, byAddon map[string]int, opts Options,
+) (*revision.Snapshot, error) {
 	store, err := History(ctx, owner, opts)
+	if err == nil && number == 0 && len(opts.Addons) > 0 {
+		byAddon, err = revision.ChooseForAddons(store, opts.Addons)
+	}
 	if err != nil {
 		return nil, err
 	}
 	recordsWritten := len(opts.Addons) == 0 && opts.Only != Kubernetes && recordsWrittenSince(ctx, store, opts)
-	chosen, err := revision.Choose(store, number, recordsWritten)
+	choice := revision.Choice{Scope: upup.Scope{Only: opts.Addons, Skip: opts.SkipAddons}}
+	if byAddon != nil {
+		choice, err = revision.NewChoice(store, byAddon)
+	} else {
+		choice.Revision, err = revision.Choose(store, number, recordsWritten)
+	}
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := Restore(store, chosen)
+	snapshot, err := Restore(ctx, store, choice)
 	if err != nil {
 		return nil, err
 	}
@@ -53,16 +69,22 @@ func LoadRevision(ctx context.Context, owner string, number int, opts Options) (
 	return snapshot, nil
 }
 
-// Restore turns a stored revision into the source of a run.
-func Restore(store *history.Store, stored *history.Revision) (*revision.Snapshot, error) {
-	return revision.Restore(store, stored, taskTypes())
+// Restore turns stored revisions into the source of a run. If the credentials may not read the sensitive values, it
+// does without them.
+func Restore(ctx context.Context, store *history.Store, choice revision.Choice) (*revision.Snapshot, error) {
+	if store.HasValues() {
+		if err := store.ReadValues(ctx); err != nil && !errors.Is(err, upup.ErrDenied) {
+			return nil, err
+		}
+	}
+	return revision.Restore(store, choice, taskTypes())
 }
 
 // recordsWrittenSince reports whether a run for DNS alone has left the zone other than the current revision has it.
 // If something keeps it from telling, the rollback's own plan reports that.
 func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options) bool {
 	current := store.Current()
-	if current == nil || current.Cluster.Zone == "" {
+	if !current.Good() || current.Cluster.Zone == "" {
 		return false
 	}
 	records, err := revision.RestoreRecords(store, current, taskTypes())
@@ -79,11 +101,13 @@ func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options
 func (r *run) readHistory(ctx context.Context, plan *upup.Plan) error {
 	keepsNone := r.spec.Cluster.Spec.History.Limit == 0
 	if r.kube == nil || r.Mode == ModeRepair ||
-		!r.Execute && !keepsNone && len(plan.Changes()) == 0 && r.Mode != ModeRollback {
+		!r.Execute && !keepsNone && len(plan.Changes()) == 0 && r.Mode != ModeRollback && !r.opts.RollbackOnFailure {
 		return nil
 	}
 	r.history, r.historyErr = r.kube.History(ctx)
 	switch {
+	case r.historyErr != nil && r.opts.RollbackOnFailure:
+		return fmt.Errorf("%w, so nothing was changed: %w", errNoWayBack, r.historyErr)
 	case r.history == nil:
 	case r.Mode == ModeRollback:
 		return r.Revision.ExplainRollback(r.history, plan)
@@ -92,7 +116,10 @@ func (r *run) readHistory(ctx context.Context, plan *upup.Plan) error {
 			"spec.history.limit is 0, so this removes the revisions that the cluster has: %d",
 			len(r.history.Revisions)))
 	case !r.Mode.wantsNothing():
-		plan.Warnings = append(plan.Warnings, revision.UndoneRollbacks(r.history, plan)...)
+		plan.Warnings = append(plan.Warnings, revision.UndoneRollbacks(ctx, r.history, r.graph, plan)...)
+	}
+	if r.history != nil && r.opts.RollbackOnFailure {
+		plan.Warnings = append(plan.Warnings, revision.ExplainFallbacks(r.history, r.described(plan))...)
 	}
 	return nil
 }
@@ -111,15 +138,20 @@ func (r *run) record(ctx context.Context, plan *upup.Plan) *revision.Recorder {
 		}
 		return nil
 	}
+	return revision.Record(ctx, r.history, r.described(plan))
+}
+
+// described returns what the run's revision is made from.
+func (r *run) described(plan *upup.Plan) revision.Run {
 	described := revision.Run{
 		Command: r.Mode.String(), Message: r.opts.Message, Cluster: r.spec.Cluster, From: r.Revision, Graph: r.graph,
 		Plan: plan, Targets: r.targets, CoversDNS: r.scope.targets[DNS], Checksums: r.checksums,
-		Mark: r.kube.MarkRevision, Warn: r.warn,
+		NoWait: r.opts.NoWait, Adjusted: r.kube.Adjusted, Mark: r.kube.MarkRevision, Warn: r.warn,
 	}
 	if r.spec.input.Path != "" {
 		described.Dir = r.spec.input.Dir
 	}
-	return revision.Record(ctx, r.history, described)
+	return described
 }
 
 func (r *run) withoutCluster() error {

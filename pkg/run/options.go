@@ -6,6 +6,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/health"
 	"github.com/clusterctl/clusterctl/pkg/planfile"
+	"github.com/clusterctl/clusterctl/pkg/revision"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
@@ -49,10 +50,16 @@ type Options struct {
 
 	// Parallelism bounds the requests in flight. The default is 32.
 	Parallelism int
-	// Timeout bounds the wait for the lock, and then the changes. The default is five minutes.
+	// Timeout bounds the wait for the lock, and then the changes of each addon that has no timeout of its own. The
+	// records count as one addon. The default is five minutes.
 	Timeout time.Duration
 	// NoWait counts a change as done once it is written, ready or not.
 	NoWait bool
+	// RollbackOnFailure takes each addon whose upgrade fails back to its last healthy state. The run still ends with
+	// [ErrUnfinished]. It never undoes a first install, and deletes no data.
+	RollbackOnFailure bool
+	// Logs adds the end of the failing container's log to the error of a workload or hook that fails.
+	Logs bool
 
 	Events Events
 }
@@ -63,6 +70,9 @@ type Events struct {
 	Waiting func(kube.Holder)
 	// Executing is called with the plan just before its first change, under the lock. An error calls the run off.
 	Executing func(*upup.Plan) error
+	// RollingBack is like Executing, for the plan of a rollback on failure. Step is told of that plan only if this is
+	// set.
+	RollingBack func(*upup.Plan) error
 	// Step is called when a change reaches a state. It must return quickly.
 	Step func(upup.Event)
 	// Warning is called with trouble that does not fail the run, such as a lock that is left to expire.
@@ -93,6 +103,8 @@ type Result struct {
 	Plan *upup.Plan
 	// Execution is nil unless the plan was executed.
 	Execution *upup.Result
+	// Recovery may be set after an update that did not finish. It says what was rolled back, and what still can be.
+	Recovery *revision.Recovery
 	// Health is set in ModeStatus, and by a preview in ModeRepair that has found nothing to repair.
 	Health *health.Cluster
 
@@ -100,7 +112,8 @@ type Result struct {
 }
 
 var (
-	// ErrIncomplete says that a target or a task could not be evaluated. The plan says which.
+	// ErrIncomplete says that a target or a task could not be evaluated, or that a rollback leaves something out. The
+	// plan says which.
 	ErrIncomplete = errors.New("the plan is incomplete")
 	// ErrUnfinished says that a change failed, was put off or did not become ready. The execution says which.
 	ErrUnfinished = errors.New("not all changes were made")
@@ -112,7 +125,7 @@ func (r *Result) err() error {
 	switch {
 	case r.Plan.Refused():
 		return upup.ErrRefused
-	case !r.Plan.Evaluated():
+	case !r.Plan.Evaluated() || len(r.Plan.Shortfalls) > 0:
 		return ErrIncomplete
 	case r.Execution != nil && !r.Execution.OK():
 		return ErrUnfinished

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -37,6 +39,8 @@ type run struct {
 	spec *Spec
 	// shown, if set, is the preview of this run. Its graph serves again while the cluster tells the charts the same.
 	shown *run
+	// failed, if set, is the update that this run rolls back. It holds the lock.
+	failed *run
 
 	scope      scope
 	graph      *upup.Graph
@@ -56,6 +60,8 @@ type run struct {
 	// history is nil if it has not been read, and historyErr is set if it could not be.
 	history    *history.Store
 	historyErr error
+	// recorded is set once the latest revision tells of this run.
+	recorded bool
 }
 
 // Do is the one way from a graph to the targets. It builds the graph, takes the lock if it is to execute, plans, checks
@@ -76,7 +82,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	}
 	result := &Result{run: r}
 	if err == nil {
-		result.Plan, err = r.plan(ctx)
+		result.Plan, err = r.planWholeAddons(ctx)
 	}
 	if err == nil {
 		err = r.readHistory(ctx, result.Plan)
@@ -97,6 +103,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Mode == ModeUpdate && result.Execution != nil && !result.Execution.OK() {
+		result.Recovery = r.recover(ctx, result)
+	}
 	return result, result.err()
 }
 
@@ -115,6 +124,9 @@ func (r *run) open(ctx context.Context) (err error) {
 		return err
 	}
 	if err := r.setScope(); err != nil {
+		return err
+	}
+	if err := r.checkRollbackOnFailure(); err != nil {
 		return err
 	}
 	if err = r.build(ctx); r.Mode == ModeDelete {
@@ -145,6 +157,10 @@ func (r *run) ignoreFetchError(err error) error {
 // current.
 func (r *run) lock(ctx context.Context) (context.Context, error) {
 	if r.kube == nil {
+		return ctx, nil
+	}
+	if r.failed != nil {
+		r.kube.ShareLock(r.failed.kube)
 		return ctx, nil
 	}
 	name := whoAmI()
@@ -187,10 +203,14 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 			opts.Types = append(opts.Types, name)
 		}
 	}
-	if r.Filter != nil {
-		opts.Filter = func(step *upup.Step, key upup.Key) bool {
-			return r.Filter(step, key, r.targets[step.Target].LastWritten(tasks.Find(wanted, key)))
+	if r.failed != nil { // What the update's overrides name may not be in the revision.
+		opts.Types = slices.AppendSeq(opts.Types, maps.Keys(opts.Overrides))
+	}
+	opts.Filter = func(step *upup.Step, key upup.Key) bool {
+		if r.Mode == ModeRollback && step.Action != upup.NoOp && slices.Contains(r.scope.Skip, step.Addon) {
+			return true // Its addon has been left whole since its target was opened.
 		}
+		return r.Filter != nil && r.Filter(step, key, r.targets[step.Target].LastWritten(tasks.Find(wanted, key)))
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)
 	if err != nil {
@@ -231,14 +251,24 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 		}
 	}
 	recorder := r.record(ctx, plan)
-	result, err := plan.Execute(ctx, upup.ExecuteOptions{
+	if r.recorded = recorder != nil; !r.recorded && r.opts.RollbackOnFailure && len(plan.Changes()) > 0 {
+		return nil, fmt.Errorf("%w, and this run cannot store its revision, so nothing was changed", errNoWayBack)
+	}
+	opts := upup.ExecuteOptions{
 		Parallelism: r.opts.Parallelism, Timeout: r.opts.Timeout, Grace: grace, NoWait: r.opts.NoWait,
 		Observe: r.opts.Events.Step,
-	})
-	if err == nil {
-		recorder.Finish(ctx, result, grace)
 	}
-	return result, err
+	if r.Mode != ModeRepair { // A person's run may be waiting for a repair's lock.
+		opts.AddonTimeouts = r.spec.Cluster.Spec.AddonTimeouts()
+	}
+	result, err := plan.Execute(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	if recorder.Finish(ctx, result, grace); r.Mode != ModeRepair && ctx.Err() == nil {
+		r.explain(ctx, result)
+	}
+	return result, nil
 }
 
 // close releases the lock. A lock that stays behind expires by itself, so that is only a warning.

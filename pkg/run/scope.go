@@ -126,7 +126,7 @@ func (s *scope) warnings(teardown bool) (all []string) {
 // checkUnknownAddons makes a misspelt addon an error. It plans, so that the error comes before the lock is taken.
 func (r *run) checkUnknownAddons(ctx context.Context) error {
 	// A saved plan may have pruned the addon already, and in a fleet another member may have it.
-	if len(r.scope.unknownAddons) == 0 || r.Approved != nil || r.spec.input.WithOthers {
+	if len(r.scope.unknownAddons) == 0 || r.Approved != nil || r.spec.input.WithOthers || r.failed != nil {
 		return nil
 	}
 	plan, err := r.plan(ctx)

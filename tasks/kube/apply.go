@@ -48,6 +48,11 @@ func (t *Target) Ready(ctx context.Context, change upup.Change[Task]) ([]string,
 	return nil, t.applier.Ready(ctx, change.Task.Meta().Key)
 }
 
+// Explain follows the execution, and returns lines that say more about why a step's object did not become ready.
+func (t *Target) Explain(ctx context.Context, step *upup.Step) []string {
+	return t.applier.Explain(ctx, step)
+}
+
 // Check implements [tasks.Target]. A hook counts only while it has yet to run. Etcd endpoints do not count, because
 // status reports on them together with their records.
 func (t *Target) Check(ctx context.Context, task tasks.Task, step *upup.Step) tasks.Health {

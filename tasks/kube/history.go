@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -43,6 +44,27 @@ func (t *Target) History(ctx context.Context) (store *history.Store, err error) 
 // writes without one notes that.
 func (t *Target) MarkRevision(number int) { t.applier.Revision = number }
 
+// Obstacles says, for each addon that the latest plan cannot roll back whole, why and what to do. That plan must not be
+// executed: call [Target.Skip], and plan again.
+func (t *Target) Obstacles() map[string][]string {
+	if t.notes == nil {
+		return nil
+	}
+	return t.notes.Obstacles
+}
+
+// Unrestored says which sensitive values the latest plan does not roll back, although the rest of their addons goes
+// back.
+func (t *Target) Unrestored() []string {
+	if t.notes == nil {
+		return nil
+	}
+	return t.notes.Unrestored
+}
+
+// Skip takes addons out of the scope of the plans to come.
+func (t *Target) Skip(addons ...string) { t.opts.Scope.Skip = slices.Concat(t.opts.Scope.Skip, addons) }
+
 // LastWritten implements [tasks.Target]. An object says who wrote each field, so it needs no checksum.
 func (t *Target) LastWritten(tasks.Task) tasks.Written { return tasks.Written{} }
 
@@ -64,7 +86,10 @@ func (t *Target) Applied(wanted tasks.Task, address upup.Key) tasks.Task {
 	}
 	m := &Manifest{}
 	if like, ok := wanted.(*Manifest); ok {
-		*m = *like
+		if *m = *like; m.State != nil { // The generated values that are wanted may not be the live ones.
+			m.Release, m.Kept = new(*m.Release), nil
+			m.Release.Record = nil
+		}
 	}
 	m.Addon, m.Protect, m.Object = marks.Addon(change.Live), marks.Protected(change.Live),
 		ssa.NewPair(t.owner(), change.Identity(), change.Live).Extract()

@@ -53,6 +53,9 @@ func (t *Target) Lock(ctx context.Context, opts LockOptions) (held context.Conte
 	return held, err
 }
 
+// ShareLock stands in for [Target.Lock] in a target that works while another holds the lock.
+func (t *Target) ShareLock(holder *Target) { t.lease, t.borrowed = holder.lease, true }
+
 // LockHolder returns the run that holds the lock now, or nil.
 func (t *Target) LockHolder(ctx context.Context) (*Holder, error) {
 	holder, err := lease.HolderOf(ctx, t.reader, metav1.NamespaceSystem, lease.RunLock)

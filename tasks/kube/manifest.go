@@ -65,6 +65,8 @@ type Manifest struct {
 	Release *Release
 	// State is set for one of them, so that a revision holds the release's state once.
 	State *record.State
+	// Kept goes with State if the manifest comes from a revision, and has the generated values of that time.
+	Kept *record.Kept
 	// Hook is set for an object that is run as a hook.
 	Hook *Hook
 	// IfMissing has the object made if it does not exist, and left alone if it is someone else's.

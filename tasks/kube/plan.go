@@ -35,7 +35,8 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	cluster := t.cluster()
 	planned, places := plannedTasks(want)
-	notes, notesErr := rollback.Prepare(contact, cluster, planned)
+	var notesErr error
+	t.notes, notesErr = rollback.Prepare(contact, cluster, planned, t.opts.Missing)
 	releases, releasesErr := release.Open(contact, cluster, t.writer, planned)
 	desired := plan.Resolve(contact, cluster, planned)
 	if err := cmp.Or(group.Wait(), notesErr, releasesErr); err != nil {
@@ -58,7 +59,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	p := plan.Make(ctx, cluster, desired, stored)
-	notes.Review(p)
+	t.notes.Review(ctx, p)
 	if err := releases.Plan(ctx, p, stored); err != nil {
 		return upup.Survey[Task]{}, err
 	}
@@ -137,7 +138,8 @@ func (t *Target) cluster() plan.Cluster {
 		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
-		Declared: t.opts.Declared, Known: &t.known,
+		Declared: t.opts.Declared, Known: &t.known, IgnoresSecrets: t.opts.IgnoresSecrets,
+		Regenerate: t.opts.Regenerate,
 	}
 	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {
@@ -171,9 +173,9 @@ func plannedTask(task Task) *plan.Task {
 	}
 	planned := &plan.Task{
 		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
-		Release: m.Release, State: m.State, DependsOn: m.DependsOn, RestartOn: m.RestartOn, Requires: m.Requires,
-		Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted, StoredSensitive: m.StoredSensitive,
-		Generated: m.Generated, Unknown: m.Unknown, Locate: m.Locate,
+		Release: m.Release, State: m.State, Kept: m.Kept, DependsOn: m.DependsOn, RestartOn: m.RestartOn,
+		Requires: m.Requires, Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted,
+		StoredSensitive: m.StoredSensitive, Generated: m.Generated, Unknown: m.Unknown, Locate: m.Locate,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,
 	}
 	if m.Hook != nil {

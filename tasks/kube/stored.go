@@ -10,7 +10,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
-	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
@@ -48,6 +47,8 @@ type storedManifest struct {
 	NoWait           bool                       `json:"noWait,omitempty"`
 	Release          *storedRelease             `json:"release,omitempty"`
 	Hook             []string                   `json:"hook,omitempty"`
+
+	kept *record.Kept // This goes with the sensitive values.
 }
 
 type storedField struct {
@@ -80,12 +81,12 @@ type storedMember struct {
 	Address netip.Addr `json:"address"`
 }
 
-// Encode implements [tasks.Task]. It leaves out the sensitive values.
+// Encode implements [tasks.Task].
 func (m *Manifest) Encode(declared func(upup.Key) bool) (tasks.Stored, bool) {
 	stored, inferred := storeManifest(m), func(key upup.Key) bool { return !declared(key) }
 	stored.Needs = slices.DeleteFunc(slices.Clone(m.Needs), inferred)
 	stored.After = slices.DeleteFunc(slices.Clone(m.After), inferred)
-	return tasks.Store(m.Addon, manifestType, stored), true
+	return stored.split(m.Addon), true
 }
 
 func storeManifest(m *Manifest) storedManifest {
@@ -103,6 +104,9 @@ func storeManifest(m *Manifest) storedManifest {
 	if m.State != nil { // Inputs can change without a change to the cluster, which must not make a revision.
 		stored.Release.State = new(*m.State)
 		stored.Release.State.Inputs, stored.Release.State.Facts = "", ""
+		if stored.kept = m.Kept; m.Release.Record != nil {
+			stored.kept = m.Release.Record.Kept()
+		}
 	}
 	if m.Hook != nil { // no revision is ever run, so its name is enough
 		stored.Hook, stored.Object = m.Hook.Events, &unstructured.Unstructured{}
@@ -113,10 +117,6 @@ func storeManifest(m *Manifest) storedManifest {
 	}
 	stored.Object = m.Desired()
 	stored.Sensitive = append(nested.Paths(stored.Object.Object, m.Sensitive), m.StoredSensitive...)
-	stored.Holes = redact.Holes(stored.Object, stored.Sensitive)
-	for _, hole := range stored.Holes {
-		nested.Replace(stored.Object.Object, hole, func(string, any) any { return redact.Hidden })
-	}
 	return stored
 }
 
@@ -132,7 +132,7 @@ func (s storedManifest) restore(addon, source string) *Manifest {
 	}
 	if r := s.Release; r != nil {
 		m.Release = &Release{Name: r.Name, Namespace: r.Namespace, Chart: r.Chart, Version: r.Version}
-		m.State = r.State
+		m.State, m.Kept = r.State, s.kept
 	}
 	if len(s.Hook) > 0 {
 		m.Hook = &Hook{Events: s.Hook}
@@ -147,6 +147,9 @@ func decodeManifest(task tasks.Stored, from tasks.Revision) (tasks.Task, error) 
 	}
 	if stored.Object == nil {
 		return nil, errors.New("it has no object")
+	}
+	if err := stored.join(task.Sensitive); err != nil {
+		return nil, err
 	}
 	m := stored.restore(task.Addon, from.Source)
 	if m.Needs, m.After = from.Present(m.Needs), from.Present(m.After); len(m.DependsOn) > 0 {

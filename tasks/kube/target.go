@@ -10,9 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/rollback"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
@@ -38,6 +40,8 @@ type Options struct {
 	Version string
 	// Parallelism bounds the requests in flight while planning. The default is 32.
 	Parallelism int
+	// Logs has [Target.Explain] add the end of the failing container's log.
+	Logs bool
 	// Teardown makes the target remove its inventory and its lock once nothing of ours is left.
 	Teardown bool
 	// Prior lists tasks that are no longer wanted, whose objects are looked for even if the inventory is lost.
@@ -51,9 +55,15 @@ type Options struct {
 	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
 	Disown    bool
 	Addresses []upup.Key
-	// FromRevision says that the tasks are those of a revision, so that no hook runs. With Rollback, their holes are
-	// filled from the live objects, and nothing goes that no revision could bring back.
+	// FromRevision says that the tasks are those of a revision, so that no hook runs. With Rollback, the cluster goes
+	// back to that revision, and nothing goes that no revision could bring back.
 	FromRevision, Rollback bool
+	// Missing tells, by addon, of the sensitive values that the revision's tasks lack. IgnoresSecrets says that the
+	// user has chosen to keep the live ones.
+	Missing        map[string]history.Missing
+	IgnoresSecrets bool
+	// Regenerate names the generated values that a rollback may restore, although they have changed since.
+	Regenerate []string
 }
 
 // Target is one cluster. It implements [tasks.Target], and [upup.Target] for [Task]. It can be planned
@@ -67,6 +77,8 @@ type Target struct {
 	known          redact.Known
 
 	lease *lease.Lease
+	// borrowed is set if the lease is another target's to release.
+	borrowed bool
 	// What Lock found, so that the plan after it neither waits for a dead server again nor writes without the lock.
 	unreachable error
 	refusal     string
@@ -77,6 +89,7 @@ type Target struct {
 	hosts   *hostReader    // likewise
 	// waiting has the time at which each task was first asked for an address.
 	waiting parallel.Memo[upup.Key, time.Time]
+	notes   *rollback.Notes // These are of the latest plan, and nil unless its tasks are a revision's.
 }
 
 // NewTarget prepares a target. It sends no request.
@@ -94,6 +107,7 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 	}
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	t.tracker = readiness.NewTracker(t.reader, t.owner().Selector(), &t.known)
+	t.tracker.Logs = opts.Logs
 	return t, nil
 }
 
@@ -104,7 +118,9 @@ func (t *Target) Binding(name string) upup.Binding { return upup.Bind(name, t, 1
 
 // Close ends the target's watches and releases its lock.
 func (t *Target) Close(ctx context.Context) error {
-	t.tracker.Close()
+	if t.tracker.Close(); t.borrowed {
+		return nil
+	}
 	return t.lease.Release(ctx)
 }
 

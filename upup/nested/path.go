@@ -86,6 +86,11 @@ func Replace(content map[string]any, path Path, replace func(key string, value a
 	walk(content, path.Parts(), func(m match) { m.set(replace(m.key, m.value)) })
 }
 
+// Fill undoes [All]: it puts the values, in order, in place of those at a path. There must be as many of each.
+func Fill(content map[string]any, path Path, values []any) {
+	walk(content, path.Parts(), func(m match) { m.set(values[0]); values = values[1:] })
+}
+
 // match is a value that a path has led to.
 type match struct {
 	value any

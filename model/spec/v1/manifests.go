@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -76,6 +77,9 @@ type Manifest struct {
 	Protect []ObjectSelector `json:"protect"`
 	// RestartOnChange rolls the addon's workloads when a ConfigMap or Secret of the spec that they use changes.
 	RestartOnChange bool `json:"restartOnChange"`
+	// Timeout is how long the addon's hooks and objects may take to become ready, such as 90s or 15m. The time that it
+	// waits for other addons does not count. It defaults to the run's --timeout.
+	Timeout string `json:"timeout"`
 	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
 	Suspend bool `json:"suspend"`
 }
@@ -122,6 +126,17 @@ type Extra struct {
 	Path string `json:"path"`
 	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
 	Kustomize string `json:"kustomize"`
+}
+
+// AddonTimeouts returns the timeout of each entry that has its own.
+func (s *ClusterSpec) AddonTimeouts() map[string]time.Duration {
+	timeouts := map[string]time.Duration{}
+	for _, entry := range s.Manifests {
+		if timeout, err := time.ParseDuration(entry.Timeout); err == nil {
+			timeouts[entry.Name] = timeout
+		}
+	}
+	return timeouts
 }
 
 // Chart is a Helm chart on disk, or in a repository.
@@ -180,6 +195,13 @@ func (c *Cluster) validateManifests(at field.Field) {
 					"%q is not a valid tag: use at most 63 letters, digits and inner dots, hyphens and underscores",
 					tag)
 			}
+		}
+
+		if timeout, err := time.ParseDuration(manifest.Timeout); manifest.Timeout != "" &&
+			(err != nil || timeout <= 0) {
+			at.Index(i).Child("timeout").Errorf(
+				"%q is not a positive duration: write it with a unit, such as 90s or 15m",
+				manifest.Timeout)
 		}
 		manifest.validateSource(at.Index(i))
 		for j, patch := range manifest.Patches {

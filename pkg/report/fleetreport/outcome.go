@@ -3,6 +3,7 @@ package fleetreport
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/clusterctl/clusterctl/pkg/fleet"
@@ -24,7 +25,7 @@ func Outcome(w io.Writer, run *fleet.Run, style report.Style) error {
 		out.WriteString(report.Heading("In "+c.Name, style))
 		switch { // each writes into memory
 		case c.Execution != nil:
-			_ = report.Outcome(&out, c.Execution, style)
+			_ = endingOf(run, c).Text(&out, style)
 		case c.Plan.Refused() || !c.Plan.Evaluated():
 			_ = report.Text(&out, c.Plan, style)
 		default:
@@ -42,6 +43,13 @@ func Outcome(w io.Writer, run *fleet.Run, style report.Style) error {
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+func endingOf(run *fleet.Run, c *fleet.Cluster) report.Ending {
+	return report.Ending{
+		Plan: c.Plan, Execution: c.Execution, Recovery: c.Recovery,
+		Flags: append(slices.Clone(run.Flags), "--cluster", c.Name),
+	}
 }
 
 // Health writes the report of each member that is not healthy or has a warning, and then a line for every member.

@@ -118,7 +118,7 @@ func JSON(w io.Writer, run *fleet.Run) error {
 	doc := jsonRun{FormatVersion: "1.0", Fleet: run.Name, Complete: isWhole(run)}
 	for _, c := range run.Clusters {
 		var plan bytes.Buffer
-		if err := report.JSON(&plan, c.Plan, c.Execution); err != nil {
+		if err := endingOf(run, c).JSON(&plan); err != nil {
 			return err
 		}
 		cluster := jsonCluster{Name: c.Name, Stage: c.Stage.Name, State: c.State, Plan: plan.Bytes()}

@@ -1,6 +1,7 @@
 package fleetreport
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -67,7 +68,12 @@ func (p *Progress) Started(c *fleet.Cluster) run.Events {
 	return run.Events{
 		Waiting: func(holder kube.Holder) { p.say(c, "waiting for the lock, which is held by "+holder.String()) },
 		Warning: func(err error) { p.say(c, "warning: "+err.Error()) },
-		Step:    func(event upup.Event) { p.locked(func() { t.observe(event) }) },
+		RollingBack: func(plan *upup.Plan) error {
+			p.locked(func() { t.done, t.total = 0, len(plan.Changes()) })
+			p.say(c, "rolling back what has failed; "+cmp.Or(report.Planned(plan), "no changes"))
+			return nil
+		},
+		Step: func(event upup.Event) { p.locked(func() { t.observe(event) }) },
 	}
 }
 

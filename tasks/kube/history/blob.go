@@ -55,7 +55,11 @@ func (s *Store) unpack(r *Revision, b blob, read func(*json.Decoder) error) erro
 	for i, name := range b {
 		pieces[i] = bytes.NewReader(s.part(r, name))
 	}
-	unpacker, err := gzip.NewReader(io.MultiReader(pieces...))
+	return unpack(io.MultiReader(pieces...), read)
+}
+
+func unpack(packed io.Reader, read func(*json.Decoder) error) error {
+	unpacker, err := gzip.NewReader(packed)
 	if err != nil {
 		return err
 	}

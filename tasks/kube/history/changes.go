@@ -26,6 +26,7 @@ type change struct {
 	Restarts int         `json:"restarts,omitempty"`
 	Effects  []string    `json:"effects,omitempty"`
 	Cascade  []string    `json:"cascade,omitempty"`
+	Addon    string      `json:"addon,omitempty"`
 }
 
 type field struct {
@@ -52,7 +53,7 @@ func packChanges(steps []*upup.Step) []byte {
 	for i, s := range steps {
 		changes[i] = change{
 			s.Address, s.Action, s.Target, s.Group, s.Source, s.Hook, s.Adopts, s.Disowns,
-			fields(s.Fields), fields(s.Versions), s.Why, s.Drift, s.Access, s.Restarts, s.Effects, s.Cascade,
+			fields(s.Fields), fields(s.Versions), s.Why, s.Drift, s.Access, s.Restarts, s.Effects, s.Cascade, s.Addon,
 		}
 	}
 	return pack(func(out *json.Encoder) error { return out.Encode(changes) })
@@ -78,7 +79,7 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 	for i, c := range changes {
 		addon, isAddon := strings.CutPrefix(c.Group, "addon ") // format 1 stores only the heading
 		if !isAddon {
-			addon = ""
+			addon = c.Addon
 		}
 		steps[i] = &upup.Step{
 			Address: c.Address, Action: c.Action, Target: c.Target, Group: c.Group, Source: c.Source,
@@ -91,8 +92,8 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 	return steps, nil
 }
 
-// summarize counts changes under the keys of a plan's summary.
-func summarize(steps []*upup.Step) map[string]int {
+// Summarize counts changes under the keys of a plan's summary.
+func Summarize(steps []*upup.Step) map[string]int {
 	counts := map[string]int{}
 	for _, step := range steps {
 		switch {

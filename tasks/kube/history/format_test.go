@@ -27,8 +27,8 @@ func TestFormat1Opens(t *testing.T) {
 		Cluster: Cluster{"prod.example.com", "prod", "1.34", DNS{Zone: "example.com", RecordQuota: 1000},
 			[]string{"dashboard"}, 20},
 	}
-	tasks := Tasks{address(1): {"app", "Manifest", json.RawMessage(`{"object":2}`)},
-		address(2): {"", "DNSRecord", json.RawMessage(`{}`)}}
+	tasks := Tasks{address(1): {Addon: "app", Type: "Manifest", Spec: json.RawMessage(`{"object":2}`)},
+		address(2): {Type: "DNSRecord", Spec: json.RawMessage(`{}`)}}
 	want.Digest = Digest(want.Cluster, tasks)
 	steps := []*upup.Step{{
 		Address: address(1), Action: upup.Update, Target: "kubernetes", Group: "addon app", Addon: "app",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -43,7 +44,8 @@ func Digest(cluster Cluster, tasks Tasks) string {
 	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
-// Tasks returns what a revision's run wanted.
+// Tasks returns what a revision's run wanted. After [Store.ReadValues], that includes the sensitive values that can be
+// had.
 func (s *Store) Tasks(r *Revision) (Tasks, error) {
 	if r.Err != nil {
 		return nil, r.Err
@@ -52,26 +54,39 @@ func (s *Store) Tasks(r *Revision) (Tasks, error) {
 	if err != nil {
 		return nil, damaged(r.Number, fmt.Errorf("its tasks cannot be read: %w", err))
 	}
+	for addon := range r.Addons {
+		values, _ := s.Values(r, addon) // Those who miss them ask why.
+		for address, sensitive := range values {
+			if task := tasks[address]; task.Addon == addon {
+				task.Sensitive = sensitive
+				tasks[address] = task
+			}
+		}
+	}
 	return tasks, nil
 }
 
 func (s *Store) merge(r *Revision, layers []blob) (Tasks, error) {
 	tasks := Tasks{}
 	for _, layer := range layers {
-		err := s.unpack(r, layer, func(in *json.Decoder) error {
-			for in.More() {
-				var e entry
-				if err := in.Decode(&e); err != nil {
-					return err
+		// Revisions share most of their layers, and a layer's name is its content.
+		entries, err := s.layers.Get(strings.Join(layer, " "), func() (entries []entry, err error) {
+			err = s.unpack(r, layer, func(in *json.Decoder) (err error) {
+				for err == nil && in.More() {
+					entries = append(entries, entry{})
+					err = in.Decode(&entries[len(entries)-1])
 				}
-				if tasks[e.Address] = e.Task; e.Type == "" {
-					delete(tasks, e.Address)
-				}
-			}
-			return nil
+				return err
+			})
+			return entries, err
 		})
 		if err != nil {
 			return nil, err
+		}
+		for _, e := range entries {
+			if tasks[e.Address] = e.Task; e.Type == "" {
+				delete(tasks, e.Address)
+			}
 		}
 	}
 	return tasks, nil

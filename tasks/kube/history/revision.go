@@ -10,7 +10,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-const format = 1
+const format = 2
 
 // Outcome is how a revision's run ended.
 type Outcome string
@@ -36,6 +36,8 @@ type Revision struct {
 	// Command is "update", "rollback", "delete" or "disown". A rollback went back To a revision.
 	Command string `json:"command"`
 	To      int    `json:"to,omitempty"`
+	// Narrowed is set if the run was for some addons only.
+	Narrowed bool `json:"narrowed,omitempty"`
 	// Gap is set if a run that stored no revision came between this one and the one before.
 	Gap bool `json:"gap,omitempty"`
 	// RecordsInherited is set if the run left DNS out, so that the record sets are as an earlier revision had them.
@@ -43,13 +45,17 @@ type Revision struct {
 	// Partial is set if the run could not tell all that the cluster has.
 	Partial bool    `json:"partial,omitempty"`
 	Outcome Outcome `json:"outcome"`
+	// Addons is by name. Format 1 lacks it, so read it through [Store.AddonsOf].
+	Addons map[string]Addon `json:"addons,omitempty"`
+	// Timeouts has those of the addons that have their own, as the spec spells them.
+	Timeouts map[string]string `json:"timeouts,omitempty"`
 	// Unfinished has the first of the changes that were not made, or did not become ready.
 	Unfinished []Unfinished   `json:"unfinished,omitempty"`
 	Summary    map[string]int `json:"summary,omitempty"`
 	Cluster    Cluster        `json:"cluster"`
 	// Checksums has what was written to each record set that takes its values from the cluster.
 	Checksums map[upup.Key]string `json:"checksums,omitempty"`
-	// Digest sums up Cluster and the tasks.
+	// Digest sums up Cluster and the tasks, without their sensitive values.
 	Digest string `json:"digest"`
 	// Layers give the tasks, each laid over those before it.
 	Layers  []blob `json:"layers"`

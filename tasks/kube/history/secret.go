@@ -13,7 +13,7 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// The Secrets are in kube-system. They bear no owner label, so no release prunes them.
+// The Secrets of revisions and their parts are in kube-system. They bear no owner label, so no release prunes them.
 const (
 	// Label selects all of them.
 	Label          = "clusterctl.dev/history"

@@ -14,6 +14,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Store is a cluster's revisions, as they were when it was read and as it has written them since.
@@ -27,7 +28,12 @@ type Store struct {
 	writer  *kubeapi.Client
 	shared  parts
 	secrets map[string]*unstructured.Unstructured // by name, without their data
+	layers  parallel.Memo[string, []entry]
 	removed bool
+
+	// values is by the Secrets' names. It is nil until they are read, and valuesErr is set if they could not be.
+	values    map[string]storedValues
+	valuesErr error
 }
 
 // Query selects the Secrets that revisions are made of.
@@ -121,9 +127,10 @@ func (s *Store) Gaps() (numbers []int) {
 	return numbers
 }
 
-// Current returns the revision that the last run finished applying, or nil if that run left no such thing.
+// Current returns the revision of the last run, however that ended, or nil if that run left none that describes the
+// whole cluster. It holds for all addons but the [Store.Unhealthy] ones.
 func (s *Store) Current() *Revision {
-	if latest := s.Latest(); latest.Good() && !s.Gap() {
+	if latest := s.Latest(); latest != nil && latest.Err == nil && !latest.Partial && !s.Gap() {
 		return latest
 	}
 	return nil

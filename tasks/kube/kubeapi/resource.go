@@ -41,6 +41,7 @@ func Secrets() Resource    { return coreResource("Secret", "secrets", true) }
 func Services() Resource   { return coreResource("Service", "services", true) }
 func Pods() Resource       { return coreResource("Pod", "pods", true) }
 func Claims() Resource     { return coreResource("PersistentVolumeClaim", "persistentvolumeclaims", true) }
+func Events() Resource     { return coreResource("Event", "events", true) }
 func Nodes() Resource      { return coreResource("Node", "nodes", false) }
 func CRDs() Resource {
 	return Resource{CRDKind().WithVersion("v1"), "customresourcedefinitions", false}

@@ -160,6 +160,11 @@ func (f Field) String() string {
 	return string(f.Address) + ":" + string(f.Path)
 }
 
+// IsNamed reports whether an argument of --regenerate names the field, by its object or its key.
+func (f Field) IsNamed(argument string) bool {
+	return argument == string(f.Address) || argument == f.String()
+}
+
 // InSecret reports whether the field is a key of a Secret.
 func (f Field) InSecret() bool {
 	return f.Address.Type() == "Secret" && strings.HasPrefix(string(f.Path), "/data/")

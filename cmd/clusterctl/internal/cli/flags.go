@@ -80,8 +80,14 @@ func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usa
 
 func (f *runFlags) registerExecution(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait until what was changed is ready")
+	cmd.Flags().BoolVar(&f.opts.Logs, "logs", false, "if a workload or hook fails, show the end of its container's log")
 	f.registerTimeout(cmd)
 	f.registerMessage(cmd)
+}
+
+func (f *runFlags) registerRollbackOnFailure(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.opts.RollbackOnFailure, "rollback-on-failure", false,
+		"take each addon whose upgrade fails back to its last healthy state")
 }
 
 func (f *runFlags) registerMessage(cmd *cobra.Command) {
@@ -90,7 +96,7 @@ func (f *runFlags) registerMessage(cmd *cobra.Command) {
 
 func (f *runFlags) registerTimeout(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute,
-		"give up on the changes, or on waiting for the lock, after this `DURATION`")
+		"give up on an addon's changes, or on waiting for the lock, after this `DURATION`")
 }
 
 // parse reads the spec, and checks the flags.

@@ -146,6 +146,7 @@ func (f *runFlags) rollOut(cmd *cobra.Command, plan fleetVerb) error {
 				return err
 			}
 		}
+		rollout.Flags = f.clusterFlags()
 		progress := fleetreport.NewProgress(cmd.ErrOrStderr(), rollout)
 		verdict := rollout.Execute(ctx, progress)
 		progress.Close()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -63,7 +64,7 @@ func revisionNumber(text string) (int, error) {
 
 func newHistoryCommand() *cobra.Command {
 	var o runFlags
-	var address string
+	var address, addon string
 	cmd := &cobra.Command{
 		Use:   "history [REVISION]",
 		Short: "List the runs that changed the cluster, or show what one of them changed",
@@ -71,6 +72,7 @@ func newHistoryCommand() *cobra.Command {
 ended. With a number, show what that run changed, as its plan did. It writes nothing, and needs no spec.`,
 		Example: `  clusterctl history
   clusterctl history 7
+  clusterctl history --addon shop
   clusterctl history --address Deployment.apps/shop/web`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -93,7 +95,12 @@ ended. With a number, show what that run changed, as its plan did. It writes not
 				return err
 			}
 			store.FindRunning(cmd.Context())
-			shown, err := selectRevisions(store, number, planfile.Unescape(address))
+			if cmd.Flags().Changed("addon") {
+				if err := revision.CheckAddon(store, addon); err != nil {
+					return err
+				}
+			}
+			shown, err := selectRevisions(store, number, planfile.Unescape(address), addon)
 			switch out := cmd.OutOrStdout(); {
 			case err != nil:
 				return err
@@ -109,37 +116,48 @@ ended. With a number, show what that run changed, as its plan did. It writes not
 	o.spec.register(cmd)
 	o.registerCluster(cmd)
 	o.registerFormat(cmd)
+	cmd.Flags().StringVar(&addon, "addon", "", "show only what changed the addon with this `NAME`, and how that ended")
 	cmd.Flags().StringVar(&address, "address", "",
 		"show only the changes of the object or record set at this `ADDRESS`")
 	return cmd
 }
 
-// selectRevisions picks one revision unless number is 0, and the changes of one address unless that is empty.
-func selectRevisions(store *history.Store, number int, address upup.Key) (report.History, error) {
-	shown := report.History{One: number != 0, Detailed: number != 0 || address != "", Gaps: store.Gaps()}
-	revisions := store.Revisions
+// selectRevisions picks one revision unless number is 0, and the changes of one address or addon unless those are
+// empty.
+func selectRevisions(store *history.Store, number int, address upup.Key, addon string) (report.History, error) {
+	shown := report.History{One: number != 0, Detailed: number != 0 || address != "", Gaps: store.Gaps(), Addon: addon}
 	if shown.One {
-		revision, err := store.Find(number)
-		if err != nil {
+		if _, err := store.Find(number); err != nil {
 			return shown, err
 		}
-		revisions = []*history.Revision{revision}
 	}
-	for _, revision := range slices.Backward(revisions) {
-		entry := report.Revision{Revision: revision}
-		if shown.Detailed && revision.Err == nil {
-			steps, err := store.Changes(revision)
+	var states []history.State
+	if addon != "" {
+		states = store.States(addon)
+	}
+	for i, stored := range slices.Backward(store.Revisions) {
+		if shown.One && stored.Number != number {
+			continue
+		}
+		entry, relevant := report.Revision{Revision: stored, Addons: store.AddonsOf(stored)}, true
+		if (shown.Detailed || addon != "") && stored.Err == nil {
+			steps, err := store.Changes(stored)
 			if err != nil {
 				return shown, err
 			}
-			entry.Steps = slices.DeleteFunc(steps, func(step *upup.Step) bool {
-				return address != "" && step.Address != address
-			})
-			if len(entry.Steps) == 0 && !shown.One {
-				continue
+			if entry.Steps = steps; addon != "" {
+				entry, relevant = entry.ForAddon(states[len(states)-1-i:])
+			}
+			if address != "" {
+				entry.Steps = slices.DeleteFunc(entry.Steps, func(step *upup.Step) bool {
+					return step.Address != address
+				})
+				relevant = len(entry.Steps) > 0
 			}
 		}
-		shown.Revisions = append(shown.Revisions, entry)
+		if relevant || shown.One {
+			shown.Revisions = append(shown.Revisions, entry)
+		}
 	}
 	return shown, nil
 }
@@ -154,10 +172,12 @@ func newRollbackCommand() *cobra.Command {
 Without --yes nothing is written. It is an ordinary plan, with the same guards and consents, and makes a
 new revision.
 
-It needs no spec, chart or key. Sensitive values stay as they are, and no hook runs.`,
+It needs no spec, chart or key. Secrets and other sensitive values go back too, unless you keep the live Secrets with
+--lifecycle-overrides Secret=Ignore. No hook runs. An addon that cannot go back whole is left as it is, and the exit
+status is 1.`,
 		Example: `  clusterctl rollback
-  clusterctl rollback --to 7 --addon shop --yes --message 'checkout fails'
-  clusterctl rollback --out back.plan`,
+  clusterctl rollback --addon shop --yes --message 'checkout fails'
+  clusterctl rollback --to 7 --out back.plan`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("unexpected argument %q: name the revision with --to, and an addon with --addon",
@@ -191,7 +211,11 @@ It needs no spec, chart or key. Sensitive values stay as they are, and no hook r
 	}
 	o.register(cmd)
 	o.registerGrants(cmd)
-	cmd.Flags().StringVar(&to, "to", "", "the `REVISION` to go back to (default: the last good one before the latest)")
+	cmd.Flags().StringSliceVar(&o.opts.Regenerate, "regenerate", nil,
+		"restore the generated values at this `ADDRESS[:KEY]`, or of this addon, although they have changed since")
+	cmd.Flags().StringVar(&to, "to", "",
+		"the `REVISION` to go back to (default: the last good one before the latest, or an addon's last healthy "+
+			"state before its latest change)")
 	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`, for apply")
 	return cmd
 }
@@ -210,7 +234,12 @@ func (o *changeOptions) loadRevision(cmd *cobra.Command, number int) (*revision.
 	if err != nil {
 		return nil, err
 	}
-	cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", printable.Text(to.Stored.Cluster.Name), to.Stored.Number,
-		report.Origin(to.Stored))
+	name, numbers := printable.Text(to.Stored.Cluster.Name), to.Numbers()
+	if numbers == nil {
+		cmd.PrintErrf("Rollback of %s to revision %d, of %s\n", name, to.Stored.Number, report.Origin(to.Stored))
+	}
+	for _, addon := range slices.Sorted(maps.Keys(numbers)) {
+		cmd.PrintErrf("Rollback of the addon %s in %s to revision %d\n", printable.Text(addon), name, numbers[addon])
+	}
 	return to, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -78,6 +79,17 @@ func (f *runFlags) call(cmd *cobra.Command, request run.Request) (*run.Result, e
 		progress = report.NewProgress(cmd.ErrOrStderr(), plan)
 		return err
 	}
+	opts.Events.RollingBack = func(plan *upup.Plan) error {
+		progress.Close()
+		out := cmd.OutOrStdout()
+		if f.format != formatText {
+			out = cmd.ErrOrStderr()
+		}
+		// The way back is taken even if nobody reads of it.
+		_ = report.RollingBack(out, plan, f.style(out))
+		progress = report.NewProgress(cmd.ErrOrStderr(), plan)
+		return nil
+	}
 	opts.Events.Step = func(event upup.Event) { progress.Observe(event) }
 	result, err := run.Do(ctx, request, opts)
 	if progress != nil {
@@ -88,7 +100,7 @@ func (f *runFlags) call(cmd *cobra.Command, request run.Request) (*run.Result, e
 
 // finish shows what call has not, and gives the exit status. A preview as text ends with next, if it can be gone on
 // with.
-func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict error, next string) error {
+func (f *runFlags) finish(cmd *cobra.Command, result *run.Result, verdict error, next string) error {
 	if result == nil {
 		return verdict
 	}
@@ -96,7 +108,9 @@ func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict err
 	pending := result.Execution == nil && len(result.Plan.Changes()) > 0
 	switch {
 	case result.Execution != nil:
-		err = f.showOutcome(cmd, result.Plan, result.Execution)
+		err = f.showOutcome(cmd, report.Ending{
+			Plan: result.Plan, Execution: result.Execution, Recovery: result.Recovery, Flags: f.clusterFlags(),
+		})
 	case pending && !result.Plan.Refused() && next != "":
 		err = f.show(cmd, result.Plan, next)
 	default:
@@ -111,6 +125,8 @@ func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict err
 		return nil
 	case errors.Is(verdict, upup.ErrRefused):
 		cmd.PrintErrln("Error: the plan is refused, and nothing was changed.")
+	case len(result.Plan.Shortfalls) > 0:
+		cmd.PrintErrln("Error: the rollback is incomplete.")
 	case errors.Is(verdict, run.ErrIncomplete):
 		cmd.PrintErrln("Error: the plan is incomplete.")
 	}
@@ -122,20 +138,31 @@ func (f *outputFlags) finish(cmd *cobra.Command, result *run.Result, verdict err
 	return statusFailed
 }
 
-func (f *outputFlags) showOutcome(cmd *cobra.Command, plan *upup.Plan, result *upup.Result) (err error) {
+func (f *outputFlags) showOutcome(cmd *cobra.Command, end report.Ending) (err error) {
 	outcome := cmd.OutOrStdout()
 	if f.format != formatText {
 		outcome = cmd.ErrOrStderr()
 	}
 	if f.format == formatJSON {
-		err = report.JSON(cmd.OutOrStdout(), plan, result)
+		err = end.JSON(cmd.OutOrStdout())
 	}
-	busy := slices.ContainsFunc(plan.Steps(), func(s *upup.Step) bool { return s.Action != upup.NoOp || s.Await })
-	if err == nil && (busy || !result.OK()) {
-		err = report.Outcome(outcome, result, report.StyleFor(outcome))
+	busy := slices.ContainsFunc(end.Plan.Steps(), func(s *upup.Step) bool { return s.Action != upup.NoOp || s.Await })
+	if err == nil && (busy || !end.Execution.OK()) {
+		err = end.Text(outcome, report.StyleFor(outcome))
 	}
 	if errors.Is(err, syscall.EPIPE) { // what was done must be told somewhere
-		err = report.Outcome(cmd.ErrOrStderr(), result, report.StyleFor(cmd.ErrOrStderr()))
+		err = end.Text(cmd.ErrOrStderr(), report.StyleFor(cmd.ErrOrStderr()))
 	}
 	return err
+}
+
+// clusterFlags returns the flags with which another command finds the file and the kubeconfig that this one had.
+func (f *runFlags) clusterFlags() (flags []string) {
+	if path := f.spec.path; path != "" && path != stdio && filepath.Clean(path) != defaultSpec {
+		flags = append(flags, "-f", path)
+	}
+	if f.opts.Kubeconfig != "" {
+		flags = append(flags, "--kubeconfig", f.opts.Kubeconfig)
+	}
+	return flags
 }

@@ -123,6 +123,7 @@ differences are named. Changes that are in place already are passed over, so it 
 	o.spec.registerFleet(cmd)
 	o.registerConnection(cmd)
 	o.registerExecution(cmd)
+	o.registerRollbackOnFailure(cmd)
 	o.registerFormat(cmd)
 	return cmd
 }

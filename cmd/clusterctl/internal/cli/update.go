@@ -76,6 +76,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 --detailed-exitcode 2 when changes are pending.`,
 		Example: `  clusterctl update
   clusterctl update --yes
+  clusterctl update --yes --rollback-on-failure --logs
   clusterctl update --yes --adopt=Deployment.apps/kube-system/coredns
   clusterctl update -f fleet.yaml --stage canary --yes
   clusterctl update -o json --detailed-exitcode`,
@@ -99,6 +100,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 	}
 	o.register(cmd)
 	o.registerConsents(cmd)
+	o.registerRollbackOnFailure(cmd)
 	o.spec.registerFleet(cmd)
 	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops",
 		"direct", "direct", "terraform")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clusterctl/clusterctl/model/internal/addons/addon"
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
@@ -51,10 +52,13 @@ func (n needs) add(task upup.Task) {
 	}
 	kind, content := kubeapi.KindOf(object), object.Object
 	n.read[kind] = true
+	if own, ok := task.(tasks.Task); ok && kube.IsKept(task) && len(own.Secrets()) > 0 {
+		n.read[kubeapi.SecretKind()] = true // Revisions keep sensitive values in Secrets outside kube-system.
+	}
 	if defined, isCRD := kinds.DefinedBy(object); isCRD {
 		n.plurals[defined] = nested.String(content, "spec", "names", "plural")
 	}
-	if !kube.IsKept(task) || kind == kubeapi.SecretKind() {
+	if !kube.IsKept(task) {
 		return
 	}
 	// Those would come back empty, or run again.
@@ -66,7 +70,7 @@ func (n needs) add(task upup.Task) {
 	}
 }
 
-func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
+func clusterRules(all []upup.Task, namespace string) []rbacv1.PolicyRule {
 	n := needs{
 		read: map[schema.GroupKind]bool{}, written: map[schema.GroupKind]bool{}, created: map[schema.GroupKind]bool{},
 		plurals: map[schema.GroupKind]string{}, bound: map[string]bool{},
@@ -74,7 +78,7 @@ func clusterRules(tasks []upup.Task, namespace string) []rbacv1.PolicyRule {
 	for _, kind := range ownKinds(namespace) {
 		n.read[kind] = true
 	}
-	for _, task := range tasks {
+	for _, task := range all {
 		n.add(task)
 	}
 	rules := slices.Concat(n.rules(n.read, "get", "list", "watch"), n.rules(n.written, "patch", "update"),

@@ -212,7 +212,17 @@ func (r *Release) rememberSecrets(manifests []*kube.Manifest) {
 			continue
 		}
 		q := query{m.Object.GroupVersionKind(), namespaceOf(m), m.Object.GetName()}
-		if _, lookedUp := r.last.answers[q]; lookedUp || len(m.Generated) > 0 || r.values.Secrets[address] != nil {
+		// The record must not reveal what was decrypted for other keys.
+		if _, lookedUp := r.last.answers[q]; !lookedUp {
+			data = maps.Clone(data)
+			maps.DeleteFunc(data, func(key string, _ any) bool {
+				return r.values.Secrets[address][key] == nil && !slices.ContainsFunc(m.Generated,
+					func(g kube.GeneratedField) bool {
+						return g.Path == nested.PathOf("data", key) || g.Path == "/data"
+					})
+			})
+		}
+		if len(data) > 0 {
 			r.values.Remember(address, data)
 		}
 	}

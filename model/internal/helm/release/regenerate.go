@@ -13,11 +13,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 )
 
-// names reports whether an argument of --regenerate names a field, by its object or its key.
-func names(argument string, f record.Field) bool {
-	return argument == string(f.Address) || argument == f.String()
-}
-
 // resumesRegeneration reports whether the run repeats one that has regenerated values and has not finished.
 func (r *Release) resumesRegeneration() bool {
 	return slices.Contains(r.choices.Regenerated, r.Addon) ||
@@ -36,7 +31,7 @@ func (r *Release) regenerate(ctx context.Context, v *view) bool {
 	var named []string
 	for _, argument := range r.choices.Regenerate {
 		if argument != r.Addon && !slices.ContainsFunc(outcome.Fields, func(f record.Field) bool {
-			return names(argument, f)
+			return f.IsNamed(argument)
 		}) {
 			continue
 		}
@@ -60,7 +55,7 @@ func (r *Release) regenerate(ctx context.Context, v *view) bool {
 	}
 	r.Err = r.renew(ctx, v, func(f record.Field) bool {
 		return slices.ContainsFunc(named, func(argument string) bool {
-			return argument == r.Addon || names(argument, f)
+			return argument == r.Addon || f.IsNamed(argument)
 		})
 	})
 	return true

@@ -103,6 +103,7 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 		return p.classify(err)
 	}
 	p.writtenAt = time.Now()
+	_ = a.deleteStuckPods(ctx, p) // Ready tries again, and tells what went wrong.
 	p.result = sync.OnceValues(func() (*unstructured.Unstructured, error) { return kubeapi.ObjectOf(answer, nil) })
 	return nil
 }
@@ -132,6 +133,9 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 	p := a.changes[key]
 	if p.Task.Hook != nil {
 		return a.hookReady(ctx, p)
+	}
+	if err := a.deleteStuckPods(ctx, p); err != nil {
+		return p.classify(err)
 	}
 	object := readiness.Object{Resource: p.Resource, Namespace: p.Namespace, Name: p.Name, WrittenAt: p.writtenAt,
 		SelfDeleting: p.SelfDeleting()}

@@ -3,12 +3,6 @@ package apply
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
@@ -16,7 +10,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -132,15 +125,6 @@ func (a *Applier) list(next *inventory.Inventory, p *progress) bool {
 	return true
 }
 
-// removeHistory takes the controller's state along. It passes over what the credentials have no say over.
-func (a *Applier) removeHistory(ctx context.Context) error {
-	errs := []error{a.removeControllerState(ctx)}
-	if a.History != nil {
-		errs = append(errs, a.History.Remove(ctx))
-	}
-	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, upup.ErrDenied) })...)
-}
-
 func (a *Applier) outcome(change *plan.Change) release.Outcome {
 	switch p := a.changes[change.Task.Meta.Key]; {
 	case p.attempts == 0:
@@ -185,19 +169,4 @@ func (a *Applier) finishedDigest(p *progress) string {
 		return marks.Digest(p.Want)
 	}
 	return a.inventory.FinishedJobs[p.Address]
-}
-
-func (a *Applier) removeControllerState(ctx context.Context) error {
-	var errs []error
-	for _, in := range []kubeapi.Resource{kubeapi.ConfigMaps(), kubeapi.Leases()} {
-		live, err := a.cluster.Reader.Get(ctx, in, metav1.NamespaceSystem, lease.Controller)
-		if err == nil {
-			live.SetResourceVersion("") // A leader may still be renewing it.
-			_, err = a.writer.Delete(ctx, in, live)
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("the controller's state: %w", kubeapi.Explain(err)))
-		}
-	}
-	return errors.Join(errs...)
 }

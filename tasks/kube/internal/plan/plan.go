@@ -47,7 +47,8 @@ type Cluster struct {
 	// Declared names the addons of the spec, whether or not they have tasks.
 	Declared []string
 	// The rest is as in package kube's Options.
-	FromRevision, Rollback bool
+	FromRevision, Rollback, IgnoresSecrets bool
+	Regenerate                             []string
 }
 
 // Plan is what becomes of each object.
@@ -75,6 +76,8 @@ type Change struct {
 	// Defaults are the server's values that a person's tool gives up together with its hotfix.
 	Defaults *fieldpath.Set
 	Pending
+	// StuckPods are the pods of a StatefulSet that are deleted once it is written.
+	StuckPods []*unstructured.Unstructured
 
 	// InPlace has a hook's object updated, and not deleted first. IsRecord marks the deletion of an addon's record.
 	InPlace, IsRecord bool
@@ -83,6 +86,9 @@ type Change struct {
 	// result is the object as an update or a replacement will leave it.
 	result *unstructured.Unstructured
 }
+
+// RevisionLabel names, on a StatefulSet's pod, the revision of the template that it was made from.
+const RevisionLabel = "controller-revision-hash"
 
 // Writes reports whether the engine will let the change be made, as far as a target can tell.
 func (c *Change) Writes() bool {
@@ -132,6 +138,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 		p.Outside = append(p.Outside, leftAlone(o))
 	}
 	checkOutside(ctx, c, s, p.Wanted)
+	warnOfStalePods(slices.Concat(p.Wanted, p.Outside))
 	p.Pruned = prune(ctx, c, s, v.allocations)
 	owners := &owners{Cluster: c}
 	keepConfigInUse(ctx, owners, slices.Concat(p.Wanted, p.Outside), p.Pruned)

@@ -42,6 +42,7 @@ type Task struct {
 	Generated []GeneratedField
 	Unknown   []nested.Pointer
 	State     *record.State
+	Kept      *record.Kept
 	Release   *Release
 	Hook      *Hook
 

@@ -18,29 +18,37 @@ import (
 
 // podTrouble returns why a workload's pods are not ready, in their own words, or "".
 func (t *Tracker) podTrouble(ctx context.Context, workload *unstructured.Unstructured) string {
-	if !kubeapi.IsWorkload(kubeapi.KindOf(workload)) || holds(workload, "ReplicaFailure") {
-		return ""
+	if pod := t.worstPod(ctx, workload); pod != nil && !holds(workload, "ReplicaFailure") {
+		if found := troubleOf(pod); found.reason != "" {
+			return "pod " + pod.GetName() + ": " + found.reason
+		}
+	}
+	return ""
+}
+
+// worstPod returns the one of a workload's unready pods whose state tells the most, or nil.
+func (t *Tracker) worstPod(
+	ctx context.Context, workload *unstructured.Unstructured,
+) (worst *unstructured.Unstructured) {
+	if !kubeapi.IsWorkload(kubeapi.KindOf(workload)) {
+		return nil
 	}
 	selector := selectorOf(workload)
 	pods, err := t.watching(ctx, kubeapi.Query{Resource: kubeapi.Pods(), Namespace: workload.GetNamespace()})
 	if err != nil {
-		return ""
+		return nil
 	}
-	var worst, worstName string
 	var worstRank int
 	for _, pod := range pods.snapshot() {
 		if kubeapi.IsTerminating(pod) || !selector.Matches(labels.Set(pod.GetLabels())) {
 			continue
 		}
-		reason, rank := troubleOf(pod)
-		if rank > worstRank || rank == worstRank && rank > 0 && pod.GetName() < worstName {
-			worst, worstName, worstRank = reason, pod.GetName(), rank
+		rank := troubleOf(pod).rank
+		if rank > worstRank || rank == worstRank && rank > 0 && pod.GetName() < worst.GetName() {
+			worst, worstRank = pod, rank
 		}
 	}
-	if worst == "" {
-		return ""
-	}
-	return "pod " + worstName + ": " + worst
+	return worst
 }
 
 func selectorOf(workload *unstructured.Unstructured) labels.Selector {
@@ -57,13 +65,24 @@ func selectorOf(workload *unstructured.Unstructured) labels.Selector {
 	return labels.Nothing()
 }
 
-// troubleOf returns what holds a pod up, and how telling that is: 0 for nothing, 2 for a fault.
-func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
-	const slow, faulty = 1, 2
+// trouble is what holds a pod up.
+type trouble struct {
+	reason string
+	// rank says how telling the reason is. It is 0 for a pod that is ready.
+	rank int
+	// container is the status of the container that the reason is about, or nil.
+	container map[string]any
+}
+
+func troubleOf(pod *unstructured.Unstructured) (found trouble) {
+	const silent, slow, faulty = 1, 2, 3
 	if scheduled := conditionOf(pod, "PodScheduled"); scheduled.isFalse() {
-		return sentence(scheduled.reason, scheduled.message), faulty
+		return trouble{sentence(scheduled.reason, scheduled.message), faulty, nil}
 	}
 	status := nested.Map(pod.Object, "status")
+	if !holds(pod, "Ready") && status["phase"] != "Succeeded" {
+		found.rank = silent
+	}
 	containers := slices.Concat(nested.Maps(status, "initContainerStatuses"), nested.Maps(status, "containerStatuses"))
 	for _, container := range containers {
 		if container["ready"] == true {
@@ -75,19 +94,19 @@ func troubleOf(pod *unstructured.Unstructured) (reason string, rank int) {
 			exitOf(nested.Map(container, "lastState", "terminated")))
 		switch state := nested.String(waiting, "reason"); {
 		case exit != "":
-			return sentence(name, state, exit), faulty
+			return trouble{sentence(name, state, exit), faulty, container}
 		case state != "" && state != "ContainerCreating" && state != "PodInitializing":
-			return sentence(name, state, nested.String(waiting, "message")), faulty
-		case rank == 0 && state != "":
-			reason, rank = sentence(name, state), slow
-		case rank == 0 && nested.Map(container, "state", "running") != nil:
-			reason, rank = name+" is running but not ready", slow
+			return trouble{sentence(name, state, nested.String(waiting, "message")), faulty, container}
+		case found.rank < slow && state != "":
+			found = trouble{sentence(name, state), slow, container}
+		case found.rank < slow && nested.Map(container, "state", "running") != nil:
+			found = trouble{name + " is running but not ready", slow, container}
 		}
 	}
-	if nested.String(pod.Object, "status", "phase") == "Failed" {
-		return sentence(nested.String(status, "reason"), nested.String(status, "message")), faulty
+	if status["phase"] == "Failed" {
+		return trouble{sentence(nested.String(status, "reason"), nested.String(status, "message")), faulty, nil}
 	}
-	return reason, rank
+	return found
 }
 
 // exitOf describes a container's unsuccessful end, with the last line that it left.

@@ -21,6 +21,9 @@ import (
 
 // Tracker follows objects until they are ready or gone, with one watch a kind.
 type Tracker struct {
+	// Logs has [Tracker.Explain] add the end of the failing container's log.
+	Logs bool
+
 	reader     *kubeapi.Client
 	labels     string
 	known      *redact.Known
@@ -29,6 +32,8 @@ type Tracker struct {
 	background context.Context                                       // It ends at Close.
 	stop       context.CancelFunc
 	running    sync.WaitGroup
+
+	explanations parallel.Memo[upup.Key, []string]
 }
 
 // NewTracker sends no request. Its watches see the objects that match the selector. No reason that it gives holds
@@ -78,7 +83,15 @@ func (t *Tracker) Ready(ctx context.Context, o Object) error {
 	if reason := t.podTrouble(ctx, object); reason != "" {
 		err = fmt.Errorf("%w; %s", err, reason)
 	}
-	return t.notReady(err)
+	return t.unready(ctx, object, err)
+}
+
+// unready is notReady for an object whose pods may be gone soon after it has failed, as those of a hook are.
+func (t *Tracker) unready(ctx context.Context, object *unstructured.Unstructured, why error) error {
+	if HasFailed(why) {
+		t.explain(ctx, object)
+	}
+	return t.notReady(why)
 }
 
 // notReady returns a reason for the engine, without sensitive values. It is a retry unless the object has failed.
@@ -100,7 +113,7 @@ func (t *Tracker) Finished(ctx context.Context, o Object) error {
 		if object == nil || nested.String(object.Object, "status", "phase") == "Succeeded" {
 			return err
 		}
-		return t.notReady(cmp.Or(pod(object), errors.New("the Pod has not finished")))
+		return t.unready(ctx, object, cmp.Or(pod(object), errors.New("the Pod has not finished")))
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func job(object *unstructured.Unstructured) error {
 
 func pod(object *unstructured.Unstructured) error {
 	phase := nested.String(object.Object, "status", "phase")
-	reason, _ := troubleOf(object)
+	reason := troubleOf(object).reason
 	switch {
 	case phase == "Failed":
 		return failure{errors.New(sentence("the Pod failed", reason))}

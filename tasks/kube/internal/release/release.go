@@ -39,6 +39,8 @@ type addon struct {
 	release *plan.Release // It is nil without a chart.
 	// state is the release's state in the revision that the tasks come from.
 	state *record.State
+	// kept has the generated values of that revision, if they can be had.
+	kept *record.Kept
 	// stored is the record as the plan found it, and next the one to store before any change.
 	stored, next record.Record
 	// found held the record then, and held holds it now, unless a write has failed and left us unsure. copies are left
@@ -83,7 +85,7 @@ func Open(ctx context.Context, c plan.Cluster, writer *kubeapi.Client, tasks []*
 	for _, task := range tasks {
 		if s.wanted[task.Addon] = true; task.Release != nil {
 			a := s.addon(task.Addon)
-			a.release, a.state = task.Release, cmp.Or(a.state, task.State)
+			a.release, a.state, a.kept = task.Release, cmp.Or(a.state, task.State), cmp.Or(a.kept, task.Kept)
 		} else if task.Hook != nil {
 			s.addon(task.Addon)
 		}

@@ -13,6 +13,7 @@ import (
 // restore stands in for all planning where the tasks come from a revision. No hook runs. A rollback restores the
 // release's state, names the hooks that an update would have run, and takes back what a failed upgrade had left to do.
 func (a *addon) restore(p *plan.Plan) {
+	a.guardRestored(p.Cluster)
 	managed := len(a.objects) == 0 || slices.ContainsFunc(a.objects, func(c *plan.Change) bool { return !c.Ignored() })
 	if rollsBack := p.Cluster.Rollback && p.Cluster.Scope.Covers(a.name) && managed; !rollsBack {
 		a.skipFinishedJobs()

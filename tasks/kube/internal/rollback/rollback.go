@@ -1,5 +1,5 @@
-// Package rollback holds back a plan whose tasks come from a revision wherever it would lose what nothing can restore:
-// a sensitive value, or a version in which objects are stored. It says what it cannot undo.
+// Package rollback fits the tasks of a revision to the cluster as it is now. It keeps what Kubernetes cannot undo,
+// finds the addons that cannot go back whole, and says what does not come back.
 //
 // [Prepare] comes before package plan, and [Notes.Review] after it.
 package rollback
@@ -9,12 +9,13 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
-	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
@@ -22,44 +23,85 @@ import (
 
 // Notes are what Prepare has found.
 type Notes struct {
-	owner marks.Owner
-	left  map[*plan.Task]bool
-	// gone has the Secrets and ConfigMaps that cannot be restored, with the keys that cannot if the rest can.
-	gone map[upup.Key][]string
+	// Obstacles says, for each addon that cannot go back whole, why and what to do. The plan is then not to be
+	// executed, but made again without those addons.
+	Obstacles map[string][]string
+	// Unrestored says which sensitive values do not go back, although the rest of their addons does.
+	Unrestored []string
+	// Adjusted has the objects that are wanted otherwise than the revision has them, by their tasks' keys.
+	Adjusted map[upup.Key]Adjusted
+
+	cluster plan.Cluster
+	missing map[string]history.Missing
+	left    map[*plan.Task]bool
+	// kept has, by address, the Secrets that stay as they are although the revision has other data.
+	kept map[upup.Key]keptSecret
 }
 
-// Prepare fills the tasks' holes with their live values, and takes out of the plan's hands what cannot be rolled back.
-// For any other run than a rollback it returns nil, whose Review does nothing.
-func Prepare(ctx context.Context, c plan.Cluster, tasks []*plan.Task) (*Notes, error) {
-	if !c.Rollback {
+type keptSecret struct {
+	*plan.Task
+	// live is nil if the Secret is gone, or cannot be read.
+	live *unstructured.Unstructured
+	gone bool
+}
+
+// Adjusted is an object as a plan wants it, and the paths of its sensitive fields.
+type Adjusted struct {
+	Object    *unstructured.Unstructured
+	Sensitive []nested.Path
+}
+
+// Prepare changes the tasks where they cannot be had as they are. missing is by addon. Unless the tasks are those of a
+// revision it returns nil, whose Review does nothing.
+func Prepare(
+	ctx context.Context, c plan.Cluster, tasks []*plan.Task, missing map[string]history.Missing,
+) (*Notes, error) {
+	if !c.FromRevision {
 		return nil, nil
 	}
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool {
-		return task.Hook != nil || !c.Manages(task)
-	})
-	lives, err := c.LiveOf(ctx, tasks, ", for what a revision does not hold", func(i int) bool {
-		return len(tasks[i].Redacted) > 0 || kubeapi.KindOf(tasks[i].Object) == kubeapi.CRDKind()
+	n := &Notes{
+		Obstacles: map[string][]string{}, Adjusted: map[upup.Key]Adjusted{}, cluster: c, missing: missing,
+		left: map[*plan.Task]bool{}, kept: map[upup.Key]keptSecret{},
+	}
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool { return task.Hook != nil })
+	keepLive := n.keepLiveSecrets(tasks)
+	lives, err := c.LiveOf(ctx, tasks, ", to compare it with the revision", func(i int) bool {
+		kind := kubeapi.KindOf(tasks[i].Object)
+		return c.Manages(tasks[i]) &&
+			(len(tasks[i].Redacted) > 0 || c.Rollback && (kind == kubeapi.CRDKind() || kind == kubeapi.ClaimKind()))
 	})
 	if err != nil {
 		return nil, err
 	}
-	n := &Notes{owner: c.Owner, left: map[*plan.Task]bool{}, gone: map[upup.Key][]string{}}
 	for i, task := range tasks {
 		if version := droppedVersion(task.Object, lives[i]); version != "" {
 			n.leave(task, fmt.Sprintf("left as it is: objects are stored in its version %s, which that revision lacks",
 				version))
-		} else if len(task.Redacted) > 0 {
-			n.fill(task, lives[i])
+		} else if len(task.Redacted) > 0 && c.Manages(task) {
+			n.fill(task, lives[i], keepLive[task.Addon])
 		}
+		n.keepSize(task, lives[i])
 	}
-	for _, task := range tasks {
-		n.guardUser(task)
+	if !c.Rollback {
+		return n, nil
 	}
-	return n, nil
+	return n, n.followSecrets(ctx, tasks)
 }
 
-func (n *Notes) leave(task *plan.Task, why string) {
-	n.left[task], task.Meta.Lifecycle, task.Warnings = true, upup.Ignore, []string{why}
+func (n *Notes) leave(task *plan.Task, why ...string) {
+	n.left[task], task.Meta.Lifecycle, task.Warnings = true, upup.Ignore, why
+}
+
+// adjust notes that a task's object is no longer the revision's.
+func (n *Notes) adjust(task *plan.Task) {
+	n.Adjusted[task.Meta.Key] = Adjusted{task.Object.DeepCopy(), task.StoredSensitive}
+}
+
+// object notes why an addon cannot go back.
+func (n *Notes) object(addon, why string) {
+	if !slices.Contains(n.Obstacles[addon], why) {
+		n.Obstacles[addon] = append(n.Obstacles[addon], why)
+	}
 }
 
 // droppedVersion returns a version that a live CRD may have objects stored in, and that the wanted one lacks.
@@ -75,37 +117,48 @@ func droppedVersion(want, live *unstructured.Unstructured) string {
 	return ""
 }
 
-// Review adds to a plan what a rollback does not do, and what it does not bring back.
-func (n *Notes) Review(p *plan.Plan) {
+// keepSize gives a claim that has grown its live size.
+func (n *Notes) keepSize(task *plan.Task, live *unstructured.Unstructured) {
+	if live == nil || kubeapi.KindOf(live) != kubeapi.ClaimKind() || !n.cluster.Rollback {
+		return
+	}
+	path := []string{"spec", "resources", "requests", "storage"}
+	then, thenErr := resource.ParseQuantity(fmt.Sprint(nested.Value(task.Object.Object, path...)))
+	now, nowErr := resource.ParseQuantity(nested.String(live.Object, path...))
+	if thenErr == nil && nowErr == nil && now.Cmp(then) > 0 {
+		nested.Map(task.Object.Object, path[:3]...)["storage"] = now.String()
+		task.Warnings = append(task.Warnings, "it keeps the size that it has grown to, since a claim cannot shrink: "+
+			"keep that size in the spec too")
+		n.adjust(task)
+	}
+}
+
+// Review adds to a plan what it does not do, and what it does not bring back.
+func (n *Notes) Review(ctx context.Context, p *plan.Plan) {
 	if n == nil {
 		return
 	}
-	var filled []string
 	for _, change := range p.Wanted {
 		switch step := &change.Step; {
 		case n.left[change.Task]:
-			step.Ignored, step.Guards = true, change.Task.Guards
-		case change.Ignored():
-		case len(change.Task.Redacted) > 0:
-			if filled = append(filled, string(change.Address)); step.Action == upup.Replace {
-				step.Guards = append(step.Guards, upup.Guard{
-					Reason: "it would be deleted with sensitive values that no revision holds: apply a spec instead",
-				})
-			}
+			step.Ignored = true
+		case !n.cluster.Rollback:
 		case step.Action == upup.Create && kubeapi.HoldsData(change.Kind()):
 			step.Warnings = append(step.Warnings, "it comes back empty: no revision holds the data that was in it")
 		}
 	}
+	if !n.cluster.Rollback {
+		return
+	}
 	for _, change := range p.Pruned {
-		applied := ssa.NewPair(n.owner, change.Identity(), change.Live).Extract()
-		if len(redact.Holes(applied, redact.Stored(change.Live))) > 0 {
-			change.Step.Guards = []upup.Guard{
-				{Keep: true, Reason: "no revision holds its sensitive values, so no rollback could bring it back"},
-			}
+		applied := ssa.NewPair(n.cluster.Owner, change.Identity(), change.Live).Extract()
+		switch missing := n.missing[change.Task.Addon]; {
+		case len(redact.Holes(applied, redact.Stored(change.Live))) == 0:
+		case missing.Unsaved || missing.Format1 && change.Kind() == kubeapi.SecretKind():
+			change.Step.Guards = append([]upup.Guard{
+				{Keep: true, Reason: "it has sensitive values, and a rollback could not bring those back"},
+			}, change.Step.Guards...)
 		}
 	}
-	if len(filled) > 0 {
-		p.Warnings = append(p.Warnings,
-			"no revision holds a sensitive value, so these keep their live ones: "+plan.Abridge(filled))
-	}
+	findStuckPods(ctx, p)
 }

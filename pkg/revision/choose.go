@@ -1,0 +1,190 @@
+package revision
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// Choice is where a run from the history goes.
+type Choice struct {
+	Revision *history.Revision
+	// ByAddon has the addons that go to another revision, by the names that they have now.
+	ByAddon map[string]*history.Revision
+	// Scope has the addons that the user has chosen or skipped.
+	Scope upup.Scope
+}
+
+// of returns the revision that an addon goes to.
+func (c Choice) of(addon string) *history.Revision { return cmp.Or(c.ByAddon[addon], c.Revision) }
+
+// Choose returns the revision with this number or, for 0, the last good one before the cluster's present state.
+// recordsWritten is as in [Snapshot].
+func Choose(store *history.Store, number int, recordsWritten bool) (*history.Revision, error) {
+	if latest := store.Latest(); number == 0 && latest != nil {
+		// Runs that changed nothing have left the cluster in the state of the one before them.
+		present := cmp.Or(store.Last(func(r *history.Revision) bool {
+			return len(r.Summary) > 0 || r.Gap || r.Err != nil
+		}), store.Revisions[0])
+		superseded := store.Gap() || recordsWritten && !latest.RecordsInherited
+		// If the one that is meant may be unreadable, going further back would be a guess.
+		meant := store.Last(func(r *history.Revision) bool {
+			return (r.Number < present.Number || superseded) && (r.Good() || r.Err != nil)
+		})
+		switch {
+		case !superseded && present.To != 0 && !present.Narrowed && !present.Good() && !latest.Good():
+			number = present.To // To repeat a rollback that did not finish must not undo it.
+		case meant == nil:
+			return nil, fmt.Errorf("no revision before the latest, %d, succeeded, %w",
+				present.Number, history.ErrChoose)
+		case meant.Err != nil:
+			return nil, fmt.Errorf("%w, %w", meant.Err, history.ErrChoose)
+		default:
+			number = meant.Number
+		}
+	}
+	revision, err := store.Find(number)
+	if err == nil && revision.Partial {
+		return nil, fmt.Errorf("revision %d does not describe the whole cluster, %w", number, history.ErrChoose)
+	}
+	return revision, err
+}
+
+// ChooseForAddons returns, for each addon, the number of its last healthy state before its latest change.
+func ChooseForAddons(store *history.Store, addons []string) (map[string]int, error) {
+	numbers := map[string]int{}
+	for _, name := range addons {
+		if err := CheckAddon(store, name); err != nil {
+			return nil, err
+		}
+		number, err := beforeLatestChange(store, name)
+		if err != nil {
+			return nil, fmt.Errorf("%w, %w", err, history.ErrChoose)
+		}
+		numbers[name] = number
+	}
+	return numbers, nil
+}
+
+func beforeLatestChange(store *history.Store, addon string) (int, error) {
+	passed := store.Gap() // Then the latest change may be one that no revision shows.
+	for _, state := range store.States(addon) {
+		switch {
+		case state.Revision.Err != nil:
+			return 0, state.Revision.Err
+		case passed && state.Healthy:
+			return state.Revision.Number, nil
+		case !passed && state.To != 0 && state.Revision.Outcome != history.Succeeded:
+			return state.To, nil // To repeat a rollback that did not finish must not undo it.
+		}
+		passed = passed || state.Changed
+	}
+	return 0, fmt.Errorf("no revision that is kept has the addon %s healthy before its latest change", addon)
+}
+
+// CheckAddon refuses a name that no revision knows.
+func CheckAddon(store *history.Store, name string) error {
+	known := map[string]bool{}
+	for _, r := range store.Revisions {
+		for addon := range store.AddonsOf(r) {
+			known[addon] = true
+		}
+	}
+	switch delete(known, ""); {
+	case len(store.Revisions) == 0:
+		return history.ErrNone
+	case len(known) == 0:
+		return fmt.Errorf("no addon is named %q in the history: it has no addons", name)
+	case !known[name]:
+		return fmt.Errorf("no addon is named %q in the history: use one of %s", name,
+			strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	}
+	return nil
+}
+
+// NewChoice returns the choice that takes each of some addons to its own revision.
+func NewChoice(store *history.Store, numbers map[string]int) (c Choice, err error) {
+	c = Choice{ByAddon: map[string]*history.Revision{}, Scope: upup.Scope{Only: slices.Sorted(maps.Keys(numbers))}}
+	for _, name := range c.Scope.Only {
+		if c.ByAddon[name], err = Choose(store, numbers[name], false); err != nil {
+			return c, err
+		}
+		if c.Revision == nil || c.Revision.Number < numbers[name] {
+			c.Revision = c.ByAddon[name]
+		}
+	}
+	maps.DeleteFunc(c.ByAddon, func(_ string, r *history.Revision) bool { return r == c.Revision })
+	return c, nil
+}
+
+// nameIn returns what an addon was called in a revision.
+func nameIn(store *history.Store, addon string, r *history.Revision) string {
+	for _, state := range store.States(addon) {
+		if state.Revision.Number == r.Number {
+			return state.Name
+		}
+	}
+	return addon
+}
+
+// tasks returns what the choice asks for, and notes on what stays as it is.
+//
+// The scope speaks of the addons as they are now. So an addon that it names keeps its present name, and an object that
+// has moved into an addon outside the scope stays there.
+func (c Choice) tasks(store *history.Store) (_ history.Tasks, notes []string, _ error) {
+	stored, err := store.Tasks(c.Revision)
+	latest, scope := store.Last(history.Readable), c.Scope
+	if err != nil {
+		return nil, nil, err
+	}
+	if scope.Suspended = latest.Cluster.Suspended; scope.Whole() || latest == c.Revision && len(c.ByAddon) == 0 {
+		return stored, nil, nil
+	}
+	renamed := map[string]string{}
+	for name := range store.AddonsOf(latest) {
+		then := nameIn(store, name, c.of(name))
+		if _, back := store.AddonsOf(latest)[then]; then != name && !back && slices.Contains(scope.Only, then) {
+			return nil, nil, fmt.Errorf("the addon %s has been renamed since: name it as %s", then, name)
+		}
+		if then = nameIn(store, name, c.Revision); then != name && (len(scope.Only) > 0 || !scope.Covers(name)) {
+			renamed[then] = name
+		}
+	}
+	for address, task := range stored {
+		if task.Addon = cmp.Or(renamed[task.Addon], task.Addon); c.ByAddon[task.Addon] == nil {
+			stored[address] = task
+		} else {
+			delete(stored, address)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.ByAddon)) {
+		own, err := store.Tasks(c.ByAddon[name])
+		if err != nil {
+			return nil, nil, err
+		}
+		then := nameIn(store, name, c.ByAddon[name])
+		for address, task := range own {
+			if task.Addon == then {
+				task.Addon = name
+				stored[address] = task
+			}
+		}
+	}
+	moved := map[string]bool{}
+	for address, now := range tasksOf(store, latest) {
+		if then := stored[address].Addon; then != "" && now.Addon != "" && scope.Covers(then) &&
+			!scope.Covers(now.Addon) {
+			stored[address], moved[fmt.Sprintf("%s (%s)", address, now.Addon)] = now, true
+		}
+	}
+	if len(moved) > 0 {
+		notes = append(notes, "these have since moved to an addon that this run leaves out, and stay as they are: "+
+			firstOf(moved))
+	}
+	return stored, notes, nil
+}

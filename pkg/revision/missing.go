@@ -1,0 +1,59 @@
+package revision
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// missing works out, for each addon that the cluster has or is to have, what a run needs to know if it lacks the
+// addon's sensitive values.
+func (c Choice) missing(store *history.Store, stored history.Tasks) map[string]history.Missing {
+	latest, all := store.Latest(), map[string]history.Missing{}
+	for _, task := range tasksOf(store, latest) {
+		all[task.Addon] = history.Missing{}
+	}
+	for _, task := range stored {
+		all[task.Addon] = history.Missing{}
+	}
+	since := map[*history.Revision]history.Missing{}
+	for name := range all {
+		r := c.of(name)
+		if _, found := since[r]; !found {
+			since[r] = changesSince(store, r)
+		}
+		m, then, now := since[r], nameIn(store, name, r), latest.Addons[name].Values
+		m.Format1, m.Unsaved = r.Format == 1, now == nil || store.Gap()
+		if !m.Unsaved && slices.Equal(now, r.Addons[then].Values) { // They may have changed, and changed back.
+			m.Changed, m.Unknown = nil, false
+		}
+		if _, err := store.Values(r, then); m.Format1 {
+			m.Reason = fmt.Sprintf("revision %d is from a release that stored no sensitive values", r.Number)
+		} else if m.Reason = fmt.Sprintf("revision %d does not hold them", r.Number); err != nil {
+			m.Reason = err.Error()
+		}
+		all[name] = m
+	}
+	return all
+}
+
+// changesSince returns what the runs after a revision have done to sensitive values.
+func changesSince(store *history.Store, r *history.Revision) history.Missing {
+	m, previous := history.Missing{Changed: map[upup.Key][]string{}, Unknown: store.Gap()}, r
+	for _, later := range store.Revisions[slices.Index(store.Revisions, r)+1:] {
+		steps, err := store.Changes(later)
+		m.Unknown, previous = m.Unknown || later.Gap || err != nil || later.Number != previous.Number+1, later
+		for _, step := range steps {
+			switch {
+			case step.Hook != "" || step.Action == upup.Create && step.Drift:
+			case step.Action == upup.Create || step.Action == upup.Delete:
+				m.Changed[step.Address] = append(m.Changed[step.Address], "")
+			default:
+				m.Changed[step.Address] = append(m.Changed[step.Address], history.SensitiveChanges(step)...)
+			}
+		}
+	}
+	return m
+}
