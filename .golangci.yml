@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, kustomize_disable_go_plugin_support]
+  build-tags: [e2e, renovate, kustomize_disable_go_plugin_support]
   timeout: 20m
 
 formatters:
