@@ -30,9 +30,10 @@ func isBulk(step *upup.Step) bool {
 		!slices.ContainsFunc(step.Fields, func(f upup.Field) bool { return !dropsFormerOwner(f) })
 }
 
-// dropsFormerOwner reports the removal of an annotation by which Helm knew the object as its own.
+// dropsFormerOwner reports the removal of a mark by which Helm knew the object as its own.
 func dropsFormerOwner(f upup.Field) bool {
-	return f.After.Kind == upup.Absent && strings.HasPrefix(f.Path, `metadata.annotations["meta.helm.sh/`)
+	return f.After.Kind == upup.Absent && (strings.HasPrefix(f.Path, `metadata.annotations["meta.helm.sh/`) ||
+		f.Path == `metadata.labels["app.kubernetes.io/managed-by"]` && f.Before.Text == "Helm")
 }
 
 // holdsData includes the kinds that people keep data with, although their manifests bring them back.
@@ -97,14 +98,11 @@ func foldWithBulk(groups grouped[string], room int) (sections []section, counted
 
 // withBulk adds the names of the steps, many to a line, and says once what holds for many of them.
 func (s section) withBulk(steps []*upup.Step) section {
-	details := map[*upup.Step]entry{}
 	var same grouped[string]
 	for _, step := range steps {
-		e := stepEntry(withFields(step, nil), brief, false)
-		details[step] = e[1:]
-		key := fmt.Sprintf("%#v", []any{step.Action, step.Why, e[1:]})
+		key := fmt.Sprintf("%#v", []any{step.Action, step.Why, detailsOf(step)})
 		if step.Kept != "" { // Each may need other flags, which name it.
-			key = fmt.Sprintf("%#v", []any{step.Kept, step.Effects})
+			key = fmt.Sprintf("%#v", []any{step.Kept, step.Effects, step.KeptFor == nil})
 		}
 		same.add(key, step)
 	}
@@ -114,16 +112,9 @@ func (s section) withBulk(steps []*upup.Step) section {
 		e := packed(steps)
 		e[0].aside = steps[0].Why
 		if slices.ContainsFunc(steps, func(s *upup.Step) bool { return len(s.Fields) > 0 && s.Adopts }) {
-			e = append(e, line{depth: 1, tone: cyan, text: "effect: only Helm's meta.helm.sh annotations are removed"})
+			e = append(e, line{depth: 1, tone: cyan, text: "effect: only Helm's marks of ownership are removed"})
 		}
-		said := map[line]bool{}
-		for _, step := range steps {
-			for _, l := range details[step] {
-				if !said[l] {
-					said[l], e = true, append(e, l)
-				}
-			}
-		}
+		e = append(e, sharedDetails(steps)...)
 		if steps[0].Action == upup.Delete {
 			deleted = append(deleted, e)
 		} else {
@@ -135,6 +126,31 @@ func (s section) withBulk(steps []*upup.Step) section {
 	s.destructive = slices.Concat(s.destructive, deleted)
 	s.changes = slices.Concat(s.changes, others, unverifiedEntries(steps, 1))
 	return s
+}
+
+func detailsOf(step *upup.Step) entry { return stepEntry(withFields(step, nil), brief, false)[1:] }
+
+// sharedDetails returns the details of steps that differ at most in the flags that would delete them. Many such flags
+// become one.
+func sharedDetails(steps []*upup.Step) (details entry) {
+	said, all := map[line]bool{}, *steps[0]
+	all.KeptFor = nil
+	for _, step := range steps {
+		all.KeptFor = append(all.KeptFor, step.KeptFor...)
+		for _, l := range detailsOf(step) {
+			if !said[l] {
+				said[l], details = true, append(details, l)
+			}
+		}
+	}
+	if len(details) < len(detailsOf(steps[0]))+many {
+		return details
+	}
+	all.KeptFor = slices.Compact(slices.Sorted(slices.Values(all.KeptFor)))
+	details = detailsOf(&all)
+	hint := &details[len(details)-1]
+	hint.text = strings.Replace(hint.text, "to delete it", "to delete them all", 1)
+	return details
 }
 
 // packed names steps of one action by kind, in as few lines as they fit in.

@@ -90,3 +90,21 @@ func TestStepsInBulk(t *testing.T) {
 		}
 	}
 }
+
+func TestManyKeptObjectsShareOneFlag(t *testing.T) {
+	steps := several(4, upup.Step{Address: "Namespace/", Kept: "data"})
+	for i, step := range steps {
+		step.KeptFor = []upup.Key{step.Address, upup.Key(fmt.Sprint("Claim/", i/2))}
+	}
+	var out strings.Builder
+	renderBlocks(&out, Style{}, block{entries: section{}.withBulk(steps).changes})
+	const want = `
+  ! Namespace/0, Namespace/1, Namespace/2, Namespace/3
+        kept: data
+        to delete them all: --allow-destructive=Claim/0,Claim/1,Namespace/0,Namespace/1,Namespace/2,Namespace/3
+
+`
+	if out.String() != want {
+		t.Error(out.String())
+	}
+}

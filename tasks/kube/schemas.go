@@ -69,6 +69,10 @@ func CheckSchemas(ctx context.Context, all []upup.Task, opts SchemaOptions) (war
 				v.mistakes = append(v.mistakes, line)
 			}
 		}
+		// The reader has found what the server drops from metadata. A chart's warnings are among its traits.
+		if m.Release == nil && kubeapi.IsCustomResource(kubeapi.KindOf(m.Object)) && v.mistakes == nil {
+			v.warnings = append(v.warnings, m.Warnings...)
+		}
 	})
 	var mistakes []string
 	for _, v := range verdicts {
