@@ -38,7 +38,7 @@ demo: build ## Preview, apply and preview again docs/examples/cluster.yaml in th
 SEQUENTIAL = $(addprefix $(MODULE)/, cmd/% model/spec/% model/yamlfile tasks/dns/dnsname upup/printable \
 	$(addprefix pkg/, export fetch/chartindex importer% planfile report%) \
 	$(addprefix model/internal/, encrypted kinds) \
-	$(addprefix tasks/kube/, helmrelease history marks redact internal/inventory internal/review internal/ssa))
+	$(addprefix tasks/kube/, helmrelease history marks redact internal/inventory internal/review internal/schemas internal/ssa))
 BLACK_BOX = $(filter $(MODULE)/tests%,$(LISTED))
 PLAIN = $(filter $(SEQUENTIAL),$(LISTED))
 RACED = $(filter-out $(BLACK_BOX) $(PLAIN),$(LISTED))

@@ -43,7 +43,9 @@ spec:
               required: [code]
               x-kubernetes-validations:
                 - {rule: self.code == oldSelf.code + "never"}
-                - {rule: "self.code != 'hunter2'", messageExpression: "self.code.upperAscii() + ' is weak'", fieldPath: .id}
+                - rule: self.code != 'hunter2'
+                  messageExpression: self.code.upperAscii() + ' is weak'
+                  fieldPath: .id
                 - {rule: "self.code != 'hunter3'", message: the code is too well known}
               properties:
                 code: {type: string}
