@@ -61,6 +61,7 @@ soak: build ## Run many random histories and the whole fault campaign; SEED pick
 	$(WITH_KUBERNETES) $(GO) test -C tasks/kube -tags $(TAGS) -count 1 -timeout 1h -run Target/the-past -histories 64 -seed $(or $(SEED),1)
 	$(WITH_KUBERNETES) $(GO) test -tags $(TAGS) -count 1 -timeout 1h -run NarrowedRuns . -splits 200 -seed $(or $(SEED),1)
 	$(WITH_KUBERNETES) $(GO) test -C tests -tags $(TAGS) -count 1 -timeout 1h -run 'WrongTypes$$' -wrong-types 1000
+	$(WITH_KUBERNETES) $(GO) test -C pkg/diff -tags $(TAGS) -count 1 -timeout 1h -run SameChanges -commits 200 -seed $(or $(SEED),1)
 	$(GO) test -C tasks/scaleway -tags $(TAGS) -count 1 -run RandomHistories -rapid.checks 400 -rapid.seed $(or $(SEED),1)
 	$(WITH_KUBERNETES) $(GO) test -C tests/charts -tags $(TAGS) -count 1 -timeout 3h -charts 200 -sequences 400 -seed $(or $(SEED),1)
 	$(WITH_KUBERNETES) $(GO) test -C tests/faults -tags $(TAGS) -count 1 -timeout 3h $(TESTFLAGS) -soak -seed $(or $(SEED),1)

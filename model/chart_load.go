@@ -24,7 +24,9 @@ func (e *entry) loadChart(ctx context.Context) error {
 	if err = errors.Join(err, e.readValues(r)); err != nil {
 		return err
 	}
-	if r.Chart, err = chart.New(ctx, files, r.Values, !e.unchecked && e.hasAllValues()); err != nil {
+	// A chart's schema says nothing about stand-ins.
+	madeUp := e.unchecked || e.from.Keyless != nil && r.StandIns != nil
+	if r.Chart, err = chart.New(ctx, files, r.Values, !madeUp && e.hasAllValues()); err != nil {
 		return e.chartError(err)
 	}
 	for _, name := range r.EmptyFiles {

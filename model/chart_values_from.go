@@ -37,7 +37,7 @@ type sourceOfValues struct {
 // missingSource returns an error if the chart cannot go without a source that was not found.
 func (e *entry) missingSource() error {
 	for i, s := range e.valuesFrom {
-		if !s.found && !s.Optional && e.from.Cluster != nil {
+		if !s.found && !s.Optional && e.seesCluster() {
 			return e.errorAt("valuesFrom", i,
 				fmt.Errorf("addon %s: %w: neither the spec nor the cluster has %s in the "+
 					"namespace %s: create it, or make it optional", e.Name, sources.ErrNoValues, s,
@@ -47,9 +47,12 @@ func (e *entry) missingSource() error {
 	return nil
 }
 
+// seesCluster reports whether a source that is not found does not exist.
+func (e *entry) seesCluster() bool { return e.from.Cluster != nil && !e.from.Simulated }
+
 // hasAllValues reports whether the values are those that a run would use, so that the chart's schema applies.
 func (e *entry) hasAllValues() bool {
-	return len(e.valuesFrom) == len(e.ValuesFrom) && (e.from.Cluster != nil ||
+	return len(e.valuesFrom) == len(e.ValuesFrom) && (e.seesCluster() ||
 		!slices.ContainsFunc(e.valuesFrom, func(s sourceOfValues) bool { return !s.found }))
 }
 
@@ -92,7 +95,9 @@ func (e *entry) findValues(ctx context.Context, own map[upup.Key]*kube.Manifest)
 		// An addon that the run leaves out stays as it is in the cluster.
 		m := own[kube.Address(kind.GroupKind(), namespace, source.Name())]
 		if m != nil && (e.from.Cluster == nil || e.outside(e.Name) || !e.outside(m.Addon)) {
-			s.read(m.Object, len(m.Sensitive) > 0)
+			if s.read(m.Object, len(m.Sensitive) > 0); e.from.Keyless != nil && len(m.Sensitive) > 0 {
+				s.found = s.found && s.mergeInto(&values{}) == nil // A stand-in is no values file.
+			}
 			continue
 		}
 		if e.from.Cluster == nil {

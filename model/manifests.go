@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/model/internal/kinds"
+	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
@@ -23,6 +24,9 @@ func (b *build) addManifests(ctx context.Context) {
 	}
 	entries := b.entries(ctx)
 	parallel.Each(entries, func(_ int, e *entry) {
+		if b.from.Skip != nil && b.from.Skip(e.Name) {
+			return
+		}
 		objects, err := e.read(ctx)
 		e.manifests, e.err = e.manifestsOf(objects), err
 		e.override()
@@ -33,7 +37,9 @@ func (b *build) addManifests(ctx context.Context) {
 	for _, e := range entries {
 		e.forgo()
 		manifests = append(manifests, e.manifests...)
-		b.report(e.err)
+		if e.err != nil {
+			b.report(&sources.AddonError{Addon: e.Name, Err: e.err})
+		}
 	}
 	manifests = append(manifests, namespacesFor(entries)...)
 	settleNamespaces(manifests)

@@ -35,6 +35,8 @@ type Guard struct {
 	Keep bool
 	// Denied marks an objection to a write that the credentials may not make. [WarnIfInsufficientAccess] lifts it.
 	Denied bool
+	// Proportional marks an objection to the share of a target's objects that a plan deletes.
+	Proportional bool
 	// Granted is set by the engine.
 	Granted bool
 }
@@ -97,7 +99,7 @@ func (o *PlanOptions) guardMassDeletion(entries []entry) {
 		return
 	}
 	guard := Guard{
-		Consent: AllowDestructive, Narrower: AllowMassDeletion,
+		Consent: AllowDestructive, Narrower: AllowMassDeletion, Proportional: true,
 		Reason: fmt.Sprintf("the plan deletes %d of the %d objects that this cluster owns in %s, which is over %d%%",
 			len(deletions), owned, deletions[0].Target, massDeletionPercent),
 	}

@@ -19,6 +19,9 @@ type Sources struct {
 	Fetch func(context.Context, Remote) ([]byte, error)
 	// Decrypt returns the plain text of a file that SOPS encrypted. The name tells a JSON file from a binary one.
 	Decrypt func(ctx context.Context, name string, encrypted []byte) ([]byte, error)
+	// Keyless, if set, takes the place of Decrypt. Each encrypted value then gets a stand-in that follows from its
+	// ciphertext. A number or a boolean gets one of two: the second if Keyless reports its ciphertext as new.
+	Keyless func(ciphertext string) (isNew bool)
 	// Unchecked, if set, lets the build go on with stand-ins where there is no key, and is told what that left
 	// unchecked. The tasks of such a build must not be used.
 	Unchecked func(note string)
@@ -31,6 +34,10 @@ type Sources struct {
 	// Cluster is nil offline.
 	Cluster  Cluster
 	Releases Releases
+	// Simulated is set if Cluster has only what a spec has put there.
+	Simulated bool
+	// Skip, if set, reports the entries that are not read at all. They have no tasks but their createNamespace.
+	Skip func(addon string) bool
 	// Outside, if set, reports the addons that the run leaves out. One of them that cannot be read has no tasks, and
 	// is no error: Unread is told of it, one call at a time. The same goes for any addon whose error wraps
 	// [ErrNoValues].
@@ -46,3 +53,12 @@ type Cache = parallel.Memo[any, any]
 
 // Remote is a file at a URL, a chart in a repository, or a git repository. For that, Version is the ref.
 type Remote struct{ URL, Repository, Name, Git, Version string }
+
+// AddonError is the error of one entry of spec.manifests.
+type AddonError struct {
+	Addon string
+	Err   error
+}
+
+func (e *AddonError) Error() string { return e.Err.Error() }
+func (e *AddonError) Unwrap() error { return e.Err }

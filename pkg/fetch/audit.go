@@ -27,7 +27,7 @@ func (f *Fetcher) NewAudit() *Audit { return &Audit{lock: f.options.Lock, cache:
 
 // Fetch notes a source, and returns its locked content if that is in the cache.
 func (a *Audit) Fetch(want Want) ([]byte, error) {
-	locked, _ := a.lock.find(want.Source)
+	locked, _ := a.lock.Find(want.Source)
 	content, cached := a.cache.get(locked.SHA256)
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -73,7 +73,7 @@ func (a *Audit) Verdict() (v Verdict) {
 }
 
 func (a *Audit) isLocked(want Want) bool {
-	_, locked := a.lock.find(want.Source)
+	_, locked := a.lock.Find(want.Source)
 	return locked
 }
 

@@ -20,6 +20,8 @@ type Options struct {
 	CacheDir string
 	// PreferCache takes an exact chart version from the cache even when no lock vouches for it.
 	PreferCache bool
+	// Permit, if set, decides which hosts are contacted, and keeps all stored credentials from being used.
+	Permit Permit
 	// Progress hears of each download as it starts, advances and ends, and Warning of each source that is not locked.
 	// They are called one at a time, and may be nil.
 	Progress func(Progress)
@@ -40,11 +42,15 @@ type Fetcher struct {
 
 // New reads no file and opens no connection.
 func New(options Options) *Fetcher {
+	repositories := helmconfig.Repositories
+	if options.Permit != nil {
+		repositories = withoutLogins
+	}
 	return &Fetcher{
 		options:      options,
 		cache:        cache(options.CacheDir),
 		limits:       defaultLimits,
-		repositories: sync.OnceValues(helmconfig.Repositories),
+		repositories: sync.OnceValues(repositories),
 	}
 }
 
@@ -52,7 +58,7 @@ func New(options Options) *Fetcher {
 // share the bytes, and must not change them.
 func (f *Fetcher) Fetch(ctx context.Context, source Source) ([]byte, error) {
 	return f.contents.Get(source, func() ([]byte, error) {
-		content, err := f.fetch(ctx, source)
+		content, err := f.fetch(context.WithValue(ctx, sourceKey{}, source), source)
 		if err != nil {
 			return nil, Error{source, err}
 		}
@@ -72,8 +78,11 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 	if _, err := source.location(); err != nil {
 		return nil, err
 	}
+	if err := f.permit(ctx, source); err != nil {
+		return nil, err
+	}
 	lock := f.options.Lock
-	if locked, found := lock.find(source); found {
+	if locked, found := lock.Find(source); found {
 		if content, cached := f.cache.get(locked.SHA256); cached {
 			return content, nil
 		}
@@ -92,7 +101,7 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 
 // Unlocked returns the warning for a source whose content nothing vouches for, or nil.
 func (f *Fetcher) Unlocked(source Source) error {
-	if _, locked := f.options.Lock.find(source); locked || source.isPinned() {
+	if _, locked := f.options.Lock.Find(source); locked || source.isPinned() {
 		return nil
 	}
 	return fmt.Errorf(`%s is not in %s, so its content may change unnoticed: run "clusterctl lock"`, source,

@@ -21,8 +21,9 @@ import (
 
 // gitRepository is a temporary bare repository, in which the user's own git talks to one remote.
 type gitRepository struct {
-	url, dir string
-	limits   limits
+	url, dir    string
+	limits      limits
+	environment []string
 	// plainHTTP is set if the remote, after the user's url.*.insteadOf, is on loopback.
 	plainHTTP bool
 	report    func(received int64, done bool)
@@ -36,6 +37,9 @@ func (f *Fetcher) openGit(ctx context.Context, address string) (*gitRepository, 
 	r := &gitRepository{url: address, dir: dir, limits: f.limits, report: func(received int64, done bool) {
 		tell(f, f.options.Progress, Progress{URL: Public(address), Received: received, Total: -1, Done: done})
 	}}
+	if r.environment = os.Environ(); f.options.Permit != nil {
+		r.environment = anonymousGit(dir)
+	}
 	r.report(0, false)
 	rewritten, err := r.run(ctx, nil, r.limits.file, "ls-remote", "--get-url", "--", address)
 	if err != nil {
@@ -69,7 +73,7 @@ func (r *gitRepository) run(ctx context.Context, input io.Reader, limit int64, a
 	}
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(settings, args)...)
 	cmd.Dir, cmd.Stdin = r.dir, input
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), namesRepository), "GIT_DIR="+r.dir,
+	cmd.Env = append(slices.DeleteFunc(slices.Clone(r.environment), namesRepository), "GIT_DIR="+r.dir,
 		"GIT_ALLOW_PROTOCOL="+protocols, "GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never")
 	// In a session of its own, ssh has no terminal to ask on, and git's children can be ended with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -116,7 +116,7 @@ func TestALockedRefStaysWhereItWas(t *testing.T) {
 	cached := Options{CacheDir: t.TempDir()}
 	text, err := mustLock(t, cached, tag, branch).Marshal()
 	check(t, err)
-	cached.Lock, err = parseLock("x.lock", text)
+	cached.Lock, err = ParseLock("x.lock", text)
 	check(t, err)
 	cold := Options{Lock: cached.Lock}
 	want := func(options Options, source Source, text string) {

@@ -52,7 +52,7 @@ func (l *Locker) Fetch(ctx context.Context, want Want) ([]byte, error) {
 	got, err := l.results.Get(requestOf(want.Source), func() (fetched, error) {
 		var locked Entry
 		if !want.Upgrade {
-			locked, _ = l.fetcher.options.Lock.find(want.Source)
+			locked, _ = l.fetcher.options.Lock.Find(want.Source)
 			locked.Archive = "" // ask the index: a version may have been published again at another address
 		}
 		return l.fetcher.download(ctx, want.Source, locked)

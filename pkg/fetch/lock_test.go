@@ -128,7 +128,7 @@ func TestLockFormat(t *testing.T) {
 	for _, text := range [][]byte{
 		golden, append([]byte("\ufeff"), bytes.ReplaceAll(golden, []byte("\n"), []byte("\r\n"))...),
 	} {
-		if got, err := parseLock("v1.lock", text); err != nil || !slices.Equal(got.Sources, want.Sources) {
+		if got, err := ParseLock("v1.lock", text); err != nil || !slices.Equal(got.Sources, want.Sources) {
 			t.Errorf("read %v, %v\nwant %v", got.Sources, err, want.Sources)
 		}
 	}
@@ -145,7 +145,7 @@ func TestLockFormat(t *testing.T) {
 		"lockVersion: 1\nsources:\n- url: u": "x.lock:3: an entry needs a sha256",
 		"lockVersion: 1\nsources:" + strings.Repeat(entry, 2): "x.lock:4: this source is locked twice",
 	} {
-		_, err := parseLock("x.lock", []byte(text))
+		_, err := ParseLock("x.lock", []byte(text))
 		wantError(t, err, want)
 	}
 }
@@ -163,13 +163,13 @@ func FuzzLock(f *testing.F) {
 	golden, _ := os.ReadFile("testdata/v1.lock")
 	f.Add(golden)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		lock, err := parseLock("x.lock", text)
+		lock, err := ParseLock("x.lock", text)
 		if err != nil {
 			return
 		}
 		text, err = lock.Marshal()
 		check(t, err)
-		if again, err := parseLock("x.lock", text); err != nil || len(changes(lock.Sources, again.Sources, nil)) > 0 {
+		if again, err := ParseLock("x.lock", text); err != nil || len(changes(lock.Sources, again.Sources, nil)) > 0 {
 			t.Errorf("wrote what reads as %v, %v:\n%s", again, err, text)
 		}
 	})

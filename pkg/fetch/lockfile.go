@@ -94,10 +94,11 @@ func ReadLock(path string) (Lock, error) {
 	} else if err != nil {
 		return Lock{}, err
 	}
-	return parseLock(path, data)
+	return ParseLock(path, data)
 }
 
-func parseLock(path string, data []byte) (Lock, error) {
+// ParseLock is [ReadLock] for a file's content.
+func ParseLock(path string, data []byte) (Lock, error) {
 	const remedy = `restore it from version control, or delete it and run "clusterctl lock"`
 	documents, err := yamlfile.Parse(path, data)
 	if err != nil {
@@ -156,7 +157,8 @@ func (l Lock) Marshal() ([]byte, error) {
 
 func (l Lock) name() string { return cmp.Or(l.Path, "a lock file") }
 
-func (l Lock) find(source Source) (Entry, bool) {
+// Find returns the entry of a source.
+func (l Lock) Find(source Source) (Entry, bool) {
 	request := requestOf(source)
 	for _, entry := range l.Sources {
 		if entry.Request == request {

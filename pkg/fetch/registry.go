@@ -141,6 +141,9 @@ func (f *Fetcher) newestTag(ctx context.Context, repository *remote.Repository, 
 
 // credential looks where Helm does. It is called only if the registry asks for a login.
 func (f *Fetcher) credential(ctx context.Context, host string) (auth.Credential, error) {
+	if f.options.Permit != nil {
+		return auth.EmptyCredential, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, f.limits.patience)
 	defer cancel()
 	options := credentials.StoreOptions{DetectDefaultNativeStore: true}

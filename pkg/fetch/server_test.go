@@ -186,7 +186,7 @@ func locked(t *testing.T, options Options, sources ...Source) (Lock, error) {
 	if bytes.Contains(text, []byte(secret)) {
 		t.Errorf("the lock holds a secret:\n%s", text)
 	}
-	return parseLock("cluster.lock", text)
+	return ParseLock("cluster.lock", text)
 }
 
 func mustLock(t *testing.T, options Options, sources ...Source) Lock {

@@ -27,7 +27,7 @@ func (f *Fetcher) client(home *url.URL, repositories []helmconfig.Repository) *h
 		MaxWait: 3 * time.Second, MaxRetry: 2}
 	return &http.Client{
 		Transport: &retry.Transport{
-			Base:   paced{f.limits, authenticated{home, repositories}},
+			Base:   permitted{f.options.Permit, paced{f.limits, authenticated{home, repositories}}},
 			Policy: func() retry.Policy { return policy },
 		},
 		CheckRedirect: checkRedirect,

@@ -25,7 +25,8 @@ func (s *Saved) Stale(what string, differences []string) error {
 		s.Name, ErrStale, what, strings.Join(printable.First(differences, listed), "\n  "))
 }
 
-// CompareSpec names each way in which the spec and its manifests are not those that were approved.
+// CompareSpec names each way in which the spec and its manifests are not those that were approved, as far as
+// the plan speaks for them.
 func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 	if wanted.Owner != s.Owner {
 		return []string{
@@ -37,8 +38,12 @@ func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 		return nil, err
 	}
 	var found []string
+	reach := s.reachIn(wanted.Tasks)
 	for _, task := range wanted.Tasks {
 		meta := task.Meta()
+		if !reach.covers(meta.Key, meta.Addon) {
+			continue
+		}
 		where := ""
 		if meta.Source != "" {
 			where = " (" + meta.Source + ")"
@@ -50,7 +55,7 @@ func (s *Saved) CompareSpec(wanted Wanted) ([]string, error) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Tasks)) {
-		if now[key] == "" {
+		if now[key] == "" && reach.covers(key, "") {
 			found = append(found, fmt.Sprintf("%s was removed from the spec", key))
 		}
 	}

@@ -51,11 +51,17 @@ type Saved struct {
 	Changes []Change          `json:"changes"`
 	// Tasks holds a digest of what each task asks for, changed or not.
 	Tasks map[upup.Key]string `json:"tasks"`
-	Fleet *Fleet              `json:"fleet,omitempty"`
+	// Addons holds the keys of the tasks of each addon that the plan changes. The first two releases saved none.
+	Addons map[string][]upup.Key `json:"addons,omitzero"`
+	Fleet  *Fleet                `json:"fleet,omitempty"`
 	// Rollback is the revision that stands in for a spec. RollbackAddons has that of each addon, if they differ.
 	Rollback       int            `json:"rollback,omitempty"`
 	RollbackAddons map[string]int `json:"rollback_addons,omitempty"`
 	Message        string         `json:"message,omitempty"`
+
+	// narrowed is set if the plan speaks only for what it changes. One that was just shown speaks for everything, and
+	// so does a rollback, which is never made in part.
+	narrowed bool
 }
 
 // Change is one approved step.
@@ -81,7 +87,7 @@ func New(flags Flags, wanted Wanted, plan *upup.Plan) (*Saved, error) {
 		return nil, err
 	}
 	saved := &Saved{Name: "the plan that was shown", Flags: flags, Owner: wanted.Owner, Targets: map[string]string{},
-		Changes: []Change{}, Tasks: tasks}
+		Changes: []Change{}, Tasks: tasks, Addons: changedAddons(wanted.Tasks, plan)}
 	for _, target := range plan.Targets {
 		saved.Targets[target.Name] = target.Identity
 	}
@@ -160,9 +166,9 @@ func Read(path string) (*Saved, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	if saved.Name = "the saved plan " + path; saved.Fleet != nil {
+	if saved.Name, saved.narrowed = "the saved plan "+path, saved.Rollback == 0; saved.Fleet != nil {
 		for _, member := range saved.Fleet.Clusters {
-			member.Plan.Name = saved.Name
+			member.Plan.Name, member.Plan.narrowed = saved.Name, true
 		}
 	}
 	return saved, nil

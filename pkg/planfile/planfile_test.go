@@ -27,13 +27,14 @@ func check(t testing.TB, err error) {
 }
 
 type task struct {
-	tasks.Task // A saved plan needs only Meta and Content.
+	tasks.Task // A saved plan needs only the methods below.
 	meta       upup.Meta
 	content    any
 }
 
-func (t *task) Meta() upup.Meta { return t.meta }
-func (t *task) Content() any    { return t.content }
+func (t *task) Meta() upup.Meta      { return t.meta }
+func (t *task) Content() any         { return t.content }
+func (t *task) Traits() tasks.Traits { return tasks.Traits{} }
 
 // world is a spec's tasks and their plan, as they were when version1 was saved.
 type world struct {
@@ -182,6 +183,7 @@ func TestCompareWithVersion1(t *testing.T) {
 	} {
 		w := newWorld()
 		c.happen(w)
+		saved.narrowed = false // The scripts show what a narrowed plan passes over.
 		inSpec, err := saved.CompareSpec(w.wanted(t))
 		check(t, err)
 		live, err := saved.ComparePlan(w.plan, func(string, upup.Document) (bool, error) { return w.oldExists, nil })

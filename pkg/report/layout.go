@@ -56,8 +56,8 @@ type section struct {
 }
 
 // layOut decides what is shown. It reads nothing but the plan, and changes nothing in it.
-func layOut(plan *upup.Plan, full bool) layout {
-	groups, level := groupsOf(plan), usual
+func layOut(plan *upup.Plan, style Style) layout {
+	groups, level, full := groupsOf(plan), usual, style.Full
 	if full {
 		level = everything
 	}
@@ -72,7 +72,7 @@ func layOut(plan *upup.Plan, full bool) layout {
 		s := section{name: name, counts: count(groups.steps[name]), changes: stepEntries(groups.steps[name], level)}
 		l.sections, lines = append(l.sections, s), lines+height(s.changes)
 	}
-	if full || lines <= oneScreen {
+	if full || lines <= oneScreen && !style.Fold {
 		return l
 	}
 	switch sections, counted := foldWithBulk(groups, room); {

@@ -40,13 +40,15 @@ func partsPage(parts []Part, summary, table string, style Style) markdownPage {
 	for _, part := range parts {
 		own := pageOf(part.Plan, style)
 		for i, b := range own.open {
-			if len(b.entries) > 0 {
-				page.open[i].entries = append(append(page.open[i].entries, entry{{mark: "@@", text: part.Title}}),
-					b.entries...)
+			if len(b.entries) > 0 && part.Title != "" {
+				page.open[i].entries = append(page.open[i].entries, entry{{mark: "@@", text: part.Title}})
 			}
+			page.open[i].entries = append(page.open[i].entries, b.entries...)
 		}
 		for _, b := range own.collapsed {
-			page.collapsed = append(page.collapsed, block{title: part.Title + ": " + b.title, entries: b.entries})
+			page.collapsed = append(page.collapsed, block{
+				title: strings.TrimPrefix(part.Title+": "+b.title, ": "), entries: b.entries,
+			})
 		}
 		page.form = max(page.form, own.form)
 	}
@@ -54,7 +56,7 @@ func partsPage(parts []Part, summary, table string, style Style) markdownPage {
 }
 
 func pageOf(plan *upup.Plan, style Style) markdownPage {
-	l := layOut(plan, style.Full)
+	l := layOut(plan, style)
 	destructive, others := block{title: "Destructive changes:"}, block{title: "Other changes to review:"}
 	var collapsed []block
 	for _, s := range l.sections {
@@ -75,7 +77,7 @@ func pageOf(plan *upup.Plan, style Style) markdownPage {
 		groups.entries = append(groups.entries, entry{{text: text}})
 	}
 	return markdownPage{
-		subject: "plan", summary: summary(plan), form: l.form, collapsed: collapsed,
+		subject: cmp.Or(style.Command, "plan"), summary: summary(plan), form: l.form, collapsed: collapsed,
 		open: []block{
 			groups, refusalBlock(plan), unevaluatedBlock(plan), shortfallBlock(plan), notReadyBlock(plan), destructive,
 			others, additionsBlock(additionsOf(plan), style.Full), suspendedBlock(plan), warningBlock(plan),
@@ -114,7 +116,10 @@ type budget struct {
 func (p markdownPage) fit() string {
 	b := budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
 	text := p.render(b, "")
-	const notice = "> **This plan is shortened to fit a comment.** `clusterctl update --full` prints all of it.\n\n"
+	notice := "> **This plan is shortened to fit a comment.** `clusterctl update --full` prints all of it.\n\n"
+	if p.subject == "diff" {
+		notice = strings.NewReplacer("plan", p.subject, "update", p.subject).Replace(notice)
+	}
 	const start = 1024
 	for b = (budget{markdownWidth, start, start, start}); len(text) > markdownLimit; {
 		text = p.render(b, notice)

@@ -18,6 +18,10 @@ type Style struct {
 	Color bool
 	// Full shows every field, however long that makes the plan.
 	Full bool
+	// Fold folds what is routine even in a short plan, unless Full is set.
+	Fold bool
+	// Command is the one that a Markdown page is from, if that is not a plan.
+	Command string
 }
 
 // StyleFor returns the style that suits w.
@@ -63,7 +67,7 @@ func TextParts(w io.Writer, parts []Part, summary string, style Style, closing .
 
 // renderPlan writes all of a plan's text but its last lines.
 func renderPlan(out *strings.Builder, plan *upup.Plan, style Style) form {
-	l := layOut(plan, style.Full)
+	l := layOut(plan, style)
 	for _, text := range l.overview {
 		out.WriteString(printable.Line(text) + "\n")
 	}

@@ -16,6 +16,7 @@ import (
 )
 
 // Apply is [Update], but changes nothing unless the new plan is complete and each change is in the plan saved at path.
+// It covers only the addons and records that the saved plan changes: what is pending elsewhere is in the warnings.
 // The scope, Overrides, Grants and Regenerate come from that file, and so does Context if it is empty. To give another
 // scope or other Overrides is an error. A nil spec is loaded from where the file says, with the variables that it
 // keeps.
@@ -41,7 +42,11 @@ func (r *Result) Apply(ctx context.Context, opts Options) (*Result, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return (&run{Request: ApplyRequest(saved, r.run.Spec), opts: opts, shown: r.run}).do(ctx)
+	next := &run{Request: ApplyRequest(saved, r.run.Spec), opts: opts}
+	if r.run.elsewhere == nil { // Otherwise its graph was built for a scope that may no longer be needed.
+		next.shown = r.run
+	}
+	return next.narrowing(ctx)
 }
 
 // Save writes a result of [Plan] to path, for [Apply]. It refuses a plan that is refused or incomplete, and replaces
@@ -132,7 +137,13 @@ func (r *run) verifyGraph() error {
 // verifyPlan refuses a plan that is not what is left of the approved one. An incomplete plan is not compared, because
 // it is not executed either.
 func (r *run) verifyPlan(ctx context.Context, plan *upup.Plan) error {
-	if r.Approved == nil || !plan.Evaluated() {
+	if r.Approved == nil {
+		return nil
+	}
+	if pending := r.Approved.Elsewhere(r.wanted(), plan); len(pending) > 0 {
+		return pendingElsewhere(pending)
+	}
+	if plan.Warnings = append(plan.Warnings, r.elsewhere.warnings()...); !plan.Evaluated() {
 		return nil
 	}
 	differences, err := r.Approved.ComparePlan(plan, func(target string, before upup.Document) (bool, error) {
@@ -142,7 +153,7 @@ func (r *run) verifyPlan(ctx context.Context, plan *upup.Plan) error {
 		}
 		return r.targets[target].Exists(ctx, before)
 	})
-	return cmp.Or(err, r.Approved.Stale("what is live", differences))
+	return cmp.Or(err, r.Approved.Stale("what is live", append(differences, r.neededElsewhere(plan)...)))
 }
 
 func (r *run) wanted() planfile.Wanted {

@@ -18,6 +18,9 @@ import (
 
 // build makes the run's graph. Only charts depend on the cluster, so a spec without any makes no request for it.
 func (r *run) build(ctx context.Context) (err error) {
+	if r.Simulation != nil {
+		return r.buildSimulated(ctx)
+	}
 	spec := &r.spec.Cluster.Spec
 	for _, name := range r.opts.Regenerate {
 		if !r.Mode.fromRevision() && !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {

@@ -22,7 +22,7 @@ const shownRecords = 10
 
 func openDNS(r *run, config tasks.Config) (_ tasks.Target, err error) {
 	r.dns, err = dns.NewTarget(dns.Config{
-		Zones: r.spec.Cluster.Spec.DNS.AllZones(), Open: r.opts.DNSProvider, OwnerID: config.OwnerID,
+		Zones: r.spec.Cluster.Spec.DNS.AllZones(), Open: r.provider, OwnerID: config.OwnerID,
 		Scope: r.scope.Scope, Prior: tasks.Filter[*dns.RecordSet](config.Prior),
 		Disowns: r.Mode == ModeDisown, Disown: config.Disown,
 	})
@@ -100,7 +100,7 @@ func (r *run) reviewFormerZone(ctx context.Context, zone tasks.Zone) []string {
 		}
 	}
 	target, err := dns.NewTarget(dns.Config{
-		Zones: []tasks.Zone{zone}, Open: r.opts.DNSProvider, OwnerID: r.spec.Cluster.Spec.OwnerID,
+		Zones: []tasks.Zone{zone}, Open: r.provider, OwnerID: r.spec.Cluster.Spec.OwnerID,
 	})
 	var sets []dns.Listed
 	if err == nil {

@@ -105,7 +105,9 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 		opts.Declared = append(opts.Declared, entry.Name)
 	}
 	opts.Zones, opts.Settle = r.zonesToRemember, min(time.Minute, r.opts.Timeout/4)
-	r.kube, err = kube.NewTarget(r.connection, opts)
+	if r.kube, err = kube.NewTarget(r.connection, opts); err == nil && r.Simulation != nil {
+		return kube.Simulate(r.kube, r.Simulation.Server, tasks.Filter[kube.Task](tasks.Of(r.graph))), nil
+	}
 	return r.kube, err
 }
 

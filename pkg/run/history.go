@@ -100,7 +100,7 @@ func recordsWrittenSince(ctx context.Context, store *history.Store, opts Options
 // readHistory reads the revisions, unless they can have no bearing on the run, and adds what they say to the plan.
 func (r *run) readHistory(ctx context.Context, plan *upup.Plan) error {
 	keepsNone := r.spec.Cluster.Spec.History.Limit == 0
-	if r.kube == nil || r.Mode == ModeRepair ||
+	if r.kube == nil || r.Simulation != nil || r.Mode == ModeRepair ||
 		!r.Execute && !keepsNone && len(plan.Changes()) == 0 && r.Mode != ModeRollback && !r.opts.RollbackOnFailure {
 		return nil
 	}

@@ -53,6 +53,9 @@ type Request struct {
 	// make a change that is not in that plan. A saved rollback also names its own Revision.
 	Approved *planfile.Saved
 
+	// Simulation, if set, takes the place of the targets. It goes only with ModeUpdate.
+	Simulation *Simulation
+
 	// Filter, if set, takes steps out of the plan as [upup.PlanOptions.Filter] does. It is also told what was last
 	// written for the step's task.
 	Filter func(*upup.Step, upup.Key, tasks.Written) bool

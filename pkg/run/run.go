@@ -41,6 +41,8 @@ type run struct {
 	shown *run
 	// failed, if set, is the update that this run rolls back. It holds the lock.
 	failed *run
+	// elsewhere is what an earlier attempt found pending outside the saved plan, and what this one leaves out.
+	elsewhere pendingElsewhere
 
 	scope      scope
 	graph      *upup.Graph
@@ -67,7 +69,7 @@ type run struct {
 // Do is the one way from a graph to the targets. It builds the graph, takes the lock if it is to execute, plans, checks
 // the plan against an approval, and executes it unless a guard refuses it.
 func Do(ctx context.Context, request Request, opts Options) (*Result, error) {
-	return (&run{Request: request, opts: opts}).do(ctx)
+	return (&run{Request: request, opts: opts}).narrowing(ctx)
 }
 
 func (r *run) do(ctx context.Context) (*Result, error) {
@@ -129,6 +131,7 @@ func (r *run) open(ctx context.Context) (err error) {
 	if err := r.checkRollbackOnFailure(); err != nil {
 		return err
 	}
+	r.leaveOutElsewhere()
 	if err = r.build(ctx); r.Mode == ModeDelete {
 		err = r.ignoreFetchError(err)
 	}
@@ -156,7 +159,7 @@ func (r *run) ignoreFetchError(err error) error {
 // goes on unlocked, and only DNS can be written. A repair never does, since it cannot know that its revision is
 // current.
 func (r *run) lock(ctx context.Context) (context.Context, error) {
-	if r.kube == nil {
+	if r.kube == nil || r.Simulation != nil {
 		return ctx, nil
 	}
 	if r.failed != nil {

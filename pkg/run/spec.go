@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"os"
 	"path/filepath"
 	"sync"
 
@@ -52,7 +51,7 @@ func Read(name string, input io.Reader) (*Spec, error) {
 
 // LoadInput is [Load] with variables, or for a member of a fleet.
 func LoadInput(in specfile.Input) (*Spec, error) {
-	loader := v1.Loader{Dir: in.Dir, Files: os.DirFS("/"), Member: in.Member, Vars: in.Vars,
+	loader := v1.Loader{Dir: in.Dir, Files: in.Files(), Member: in.Member, Vars: in.Vars,
 		VarFiles: in.VarFiles.InOrder()}
 	cluster, err := loader.Load(in.Name, in.Data)
 	if err != nil {
@@ -131,8 +130,7 @@ func (s *Spec) shared() *specfile.Shared {
 func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 	shared := s.shared()
 	return sources.Sources{
-		// Rooted at /, because a manifest's path may be absolute or lead out of the spec's folder.
-		Files: os.DirFS("/"), Dir: filepath.Join(".", s.input.Dir),
+		Files: s.input.Files(), Dir: filepath.Join(".", s.input.Dir),
 		// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
 		Fetch: func(ctx context.Context, remote sources.Remote) ([]byte, error) {
 			fetcher, err := shared.Fetcher(fetchOptions(events, preferCache))

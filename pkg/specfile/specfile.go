@@ -2,13 +2,16 @@
 package specfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/model/yamlfile"
 )
 
@@ -19,6 +22,40 @@ type File struct {
 	// Dir is where its paths start: absolute, and without links, so that ../ means what it does to the shell.
 	Dir  string
 	Data []byte
+
+	// files is nil unless the file comes from [OpenIn].
+	files fs.FS
+}
+
+// Files returns what the file's paths lead into. It is rooted at /, because a path may be absolute or lead out of the
+// file's folder.
+func (f File) Files() fs.FS {
+	if f.files == nil {
+		return os.DirFS("/")
+	}
+	return f.files
+}
+
+// OpenIn is [Open] for an absolute path in other files than those on disk. Messages call the file name.
+func OpenIn(files fs.FS, name, path string) (File, error) {
+	folder, base := filepath.Split(path[1:])
+	dir, err := sources.EvalLinks(files, folder)
+	var info fs.FileInfo
+	if err == nil {
+		info, err = fs.Stat(files, filepath.Join(dir, base))
+	}
+	if err != nil {
+		return File{}, fmt.Errorf("%s cannot be read: %w", name, cmp.Or(errors.Unwrap(err), err))
+	} else if !info.Mode().IsRegular() { // Opening a named pipe would wait for its writer.
+		return File{}, fmt.Errorf("%s is not a regular file", name)
+	}
+	file, err := files.Open(filepath.Join(dir, base))
+	if err != nil {
+		return File{}, fmt.Errorf("%s cannot be read: %w", name, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes+1))
+	return File{Name: name, Path: path, Dir: filepath.Join("/", dir), Data: data, files: files}, err
 }
 
 // Open reads the file at path.
@@ -40,14 +77,7 @@ func (f File) Open(written string) (File, error) {
 	if !filepath.IsAbs(written) {
 		name, path = filepath.Join(filepath.Dir(f.Name), written), f.Dir+"/"+written
 	}
-	if info, err := os.Stat(path); err != nil {
-		return File{}, fmt.Errorf("%s cannot be read: %w", name, errors.Unwrap(err))
-	} else if !info.Mode().IsRegular() { // opening a named pipe would wait for its writer
-		return File{}, fmt.Errorf("%s is not a regular file", name)
-	}
-	file, err := Open(path)
-	file.Name = name
-	return file, err
+	return OpenIn(f.Files(), name, path)
 }
 
 // Read is [Open] for what is in no file. Its paths start from the current folder.
@@ -62,7 +92,7 @@ func read(name, path string, input io.Reader) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("finding the folder of %s: %w", name, err)
 	}
-	return File{name, path, dir, data}, nil
+	return File{Name: name, Path: path, Dir: dir, Data: data}, nil
 }
 
 func folderOf(path string) (string, error) {

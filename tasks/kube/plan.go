@@ -139,7 +139,7 @@ func (t *Target) cluster() plan.Cluster {
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 		Declared: t.opts.Declared, Known: &t.known, IgnoresSecrets: t.opts.IgnoresSecrets,
-		Regenerate: t.opts.Regenerate,
+		Regenerate: t.opts.Regenerate, Simulated: t.tracker.AssumeReady,
 	}
 	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {

@@ -64,16 +64,24 @@ func writeRepositories(ctx context.Context, dir, address string, objects int) er
 		if err != nil {
 			return err
 		}
-		for _, args := range []string{"init", "add .", "-c user.name=a -c user.email=a@example.com commit -m first"} {
-			git := exec.CommandContext(ctx, "git", strings.Fields(args)...)
-			git.Dir = work
-			if out, err := git.CombinedOutput(); err != nil {
-				return fmt.Errorf("git %s: %w: %s", args, err, out)
-			}
+		if err := commitAll(ctx, work); err != nil {
+			return err
 		}
 		remote = fmt.Appendf(remote, "    - {name: %s, git: {url: '%s/%[1]s.git'}, path: %[3]s}\n",
 			name, address, manifestFile)
 		local = fmt.Appendf(local, "    - {name: %s, path: %[1]s.git/%s}\n", name, manifestFile)
 	}
 	return writeFiles(dir, map[string][]byte{"git.yaml": remote, "disk.yaml": local})
+}
+
+// commitAll makes a repository of a folder.
+func commitAll(ctx context.Context, dir string) error {
+	for _, args := range []string{"init", "add .", "-c user.name=a -c user.email=a@example.com commit -m first"} {
+		git := exec.CommandContext(ctx, "git", strings.Fields(args)...)
+		git.Dir = dir
+		if out, err := git.CombinedOutput(); err != nil {
+			return fmt.Errorf("git %s: %w: %s", args, err, out)
+		}
+	}
+	return nil
 }

@@ -30,6 +30,8 @@ type File struct {
 	Opaque bool
 
 	lines map[int]int
+	// keyless, if set, makes up the stand-ins.
+	keyless *keyless
 }
 
 // Line returns the line of the file on disk that a line of Plain comes from.
@@ -47,12 +49,13 @@ func (f File) Line(plain int) int {
 type Decrypter struct {
 	decrypt   func(name string, encrypted []byte) ([]byte, error)
 	unchecked func(note string)
+	isNew     func(ciphertext string) bool // It is set if nothing is to be decrypted.
 }
 
 // NewDecrypter returns one that decrypts as the sources say, until the context ends.
 func NewDecrypter(ctx context.Context, from sources.Sources) Decrypter {
-	if from.Decrypt == nil {
-		return Decrypter{}
+	if from.Decrypt == nil || from.Keyless != nil {
+		return Decrypter{isNew: from.Keyless}
 	}
 	return Decrypter{decrypt: func(name string, encrypted []byte) ([]byte, error) {
 		return from.Decrypt(ctx, name, encrypted)
@@ -67,6 +70,8 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 		return File{}, err
 	case format == sops.NotEncrypted:
 		return File{Plain: data, StandIn: data}, nil
+	case d.isNew != nil:
+		return (&keyless{name, d.isNew}).open(format, data)
 	case d.decrypt == nil:
 		return File{}, errors.New("is encrypted, and only files on disk are decrypted, by clusterctl's own " +
 			"commands: check it in, and give its path")

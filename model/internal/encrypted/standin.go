@@ -17,7 +17,7 @@ func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
 	if format == sops.Dotenv || format == sops.INI {
 		lineMetadata := regexp.MustCompile(`(?m)^sops_.*\n?|(?s:^\[sops\]\r?\n.*)`)
 		f.StandIn = sops.Value().ReplaceAllFunc(lineMetadata.ReplaceAll(encrypted, nil), func(value []byte) []byte {
-			return []byte(standIn(string(value), "").Value)
+			return []byte(f.standIn(string(value), "").Value)
 		})
 		return nil
 	}
@@ -26,7 +26,7 @@ func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
 		return err
 	}
 	if format == sops.Binary {
-		f.StandIn, f.Opaque = []byte(standIn(yamlfile.Field(documents[0], "data").Value, "").Value), true
+		f.StandIn, f.Opaque = []byte(f.standIn(yamlfile.Field(documents[0], "data").Value, "").Value), true
 		return nil
 	}
 	plain, _ := yamlfile.Documents(f.Plain) // whoever uses it says what is wrong with it
@@ -37,6 +37,9 @@ func (f *File) makeStandIn(format sops.Format, encrypted []byte) error {
 		if document.Kind == yaml.MappingNode {
 			document.Content = slices.Concat(slices.DeleteFunc(slices.Collect(slices.Chunk(document.Content, 2)),
 				func(pair []*yaml.Node) bool { return pair[0].Value == "sops" })...)
+		}
+		if f.keyless != nil {
+			f.keyless.identify(document, i)
 		}
 		f.keepIdentity(document, at(plain, i))
 		f.replace(document, at(plain, i))
@@ -84,7 +87,7 @@ func (f *File) replace(node, plain *yaml.Node) {
 		f.lines[plain.Line] = node.Line
 	}
 	if sops.IsValue(node.Value) {
-		*node = *standIn(node.Value, plain.Value)
+		*node = *f.standIn(node.Value, plain.Value)
 	}
 	if node.Kind == yaml.SequenceNode { // an encrypted comment is stored as an item
 		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool {
@@ -97,10 +100,14 @@ func (f *File) replace(node, plain *yaml.Node) {
 }
 
 // standIn returns a value of an encrypted one's type, other than the real one.
-func standIn(encrypted, actual string) *yaml.Node {
+func (f *File) standIn(encrypted, actual string) *yaml.Node {
 	match := sops.Value().FindStringSubmatch(encrypted)
 	if match == nil {
 		return sops.StandIn("!!str", 0, actual)
 	}
-	return sops.StandIn("!!"+match[2], len(strings.TrimRight(match[1], "="))*3/4, actual)
+	value := sops.StandIn("!!"+match[2], len(strings.TrimRight(match[1], "="))*3/4, actual)
+	if f.keyless != nil {
+		return f.keyless.value(encrypted, value)
+	}
+	return value
 }

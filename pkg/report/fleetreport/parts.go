@@ -108,8 +108,8 @@ func (it *item) sumEffects(run *fleet.Run) {
 	it.step = &sum
 }
 
-// partsOf gathers what the same clusters have in common. What most of them have comes first, and the odd ones last.
-func partsOf(run *fleet.Run) []report.Part {
+// Parts gathers what the same clusters have in common. What most of them have comes first, and the odd ones last.
+func Parts(run *fleet.Run) []report.Part {
 	s := items{byKey: map[[sha256.Size]byte]*item{}}
 	for i, c := range run.Clusters {
 		s.addPlan(i, c.Plan)

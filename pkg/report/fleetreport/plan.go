@@ -25,7 +25,7 @@ func Text(w io.Writer, run *fleet.Run, style report.Style, closing ...string) er
 	if _, err := io.WriteString(w, table("PLAN", rows)); err != nil {
 		return err
 	}
-	return report.TextParts(w, partsOf(run), summary(run), style, closing...)
+	return report.TextParts(w, Parts(run), summary(run), style, closing...)
 }
 
 // table has a stage, a cluster and one more column, and an empty line after it.
@@ -45,7 +45,7 @@ func Markdown(w io.Writer, run *fleet.Run, style report.Style) error {
 		}
 		fmt.Fprintf(&rows, "| `%s` | `%s` | %s |\n", c.Stage.Name, c.Name, brief(c.Plan)) // both names are DNS names
 	}
-	return report.MarkdownParts(w, partsOf(run), summary(run), rows.String(), style)
+	return report.MarkdownParts(w, Parts(run), summary(run), rows.String(), style)
 }
 
 func brief(plan *upup.Plan) string {

@@ -39,7 +39,7 @@ func TestTheOddOneOutComesLast(t *testing.T) {
 		}
 	})
 	var got []string
-	for _, part := range partsOf(run) {
+	for _, part := range Parts(run) {
 		got = append(got, part.Title)
 		for _, step := range part.Plan.Steps() {
 			words := []string{string(step.Address)}

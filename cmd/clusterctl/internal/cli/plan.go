@@ -86,8 +86,9 @@ func newApplyCommand() *cobra.Command {
 		Long: `Plan again, with the spec and the flags of a saved plan, and make the changes if each is one that was
 saved.
 
-If the spec, a manifest, the cluster, or a record or object that the plan touches differs, nothing is changed and the
-differences are named. Changes that are in place already are passed over, so it is safe to run this twice.`,
+If the cluster is another, or if an addon or a record that the plan changes differs, nothing is changed and the
+differences are named. Changes that are pending in other addons and records are listed, and are not made.
+Changes that are in place already are passed over, so it is safe to run this twice.`,
 		Example: `  clusterctl plan --out prod.plan
   clusterctl apply prod.plan`,
 		Args: func(_ *cobra.Command, args []string) error {

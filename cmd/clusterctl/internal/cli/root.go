@@ -94,6 +94,7 @@ func newRootCommand() *cobra.Command {
 		newInitCommand(),
 		newImportCommand(),
 		newValidateCommand(),
+		newDiffCommand(),
 		newLockCommand(),
 		newSchemaCommand(),
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -32,4 +33,15 @@ func mentions(loaded *helm.Chart, words []string) bool {
 		}
 	}
 	return slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return mentions(sub, words) })
+}
+
+// All yields the name and the content of each file.
+func (f *Files) All() iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for _, file := range f.all {
+			if !yield(file.Name, file.Data) {
+				return
+			}
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
@@ -13,6 +14,9 @@ import (
 
 // emptyCluster is what charts see offline: the stable APIs of Kubernetes itself, and no object.
 type emptyCluster struct{ minor int }
+
+// EmptyCluster returns such a cluster of a minor version.
+func EmptyCluster(minor int) sources.Cluster { return emptyCluster{minor} }
 
 func (c emptyCluster) Capabilities(context.Context) (string, []string, error) {
 	served := []string{"autoscaling/v2", "autoscaling/v2/HorizontalPodAutoscaler", "authentication.k8s.io/v1",

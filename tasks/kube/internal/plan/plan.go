@@ -36,6 +36,8 @@ type Cluster struct {
 	Known       *redact.Known
 	Owner       marks.Owner
 	Parallelism int
+	// Simulated is set if the server is in memory. Whoever runs that checks the schemas, of the objects that matter.
+	Simulated bool
 	// Locked is set if the same credentials will make the changes.
 	Locked bool
 	// Teardown is set if all of ours is to go. Prior lists what the spec had, to be looked for without an inventory.

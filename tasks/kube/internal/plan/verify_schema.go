@@ -48,7 +48,7 @@ func newChecker(ctx context.Context, c Cluster, s *snapshot) *schemas.Checker {
 func (v *verifier) checkSchema(ctx context.Context, found *verification) {
 	task := found.Task
 	if found.unverified == "" && found.pending.Provider != upup.Update || found.refusal != "" || found.err != nil ||
-		len(task.Redacted) > 0 {
+		len(task.Redacted) > 0 || v.Simulated {
 		return
 	}
 	object := schemas.Object{Unstructured: found.Want,

@@ -23,6 +23,8 @@ import (
 type Tracker struct {
 	// Logs has [Tracker.Explain] add the end of the failing container's log.
 	Logs bool
+	// AssumeReady is for a server without controllers: every object counts as ready, and every hook as finished.
+	AssumeReady bool
 
 	reader     *kubeapi.Client
 	labels     string
@@ -63,7 +65,7 @@ type Object struct {
 
 // Ready returns nil, an [upup.Retry] with the reason, or a final error. It starts no watch if Written is ready.
 func (t *Tracker) Ready(ctx context.Context, o Object) error {
-	if o.Written != nil && Assess(o.Written) == nil {
+	if t.AssumeReady || o.Written != nil && Assess(o.Written) == nil {
 		return nil
 	}
 	object, err := t.latest(ctx, o)
@@ -105,6 +107,9 @@ func (t *Tracker) notReady(why error) error {
 // Finished is [Tracker.Ready] for a hook: a Job or a Pod must have run to its end, and most others need only be
 // written.
 func (t *Tracker) Finished(ctx context.Context, o Object) error {
+	if t.AssumeReady {
+		return nil
+	}
 	switch o.GroupKind().String() {
 	case "Job.batch", kubeapi.CRDKind().String():
 		return t.Ready(ctx, o)
@@ -127,6 +132,9 @@ func HasFailed(err error) bool {
 // Check says why an object at hand is not ready, or returns nil. It starts no watch. The caller must redact
 // the reason, since not all sensitive values are known while a plan is still listing objects.
 func (t *Tracker) Check(ctx context.Context, live *unstructured.Unstructured) error {
+	if t.AssumeReady {
+		return nil
+	}
 	return assessWith(live, func() ([]*unstructured.Unstructured, error) {
 		return t.classes.Get(struct{}{}, func() (classes []*unstructured.Unstructured, err error) {
 			_, err = t.reader.List(ctx, storageClasses(), func(class *unstructured.Unstructured) {
