@@ -75,7 +75,11 @@ func (f *runFlags) planAndSave(cmd *cobra.Command, request run.Request, out stri
 const afterUnsavedPlan = "This plan is not saved. To apply exactly these changes later, add --out FILE."
 
 func saySaved(cmd *cobra.Command, out string) {
-	cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: clusterctl apply " + out))
+	command := "clusterctl apply " + out
+	if flag := cmd.Flag("secret-var-file"); flag != nil && flag.Changed {
+		command += ", with the same --secret-var-file"
+	}
+	cmd.PrintErrln(printable.Text("Saved. To make exactly these changes, run: " + command))
 }
 
 func newApplyCommand() *cobra.Command {
