@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -41,13 +40,6 @@ type Release struct {
 	Hooks   []Hook
 	// Records are those of all revisions, oldest first. The last may be a failed or pending one.
 	Records []Record
-}
-
-// HasVersion reports whether the release runs a version of its chart. Flux adds a digest to that of an OCI chart.
-func (r *Release) HasVersion(version string) bool {
-	running, _, _ := strings.Cut(r.ChartVersion, "+")
-	wanted, _, _ := strings.Cut(version, "+")
-	return running == wanted
 }
 
 // Hook is an object that Helm makes at some events, such as "pre-delete". It may exist or not.

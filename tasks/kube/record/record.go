@@ -88,6 +88,8 @@ type State struct {
 	Revision int `json:"revision"`
 	// Install is set if the chart is rendered with .Release.IsInstall.
 	Install bool `json:"install,omitempty"`
+	// ChartVersion is set if the chart is rendered with the build metadata that Flux had added to its version.
+	ChartVersion string `json:"chartVersion,omitempty"`
 	// Inputs is a digest of the chart, its values and the entry's patches. Facts is one of the cluster's capabilities
 	// and of what lookup returned for the objects of others.
 	Inputs string `json:"inputs,omitempty"`

@@ -33,6 +33,8 @@ func MergeValues(earlier Values, file []byte) (Values, error) {
 // Chart is a chart with the subcharts that its values turn on. It can be rendered any number of times, also at once.
 type Chart struct {
 	Name, Version string
+	// KeptVersion is what templates see in place of Version, or "". See [Chart.KeepBuild].
+	KeptVersion string
 	// Warnings are about the values.
 	Warnings []string
 

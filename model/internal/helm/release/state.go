@@ -41,11 +41,13 @@ func (r *Release) open(ctx context.Context) (err error) {
 	// After a removal that has begun, only the objects can tell whether the release is still there.
 	if r.stored.State != nil && r.stored.Pending != record.Delete {
 		r.state = *r.stored.State
+		r.Chart.KeepBuild(r.state.ChartVersion)
 		if r.state.Renewed = maps.Clone(r.state.Renewed); !r.stored.Retained && len(r.stored.Disowned) == 0 {
 			return nil
 		}
 	}
 	if r.helm, err = r.cluster.HelmRelease(ctx, r.id()); r.helm != nil {
+		r.Chart.KeepBuild(r.helm.ChartVersion)
 		r.stateless, r.state = true, record.State{Revision: r.helm.Revision, Install: r.helm.Revision == 1}
 	}
 	return err
@@ -210,6 +212,7 @@ func (p *pass) keptFields() map[record.Field]string {
 // nextState returns the state with which the pass can be rendered again.
 func (p *pass) nextState(ctx context.Context) *record.State {
 	r, next := p.release, p.release.state
+	next.ChartVersion = r.Chart.KeptVersion
 	if next.Inputs, next.Facts = r.inputs, p.facts(); !p.traced {
 		return &next
 	}

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path"
@@ -24,6 +25,7 @@ func (r *Release) begin(ctx context.Context, v *view) error {
 		r.operation = record.Install
 	} else if last := r.cluster.LastState(ctx, r.id()); last != nil && r.stored.Highest == 0 {
 		r.state = record.State{Revision: last.Revision, Install: last.Install, Renewed: maps.Clone(last.Renewed)}
+		r.Chart.KeepBuild(last.ChartVersion)
 		r.last = r.render(ctx, v, r.occasion())
 	}
 	return r.live.err()
@@ -134,7 +136,7 @@ func (r *Release) dropsObject(spec []*kube.Manifest) bool {
 
 // hookChanged reports whether Helm runs another version of a chart that has an upgrade hook.
 func (r *Release) hookChanged() bool {
-	return r.helm != nil && !r.helm.HasVersion(r.Chart.Version) &&
+	return r.helm != nil && r.helm.ChartVersion != cmp.Or(r.Chart.KeptVersion, r.Chart.Version) &&
 		slices.ContainsFunc(r.last.manifests, func(m *kube.Manifest) bool {
 			return m.Hook != nil && runsOn(m.Hook, record.Upgrade)
 		})
