@@ -104,7 +104,7 @@ func (e *entry) parts() (parts []part) {
 		}
 		if kustomization != "" {
 			at := locate(kustomization, prefix+"kustomize")
-			at.Source += ": addon " + e.Name
+			at.Source, at.Unrestricted = at.Source+": addon "+e.Name, e.LoadRestrictions == "none"
 			parts = append(parts, part{at, true})
 		}
 	}

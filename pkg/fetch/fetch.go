@@ -89,7 +89,7 @@ func (f *Fetcher) fetch(ctx context.Context, source Source) ([]byte, error) {
 		got, err := f.download(ctx, source, locked)
 		return got.content, err
 	}
-	if source.isRange() {
+	if source.IsRange() {
 		return nil, f.errUnlockedRange()
 	}
 	content, err := f.fetchUnlocked(ctx, source)

@@ -70,7 +70,7 @@ func (f *Fetcher) fromRegistry(ctx context.Context, location *url.URL, source So
 }
 
 func (f *Fetcher) pull(ctx context.Context, repository *remote.Repository, source Source) (got fetched, err error) {
-	if got.entry.Version = cmp.Or(source.digest(), source.Version); source.isRange() {
+	if got.entry.Version = cmp.Or(source.digest(), source.Version); source.IsRange() {
 		if got.entry.Version, err = f.newestTag(ctx, repository, source.Version); err != nil {
 			return got, err
 		}

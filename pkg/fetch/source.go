@@ -57,8 +57,8 @@ func (s Source) location() (*url.URL, error) {
 	return nil, fmt.Errorf("cannot fetch over %q: use https", location.Scheme)
 }
 
-// isRange reports whether the source may come to mean another version. As in Helm, "1.2" means the newest 1.2.x.
-func (s Source) isRange() bool {
+// IsRange reports whether the source may come to mean another version. As in Helm, "1.2" means the newest 1.2.x.
+func (s Source) IsRange() bool {
 	if s.Git != "" {
 		return strings.ContainsAny(s.Version, "^~* ") // Only the repository can tell 1.x from a branch.
 	}

@@ -127,7 +127,9 @@ func (d *draft) print() ([]byte, error) {
 		for _, key := range s.path {
 			node = entry(node, key)
 		}
-		if s.content != (section{}) {
+		if ready, isNode := s.content.(*yaml.Node); isNode {
+			*node = *ready
+		} else if s.content != (section{}) {
 			if err := node.Encode(s.content); err != nil {
 				return nil, err
 			}

@@ -5,20 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/pkg/fetch/chartindex"
 	"github.com/clusterctl/clusterctl/pkg/fetch/helmconfig"
 	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 )
-
-const defaultName = "cluster.example.com"
 
 // HelmCluster is what there is to know about a cluster that Helm manages.
 type HelmCluster struct {
@@ -27,6 +27,11 @@ type HelmCluster struct {
 	Releases         []helmrelease.Release
 	// Repositories are the user's. A record does not say where its chart came from.
 	Repositories []helmconfig.Repository
+	// Reused has the releases that may have an earlier chart's defaults, as NAMESPACE/NAME. Fetch gets their charts.
+	Reused map[string]bool
+	Fetch  func(sources.Remote) ([]byte, error)
+	// Out is the folder under which the values are to be written.
+	Out string
 }
 
 // helmEntry is an entry of manifests, as it is printed.
@@ -45,11 +50,7 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Name == "" {
-		c.Name = defaultName
-		c.note("the cluster is named %s: change that before the first update, which marks objects with it, or "+
-			"import with --name", defaultName)
-	}
+	c.defaultName()
 	var deployed []helmrelease.Release
 	for _, release := range cluster.Releases {
 		if release.Status == helmrelease.Deployed {
@@ -66,7 +67,7 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 	indexes := cachedIndexes(cluster.Repositories)
 	var entries []helmEntry
 	for i, name := range entryNames(deployed) {
-		entry, err := c.helmEntry(name, deployed[i], indexes)
+		entry, err := c.helmEntry(cluster, name, deployed[i], indexes)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +109,9 @@ func entryNames(releases []helmrelease.Release) []string {
 	return names
 }
 
-func (c *conversion) helmEntry(name string, release helmrelease.Release, indexes []cachedIndex) (helmEntry, error) {
+func (c *conversion) helmEntry(
+	cluster HelmCluster, name string, release helmrelease.Release, indexes []cachedIndex,
+) (helmEntry, error) {
 	subject := release.Namespace + "/" + release.Name
 	entry := helmEntry{Name: name, Namespace: release.Namespace}
 	if name != release.Name {
@@ -129,18 +132,23 @@ func (c *conversion) helmEntry(name string, release helmrelease.Release, indexes
 		entry.Chart.LineComment = "FIXME: the repository, which Helm does not record"
 		c.note("%s: fill in chart.repository, or give chart.path: %s", subject, doubt)
 	}
-	if len(release.Values) == 0 {
-		return entry, nil
+	add := func(file string, values map[string]any) {
+		if data, _ := encode(valuesNode(values)); len(values) > 0 { // It writes to memory.
+			entry.ValuesFiles, c.result.Files = append(entry.ValuesFiles, file), append(c.result.Files, File{
+				file, data,
+			})
+		}
 	}
+	if file := path.Join(cluster.Out, "values", name+".defaults.yaml"); cluster.Reused[subject] {
+		add(file, c.keptDefaults(cluster, release, repository, file))
+	}
+	add(path.Join(cluster.Out, "values", name+".yaml"), release.Values)
 	if paths := largeIntegers(release.Values, ""); len(paths) > 0 {
 		c.note("%s: from a file, a template prints a number of a million or more as 1e+06. If these came from "+
 			"--set, quote them: %s",
 			subject, strings.Join(paths, ", "))
 	}
-	data, err := encode(valuesNode(release.Values))
-	entry.ValuesFiles = []string{"values/" + name + ".yaml"}
-	c.result.Files = append(c.result.Files, File{entry.ValuesFiles[0], data})
-	return entry, err
+	return entry, nil
 }
 
 // cachedIndex is Helm's copy of a repository's index.

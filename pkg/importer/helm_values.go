@@ -58,6 +58,8 @@ func largeIntegers(content any, path string) (paths []string) {
 		for i, item := range content {
 			paths = append(paths, largeIntegers(item, path+"["+strconv.Itoa(i)+"]")...)
 		}
+	case int64:
+		return largeIntegers(float64(content), path)
 	case float64:
 		if math.Abs(content) >= 1e6 && content == math.Trunc(content) {
 			return []string{path}

@@ -1,4 +1,5 @@
-// Package importer turns kops Cluster files, salt pillars, Helm releases and DNS zones into specs.
+// Package importer turns the files and the state of other tools into specs: kops, salt, Helm, helmfile, Flux, Argo CD
+// and DNS zones.
 //
 // An importer asks for the values that it knows (value.go) and sets them in a draft (draft.go), which is
 // validated before it is returned. What it never asked for is listed by key and never by value: that is
@@ -69,6 +70,15 @@ func newConversion(options Options) (*conversion, error) {
 		"spec.dns.zone": "--zone gives another zone"}
 	return &conversion{Options: options, draft: draft{flags: flags}, asked: map[*yaml.Node]bool{},
 		usedParams: map[string]bool{}}, nil
+}
+
+// defaultName names a cluster of which the input says nothing.
+func (c *conversion) defaultName() {
+	if c.Name == "" {
+		c.Name = "cluster.example.com"
+		c.note("the cluster is named %s: change that before the first update, which marks objects with it, or "+
+			"import with --name", c.Name)
+	}
 }
 
 // documents returns a value for each document of the files.

@@ -212,7 +212,10 @@ func (v value) number() int {
 }
 
 func (v value) say(format string, args ...any) string {
-	place := v.file + ":" + strconv.Itoa(v.line) + ": "
+	place := v.file + ": "
+	if v.line > 0 {
+		place = v.file + ":" + strconv.Itoa(v.line) + ": "
+	}
 	if v.path != "" {
 		place += v.path + ": "
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Create writes new files that only the user can read: all of them, or none if anything at all is in one's place.
-// It makes each one's folder if that is missing. undo removes what it made.
+// It makes the folders that are missing. undo removes what it made.
 func Create(files ...File) (undo func(), err error) {
 	var made []string
 	undo = func() {
@@ -18,10 +18,17 @@ func Create(files ...File) (undo func(), err error) {
 			_ = os.Remove(path) // there is already an error to report
 		}
 	}
-	for _, file := range files {
-		if dir := filepath.Dir(file.Path); os.Mkdir(dir, 0o700) == nil {
+	var makeDir func(dir string)
+	makeDir = func(dir string) {
+		if parent := filepath.Dir(dir); parent != dir {
+			makeDir(parent)
+		}
+		if os.Mkdir(dir, 0o700) == nil {
 			made = append(made, dir)
 		}
+	}
+	for _, file := range files {
+		makeDir(filepath.Dir(file.Path))
 		out, err := os.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err == nil {
 			made = append(made, file.Path)

@@ -105,10 +105,16 @@ func (f *fileSystem) run() (built []reader.Built, err error) {
 			triedAsFile := regexp.MustCompile(`accumulating resources: accumulation err='accumulating resources ` +
 				`from '[^']*': '[^']*' must resolve to a file': `)
 			built, err = nil, f.errorf("%s", triedAsFile.ReplaceAllString(err.Error(), ""))
+			if strings.Contains(err.Error(), "' is not in or below '") && len(f.repositories) == 0 {
+				err = fmt.Errorf("%w: %w", err, ErrRestricted)
+			}
 		}
 	}()
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified // any other draws a warning beside sortOptions
+	if f.isUnrestricted() {
+		options.LoadRestrictions = types.LoadRestrictionsNone
+	}
 	resources, err := krusty.MakeKustomizer(options).Run(f, f.root)
 	if err != nil {
 		return nil, err

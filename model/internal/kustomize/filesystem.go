@@ -79,6 +79,10 @@ func (f *fileSystem) CleanedAbs(name string) (filesys.ConfirmedDir, string, erro
 	return filesys.ConfirmedDir(path.Dir(resolved)), path.Base(resolved), nil
 }
 
+// isUnrestricted is false with a remote base, which the library takes for a folder on disk, and would let read the
+// others there.
+func (f *fileSystem) isUnrestricted() bool { return f.at.Unrestricted && len(f.repositories) == 0 }
+
 func (f *fileSystem) ReadFile(name string) (text []byte, err error) {
 	if text := f.added[name]; text != nil {
 		return text, nil
@@ -86,6 +90,16 @@ func (f *fileSystem) ReadFile(name string) (text []byte, err error) {
 	if strings.Contains(name, addedFolder) &&
 		slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		return nil, fs.ErrNotExist
+	}
+	if f.isUnrestricted() {
+		// The library then asks for names that it has not looked up, to see whether they are files.
+		dir, base, err := f.CleanedAbs(name)
+		if err != nil {
+			return nil, err
+		} else if base == "" {
+			return nil, fmt.Errorf("'%s' must resolve to a file", name)
+		}
+		name = dir.Join(base)
 	}
 	if f.err == nil {
 		text, f.err = f.inspect(strings.ReplaceAll(name, addedFolder, ""))

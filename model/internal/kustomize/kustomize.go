@@ -32,6 +32,21 @@ type Remotes struct {
 	Tree  func(context.Context, sources.Remote) (fs.FS, error)
 }
 
+// ErrRestricted follows kustomize's error about a file outside the kustomization's folder.
+var ErrRestricted = errors.New("move the file, or add `loadRestrictions: none` to the entry")
+
+// Build is [Read] for the objects as the library gives them.
+func Build(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) ([]reader.Built, error) {
+	s, err := newSource(r, at, from)
+	if err == nil {
+		err = s.fetchAll(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.build(ctx, func(file encrypted.File) []byte { return file.Plain })
+}
+
 // Read returns the objects of the kustomization in a folder.
 func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) ([]reader.Object, error) {
 	s, err := newSource(r, at, from)

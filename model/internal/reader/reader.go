@@ -85,6 +85,8 @@ type Path struct {
 	// Foreign marks a file that the user has not named. It is not decrypted, because an encrypted file says which key
 	// service to send the user's credentials to.
 	Foreign bool
+	// Unrestricted lets a kustomization name files outside its folder.
+	Unrestricted bool
 }
 
 // Masked returns the path as a build with stand-ins reads it.

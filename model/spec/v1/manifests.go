@@ -36,6 +36,9 @@ type Manifest struct {
 	Kustomize string `json:"kustomize"`
 	// Extra lists further sources on disk, whose objects belong to the same addon.
 	Extra []Extra `json:"extra"`
+	// LoadRestrictions is none if the entry's kustomizations may name files outside their folders, as they may under
+	// Flux. It has no effect on a kustomization with a remote base.
+	LoadRestrictions string `json:"loadRestrictions" enum:"rootOnly,none"`
 	// Vars are variables for this entry and its files alone. They win over all others.
 	Vars map[string]any `json:"vars"`
 	// Namespace is for the objects that name none, and is a chart's release namespace.

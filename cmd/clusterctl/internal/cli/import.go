@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
+	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/pkg/fetch/helmconfig"
 	"github.com/clusterctl/clusterctl/pkg/importer"
 	"github.com/clusterctl/clusterctl/pkg/outfile"
@@ -19,26 +20,31 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/helmrelease"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup/printable"
 )
 
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import",
-		Short: "Turn a kops file, a salt pillar, Helm releases or a DNS zone into a spec",
-		Long: `Print the spec for a kops Cluster file, a salt pillar, a cluster's Helm releases, or a DNS zone.
+		Short: "Turn what another tool manages into a spec",
+		Long: `Print the spec for a Flux repository, a helmfile, Argo CD's Applications, a cluster's Helm releases,
+a kops Cluster file, a salt pillar, or a DNS zone.
 
 What was changed or left out goes to standard error. Passwords and tokens are never printed.`,
-		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
+		Example: `  clusterctl import flux clusters/production --name prod.example.com > cluster.yaml
+  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
   clusterctl import salt master.sls --name prod.example.com > cluster.yaml
   clusterctl import helm --name prod.example.com > cluster.yaml
   clusterctl import zone example.com --name prod.example.com > cluster.yaml`,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE`, " +
+				"`clusterctl import flux DIR`, `clusterctl import helmfile FILE`, `clusterctl import argocd`, " +
 				"`clusterctl import helm` or `clusterctl import zone ZONE`")
 		},
 	}
-	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand(), newImportZoneCommand())
+	cmd.AddCommand(newImportKopsCommand(), newImportSaltCommand(), newImportHelmCommand(), newImportZoneCommand(),
+		newImportFluxCommand(), newImportHelmfileCommand(), newImportArgoCDCommand())
 	return cmd
 }
 
@@ -125,8 +131,8 @@ func deliverImport(cmd *cobra.Command, result *importer.Result) error {
 		undo()
 		return err
 	}
-	printList(cmd, "Wrote these values, which may hold passwords: encrypt them with sops before you commit them.",
-		paths)
+	printList(cmd, "Wrote these files. Encrypt those that hold passwords with sops before you commit them.",
+		printable.First(paths, 20))
 	printList(cmd, "Left out:", result.LeftOut)
 	printList(cmd, "Notes:", result.Notes)
 	return nil
@@ -143,7 +149,7 @@ func printList(cmd *cobra.Command, heading string, lines []string) {
 
 func newImportHelmCommand() *cobra.Command {
 	var options importer.Options
-	var kubeconfig, contextName string
+	var kubeconfig, contextName, out string
 	cmd := &cobra.Command{
 		Use:   "helm [NAMESPACE/RELEASE...]",
 		Short: "Print the spec for a cluster's Helm releases",
@@ -159,6 +165,9 @@ A chart's repository is looked up among those that Helm knows here; where that f
 			if err != nil {
 				return err
 			}
+			fetch := newFetch()
+			cluster.Fetch = func(remote sources.Remote) ([]byte, error) { return fetch(cmd.Context(), remote) }
+			cluster.Out = out
 			result, err := importer.Helm(cluster, options)
 			if err != nil {
 				return err
@@ -167,6 +176,7 @@ A chart's repository is looked up among those that Helm knows here; where that f
 		},
 	}
 	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`")
+	cmd.Flags().StringVar(&out, "out", "", "the `DIR` that values/ goes in (default: the current folder)")
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
 	cmd.Flags().StringVar(&contextName, "context", "", "the kubeconfig context's `NAME` (default: the current one)")
 	return cmd
@@ -196,24 +206,37 @@ func readHelm(
 	if cluster.Version, err = client.Version(ctx); err != nil {
 		return cluster, err
 	}
-	if len(names) == 0 {
-		cluster.Releases, err = helmrelease.List(ctx, client, "", "")
+	if cluster.Releases, err = readReleases(ctx, client, names); err != nil {
 		return cluster, err
+	}
+	cluster.Reused = map[string]bool{}
+	for _, release := range cluster.Releases {
+		id := release.Namespace + "/" + release.Name
+		if cluster.Reused[id], err = release.MayHaveEarlierDefaults(ctx, client); err != nil {
+			return cluster, err
+		}
+	}
+	return cluster, nil
+}
+
+func readReleases(ctx context.Context, client *kubeapi.Client, names []string) (all []helmrelease.Release, _ error) {
+	if len(names) == 0 {
+		return helmrelease.List(ctx, client, "", "")
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		namespace, name, _ := strings.Cut(id, "/")
-		found, err := helmrelease.List(ctx, client, namespace, name)
+		found, err := helmrelease.Find(ctx, client, record.ID{Namespace: namespace, Name: name})
 		switch {
 		case err != nil:
-			return cluster, err
+			return nil, err
 		case len(found) == 0:
-			return cluster, fmt.Errorf(
+			return nil, fmt.Errorf(
 				"the cluster has no Helm release %s: `helm list --all-namespaces` shows those that it has", id)
 		case found[0].Status != helmrelease.Deployed:
-			return cluster, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first",
+			return nil, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first",
 				id, found[0].Revision, found[0].Status)
 		}
-		cluster.Releases = append(cluster.Releases, found...)
+		all = append(all, found...)
 	}
-	return cluster, nil
+	return all, nil
 }
