@@ -99,9 +99,8 @@ func TestImportingAZoneAndAdoptingItChangesNoRecord(t *testing.T) {
 
 		credentials := scaleway.Credentials{APIURL: dns.URL, AccessKey: dns.AccessKey,
 			SecretKey: dns.SecretKey}
-		imported := must(LiveZone(ctx, tasks.Zone{Name: "example.com"}, run.Options{
-			Scaleway: &credentials,
-		}.DNSProvider, "mine.example.com"))
+		imported := must(LiveZone(ctx, tasks.Zone{Name: "example.com"}, run.DNSProviders(&credentials),
+			"mine.example.com"))
 		spec := must(run.Read("spec", bytes.NewReader(imported.Spec)))
 		result, err := run.Update(ctx, spec, run.Options{
 			Scaleway: &credentials, Grants: []upup.Grant{{Consent: upup.Adopt}},
@@ -125,7 +124,9 @@ func TestImportingAZoneAndAdoptingItChangesNoRecord(t *testing.T) {
 				t.Fatalf("%s %s: taken %v, named as left out %v", name, r.Type, taken, named)
 			}
 		}
-		if again := must(LiveZone(ctx, tasks.Zone{Name: "example.com"}, run.Options{Scaleway: &credentials}.DNSProvider,
+		if again := must(LiveZone(ctx, tasks.Zone{
+			Name: "example.com",
+		}, run.DNSProviders(&credentials),
 			"mine.example.com")); !bytes.Equal(again.Spec, imported.Spec) {
 			t.Fatalf("the second import differs:\n%s", cmp.Diff(string(imported.Spec), string(again.Spec)))
 		}

@@ -22,26 +22,35 @@ const shownRecords = 10
 
 func openDNS(r *run, config tasks.Config) (_ tasks.Target, err error) {
 	r.dns, err = dns.NewTarget(dns.Config{
-		Zones: r.spec.Cluster.Spec.DNS.AllZones(), Open: r.provider, OwnerID: config.OwnerID,
+		Zones: r.spec.Cluster.Spec.DNS.AllZones(), Open: r.providers(), OwnerID: config.OwnerID,
 		Scope: r.scope.Scope, Prior: tasks.Filter[*dns.RecordSet](config.Prior),
 		Disowns: r.Mode == ModeDisown, Disown: config.Disown,
 	})
 	return r.dns, err
 }
 
-// DNSProvider returns the provider of a zone, with its credentials. It sends no request.
-func (o Options) DNSProvider(zone tasks.Zone) (_ dns.Provider, err error) {
-	if zone.Server != "" {
-		key, err := rfc2136.LoadKey(zone.Key)
-		return rfc2136.NewProvider(zone.Name, zone.Server, key), err
+// DNSProviders returns a function that gives each zone its provider. It reads the credentials that are not given, and
+// sends no request.
+func DNSProviders(given *scaleway.Credentials) func(tasks.Zone) (dns.Provider, error) {
+	var account *scaleway.Provider
+	return func(zone tasks.Zone) (_ dns.Provider, err error) {
+		var credentials scaleway.Credentials
+		switch {
+		case zone.Server != "":
+			key, err := rfc2136.LoadKey(zone.Key)
+			return rfc2136.NewProvider(zone.Name, zone.Server, key), err
+		case account != nil:
+			return account.ForZone(zone.Name, zone.RecordQuota), nil
+		case given != nil:
+			credentials = *given
+		default:
+			if credentials, err = scaleway.LoadCredentials(); err != nil {
+				return nil, err
+			}
+		}
+		account, err = scaleway.NewProvider(credentials, zone.Name, zone.RecordQuota)
+		return account, err
 	}
-	var credentials scaleway.Credentials
-	if o.Scaleway != nil {
-		credentials = *o.Scaleway
-	} else if credentials, err = scaleway.LoadCredentials(); err != nil {
-		return nil, err
-	}
-	return scaleway.NewProvider(credentials, zone.Name, zone.RecordQuota)
 }
 
 // publishesHosts reports whether addons have records, so that a run for some of them needs the DNS target too.
@@ -100,7 +109,7 @@ func (r *run) reviewFormerZone(ctx context.Context, zone tasks.Zone) []string {
 		}
 	}
 	target, err := dns.NewTarget(dns.Config{
-		Zones: []tasks.Zone{zone}, Open: r.provider, OwnerID: r.spec.Cluster.Spec.OwnerID,
+		Zones: []tasks.Zone{zone}, Open: r.providers(), OwnerID: r.spec.Cluster.Spec.OwnerID,
 	})
 	var sets []dns.Listed
 	if err == nil {

@@ -46,12 +46,12 @@ func (r *run) buildSimulated(ctx context.Context) (err error) {
 	return err
 }
 
-// provider returns the provider of a zone for this run.
-func (r *run) provider(zone tasks.Zone) (dns.Provider, error) {
+// providers returns the function that gives each zone its provider for this run.
+func (r *run) providers() func(tasks.Zone) (dns.Provider, error) {
 	if r.Simulation != nil {
-		return r.Simulation.provider(zone)
+		return r.Simulation.provider
 	}
-	return r.opts.DNSProvider(zone)
+	return DNSProviders(r.opts.Scaleway)
 }
 
 // Graph returns the tasks that the run planned.

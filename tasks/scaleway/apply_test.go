@@ -12,7 +12,6 @@ import (
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox"
 	"github.com/clusterctl/clusterctl/tasks/dns"
-	"github.com/clusterctl/clusterctl/tasks/scaleway"
 	"github.com/clusterctl/clusterctl/upup"
 )
 
@@ -138,9 +137,7 @@ func TestRunsThatShareAClientKeepToOneRateLimit(t *testing.T) {
 	for i := range 10 { // 60 requests at least
 		b := connect(t, a.credentials, []string{"example.net", "example.org"}[i%2])
 		b.config.OwnerID = fmt.Sprint("cluster-", i)
-		provider := b.provider()
-		scaleway.Share(provider, first)
-		target := b.target(provider)
+		target := b.target(first.ForZone(b.zone, 0))
 		runs.Go(func() {
 			graph := must(upup.NewGraph(b.sets(b.config.OwnerID + " A 192.0.2.1")))
 			plan := must(upup.NewPlan(t.Context(), graph, granting(), upup.Bind("dns", target, dns.BatchSize)))

@@ -4,6 +4,3 @@ import "golang.org/x/time/rate"
 
 // Unpace lifts the rate limit, so that tests of other things need not wait for it.
 func Unpace(p *Provider) { p.client.Limiter.SetLimit(rate.Inf) }
-
-// Share has one provider use the client of another.
-func Share(p, with *Provider) { p.client = with.client }

@@ -38,6 +38,12 @@ func NewProvider(credentials Credentials, zone string, quota int) (*Provider, er
 	return &Provider{zone: name, quota: cmp.Or(quota, defaultRecordQuota), client: client}, nil
 }
 
+// ForZone returns the provider of another zone of the same account, whose name must be canonical. The two share their
+// connections and Scaleway's rate limit.
+func (p *Provider) ForZone(zone string, quota int) *Provider {
+	return &Provider{zone: zone, quota: cmp.Or(quota, defaultRecordQuota), client: p.client}
+}
+
 // Describe implements [dns.Provider]. It costs two requests: one for the zone, and one for its subzones.
 func (p *Provider) Describe(ctx context.Context) (dns.ZoneInfo, error) {
 	zones, err := p.client.Zones(ctx, domain.ListDNSZonesRequest{DNSZones: []string{dnsname.Unicode(p.zone)}})

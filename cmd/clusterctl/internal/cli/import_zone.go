@@ -63,7 +63,7 @@ func importZone(
 		case notAZone != nil || options.Zone != "":
 			return nil, errors.New("with --server, give the zone's name as the argument, and no --zone")
 		}
-		return importer.LiveZone(cmd.Context(), live, run.Options{}.DNSProvider, options.Name)
+		return importer.LiveZone(cmd.Context(), live, run.DNSProviders(nil), options.Name)
 	}
 	if info, err := os.Stat(source); err == nil && !info.IsDir() || notAZone != nil || options.Zone != "" {
 		file, err := readInput(cmd, source)
@@ -72,7 +72,7 @@ func importZone(
 		}
 		return importer.ZoneFile(importer.File{Name: file.Name, Data: file.Data}, options)
 	}
-	result, err := importer.LiveZone(cmd.Context(), live, run.Options{}.DNSProvider, options.Name)
+	result, err := importer.LiveZone(cmd.Context(), live, run.DNSProviders(nil), options.Name)
 	if err != nil {
 		return nil, fmt.Errorf("there is no file %s, and the live zone of that name was not imported: %w", source, err)
 	}
