@@ -39,10 +39,10 @@ spec:
 func TestAddons(t *testing.T) {
 	programs := os.Getenv(programsVariable)
 	if programs == "" {
-		rerunIsolated(t)
+		rerunIsolated(t, true)
 		return
 	}
-	n := startNode(t, programs)
+	n := startNode(t, programs, true)
 	for _, proof := range []struct {
 		name string
 		run  func(*testing.T)

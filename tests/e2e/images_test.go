@@ -72,7 +72,7 @@ func TestImages(t *testing.T) {
 	}
 }
 
-// buildPrograms fills a folder with the images' binaries, each under its base name.
+// buildPrograms fills a folder with the binaries of the addons' images, each under its base name.
 func buildPrograms(t *testing.T, dir string) {
 	cache, err := os.UserCacheDir()
 	check(t, err)
@@ -93,7 +93,6 @@ func buildPrograms(t *testing.T, dir string) {
 		}
 		check(t, os.Symlink(cached, filepath.Join(dir, path.Base(i.path))))
 	}
-	goCommand(t, ".", "build", "-o", filepath.Join(dir, path.Base(probeImage.path)), probeImage.pkg)
 }
 
 func goCommand(t *testing.T, dir string, args ...string) {

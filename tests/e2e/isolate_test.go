@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/clusterctl/clusterctl/pkg/sandbox/sandboxtest"
+	"github.com/clusterctl/clusterctl/tests/internal/checkout"
 )
 
 // programsVariable names the folder of built programs. It is set only inside the namespaces.
@@ -37,8 +38,8 @@ func skipUnlessHostAllows(t *testing.T) {
 }
 
 // rerunIsolated runs the calling test again, inside private namespaces and cgroups. All that it starts there ends with
-// it.
-func rerunIsolated(t *testing.T) {
+// it. withAddons builds the addons' images too.
+func rerunIsolated(t *testing.T, withAddons bool) {
 	skipUnlessHostAllows(t)
 	cgroups := makeCgroups(t)
 	programs := t.TempDir()
@@ -48,8 +49,14 @@ func rerunIsolated(t *testing.T) {
 	} {
 		sandboxtest.Tool(t, tool)
 	}
-	buildPrograms(t, programs)
-	buildClusterctl(t, programs)
+	goCommand(t, ".", "build", "-o", filepath.Join(programs, filepath.Base(probeImage.path)), probeImage.pkg)
+	if withAddons {
+		buildPrograms(t, programs)
+		buildClusterctl(t, programs)
+	} else {
+		check(t, os.Symlink(checkout.Build(t), filepath.Join(programs, "clusterctl")))
+	}
+	_, proofs, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 
 	ctx, stop := signal.NotifyContext(t.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -57,7 +64,7 @@ func rerunIsolated(t *testing.T) {
 	const join = `set -e; for dir in $CGROUPS; do echo $$ > "$dir/cgroup.procs"; done
 		exec unshare --cgroup sh testdata/init.sh "$@"`
 	cmd := exec.CommandContext(ctx, "sh", "-c", join, "sh", os.Args[0], "-test.v", "-test.timeout=30m",
-		"-test.run="+flag.Lookup("test.run").Value.String())
+		"-test.run=^"+t.Name()+"$/"+proofs)
 	cmd.Env = append(os.Environ(), "CGROUPS="+strings.Join(cgroups, " "), programsVariable+"="+programs)
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	cmd.SysProcAttr = &syscall.SysProcAttr{

@@ -46,7 +46,7 @@ type node struct {
 	programs string
 }
 
-func startNode(t *testing.T, programs string) *node {
+func startNode(t *testing.T, programs string, withAddons bool) *node {
 	if os.Getppid() != 1 {
 		t.Fatalf("%s is set outside the private namespaces", programsVariable)
 	}
@@ -77,14 +77,20 @@ func startNode(t *testing.T, programs string) *node {
 		"--root-ca-file=apiserver.crt",
 		"--flex-volume-plugin-dir=/var/lib/flex")
 	daemon(t, "kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0")
-	for _, image := range append(addonImages, probeImage) {
+	images := []image{probeImage}
+	if withAddons {
+		images = append(images, addonImages...)
+	}
+	for _, image := range images {
 		archive := image.archive(t, programs)
 		eventually(t, "containerd takes "+image.name, func() error {
 			_, err := n.try(archive, "ctr", "--namespace=k8s.io", "images", "import", "-")
 			return err
 		})
 	}
-	n.run(t, "ctr", "--namespace=k8s.io", "images", "import", filepath.Join(programs, ownArchive))
+	if withAddons {
+		n.run(t, "ctr", "--namespace=k8s.io", "images", "import", filepath.Join(programs, ownArchive))
+	}
 	daemon(t, "kubelet", kubeconfig, "--config=kubelet.yaml", "--node-ip="+nodeAddress)
 	daemon(t, "kube-proxy", kubeconfig, "--bind-address="+nodeAddress, "--conntrack-max-per-core=0",
 		"--oom-score-adj=0",

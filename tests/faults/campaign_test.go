@@ -32,6 +32,8 @@ func TestFaults(t *testing.T) {
 	t.Run("chart", w.killChartEverywhere)
 	t.Run("random", w.randomSequences)
 	t.Run("rollbacks", w.rollbacks)
+	t.Run("sensitive-rollbacks", w.sensitiveRollbacks)
+	t.Run("sensitive-kills", w.killSensitiveRuns)
 	t.Run("interrupt", w.interruptOnce)
 	t.Run("interrupt-twice", w.interruptTwice)
 	total := 0

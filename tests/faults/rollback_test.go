@@ -23,7 +23,7 @@ func (w *world) rollbacks(t *testing.T) {
 			var revisions []int
 			for range length {
 				next := w.current.mutate(random)
-				next.Delete, next.Secret = false, 1 // no rollback moves a sensitive value
+				next.Delete = false
 				w.converge(t, next)
 				specs, revisions = append(specs, next), append(revisions, w.latestRevision(t))
 			}

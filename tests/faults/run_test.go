@@ -59,6 +59,9 @@ func (w *world) start(t *testing.T, s spec, f fault, args ...string) *run {
 	r.cmd = exec.CommandContext(ctx, w.binary, args...)
 	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = dir, log, log
 	r.cmd.Env = append(w.sandbox.Env(), "KUBECONFIG="+kubeconfig, "SCW_API_URL="+r.proxy.dns.URL)
+	if s.Files != nil {
+		r.cmd.Env = append(r.cmd.Env, w.env...)
+	}
 	must(t, r.cmd.Start())
 	close(r.started)
 	return r

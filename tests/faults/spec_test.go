@@ -22,6 +22,8 @@ type spec struct {
 
 	// Chart is the version of a chart, which then takes the place of all the above.
 	Chart int
+	// Files, if set, is the whole folder.
+	Files *fstest.MapFS
 	// Delete asks for the removal of everything instead.
 	Delete bool
 	// Consent allows destructive changes.
@@ -54,6 +56,9 @@ func (s spec) command() []string {
 }
 
 func (s spec) files() fstest.MapFS {
+	if s.Files != nil {
+		return *s.Files
+	}
 	if s.Chart > 0 {
 		return chartFiles(s.Chart)
 	}

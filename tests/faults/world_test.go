@@ -40,6 +40,11 @@ type world struct {
 	kinds map[schema.GroupVersionKind]bool
 	asked map[upup.Key]bool
 
+	// These are for encrypted files. env goes to the runs that have such files.
+	dir, recipient string
+	ciphertexts    map[string][]byte
+	env            []string
+
 	current spec
 	cases   map[string]int
 }
@@ -49,7 +54,7 @@ func newWorld(t *testing.T) *world {
 		binary: checkout.Build(t), sandbox: sandboxtest.Start(t, sandbox.Options{Zones: []string{zone}}),
 		foreignRecords: map[string]domain.Record{}, foreignObjects: map[upup.Key]string{},
 		kinds: map[schema.GroupVersionKind]bool{}, asked: map[upup.Key]bool{}, current: spec{Delete: true},
-		cases: map[string]int{},
+		cases: map[string]int{}, dir: t.TempDir(),
 	}
 	var err error
 	config := w.sandbox.RESTConfig()
