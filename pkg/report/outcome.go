@@ -66,7 +66,8 @@ func unfinished(result *upup.Result, style Style) string {
 		switch {
 		case event.State == upup.Done:
 			continue
-		case event.Written || event.Step.Action == upup.NoOp && event.Step.Err == nil:
+		case event.Written || event.Step.Action == upup.NoOp && event.Step.Err == nil &&
+			(event.Step.Await || event.State == upup.Failed):
 			title = "Not ready"
 		case event.State == upup.Failed || event.State == upup.Excused || event.Tried:
 			title = "Not written"

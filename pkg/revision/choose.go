@@ -59,7 +59,7 @@ func Choose(store *history.Store, number int, recordsWritten bool) (*history.Rev
 func ChooseForAddons(store *history.Store, addons []string) (map[string]int, error) {
 	numbers := map[string]int{}
 	for _, name := range addons {
-		if err := CheckAddon(store, name); err != nil {
+		if err := cmp.Or(CheckAddon(store, name), checkRenamed(store, name)); err != nil {
 			return nil, err
 		}
 		number, err := beforeLatestChange(store, name)
@@ -107,6 +107,20 @@ func CheckAddon(store *history.Store, name string) error {
 	return nil
 }
 
+// checkRenamed refuses the former name of an addon, since nothing in the cluster bears that any more.
+func checkRenamed(store *history.Store, former string) error {
+	present := store.AddonsOf(store.Last(history.Readable))
+	if _, found := present[former]; found {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(present)) {
+		if slices.ContainsFunc(store.States(name), func(s history.State) bool { return s.Formerly == former }) {
+			return fmt.Errorf("the addon %s has been renamed since: name it as %s", former, name)
+		}
+	}
+	return nil
+}
+
 // NewChoice returns the choice that takes each of some addons to its own revision.
 func NewChoice(store *history.Store, numbers map[string]int) (c Choice, err error) {
 	c = Choice{ByAddon: map[string]*history.Revision{}, Scope: upup.Scope{Only: slices.Sorted(maps.Keys(numbers))}}
@@ -145,13 +159,14 @@ func (c Choice) tasks(store *history.Store) (_ history.Tasks, notes []string, _ 
 	if scope.Suspended = latest.Cluster.Suspended; scope.Whole() || latest == c.Revision && len(c.ByAddon) == 0 {
 		return stored, nil, nil
 	}
+	for _, name := range scope.Only {
+		if err := checkRenamed(store, name); err != nil {
+			return nil, nil, err
+		}
+	}
 	renamed := map[string]string{}
 	for name := range store.AddonsOf(latest) {
-		then := nameIn(store, name, c.of(name))
-		if _, back := store.AddonsOf(latest)[then]; then != name && !back && slices.Contains(scope.Only, then) {
-			return nil, nil, fmt.Errorf("the addon %s has been renamed since: name it as %s", then, name)
-		}
-		if then = nameIn(store, name, c.Revision); then != name && (len(scope.Only) > 0 || !scope.Covers(name)) {
+		if then := nameIn(store, name, c.Revision); then != name && (len(scope.Only) > 0 || !scope.Covers(name)) {
 			renamed[then] = name
 		}
 	}

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,8 +13,8 @@ import (
 // addon's sensitive values.
 func (c Choice) missing(store *history.Store, stored history.Tasks) map[string]history.Missing {
 	latest, all := store.Latest(), map[string]history.Missing{}
-	for _, task := range tasksOf(store, latest) {
-		all[task.Addon] = history.Missing{}
+	for name := range store.AddonsOf(latest) {
+		all[name] = history.Missing{}
 	}
 	for _, task := range stored {
 		all[task.Addon] = history.Missing{}
@@ -25,8 +26,8 @@ func (c Choice) missing(store *history.Store, stored history.Tasks) map[string]h
 			since[r] = changesSince(store, r)
 		}
 		m, then, now := since[r], nameIn(store, name, r), latest.Addons[name].Values
-		m.Format1, m.Unsaved = r.Format == 1, now == nil || store.Gap()
-		if !m.Unsaved && slices.Equal(now, r.Addons[then].Values) { // They may have changed, and changed back.
+		// They may have changed, and changed back.
+		if m.Format1 = r.Format == 1; now != nil && !store.Gap() && slices.Equal(now, r.Addons[then].Values) {
 			m.Changed, m.Unknown = nil, false
 		}
 		if _, err := store.Values(r, then); m.Format1 {
@@ -37,6 +38,20 @@ func (c Choice) missing(store *history.Store, stored history.Tasks) map[string]h
 		all[name] = m
 	}
 	return all
+}
+
+// saved reports whether a revision holds the sensitive values that were last applied to an object.
+func saved(store *history.Store, address upup.Key) bool {
+	gap := store.Gap()
+	for _, r := range slices.Backward(store.Revisions) {
+		if task, found := tasksOf(store, r)[address]; found {
+			// Credentials that may not read the values can still see that they were stored.
+			_, err := store.Values(r, task.Addon)
+			return !gap && (task.Sensitive != nil || errors.Is(err, upup.ErrDenied))
+		}
+		gap = gap || r.Gap
+	}
+	return false
 }
 
 // changesSince returns what the runs after a revision have done to sensitive values.

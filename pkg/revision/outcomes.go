@@ -48,9 +48,12 @@ func (r Run) Failed(result *upup.Result) []string {
 
 // addons returns how each addon stands before the first change. Those that the run has work for are Interrupted.
 func (r Run) addons(store *history.Store, described history.Tasks, gap bool) map[string]history.Addon {
-	latest := store.Last(history.Readable)
-	addons, previous := history.Compare(tasksOf(store, latest), described, r.Plan.Changes(),
-		gap), store.AddonsOf(latest)
+	latest, changes := store.Last(history.Readable), r.Plan.Changes()
+	// Its tasks differ from today's in form, so a repair would look like a change.
+	if latest != nil && latest.Format == 1 {
+		changes = slices.DeleteFunc(changes, func(step *upup.Step) bool { return step.Drift || step.Hook != "" })
+	}
+	addons, previous := history.Compare(tasksOf(store, latest), described, changes, gap), store.AddonsOf(latest)
 	written, busy := map[string]bool{}, r.unevaluated()
 	for _, step := range r.Plan.Steps() {
 		if written[step.Addon] = written[step.Addon] || step.Action != upup.NoOp; written[step.Addon] || step.Await {

@@ -25,6 +25,8 @@ type Snapshot struct {
 
 	// Missing tells, by addon, of the sensitive values that the graph lacks.
 	Missing map[string]history.Missing
+	// Saved reports whether a later rollback could bring back the sensitive values that an object has now.
+	Saved func(address upup.Key) bool
 
 	choice Choice
 	notes  []string
@@ -59,6 +61,7 @@ func Restore(store *history.Store, choice Choice, types tasks.Types) (*Snapshot,
 		return nil, err
 	}
 	s.choice, s.notes, s.Missing = choice, notes, choice.missing(store, stored)
+	s.Saved = func(address upup.Key) bool { return saved(store, address) }
 	return s, nil
 }
 

@@ -98,13 +98,16 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 	}
 	opts.Logs = r.opts.Logs
 	if r.Revision != nil {
-		opts.Regenerate = r.opts.Regenerate
+		opts.Regenerate, opts.Saved = r.opts.Regenerate, r.Revision.Saved
 		opts.Missing, opts.IgnoresSecrets = r.Revision.Missing, r.opts.Overrides["Secret"] == upup.Ignore
 	}
 	for _, entry := range spec.Manifests {
 		opts.Declared = append(opts.Declared, entry.Name)
 	}
 	opts.Zones, opts.Settle = r.zonesToRemember, min(time.Minute, r.opts.Timeout/4)
+	for _, timeout := range spec.AddonTimeouts() {
+		opts.Settle = min(opts.Settle, timeout/4)
+	}
 	if r.kube, err = kube.NewTarget(r.connection, opts); err == nil && r.Simulation != nil {
 		return kube.Simulate(r.kube, r.Simulation.Server, tasks.Filter[kube.Task](tasks.Of(r.graph))), nil
 	}

@@ -45,14 +45,17 @@ func (r *run) recover(ctx context.Context, failure *Result) *revision.Recovery {
 	}
 	recovery, failed := &revision.Recovery{}, r.described(failure.Plan).Failed(failure.Execution)
 	recovery.Context = cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context)
-	ways := revision.WaysBack(r.history, failed, r.recorded)
+	ways, whole := revision.WaysBack(r.history, failed, r.recorded), revision.WaysBack(r.history, nil, false)
 	if r.opts.RollbackOnFailure && r.recorded && ctx.Err() == nil {
 		r.rollBack(ctx, failure, failed, recovery)
 	}
+	if recovery.Execution != nil && !recovery.Execution.OK() { // The cause may lie in an addon that succeeded.
+		ways = whole
+	}
 	for _, way := range ways {
-		whole := way.Addons == nil
+		narrowed := way.Addons != nil
 		way.Addons = slices.DeleteFunc(way.Addons, func(name string) bool { return recovery.RolledBack[name] != 0 })
-		if whole || len(way.Addons) > 0 {
+		if !narrowed || len(way.Addons) > 0 {
 			recovery.WaysBack = append(recovery.WaysBack, way)
 		}
 	}

@@ -59,7 +59,7 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	}
 
 	p := plan.Make(ctx, cluster, desired, stored)
-	t.notes.Review(ctx, p)
+	t.notes.Review(ctx, p, t.opts.Saved)
 	if err := releases.Plan(ctx, p, stored); err != nil {
 		return upup.Survey[Task]{}, err
 	}

@@ -62,6 +62,8 @@ type Options struct {
 	// user has chosen to keep the live ones.
 	Missing        map[string]history.Missing
 	IgnoresSecrets bool
+	// Saved reports whether a revision holds an object's present sensitive values. A rollback deletes it only then.
+	Saved func(address upup.Key) bool
 	// Regenerate names the generated values that a rollback may restore, although they have changed since.
 	Regenerate []string
 }

@@ -82,6 +82,7 @@ func objectRows(objects int) []row {
 	ours, kubectl, helm, floor := create("clusterctl"), create("kubectl"), create("helm"), create("floor")
 	largePlan, largeCreate, largeFloor := with(plan, 0, 10*objects), with(ours, 0,
 		10*objects), with(floor, 0, 10*objects)
+	recorded := trial{"clusterctl", ours.args + " -f history.yaml", 0, objects}
 	unrecorded := trial{"clusterctl", ours.args + " -f no-history.yaml", 0, objects}
 	// Each rollback undoes the one before it, so every run changes one object.
 	rollback, helmRollback := trial{"clusterctl", "rollback --yes --wait=false", 0, objects}, trial{
@@ -108,9 +109,10 @@ func objectRows(objects int) []row {
 			{title: "clusterctl / floor", of: ours, over: floor, atMost: 1.15},
 		},
 	}, {
-		name: "history", title: "create all, with and without a revision", creates: true,
-		trials: []trial{ours, unrecorded},
-		goals:  []goal{{title: "with / without", of: ours, over: unrecorded, atMost: 1.05}},
+		name: "history", title: "create all and 20 addons with a Secret each, with and without a revision",
+		creates: true,
+		trials:  []trial{recorded, unrecorded},
+		goals:   []goal{{title: "with / without", of: recorded, over: unrecorded, atMost: 1.05}},
 	}, {
 		name: "rollback", title: "roll back one changed object", changed: 1, upgraded: true,
 		trials: []trial{rollback, helmRollback},

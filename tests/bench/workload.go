@@ -112,12 +112,23 @@ func writeWorkload(dir string, objects, changed int) error {
 	if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(manifestFile)), 0o700); err != nil {
 		return err
 	}
-	return writeFiles(dir, map[string][]byte{
-		"no-history.yaml": []byte(spec + "  history: {limit: 0}\n"),
-		manifestFile:      manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
+	files, entries := map[string][]byte{
+		manifestFile: manifests.Bytes(), floorFile: lines.Bytes(), "cluster.yaml": []byte(spec),
 		"chart/Chart.yaml": []byte("{apiVersion: v2, name: bench, version: 1.0.0}"),
-	})
+	}, ""
+	// A revision stores the sensitive values of each addon by itself.
+	for i := range addonsWithSecrets {
+		files[fmt.Sprintf("secret-%d.yaml", i)] = fmt.Appendf(nil,
+			"apiVersion: v1\nkind: Secret\nmetadata: {name: s%d, namespace: bench}\nstringData: {password: p%[1]d}\n",
+			i)
+		entries += fmt.Sprintf(", {name: secret-%d, path: secret-%[1]d.yaml}", i)
+	}
+	withSecrets := strings.Replace(spec, "}]", "}"+entries+"]", 1)
+	files["history.yaml"], files["no-history.yaml"] = []byte(withSecrets), []byte(withSecrets+"  history: {limit: 0}\n")
+	return writeFiles(dir, files)
 }
+
+const addonsWithSecrets = 20
 
 func writeFiles(dir string, files map[string][]byte) error {
 	for name, data := range files {
@@ -140,7 +151,7 @@ func (p plainObjects) prepare(ctx context.Context, s *stage, r row, t trial) err
 	// The tools' own records go too.
 	paths := []string{
 		"/api/v1/namespaces/kube-system/configmaps/clusterctl-inventory", "/api/v1/namespaces/kube-system/secrets",
-		"/api/v1/namespaces/" + namespace + "/secrets",
+		"/api/v1/namespaces/clusterctl-system/secrets", "/api/v1/namespaces/" + namespace + "/secrets",
 	}
 	for _, kind := range kinds {
 		paths = append(paths, kind.path)

@@ -38,8 +38,6 @@ type Missing struct {
 	// whole object. With Unknown, a run that the history does not show may have changed any.
 	Changed map[upup.Key][]string
 	Unknown bool
-	// Unsaved is set if no revision holds the values that the addon has now, so that none could bring them back.
-	Unsaved bool
 }
 
 // ReadValues gets the sensitive values of all revisions, in one request and only once. From then on [Store.Tasks]

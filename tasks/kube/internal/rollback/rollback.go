@@ -133,8 +133,9 @@ func (n *Notes) keepSize(task *plan.Task, live *unstructured.Unstructured) {
 	}
 }
 
-// Review adds to a plan what it does not do, and what it does not bring back.
-func (n *Notes) Review(ctx context.Context, p *plan.Plan) {
+// Review adds to a plan what it does not do, and what it does not bring back. saved reports whether a revision holds
+// the sensitive values that an object has now.
+func (n *Notes) Review(ctx context.Context, p *plan.Plan, saved func(upup.Key) bool) {
 	if n == nil {
 		return
 	}
@@ -152,12 +153,16 @@ func (n *Notes) Review(ctx context.Context, p *plan.Plan) {
 	}
 	for _, change := range p.Pruned {
 		applied := ssa.NewPair(n.cluster.Owner, change.Identity(), change.Live).Extract()
-		switch missing := n.missing[change.Task.Addon]; {
+		var reason string
+		switch {
 		case len(redact.Holes(applied, redact.Stored(change.Live))) == 0:
-		case missing.Unsaved || missing.Format1 && change.Kind() == kubeapi.SecretKind():
-			change.Step.Guards = append([]upup.Guard{
-				{Keep: true, Reason: "it has sensitive values, and a rollback could not bring those back"},
-			}, change.Step.Guards...)
+		case n.missing[change.Task.Addon].Format1 && change.Kind() == kubeapi.SecretKind():
+			reason = "a rollback to a revision without sensitive values leaves all Secrets as they are"
+		case !saved(change.Address):
+			reason = "no revision holds its sensitive values, so no rollback could bring it back"
+		}
+		if reason != "" {
+			change.Step.Guards = append([]upup.Guard{{Keep: true, Reason: reason}}, change.Step.Guards...)
 		}
 	}
 	findStuckPods(ctx, p)
