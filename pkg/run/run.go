@@ -206,6 +206,9 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 			opts.Types = append(opts.Types, name)
 		}
 	}
+	if r.Mode == ModeRollback { // Ignoring Secrets also keeps the sensitive values of other kinds that cannot be had.
+		opts.Types = append(opts.Types, "Secret")
+	}
 	if r.failed != nil { // What the update's overrides name may not be in the revision.
 		opts.Types = slices.AppendSeq(opts.Types, maps.Keys(opts.Overrides))
 	}

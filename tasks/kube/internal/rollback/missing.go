@@ -46,6 +46,9 @@ func (n *Notes) keepLiveSecrets(tasks []*plan.Task) map[string]bool {
 func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured, keepLive bool) {
 	missing, address := n.missing[task.Addon], task.Meta.Key
 	changed := n.changesOf(task)
+	if live != nil {
+		address = kubeapi.AddressOf(live)
+	}
 	cannot := func(problem, remedy string) {
 		why := fmt.Sprintf("%s, and the revision's sensitive values cannot be had: %s", problem, missing.Reason)
 		if n.leave(task, why); n.cluster.Rollback {
