@@ -12,6 +12,8 @@ type Scope struct {
 	Only, Skip []string
 	// Suspended is like Skip, but is part of what is wanted, so the plan is still whole.
 	Suspended []string
+	// Pending lists those in Skip whose changes came to the spec after this plan was approved without them.
+	Pending []string
 	// Unread lists the parts outside the scope whose tasks are missing from the graph. Any object may have moved
 	// into one of them, so only a teardown deletes anything.
 	Unread []string

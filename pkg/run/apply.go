@@ -131,7 +131,13 @@ func (r *run) verifyGraph() error {
 		return nil
 	}
 	differences, err := r.Approved.CompareSpec(r.wanted())
-	return cmp.Or(err, r.Approved.Stale(r.spec.name, differences))
+	stale := r.Approved.Stale(r.spec.name, differences)
+	if stale != nil && r.facts != nil && r.elsewhere == nil {
+		// A chart sees other addons as they will be, so a preview must tell whether any of them is to be left out.
+		r.stale, r.Execute = stale, false
+		return nil
+	}
+	return cmp.Or(err, stale)
 }
 
 // verifyPlan refuses a plan that is not what is left of the approved one. An incomplete plan is not compared, because
@@ -142,6 +148,9 @@ func (r *run) verifyPlan(ctx context.Context, plan *upup.Plan) error {
 	}
 	if pending := r.Approved.Elsewhere(r.wanted(), plan); len(pending) > 0 {
 		return pendingElsewhere(pending)
+	}
+	if r.stale != nil {
+		return r.stale
 	}
 	if plan.Warnings = append(plan.Warnings, r.elsewhere.warnings()...); !plan.Evaluated() {
 		return nil

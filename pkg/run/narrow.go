@@ -52,6 +52,7 @@ func (r *run) leaveOutElsewhere() {
 			alone[step.Address] = true
 		} else if r.scope.Covers(step.Addon) {
 			r.scope.Skip = append(slices.Clip(r.scope.Skip), step.Addon)
+			r.scope.Pending = append(r.scope.Pending, step.Addon)
 		}
 	}
 	if len(alone) > 0 {

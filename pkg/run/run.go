@@ -43,6 +43,8 @@ type run struct {
 	failed *run
 	// elsewhere is what an earlier attempt found pending outside the saved plan, and what this one leaves out.
 	elsewhere pendingElsewhere
+	// stale is set if the graph is not the approved one, which may be only for what is pending elsewhere.
+	stale error
 
 	scope      scope
 	graph      *upup.Graph

@@ -91,6 +91,7 @@ func completeKind(kind string, object map[string]any) {
 		for _, claim := range nested.Maps(spec, "volumeClaimTemplates") {
 			defaults{"apiVersion": "v1", "kind": "PersistentVolumeClaim"}.into(claim)
 			completeKind("PersistentVolumeClaim", claim)
+			delete(claim, "status")
 		}
 	case "Job":
 		defaults{"backoffLimit": int64(6), "completionMode": "NonIndexed", "suspend": false}.into(spec)

@@ -90,6 +90,9 @@ func checkOutside(ctx context.Context, c Cluster, s *snapshot, changes []*Change
 				provided && s.objects[provider].Address == o.Address
 			first := change.Step.Action == upup.Create && !installed[o.Task.Addon] &&
 				slices.Contains(change.Task.Meta.Needs, key)
+			if slices.Contains(c.Scope.Pending, o.Task.Addon) { // An inferred order, as after a webhook, is no need.
+				first = first && slices.Contains(change.Task.DependsOn, o.Task.Addon)
+			}
 			names[o.Task.Addon] = append(names[o.Task.Addon], string(o.Address))
 			required[o.Task.Addon], rejected = required[o.Task.Addon] || contains || first, rejected || contains
 		}
