@@ -180,7 +180,7 @@ func isAddedAPI(text string) bool {
 
 // OfflineCapabilities returns what charts are told of a cluster that only the spec describes.
 func OfflineCapabilities(ctx context.Context, cluster *v1.Cluster) (version string, apiVersions []string) {
-	minor := cmp.Or(cluster.Spec.Kubernetes, &v1.Kubernetes{}).Minor()
+	minor := cluster.Spec.Kubernetes.Minor()
 	version, apiVersions, _ = release.EmptyCluster(minor).Capabilities(ctx) // It never fails.
 	return version, apiVersions
 }

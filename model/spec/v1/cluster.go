@@ -121,8 +121,11 @@ func pattern(expression string) func() *regexp.Regexp {
 
 var versionPattern = pattern(`^[vV]?1\.(\d{1,3})(\.\d+([-+].*)?)?$`)
 
-// Minor returns the minor version: 34 for "1.34".
+// Minor returns the minor version: 34 for "1.34". A spec without this section gets the default.
 func (k *Kubernetes) Minor() int {
+	if k == nil {
+		return OldestMinor
+	}
 	match := versionPattern().FindStringSubmatch(k.Version)
 	if match == nil {
 		return OldestMinor
