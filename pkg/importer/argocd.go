@@ -230,7 +230,7 @@ func (a *argoCD) convert(app application) (entries []*manifest, children []objec
 	// A chart comes first, since folders on disk can join its entry.
 	slices.SortStableFunc(sources, func(x, y argoSource) int { return cmp.Compare(y.rank(), x.rank()) })
 	for _, source := range sources {
-		e, isNew := (*manifest)(nil), len(entries) == 0 || source.rank() > 0 || entries[0].Chart == nil
+		e, isNew := (*manifest)(nil), len(entries) == 0 || source.rank() > 0 || !entries[0].takesExtra()
 		if isNew {
 			e = a.add(a.newEntry(app), app.name, app.namespace)
 		} else {

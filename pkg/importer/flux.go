@@ -303,7 +303,7 @@ func (x *flux) sharedEntry(k *kustomization) *manifest {
 	}
 	r := k.releases[0]
 	// A chart is not rendered until the objects of valuesFrom exist, so whatever makes those must come before it.
-	if r.entry == nil || r.name != k.name || len(r.entry.ValuesFrom) > 0 || r.entry.Suspend ||
+	if r.entry == nil || r.name != k.name || !r.entry.takesExtra() || len(r.entry.ValuesFrom) > 0 || r.entry.Suspend ||
 		k.scope.isOn && isExempt(r.object) || cmp.Or(k.folder.namespace, r.entry.Namespace) != r.entry.Namespace {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,8 @@ func Helm(cluster HelmCluster, options Options) (*Result, error) {
 	var deployed []helmrelease.Release
 	for _, release := range cluster.Releases {
 		if release.Status == helmrelease.Deployed {
+			// No repository has the version with the digest that Flux adds.
+			release.ChartVersion = regexp.MustCompile(`\+[0-9a-f]{12}$`).ReplaceAllString(release.ChartVersion, "")
 			deployed = append(deployed, release)
 			continue
 		}

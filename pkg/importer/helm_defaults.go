@@ -3,7 +3,6 @@ package importer
 import (
 	"bytes"
 	"reflect"
-	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -48,8 +47,8 @@ func ownDefaults(
 	if repository == "" {
 		return nil, nil, false
 	}
-	version, _, _ := strings.Cut(release.ChartVersion, "+")
-	archive, err := cluster.Fetch(sources.Remote{Repository: repository, Name: release.Chart, Version: version})
+	archive, err := cluster.Fetch(sources.Remote{Repository: repository, Name: release.Chart,
+		Version: release.ChartVersion})
 	if err != nil {
 		return nil, nil, false
 	}

@@ -121,6 +121,13 @@ func (e *manifest) useTree(t *tree.Tree) {
 	}
 }
 
+// takesExtra reports whether other objects can join a chart's entry, without being picked by what is meant for the
+// chart.
+func (e *manifest) takesExtra() bool {
+	return e.Chart != nil && !slices.ContainsFunc(e.Exclude, func(s selector) bool { return s.Name == "" }) &&
+		!slices.ContainsFunc(e.Patches, func(p patch) bool { return p.Target.Name == "" })
+}
+
 func (e *manifest) setRelease(name string) {
 	if name != e.Name {
 		e.ReleaseName = name

@@ -75,6 +75,14 @@ func configMap(name, data string) string {
 	return document("v1", "ConfigMap", name, "data: {"+data+"}")
 }
 
+const (
+	crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: as.example.com}, " +
+		"spec: {group: example.com, names: {kind: A, plural: as}}}\n"
+	chart = "-- chart/Chart.yaml --\n{apiVersion: v2, name: app, version: 1.0.0}\n-- chart/crds/a.yaml --\n" + crd +
+		"-- chart/templates/a.yaml --\napiVersion: v1\nkind: Pod\nmetadata: {name: a, labels: {tier: web}}\n" +
+		"spec: {containers: [{name: a, image: 'a:1'}]}\n"
+)
+
 func TestFlux(t *testing.T) {
 	const cluster = "-- cluster/all.yaml --\n"
 	k := func(name, spec string) string {
@@ -94,11 +102,6 @@ func TestFlux(t *testing.T) {
 	}
 	oci := source("OCIRepository", "app", `url: "oci://localhost/charts/app", ref: {tag: 1.0.0}`)
 	const ciphertext = "ENC[AES256_GCM,data:aGk=,iv:AAAAAAAAAAAAAAAAAAAA,tag:AAAAAAAAAAAAAAAAAAAAAA==,type:str]"
-	const chart = "-- chart/Chart.yaml --\n{apiVersion: v2, name: app, version: 1.0.0}\n" +
-		"-- chart/crds/a.yaml --\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, " +
-		"metadata: {name: as.example.com}, spec: {group: example.com, names: {kind: A, plural: as}}}\n" +
-		"-- chart/templates/a.yaml --\napiVersion: v1\nkind: Pod\nmetadata: {name: a, labels: {tier: web}}\n" +
-		"spec: {containers: [{name: a, image: 'a:1'}]}\n"
 	for _, c := range []repositoryCase{
 		{"a long release name", cluster + oci + release(strings.Repeat("a", 50), "targetNamespace: shop"),
 			[]string{"releaseName: shop-" + strings.Repeat("a", 35) + "-"}},
@@ -158,6 +161,10 @@ func TestFlux(t *testing.T) {
 			`{target: {kind: Job}, patch: "[{op: remove, path: /spec}]"}]}}]`) + chart,
 			[]string{"exclude: - {kind: CustomResourceDefinition}", "- kind: Pod patch: metadata: labels: {c: d}",
 				`path: /spec/containers/0/image, value: "b:1"`, "!Job"}},
+		{"a remote base that names a file on disk", cluster + k("a", "path: a") + "-- a/kustomization.yaml --\n" +
+			"resources: [../b.yaml, 'https://localhost/a/b.git//c']\n-- b.yaml --\n" + configMap("a/b", "") +
+			"-- remote/c/kustomization.yaml --\nconfigMapGenerator: [{name: c, files: [/repo/b.yaml]}]\n",
+			[]string{"suspend: true", "is not in or below", "!loadRestrictions"}},
 		{"a broken file", cluster + "kind: [", []string{"cluster/all.yaml:1:"}},
 	} {
 		c.check(t, func(in Workspace, _ func(string) File) (*Result, error) {
@@ -190,6 +197,9 @@ func TestArgoCD(t *testing.T) {
 			[]string{"out/values/a.yaml: app: a"}},
 		{"a registry", app(`source: {repoURL: localhost/charts, chart: c, targetRevision: 1.0.0, helm: ` +
 			`{valuesObject: {on: yes}}}`), []string{"repository: 'oci://localhost/charts', name: c", `"true": true`}},
+		{"CRDs that come from a second source", app("sources: [{"+repo+", path: crds}, {"+repo+
+			", path: chart, helm: {skipCrds: true}}]") + "-- crds/a.yaml --\n" + crd + chart,
+			[]string{"exclude: - {kind: CustomResourceDefinition} - name: argocd-a path: crds"}},
 		{"a plugin", app("source: {" + repo + ", path: a, plugin: {}}"),
 			[]string{"argocd/a: a plugin makes its objects"}},
 		{"include and exclude", app("source: {"+repo+`, path: a, directory: {recurse: true, exclude: "{x,y}/*"}}`) +

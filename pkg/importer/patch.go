@@ -83,9 +83,9 @@ func (p postRenderer) pick(target map[string]any) ([]selector, bool) {
 	isPlain := s.Kind != "" && regexp.MustCompile(`^[\w.:-]*$`).MatchString(s.Kind+s.Name+s.Namespace) &&
 		target["labelSelector"] == nil && target["annotationSelector"] == nil
 	objects, err := p.objects()
-	picked := selectors(objects, func(o object) bool { return o.matches(target) }, len(p.entry.Extra) > 0)
+	picked := selectors(objects, func(o object) bool { return o.matches(target) }, false)
 	if isPlain && (err != nil ||
-		len(picked) == 1 && len(p.entry.Extra) == 0 && (s.Name != "" || picked[0].Name == "")) {
+		len(picked) == 1 && (s.Name != "" || picked[0].Name == "")) {
 		return []selector{s}, true
 	}
 	return picked, err == nil
@@ -171,7 +171,7 @@ func (m *migration) skipCRDs(p postRenderer, at value) {
 	p.entry.Exclude = append(p.entry.Exclude, selectors(objects, func(o object) bool {
 		return o.kind == kubeapi.CRDKind().Kind && strings.Contains(o.File, "/crds/") &&
 			!strings.Contains(o.File, "/templates/")
-	}, len(p.entry.Extra) > 0)...)
+	}, false)...)
 }
 
 // addMetadata gives labels and annotations to objects, but not to their pods.
