@@ -181,7 +181,9 @@ func (a *argoCD) addApplication(o object) []*manifest {
 	if a.seen[o.name+" "+o.namespace] || a.seen[o.name+" "] || !a.count() {
 		return nil
 	}
-	a.seen[o.name+" "+o.namespace] = true
+	if a.seen[o.name+" "+o.namespace] = true; !a.hasName(o) {
+		return nil
+	}
 	spec := a.valueOf(o.File, o.kind, o.Content).get("spec")
 	app := application{object: o, spec: spec, sources: spec.get("sources").items(),
 		options: spec.get("syncPolicy", "syncOptions").texts()}
@@ -230,7 +232,8 @@ func (a *argoCD) convert(app application) (entries []*manifest, children []objec
 	// A chart comes first, since folders on disk can join its entry.
 	slices.SortStableFunc(sources, func(x, y argoSource) int { return cmp.Compare(y.rank(), x.rank()) })
 	for _, source := range sources {
-		e, isNew := (*manifest)(nil), len(entries) == 0 || source.rank() > 0 || !entries[0].takesExtra()
+		var e *manifest
+		isNew := len(entries) == 0 || source.rank() > 0 || !entries[0].takesExtra()
 		if isNew {
 			e = a.add(a.newEntry(app), app.name, app.namespace)
 		} else {

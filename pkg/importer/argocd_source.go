@@ -108,12 +108,13 @@ func (a *argoCD) addSource(e *manifest, app application, s argoSource) (children
 	s.ignore("helm", "kustomize", "directory")
 	a.omitRest(s.value)
 	for _, o := range objects {
-		if isArgoCD(o) {
+		switch {
+		case isArgoCD(o):
 			children = append(children, o)
-		} else if isUnwanted(o) {
+		case isUnwanted(o):
 			a.omit(a.valueOf(o.File, "the "+o.mark(argoMark+"hook")+" hook "+o.String(), true),
 				"to run it, give it a helm.sh/hook annotation and remove it from exclude")
-		} else if o.mark(argoMark+"sync-wave") != "" {
+		case o.mark(argoMark+"sync-wave") != "":
 			a.omit(a.valueOf(app.File, "the sync waves of its objects", true), "their order is inferred")
 		}
 	}

@@ -147,7 +147,7 @@ func (x *flux) discover(root *kustomization) {
 		}
 		x.index(k)
 		for _, o := range k.folder.objects {
-			if !isKustomization(o) && !isHelmRelease(o) || seen[o.String()] {
+			if !isKustomization(o) && !isHelmRelease(o) || seen[o.String()] || !x.hasName(o) {
 				continue
 			}
 			if seen[o.String()] = true; isKustomization(o) {

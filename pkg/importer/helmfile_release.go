@@ -199,11 +199,12 @@ func (h *helmfile) setValues(e *manifest, s state, release value) {
 			if s.isBuilt && len(values) > 0 {
 				origin = h.origin(s, values)
 			}
-			if origin != "" {
+			switch {
+			case origin != "":
 				h.addValuesFile(e, h.disk, origin)
-			} else if sops.IsValue(nested.String(values, "sops", "mac")) {
+			case sops.IsValue(nested.String(values, "sops", "mac")):
 				e.fix("the file of %s was not found: add it to valuesFiles, or import again with --root", item.path)
-			} else {
+			default:
 				h.addValues(e, values)
 			}
 		}

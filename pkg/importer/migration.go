@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/pkg/importer/internal/tree"
@@ -146,6 +147,15 @@ func (m *migration) skip(at value, subject, format string, args ...any) {
 	if line := at.say("%s: %s", subject, fmt.Sprintf(format, args...)); !slices.Contains(m.result.LeftOut, line) {
 		m.result.LeftOut = append(m.result.LeftOut, line)
 	}
+}
+
+// hasName skips an object that no cluster can have, and so none runs.
+func (m *migration) hasName(o object) bool {
+	isValid := len(validation.IsDNS1123Subdomain(o.name)) == 0
+	if !isValid {
+		m.skip(m.valueOf(o.File, "", nil), o.String(), "its metadata.name is missing, or is not a valid name")
+	}
+	return isValid
 }
 
 // count reports whether one more application may be imported.

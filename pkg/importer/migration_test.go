@@ -200,6 +200,8 @@ func TestArgoCD(t *testing.T) {
 		{"CRDs that come from a second source", app("sources: [{"+repo+", path: crds}, {"+repo+
 			", path: chart, helm: {skipCrds: true}}]") + "-- crds/a.yaml --\n" + crd + chart,
 			[]string{"exclude: - {kind: CustomResourceDefinition} - name: argocd-a path: crds"}},
+		{"no name", root + document(argoGroup+"/v1alpha1", "Application", "argocd/", ""),
+			[]string{"root.yaml: Application argocd/: its metadata.name is missing"}},
 		{"a plugin", app("source: {" + repo + ", path: a, plugin: {}}"),
 			[]string{"argocd/a: a plugin makes its objects"}},
 		{"include and exclude", app("source: {"+repo+`, path: a, directory: {recurse: true, exclude: "{x,y}/*"}}`) +
