@@ -2,11 +2,15 @@ package model_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
+	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/pkg/decrypt"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
@@ -177,5 +181,97 @@ spec:
 		if before := annotations(first)[key]; before == nil || (annotations(second)[key] != before) != renewed {
 			t.Errorf("%s was %v, and is %v", key, before, annotations(second)[key])
 		}
+	}
+}
+
+func TestPasswordsInOneKeyStayWithTheirUsers(t *testing.T) {
+	users := func(names string) files {
+		return chartOf(`{{ $all := "" }}{{ range splitList " " "` + names + `" }}` +
+			`{{ $all = print $all . "=" (randAlphaNum 16) "\n" }}{{ end }}` + secrets("all", "$all"))
+	}
+	first := applied{}.update(t, users("ann bob cy"))
+	cluster := first
+	for _, names := range []string{"bob cy", "cy bob", "dan cy eve bob", "eve ann", "ann"} {
+		cluster = cluster.update(t, users(names))
+		for line := range strings.Lines(first.value("all")) {
+			name, password, _ := strings.Cut(line, "=")
+			if strings.Contains(names, name) != strings.Contains(cluster.value("all"), line) ||
+				!strings.Contains(names, name) && strings.Contains(cluster.value("all"), password) {
+				t.Errorf("%s: the password of %s is not where it was", names, name)
+			}
+		}
+		if hints := cluster.objections(); len(hints) > 0 {
+			t.Errorf("%s: the plan objects to %q", names, hints)
+		}
+	}
+}
+
+func TestNumberedNamesAreNotVersions(t *testing.T) {
+	first := applied{}.update(t,
+		chartOf(secrets("db-team1", "randAlphaNum 16", "db-{{ .Release.Revision }}", "randAlpha 9")))
+	second := first.update(t, chartOf(secrets("db-{{ .Release.Revision }}", "randAlpha 9")))
+	third := second.update(t,
+		chartOf(secrets("db-team3", "randAlphaNum 16", "db-{{ .Release.Revision }}", "randAlpha 9")))
+	if third.value("db-team3") == first.value("db-team1") || third.value("db-3") != first.value("db-1") ||
+		len(third.objections()) > 0 {
+		t.Errorf("a password is in the wrong Secret, or the plan objects to %q", third.objections())
+	}
+}
+
+func TestALiveValueDoesNotLeaveUnnoticed(t *testing.T) {
+	first := applied{}.update(t, chartOf(secrets("db", "randAlphaNum 16")))
+	for name, test := range map[string]struct {
+		content files
+		hint    string
+	}{
+		"the Secret and its file are renamed": {files{"templates/b.yaml": secrets("auth", "randAlphaNum 16")},
+			"Secret/default/auth:v"},
+		"the chart has a default now": {chartOf(secrets("db", `"changeme"`)), "Secret/default/db:v"},
+	} {
+		if hints := first.update(t, test.content).objections(); !slices.Equal(hints, []string{test.hint}) {
+			t.Errorf("%s: the hints are %q", name, hints)
+		} else if hints = first.update(t, test.content, test.hint).objections(); len(hints) > 0 {
+			t.Errorf("%s: after the hint they are %q", name, hints)
+		}
+	}
+}
+
+func TestTheTextAroundAPinnedValueCanChange(t *testing.T) {
+	for _, value := range []string{"randAlphaNum 32 | sha256sum", `now | date "2006-01-02 15:04:05.000000"`} {
+		config := func(size string) files {
+			return chartOf(secrets("conf", `print "key = " (`+value+`) "\nsize = `+size+`"`))
+		}
+		first := applied{}.update(t, config("1"))
+		next := first.lost().update(t, config("1")).update(t, config("2"))
+		if want := strings.Replace(first.value("conf"), "size = 1", "size = 2", 1); next.value("conf") != want ||
+			len(next.objections()) > 0 {
+			t.Errorf("%s: got %q, want %q; objections: %q", value, next.value("conf"), want, next.objections())
+		}
+		next.same(t, next.update(t, config("2")))
+	}
+}
+
+func TestTheRecordHoldsNoEncryptedValue(t *testing.T) {
+	encrypt := newKey(t)
+	content := shop("", files{
+		"../v.yaml": encrypt("v.yaml", "password: hunter2-in-git"),
+		"templates/a.yaml": secrets("db",
+			`dig "data" "v" "" (lookup "v1" "Secret" "default" "db") | b64dec | default .Values.password`) +
+			template("ConfigMap", "size", ".Values.size"),
+	})
+	tree := fstest.MapFS{}
+	for name, text := range content {
+		tree["repo/"+name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	from := sources.Sources{Files: tree, Dir: "repo", Decrypt: new(decrypt.Program).Decrypt}
+	var cluster applied
+	for _, size := range []string{"1", "2", "2"} {
+		next := cluster.build(t,
+			specWithEntry(t, "chart: {path: shop}, valuesFiles: [v.yaml], values: {size: "+size+"}"), from)
+		stored, _ := json.Marshal(next[0].Release.Record.Generated)
+		if next.value("db") != "hunter2-in-git" || strings.Contains(string(stored), "aHVudGVyMi1pbi1naXQ") {
+			t.Errorf("the password is %q, and the record %s", next.value("db"), stored)
+		}
+		cluster = next
 	}
 }

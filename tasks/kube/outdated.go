@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
@@ -62,9 +63,10 @@ func differs(c *plan.Change) bool {
 }
 
 // LatestStates returns the states of the releases in the latest revision. They stand in for records that are lost.
+// A run that was killed may not have written what its revision says.
 func LatestStates(ctx context.Context, reader *kubeapi.Client) (map[record.ID]*record.State, error) {
 	store, err := ReadHistory(ctx, reader)
-	if err != nil || store.Latest() == nil {
+	if err != nil || store.Latest() == nil || store.Latest().Outcome == history.Interrupted {
 		return nil, err
 	}
 	tasks, err := store.Tasks(store.Latest())

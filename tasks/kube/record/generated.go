@@ -39,10 +39,18 @@ type Value struct {
 	// Fields are those that depended on the value when it was last used. Format 1 has Homes in their place.
 	Fields []Field  `json:"fields,omitempty"`
 	Homes  []string `json:"homes,omitempty"`
+	// Label tells the value from others in the same field.
+	Label *Label `json:"label,omitempty"`
 	// Lost is set if the live value could not be read back. Result is then a placeholder, and the fields are pinned.
 	Lost bool `json:"lost,omitempty"`
 	// Former is the value that this one was generated to replace, until it has been written everywhere.
 	Former *Value `json:"former,omitempty"`
+}
+
+// Label has the words that stand before a value on its line, and others that stand near it.
+type Label struct {
+	Line   []string `json:"line,omitempty"`
+	Around []string `json:"around,omitempty"`
 }
 
 // LookedUpData is the [Value.Call] of a key of a Secret, whose result is in base64.
@@ -121,6 +129,8 @@ type Pin struct {
 	// Rendered is a digest of what the chart renders.
 	Rendered string          `json:"rendered"`
 	Value    json.RawMessage `json:"value"`
+	// Lost is a digest of the parts of that which are made from values that could not be read back.
+	Lost string `json:"lost,omitempty"`
 }
 
 // Field is one value in an object. A list whose items have no names is one field.

@@ -47,7 +47,7 @@ func TestFormat1IsMigrated(t *testing.T) {
 		DeleteHooks: []Hook{{"pre-delete", []string{"hook-failed"}, json.RawMessage(`{"kind":"Job"}`)}},
 		Release: Release{
 			Sensitive: true,
-			Pins:      []Pin{{"Secret/shop/key", "/data/password", "0123", json.RawMessage(`"bGl2ZQ=="`)}},
+			Pins:      []Pin{{"Secret/shop/key", "/data/password", "0123", json.RawMessage(`"bGl2ZQ=="`), ""}},
 			Generated: Generated{Format: 1, Key: []byte("key"), Values: []Value{{
 				Call: "uuidv4 0123456789abcdef", Slot: "a.yaml", Result: json.RawMessage(`"text"`),
 				Fields: []Field{{"Secret/shop/key", "/data/tls.crt"}},

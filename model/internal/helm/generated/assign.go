@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
@@ -18,7 +20,7 @@ func (r *reconciler) assign() {
 		switch {
 		case stored == present || r.awaitsInput(u):
 		case stored == nil && len(present.Fields) > 0 && (taken[present] || len(reach(r.uses, u)) > 0):
-			r.evict(u, taken[present])
+			r.evict(u)
 		case stored == nil:
 		case stored.Call == u.call || !stored.Lost && fits(u, stored.Result) == matches:
 			if present.Slot == u.slot {
@@ -26,7 +28,7 @@ func (r *reconciler) assign() {
 			}
 			stored.Call, stored.Slot, r.changed[u] = u.call, u.slot, true
 		case len(present.Fields) > 0:
-			r.evict(u, true)
+			r.evict(u)
 		default: // The call has other arguments now. Whether its value may change depends on what is live.
 			present.former, present.Fields = &stored.Value, stored.Fields
 			r.remove(stored)
@@ -39,27 +41,10 @@ func (r *reconciler) awaitsInput(u *use) bool {
 	return slices.ContainsFunc(u.inputs, func(input *use) bool { return r.changed[input] || r.awaitsInput(input) })
 }
 
-// evict takes a value out of a call's slot, because it belongs to other fields. If those have just left the chart, they
-// may only have been renamed, and a new value would lock the application out.
-func (r *reconciler) evict(u *use, usedElsewhere bool) {
-	former := u.value
-	if r.changed[u] = true; former.Slot == u.slot {
-		former.Slot = ""
-	}
-	gone := !usedElsewhere && !slices.ContainsFunc(former.Fields, func(f record.Field) bool {
-		text := r.render.Objects().Text(f)
-		return text != "" && !f.IsChecksum(text)
-	})
-	i := slices.IndexFunc(former.Fields, func(f record.Field) bool {
-		text := f.Text(r.render.Live(f))
-		return text != "" && !f.IsChecksum(text)
-	})
-	if gone && i >= 0 {
-		r.all = append(r.all, &value{
-			Value: record.Value{Call: u.call, Slot: u.slot}, renew: true, fresh: true,
-			objection: "the chart now fills it by the call that made the live value of " + former.Fields[i].String() +
-				". To keep that value, copy it here by hand first",
-		})
+// evict takes a value out of a call's slot, because it belongs to other fields.
+func (r *reconciler) evict(u *use) {
+	if r.changed[u], r.evicted[u.position] = true, u.value.Fields; u.value.Slot == u.slot {
+		u.value.Slot = ""
 	}
 }
 
@@ -70,16 +55,20 @@ func (r *reconciler) match(calls []*use) (chosen map[*use]*value, taken map[*val
 		value *value
 		score int
 	}
-	holders, byField := map[record.Field]int{}, map[record.Field][]*value{}
+	type holder struct {
+		field    record.Field
+		function string
+	}
+	holders, byField := map[holder]int{}, map[record.Field][]*value{}
 	for _, v := range r.all {
-		for _, f := range lasting(v.Fields) {
-			holders[f]++
+		for _, f := range r.fieldsOf(v) {
+			holders[holder{f, v.function()}]++
 			byField[f] = append(byField[f], v)
 		}
 	}
 	var pairs []pair
 	for _, u := range calls {
-		fields, scores := lasting(reach(r.uses, u)), map[*value]int{}
+		fields, scores, label := lasting(reach(r.uses, u), r.Revision), map[*value]int{}, r.labelOf(u)
 		var candidates []*value
 		for _, f := range fields {
 			for _, v := range byField[f] {
@@ -90,11 +79,13 @@ func (r *reconciler) match(calls []*use) (chosen map[*use]*value, taken map[*val
 		}
 		for _, v := range candidates {
 			// A field that holds many values, such as a list of all users, does not tell whose is which.
-			own := slices.ContainsFunc(lasting(v.Fields), func(f record.Field) bool {
-				return holders[f] == 1 && slices.Contains(fields, f)
+			own := slices.ContainsFunc(r.fieldsOf(v), func(f record.Field) bool {
+				return holders[holder{f, u.function}] == 1 && slices.Contains(fields, f) && !r.hasRival(calls, u, f)
 			})
-			if own || scores[v] == min(len(fields), len(lasting(v.Fields))) || scores[v] > 1 && v == u.value {
-				pairs = append(pairs, pair{u, v, r.score(u, v, scores[v])})
+			alike := likeness(label, v.Label)
+			if own ||
+				alike >= 0 && (scores[v] == min(len(fields), len(r.fieldsOf(v))) || scores[v] > 1 && v == u.value) {
+				pairs = append(pairs, pair{u, v, r.score(u, v, scores[v]<<8+max(alike, 0))})
 			}
 		}
 	}
@@ -108,12 +99,20 @@ func (r *reconciler) match(calls []*use) (chosen map[*use]*value, taken map[*val
 	return chosen, taken
 }
 
-// score ranks a pair by its shared fields, then by its exact addresses, then by the call's arguments and slot.
+// hasRival reports whether another call of the same function fills a field too.
+func (r *reconciler) hasRival(calls []*use, u *use, f record.Field) bool {
+	return slices.ContainsFunc(calls, func(other *use) bool {
+		return other != u && other.function == u.function && slices.Contains(other.fields, f)
+	})
+}
+
+// score ranks a pair by its exact addresses, then by its shared fields and words, then by the call's arguments and
+// slot.
 func (r *reconciler) score(u *use, v *value, shared int) int {
-	score := shared << 16
+	score := shared << 2
 	for _, f := range reach(r.uses, u) {
 		if slices.Contains(v.Fields, f) {
-			score += 4
+			score += 1 << 24
 		}
 	}
 	if v.Call == u.call {
@@ -125,15 +124,31 @@ func (r *reconciler) score(u *use, v *value, shared int) int {
 	return score
 }
 
-// versioned matches the end of a name that holds a revision number, a version or a hash.
-var versioned = regexp.MustCompile(`([-.][a-z]*[0-9][a-z0-9]*)+$`)
+// versioned matches the end of a name that holds a version or a hash.
+var versioned = regexp.MustCompile(`[-.](v?[0-9]+([-.][0-9]+){2}|[0-9a-f]{7,})$`)
 
-// lasting returns fields as they are known from one upgrade to the next, where names can hold a version.
-func lasting(fields []record.Field) (known []record.Field) {
+// fieldsOf returns the lasting fields of a stored value.
+func (r *reconciler) fieldsOf(v *value) []record.Field {
+	revision := 1
+	if r.stored.State != nil {
+		revision = r.stored.State.Revision
+	}
+	if v.noted {
+		revision = r.Revision
+	}
+	return lasting(v.Fields, revision)
+}
+
+// lasting returns fields as they are known from one upgrade to the next, where a name can end in the revision number, a
+// version or a hash. A field whose name only happens to end in the revision number is known by both names.
+func lasting(fields []record.Field, revision int) (known []record.Field) {
 	for _, f := range fields {
 		f.Address = upup.Key(versioned.ReplaceAllString(string(f.Address), ""))
 		if !slices.Contains(known, f) {
 			known = append(known, f)
+		}
+		if name, numbered := strings.CutSuffix(string(f.Address), "-"+strconv.Itoa(revision)); numbered {
+			known = append(known, record.Field{Address: upup.Key(name + "-REVISION"), Path: f.Path})
 		}
 	}
 	return known

@@ -48,8 +48,8 @@ type fileRun struct {
 // use is a value as one render has used it.
 type use struct {
 	// position is like the slot, but does not depend on the arguments.
-	position, slot, function, call string
-	arguments                      []any
+	position, slot, file, function, call string
+	arguments                            []any
 	// lookedUp is the field that the value is from, if lookup found it.
 	lookedUp record.Field
 	// value is nil if it is renewed, or was made for a render that changes nothing.
@@ -156,7 +156,7 @@ func (c *Calls) Funcs() template.FuncMap {
 }
 
 func (c *Calls) call(function string, original reflect.Value, arguments []reflect.Value) []reflect.Value {
-	u := &use{function: function, position: c.next(function)}
+	u := &use{function: function, file: c.files[len(c.files)-1].name, position: c.next(function)}
 	for _, argument := range arguments {
 		u.arguments = append(u.arguments, argument.Interface())
 	}

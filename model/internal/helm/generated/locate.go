@@ -11,6 +11,8 @@ import (
 type layout struct {
 	rendered, live string
 	spans          []span
+	// depth says how often both were decoded.
+	depth int
 }
 
 // layoutOf locates the values of a field, as seen from one of them.
@@ -22,7 +24,7 @@ func (r *reconciler) layoutOf(f record.Field, of *use, live string) layout {
 			break
 		}
 	}
-	l := layout{rendered: rendered[depth], live: lives[depth]}
+	l := layout{rendered: rendered[depth], live: lives[depth], depth: depth}
 	for _, u := range slices.Concat(r.uses, r.renewing) {
 		if !slices.Contains(u.fields, f) {
 			continue
@@ -102,4 +104,25 @@ func (l layout) read(u *use) (spans []span, found []string) {
 		}
 	}
 	return spans, found
+}
+
+// withLive returns the rendered text with what the live one has in some of the spans, encoded as the field has it. It
+// is complete if each of those was found.
+func (l layout) withLive(pick func(span) bool) (text string, complete bool) {
+	all, aligned := align(l.rendered, l.spans, l.live)
+	text, complete = l.rendered, true
+	for i, s := range slices.Backward(l.spans) {
+		if !pick(s) {
+			continue
+		}
+		live, found := near(l.rendered, s, l.live)
+		if aligned {
+			live, found = all[i], true
+		}
+		text, complete = text[:s.from]+live+text[s.to:], complete && found
+	}
+	for range l.depth {
+		text = base64Of(text)
+	}
+	return text, complete
 }

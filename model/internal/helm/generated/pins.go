@@ -2,6 +2,7 @@ package generated
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -73,29 +74,63 @@ func (r *reconciler) pin() {
 				if holds && !r.lostIn(f) { // Its value has been read back since.
 					r.Pins = slices.DeleteFunc(r.Pins, func(p record.Pin) bool { return fieldOf(p) == f })
 				}
-			case holds && live == nil:
-			case holds, (r.Stateless || r.pinFor(f) == nil) && r.differsOnlyInValues(f, u):
-				if live == nil {
-					live = contentOf(r.pinFor(f))
-				}
-				r.Pin(f, objects, live)
+			case holds && (live == nil || f.Text(live) == f.Text(holding[f])):
 			default:
-				u.value.objection = needsLostValue
+				r.splice(f, u)
 			}
 		}
 	}
 }
 
-func (r *reconciler) lostIn(f record.Field) bool {
-	return slices.ContainsFunc(r.uses, func(u *use) bool { return isIncomplete(u) && slices.Contains(u.fields, f) })
+// splice pins a field to what the chart renders, with the live text in place of each value that could not be read back.
+func (r *reconciler) splice(f record.Field, u *use) {
+	l, earlier := r.layoutOf(f, u, r.liveText(f)), r.pinFor(f)
+	_, aligned := align(l.rendered, l.spans, l.live)
+	// If the text that the chart makes of the value has changed, then so has something else that goes into it.
+	_, holds := r.Pinned(r.render.Objects())[f]
+	same := earlier == nil || holds || r.Stateless || earlier.Lost == r.lostTexts(l)
+	content, isText := r.render.Live(f), reflect.TypeOf(r.render.Objects().Content(f)) == reflect.TypeFor[string]()
+	if content == nil && earlier != nil {
+		content = contentOf(earlier)
+	}
+	text, complete := l.withLive(isLost)
+	switch {
+	case same && l.live != "" && complete && isText:
+		if f.InSecret() {
+			text = base64Of(text)
+		}
+		r.pinLost(f, u, text)
+	case same && l.live != "" && aligned:
+		r.pinLost(f, u, content)
+	case u.function == "now": // A time protects nothing.
+		u.value.follows = append(u.value.follows, f)
+	default:
+		u.value.objection = needsLostValue
+	}
 }
 
-// differsOnlyInValues reports whether a pin would hold back no other change of a field.
-func (r *reconciler) differsOnlyInValues(f record.Field, u *use) bool {
-	live := r.liveText(f)
-	l := r.layoutOf(f, u, live)
-	_, aligned := align(l.rendered, l.spans, l.live)
-	return live != "" && aligned
+func isLost(s span) bool {
+	return s.use == nil || s.use.value != nil && (s.use.value.Lost || s.use.texts()[s.part] == lostKey)
+}
+
+func (r *reconciler) lostTexts(l layout) string {
+	var texts []string
+	for _, s := range l.spans {
+		if isLost(s) {
+			texts = append(texts, l.rendered[s.from:s.to])
+		}
+	}
+	return r.Digest(texts)
+}
+
+func (r *reconciler) pinLost(f record.Field, u *use, content any) {
+	r.Pin(f, r.render.Objects(), content)
+	r.pinFor(f).Lost = r.lostTexts(r.layoutOf(f, u, r.liveText(f)))
+	u.value.follows = append(u.value.follows, f)
+}
+
+func (r *reconciler) lostIn(f record.Field) bool {
+	return slices.ContainsFunc(r.uses, func(u *use) bool { return isIncomplete(u) && slices.Contains(u.fields, f) })
 }
 
 // Pin has a field get some content for as long as the chart renders for it what these objects have.

@@ -38,6 +38,9 @@ type Render interface {
 type Options struct {
 	// Stateless is set if the release is running, but no state says how it was rendered.
 	Stateless bool
+	// Revision is the one that the chart is rendered with. Mentions reports whether a template file has a word.
+	Revision int
+	Mentions func(file, word string) bool
 	// Upgrading is set if the run installs or upgrades the release, so that its pods may restart.
 	Upgrading bool
 	// Renewed receives the values that each upgrade makes anew. Where Approved has one, that is taken.
@@ -55,13 +58,16 @@ type reconciler struct {
 	traced map[string]*use
 	// changed has the values that the present render does not show yet.
 	changed map[*use]bool
+	// evicted has, by position, the fields of the value that a call had in its slot and has not kept.
+	evicted map[string][]record.Field
 }
 
 // Reconcile makes the values agree with a render's fields and with the live objects. It returns the render that has
 // the resulting values.
 func (v *Values) Reconcile(render Render, opts Options) (Render, error) {
 	const attempts = 8 // A value settles in the attempt after those that its arguments depend on.
-	r := &reconciler{Values: v, Options: opts, render: render, traced: map[string]*use{}}
+	r := &reconciler{Values: v, Options: opts, render: render, traced: map[string]*use{},
+		evicted: map[string][]record.Field{}}
 	for range attempts {
 		r.changed = map[*use]bool{}
 		if err := r.trace(); err != nil {
@@ -74,6 +80,7 @@ func (v *Values) Reconcile(render Render, opts Options) (Render, error) {
 			r.renew()
 		}
 		if len(r.changed) == 0 {
+			r.guardMoves()
 			r.noteFields()
 			r.pin()
 			return r.render, nil
@@ -172,7 +179,20 @@ func reach(uses []*use, u *use) []record.Field {
 func (r *reconciler) noteFields() {
 	for _, u := range r.uses {
 		if fields := reach(r.uses, u); len(fields) > 0 {
-			u.value.Fields = fields
+			u.value.Fields, u.value.Label, u.value.noted = fields, r.labelOf(u), true
+		}
+		if v := u.value; v.former != nil {
+			v.follows = slices.DeleteFunc(slices.Clone(u.fields), func(f record.Field) bool {
+				live := r.liveText(f)
+				if slices.ContainsFunc(r.all, func(other *value) bool {
+					return len(other.Fields) > 0 && other.IsIn(live) && !other.IsIn(r.render.Objects().Text(f)) &&
+						!slices.Equal(other.Texts(), v.former.Texts())
+				}) {
+					return true // It holds another value, which only the user may give up.
+				}
+				return !v.former.Lost && !v.former.IsIn(live) && !r.wrote(f, live) ||
+					!v.fresh && v.IsIn(live) && !v.IsIn(r.render.Objects().Text(f))
+			})
 		}
 	}
 }
@@ -211,7 +231,9 @@ func (r *reconciler) isSecondCall(u *use, restarts func(*use) bool) bool {
 		return !record.HasDigest(text) || u.value.IsIn(text)
 	})
 	return hashed && slices.ContainsFunc(r.uses, func(other *use) bool {
-		return other.call == u.call && len(reach(r.uses, other)) > 0 && !restarts(other)
+		// A file that makes the call itself, and holds no kept value from it, has not included it.
+		included := other.file == u.file || !r.Mentions(u.file, u.function)
+		return other.call == u.call && included && len(reach(r.uses, other)) > 0 && !restarts(other)
 	})
 }
 
@@ -231,11 +253,10 @@ func (c *Calls) Outcome(objects Objects) Outcome {
 		if u.value == nil {
 			continue
 		}
-		if o.Fields = append(o.Fields, u.fields...); u.value.final || u.value.former != nil && u.value.objection == "" {
-			o.Replaced = append(o.Replaced, u.fields...)
-		}
-		if u.value.final {
-			o.Regenerated = append(o.Regenerated, u.fields...)
+		if o.Fields = append(o.Fields, u.fields...); u.value.final {
+			o.Replaced, o.Regenerated = append(o.Replaced, u.fields...), append(o.Regenerated, u.fields...)
+		} else if u.value.objection == "" {
+			o.Replaced = append(o.Replaced, u.value.follows...)
 		}
 		if u.value.objection != "" && len(u.fields) > 0 {
 			o.Objections[c.home(u, objects)] = u.value.objection

@@ -59,7 +59,8 @@ func (r *reconciler) liveText(f record.Field) string {
 }
 
 func (r *reconciler) wrote(f record.Field, live string) bool {
-	return r.stored.Wrote(r.Digest(f.Path, live))
+	digest := r.Digest(f.Path, live)
+	return r.stored.State != nil && r.stored.State.Fields[f] == digest || slices.Contains(r.stored.Superseded, digest)
 }
 
 // telling returns the fields of a use that say something about its value, which a checksum does not.
@@ -119,7 +120,7 @@ func (r *reconciler) gather(u *use) (e evidence) {
 			r.read(&e, u, f, live)
 		case u.value.IsIn(live) || !u.value.IsIn(r.render.Objects().Text(f)):
 			r.read(&e, u, f, r.render.Objects().Text(f)) // It has the value, as far as anyone can see.
-		default:
+		case !slices.ContainsFunc(r.all, func(other *value) bool { return other.IsIn(live) }):
 			behind = append(behind, f)
 		}
 	}
@@ -139,6 +140,9 @@ func (r *reconciler) read(e *evidence, u *use, f record.Field, live string) {
 	isNew := !r.Stateless && r.stored.State != nil && r.stored.State.Fields[f] == ""
 	l := r.layoutOf(f, u, live)
 	spans, found := l.read(u)
+	if _, aligned := align(l.rendered, l.spans, l.live); !aligned && r.wrote(f, live) {
+		return // We have written the field without this value, which now joins the others.
+	}
 	e.seen, e.unreadable = e.seen || !isNew, e.unreadable || len(spans) == 0 && !isNew
 	for i, s := range spans {
 		rank := inAnyField

@@ -18,7 +18,7 @@ func standIn(kind reflect.Type, result json.RawMessage) json.RawMessage {
 	_ = json.Unmarshal(result, other.Interface()) // without one, the zero value will do
 	switch value := other.Interface().(type) {
 	case *time.Time:
-		*value = value.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+		*value = value.AddDate(1, 1, 1).Add(time.Hour + time.Minute + 1_111_111_111*time.Nanosecond)
 	case *int:
 		*value++
 	case *string:
@@ -83,10 +83,12 @@ func (v *Values) derived(function, position string, arguments []any) json.RawMes
 	switch function {
 	case "randAlphaNum", "randAlpha", "randAscii", "randNumeric":
 		alphabet := "abcdefghijklmnopqrstuvwxyz"
-		if strings.HasSuffix(function, "Numeric") {
-			alphabet = "0123456789"
-		}
 		length, _ := arguments[0].(int)
+		if function == "randNumeric" {
+			alphabet = "0123456789"
+		} else {
+			alphabet += strings.ToUpper(alphabet)
+		}
 		text := sha3.SumSHAKE128(seed, max(length, 0))
 		for i, b := range text {
 			text[i] = alphabet[int(b)%len(alphabet)]

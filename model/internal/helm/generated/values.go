@@ -20,16 +20,21 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // Values are one release's values, as this run changes them. One render at a time may add to them.
 type Values struct {
 	record.Generated
 	Pins []record.Pin
+
+	// Supplied reports a text that holds one of the entry's encrypted values. The record never has those.
+	Supplied func(f record.Field, text string) bool
 
 	stored *record.Release
 	all    []*value
@@ -46,6 +51,9 @@ type value struct {
 	final bool
 	// former is the value that had these fields, if they now get this one without a new call or a new consent.
 	former *record.Value
+	// follows has the fields that still hold the former value. noted is set once this run has set Fields.
+	follows []record.Field
+	noted   bool
 	// guessed is set if the value was read from a field that holds it in a changed form.
 	guessed bool
 	// objection says why the value must not be written without --regenerate.
@@ -90,12 +98,39 @@ func (v *Values) Kept() record.Generated {
 	kept := v.Generated
 	kept.Values = nil
 	for _, each := range v.all {
+		var f record.Field
+		if each.Call == record.LookedUpData &&
+			f.UnmarshalText([]byte(strings.TrimPrefix(each.Slot, "lookup "))) == nil && v.Supplied(f, each.Texts()[0]) {
+			continue
+		}
 		if len(each.Fields) > 0 || !each.fresh && each.Slot != "" {
 			kept.Values = append(kept.Values, each.Value)
 		}
 	}
+	kept.Secrets = nil
+	for address, data := range v.Secrets {
+		data = maps.Clone(data)
+		maps.DeleteFunc(data, func(key string, content any) bool {
+			f := record.Field{Address: address, Path: nested.PathOf("data", key)}
+			return v.Supplied(f, f.Text(content))
+		})
+		if len(data) > 0 {
+			kept.Secrets = with(kept.Secrets, address, data)
+		}
+	}
 	return kept
 }
+
+func with(secrets map[upup.Key]map[string]any, address upup.Key, data map[string]any) map[upup.Key]map[string]any {
+	if secrets == nil {
+		secrets = map[upup.Key]map[string]any{}
+	}
+	secrets[address] = data
+	return secrets
+}
+
+// Has reports whether [Values.Saw] has kept a field.
+func (v *Values) Has(f record.Field) bool { return v.inSlot(slotOf(f)) != nil }
 
 const digestLength = 16
 
@@ -141,11 +176,8 @@ func (v *Values) Saw(f record.Field, content any) {
 
 // Remember notes the data of one of the release's own Secrets. It keeps the keys that the Secret no longer has.
 func (v *Values) Remember(address upup.Key, data map[string]any) {
-	if v.Secrets == nil {
-		v.Secrets = map[upup.Key]map[string]any{}
-	}
 	all := map[string]any{}
 	maps.Copy(all, v.Secrets[address])
 	maps.Copy(all, data)
-	v.Secrets[address] = all
+	v.Secrets = with(v.Secrets, address, all)
 }

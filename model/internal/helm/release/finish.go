@@ -29,10 +29,12 @@ func (r *Release) finish(ctx context.Context) error {
 		objects[address] = m.Object.Object
 		r.describeValues(m, address, outcome)
 	}
+	r.guardOverwritten(ctx, manifests)
 	manifests, err := r.withHooks(ctx, manifests)
 	if err != nil {
 		return err
 	}
+	r.values.Supplied = r.supplied
 	shared := &kube.Release{
 		Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
 		Operation: r.operation, Excluded: p.excluded, Record: r.nextRecord(ctx, manifests),
@@ -213,6 +215,10 @@ func (r *Release) asLastSeen(ctx context.Context, m *kube.Manifest, first []*kub
 		if seen[key] != nil {
 			nested.Map(m.Object.Object, "data")[key] = seen[key]
 		}
+	}
+	// No later render traces its values, so this is all that keeps them.
+	if runsOn(m.Hook, record.Install) && seen != nil {
+		r.values.Remember(addressOf(m), nested.Map(m.Object.Object, "data"))
 	}
 	return m
 }

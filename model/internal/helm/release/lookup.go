@@ -106,6 +106,7 @@ func (p *pass) answer(ctx context.Context, v *view, q query) ([]found, error) {
 		for _, stored := range held {
 			object := found{own: true, kept: stored.Hidden}
 			_ = kubejson.Unmarshal(stored.Object, &object.content) // The record has been decoded.
+			p.readSupplied(ctx, &object)
 			objects[object.key()] = object
 		}
 	default:
@@ -117,6 +118,40 @@ func (p *pass) answer(ctx context.Context, v *view, q query) ([]found, error) {
 		}
 	}
 	return inOrder(objects), nil
+}
+
+// readSupplied fills in from the live object the keys that the record leaves out, because encrypted values supply them.
+func (p *pass) readSupplied(ctx context.Context, object *found) {
+	object.kept = slices.DeleteFunc(slices.Clone(object.kept), func(path nested.Path) bool {
+		f := record.Field{Address: object.address(), Path: path}
+		if p.release.values.Has(f) || !f.InSecret() {
+			return false
+		}
+		live := p.release.live.content(ctx, nil, f)
+		if live == nil {
+			delete(nested.Map(object.content, "data"), path.Parts()[1])
+		} else {
+			p.release.values.Saw(f, live)
+		}
+		return live == nil
+	})
+}
+
+// supplied reports whether a key of a Secret holds an encrypted value, or is rendered from one.
+func (r *Release) supplied(f record.Field, text string) (supplied bool) {
+	if r.StandIns == nil {
+		return false
+	}
+	plain := map[string]bool{}
+	nested.Each(r.StandIns, func(value string) { plain[value] = true })
+	nested.Each(r.Values, func(value string) {
+		if !plain[value] && value != "" {
+			result, _ := json.Marshal(value) // Text always marshals.
+			secret := record.Value{Result: result}
+			supplied = supplied || secret.IsIn(text) || secret.IsIn(r.last.objects.Text(f))
+		}
+	})
+	return supplied
 }
 
 // ownObjects returns the release's own objects that a query finds. A Secret, or a key of one, that has gone is found as

@@ -21,7 +21,8 @@ type traced struct {
 func (p *pass) reconcile(ctx context.Context) (*pass, error) {
 	r := p.release
 	render, err := r.values.Reconcile(traced{ctx, p}, generated.Options{
-		Stateless: r.stateless, Upgrading: r.operation != "", Renewed: r.state.Renewed,
+		Stateless: r.stateless, Revision: p.revision, Mentions: r.Chart.FileMentions, Upgrading: r.operation != "",
+		Renewed:  r.state.Renewed,
 		Approved: r.choices.Renewed[r.Addon],
 	})
 	if err = cmp.Or(err, r.live.err()); err != nil {

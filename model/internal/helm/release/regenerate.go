@@ -28,6 +28,9 @@ func (r *Release) regenerate(ctx context.Context, v *view) bool {
 	}
 	r.regenerated = true
 	outcome := r.last.outcome()
+	for _, f := range r.overwritten(ctx) { // Only a pass that has been traced has any.
+		outcome.Fields, outcome.Objections[f] = append(outcome.Fields, f), ""
+	}
 	var named []string
 	for _, argument := range r.choices.Regenerate {
 		if argument != r.Addon && !slices.ContainsFunc(outcome.Fields, func(f record.Field) bool {

@@ -83,7 +83,7 @@ type Release struct {
 	hidden  map[query]bool
 	changes int
 	// compared is set once a release without a state has been compared with the live objects.
-	compared, regenerated bool
+	compared, caughtUp, regenerated bool
 	// regenerating has what --regenerate names of this release.
 	regenerating []string
 }
@@ -133,7 +133,8 @@ func settle(ctx context.Context, releases []*Release, others []*kube.Manifest, b
 			parallel.Each(active, func(i int, r *Release) { took[i] = r.Err == nil && step(r, ctx, v) })
 			return slices.Contains(took, true)
 		}
-		moved := take((*Release).refresh) || take((*Release).upgradeIfEdited) || take((*Release).reconcile) ||
+		moved := take((*Release).refresh) || take((*Release).catchUp) || take((*Release).upgradeIfEdited) ||
+			take((*Release).reconcile) ||
 			take((*Release).upgradeIfChanged)
 		if !moved {
 			var err error

@@ -62,7 +62,8 @@ func (a *addon) replacesValue(c *plan.Change, f record.Field) bool {
 	if live == "" || live == wanted || f.IsChecksum(live) && f.IsChecksum(wanted) {
 		return false
 	}
-	var known, loses, gains bool
+	var known bool
+	var lost, gained []record.Value
 	for _, v := range slices.Concat(a.stored.Generated.Values, a.next.Generated.Values) {
 		before, after := v.IsIn(live), v.IsIn(wanted)
 		// A key that lookup returned can be any setting. It counts only in the fields that are made from it.
@@ -71,10 +72,20 @@ func (a *addon) replacesValue(c *plan.Change, f record.Field) bool {
 		}) {
 			continue
 		}
-		known, loses, gains = known || before, loses || before && !after, gains || after && !before
+		if known = known || before; before && !after {
+			lost = append(lost, v)
+		} else if after && !before {
+			gained = append(gained, v)
+		}
 	}
+	// In a file with a line for each user, one may leave as another comes.
+	swaps := slices.ContainsFunc(lost, func(old record.Value) bool {
+		return slices.ContainsFunc(gained, func(v record.Value) bool {
+			return old.Label == nil || v.Label == nil || slices.Equal(old.Label.Line, v.Label.Line)
+		})
+	})
 	if a.stored.Wrote(a.stored.Generated.Digest(f.Path, live)) {
-		return gains && (loses || !known)
+		return swaps || len(gained) > 0 && !known
 	}
-	return !known || loses || gains // What we have not written ourselves must plainly hold the same values.
+	return !known || len(lost)+len(gained) > 0 // What we have not written ourselves must plainly hold the same values.
 }

@@ -132,6 +132,8 @@ func (s *Set) Plan(ctx context.Context, p *plan.Plan, stored inventory.Stored) e
 	p.VerifyHooks(ctx, hooks)
 	for _, a := range s.all() {
 		a.guardValues()
+		a.keepLeaving()
+		a.hideLeaving()
 	}
 	s.warnOfHelm(p)
 	return nil
