@@ -78,6 +78,13 @@ func (r *reconciler) locateByStandIn(u *use, f record.Field, depth int) []span {
 	// The chart may have cut something off, such as the user's name before a hash.
 	if before, after, found := strings.Cut(u.texts()[0], text[changed.from:changed.to]); found &&
 		changed.to-changed.from >= record.Shortest && u.function != "now" {
+		// The value and its stand-in can begin or end alike by chance.
+		for ; before != "" && strings.HasSuffix(text[:changed.from], before[len(before)-1:]); changed.from-- {
+			before = before[:len(before)-1]
+		}
+		for ; after != "" && strings.HasPrefix(text[changed.to:], after[:1]); changed.to++ {
+			after = after[1:]
+		}
 		changed.use, changed.decode = u, func(live string) string { return before + live + after }
 		return []span{changed}
 	}
