@@ -41,9 +41,12 @@ func newCompletionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish|powershell",
 		Short: "Print the completion script for a shell",
-		Long: "Print the script with which a shell completes commands and flags. Bash needs the package " +
-			"bash-completion.",
-		Example: `  source <(clusterctl completion bash)
+		Long: `Print a script that lets your shell complete commands and flags. Bash also needs the package
+bash-completion.`,
+		Example: `  # Turn on completion in the current bash.
+  source <(clusterctl completion bash)
+
+  # Install it for zsh or fish.
   clusterctl completion zsh > "${fpath[1]}/_clusterctl"
   clusterctl completion fish > ~/.config/fish/completions/clusterctl.fish`,
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
@@ -67,12 +70,12 @@ func newCompletionCommand() *cobra.Command {
 func newSchemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",
-		Short: "Print the spec's JSON Schema, for editors",
-		Long: `Print the spec's JSON Schema. An editor with yaml-language-server then completes and
-checks a spec whose first line is:
+		Short: "Print the JSON Schema of the spec, for your editor",
+		Long: `Print the JSON Schema of the spec. An editor that uses yaml-language-server can then complete and
+check your spec. Save the schema beside the spec, and make this the spec's first line:
 
   # yaml-language-server: $schema=cluster.schema.json`,
-		Example: "  clusterctl schema > cluster.schema.json",
+		Example: `  clusterctl schema > cluster.schema.json`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := io.WriteString(cmd.OutOrStdout(), v1.JSONSchema())

@@ -23,12 +23,18 @@ func newControllerCommand() *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Keep running, and hold the cluster to its last applied revision",
-		Long: `Watch the cluster and list the zone. Put back what is deleted, follow the addresses of Services and
-nodes, and report all other drift. It reads no spec: what is applied is still decided by a person's run.
+		Short: "Watch a cluster continuously, and repair or report drift",
+		Long: `Watch the cluster and its DNS zones until you stop the command. The controller restores what someone
+deletes, keeps records in step with the addresses of Services and nodes, and reports all other
+drift.
 
-The addon controller runs this in the cluster. Of several, one leads and the others stand by.`,
-		Example: `  clusterctl controller --context prod --metrics-address 127.0.0.1:8080
+It works from the last applied revision, so it never applies a change to the spec by itself. To run
+it inside the cluster, turn on the built-in addon "controller". If several controllers run, one
+leads and the others stand by.`,
+		Example: `  # Run the controller from this machine, and serve its metrics.
+  clusterctl controller --context prod --metrics-address 127.0.0.1:8080
+
+  # Stop its repairs during an incident.
   clusterctl controller pause`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -54,14 +60,14 @@ The addon controller runs this in the cluster. Of several, one leads and the oth
 	o.spec.register(cmd)
 	o.registerCluster(cmd)
 	cmd.Flags().BoolVar(&config.ForceConflicts, "force-conflicts", false,
-		"also put back fields and record values that someone has set")
+		"also revert fields and record values that someone else has changed")
 	cmd.Flags().DurationVar(&config.DNSInterval, "dns-interval", 30*time.Second,
-		"list the zone once in this `DURATION`")
-	cmd.Flags().StringVar(&address, "metrics-address", "", "serve /metrics, /healthz and /readyz at this `HOST:PORT`")
+		"check the DNS zones every `DURATION`")
+	cmd.Flags().StringVar(&address, "metrics-address", "", "serve /metrics, /healthz and /readyz at `HOST:PORT`")
 	cmd.AddCommand(
-		newPauseCommand("pause", "Stop the controller's repairs; it goes on reporting",
-			"Repairs are paused until `clusterctl controller resume`."),
-		newPauseCommand("resume", "Let the controller repair again", "Repairs go on."),
+		newPauseCommand("pause", "Stop the controller from repairing drift, while it keeps reporting",
+			"Repairs are paused. To turn them on again, run `clusterctl controller resume`."),
+		newPauseCommand("resume", "Let the controller repair drift again", "Repairs are resumed."),
 	)
 	return cmd
 }

@@ -18,20 +18,27 @@ func newDiffCommand() *cobra.Command {
 	var trust bool
 	cmd := &cobra.Command{
 		Use:   "diff [REF]",
-		Short: "Show what the working tree would change compared with a git commit, offline",
-		Long: `Show the plan that the working tree would give for a cluster that has the commit REF.
+		Short: "Show what your edits would change, compared with a git commit",
+		Long: `Show what would change in a cluster that runs the git commit REF if you applied your working tree.
+REF is a branch, a tag or a hash, and is HEAD by default. You need no cluster, credentials or
+decryption key. Your files and git's index are not changed.
 
-REF is HEAD unless you name a branch, a tag or a hash. This needs no cluster, no credentials and no key, and changes
-neither your files nor git's index. It is safe to run on a stranger's pull request: it reads only files inside the
-repository, contacts only hosts that REF uses, and never runs sops.
+The command is safe to run on a pull request from someone you don't know. Unless you add --trust, it
+reads only files inside the repository, contacts only hosts that REF already uses, and never runs
+sops.
 
-It exits with 1 if an addon could not be compared, or if no consent could get the change applied.`,
-		Example: `  clusterctl diff
+The exit status is 1 if an addon could not be compared, or if the change would be refused whatever
+flags you gave.`,
+		Example: `  # Show the effect of your uncommitted edits.
+  clusterctl diff
+
+  # Write the effect of a branch as a comment for its pull request.
   clusterctl diff "$(git merge-base origin/main HEAD)" -o markdown > comment.md`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if spec.path == stdio {
-				return errors.New("diff compares a file with its version in a commit, so it cannot read standard input")
+				return errors.New("diff cannot read the spec from standard input, because it compares a file with " +
+					"its version in git: name the file with -f")
 			}
 			ctx, stop := process.Interruptible(cmd)
 			defer stop()
@@ -49,9 +56,9 @@ It exits with 1 if an addon could not be compared, or if no consent could get th
 	spec.registerFleet(cmd)
 	cmd.Flags().Lookup("file").Usage = "the spec or fleet `FILE`"
 	output.registerFormat(cmd)
-	cmd.Flags().BoolVar(&output.detailedExitCode, "detailed-exitcode", false, "exit with 2 if there are changes")
+	cmd.Flags().BoolVar(&output.detailedExitCode, "detailed-exitcode", false, "exit with status 2 if there are changes")
 	cmd.Flags().BoolVar(&trust, "trust", false,
-		"allow files outside the repository, new hosts, stored credentials and sops")
+		"trust the working tree: allow files outside the repository, new hosts, stored credentials and sops")
 	return cmd
 }
 

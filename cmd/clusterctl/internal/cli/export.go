@@ -23,12 +23,13 @@ func newExportCommand() *cobra.Command {
 	var dir string
 	terraform := &cobra.Command{
 		Use:   "terraform",
-		Short: "Write the spec as a Terraform or OpenTofu configuration",
-		Long: `Write the spec as scaleway_domain_record, kubernetes_manifest and kubernetes_secret_v1 resources.
-It contacts no target.
+		Short: "Convert the spec to a Terraform or OpenTofu configuration",
+		Long: `Convert the spec to scaleway_domain_record, kubernetes_manifest and kubernetes_secret_v1 resources.
+This command contacts neither the cluster nor a DNS provider.
 
-Secret values, and addresses that are known only later, become variables.`,
-		Example: `  clusterctl export terraform
+The values of Secrets, and addresses that are not known yet, become Terraform variables.`,
+		Example: `  # Print the configuration, or write it to infra/clusterctl.tf.
+  clusterctl export terraform
   clusterctl export terraform --out infra`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return exportTerraform(cmd, &spec, dir) },
@@ -38,8 +39,8 @@ Secret values, and addresses that are known only later, become variables.`,
 
 	cmd := &cobra.Command{
 		Use:     "export",
-		Short:   "Write the spec for another tool",
-		Example: "  clusterctl export terraform --out infra",
+		Short:   "Convert the spec for another tool",
+		Example: `  clusterctl export terraform --out infra`,
 		Args:    cobra.NoArgs, // with RunE, this makes an unknown tool an error
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -86,12 +87,16 @@ func newGraphCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
 		Use:   "graph",
-		Short: "Draw the spec's tasks and their order, as DOT or Mermaid",
-		Long: `Draw the spec's tasks, grouped by addon and zone. It contacts no target.
+		Short: "Draw the order in which objects and records are applied",
+		Long: `Print a graph of the spec's objects and record sets, grouped by addon and zone, in the DOT or
+Mermaid language. This command contacts neither the cluster nor a DNS provider.
 
-An arrow leads from a task to one that comes after it: solid if the first must be ready,
-dashed if it need only be written. Arrows that others imply are left out.`,
-		Example: `  clusterctl graph | dot -Tsvg > graph.svg
+An arrow from A to B means that B waits for A. A solid arrow waits until A is ready, and a dashed
+arrow only until A is written. Arrows that follow from other arrows are left out.`,
+		Example: `  # Draw a picture with Graphviz.
+  clusterctl graph | dot -Tsvg > graph.svg
+
+  # Print a diagram to paste into Markdown.
   clusterctl graph -o mermaid`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -108,7 +113,7 @@ dashed if it need only be written. Arrows that others imply are left out.`,
 		},
 	}
 	spec.register(cmd)
-	registerChoice(cmd, &format, "output", "o", "the `FORMAT`", "dot", "dot", "mermaid")
+	registerChoice(cmd, &format, "output", "o", "the output `FORMAT`", "dot", "dot", "mermaid")
 	return cmd
 }
 
@@ -124,29 +129,35 @@ func newRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render",
 		Short: "Print the spec's objects as YAML, or its records as a zone file",
-		Long: `Print what the spec asks for, without ownership marks. It contacts neither the cluster nor Scaleway.
+		Long: `Print what the spec asks for, without ownership marks. This command contacts neither the cluster nor
+a DNS provider.
 
-Standard output takes one format: the Kubernetes objects or, with --only dns or a spec
-that has no Kubernetes target, the zone file. --out writes both, as objects.yaml and records.zone.
-A Secret that has values is commented out, as is any object with a sensitive field, unless you pass --show-secrets.
-Hooks are left out, and what a chart generates is made anew each time.
+By default it prints the Kubernetes objects. With --only dns, or if the spec has no kubernetes
+section, it prints a zone file. With --out it writes both, as objects.yaml and records.zone. For a
+fleet, --out writes a folder for each member; without --out, choose one member with --cluster.
 
---spec prints the spec itself instead, with its layers merged and its variables replaced.
-
-Of a fleet, --out writes a folder for each member. Standard output takes the objects or records of one member only.`,
-		Example: `  clusterctl render | kubectl apply --server-side -f -
+Secrets that have values, and other objects with sensitive values, are commented out unless you add
+--show-secrets. Chart hooks are left out. Passwords and certificates that a chart generates are
+different each time, and are not the ones in your cluster.`,
+		Example: `  # Print the objects, or the DNS records.
+  clusterctl render
   clusterctl render --only dns
+
+  # Write both into a folder.
   clusterctl render --out rendered
+
+  # Print the spec with its layers merged, and where each value comes from.
   clusterctl render --spec --show-origin`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.spec.register(cmd)
 	o.spec.registerFleet(cmd)
-	registerChoice(cmd, &o.only, "only", "", "render just this `TARGET`", "", run.DNS, run.Kubernetes)
+	registerChoice(cmd, &o.only, "only", "", "render only one `TARGET`", "", run.DNS, run.Kubernetes)
 	cmd.Flags().StringVar(&o.dir, "out", "", "write files into `DIR` instead of printing")
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "include Secrets, with their values")
-	cmd.Flags().BoolVar(&o.merged, "spec", false, "print the merged spec, and read no manifest")
+	cmd.Flags().BoolVar(&o.merged, "spec", false,
+		"print the spec itself, with its layers merged and its variables replaced")
 	cmd.Flags().BoolVar(&o.origins, "show-origin", false, "with --spec, say which file and line each value came from")
 	for _, other := range []string{"only", "out", "show-secrets"} {
 		cmd.MarkFlagsMutuallyExclusive("spec", other)
@@ -156,7 +167,7 @@ Of a fleet, --out writes a folder for each member. Standard output takes the obj
 
 func (o *renderOptions) run(cmd *cobra.Command) error {
 	if o.origins && !o.merged {
-		return errors.New("--show-origin goes with --spec: add that")
+		return errors.New("--show-origin works only with --spec: add --spec")
 	}
 	if o.spec.isFleet(cmd) && (o.merged || o.dir != "" && o.dir != stdio) {
 		return o.renderFleet(cmd)
@@ -179,7 +190,7 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	if only != o.only && only == run.Kubernetes && spec.Cluster.Spec.DNS != nil {
-		defer cmd.PrintErrln("Note: these are the Kubernetes objects; --only dns prints the records")
+		defer cmd.PrintErrln("Note: these are only the Kubernetes objects. To print the DNS records, add --only dns.")
 	}
 	return deliver(cmd, o.dir, outputs...)
 }

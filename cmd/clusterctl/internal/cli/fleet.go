@@ -29,7 +29,8 @@ func (f *runFlags) chooseFleet(cmd *cobra.Command) (members *fleet.Fleet, opts r
 func (f *runFlags) fleetOptions(cmd *cobra.Command) (run.Options, error) {
 	if cmd.Flags().Changed("context") {
 		return run.Options{}, errors.New(
-			"--context does not go with a fleet, where each member names its own: choose members with --cluster")
+			"--context cannot be used with a fleet, because each member names its own context: choose members " +
+				"with --cluster")
 	}
 	return f.options(cmd)
 }

@@ -44,7 +44,7 @@ func (f *runFlags) locate(cmd *cobra.Command) (owner string, err error) {
 		return "", fmt.Errorf("%w\nTo go on without the spec, name its cluster with --context", err)
 	}
 	cmd.PrintErrln("Warning:", printable.Text(inputName(f.spec.path)),
-		"cannot be read, so the kubeconfig alone says which cluster is meant")
+		"cannot be read, so clusterctl uses the cluster that the kubeconfig selects")
 	return "", nil
 }
 
@@ -57,7 +57,7 @@ func (f *runFlags) guessedContext() string {
 func revisionNumber(text string) (int, error) {
 	number, err := strconv.Atoi(text)
 	if err != nil || number < 1 {
-		return 0, fmt.Errorf("%q is not a revision's number: `clusterctl history` lists them", text)
+		return 0, fmt.Errorf("%q is not a revision number: `clusterctl history` lists the revisions", text)
 	}
 	return number, nil
 }
@@ -67,12 +67,19 @@ func newHistoryCommand() *cobra.Command {
 	var address, addon string
 	cmd := &cobra.Command{
 		Use:   "history [REVISION]",
-		Short: "List the runs that changed the cluster, or show what one of them changed",
-		Long: `List the cluster's revisions, newest first: when each run was, who made it, from which commit, and how it
-ended. With a number, show what that run changed, as its plan did. It writes nothing, and needs no spec.`,
-		Example: `  clusterctl history
+		Short: "List the revisions of a cluster, or show what one of them changed",
+		Long: `List the cluster's revisions, newest first. Each line says when the run was made, by whom, from
+which commit, and how it ended. Give the number of a revision to see the changes that it made.
+
+This command changes nothing, and works without a spec.`,
+		Example: `  # List the revisions, then look at one.
+  clusterctl history
   clusterctl history 7
+
+  # List the revisions that changed one addon.
   clusterctl history --addon shop
+
+  # Show every stored change to one object.
   clusterctl history --address Deployment.apps/shop/web`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -116,9 +123,10 @@ ended. With a number, show what that run changed, as its plan did. It writes not
 	o.spec.register(cmd)
 	o.registerCluster(cmd)
 	o.registerFormat(cmd)
-	cmd.Flags().StringVar(&addon, "addon", "", "show only what changed the addon with this `NAME`, and how that ended")
+	cmd.Flags().StringVar(&addon, "addon", "",
+		"list only the revisions that changed the addon `NAME`, with the outcome for that addon")
 	cmd.Flags().StringVar(&address, "address", "",
-		"show only the changes of the object or record set at this `ADDRESS`")
+		"show only the changes to the object or record set at `ADDRESS`")
 	return cmd
 }
 
@@ -167,16 +175,22 @@ func newRollbackCommand() *cobra.Command {
 	var to, out string
 	cmd := &cobra.Command{
 		Use:   "rollback",
-		Short: "Show the way back to an earlier revision or, with --yes, take it",
-		Long: `Plan the changes that bring the objects, etcd endpoints and records back to what a revision wanted.
-Without --yes nothing is written. It is an ordinary plan, with the same guards and consents, and makes a
-new revision.
+		Short: "Preview a return to an earlier revision, and make it with --yes",
+		Long: `Bring objects, record sets and etcd endpoints back to an earlier revision. Nothing changes until you
+add --yes. A rollback is planned and checked like an update, and is stored as a new revision.
 
-It needs no spec, chart or key. Secrets and other sensitive values go back too, unless you keep the live Secrets with
---lifecycle-overrides Secret=Ignore. No hook runs. An addon that cannot go back whole is left as it is, and the exit
-status is 1.`,
-		Example: `  clusterctl rollback
+You need no spec, chart or decryption key, because the revision is stored in the cluster. Secrets
+and other sensitive values are restored too. To keep the live Secrets instead, add
+--lifecycle-overrides Secret=Ignore. Chart hooks do not run.
+
+If an addon cannot be restored completely, clusterctl leaves it as it is and exits with status 1.`,
+		Example: `  # Preview a return to the last good revision.
+  clusterctl rollback
+
+  # Undo the latest change of one addon, and record the reason.
   clusterctl rollback --addon shop --yes --message 'checkout fails'
+
+  # Save a rollback to revision 7 for review and "clusterctl apply".
   clusterctl rollback --to 7 --out back.plan`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -194,7 +208,8 @@ status is 1.`,
 			}
 			if o.yes && out != "" {
 				return errors.New(
-					"--out saves the plan for `clusterctl apply`, and --yes makes the changes now: give one of them")
+					"--out saves the plan for `clusterctl apply`, and --yes makes the changes now: use " +
+						"only one of them")
 			}
 			if err := checkOut(cmd, out); err != nil {
 				return err
@@ -212,11 +227,12 @@ status is 1.`,
 	o.register(cmd)
 	o.registerGrants(cmd)
 	cmd.Flags().StringSliceVar(&o.opts.Regenerate, "regenerate", nil,
-		"restore the generated values at this `ADDRESS[:KEY]`, or of this addon, although they have changed since")
+		"restore the earlier generated values at `ADDRESS[:KEY]`, or those of a whole addon, even though they have "+
+			"changed since")
 	cmd.Flags().StringVar(&to, "to", "",
-		"the `REVISION` to go back to (default: the last good one before the latest, or an addon's last healthy "+
-			"state before its latest change)")
-	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`, for apply")
+		"go back to `REVISION` (default: the last good revision before the latest; with --addon, the addon's last "+
+			"healthy state before its latest change)")
+	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`, for \"clusterctl apply\"")
 	return cmd
 }
 

@@ -27,15 +27,19 @@ import (
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import",
-		Short: "Turn what another tool manages into a spec",
-		Long: `Print the spec for a Flux repository, a helmfile, Argo CD's Applications, a cluster's Helm releases,
-a kops Cluster file, a salt pillar, or a DNS zone.
+		Short: "Write a spec from Helm, Flux, helmfile, Argo CD, kops, salt or a DNS zone",
+		Long: `Print a spec for what another tool manages today. Importing changes nothing in the cluster or in
+DNS. Afterwards, preview the takeover with "clusterctl update --adopt".
 
-What was changed or left out goes to standard error. Passwords and tokens are never printed.`,
-		Example: `  clusterctl import flux clusters/production --name prod.example.com > cluster.yaml
-  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
-  clusterctl import salt master.sls --name prod.example.com > cluster.yaml
+Whatever had to be changed or left out is listed on standard error. Passwords and tokens are never
+printed.`,
+		Example: `  # Import the Helm releases of the current cluster.
   clusterctl import helm --name prod.example.com > cluster.yaml
+
+  # Import one cluster of a Flux repository.
+  clusterctl import flux clusters/production --name prod.example.com > cluster.yaml
+
+  # Import the records of a DNS zone.
   clusterctl import zone example.com --name prod.example.com > cluster.yaml`,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("name what to import: `clusterctl import kops FILE`, `clusterctl import salt FILE`, " +
@@ -51,12 +55,14 @@ What was changed or left out goes to standard error. Passwords and tokens are ne
 func newImportKopsCommand() *cobra.Command {
 	return importCommand(&cobra.Command{
 		Use:   "kops FILE",
-		Short: "Print the spec for a kops Cluster file",
-		Long: `Print the spec for a kops Cluster file of any API version. FILE may be - for standard input.
+		Short: "Print a spec for a kops Cluster file",
+		Long: `Print a spec for a kops Cluster file of any API version. Use - as FILE to read standard input. If
+the file has several clusters, choose one with --name.
 
-Of several clusters in one file, --name picks one. An etcd cluster is imported when
---param etcd.CLUSTER.MEMBER=IP gives each of its members an address.`,
-		Example: `  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
+To import an etcd cluster, give the address of each of its members with --param
+etcd.CLUSTER.MEMBER=IP.`,
+		Example: `  # Import a file, or read the cluster straight from kops.
+  clusterctl import kops kops.yaml --zone example.com > cluster.yaml
   kops get cluster prod.example.com -o yaml | clusterctl import kops - --zone example.com`,
 		Args: oneArgument("the kops file, or - for standard input"),
 	}, func(files []importer.File, options importer.Options) (*importer.Result, error) {
@@ -67,13 +73,17 @@ Of several clusters in one file, --name picks one. An etcd cluster is imported w
 func newImportSaltCommand() *cobra.Command {
 	return importCommand(&cobra.Command{
 		Use:   "salt FILE...",
-		Short: "Print the spec for a pillar of salt-formula-kubernetes",
-		Long: `Print the spec for a pillar or reclass class of salt-formula-kubernetes. FILE may be - for standard
-input.
+		Short: "Print a spec for a pillar of salt-formula-kubernetes",
+		Long: `Print a spec for a pillar or reclass class of salt-formula-kubernetes. Use - as FILE to read
+standard input.
 
-Several files are merged, and a later one wins. --param KEY=VALUE sets ${_param:KEY}.`,
-		Example: `  clusterctl import salt master.sls --name prod.example.com --zone example.com > cluster.yaml
-  clusterctl import salt common.yml cluster.yml --name prod.example.com --param cluster_domain=cluster.local`,
+Several files are merged in order, and later files override earlier ones. To give a value for
+${_param:KEY}, use --param KEY=VALUE.`,
+		Example: `  # Import one pillar.
+  clusterctl import salt master.sls --name prod.example.com --zone example.com > cluster.yaml
+
+  # Merge two classes, and give a parameter that they use.
+  clusterctl import salt common.yml prod.yml --name prod.example.com --param cluster_domain=cluster.local`,
 	}, importer.Salt)
 }
 
@@ -83,10 +93,10 @@ func importCommand(
 ) *cobra.Command {
 	options := importer.Options{Params: map[string]string{}}
 	var params []string
-	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`, in place of the file's")
+	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME` (default: the name in the file)")
 	cmd.Flags().StringVar(&options.Zone, "zone", "",
-		"the Scaleway DNS `ZONE` for the API's records, in place of the file's")
-	cmd.Flags().StringArrayVar(&params, "param", nil, "a `KEY=VALUE` that the file lacks; may be repeated")
+		"the Scaleway DNS `ZONE` for the API server's records (default: the zone in the file)")
+	cmd.Flags().StringArrayVar(&params, "param", nil, "supply a value that the file lacks, as `KEY=VALUE` (repeatable)")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if len(paths) == 0 {
 			return errors.New("name the file to import, or - for standard input")
@@ -152,14 +162,19 @@ func newImportHelmCommand() *cobra.Command {
 	var kubeconfig, contextName, out string
 	cmd := &cobra.Command{
 		Use:   "helm [NAMESPACE/RELEASE...]",
-		Short: "Print the spec for a cluster's Helm releases",
-		Long: `Print the spec for the Helm releases in the cluster, or for those named. It changes nothing in the
-cluster.
+		Short: "Print a spec for a cluster's Helm releases",
+		Long: `Print a spec for all Helm releases in the cluster, or for the ones that you name. The cluster is not
+changed.
 
-Values may be secret, so they go to values/RELEASE.yaml, which only you can read. No file that exists is replaced.
-A chart's repository is looked up among those that Helm knows here; where that fails, the spec says FIXME.`,
-		Example: `  clusterctl import helm --name prod.example.com > cluster.yaml
-  clusterctl import helm monitoring/grafana registry/harbor --context prod > cluster.yaml`,
+A release's values may hold passwords, so they are written to values/RELEASE.yaml, which only you
+can read. Existing files are never replaced. clusterctl looks for each chart in the repositories
+that Helm knows on this machine. Where it does not find one, the spec says FIXME, and you fill in
+the repository.`,
+		Example: `  # Import every release.
+  clusterctl import helm --name prod.example.com > cluster.yaml
+
+  # Import two releases from another context.
+  clusterctl import helm monitoring/grafana registry/harbor --context prod --name prod.example.com`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			cluster, err := readHelm(cmd.Context(), kubeconfig, contextName, names)
 			if err != nil {
@@ -175,10 +190,12 @@ A chart's repository is looked up among those that Helm knows here; where that f
 			return deliverImport(cmd, result)
 		},
 	}
-	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`")
-	cmd.Flags().StringVar(&out, "out", "", "the `DIR` that values/ goes in (default: the current folder)")
-	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
-	cmd.Flags().StringVar(&contextName, "context", "", "the kubeconfig context's `NAME` (default: the current one)")
+	cmd.Flags().StringVar(&options.Name, "name", "", "the cluster's DNS `NAME`, such as prod.example.com")
+	cmd.Flags().StringVar(&out, "out", "", "create the values folder in `DIR` (default: the current folder)")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "",
+		"the kubeconfig `FILE` to use (default: the one that kubectl uses)")
+	cmd.Flags().StringVar(&contextName, "context", "",
+		"use the kubeconfig context `NAME` (default: the current context)")
 	return cmd
 }
 
@@ -233,8 +250,9 @@ func readReleases(ctx context.Context, client *kubeapi.Client, names []string) (
 			return nil, fmt.Errorf(
 				"the cluster has no Helm release %s: `helm list --all-namespaces` shows those that it has", id)
 		case found[0].Status != helmrelease.Deployed:
-			return nil, fmt.Errorf("%s has no deployed revision, and revision %d is %s: mend it with Helm first",
-				id, found[0].Revision, found[0].Status)
+			return nil,
+				fmt.Errorf("%s has no deployed revision, and revision %d is %s: repair the release with Helm first",
+					id, found[0].Revision, found[0].Status)
 		}
 		all = append(all, found...)
 	}

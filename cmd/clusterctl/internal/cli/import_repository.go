@@ -23,9 +23,10 @@ import (
 
 const repositoryHelp = `
 
-The spec's paths start from the current folder, so save it there, or redirect it into the folder of --out. The files
-that it needs besides the repository's own go there. No file that exists is changed, and nothing is decrypted.
-Standard error names what has no place in the spec.`
+Paths in the spec are relative to the current folder, so save the spec there. If you redirect it
+into the --out folder instead, they are relative to that folder. Any new files that the spec needs
+are written to the --out folder. Existing files are never changed, and nothing is decrypted.
+Whatever has no equivalent in a spec is listed on standard error.`
 
 // repositoryFlags are those of the importers that read a repository.
 type repositoryFlags struct {
@@ -41,10 +42,10 @@ func (f *repositoryFlags) bind(
 	cmd *cobra.Command, convert func(args []string, in importer.Workspace) (*importer.Result, error),
 ) *cobra.Command {
 	cmd.Long += repositoryHelp
-	cmd.Flags().StringVar(&f.options.Name, "name", "", "the cluster's DNS `NAME`")
-	cmd.Flags().StringVar(&f.out, "out", "", "the `DIR` for the files that the spec needs (default: imported/NAME)")
-	cmd.Flags().StringVar(&f.root, "root", "", "the repository's top `DIR` (default: searched for)")
-	cmd.Flags().BoolVar(&f.offline, "offline", false, "download nothing, and say what was assumed instead")
+	cmd.Flags().StringVar(&f.options.Name, "name", "", "the cluster's DNS `NAME`, such as prod.example.com")
+	cmd.Flags().StringVar(&f.out, "out", "", "write the files that the spec needs to `DIR` (default: imported/NAME)")
+	cmd.Flags().StringVar(&f.root, "root", "", "the top `DIR` of the repository (default: found automatically)")
+	cmd.Flags().BoolVar(&f.offline, "offline", false, "download nothing, and list what had to be assumed instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if f.dir, err = absolute(specFolder(cmd, f.out)); err != nil {
 			return err
@@ -120,11 +121,13 @@ func newImportFluxCommand() *cobra.Command {
 	var flags repositoryFlags
 	cmd := &cobra.Command{
 		Use:   "flux DIR",
-		Short: "Print the spec for a cluster's folder in a Flux repository",
-		Long: `Print the spec for the folder that Flux syncs to a cluster, and for all that its Kustomizations reach.
-Each Kustomization and HelmRelease becomes an entry, with its order, its values and its variables.`,
-		Example: "  clusterctl import flux clusters/production --name prod.example.com > cluster.yaml",
-		Args:    oneArgument("the cluster's folder"),
+		Short: "Print a spec for a cluster's folder in a Flux repository",
+		Long: `Print a spec for the folder that Flux syncs to a cluster, and for everything that its Kustomizations
+refer to. Each Kustomization and HelmRelease becomes an addon, and keeps its order, values and
+variables.`,
+		Example: `  # Run this at the top of the repository.
+  clusterctl import flux clusters/production --name prod.example.com > cluster.yaml`,
+		Args: oneArgument("the cluster's folder"),
 	}
 	return flags.bind(cmd, func(args []string, in importer.Workspace) (*importer.Result, error) {
 		return importer.Flux(cmd.Context(), flags.relative(cmp.Or(args[0], ".")), in, flags.options)
@@ -136,16 +139,20 @@ func newImportHelmfileCommand() *cobra.Command {
 	var input importer.HelmfileInput
 	cmd := &cobra.Command{
 		Use:   "helmfile FILE",
-		Short: "Print the spec for a helmfile",
-		Long: `Print the spec for the releases of a helmfile. FILE may be - for standard input. clusterctl runs nothing
-that a helmfile names, so if that has templates, import what "helmfile build --embed-values" prints.`,
-		Example: `  clusterctl import helmfile helmfile.yaml --name prod.example.com > cluster.yaml
+		Short: "Print a spec for a helmfile",
+		Long: `Print a spec for the releases of a helmfile. Use - as FILE to read standard input. clusterctl does
+not run a helmfile's templates. If yours has any, import the output of "helmfile build
+--embed-values" instead.`,
+		Example: `  # Import a helmfile without templates.
+  clusterctl import helmfile helmfile.yaml --name prod.example.com > cluster.yaml
+
+  # Let helmfile fill in its templates first.
   helmfile --environment production build --embed-values > built.yaml
   clusterctl import helmfile built.yaml --name prod.example.com > cluster.yaml`,
 		Args: oneArgument("the helmfile, or - for standard input"),
 	}
 	cmd.Flags().StringVar(&input.Context, "context", "",
-		"import the releases of the kubeContext with this `NAME` (default: the first release's)")
+		"import the releases whose kubeContext is `NAME` (default: that of the first release)")
 	return flags.bind(cmd, func(args []string, in importer.Workspace) (_ *importer.Result, err error) {
 		if input.File, input.Dir, err = flags.readFile(cmd, args[0]); err != nil {
 			return nil, err
@@ -163,16 +170,23 @@ func newImportArgoCDCommand() *cobra.Command {
 	var kubeconfig, contextName string
 	cmd := &cobra.Command{
 		Use:   "argocd [FILE...]",
-		Short: "Print the spec for Argo CD's Applications",
-		Long: `Print the spec for the Applications and ApplicationSets in the files, and for those that they deploy.
-FILE may be - for standard input. Without a file, the Applications are read from the cluster, which is not changed.`,
-		Example: `  clusterctl import argocd apps/root.yaml --name prod.example.com > cluster.yaml
+		Short: "Print a spec for Argo CD's Applications",
+		Long: `Print a spec for the Applications and ApplicationSets in the files, and for the Applications that
+they deploy in turn. Use - as FILE to read standard input. Without a file, clusterctl reads the
+Applications from the cluster, and does not change it.`,
+		Example: `  # Import an app of apps from the repository.
+  clusterctl import argocd apps/root.yaml --name prod.example.com > cluster.yaml
+
+  # Import what the Argo CD in the context "hub" deploys to the cluster "prod".
   clusterctl import argocd --context hub --destination prod --name prod.example.com > cluster.yaml`,
 	}
 	cmd.Flags().StringVar(&input.Destination, "destination", "",
-		"import the Applications for this `CLUSTER`, by its name or address (default: Argo CD's own)")
-	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
-	cmd.Flags().StringVar(&contextName, "context", "", "the kubeconfig context's `NAME` (default: the current one)")
+		"import the Applications that deploy to `CLUSTER`, a name or an address (default: the cluster that "+
+			"Argo CD runs in)")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "",
+		"the kubeconfig `FILE` to use (default: the one that kubectl uses)")
+	cmd.Flags().StringVar(&contextName, "context", "",
+		"use the kubeconfig context `NAME` (default: the current context)")
 	return flags.bind(cmd, func(paths []string, in importer.Workspace) (_ *importer.Result, err error) {
 		for _, path := range paths {
 			file, _, err := flags.readFile(cmd, path)

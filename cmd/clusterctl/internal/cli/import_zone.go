@@ -19,15 +19,23 @@ func newImportZoneCommand() *cobra.Command {
 	var live tasks.Zone
 	cmd := &cobra.Command{
 		Use:   "zone ZONE|FILE",
-		Short: "Print dns.records for a live zone or a BIND file",
-		Long: `Print spec.dns, with its records, for a live zone or for a zone file. Nothing is written. With --name the
-output is a whole spec. A live zone is read from Scaleway or, with --server and --key, from a name server.
+		Short: "Print the records of a DNS zone or zone file as part of a spec",
+		Long: `Print the dns section of a spec for a live zone or a BIND zone file. With --name, print a whole
+spec. The zone is not changed, and adopting the records of a live zone afterwards changes none of
+them.
 
-The argument is a file if one of that name exists, or - for standard input. What is left out is named on standard
-error: the SOA, the zone's name servers, the records of other clusters and of external-dns, dynamic records, and types
-that are not supported. Adopting what was imported from a live zone changes no record.`,
-		Example: `  clusterctl import zone example.com --name prod.example.com > cluster.yaml
+The argument is read as a file if that file exists, and - means standard input. Otherwise it names a
+live zone, which is read from Scaleway or, with --server and --key, from your name server.
+
+Some records are left out, and are listed on standard error: the SOA record, the zone's name
+servers, records that other clusters or external-dns own, dynamic records, and unsupported types.`,
+		Example: `  # Write a whole spec for a zone at Scaleway.
+  clusterctl import zone example.com --name prod.example.com > cluster.yaml
+
+  # Read the zone from your own name server.
   clusterctl import zone example.com --server 192.0.2.53 --key clusterctl
+
+  # Read a zone file.
   clusterctl import zone export.txt --zone example.com`,
 		Args: oneArgument("the zone, a zone file, or - for standard input"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -39,8 +47,8 @@ that are not supported. Adopting what was imported from a live zone changes no r
 		},
 	}
 	cmd.Flags().StringVar(&options.Name, "name", "",
-		"print a whole spec for the cluster of this DNS `NAME`, with the records that it owns already")
-	cmd.Flags().StringVar(&options.Zone, "zone", "", "the `ZONE` of a file that names none")
+		"print a whole spec for the cluster with this DNS `NAME`, including the records that it already owns")
+	cmd.Flags().StringVar(&options.Zone, "zone", "", "the name of the `ZONE`, if the file does not give it")
 	cmd.Flags().StringVar(&live.Server, "server", "", "read the zone from the name server at `HOST[:PORT]`")
 	cmd.Flags().StringVar(&live.Key, "key", "", "the `NAME` of the TSIG key for --server")
 	return cmd

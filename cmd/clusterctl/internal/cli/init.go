@@ -51,8 +51,11 @@ func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init --name NAME --zone ZONE",
 		Short: "Write a short spec to start from",
-		Long:  "Write a short, commented spec to start from. It never overwrites one.",
-		Example: `  clusterctl init --name prod.example.com --zone example.com
+		Long:  `Write a short spec with comments that explain it. An existing spec is never overwritten.`,
+		Example: `  # Write cluster.yaml.
+  clusterctl init --name prod.example.com --zone example.com
+
+  # Print the spec instead.
   clusterctl init --name prod.example.com --zone example.com -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

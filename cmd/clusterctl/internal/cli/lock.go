@@ -18,25 +18,34 @@ func newLockCommand() *cobra.Command {
 	var upgrade, check bool
 	cmd := &cobra.Command{
 		Use:   "lock [--check | --upgrade [ADDON...]]",
-		Short: "Record the version and hash of each remote chart, URL and git repository",
-		Long: `Download each chart, URL and git repository that the spec needs, also through its kustomizations and
-charts. Record its exact version or commit, and its SHA-256, in cluster.lock, which is named after the spec or the
-fleet. Other commands refuse content that differs from it, and never write it.
+		Short: "Pin remote charts, URLs and git repositories in a lock file",
+		Long: `Download every chart, URL and git repository that the spec needs, including those that its charts
+and kustomizations refer to. Record the exact version or commit and the SHA-256 of each in a lock
+file that is named after the spec or fleet, such as cluster.lock.
 
-What is locked stays as it is, and a version that was published again with other content is an error.
+Other commands refuse content that differs from the lock file, and never change that file. A source
+that is already locked keeps its version until you use --upgrade. It is an error if a locked version
+was published again with other content.
 
-With --check, it contacts no server and writes nothing. It exits with 1 if the lock file lacks a source, or
-has one that the spec no longer needs.`,
-		Example: `  clusterctl lock
+With --check, the command contacts no server and writes nothing. It exits with status 1 if the lock
+file lacks a source, or has one that the spec no longer needs.`,
+		Example: `  # Lock the sources that are not locked yet.
+  clusterctl lock
+
+  # Check in CI that the lock file matches the spec.
   clusterctl lock --check
+
+  # Move all addons, or one, to the newest version that the spec allows.
   clusterctl lock --upgrade
-  clusterctl lock --upgrade monitoring -f prod.yaml`,
+  clusterctl lock --upgrade monitoring`,
 		RunE: func(cmd *cobra.Command, addons []string) error {
 			if check && upgrade {
-				return errors.New("--check changes nothing, so it cannot upgrade: use one of the two flags")
+				return errors.New(
+					"--check changes nothing, so it cannot upgrade: use only one of --check and --upgrade")
 			}
 			if len(addons) > 0 && !upgrade {
-				return errors.New("addons go with --upgrade: without it the whole spec is locked, which -f names")
+				return errors.New(
+					"lock takes the names of addons only with --upgrade: add --upgrade, or name a spec with -f")
 			}
 			specs, err := file.lockable(cmd)
 			if err != nil {
@@ -65,9 +74,10 @@ has one that the spec no longer needs.`,
 	}
 	file.registerFile(cmd)
 	cmd.Flags().BoolVar(&check, "check", false,
-		"only check, offline, that the lock file has exactly the spec's sources")
+		"only check that the lock file matches the spec, without contacting any server")
 	cmd.Flags().BoolVar(&upgrade, "upgrade", false,
-		"take the newest version in each range, and what each ref and URL gives now; of all addons, or of those named")
+		"lock the newest version in each range, and the current content of each git ref and URL, for all addons or "+
+			"the named ones")
 	return cmd
 }
 

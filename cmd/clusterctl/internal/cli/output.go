@@ -34,8 +34,9 @@ type outputFlags struct {
 }
 
 func (f *outputFlags) registerFormat(cmd *cobra.Command) {
-	registerChoice(cmd, &f.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON, formatMarkdown)
-	cmd.Flags().BoolVar(&f.full, "full", false, "show every field; by default a long plan folds what is routine")
+	registerChoice(cmd, &f.format, "output", "o", "the output `FORMAT`", formatText, formatText,
+		formatJSON, formatMarkdown)
+	cmd.Flags().BoolVar(&f.full, "full", false, "show every changed field (by default, a long plan is shortened)")
 }
 
 // show writes a plan. As text, it ends with the closing lines.

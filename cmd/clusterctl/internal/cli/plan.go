@@ -18,13 +18,20 @@ func newPlanCommand() *cobra.Command {
 	var out string
 	cmd := &cobra.Command{
 		Use:   "plan",
-		Short: "Show what differs from the spec and, with --out, save that plan for apply",
-		Long: `Compare the spec with Scaleway DNS and the cluster, and print the plan. Nothing is written to either.
+		Short: "Preview the changes that the spec asks for, and save the plan with --out",
+		Long: `Compare the spec with the cluster and its DNS zones, and print a plan of the changes. This command
+changes neither of them.
 
-With --out the plan is saved, with the flags that shape it, for "clusterctl apply" to execute. The file holds no
-secret. A plan that is refused or incomplete is not saved.`,
-		Example: `  clusterctl plan --out prod.plan
+With --out, the plan is saved together with the flags that shaped it, so that "clusterctl apply" can
+make exactly these changes after a review. The file holds no sensitive values. A plan that is
+refused or incomplete is not saved.`,
+		Example: `  # Save a plan for "clusterctl apply".
+  clusterctl plan --out prod.plan
+
+  # Also write it as a comment for a pull request.
   clusterctl plan --out prod.plan -o markdown > comment.md
+
+  # Check for drift: the exit status is 2 if anything differs from the spec.
   clusterctl plan --detailed-exitcode`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -41,14 +48,14 @@ secret. A plan that is refused or incomplete is not saved.`,
 	o.registerConsents(cmd)
 	o.registerMessage(cmd)
 	o.spec.registerFleet(cmd)
-	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`")
+	cmd.Flags().StringVar(&out, "out", "", "save the plan as `FILE`, for \"clusterctl apply\"")
 	return cmd
 }
 
 func checkOut(cmd *cobra.Command, out string) error {
 	switch {
 	case out == stdio || out == "" && cmd.Flags().Changed("out"):
-		return errors.New("--out needs a file's name: standard output shows the plan")
+		return errors.New("--out needs a file name, because standard output is used to show the plan")
 	case out != "":
 		return planfile.CheckPath(out)
 	}
@@ -86,15 +93,20 @@ func newApplyCommand() *cobra.Command {
 	var o runFlags
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
-		Short: "Execute a saved plan exactly, or refuse",
-		Long: `Plan again, with the spec and the flags of a saved plan, and make the changes if each is one that was
-saved.
+		Short: "Make exactly the changes of a saved plan",
+		Long: `Make the changes of a plan that was saved with --out. clusterctl first plans again, with the same
+spec and flags, and checks the result against the saved plan.
 
-If the cluster is another, or if an addon or a record that the plan changes differs, nothing is changed and the
-differences are named. Changes that are pending in other addons and records are listed, and are not made.
-Changes that are in place already are passed over, so it is safe to run this twice.`,
-		Example: `  clusterctl plan --out prod.plan
-  clusterctl apply prod.plan`,
+If this is another cluster, or if an addon or record set in the plan would now change in another
+way, clusterctl names the differences and changes nothing. Changes that are pending in other addons
+and record sets are listed but not made. Changes that are already in place are skipped, so it is
+safe to apply a plan twice.`,
+		Example: `  # Save a plan, review it, then apply it.
+  clusterctl plan --out prod.plan
+  clusterctl apply prod.plan
+
+  # Roll back any addon whose upgrade fails.
+  clusterctl apply prod.plan --rollback-on-failure`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("apply takes one file from `clusterctl plan --out FILE`, not %d: to apply a spec "+
@@ -113,7 +125,8 @@ Changes that are in place already are passed over, so it is safe to run this twi
 			}
 			result, err := o.call(cmd, run.ApplyRequest(saved, nil))
 			if errors.Is(err, upup.ErrRefused) {
-				defer cmd.PrintErrln("The saved plan was not applied. Consents go to `clusterctl plan`: plan again.")
+				defer cmd.PrintErrln("The saved plan was not applied. Run `clusterctl plan` again with the flags " +
+					"that allow these changes, and apply the new plan.")
 			} else if errors.Is(err, run.ErrIncomplete) {
 				defer cmd.PrintErrln("The saved plan was not applied.")
 			}
@@ -121,8 +134,9 @@ Changes that are in place already are passed over, so it is safe to run this twi
 		},
 	}
 	cmd.Flags().StringVarP(&o.spec.path, "file", "f", "",
-		"the spec or fleet `FILE`, or - for standard input (default: where the plan says)")
-	cmd.Flags().Var(&o.spec.vars, "var", "give again, as `NAME=VALUE`, a variable that the plan leaves out as a secret")
+		"the spec or fleet `FILE`, or - for standard input (default: the file that the plan was made from)")
+	cmd.Flags().Var(&o.spec.vars, "var",
+		"supply a sensitive variable that the saved plan leaves out, as `NAME=VALUE` (repeatable)")
 	o.spec.registerVarFiles(cmd)
 	cmd.Flags().Var(names{&o.spec.selection.Clusters}, "cluster", "")
 	o.spec.registerFleet(cmd)

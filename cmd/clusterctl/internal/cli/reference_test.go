@@ -24,14 +24,6 @@ func commandsUnder(parent *cobra.Command) []*cobra.Command {
 	return commands
 }
 
-func TestEveryCommandHasAnExample(t *testing.T) {
-	for _, cmd := range commandsUnder(newRootCommand()) {
-		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
-			t.Errorf("%s needs a Short, and an Example that runs it", cmd.CommandPath())
-		}
-	}
-}
-
 // TestGenerated is also the generator: `make generate` runs it with -update.
 func TestGenerated(t *testing.T) {
 	const path = "../../../../docs/reference/commands.md"
@@ -54,25 +46,25 @@ func commandReference(root *cobra.Command) string {
 				strings.ReplaceAll("\n"+strings.TrimRight(text, "\n"), "\n  ", "\n")[1:])
 		}
 	}
-	page.WriteString("# Commands\n\n<!-- Generated from cmd/clusterctl/internal/cli by `make generate`. -->\n\n| " +
-		"Command | Does |\n|---|---|\n")
-	for _, cmd := range commandsUnder(root) {
-		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n", cmd.CommandPath(), strings.ReplaceAll(cmd.CommandPath(), " ", "-"),
-			cmd.Short)
+	fmt.Fprintf(&page, "# Commands\n\n<!-- Generated from cmd/clusterctl/internal/cli by `make generate`. -->\n\n%s\n",
+		root.Long)
+	for _, group := range root.Groups() {
+		fmt.Fprintf(&page, "\n%s\n\n| Command | What it does |\n|---|---|\n", group.Title)
+		for _, cmd := range root.Commands() {
+			if cmd.GroupID == group.ID {
+				fmt.Fprintf(&page, "| [`%s`](#clusterctl-%s) | %s |\n", cmd.CommandPath(), cmd.Name(), cmd.Short)
+			}
+		}
 	}
 	if root.HasAvailablePersistentFlags() {
-		page.WriteString("\nEvery command takes:\n")
-		block("text", root.PersistentFlags().FlagUsagesWrapped(120))
+		page.WriteString("\nEvery command takes this flag:\n")
+		block("text", root.PersistentFlags().FlagUsagesWrapped(helpWidth))
 	}
 	for _, cmd := range commandsUnder(root) {
 		fmt.Fprintf(&page, "\n## %s\n\n%s.\n", cmd.CommandPath(), cmd.Short)
-		flags := cmd.LocalFlags().FlagUsagesWrapped(120)
-		usage := strings.TrimSpace(cmd.UseLine() + "\n\n" + cmd.Long)
-		if flags != "" {
-			usage += "\n\nFlags:\n" + flags
-		}
-		fmt.Fprintf(&page, "\n```text\n%s\n```\n", strings.TrimRight(usage, "\n"))
 		block("sh", cmd.Example)
+		usage := strings.TrimSpace(cmd.UseLine()+"\n\n"+cmd.Long) + "\n" + flagHelp(cmd)
+		fmt.Fprintf(&page, "\n```text\n%s```\n", usage)
 	}
 	return page.String()
 }

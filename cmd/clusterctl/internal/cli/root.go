@@ -73,41 +73,23 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "clusterctl",
-		Short:         "Keep a cluster's DNS records, addons and etcd endpoints in line with one spec",
+		Short:         "Manage a Kubernetes cluster's charts, manifests and DNS records from one spec",
+		Long:          rootHelp,
+		Example:       rootExample,
 		Version:       programVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(
-		// Changing a cluster.
-		newUpdateCommand(),
-		newPlanCommand(),
-		newApplyCommand(),
-		newDeleteCommand(),
-		newDisownCommand(),
-		newStatusCommand(),
-		newHistoryCommand(),
-		newRollbackCommand(),
-		newControllerCommand(),
-
-		// Writing a spec.
-		newInitCommand(),
-		newImportCommand(),
-		newValidateCommand(),
-		newDiffCommand(),
-		newLockCommand(),
-		newSchemaCommand(),
-
-		// Other views of a spec.
-		newRenderCommand(),
-		newGraphCommand(),
-		newExportCommand(),
-
-		// Trying it out.
-		newSandboxCommand(),
-		newVersionCommand(),
-		newCompletionCommand(),
-	)
+	addGroup(root, "Get started:", newInitCommand(), newImportCommand(), newSandboxCommand())
+	addGroup(root, "Work on a spec, without a cluster:", newValidateCommand(), newDiffCommand(), newLockCommand(),
+		newRenderCommand(), newGraphCommand(), newExportCommand())
+	addGroup(root, "Change a cluster:", newUpdateCommand(), newPlanCommand(), newApplyCommand(), newDisownCommand(),
+		newDeleteCommand())
+	addGroup(root, "Watch a cluster, and recover:", newStatusCommand(), newHistoryCommand(), newRollbackCommand(),
+		newControllerCommand())
+	addGroup(root, otherCommands, newSchemaCommand(), newCompletionCommand(), newVersionCommand())
+	root.SetHelpCommandGroupID(otherCommands)
+	root.SetUsageFunc(printUsage)
 	process.RegisterVerbosity(root)
 	refuseRepeats(root)
 	return root

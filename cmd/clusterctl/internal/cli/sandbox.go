@@ -30,17 +30,23 @@ func newSandboxCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "sandbox [--zone ZONE]... [--cluster NAME]... [-- COMMAND...]",
-		Short: "Run a command, or a shell, against a throw-away cluster and DNS service",
-		Long: `Run a command (by default your shell) against a real etcd and kube-apiserver and a simulator of
-Scaleway DNS, all on loopback, and exit with its status. Your own credentials are hidden from
-it, and nothing is left afterwards.
+		Short: "Try clusterctl on a temporary local cluster and DNS service",
+		Long: `Start a real etcd and kube-apiserver and a simulator of Scaleway DNS on this machine, and run a
+command against them. Without a command, the sandbox starts your shell. Your own credentials are
+hidden from the command. When it ends, the sandbox is removed, and clusterctl exits with the
+command's status.
 
-There are no nodes: workloads are marked as rolled out, but no container runs.
+The sandbox has no nodes. Workloads are marked as rolled out, but no container runs.
 
-etcd and kube-apiserver are looked for in KUBEBUILDER_ASSETS, on PATH and in your cache folder.
-If they are in none, they are downloaded to the last.`,
-		Example: `  clusterctl sandbox
+clusterctl looks for etcd and kube-apiserver in KUBEBUILDER_ASSETS, on PATH and in your cache
+folder. If it does not find them, it downloads them to the cache folder.`,
+		Example: `  # Open a shell in a sandbox. Leave the shell to remove the sandbox.
+  clusterctl sandbox
+
+  # Try a spec whose zone is example.org.
   clusterctl sandbox --zone example.org -- clusterctl update -f prod.yaml --yes
+
+  # Try a fleet of two clusters.
   clusterctl sandbox --cluster staging --cluster prod -- clusterctl update -f fleet.yaml --yes`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -78,10 +84,11 @@ If they are in none, they are downloaded to the last.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringSliceVar(&options.Zones, "zone", nil,
-		"a DNS `zone` to serve; repeatable (default: example.com and the zone of ./cluster.yaml)")
+		"serve the DNS `ZONE` (repeatable; default: example.com and the zones of ./cluster.yaml)")
 	flags.StringSliceVar(&options.Clusters, "cluster", nil,
-		"start an API server as the context of this `NAME`; repeatable (default: one, named sandbox)")
-	flags.StringVar(&version, "kubernetes-version", "", "run this `version`, such as 1.30, downloading it if need be")
+		"start a cluster whose context is `NAME` (repeatable; default: one cluster, named sandbox)")
+	flags.StringVar(&version, "kubernetes-version", "",
+		"run this `VERSION` of Kubernetes, such as 1.30, and download it if necessary")
 	flags.BoolVar(&onlyFetch, "fetch", false, "only download etcd, kube-apiserver and kubectl, and print their folder")
 	return cmd
 }

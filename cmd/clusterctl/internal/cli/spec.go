@@ -41,29 +41,29 @@ type specFlag struct {
 // register is for a command about one cluster, which may be a fleet's member.
 func (s *specFlag) register(cmd *cobra.Command) {
 	s.registerFile(cmd)
-	cmd.Flags().Var(names{&s.selection.Clusters}, "cluster", "of a fleet, the one member, by its `NAME` or context")
+	cmd.Flags().Var(names{&s.selection.Clusters}, "cluster", "in a fleet, use the member with this `NAME` or context")
 }
 
 func (s *specFlag) registerFile(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&s.path, "file", "f", defaultSpec, "the spec or fleet `FILE`, or - for standard input")
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // fails only for a flag that does not exist
-	cmd.Flags().Var(&s.vars, "var", "set a variable of the spec, as `NAME=VALUE`; repeatable")
+	cmd.Flags().Var(&s.vars, "var", "set a variable of the spec, as `NAME=VALUE` (repeatable)")
 	s.registerVarFiles(cmd)
 }
 
 func (s *specFlag) registerVarFiles(cmd *cobra.Command) {
 	cmd.Flags().Var(filesFlag{&s.varFiles.Plain}, "var-file",
-		"add the variables in this YAML or JSON `FILE`; repeatable")
+		"read variables from a YAML or JSON `FILE` (repeatable)")
 	cmd.Flags().Var(filesFlag{&s.varFiles.Secret}, "secret-var-file",
-		"add the variables in this `FILE` as sensitive ones, which no output shows; repeatable")
+		"read sensitive variables from `FILE`; their values are hidden in all output (repeatable)")
 }
 
 // registerFleet follows register, for a command that takes many members.
 func (s *specFlag) registerFleet(cmd *cobra.Command) {
-	cmd.Flags().Lookup("cluster").Usage = "of a fleet, only this member, by its `NAME` or context; repeatable"
+	cmd.Flags().Lookup("cluster").Usage = "in a fleet, include only the member with this `NAME` or context (repeatable)"
 	cmd.Flags().Var(names{&s.selection.SkipClusters}, "skip-cluster",
-		"of a fleet, leave out the member with this `NAME` or context; repeatable")
-	cmd.Flags().Var(names{&s.selection.Stages}, "stage", "of a fleet, only the stage with this `NAME`; repeatable")
+		"in a fleet, skip the member with this `NAME` or context (repeatable)")
+	cmd.Flags().Var(names{&s.selection.Stages}, "stage", "in a fleet, include only the stage `NAME` (repeatable)")
 }
 
 // readInput reads a file or standard input.
@@ -122,7 +122,7 @@ func (v *varsFlag) Set(pair string) error {
 	case !utf8.ValidString(pair):
 		return errors.New("it is not UTF-8 text")
 	case given && former != value:
-		return fmt.Errorf("%s has another value already: keep one", name)
+		return fmt.Errorf("%s was already given another value: set it only once", name)
 	case *v == nil:
 		*v = varsFlag{}
 	}
@@ -163,15 +163,19 @@ func newValidateCommand() *cobra.Command {
 	var spec specFlag
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
-		Short: "Check a spec and its manifests, offline",
-		Long: `Check a spec and the manifests that it names. It contacts neither the cluster nor Scaleway, and downloads
-only what is not cached. An encrypted file whose key is missing is checked without its values, with a
-warning.
+		Short: "Check a spec, its charts and its manifests without a cluster",
+		Long: `Check the spec, render its charts and manifests, and check the objects against their schemas. Each
+mistake is listed with its file, line and field.
 
-Every mistake is listed with its file, line and field, and with what to do about it.`,
-		Example: `  clusterctl validate
+This command contacts neither the cluster nor a DNS provider, and downloads only the sources that
+are not cached. If you lack the key of an encrypted file, it checks the file without its values and
+prints a warning.`,
+		Example: `  # Check cluster.yaml.
+  clusterctl validate
+
+  # Check another spec, or every member of a fleet.
   clusterctl validate -f prod/cluster.yaml
-  clusterctl import kops kops.yaml --zone example.com | clusterctl validate -f -`,
+  clusterctl validate -f fleet.yaml`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {

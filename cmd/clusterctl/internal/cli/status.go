@@ -13,12 +13,16 @@ func newStatusCommand() *cobra.Command {
 	var o runFlags
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Report the health of the addons, records and etcd endpoints, and who holds the lock",
-		Long: `Report whether each addon is ready, which API names still hold a placeholder, whether the records and
-etcd endpoints are published, and who holds the lock. It writes nothing, and exits with 1 unless all is
-healthy.`,
-		Example: `  clusterctl status
-  clusterctl status -o json`,
+		Short: "Show whether the addons and DNS records are healthy",
+		Long: `Show whether each addon is ready, whether the DNS records and etcd endpoints are published, which
+API names still have a placeholder address, and who holds the lock.
+
+This command changes nothing. The exit status is 1 unless everything is healthy.`,
+		Example: `  # Check everything in the spec.
+  clusterctl status
+
+  # Check one addon, and print the result for a script.
+  clusterctl status --addon shop -o json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.spec.isFleet(cmd) {
@@ -48,6 +52,6 @@ healthy.`,
 	o.spec.registerFleet(cmd)
 	o.registerConnection(cmd)
 	o.registerScope(cmd)
-	registerChoice(cmd, &o.format, "output", "o", "the `FORMAT`", formatText, formatText, formatJSON)
+	registerChoice(cmd, &o.format, "output", "o", "the output `FORMAT`", formatText, formatText, formatJSON)
 	return cmd
 }

@@ -46,8 +46,8 @@ func optionalClusterWord(_ *cobra.Command, args []string) error {
 		args = args[1:]
 	}
 	if len(args) > 0 {
-		return fmt.Errorf("unexpected argument %q: name the spec with -f, and join a consent to its addresses with "+
-			"=, as in --adopt=ADDRESS", args[0])
+		return fmt.Errorf("unexpected argument %q: name the spec with -f, and put = between a flag and its "+
+			"addresses, as in --adopt=ADDRESS", args[0])
 	}
 	return nil
 }
@@ -57,8 +57,8 @@ func checkExportFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"target", "out", "file", "var", "var-file", "secret-var-file", "cluster", "yes",
 			"verbosity"}, flag.Name) {
-			err = fmt.Errorf("--%s does not go with --target=terraform, which writes the whole spec and makes no "+
-				"plan: leave it out", flag.Name)
+			err = fmt.Errorf("--%s cannot be used with --target=terraform, which exports the whole spec and makes "+
+				"no plan: leave it out", flag.Name)
 		}
 	})
 	return err
@@ -69,17 +69,31 @@ func newUpdateCommand() *cobra.Command {
 	var target, out string
 	cmd := &cobra.Command{
 		Use:   "update [cluster]",
-		Short: "Show what differs from the spec or, with --yes, change it",
-		Long: `Compare the spec with Scaleway DNS and the cluster, and print the plan. Without --yes nothing is written.
+		Short: "Preview the changes that the spec asks for, and make them with --yes",
+		Long: `Compare the spec with the cluster and its DNS zones, and print a plan of the changes. Nothing
+changes until you add --yes. clusterctl then makes the changes, waits until they are ready, and
+stores a revision that you can roll back to.
 
-The exit status is 0 when done, 1 when something failed, was refused or could not be evaluated, and with
---detailed-exitcode 2 when changes are pending.`,
-		Example: `  clusterctl update
+clusterctl refuses a plan with a risky change, such as deleting data or taking over an object that
+it did not create. The plan then names the flag that allows the change.
+
+The exit status is 0 on success. It is 1 if a change failed, the plan was refused, or part of the
+spec could not be evaluated. With --detailed-exitcode, it is 2 if changes are pending.`,
+		Example: `  # Preview the changes, then make them.
+  clusterctl update
   clusterctl update --yes
-  clusterctl update --yes --rollback-on-failure --logs
+
+  # Upgrade one addon. If that fails, show its logs and roll it back.
+  clusterctl update --addon shop --yes --logs --rollback-on-failure
+
+  # Take over a Deployment that another tool created.
   clusterctl update --yes --adopt=Deployment.apps/kube-system/coredns
-  clusterctl update -f fleet.yaml --stage canary --yes
-  clusterctl update -o json --detailed-exitcode`,
+
+  # Replace one password that a chart generated.
+  clusterctl update --yes --regenerate Secret/shop/db:password
+
+  # Update the first stage of a fleet.
+  clusterctl update -f fleet.yaml --stage canary --yes`,
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if target == "terraform" {
@@ -90,7 +104,7 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 			}
 			if out != "" {
 				return errors.New(
-					"--out goes with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
+					"--out works only with --target=terraform: to save a plan, use `clusterctl plan --out FILE`")
 			}
 			if o.spec.isFleet(cmd) {
 				return o.updateFleet(cmd)
@@ -102,9 +116,10 @@ The exit status is 0 when done, 1 when something failed, was refused or could no
 	o.registerConsents(cmd)
 	o.registerRollbackOnFailure(cmd)
 	o.spec.registerFleet(cmd)
-	registerChoice(cmd, &target, "target", "", "where the changes go, as the `NAME` in kops",
+	registerChoice(cmd, &target, "target", "",
+		"for users of kops, the `TARGET` of the changes",
 		"direct", "direct", "terraform")
-	cmd.Flags().StringVar(&out, "out", "", "with --target=terraform, the `DIR` to write to")
+	cmd.Flags().StringVar(&out, "out", "", "with --target=terraform, write the configuration to `DIR`")
 	return cmd
 }
 
@@ -112,16 +127,19 @@ func newDeleteCommand() *cobra.Command {
 	var o changeOptions
 	cmd := &cobra.Command{
 		Use:   "delete [cluster]",
-		Short: "Show all that this cluster owns or, with --yes, remove it",
-		Long: `Plan the removal of every record and object that bears this cluster's ownership mark. Without --yes
-nothing is written. Objects go first and DNS last, since the cluster may be reached through one of those
-names.
+		Short: "Preview the removal of everything that clusterctl owns, and remove it with --yes",
+		Long: `Remove the objects and record sets that clusterctl owns for this cluster. Nothing changes until you
+add --yes. Objects are deleted first and DNS records last, because you may reach the cluster through
+one of those names.
 
-Namespaces, CRDs, volumes and claims are kept and reported, unless --allow-destructive is given. Protected
-objects and suspended addons are always kept.`,
-		Example: `  clusterctl delete
+Namespaces, CRDs, volumes and claims are kept unless you add --allow-destructive. Protected objects
+and suspended addons are always kept. The plan lists everything that is kept.`,
+		Example: `  # Preview the removal, then carry it out.
+  clusterctl delete
   clusterctl delete --yes
-  clusterctl delete --yes --only dns`,
+
+  # Remove only the DNS records, for example when the cluster is already gone.
+  clusterctl delete --only dns --yes`,
 		Args: optionalClusterWord,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return o.run(cmd, run.Request{Mode: run.ModeDelete})
@@ -136,17 +154,21 @@ func newDisownCommand() *cobra.Command {
 	var o changeOptions
 	cmd := &cobra.Command{
 		Use:   "disown ADDRESS... | --addon NAME",
-		Short: "Show what would stop being ours or, with --yes, remove its marks and leave it running",
-		Long: `Remove this cluster's ownership marks from objects and record sets, and change nothing else. Without
---yes nothing is written.
+		Short: "Stop managing objects or record sets, and leave them in place",
+		Long: `Remove clusterctl's ownership marks from objects and record sets, so that no later run prunes them.
+They are not changed in any other way. Nothing happens until you add --yes.
 
-No later run prunes what was disowned. Take it out of the spec too: while it is there, an update is refused unless
---adopt takes it back.`,
-		Example: `  clusterctl disown Deployment.apps/shop/web DNSRecord/www.example.com/A
+Remove them from the spec as well. While the spec still has them, clusterctl refuses to update
+unless you take them back with --adopt.`,
+		Example: `  # Preview disowning one object and one record set. Plans show these addresses.
+  clusterctl disown Deployment.apps/shop/web DNSRecord/www.example.com/A
+
+  # Hand a whole addon over to another tool.
   clusterctl disown --addon shop --yes`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (len(args) == 0) == (len(o.opts.DisownAddons) == 0) {
-				return errors.New("disown takes addresses, such as Deployment.apps/shop/web, or else --addon NAME")
+				return errors.New(
+					"disown takes addresses, such as Deployment.apps/shop/web, or --addon NAME, but not both")
 			}
 			for _, address := range args {
 				o.opts.Disown = append(o.opts.Disown, planfile.Unescape(address))
@@ -158,8 +180,8 @@ No later run prunes what was disowned. Take it out of the spec too: while it is 
 	o.registerConnection(cmd)
 	o.registerFormat(cmd)
 	cmd.Flags().Var(names{&o.opts.DisownAddons}, "addon",
-		"disown all objects of the addon with this `NAME`; repeatable")
-	cmd.Flags().BoolVar(&o.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
+		"disown all objects of the addon `NAME` (repeatable)")
+	cmd.Flags().BoolVar(&o.detailedExitCode, "detailed-exitcode", false, "exit with status 2 if changes are pending")
 	o.registerTimeout(cmd)
 	o.registerMessage(cmd)
 	o.registerYes(cmd)

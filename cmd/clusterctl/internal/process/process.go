@@ -57,7 +57,7 @@ const highestVerbosity = 7
 // RegisterVerbosity adds the flag -v to every command.
 func RegisterVerbosity(root *cobra.Command) {
 	verbosity := root.PersistentFlags().IntP("verbosity", "v", 0,
-		"log at this `LEVEL`: 1 timings, 6 requests, 7 their headers; bodies never")
+		"log details at `LEVEL`: 1 shows timings, 6 requests, and 7 their headers; bodies are never logged")
 	root.PersistentFlags().IntVar(verbosity, "v", 0, "kubectl's spelling of --verbosity")
 	_ = root.PersistentFlags().MarkHidden("v") // the flag exists
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
