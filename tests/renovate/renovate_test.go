@@ -65,7 +65,7 @@ func TestPreset(t *testing.T) {
 
 	local := strings.NewReplacer("https://charts.example.com", server.URL, "https://git.example.com", server.URL,
 		"registry.example.com", host, "FIRST", commits["v1.0.0"])
-	_, example, _ := strings.Cut(read(t, docs, "renovate.md"), "```yaml\n")
+	_, example, _ := strings.Cut(read(t, docs, "guides/update-with-renovate.md"), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
 	write(t, repository, "cluster.yaml", local.Replace(example))
 	write(t, repository, "apps/layer.yml", strings.ReplaceAll(local.Replace(layer), "\n", "\r\n"))

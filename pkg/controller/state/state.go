@@ -1,5 +1,5 @@
 // Package state is what the controller keeps in a cluster, for itself and for the commands that ask after it.
-// docs/controller.md describes it, and every later release must read it.
+// docs/reference/formats.md describes it, and every later release must read it.
 package state
 
 import (

@@ -1,4 +1,5 @@
-// Package ownership is the stored format of ownership, which docs/dns.md describes: a TXT record for each record set.
+// Package ownership is the stored format of ownership: a TXT record for each record set. docs/reference/formats.md
+// describes it.
 package ownership
 
 import (
