@@ -62,14 +62,17 @@ func Inputs(ctx context.Context, cluster *v1.Cluster, from sources.Sources) []*I
 		in := &Input{Entry: &cluster.Spec.Manifests[i]}
 		b := &build{cluster: whole.cluster, masked: whole.masked, unrevealed: whole.unrevealed, from: from}
 		var noting sync.Mutex
+		var fetched []sources.Remote
 		b.from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
 			noting.Lock()
-			in.Remotes = append(in.Remotes, remote)
+			fetched = append(fetched, remote)
 			noting.Unlock()
 			return whole.download(ctx, remote)
 		}
 		b.entry(i, b.newReader(ctx)).describe(ctx, in)
-		inputs[i] = in
+		noting.Lock() // A build that was cancelled may still be winding down.
+		defer noting.Unlock()
+		inputs[i], in.Remotes = in, append(in.Remotes, fetched...)
 	})
 	return inputs
 }

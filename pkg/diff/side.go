@@ -34,7 +34,9 @@ type side struct {
 	fleet *fleet.Fleet
 	lock  func() (fetch.Lock, error)
 
-	fetcher func() (*fetch.Fetcher, error)
+	fetch func(context.Context, sources.Remote) ([]byte, error)
+	// downloading is shared by both sides, since events are told one at a time.
+	downloading *sync.Mutex
 	// unlocked has the fetcher's warnings.
 	unlocked warnings
 	// keyless is as in [sources.Sources]. It is nil if sops may be run.
@@ -112,16 +114,7 @@ func (s *side) counterpart(other *side, spec *run.Spec) *run.Spec {
 }
 
 // restrict has a build fetch and decrypt as this side may.
-func (s *side) restrict(from *sources.Sources) {
-	from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
-		fetcher, err := s.fetcher()
-		if err != nil {
-			return nil, err
-		}
-		return fetcher.Fetch(ctx, fetch.Source(remote))
-	}
-	from.Keyless = s.keyless
-}
+func (s *side) restrict(from *sources.Sources) { from.Fetch, from.Keyless = s.fetch, s.keyless }
 
 // inputsOf reads the entries of a spec, which may be nil.
 func (s *side) inputsOf(ctx context.Context, spec *run.Spec) []*model.Input {

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -27,9 +28,7 @@ func TestNoFileOutsideTheRepositoryIsRead(t *testing.T) {
 	chart := func(more files) files {
 		all := files{"cluster.yaml": entry("chart: {path: app}"), "app/Chart.yaml": chartYAML,
 			"app/templates/c.yaml": strings.Replace(configMap, marker, `'{{ .Values.v }}{{ .Files.Get "f" }}'`, 1)}
-		for name, content := range more {
-			all[name] = content
-		}
+		maps.Copy(all, more)
 		return all
 	}
 	usesVar := entry("path: c.yaml, substitute: true")
@@ -232,4 +231,17 @@ func TestNoStoredCredentialsAreUsed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheCacheGivesOnlyWhatTheCommitUses(t *testing.T) {
+	isolate(t)
+	content := files{"/private/index.yaml": index("."), "/private/2.tgz": archive(t, "2.0.0")}
+	s, r := serve(t, content), newRepository(t)
+	r.commit(files{"cluster.yaml": chartEntry(s.URL, "1.0.0")})
+	r.write(files{"cluster.yaml": chartEntry(s.URL, "1.0.0") +
+		"    - {name: new, chart: {repository: '" + s.URL + "/private', name: app, version: 2.0.0}}\n"})
+	r.shows(true, "v2.0.0")
+	s.Close()
+	r.shows(true, "v2.0.0")
+	r.shows(false, "addon new was not compared")
 }

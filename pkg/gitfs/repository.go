@@ -66,7 +66,7 @@ func git(ctx context.Context, dir string, args ...string) *exec.Cmd {
 		return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
 	})
 	// In a partial clone, git would otherwise download what it lacks, with the user's credentials.
-	cmd.Dir, cmd.Env = dir, append(inherited, "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
+	cmd.Dir, cmd.Env = dir, slices.Concat(inherited, []string{"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none"})
 	return cmd
 }
 
