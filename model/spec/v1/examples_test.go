@@ -25,7 +25,9 @@ func documentedSpecs(t testing.TB) map[string]string {
 		}
 		return string(data)
 	}
-	for _, pattern := range []string{"README.md", "docs/*.md", "docs/examples/*.yaml", "docs/examples/*/*.yaml"} {
+	for _, pattern := range []string{
+		"README.md", "docs/*.md", "docs/*/*.md", "docs/examples/*.yaml", "docs/examples/*/*.yaml",
+	} {
 		paths, _ := filepath.Glob(filepath.Join(repository, pattern))
 		for _, path := range paths {
 			text, name := read(path), strings.TrimPrefix(path, repository+"/")
