@@ -29,7 +29,8 @@ const (
 // ErrNotAPlan is wrapped by the error about a file that is damaged, or something else.
 var ErrNotAPlan = errors.New("is not a saved plan")
 
-// envelope is the stored format, which docs/plans.md describes. Every later release must read every version.
+// envelope is the stored format, which docs/reference/formats.md describes. Every later release must
+// read every version.
 type envelope struct {
 	Format   string          `json:"format"`
 	Version  int             `json:"version"`

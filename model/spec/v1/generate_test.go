@@ -254,7 +254,7 @@ type page struct {
 func (g generator) reference() string {
 	p := &page{generator: g, headings: map[reflect.Type]string{reflect.TypeFor[Overrides](): "Overrides"}}
 	p.WriteString("# Fields\n\n<!-- Generated from model/spec/v1 by `make generate`. -->\n\n" +
-		"Every field of a spec, and then of a [fleet](#fleet). [The spec file](../spec.md) says how values are read.\n")
+		"Every field of a spec, and then of a [fleet](#fleet). [The spec file](spec.md) says how values are read.\n")
 	p.table(reflect.TypeFor[Cluster](), "")
 	p.table(reflect.TypeFor[Overrides](), "Overrides")
 	p.table(reflect.TypeFor[Fleet](), "Fleet")

@@ -1,5 +1,5 @@
 // Package history stores what runs wanted and changed, as revisions in the cluster's own Secrets. It knows no task
-// type. docs/history.md describes the format, and every later release must read it.
+// type. docs/reference/formats.md describes the format, and every later release must read it.
 package history
 
 import (
