@@ -181,8 +181,11 @@ func (r Record) data() map[string][]byte {
 	return data
 }
 
-// Size returns how many bytes the record takes.
+// Size returns how many bytes the record takes at most. It is exact near the limit.
 func (r Record) Size() (size int) {
+	if state, generated := r.json(); len(state)+len(generated) < MaxBytes/2 {
+		return len(state) + len(generated)
+	}
 	for _, value := range r.data() {
 		size += len(value)
 	}

@@ -31,7 +31,7 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		}()
 		result, err = work()
 	}()
-	ceiling, timeout, tick := heap()+maxMemory, time.After(maxTime), time.Tick(50*time.Millisecond)
+	ceiling, timeout, tick := heap()+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
 	for {
 		select {
 		case <-done:

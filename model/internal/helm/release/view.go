@@ -24,7 +24,13 @@ type view struct {
 	cluster sources.Cluster
 	version string
 	served  []string
-	planned map[schema.GroupKind][]planned
+	// planned has each object under its name, and under the empty one.
+	planned map[named][]planned
+}
+
+type named struct {
+	kind schema.GroupKind
+	name string
 }
 
 // planned is one of the spec's objects, with the pass that rendered it if it is a template's.
@@ -39,12 +45,14 @@ func (p planned) isTemplateOf(r *Release) bool {
 }
 
 func (v view) with(releases []*Release, others []*kube.Manifest) *view {
-	v.planned = map[schema.GroupKind][]planned{}
+	v.planned = map[named][]planned{}
 	add := func(manifests []*kube.Manifest, p *pass) {
 		for _, m := range manifests {
 			if kind := kubeapi.KindOf(m.Object); m.Lifecycle != upup.Ignore &&
 				(m.Hook == nil || outlastsInstall(m.Hook)) {
-				v.planned[kind] = append(v.planned[kind], planned{m, p})
+				for _, key := range []named{{kind, ""}, {kind, m.Object.GetName()}} {
+					v.planned[key] = append(v.planned[key], planned{m, p})
+				}
 			}
 		}
 	}
@@ -59,16 +67,16 @@ func (v view) with(releases []*Release, others []*kube.Manifest) *view {
 	return &v
 }
 
-// plannedFor returns the spec's objects of a kind, as far as a release gets to see them.
-func (v *view) plannedFor(r *Release, kind schema.GroupKind) []planned {
-	return slices.DeleteFunc(slices.Clone(v.planned[kind]), func(p planned) bool {
+// plannedFor returns the spec's objects of a kind and a name, or of any, as far as a release gets to see them.
+func (v *view) plannedFor(r *Release, kind schema.GroupKind, name string) []planned {
+	return slices.DeleteFunc(slices.Clone(v.planned[named{kind, name}]), func(p planned) bool {
 		return r.changes >= maxChanges && p.isTemplateOf(r) || r.Unseen != nil && r.Unseen(p.Addon)
 	})
 }
 
 func (v *view) apiVersionsFor(r *Release) []string {
 	all := slices.Clone(v.served)
-	for _, crd := range v.plannedFor(r, kubeapi.CRDKind()) {
+	for _, crd := range v.plannedFor(r, kubeapi.CRDKind(), "") {
 		kind := kubeapi.KindDefinedBy(crd.Object.Object)
 		for _, item := range nested.List(crd.Object.Object, "spec", "versions") {
 			if version := nested.AsMap(item); version["served"] == true {
@@ -77,7 +85,7 @@ func (v *view) apiVersionsFor(r *Release) []string {
 			}
 		}
 	}
-	for _, service := range v.plannedFor(r, kubeapi.APIServiceKind()) {
+	for _, service := range v.plannedFor(r, kubeapi.APIServiceKind(), "") {
 		spec := nested.Map(service.Object.Object, "spec")
 		all = append(all, nested.String(spec, "group")+"/"+nested.String(spec, "version"))
 	}
@@ -97,7 +105,7 @@ func (v *view) others(ctx context.Context, r *Release, q query) ([]found, error)
 		object := found{content: content, own: r.isOwn(content)}
 		objects[object.key()] = object
 	}
-	for _, p := range v.plannedFor(r, q.kind.GroupKind()) {
+	for _, p := range v.plannedFor(r, q.kind.GroupKind(), q.name) {
 		if !q.matches(p.Manifest) || p.isTemplateOf(r) {
 			continue
 		}
