@@ -51,7 +51,7 @@ func shareCRDs(entries []*entry) {
 			if owner.Addon == m.Addon {
 				return false
 			}
-			if !reflect.DeepEqual(owner.Object, m.Object) {
+			if !reflect.DeepEqual(owner.Whole(), m.Whole()) {
 				owner.Warnings = append(slices.Clip(owner.Warnings), fmt.Sprintf("addon %s has a copy of %s that "+
 					"differs, and the one of addon %s is applied: to apply the other, add it to the exclude of %[3]s",
 					m.Addon, m.Object.GetName(), owner.Addon))

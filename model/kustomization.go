@@ -19,5 +19,5 @@ func Kustomization(ctx context.Context, from sources.Sources, dir string, unrest
 	b := &build{from: from}
 	return kustomize.Build(ctx, &reader.Reader{Files: from.Files, Minor: v1.OldestMinor}, reader.Path{
 		Name: path.Join(".", sources.Join(from.Dir, dir)), Shown: dir, Source: dir, Unrestricted: unrestricted,
-	}, b.remotes())
+	}, b.remotes(""))
 }

@@ -30,7 +30,7 @@ func FetchRemotes(ctx context.Context, cluster *v1.Cluster, from sources.Sources
 	}
 	for _, part := range parts {
 		if part.isKustomization {
-			errs = append(errs, kustomize.Fetch(ctx, e.reader, part.Path, e.remotes()))
+			errs = append(errs, kustomize.Fetch(ctx, e.reader, part.Path, e.remotes(e.Name)))
 		}
 	}
 	return errors.Join(errs...)
@@ -74,6 +74,6 @@ func (b *build) tree(ctx context.Context, remote sources.Remote) (fs.FS, error) 
 	})
 }
 
-func (b *build) remotes() kustomize.Remotes {
-	return kustomize.Remotes{Fetch: b.download, Tree: b.tree}
+func (b *build) remotes(addon string) kustomize.Remotes {
+	return kustomize.Remotes{Fetch: b.download, Tree: b.tree, Cache: b.from.Renders, Addon: addon}
 }

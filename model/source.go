@@ -117,7 +117,7 @@ func (e *entry) parts() (parts []part) {
 
 func (e *entry) readPart(ctx context.Context, p part) ([]reader.Object, error) {
 	if p.isKustomization {
-		return kustomize.Read(ctx, e.reader, p.Path, e.remotes())
+		return kustomize.Read(ctx, e.reader, p.Path, e.remotes(e.Name))
 	}
 	return e.reader.Read(p.Path)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 
-	_ "github.com/clusterctl/clusterctl/cmd/clusterctl/internal/ballast" // fewer garbage collections
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/cli"
 )
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
@@ -31,6 +32,8 @@ type Sources struct {
 	Charts *Cache
 	// Parsed does that for manifests. It pays only where many specs have the same.
 	Parsed *Cache
+	// Renders has what charts and kustomizations gave in earlier runs. It is nil offline.
+	Renders *cache.Cache
 	// Cluster is nil offline.
 	Cluster  Cluster
 	Releases Releases

@@ -30,6 +30,7 @@ func (r *run) build(ctx context.Context) (err error) {
 		}
 	}
 	r.from = r.sources()
+	r.openCache(ctx)
 	if !r.scope.targets[Kubernetes] || r.Mode == ModeDisown ||
 		!slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
 			return m.Chart != nil
@@ -48,7 +49,7 @@ func (r *run) build(ctx context.Context) (err error) {
 	}
 	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {
 		// DNS can be written without the cluster, and the plan will say that it is out of reach.
-		r.from.Cluster = nil
+		r.from.Cluster, r.from.Renders = nil, nil
 		if graph, offline := r.spec.buildFrom(ctx, r.from); offline == nil {
 			r.graph, err = graph, nil
 		}

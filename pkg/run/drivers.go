@@ -96,7 +96,9 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 		Teardown: r.Mode == ModeDelete, Disown: r.Mode == ModeDisown, Addresses: config.Disown,
 		FromRevision: r.Mode.fromRevision(), Rollback: r.Mode == ModeRollback,
 	}
-	opts.Logs = r.opts.Logs
+	if opts.Logs = r.opts.Logs; spec.History.Limit > 0 {
+		opts.Cache = r.cache
+	}
 	if r.Revision != nil {
 		opts.Regenerate, opts.Saved = r.opts.Regenerate, r.Revision.Saved
 		opts.Missing, opts.IgnoresSecrets = r.Revision.Missing, r.opts.Overrides["Secret"] == upup.Ignore

@@ -45,6 +45,9 @@ type Options struct {
 	// its address, or of an addon by its name.
 	Regenerate []string
 
+	// Refresh has the run do without what earlier runs have left in the cluster's cache. The plan is the same.
+	Refresh bool
+
 	// Message is the reason to store with the run's revision.
 	Message string
 

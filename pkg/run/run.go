@@ -20,6 +20,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks"
 	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
@@ -51,6 +52,7 @@ type run struct {
 	records    map[string]string // for each addon to regenerate, a digest of its stored values
 	facts      *facts.Cluster    // what the charts were rendered with; nil without any
 	from       sources.Sources   // what the graph was built from
+	cache      *cache.Cache      // nil if the run has no use for it
 	connection kube.Connection
 	reader     *kubeapi.Client // for what is no task: the facts, and the controller's state
 
@@ -101,6 +103,7 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	case err != nil:
 	case r.executes(result.Plan):
 		result.Execution, err = r.execute(ctx, result.Plan)
+		r.saveCache(ctx, result)
 	case r.assesses(result.Plan):
 		result.Health = r.assess(ctx, result.Plan)
 	}

@@ -22,6 +22,8 @@ type Manifest struct {
 	Addon string
 	// Object holds JSON values only: numbers are int64 or float64.
 	Object *unstructured.Unstructured
+	// Abridged is set if Object is a CRD without its schemas. [Manifest.Whole] and [Manifest.Desired] have them.
+	Abridged *Abridged
 	// Source is where the object is defined, as "file:line".
 	Source string
 	// Locate, if set, returns where one of its fields is written, in the same form.
@@ -78,7 +80,14 @@ type (
 	Release = plan.Release
 	// GeneratedField is a field that depends on a value which its chart keeps.
 	GeneratedField = plan.GeneratedField
+	// Abridged has what a CRD leaves out.
+	Abridged = plan.Abridged
 )
+
+// WithoutSchemas returns a copy of a CRD without its schemas, and the digest for [Abridged].
+func WithoutSchemas(crd *unstructured.Unstructured) (*unstructured.Unstructured, string) {
+	return plan.WithoutSchemas(crd)
+}
 
 // Hook is what Helm's hook annotations say.
 type Hook struct {
@@ -112,7 +121,10 @@ func (m *Manifest) Meta() upup.Meta {
 func (m *Manifest) Lasts() bool { return m.Hook != nil && plan.Lasts(m.Object, m.Hook.DeletePolicies) }
 
 // Desired implements [Task].
-func (m *Manifest) Desired() *unstructured.Unstructured { return ssa.Normalize(m.Object) }
+func (m *Manifest) Desired() *unstructured.Unstructured { return ssa.Normalize(m.Whole()) }
+
+// Whole returns the object with nothing left out.
+func (m *Manifest) Whole() *unstructured.Unstructured { return m.Abridged.Whole(m.Object) }
 
 // SensitivePaths returns the paths of the sensitive fields, wherever the manifest comes from.
 func (m *Manifest) SensitivePaths() []nested.Path {

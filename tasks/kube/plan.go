@@ -14,6 +14,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/release"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/rollback"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -37,11 +38,18 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	planned, places := plannedTasks(want)
 	var notesErr error
 	t.notes, notesErr = rollback.Prepare(contact, cluster, planned, t.opts.Missing)
-	releases, releasesErr := release.Open(contact, cluster, t.writer, planned)
-	desired := plan.Resolve(contact, cluster, planned)
-	if err := cmp.Or(group.Wait(), notesErr, releasesErr); err != nil {
-		return upup.Survey[Task]{}, cmp.Or(unreachable, err)
+	var releases *release.Set
+	var releasesErr error
+	var stamps plan.Stamps
+	group.Go(func() error { releases, releasesErr = release.Open(contact, cluster, t.writer, planned); return nil })
+	if t.usesStamps(planned) {
+		group.Go(func() error { stamps = t.stamps(contact); return nil })
 	}
+	desired := plan.Resolve(contact, cluster, planned)
+	if err := group.Wait(); cmp.Or(err, notesErr, releasesErr) != nil {
+		return upup.Survey[Task]{}, cmp.Or(unreachable, err, notesErr, releasesErr)
+	}
+	cluster.Stamps = stamps
 	if refusal := cmp.Or(t.refusal, t.objection(serverVersion, stored)); refusal != "" {
 		return upup.Survey[Task]{Refusal: refusal}, nil
 	}
@@ -163,17 +171,17 @@ func plannedTasks(want []upup.Change[Task]) (planned []*plan.Task, places []int)
 }
 
 func plannedTask(task Task) *plan.Task {
-	object := task.Desired()
-	if object == nil {
-		return nil
-	}
 	m, isManifest := task.(*Manifest)
 	if !isManifest {
-		return &plan.Task{Meta: task.Meta(), Addon: task.Meta().Addon, Object: object}
+		if object := task.Desired(); object != nil {
+			return &plan.Task{Meta: task.Meta(), Addon: task.Meta().Addon, Object: object}
+		}
+		return nil
 	}
 	planned := &plan.Task{
-		Meta: m.Meta(), Addon: m.Addon, Object: object, DefaultNamespace: m.DefaultNamespace,
-		Release: m.Release, State: m.State, Kept: m.Kept, DependsOn: m.DependsOn, RestartOn: m.RestartOn,
+		Meta: m.Meta(), Addon: m.Addon, Object: ssa.Normalize(m.Object), Abridged: m.Abridged,
+		DefaultNamespace: m.DefaultNamespace,
+		Release:          m.Release, State: m.State, Kept: m.Kept, DependsOn: m.DependsOn, RestartOn: m.RestartOn,
 		Requires: m.Requires, Warnings: m.Warnings, Sensitive: m.Sensitive, Redacted: m.Redacted,
 		StoredSensitive: m.StoredSensitive, Generated: m.Generated, Unknown: m.Unknown, Locate: m.Locate,
 		Protect: m.Protect, Interchangeable: m.Interchangeable, IfMissing: m.IfMissing,

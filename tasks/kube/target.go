@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
@@ -52,6 +53,8 @@ type Options struct {
 	Declared []string
 	// Grants say of which objects to remove additions, by [upup.RemoveAdditions]. The engine sees to other consents.
 	Grants []upup.Grant
+	// Cache, if set, may tell that objects are unchanged without their being read.
+	Cache *cache.Cache
 	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
 	Disown    bool
 	Addresses []upup.Key

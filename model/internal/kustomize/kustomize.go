@@ -13,13 +13,13 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model/internal/encrypted"
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
 	"github.com/clusterctl/clusterctl/model/sources"
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 	"github.com/clusterctl/clusterctl/upup/nested"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 	"github.com/clusterctl/clusterctl/upup/printable"
@@ -30,6 +30,9 @@ type Remotes struct {
 	// Fetch returns a file or a chart's archive, and Tree the files of a git repository.
 	Fetch func(context.Context, sources.Remote) ([]byte, error)
 	Tree  func(context.Context, sources.Remote) (fs.FS, error)
+	// Cache, if set, has the builds of earlier runs, under the addon's name.
+	Cache *cache.Cache
+	Addon string
 }
 
 // ErrRestricted follows kustomize's error about a file outside the kustomization's folder.
@@ -57,6 +60,9 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) (
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
+	if b, found := s.fromCache(ctx); found {
+		return s.objectsOf(b)
+	}
 	built, err := s.build(ctx, func(file encrypted.File) []byte { return file.Plain })
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx) // the library may still be using s
@@ -71,23 +77,27 @@ func Read(ctx context.Context, r *reader.Reader, at reader.Path, from Remotes) (
 			return nil, err
 		}
 	}
-	if !s.encrypted {
-		if err != nil {
-			return nil, err
-		}
-		return r.ReadBuilt(at, built)
+	b, maskedErr := builds{Plain: built, Encrypted: s.encrypted}, err
+	if s.encrypted {
+		b.Masked, maskedErr = s.build(ctx, func(file encrypted.File) []byte { return file.StandIn })
 	}
-
-	masked, maskedErr := s.build(ctx, func(file encrypted.File) []byte { return file.StandIn })
 	switch {
 	case err != nil && maskedErr == nil:
 		return nil, s.errorf("%w", errWithheld)
 	case err != nil, ctx.Err() != nil:
 		return nil, cmp.Or(context.Cause(ctx), maskedErr)
 	}
-	objects, err := r.ReadBuilt(at, built)
+	s.toCache(b)
+	return s.objectsOf(b)
+}
+
+func (s *source) objectsOf(b builds) ([]reader.Object, error) {
+	objects, err := s.reader.ReadBuilt(s.at, b.Plain)
+	if !b.Encrypted {
+		return objects, err
+	}
 	// Without them all values count.
-	standIns, maskedErr := (&reader.Reader{Minor: r.Minor}).ReadBuilt(at.Masked(), masked)
+	standIns, maskedErr := (&reader.Reader{Minor: s.reader.Minor}).ReadBuilt(s.at.Masked(), b.Masked)
 	reader.MarkSensitive(objects, standIns)
 	return objects, reader.HideReference(err, maskedErr)
 }
@@ -132,6 +142,10 @@ type source struct {
 	varies       bool              // one of its helmCharts renders differently each time
 	downloads    map[string]string // the address of each file that came from one
 
+	// questions has what the builds have asked, in order. They are noted only while asked is not nil.
+	questions []question
+	asked     map[question]bool
+
 	failed    bool // we refused a file, or could not read it
 	encrypted bool
 	opaque    bool // for want of a key, it is not known which objects a file holds
@@ -148,7 +162,7 @@ func newSource(r *reader.Reader, at reader.Path, from Remotes) (*source, error) 
 
 // resolve follows the links in a path. They never lead out of a repository.
 func (s *source) resolve(name string) (string, error) {
-	if s.downloads[name] != "" {
+	if s.note(verbResolve, name); s.downloads[name] != "" {
 		return name, nil
 	}
 	top, _, _ := s.repositoryOf(name)
@@ -158,12 +172,14 @@ func (s *source) resolve(name string) (string, error) {
 }
 
 func (s *source) isDir(name string) bool {
+	s.note(verbStat, name)
 	at := s.locate(name)
 	info, err := fs.Stat(s.reader.FilesOf(at), at.Name)
 	return err == nil && info.IsDir()
 }
 
 func (s *source) read(name string) (file encrypted.File, err error) {
+	s.note(verbRead, name)
 	file, known := s.files[name]
 	if !known {
 		if file, err = s.reader.ReadFile(s.locate(name)); err == nil {
@@ -181,8 +197,7 @@ func (s *source) locate(name string) reader.Path {
 		return reader.Path{Name: path.Join(".", inside), Shown: public(r.remote.Git) + "//" + inside,
 			Source: s.at.Source, Files: r.files, Foreign: true}
 	}
-	relative, _ := filepath.Rel(s.root, name) // both are absolute
-	return reader.Path{Name: path.Join(".", name), Shown: path.Join(s.at.Shown, relative),
+	return reader.Path{Name: path.Join(".", name), Shown: path.Join(s.at.Shown, s.relative(name)),
 		Source: s.at.Source, Files: s.at.Files}
 }
 

@@ -162,16 +162,22 @@ func (s *Store) holds(names blob, packed []byte) bool {
 	return len(packed) == 0
 }
 
+// CreateNamespace creates [ValuesNamespace], with the label that has a teardown delete it.
+func CreateNamespace(ctx context.Context, writer *kubeapi.Client) error {
+	_, err := writer.Create(ctx, kubeapi.Namespaces(), &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Namespace",
+		"metadata": map[string]any{"name": ValuesNamespace, "labels": map[string]any{Label: valuesRole}},
+	}})
+	return err
+}
+
 func (s *Store) writeValues(ctx context.Context, added parts) error {
 	if len(added) == 0 {
 		return nil
 	}
 	var namespaceErr error
 	if len(s.values) == 0 { // Those who may not create it can still write to one that exists.
-		_, namespaceErr = s.writer.Create(ctx, kubeapi.Namespaces(), &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "v1", "kind": "Namespace",
-			"metadata": map[string]any{"name": ValuesNamespace, "labels": map[string]any{Label: valuesRole}},
-		}})
+		namespaceErr = CreateNamespace(ctx, s.writer)
 	}
 	names := slices.Collect(maps.Keys(added))
 	stored, errs := make([]*unstructured.Unstructured, len(names)), make([]error, len(names))

@@ -35,6 +35,8 @@ func (f *runFlags) registerCluster(cmd *cobra.Command) {
 func (f *runFlags) registerConnection(cmd *cobra.Command) {
 	f.registerCluster(cmd)
 	cmd.Flags().IntVar(&f.opts.Parallelism, "parallelism", 32, "send at most `N` requests at once")
+	cmd.Flags().BoolVar(&f.opts.Refresh, "refresh", false,
+		"render and read everything, without the cache in the cluster")
 }
 
 func (f *runFlags) registerScope(cmd *cobra.Command) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
@@ -38,7 +39,13 @@ type Chart struct {
 	// Warnings are about the values.
 	Warnings []string
 
+	// loaded is nil in a chart from [Deferred], until load has succeeded.
 	loaded *helm.Chart
+	load   func() error
+	digest func() string
+
+	mu       sync.Mutex
+	mentions map[string]bool
 }
 
 // New loads a chart, and checks the values against it. The files can be used again, with other values.
@@ -54,6 +61,8 @@ func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*C
 		loaded := copyOf(shared)
 		c := &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, loaded: loaded,
 			Warnings: unknownKeys(loaded, values)}
+		c.load = func() error { return nil }
+		c.digest = sync.OnceValue(func() string { return digestOf(loaded.Raw) })
 		if err := checkTables(loaded, values, ""); err != nil {
 			return nil, err
 		}

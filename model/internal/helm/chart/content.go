@@ -13,10 +13,12 @@ import (
 )
 
 // Digest identifies the content of the chart and its subcharts, however they were packed.
-func (c *Chart) Digest() string {
+func (c *Chart) Digest() string { return c.digest() }
+
+func digestOf(files []*common.File) string {
 	digest := sha256.New()
 	byName := func(a, b *common.File) int { return cmp.Compare(a.Name, b.Name) }
-	for _, file := range slices.SortedFunc(slices.Values(c.loaded.Raw), byName) {
+	for _, file := range slices.SortedFunc(slices.Values(files), byName) {
 		fmt.Fprintf(digest, "%q %d\n", file.Name, len(file.Data))
 		digest.Write(file.Data)
 	}
@@ -24,15 +26,29 @@ func (c *Chart) Digest() string {
 }
 
 // Mentions reports whether one of the words is in a template of the chart, or of a subchart that is on.
-func (c *Chart) Mentions(words ...string) bool { return mentions(c.loaded, words) }
-
-func mentions(loaded *helm.Chart, words []string) bool {
-	for _, file := range loaded.Templates {
-		if slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(file.Data, []byte(word)) }) {
-			return true
+func (c *Chart) Mentions(words ...string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(words, func(word string) bool {
+		if answer, known := c.mentions[word]; known {
+			return answer
 		}
-	}
-	return slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return mentions(sub, words) })
+		if c.load() != nil {
+			return true // Its next render reports the error.
+		}
+		if c.mentions == nil {
+			c.mentions = map[string]bool{}
+		}
+		c.mentions[word] = mentions(c.loaded, []byte(word))
+		return c.mentions[word]
+	})
+}
+
+func mentions(loaded *helm.Chart, word []byte) bool {
+	return slices.ContainsFunc(loaded.Templates, func(file *common.File) bool {
+		return bytes.Contains(file.Data, word)
+	}) ||
+		slices.ContainsFunc(loaded.Dependencies(), func(sub *helm.Chart) bool { return mentions(sub, word) })
 }
 
 // All yields the name and the content of each file.

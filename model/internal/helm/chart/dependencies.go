@@ -10,8 +10,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
@@ -26,11 +26,9 @@ type Fetch func(context.Context, sources.Remote) ([]byte, error)
 const maxNesting = 10
 
 // addDependencies adds what `helm dependency build` would put into the charts folder of the chart in dir.
-func (f *Files) addDependencies(ctx context.Context, tree fs.FS, dir string, fetch Fetch, depth int) error {
-	missing, err := f.missing()
-	if err != nil || len(missing) == 0 {
-		return err
-	}
+func (f *Files) addDependencies(
+	ctx context.Context, missing []helm.Dependency, tree fs.FS, dir string, fetch Fetch, depth int,
+) error {
 	if depth == maxNesting {
 		return fmt.Errorf("its dependencies nest more than %d deep, which is the limit: do they form a cycle?",
 			maxNesting)
@@ -52,7 +50,6 @@ func (f *Files) addDependencies(ctx context.Context, tree fs.FS, dir string, fet
 			}
 		}
 	}
-	f.parsed = sync.OnceValues(f.load)
 	return nil
 }
 
@@ -81,7 +78,10 @@ func dependency(
 
 // missing returns the dependencies that are not in the charts folder, with the versions that Chart.lock has for them.
 func (f *Files) missing() (missing []helm.Dependency, err error) {
-	loaded, err := f.parsed()
+	// Parsing the values is most of the cost of loading a chart.
+	loaded, err := load(slices.DeleteFunc(slices.Clone(f.all), func(file *archive.BufferedFile) bool {
+		return path.Base(file.Name) == "values.yaml"
+	}))
 	if err != nil {
 		return nil, err
 	}

@@ -44,21 +44,22 @@ func Read(ctx context.Context, tree fs.FS, name string, fetch Fetch) (*Files, er
 }
 
 func read(ctx context.Context, tree fs.FS, name string, fetch Fetch, depth int) (*Files, error) {
-	isFolder := false
+	var isFolder bool
+	var missing []helm.Dependency
 	f, err := gather(ctx, "reading it", func(f *Files) error {
 		info, err := fs.Stat(tree, name)
 		if err == nil {
 			isFolder, err = info.IsDir(), f.read(tree, name, info)
 		}
-		if err == nil {
-			_, err = f.parsed() // Here it is held to the limits, which a download is not.
+		if err == nil && isFolder {
+			missing, err = f.missing() // Here it is held to the limits, which a download is not.
 		}
 		return err
 	})
-	if err != nil || !isFolder {
+	if err != nil || len(missing) == 0 {
 		return f, err
 	}
-	return f, f.addDependencies(ctx, tree, name, fetch, depth)
+	return f, f.addDependencies(ctx, missing, tree, name, fetch, depth)
 }
 
 // Unpack returns the files of a chart's archive.
@@ -68,7 +69,7 @@ func Unpack(ctx context.Context, data []byte) (*Files, error) {
 
 func gather(ctx context.Context, what string, fill func(*Files) error) (*Files, error) {
 	f := &Files{}
-	f.parsed = sync.OnceValues(f.load)
+	f.parsed = sync.OnceValues(func() (*helm.Chart, error) { return load(f.all) })
 	return bounded(ctx, what, func() (*Files, error) { return f, fill(f) })
 }
 
@@ -187,8 +188,8 @@ func (f *Files) Defaults() []byte {
 	return nil
 }
 
-func (f *Files) load() (*helm.Chart, error) {
-	loaded, err := loader.LoadFiles(f.all)
+func load(files []*archive.BufferedFile) (*helm.Chart, error) {
+	loaded, err := loader.LoadFiles(files)
 	switch {
 	case err != nil:
 		return nil, err

@@ -54,6 +54,9 @@ func markTemplates(loaded *helm.Chart) {
 
 // Render returns what the templates give, in the order of their names.
 func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
+	if err := c.load(); err != nil {
+		return nil, err
+	}
 	version, err := common.ParseKubeVersion(in.KubeVersion)
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's version: %w", err)

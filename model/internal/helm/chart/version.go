@@ -13,6 +13,8 @@ func (c *Chart) KeepBuild(running string) {
 	other, otherErr := semver.NewVersion(running)
 	if err == nil && otherErr == nil && own.Equal(other) && other.Metadata() != own.Metadata() &&
 		(own.Metadata() == "" || regexp.MustCompile(`^[0-9a-f]{12}$`).MatchString(other.Metadata())) {
-		c.KeptVersion, c.loaded.Metadata.Version = running, running
+		if c.KeptVersion = running; c.loaded != nil {
+			c.loaded.Metadata.Version = running
+		}
 	}
 }

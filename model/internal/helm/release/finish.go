@@ -26,6 +26,9 @@ func (r *Release) finish(ctx context.Context) error {
 	manifests, objects := p.pinned(), generated.Objects{}
 	for i, m := range manifests {
 		address := addressOf(p.manifests[i])
+		if len(m.Sensitive) > 0 { // The pointers may lead into what is left out.
+			m.Object = m.Whole()
+		}
 		objects[address] = m.Object.Object
 		r.describeValues(m, address, outcome)
 	}
@@ -49,7 +52,12 @@ func (r *Release) finish(ctx context.Context) error {
 		return fmt.Errorf("its generated values and the objects that it looks up come to more than %d KiB, which is "+
 			"the limit: give some of them as values", record.MaxBytes>>10)
 	}
-	warnings := slices.Concat(r.Chart.Warnings, p.warnings)
+	warnings := slices.Clone(r.Chart.Warnings)
+	for _, name := range r.EmptyFiles {
+		warnings = append(warnings, fmt.Sprintf("the values file %s is empty, so the chart's defaults apply in its "+
+			"place: restore it, or write {} in it if it is meant to set nothing", name))
+	}
+	warnings = append(warnings, p.warnings...)
 	if r.changes >= maxChanges {
 		warnings = append(warnings,
 			"the chart renders differently whenever it finds its own CRDs, so the next plan may not be empty")

@@ -48,6 +48,10 @@ type pass struct {
 	rendering
 	err error
 
+	// cached is the pass as the cache has it or is to get it, if at all. skipped is set if it has not been rendered.
+	cached  *cachedPass
+	skipped bool
+
 	// reconciled is set once the generated values agree with the cluster, and traced if the calls know their fields.
 	reconciled, traced bool
 	// unchanged is set once the pass is known to be no reason for an upgrade.
@@ -61,6 +65,8 @@ type pass struct {
 
 // rendering is what a chart gives, with the entry's overrides applied.
 type rendering struct {
+	// parsed is what the templates gave, and the rest follows from it.
+	parsed    []reader.Object
 	manifests []*kube.Manifest
 	objects   generated.Objects
 	warnings  []string
@@ -98,9 +104,17 @@ func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
 	if p.calls = r.values.Replay(r.state.Renewed); o.probe != nil {
 		p.calls = r.values.Probe(r.state.Renewed)
 	}
+	if p.fromCache(ctx) {
+		return p
+	}
+	if p.err = r.last.catchUp(ctx); p.err != nil {
+		return &pass{occasion: o, release: r, view: v, err: p.err}
+	}
 	var unanswered error
+	var queries []query
 	p.rendering, p.err = p.render(ctx, r.Values, p.calls, func(q query) (_ []found, err error) {
 		if _, asked := p.answers[q]; !asked {
+			queries = append(queries, q)
 			if p.answers[q], err = p.answer(ctx, v, q); err != nil {
 				unanswered = err
 			}
@@ -112,6 +126,7 @@ func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
 	} else if p.err != nil && (ctx.Err() != nil || errors.Is(p.err, chart.ErrLimit)) {
 		return &pass{occasion: o, release: r, view: v, err: p.err} // The render may still be using the other.
 	}
+	p.toCache(queries)
 	return p
 }
 
@@ -162,14 +177,7 @@ func (p *pass) render(
 	if err != nil {
 		return rendering{}, err
 	}
-	return r.read(files)
-}
-
-// read turns rendered files into manifests.
-func (r *Release) read(files []chart.File) (out rendering, err error) {
-	for _, crd := range r.CRDs {
-		out.manifests = append(out.manifests, new(*crd))
-	}
+	var parsed []reader.Object
 	rendered := &reader.Reader{Minor: r.Minor} // It has limits of its own, as a chart is rendered more than once.
 	for _, file := range files {
 		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) {
@@ -178,17 +186,27 @@ func (r *Release) read(files []chart.File) (out rendering, err error) {
 		if err != nil {
 			return rendering{}, err
 		}
-		for _, object := range objects {
-			m := r.ManifestOf(object)
-			switch hook, unknown := HookOf(m.Object); {
-			case hook == nil || object.InList:
-				out.manifests = append(out.manifests, m)
-			case !r.Hooks:
-			case unknown != "":
-				out.warnings = append(out.warnings, unknownEvent(m, unknown))
-			case len(hook.Events) > 0:
-				m.Hook, out.manifests = hook, append(out.manifests, m)
-			}
+		parsed = append(parsed, objects...)
+	}
+	return r.read(parsed)
+}
+
+// read turns the objects of the templates into manifests.
+func (r *Release) read(parsed []reader.Object) (out rendering, err error) {
+	out.parsed = parsed
+	for _, crd := range r.CRDs {
+		out.manifests = append(out.manifests, new(*crd))
+	}
+	for _, object := range parsed {
+		m := r.ManifestOf(object)
+		switch hook, unknown := HookOf(m.Object); {
+		case hook == nil || object.InList:
+			out.manifests = append(out.manifests, m)
+		case !r.Hooks:
+		case unknown != "":
+			out.warnings = append(out.warnings, unknownEvent(m, unknown))
+		case len(hook.Events) > 0:
+			m.Hook, out.manifests = hook, append(out.manifests, m)
 		}
 	}
 	all := withoutRepeats(out.manifests)
@@ -227,6 +245,9 @@ func (r *Release) ManifestOf(object reader.Object) *kube.Manifest {
 		Addon: r.Addon, Object: object.Unstructured, Source: object.Source, DefaultNamespace: r.Namespace,
 		Warnings: slices.Clip(object.Warnings),
 	}
+	if crd := r.cache.abridged[m.Object]; crd != nil {
+		m.Abridged = crd.abridged
+	}
 	normalize(m)
 	return m
 }
@@ -247,7 +268,7 @@ func normalize(m *kube.Manifest) {
 func objectsOf(manifests []*kube.Manifest) []*unstructured.Unstructured {
 	objects := make([]*unstructured.Unstructured, len(manifests))
 	for i, m := range manifests {
-		objects[i] = m.Object
+		objects[i] = m.Whole()
 	}
 	return objects
 }

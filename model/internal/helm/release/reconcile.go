@@ -20,6 +20,10 @@ type traced struct {
 // reconcile returns a pass whose generated values agree with the cluster. That may be the same one.
 func (p *pass) reconcile(ctx context.Context) (*pass, error) {
 	r := p.release
+	if err := p.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	r.cache.reconciled = true
 	render, err := r.values.Reconcile(traced{ctx, p}, generated.Options{
 		Stateless: r.stateless, Revision: p.revision, Mentions: r.Chart.FileMentions, Upgrading: r.operation != "",
 		Renewed:  r.state.Renewed,

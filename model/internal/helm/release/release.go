@@ -48,6 +48,8 @@ type Release struct {
 	// nothing. Overrides is what it does, as JSON values.
 	Override  func([]*kube.Manifest) (_ []*kube.Manifest, unmatched map[string]error, _ error)
 	Overrides any
+	// Patched is set if Override may look into the content of any object.
+	Patched bool
 	// Minor is the spec's minor Kubernetes version.
 	Minor int
 	// Unseen, if set, reports the addons that this run leaves out, whose objects the chart sees as they are now.
@@ -79,11 +81,14 @@ type Release struct {
 	applied record.State
 	// parsed spares later passes the files that come out the same, which most do.
 	parsed parallel.Memo[chart.File, []reader.Object]
+	cache  releaseCache
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
 	hidden  map[query]bool
 	changes int
 	// compared is set once a release without a state has been compared with the live objects.
 	compared, caughtUp, regenerated bool
+	// validating is set if the objects are only checked, so that it does not matter where generated values end up.
+	validating bool
 	// regenerating has what --regenerate names of this release.
 	regenerating []string
 }
@@ -100,6 +105,8 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 	}
 	parallel.For(len(releases), requestsAtOnce, func(i int) {
 		releases[i].cluster, releases[i].choices = cluster, from.Releases
+		releases[i].validating = from.Cluster == nil && from.Unchecked != nil
+		releases[i].prefetchLookups(ctx)
 		releases[i].Err = releases[i].open(ctx)
 	})
 	base := view{cluster: cluster, version: version, served: served}
@@ -115,6 +122,7 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 		if r.Err == nil && r.last != nil {
 			r.Err = r.finish(ctx)
 		}
+		r.saveCache()
 	})
 	return nil
 }
@@ -190,7 +198,7 @@ func (r *Release) refresh(ctx context.Context, v *view) bool {
 // reconcile makes the generated values agree with the last pass and the live objects, unless they plainly do.
 func (r *Release) reconcile(ctx context.Context, _ *view) bool {
 	p := r.last
-	if p.err != nil || p.reconciled {
+	if p.err != nil || p.reconciled || r.validating {
 		return false
 	}
 	if r.live.prefetch(ctx, p, r.state.Fields); p.asApplied() && p.asLive(ctx) {

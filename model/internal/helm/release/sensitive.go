@@ -35,7 +35,9 @@ type standIns struct {
 	values  chart.Values
 	calls   *generated.Calls
 	answers map[query][]found
-	count   int // how many are replaced
+	// count is how many are replaced. If some were looked up, equal counts of two classes need not mean the same ones.
+	count    int
+	lookedUp bool
 }
 
 func (p *pass) standInsFor(c class) *standIns {
@@ -70,7 +72,7 @@ func (s *standIns) replaceIn(object found, c class) map[string]any {
 	content := nested.Clone(object.content)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 		nested.Replace(content, path, func(_ string, value any) any {
-			s.count++
+			s.count, s.lookedUp = s.count+1, true
 			return generated.ScrambleContent(value)
 		})
 	}
@@ -97,19 +99,26 @@ func (p *pass) mark(ctx context.Context) error {
 			return
 		} else if p.err != nil {
 			p.err = p.withoutSecrets(ctx, p.err)
-		} else {
+		} else if !p.release.validating || p.hasUsersSecrets() {
 			p.err = p.markFields(ctx)
 		}
 	})
 	return p.err
 }
 
-func (p *pass) markFields(ctx context.Context) error {
-	var differing [allSecrets + 1][][]nested.Pointer // nil for a class with no more secrets than the one before
+// hasUsersSecrets reports whether the pass may have seen a secret that was not generated.
+func (p *pass) hasUsersSecrets() bool {
+	return p.release.StandIns != nil || p.sawSecrets() ||
+		p.found(func(f found) bool { return f.from.Manifest != nil && len(f.from.Sensitive) > 0 })
+}
+
+// differing returns, for each class and manifest, the fields that change with stand-ins. It has nil for a class with no
+// more secrets than the one before.
+func (p *pass) differing(ctx context.Context) (differing [allSecrets + 1][][]nested.Pointer, err error) {
 	var renders errgroup.Group
 	replaced := 0
 	for c := range allSecrets + 1 {
-		if s := p.standInsFor(c); s.count != replaced {
+		if s := p.standInsFor(c); s.count != replaced || s.lookedUp {
 			replaced = s.count
 			renders.Go(func() error {
 				others, err := p.renderWith(ctx, s) // Without them, all fields count.
@@ -121,7 +130,13 @@ func (p *pass) markFields(ctx context.Context) error {
 			})
 		}
 	}
-	if err := renders.Wait(); err != nil {
+	err = renders.Wait()
+	return differing, err
+}
+
+func (p *pass) markFields(ctx context.Context) error {
+	differing, err := p.cachedDiffering(ctx)
+	if err != nil {
 		return err
 	}
 	if differing[allSecrets] == nil {

@@ -122,7 +122,12 @@ func (p *pass) digest(except map[record.Field]string) string {
 		if m.Hook != nil && !runsOn(m.Hook, record.Upgrade) && !p.release.AlwaysInstall {
 			continue
 		}
-		content, address := m.Object.Object, string(addressOf(m))
+		address := string(addressOf(m))
+		if crd := p.release.cache.abridged[m.Object]; crd != nil && len(blank[address]) == 0 {
+			digests[address] += crd.Keyed
+			continue
+		}
+		content := m.Whole().Object
 		if len(blank[address]) > 0 {
 			content = nested.Clone(content)
 			for _, path := range blank[address] {

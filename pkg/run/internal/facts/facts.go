@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -54,16 +55,20 @@ func New(connection kube.Connection, client *kubeapi.Client, owner string) *Clus
 func (c *Cluster) read(ctx context.Context) *basics {
 	c.once.Do(func() {
 		b := &c.basics
-		if b.version, b.err = c.client.Version(ctx); b.err != nil {
-			return // it alone tells quickly that the server is out of reach
-		}
 		var core, groups []string
 		var coreErr, groupsErr error
-		var all sync.WaitGroup
-		all.Go(func() { core, coreErr = c.client.Served(ctx, "/api") })
-		all.Go(func() { groups, groupsErr = c.client.Served(ctx, "/apis") })
-		all.Go(func() { b.records = record.List(ctx, c.client, marks.Owner(c.owner)) })
-		all.Wait()
+		all, contact := errgroup.WithContext(ctx)
+		// This one alone tells quickly that the server is out of reach.
+		all.Go(func() (err error) { b.version, err = c.client.Version(contact); return err })
+		all.Go(func() error { core, coreErr = c.client.Served(contact, "/api"); return nil })
+		all.Go(func() error { groups, groupsErr = c.client.Served(contact, "/apis"); return nil })
+		all.Go(func() error { b.records = record.List(contact, c.client, marks.Owner(c.owner)); return nil })
+		// Nearly all lookups are of this API.
+		all.Go(func() error { _, _ = c.discovery.Exact(contact, kubeapi.Secrets().GroupVersionKind); return nil })
+		if err := all.Wait(); err != nil {
+			*b = basics{err: err}
+			return
+		}
 		b.served, b.err = slices.Sorted(slices.Values(slices.Concat(core, groups))), cmp.Or(coreErr, groupsErr)
 	})
 	return &c.basics

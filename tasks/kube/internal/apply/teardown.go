@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
@@ -17,7 +18,7 @@ import (
 
 // removeHistory takes the controller's state along. It passes over what the credentials have no say over.
 func (a *Applier) removeHistory(ctx context.Context) error {
-	errs := []error{a.removeControllerState(ctx)}
+	errs := []error{a.removeControllerState(ctx), cache.Remove(ctx, a.cluster.Reader, a.writer)}
 	if a.History != nil {
 		err := a.History.Remove(ctx)
 		if err == nil {

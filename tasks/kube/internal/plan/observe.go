@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,6 +31,8 @@ type Observed struct {
 	Marked string
 	// Unready says why an object is not ready whose readiness an earlier run still owes.
 	Unready error
+
+	stamp Stamp // It is set if the object has one that holds.
 }
 
 // snapshot is all of ours that the cluster has. Nothing changes it once it is made.
@@ -72,6 +75,11 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 	}
 	listings := listingsFor(c, desired, stored)
 	c.Each(len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
+	c.Each(len(s.objects), func(i int) {
+		if o := &s.objects[i]; !o.Exists {
+			o.Desired = o.unabridged(c.Owner)
+		}
+	})
 
 	var problems []string
 	for _, l := range listings {
@@ -141,6 +149,10 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 
 // list asks for a kind in each version that is wanted, so that every object is compared in its manifest's own.
 func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
+	byStamps, namespaces := s.stampsPay(c, l), slices.Sorted(maps.Keys(l.namespaces))
+	if c.stamping && !byStamps {
+		return nil
+	}
 	for _, version := range l.versions {
 		in, err := c.Discovery.AnyVersion(ctx, version)
 		if errors.Is(err, kubeapi.ErrNotServed) {
@@ -150,7 +162,7 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 			return err
 		}
 		query := kubeapi.Query{Resource: in, Labels: c.Owner.Selector()}
-		err = c.list(ctx, query, slices.Sorted(maps.Keys(l.namespaces)), func(live *unstructured.Unstructured) {
+		visit := func(live *unstructured.Unstructured) {
 			switch i, wanted := s.byAddress[kubeapi.AddressOf(live)]; {
 			case marks.OwnerOf(live) != c.Owner: // This is a controller's child, which has copied the label.
 			case !wanted:
@@ -161,8 +173,11 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 			case s.objects[i].Resource.GroupVersionKind == version:
 				s.objects[i] = s.found(ctx, c, s.objects[i].Desired, live)
 			}
-		})
-		if err != nil {
+		}
+		if byStamps && s.listByStamps(ctx, c, query, namespaces, visit) == nil {
+			continue // Otherwise the credentials may be good for lists alone.
+		}
+		if err := c.list(ctx, query, namespaces, visit); err != nil {
 			return fmt.Errorf("listing %s: %w", version.GroupKind(), kubeapi.Explain(err))
 		}
 	}
@@ -179,6 +194,7 @@ func Orphan(live *unstructured.Unstructured, in kubeapi.Resource) Observed {
 }
 
 func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstructured.Unstructured) Observed {
+	d = d.unabridged(c.Owner)
 	o := Observed{Desired: d, Exists: true, Marked: marks.Addon(live), HasStatus: live.Object["status"] != nil}
 	if d.Task.Hook != nil {
 		return o // What it left is not compared with anything.
@@ -187,14 +203,7 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	if d.SelfDeleting() || s.inventory.Unready.Has(d.Address) {
 		o.Unready = c.Tracker.Check(ctx, live)
 	}
-	// That addon may still want it, as with a namespace that both use.
-	if slices.Contains(c.Scope.Unread, marks.Addon(live)) {
-		d.Task.leaveOut()
-	}
-	if d.Task.watched || c.hasUnread() {
-		marks.SetRevision(d.Want, marks.Revision(live))
-	}
-	d.meet(live, c.Owner)
+	d.inherit(c, live)
 	// A workload's manifest is not complete before its configuration is planned.
 	if o.Unchanged = unchanged(c.Owner, d.Want, live); !o.Unchanged || len(d.Task.RestartOn) > 0 ||
 		ssa.TouchedByHand(live) {
@@ -203,26 +212,51 @@ func (s *snapshot) found(ctx context.Context, c Cluster, d Desired, live *unstru
 	return o
 }
 
+// inherit completes the task from the marks of its live object.
+func (d Desired) inherit(c Cluster, live *unstructured.Unstructured) {
+	// That addon may still want it, as with a namespace that both use.
+	if slices.Contains(c.Scope.Unread, marks.Addon(live)) {
+		d.Task.leaveOut()
+	}
+	if d.Task.watched || c.hasUnread() {
+		marks.SetRevision(d.Want, marks.Revision(live))
+	}
+	d.meet(live, c.Owner)
+}
+
 func unchanged(owner marks.Owner, want, live *unstructured.Unstructured) bool {
 	return live.GetAPIVersion() == want.GetAPIVersion() && ssa.Unchanged(owner, want, live)
 }
 
-// list asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
+// list hands the objects to visit one at a time.
 func (c Cluster) list(
 	ctx context.Context, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured),
 ) error {
+	var visiting sync.Mutex
+	return c.inNamespaces(q, namespaces, func(q kubeapi.Query) error {
+		_, err := c.Reader.List(ctx, q, func(live *unstructured.Unstructured) {
+			visiting.Lock()
+			defer visiting.Unlock()
+			visit(live)
+		})
+		return err
+	})
+}
+
+// inNamespaces asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
+func (c Cluster) inNamespaces(q kubeapi.Query, namespaces []string, ask func(kubeapi.Query) error) error {
 	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
-		if _, err := c.Reader.List(ctx, q, visit); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
+		if err := ask(q); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
 			return kubeapi.IgnoreAbsent(err) // A kind whose CRD has just gone has no objects.
 		}
 	}
-	var first error
-	for _, q.Namespace = range namespaces {
-		if _, err := c.Reader.List(ctx, q, visit); first == nil {
-			first = kubeapi.IgnoreAbsent(err)
-		}
-	}
-	return first
+	errs := make([]error, len(namespaces))
+	c.Each(len(namespaces), func(i int) {
+		q := q
+		q.Namespace = namespaces[i]
+		errs[i] = kubeapi.IgnoreAbsent(ask(q))
+	})
+	return cmp.Or(errs...)
 }
 
 // lookForFormer asks by name for each object of the spec that a teardown's listings did not find. It may have lost its

@@ -46,6 +46,9 @@ type Cluster struct {
 	// Scope names addons. Of Grants, only those to remove additions matter here.
 	Scope  upup.Scope
 	Grants []upup.Grant
+	// Stamps spare a plan the objects that are still as they were. stamping is set while new ones are made.
+	Stamps   Stamps
+	stamping bool
 	// Declared names the addons of the spec, whether or not they have tasks.
 	Declared []string
 	// The rest is as in package kube's Options.

@@ -110,7 +110,9 @@ func complete(c Cluster, tasks []*Task) []Desired {
 	}
 	for i, task := range tasks {
 		d := locate(task, task.Object, kubeapi.Resource{GroupVersionKind: task.Object.GroupVersionKind()})
-		d.Want = task.Object
+		if d.Want = task.Object; task.Abridged.appliesTo(d.Want) {
+			c.Owner.Mark(d.Want, task.Addon, task.Abridged.Digest)
+		}
 		if ssa.StateAliases(d.Want); task.Hook != nil {
 			outlastEnd(d.Want)
 		}
@@ -159,7 +161,7 @@ func (r *resolver) schema(ctx context.Context, in kubeapi.Resource) (map[string]
 	return r.schemas.Get(in.GroupVersionKind, func() (map[string]any, error) {
 		var crd map[string]any
 		if i, provided := r.providers.of(in.GroupVersionKind); provided {
-			crd = r.objects[i].Want.Object
+			crd = r.objects[i].definition()
 		} else if in.Plural != "" {
 			live, err := r.Reader.Find(ctx, kubeapi.CRDs(), "", in.Plural+"."+in.Group)
 			if live == nil {

@@ -26,6 +26,7 @@ type Task struct {
 	Addon string
 	// Object is normalized, and the planner's to change.
 	Object           *unstructured.Unstructured
+	Abridged         *Abridged
 	DefaultNamespace string
 	Locate           func(nested.Pointer) string
 

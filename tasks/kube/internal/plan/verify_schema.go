@@ -21,7 +21,7 @@ import (
 func newChecker(ctx context.Context, c Cluster, s *snapshot) *schemas.Checker {
 	var wanted []*unstructured.Unstructured
 	for _, o := range s.objects {
-		if !o.Ignored() {
+		if !o.Ignored() && !o.Task.Abridged.appliesTo(o.Want) {
 			wanted = append(wanted, o.Want)
 		}
 	}
@@ -34,6 +34,9 @@ func newChecker(ctx context.Context, c Cluster, s *snapshot) *schemas.Checker {
 			return 0
 		}),
 		CRD: func(kind schema.GroupVersionKind) map[string]any {
+			if i, provided := s.providers[kind.GroupKind().WithVersion("")]; provided && !s.objects[i].Ignored() {
+				return s.objects[i].definition()
+			}
 			if in, err := c.Discovery.Exact(ctx, kind); err == nil {
 				if live, _ := c.Reader.Find(ctx, kubeapi.CRDs(), "", in.Plural+"."+in.Group); live != nil {
 					return live.Object

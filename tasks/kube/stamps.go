@@ -1,0 +1,51 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
+	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+)
+
+func stampsKey() cache.Key { return cache.Key{Name: "stamps"} }
+
+// usesStamps is false for a few small objects, which are as quick to read as their stamps.
+func (t *Target) usesStamps(tasks []*plan.Task) bool {
+	const few = 100
+	return t.opts.Cache != nil && (len(tasks) >= few || slices.ContainsFunc(tasks, func(task *plan.Task) bool {
+		return kubeapi.KindOf(task.Object) == kubeapi.CRDKind()
+	}))
+}
+
+func (t *Target) stamps(ctx context.Context) (stamps plan.Stamps) {
+	if !t.opts.Cache.Get(ctx, stampsKey(), &stamps) {
+		return nil
+	}
+	return stamps
+}
+
+// Stamp compares the tasks with the cluster, and notes in the cache which objects the next plan need not read.
+func (t *Target) Stamp(ctx context.Context, tasks []Task) {
+	var planned []*plan.Task
+	for _, task := range tasks {
+		if p := plannedTask(task); p != nil {
+			planned = append(planned, p)
+		}
+	}
+	if !t.usesStamps(planned) {
+		return
+	}
+	c := t.cluster()
+	c.Discovery, c.Stamps = kubeapi.NewDiscovery(t.reader), t.stamps(ctx)
+	if stamps := plan.MakeStamps(ctx, c, plan.Resolve(ctx, c, planned)); !maps.Equal(stamps, c.Stamps) {
+		t.opts.Cache.Put(stampsKey(), stamps)
+	}
+}
+
+// SaveCache stores what a run has put into the cache for the addons in the scope.
+func (t *Target) SaveCache(ctx context.Context, c *cache.Cache) error {
+	return c.Save(ctx, t.writer, t.opts.Scope)
+}
