@@ -46,7 +46,7 @@ func chartRows(samples string) []row {
 		name: "charts-unchanged", title: "five published charts, nothing changed", workload: work,
 		trials: []trial{plan, upgrade, create("helmfile")},
 		goals: []goal{
-			{title: "helm / clusterctl", of: upgrade, over: plan, atLeast: 10},
+			{title: "helm / clusterctl", of: upgrade, over: plan, atLeast: 40},
 			{title: "helmfile / clusterctl", of: create("helmfile"), over: plan, atLeast: 10},
 		},
 	}, {

@@ -3,11 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -31,14 +33,15 @@ func floor(ctx context.Context, work string) error {
 	if err != nil {
 		return err
 	}
-	if work == "list" {
-		return inParallel(len(kinds), func(i int) error {
-			body, err := client.Get().AbsPath(kinds[i].path).DoRaw(ctx)
-			if err != nil {
-				return err
-			}
-			return new(unstructured.UnstructuredList).UnmarshalJSON(body)
-		})
+	switch work {
+	case "list":
+		var paths []string
+		for _, kind := range kinds {
+			paths = append(paths, kind.path)
+		}
+		return planFloor(ctx, client, manifestFile, paths)
+	case "platform":
+		return planFloor(ctx, client, "platform/charts/*", platformPaths())
 	}
 	data, err := os.ReadFile(floorFile)
 	if err != nil {
@@ -58,6 +61,51 @@ func floor(ctx context.Context, work string) error {
 		}
 	}
 	return nil
+}
+
+// planFloor hashes the files, and lists the metadata of each kind. Secrets it lists whole, as they hold the records and
+// the generated values. It decodes nothing.
+func planFloor(ctx context.Context, client *rest.RESTClient, pattern string, paths []string) error {
+	files, err := filepath.Glob(pattern)
+	if err != nil {
+		return err
+	}
+	return inParallel(len(paths)+len(files), func(i int) error {
+		if i >= len(paths) {
+			data, err := os.ReadFile(files[i-len(paths)])
+			sha256.Sum256(data)
+			return err
+		}
+		request := client.Get().AbsPath(paths[i])
+		if strings.HasSuffix(paths[i], "/secrets") {
+			request.Param("labelSelector", "!clusterctl.dev/history")
+		} else {
+			request.SetHeader("Accept",
+				"application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+		}
+		return request.Do(ctx).Error()
+	})
+}
+
+// platformPaths returns the collections in which the forty charts have objects.
+func platformPaths() (paths []string) {
+	for api, resources := range map[string]string{
+		"/api/v1/": "configmaps namespaces persistentvolumeclaims secrets " +
+			"serviceaccounts services",
+		"/apis/apps/v1/":                         "daemonsets deployments statefulsets",
+		"/apis/admissionregistration.k8s.io/v1/": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+		"/apis/apiextensions.k8s.io/v1/":         "customresourcedefinitions",
+		"/apis/batch/v1/":                        "jobs",
+		"/apis/monitoring.coreos.com/v1/":        "alertmanagers prometheuses prometheusrules servicemonitors",
+		"/apis/networking.k8s.io/v1/":            "ingressclasses networkpolicies",
+		"/apis/policy/v1/":                       "poddisruptionbudgets",
+		"/apis/rbac.authorization.k8s.io/v1/":    "clusterrolebindings clusterroles rolebindings roles",
+	} {
+		for resource := range strings.FieldsSeq(resources) {
+			paths = append(paths, api+resource)
+		}
+	}
+	return paths
 }
 
 // fleetFloor asks each member's server for its version, and then for one list of each kind. It decodes nothing, so its

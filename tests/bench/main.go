@@ -38,7 +38,7 @@ func compare(ctx context.Context) error {
 	for _, r := range rows(0, "") {
 		names = append(names, r.name)
 	}
-	names = append(names, "git", "diff", "fleet-validate", "fleet", "controller", "controller-scale",
+	names = append(names, "platform", "git", "diff", "fleet-validate", "fleet", "controller", "controller-scale",
 		"dns-plan", "dns-create")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
 	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
@@ -89,6 +89,9 @@ func compare(ctx context.Context) error {
 	}
 	if wanted("git") {
 		err = measureGit(ctx, programs, *objects, *runs)
+	}
+	if wanted("platform") && err == nil {
+		err = measurePlatform(ctx, programs, filepath.Join(*samples, "..", "platform"), *runs)
 	}
 	if wanted("diff") && err == nil {
 		err = measureDiff(ctx, programs, filepath.Join(*samples, "..", "platform"), *runs)

@@ -93,9 +93,12 @@ func objectRows(objects int) []row {
 		trials: []trial{{tool: "clusterctl", args: "version"}, {tool: "helm", args: "version"},
 			{tool: "kubectl", args: "version --client"}},
 	}, {
-		name: "unchanged", title: "plan, nothing changed",
+		name: "unchanged", title: "plan, nothing changed", memoryGoal: 60e6,
 		trials: []trial{plan, diff, {"helm", "upgrade bench chart", 0, objects}, {"floor", "floor list", 0, objects}},
-		goals:  []goal{{title: "kubectl / clusterctl", of: diff, over: plan, atLeast: 35}},
+		goals: []goal{
+			{title: "kubectl / clusterctl", of: diff, over: plan, atLeast: 45},
+			{title: "clusterctl / floor", of: plan, over: trial{"floor", "floor list", 0, objects}},
+		},
 	}, {
 		name: "changed", title: fmt.Sprintf("plan, %d objects changed", changedObjects), changed: changedObjects,
 		trials: []trial{pendingPlan, pendingDiff},
