@@ -30,6 +30,8 @@ type Release struct {
 	Revision            int
 	Status              string
 	Chart, ChartVersion string
+	// Rendered is the revision that the manifest was rendered for, which helm rollback makes an earlier one.
+	Rendered int
 	// Values are the user's own, without the chart's defaults. They may be secret.
 	Values map[string]any
 	// Defaults are the chart's values as the record has them. After --reuse-values, they are an earlier version's.
@@ -107,7 +109,7 @@ func list(
 	discovery := kubeapi.NewDiscovery(client)
 	for _, key := range slices.Sorted(maps.Keys(histories)) {
 		h := histories[key]
-		release, err := h.read(ctx, discovery)
+		release, err := h.read(ctx, client, discovery)
 		if err == nil {
 			releases = append(releases, release)
 		} else if matters(h.current) {
@@ -136,7 +138,25 @@ func (h *history) add(stored Record, data string) {
 	h.records = append(h.records, stored)
 }
 
-func (h *history) read(ctx context.Context, discovery *kubeapi.Discovery) (Release, error) {
+// rendered follows rollbacks back to the revision that was rendered, as far as Helm has kept the records.
+func (h *history) rendered(ctx context.Context, client *kubeapi.Client, from stored) (int, error) {
+	revision := h.current.Revision
+	for _, earlier := range slices.Backward(h.records) {
+		if earlier.Revision != from.restored() {
+			continue
+		}
+		object, err := client.Get(ctx, earlier.Resource, earlier.Namespace, earlier.Name)
+		if err != nil {
+			return 0, kubeapi.Explain(err)
+		}
+		// A damaged record of an earlier revision only ends the search.
+		from, _ = decode(nested.String(object.Object, "data", "release"), earlier.Resource == kubeapi.Secrets())
+		revision = earlier.Revision
+	}
+	return cmp.Or(from.restored(), revision), nil
+}
+
+func (h *history) read(ctx context.Context, client *kubeapi.Client, discovery *kubeapi.Discovery) (Release, error) {
 	stored, err := decode(h.data, h.current.Resource == kubeapi.Secrets())
 	if err != nil {
 		return Release{}, err
@@ -148,6 +168,9 @@ func (h *history) read(ctx context.Context, discovery *kubeapi.Discovery) (Relea
 		Values:   stored.Config,
 		Defaults: stored.Chart.Values,
 		Records:  h.records,
+	}
+	if release.Rendered, err = h.rendered(ctx, client, stored); err != nil {
+		return Release{}, err
 	}
 	if release.Objects, err = addresses(ctx, discovery, stored.Manifest, release.Namespace); err != nil {
 		return Release{}, err

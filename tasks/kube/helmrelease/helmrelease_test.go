@@ -77,8 +77,8 @@ func TestListReadsWhatHelmWrote(t *testing.T) {
 	}
 	want := func(namespace upup.Key, revision int, values map[string]any) Release {
 		return Release{
-			Name: "shop", Namespace: string(namespace), Revision: revision, Status: Deployed, Chart: "app",
-			ChartVersion: "1.2.3", Values: values,
+			Name: "shop", Namespace: string(namespace), Revision: revision, Rendered: revision, Status: Deployed,
+			Chart: "app", ChartVersion: "1.2.3", Values: values,
 			Objects: []upup.Key{"ClusterRole.rbac.authorization.k8s.io/" + namespace, "ConfigMap/" + namespace + "/web",
 				"ServiceAccount/kube-system/" + namespace},
 			Hooks: []Hook{{"Secret/" + namespace + "/hook", []string{"pre-delete", "test"}}},

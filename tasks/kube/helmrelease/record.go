@@ -28,6 +28,7 @@ type stored struct {
 		Metadata struct{ Name, Version string }
 		Values   map[string]any
 	}
+	Info      struct{ Description string }
 	Namespace string
 	Config    map[string]any
 	Manifest  string
@@ -50,6 +51,12 @@ func decode(data string, inSecret bool) (release stored, err error) {
 		return stored{}, fmt.Errorf("it is damaged, or unpacks to more than the limit of %d MiB", maxRecord>>20)
 	}
 	return release, nil
+}
+
+// restored returns the revision that helm rollback has copied this one from, or 0.
+func (s stored) restored() (revision int) {
+	_, _ = fmt.Sscanf(s.Info.Description, "Rollback to %d", &revision) // Any other description leaves 0.
+	return revision
 }
 
 // identity is what names an object, or the objects of a List.

@@ -48,7 +48,7 @@ func (r *Release) open(ctx context.Context) (err error) {
 	}
 	if r.helm, err = r.cluster.HelmRelease(ctx, r.id()); r.helm != nil {
 		r.Chart.KeepBuild(r.helm.ChartVersion)
-		r.stateless, r.state = true, record.State{Revision: r.helm.Revision, Install: r.helm.Revision == 1}
+		r.stateless, r.state = true, record.State{Revision: r.helm.Rendered, Install: r.helm.Rendered == 1}
 	}
 	return err
 }
@@ -90,13 +90,19 @@ func (r *Release) upgradeIfChanged(ctx context.Context, v *view) bool {
 	return true
 }
 
-// upgrade gives the release its next state, and renders it with that.
-func (r *Release) upgrade(ctx context.Context, v *view) {
+// highest returns the highest revision number that we or Helm have used.
+func (r *Release) highest() int {
 	highest := max(r.stored.Highest, r.state.Revision)
-	r.before, r.applied = r.last, r.state
 	if r.helm != nil {
 		highest = max(highest, r.helm.Records[len(r.helm.Records)-1].Revision)
 	}
+	return highest
+}
+
+// upgrade gives the release its next state, and renders it with that.
+func (r *Release) upgrade(ctx context.Context, v *view) {
+	highest := r.highest()
+	r.before, r.applied = r.last, r.state
 	if r.stateless {
 		r.values.UnpinChecksums()
 	}
@@ -237,7 +243,7 @@ func (r *Release) nextRecord(ctx context.Context, manifests []*kube.Manifest) *r
 	next := r.stored.Release
 	next.Supersede(r.last.nextState(ctx))
 	next.ID, next.EncryptedFiles, next.FoundSources = r.id(), r.EncryptedFiles, r.FoundSources
-	next.Highest = max(next.Highest, next.State.Revision)
+	next.Highest = r.highest()
 	if r.operation != "" {
 		next.Attempt, next.FinishedJobs, next.Installing = nil, nil, r.operation == record.Install
 	}
