@@ -121,6 +121,17 @@ func (v *Values) Kept() record.Generated {
 	return kept
 }
 
+// ResultsDigest covers all that a render takes from the values, but for those that this run has generated.
+func (v *Values) ResultsDigest() string {
+	results := map[string]json.RawMessage{}
+	for _, each := range slices.Backward(v.all) { // The first in a slot counts.
+		if !each.fresh {
+			results[each.Slot] = each.Result
+		}
+	}
+	return v.Digest(v.Created, results)
+}
+
 func with(secrets map[upup.Key]map[string]any, address upup.Key, data map[string]any) map[upup.Key]map[string]any {
 	if secrets == nil {
 		secrets = map[upup.Key]map[string]any{}

@@ -155,8 +155,6 @@ func (p *pass) answerDigest(answer []found) string {
 	return p.release.values.Digest(all)
 }
 
-func (p *pass) valuesDigest() string { return p.release.values.Digest(p.release.values.Kept()) }
-
 // fromCache fills in the pass without rendering, if the cache has one that saw all the same.
 func (p *pass) fromCache(ctx context.Context) bool {
 	r := p.release
@@ -171,7 +169,7 @@ func (p *pass) fromCache(ctx context.Context) bool {
 		return err != nil || p.answerDigest(answer) != l.Answer
 	}
 	for _, c := range r.cache.stored {
-		if c.Occasion == occasion && !slices.ContainsFunc(c.Lookups, differs) && c.Values == p.valuesDigest() {
+		if c.Occasion == occasion && !slices.ContainsFunc(c.Lookups, differs) && c.Values == r.values.ResultsDigest() {
 			if c.Failed {
 				p.err = &chart.TemplateError{Message: "it fails"} // Of a probe nobody asks why.
 			} else if p.rendering, p.err = r.read(c.objects); p.err != nil {
@@ -195,7 +193,8 @@ func (p *pass) toCache(asked []query) {
 	if !r.isSettled() || !r.cache.Writes() || p.err != nil && (!failed || p.probe == nil) {
 		return
 	}
-	p.cached = &cachedPass{Occasion: p.occasionDigest(), Values: p.valuesDigest(), Failed: failed, objects: p.parsed}
+	p.cached = &cachedPass{Occasion: p.occasionDigest(), Values: r.values.ResultsDigest(),
+		Failed: failed, objects: p.parsed}
 	for _, q := range asked {
 		p.cached.Lookups = append(p.cached.Lookups,
 			cachedLookup{q.kind, q.namespace, q.name, p.answerDigest(p.answers[q])})
@@ -203,13 +202,14 @@ func (p *pass) toCache(asked []query) {
 	r.cache.used, r.cache.outdated = append(r.cache.used, p.cached), true
 }
 
-// catchUp renders a pass that came from the cache after all, because only that fills in its calls. The pass may be nil.
-func (p *pass) catchUp(ctx context.Context) error {
+// renderSkipped renders a pass that came from the cache after all, because only that fills in its calls. The pass may
+// be nil.
+func (p *pass) renderSkipped(ctx context.Context) error {
 	if p == nil || !p.skipped {
 		return nil
 	}
 	p.skipped, p.release.cache.outdated = false, true
-	if err := p.probe.catchUp(ctx); err != nil {
+	if err := p.probe.renderSkipped(ctx); err != nil {
 		return err
 	}
 	_, err := p.render(ctx, p.release.Values, p.calls, func(q query) ([]found, error) { return p.answers[q], nil })
@@ -235,7 +235,7 @@ func (p *pass) cachedDiffering(ctx context.Context) (differing [allSecrets + 1][
 		return p.differing(ctx)
 	}
 	if secrets := p.secretsDigest(); secrets != p.cached.Secrets {
-		if err = p.catchUp(ctx); err == nil {
+		if err = p.renderSkipped(ctx); err == nil {
 			differing, err = p.differing(ctx)
 		}
 		p.cached.Secrets, p.cached.Differing, p.release.cache.outdated = secrets, differing, true

@@ -107,7 +107,7 @@ func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
 	if p.fromCache(ctx) {
 		return p
 	}
-	if p.err = r.last.catchUp(ctx); p.err != nil {
+	if p.err = r.last.renderSkipped(ctx); p.err != nil {
 		return &pass{occasion: o, release: r, view: v, err: p.err}
 	}
 	var unanswered error

@@ -20,7 +20,7 @@ type traced struct {
 // reconcile returns a pass whose generated values agree with the cluster. That may be the same one.
 func (p *pass) reconcile(ctx context.Context) (*pass, error) {
 	r := p.release
-	if err := p.catchUp(ctx); err != nil {
+	if err := p.renderSkipped(ctx); err != nil {
 		return nil, err
 	}
 	r.cache.reconciled = true
