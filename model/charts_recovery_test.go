@@ -255,9 +255,11 @@ func TestTheRecordHoldsNoEncryptedValue(t *testing.T) {
 	encrypt := newKey(t)
 	content := shop("", files{
 		"../v.yaml": encrypt("v.yaml", "password: hunter2-in-git"),
-		"templates/a.yaml": secrets("db",
-			`dig "data" "v" "" (lookup "v1" "Secret" "default" "db") | b64dec | default .Values.password`) +
-			template("ConfigMap", "size", ".Values.size"),
+		"templates/a.yaml": secrets(
+			"db", `dig "data" "v" "" (lookup "v1" "Secret" "default" "db") | b64dec | default .Values.password`,
+			"mixed", `print .Values.password ":" (randAlpha 12)`,
+			"pinned", `print .Values.password ":" (randAlpha 12 | sha256sum)`,
+		) + template("ConfigMap", "size", ".Values.size"),
 	})
 	tree := fstest.MapFS{}
 	for name, text := range content {
@@ -265,12 +267,21 @@ func TestTheRecordHoldsNoEncryptedValue(t *testing.T) {
 	}
 	from := sources.Sources{Files: tree, Dir: "repo", Decrypt: new(decrypt.Program).Decrypt}
 	var cluster applied
-	for _, size := range []string{"1", "2", "2"} {
-		next := cluster.build(t,
+	for i, size := range []string{"1", "2", "2", "2", "3", "3"} {
+		seen := cluster
+		if i == 2 {
+			seen = cluster.lost()
+		}
+		next := seen.build(t,
 			specWithEntry(t, "chart: {path: shop}, valuesFiles: [v.yaml], values: {size: "+size+"}"), from)
-		stored, _ := json.Marshal(next[0].Release.Record.Generated)
-		if next.value("db") != "hunter2-in-git" || strings.Contains(string(stored), "aHVudGVyMi1pbi1naXQ") {
-			t.Errorf("the password is %q, and the record %s", next.value("db"), stored)
+		kept := next[0].Release.Record
+		stored, _ := json.Marshal([]any{kept.Generated, kept.Pins})
+		if next.value("db") != "hunter2-in-git" || strings.Contains(string(stored), "aHVudGVyMi1pbi1na") {
+			t.Errorf("run %d: the password is %q, and the record %s", i, next.value("db"), stored)
+		}
+		if i > 0 && (next.value("pinned") != cluster.value("pinned") || next.value("mixed") != cluster.value("mixed") ||
+			len(next.objections()) > 0) {
+			t.Errorf("run %d has other values, or objects to %q", i, next.objections())
 		}
 		cluster = next
 	}

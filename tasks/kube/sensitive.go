@@ -28,7 +28,10 @@ func (s storedManifest) split(addon string) tasks.Stored {
 	values := storedValues{Holes: map[nested.Path][]any{}, Generated: s.kept}
 	s.Holes = redact.Holes(s.Object, s.Sensitive)
 	for _, hole := range s.Holes {
-		values.Holes[hole] = nested.All(s.Object.Object, hole)
+		// A task from a revision without its values still has the placeholder, which must never pass for one.
+		if found := nested.All(s.Object.Object, hole); !slices.Contains(found, any(redact.Hidden)) {
+			values.Holes[hole] = found
+		}
 		nested.Replace(s.Object.Object, hole, func(string, any) any { return redact.Hidden })
 	}
 	stored := tasks.Store(addon, manifestType, s)

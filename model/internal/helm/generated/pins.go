@@ -44,6 +44,13 @@ func (v *Values) Pinned(objects Objects) map[record.Field]any {
 	return pinned
 }
 
+// KeptPins returns the pins to store. One that holds an encrypted value is made from the live field in each run.
+func (v *Values) KeptPins() []record.Pin {
+	return slices.DeleteFunc(slices.Clone(v.Pins), func(p record.Pin) bool {
+		return v.Supplied(fieldOf(p), fieldOf(p).Text(contentOf(&p)))
+	})
+}
+
 // UnpinChecksums takes back the pins that this run has given to checksums. It is for a release without a state that
 // turns out to have changed, where nobody can tell which of them still stand for the same configuration.
 func (v *Values) UnpinChecksums() {

@@ -37,7 +37,6 @@ func (r *Release) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.values.Supplied = r.supplied
 	shared := &kube.Release{
 		Name: r.Name, Namespace: r.Namespace, Chart: r.Chart.Name, Version: r.Chart.Version,
 		Operation: r.operation, Excluded: p.excluded, Record: r.nextRecord(ctx, manifests),

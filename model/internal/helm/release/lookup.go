@@ -148,7 +148,7 @@ func (r *Release) supplied(f record.Field, text string) (supplied bool) {
 		if !plain[value] && value != "" {
 			result, _ := json.Marshal(value) // Text always marshals.
 			secret := record.Value{Result: result}
-			supplied = supplied || secret.IsIn(text) || secret.IsIn(r.last.objects.Text(f))
+			supplied = supplied || secret.IsIn(text) || r.last != nil && secret.IsIn(r.last.objects.Text(f))
 		}
 	})
 	return supplied

@@ -36,6 +36,7 @@ func (r *Release) open(ctx context.Context) (err error) {
 		}
 	}
 	r.values, r.live.release = generated.Open(&r.stored.Release), r
+	r.values.Supplied = r.supplied
 	r.values.Resume(r.resumesRegeneration(), func(f record.Field) any { return r.live.content(ctx, nil, f) })
 	r.inputs = r.values.Digest(r.Chart.Digest(), r.Values, r.Overrides, r.Hooks, r.AlwaysInstall)
 	// After a removal that has begun, only the objects can tell whether the release is still there.
@@ -254,7 +255,7 @@ func (r *Release) nextRecord(ctx context.Context, manifests []*kube.Manifest) *r
 		next.Regenerating = r.regenerating
 	}
 	r.rememberSecrets(manifests)
-	next.Generated, next.Pins = r.values.Kept(), r.values.Pins
+	next.Generated, next.Pins = r.values.Kept(), r.values.KeptPins()
 	next.Sensitive = next.Sensitive || r.StandIns != nil || len(next.State.Renewed) > 0 ||
 		r.last.sensitive || r.last.sawSecrets()
 	return &next
