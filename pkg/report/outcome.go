@@ -74,13 +74,13 @@ func unfinished(result *upup.Result, style Style) string {
 		}
 		left[title] = append(left[title], printable.Line(string(event.Step.Address)))
 	}
-	text := style.paint(alarm, "Not finished. Written: "+cmp.Or(count(written).done(), "nothing")+".")
+	lines := []string{style.paint(alarm, "Not finished. Written: "+cmp.Or(count(written).done(), "nothing")+".")}
 	for _, title := range titles {
 		if len(left[title]) > 0 {
-			text += "\n" + title + ": " + printable.List(left[title], named) + "."
+			lines = append(lines, title+": "+printable.List(left[title], named)+".")
 		}
 	}
-	return text
+	return strings.Join(lines, "\n")
 }
 
 // doneEntries names the steps or, of many, counts those of each group and names only what was destroyed.

@@ -47,7 +47,8 @@ func (r *Release) Restore(kept *Kept, v Value) {
 		}
 	}
 	pinned := func(pin Pin) bool { return slices.Contains(v.Fields, Field{pin.Address, pin.Path}) }
-	r.Generated.Values, r.Pins = append(values, v), slices.DeleteFunc(slices.Clone(r.Pins), pinned)
+	values = append(values, v)
+	r.Generated.Values, r.Pins = values, slices.DeleteFunc(slices.Clone(r.Pins), pinned)
 	for _, pin := range kept.Pins {
 		if pinned(pin) {
 			r.Pins = append(r.Pins, pin)
