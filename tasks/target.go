@@ -57,7 +57,7 @@ func Absence(step *upup.Step) string {
 	case step.Action == upup.Create:
 		return "it does not exist"
 	case step.Action != upup.NoOp && !step.Owned:
-		return "it exists but is not ours"
+		return "it already exists, and clusterctl does not own it"
 	}
 	return ""
 }

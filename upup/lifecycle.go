@@ -94,7 +94,9 @@ func (l Lifecycle) object(step *Step) {
 	}
 	problem = fmt.Sprintf("it %s, and its lifecycle is %s", problem, l)
 	if l == ExistsAndValidates {
-		step.Guards = []Guard{{Reason: problem + ": bring it in line, or use the lifecycle Sync"}}
+		step.Guards = []Guard{
+			{Reason: problem + ": change the live resource to match the spec, or use the lifecycle Sync"},
+		}
 		return
 	}
 	step.ignore()

@@ -83,7 +83,7 @@ func TestAnAddressOverridesItsTypeAndAMisspellingIsAnError(t *testing.T) {
 	_, err := upup.NewPlan(t.Context(), graph, upup.PlanOptions{
 		Overrides: map[string]upup.Lifecycle{"Jbo": upup.Ignore},
 	}, binding)
-	same(t, `the lifecycle override "Jbo" matches no task: give a type or an address as the plan spells it`,
+	same(t, `the lifecycle override "Jbo" matches nothing: give a type or an address as the plan shows it`,
 		fmt.Sprint(err))
 }
 

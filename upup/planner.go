@@ -198,12 +198,12 @@ func (p *planner) checkNames() error {
 	for _, selector := range slices.Sorted(maps.Keys(p.opts.Overrides)) {
 		if selector == "" || !known[selector] && !slices.Contains(p.opts.Types, selector) {
 			return fmt.Errorf(
-				"the lifecycle override %q matches no task: give a type or an address as the plan spells it", selector)
+				"the lifecycle override %q matches nothing: give a type or an address as the plan shows it", selector)
 		}
 	}
 	for _, grant := range p.opts.Grants {
 		if grant.Address != "" && !known[string(grant.Address)] {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("the consent %s names %s, which is not an address in this plan",
+			p.Warnings = append(p.Warnings, fmt.Sprintf("the flag --%s names %s, which is not an address in this plan",
 				grant.Consent, grant.Address))
 		}
 	}

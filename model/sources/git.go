@@ -17,8 +17,8 @@ func CheckGitURL(address string) error {
 	case scheme == "https", scheme == "ssh", scheme == "http" && IsLoopback(host):
 		return nil
 	}
-	return errors.New("is not an address that git may be given: use https://HOST/PATH, ssh://HOST/PATH or " +
-		"USER@HOST:PATH. Plain http is allowed only on loopback")
+	return errors.New("is not a supported git address: use https://HOST/PATH, ssh://HOST/PATH or USER@HOST:PATH. " +
+		"Plain http is allowed only on loopback")
 }
 
 // GitHost returns the protocol and the host of a repository's address. The host is empty if it is no address.

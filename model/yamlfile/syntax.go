@@ -43,22 +43,22 @@ func explain(text []byte, err error) (line int, cause string) {
 
 	switch culprit := lines[line-1]; {
 	case strings.HasPrefix(cause, "unknown anchor"):
-		return line, "an alias without an anchor: define the anchor above it, or quote text that starts with *"
+		return line, "this alias has no anchor: define the anchor above it, or quote text that starts with *"
 	case strings.HasPrefix(cause, "control characters"):
-		return line, "a control character: save the file as UTF-8 text"
+		return line, "this line has a control character: save the file as UTF-8 text"
 	case bytes.HasPrefix(culprit, []byte("```")):
-		return line, "a Markdown fence: remove the lines with ```"
+		return line, "the file has a Markdown fence: remove the lines with ```"
 	case bytes.Contains(bytes.Join(lines[max(line-2, 0):line], nil), []byte("\u00a0")):
 		return line, "a no-break space (U+00A0) here or on the line above: replace it with a plain space"
 	case conflictMark.Match(culprit):
-		return line, "a merge conflict marker: resolve the conflict"
+		return line, "the file has a merge conflict marker: resolve the conflict"
 	case bareVariable.Match(culprit):
 		return line, "not valid YAML (" + cause +
 			"): inside [...] or {...}, put quotes around text that holds ${vars.NAME}"
 	case templateTag.Match(culprit):
 		return line, "this looks like a template: render it to plain YAML first"
 	case tabIndent.Match(culprit):
-		return line, "a tab in the indentation: indent with spaces"
+		return line, "there is a tab in the indentation: indent with spaces"
 	case bareSymbol.Match(culprit):
 		return line, "not valid YAML (" + cause + "): put quotes around text that starts with *, @, %, ` or ::"
 	}

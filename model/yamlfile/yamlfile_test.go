@@ -62,7 +62,7 @@ func TestErrorsNameTheLineAndNeverQuoteTheFile(t *testing.T) {
 	for _, test := range [][2]string{
 		{"a:\n  b: 1\n  c: 2\n d: hunter2\ne: 1\n", "f:4: not valid YAML"},
 		{"a: 1\nb: [hunter2\nc: 1\n", "f:2: not valid YAML"},
-		{"a: 1\nb: *hunter2\nc: 1\n", "f:2: an alias without an anchor"},
+		{"a: 1\nb: *hunter2\nc: 1\n", "f:2: this alias has no anchor"},
 		{"a: 1\nname: *.example.com\n", "put quotes around text that starts with *"},
 		{"a:\n\tb: 1\n", "f:2: a tab"},
 		{"a: 1\n{% if hunter2 %}\nb: 1\n", "f:2: this looks like a template"},

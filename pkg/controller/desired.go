@@ -64,8 +64,8 @@ func (h *desiredRevision) leaves() string {
 		}
 	}
 	return fmt.Sprintf(
-		"as of revision %d, a run has failed or not finished for %s: it repairs the rest, and waits for a "+
-			"run to succeed there", h.revision.Number, printable.List(names, 10))
+		"as of revision %d, a run has failed or not finished for %s: the controller repairs everything else, and "+
+			"waits for a run to succeed there", h.revision.Number, printable.List(names, 10))
 }
 
 // waitReason says why no revision describes the cluster, or returns "".
@@ -74,14 +74,15 @@ func waitReason(store *history.Store) string {
 	case store.Current() != nil:
 		return ""
 	case latest == nil:
-		return "the cluster has no revision: it waits for an update to store one"
+		return "the cluster has no revision: the controller waits for an update to store one"
 	case latest.Err != nil:
-		return fmt.Sprintf("%v: it waits for an update to store another", latest.Err)
+		return fmt.Sprintf("%v: the controller waits for an update to store another revision", latest.Err)
 	case store.Gap():
-		return fmt.Sprintf("after revision %d, %s: it waits for an update that stores one",
+		return fmt.Sprintf("after revision %d, %s: the controller waits for an update that stores a revision",
 			latest.Number, history.GapCause)
 	default:
-		return fmt.Sprintf("revision %d does not describe the whole cluster: it waits for an update", latest.Number)
+		return fmt.Sprintf("revision %d does not describe the whole cluster: the controller waits for an update",
+			latest.Number)
 	}
 }
 

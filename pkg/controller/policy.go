@@ -57,7 +57,7 @@ func (p *policy) filter(step *upup.Step, key upup.Key, last tasks.Written) bool 
 	case step.Err != nil:
 		found.reason = step.Err.Error()
 	case traits.Redacted && step.Ignored && len(step.Warnings) > 0: // The target lacks one of its values.
-		found.missing, found.reason = !step.Owned, step.Warnings[0]+": an update puts that right"
+		found.missing, found.reason = !step.Owned, step.Warnings[0]+": run an update to correct that"
 	case step.Action == upup.NoOp:
 		if traits.OptionalInput && !step.Ignored && len(step.Warnings) > 0 { // no node gives it values
 			found.reason = step.Warnings[0]
@@ -90,11 +90,11 @@ func (p *policy) objection(step *upup.Step, task tasks.Task, last tasks.Written)
 	var reason string
 	switch {
 	case step.Adopts:
-		return "it is no longer ours, and the controller never adopts"
+		return "clusterctl no longer owns it, and the controller never adopts"
 	case step.Action == upup.Replace:
 		return "it would have to be replaced, which the controller never does"
 	case step.Action == upup.Delete && step.InputFrom == "": // Otherwise its input has ceased to need it.
-		return "it is ours but not in the revision, and the controller never prunes"
+		return "clusterctl owns it, but it is not in the revision, and the controller never prunes"
 	case step.Target == run.DNS:
 		reason = p.recordObjection(step, task.Meta().Input, last)
 	default:
@@ -118,17 +118,17 @@ func (p *policy) objectObjection(step *upup.Step, task tasks.Task) string {
 	}
 	switch kind, creates := kubeapi.KindOf(object), step.Action == upup.Create; {
 	case step.Addon == ownAddon:
-		return "the controller never writes its own objects: an update does"
+		return "the controller never writes its own objects: run an update to repair it"
 	case creates && step.Owned:
 		return "someone is deleting it"
 	case creates && kubeapi.HoldsData(kind):
-		return "it is gone, and would come back empty: restore it, or have an update make it anew"
+		return "it is gone, and would come back empty: restore it from a backup, or run an update to create it again"
 	case creates && (kind == kubeapi.JobKind() || kind.String() == "Pod" && !slices.Contains([]string{
 		"", "Always",
 	}, nested.String(object.Object, "spec", "restartPolicy"))):
-		return "it is gone, and may have run to its end: an update runs it again"
+		return "it is gone, and may have finished: run an update to start it again"
 	case kubeapi.IsWebhookConfiguration(kind) && p.withHooks[step.Addon]:
-		return "its addon's hooks may have to complete it: an update runs them"
+		return "the addon's hooks may be needed to complete it: run an update, which runs them"
 	}
 	needs := task.Meta().After
 	// A checksum moves with a Secret's repair, and must not restart the pods without that.
@@ -163,7 +163,8 @@ func (p *policy) recordObjection(step *upup.Step, input upup.Key, last tasks.Wri
 	case len(step.Unknown) > 0 && (known || slices.Contains(step.Unknown, "type")):
 		return strings.TrimPrefix(string(input), input.Type()+"/") + " has no address"
 	case !known:
-		return fmt.Sprintf("a run has written or removed it since revision %d: an update settles which is right",
+		return fmt.Sprintf(
+			"a run has written or removed it since revision %d: run an update to bring it in line with the spec",
 			p.revision.Number)
 	case step.Action != upup.Create && step.Drift && !p.force && !onlyLacksValues(step):
 		return "someone has set other values"

@@ -109,8 +109,9 @@ func Compare(ctx context.Context, opts Options) (*Result, error) {
 func departures(base, working *side) (warnings []string) {
 	for _, spec := range base.specs {
 		if name := spec.Cluster.Metadata.Name; !slices.Contains(working.fleet.Names(), name) {
-			warnings = append(warnings, fmt.Sprintf("the cluster %s is no longer in the fleet: nothing in it is "+
-				"deleted, and the fleet no longer updates it", name))
+			warnings = append(warnings,
+				fmt.Sprintf("the cluster %s is no longer in the fleet: nothing in it is deleted, but the fleet no "+
+					"longer updates it", name))
 		}
 	}
 	return warnings

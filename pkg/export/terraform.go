@@ -18,8 +18,9 @@ import (
 func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 	var problems []string
 	if cluster.Spec.Addons.Controller != nil {
-		problems = append(problems, "addon controller holds a cluster to what clusterctl applied, and knows nothing "+
-			"of Terraform's runs: turn it off")
+		problems = append(problems,
+			"the addon controller restores what clusterctl applied, and would not know of Terraform's "+
+				"changes: turn it off")
 	}
 	for _, zone := range cluster.Spec.DNS.AllZones() {
 		if zone.Server != "" {

@@ -169,7 +169,7 @@ func TestNothingOutsideTheCommitIsRead(t *testing.T) {
 	}
 	for _, address := range []string{o.work, "file://" + o.work, "ext::true", "--upload-pack=true", "ssh://-v/a"} {
 		_, err := f.Fetch(t.Context(), Source{Git: address})
-		wantError(t, err, "not an address that git may be given")
+		wantError(t, err, "not a supported git address")
 	}
 }
 

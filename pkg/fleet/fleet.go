@@ -82,7 +82,7 @@ func Load(file specfile.File, vars map[string]string, varFiles specfile.VarFiles
 
 func (m *Member) load(fleet specfile.File) (err error) {
 	if m.input.File, err = fleet.Open(m.input.Member.File); err != nil {
-		return fmt.Errorf("%w: a member's file starts from the fleet's folder", err)
+		return fmt.Errorf("%w: the path of a member's file is relative to the fleet's folder", err)
 	}
 	if m.Spec, err = run.LoadInput(m.input); errors.Is(err, v1.ErrFleet) {
 		return fmt.Errorf("%s is a fleet, and fleets do not nest: list its clusters here",

@@ -163,7 +163,7 @@ func (f *Fleet) within(opts run.Options) (*Fleet, error) {
 		return only == "" || only == run.DNS && spec.DNS != nil || only == run.Kubernetes && spec.Kubernetes != nil
 	})
 	if len(f.Members) == 0 {
-		return nil, fmt.Errorf("the run is for %s only, and that target is off in every cluster", only)
+		return nil, fmt.Errorf("the run is limited to %s, but no member's spec turns that target on", only)
 	}
 	for _, name := range opts.Regenerate {
 		if !slices.ContainsFunc(f.Members, func(m *Member) bool { return m.hasChart(name) }) {

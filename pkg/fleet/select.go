@@ -33,12 +33,13 @@ func (f *Fleet) Select(s planfile.Selection) (*Fleet, error) {
 	})
 	for _, m := range f.Members {
 		if chosen[m] && !slices.Contains(narrowed.Members, m) {
-			return nil, fmt.Errorf("the cluster %s, of the stage %s, is both chosen and left out: name it one way",
-				m.Name, m.Stage.Name)
+			return nil,
+				fmt.Errorf("the cluster %s, in the stage %s, is both chosen and skipped: remove one of the two flags",
+					m.Name, m.Stage.Name)
 		}
 	}
 	if len(narrowed.Members) == 0 {
-		return nil, fmt.Errorf("every cluster of %s is left out: skip fewer", f.subject())
+		return nil, fmt.Errorf("every cluster of %s is skipped: skip fewer clusters or stages", f.subject())
 	}
 	narrowed.selection = s
 	return narrowed, nil

@@ -98,7 +98,7 @@ func (s *Saved) ComparePlan(plan *upup.Plan, exists Exists) ([]string, error) {
 			if there, err := exists(change.Target, change.Before); err != nil {
 				return nil, fmt.Errorf("checking that %s is gone: %w", change.Address, err)
 			} else if there {
-				problem = "it was to be deleted, but it is no longer this cluster's"
+				problem = "it was to be deleted, but this cluster no longer owns it"
 			}
 		}
 		if problem != "" {
@@ -143,11 +143,11 @@ func (c *Change) compare(step *upup.Step) string {
 	switch {
 	case halfReplaced:
 	case step.Action != c.Action:
-		return fmt.Sprintf("its %s was approved, but now the plan is its %s", noun(c.Action), noun(step.Action))
+		return fmt.Sprintf("its %s was approved, but the plan now needs its %s", noun(c.Action), noun(step.Action))
 	case step.Hook != c.Hook:
 		return fmt.Sprintf("it would run as a %s hook, which was not approved", step.Hook)
 	case step.Adopts && !c.Adopts:
-		return "it is no longer this cluster's, and its adoption was not approved"
+		return "this cluster no longer owns it, and its adoption was not approved"
 	default:
 		if fields := differingFields(c.Before, step.Before, nil); fields != "" {
 			return "the live object changed: " + fields
@@ -179,14 +179,14 @@ func (c *Change) compareSettled(step *upup.Step) string {
 	case c.Action == upup.Delete:
 		return "it was to be deleted, but now it would stay"
 	case !step.Owned && step.Before != nil: // with neither, it is a Job that ran and deleted itself
-		return fmt.Sprintf("its %s was approved, but now there is one that is not this cluster's", noun(c.Action))
+		return fmt.Sprintf("its %s was approved, but it now exists without being owned by this cluster", noun(c.Action))
 	case step.Ignored && c.Action != upup.Create:
 		return fmt.Sprintf("its %s was approved, but now it would be left as it is", noun(c.Action))
 	case step.After == nil || step.Ignored || step.InputFrom == "":
 		return "" // it is ours and satisfies the same task
 	}
 	if fields := differingFields(c.After, step.After, c.Unknown); fields != "" {
-		return "it has other values than were approved: " + fields // they come from another task, not from the spec
+		return "its values differ from the approved ones: " + fields // they come from another task, not from the spec
 	}
 	return ""
 }

@@ -47,8 +47,9 @@ func (f *Fleet) Compare(now []Place) (found []string) {
 		case !known:
 			found = append(found, place.Name+" was added to the fleet")
 		case was != place:
-			found = append(found, fmt.Sprintf("%s was in the stage %s, %d at once, and is in the stage %s, %d at once",
-				place.Name, was.Stage, was.Parallel, place.Stage, place.Parallel))
+			found = append(found,
+				fmt.Sprintf("%s was in the stage %s with parallel: %d, and is now in the stage %s with parallel: %d",
+					place.Name, was.Stage, was.Parallel, place.Stage, place.Parallel))
 		}
 		delete(then, place.Name)
 	}

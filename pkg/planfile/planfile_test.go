@@ -161,7 +161,7 @@ func TestCompareWithVersion1(t *testing.T) {
 			w.www.After = set("www.example.com", "192.0.2.3")
 		}, "what would be written changed"},
 		"an input was lost":  {func(w *world) { w.www.Unknown = []string{"values"} }, "no longer is"},
-		"another action":     {func(w *world) { w.www.Action = upup.Create }, "now the plan is its creation"},
+		"another action":     {func(w *world) { w.www.Action = upup.Create }, "the plan now needs its creation"},
 		"a mark was removed": {func(w *world) { w.www.Adopts = true }, "its adoption was not approved"},
 		"another secret key": {func(w *world) { w.creds.Fields[0].Path = "data.b" }, "data.b was not approved"},
 		"more would be lost": {func(w *world) {
@@ -170,16 +170,16 @@ func TestCompareWithVersion1(t *testing.T) {
 		"a new change": {func(w *world) {
 			w.forgetOld(w.old, &upup.Step{Address: "X", Action: upup.Delete})
 		}, "X: its deletion was not approved"},
-		"disowned": {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer this cluster's"},
+		"disowned": {func(w *world) { w.forgetOld(); w.oldExists = true }, "no longer owns it"},
 		"kept":     {func(w *world) { w.old.Action = upup.NoOp }, "now it would stay"},
 		"made by another": {func(w *world) {
 			settle(w.later)
 			w.later.Owned = false
-		}, "one that is not this cluster's"},
+		}, "exists without being owned by this cluster"},
 		"settled otherwise": {func(w *world) {
 			settle(w.www)
 			w.www.InputFrom, w.www.After = "x", set("www.example.com")
-		}, "other values than were approved"},
+		}, "its values differ from the approved ones"},
 	} {
 		w := newWorld()
 		c.happen(w)

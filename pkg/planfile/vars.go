@@ -27,8 +27,8 @@ func (v Vars) Complete(given map[string]string) (map[string]string, error) {
 	values := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if saved, known := v[name]; !known || saved != nil && *saved != given[name] {
-			return nil, fmt.Errorf("a saved plan keeps its own variables, and was not made with this value of %s: "+
-				"leave it out, or plan again", name)
+			return nil, fmt.Errorf("the saved plan was made with another value of %s, and its variables cannot be "+
+				"changed: leave that variable out, or plan again", name)
 		}
 		values[name] = given[name]
 	}

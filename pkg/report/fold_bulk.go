@@ -89,7 +89,7 @@ func foldWithBulk(groups grouped[string], room int) (sections []section, counted
 			}
 		}
 	}
-	last := section{name: "Of these, what may hold data or needs consent"}.withBulk(where(all, needsName))
+	last := section{name: "Deletions that may lose data, or that need a flag"}.withBulk(where(all, needsName))
 	last.changes = append(last.changes, unverifiedEntries(where(all, func(s *upup.Step) bool {
 		return !needsName(s)
 	}), 1)...)
@@ -112,7 +112,9 @@ func (s section) withBulk(steps []*upup.Step) section {
 		e := packed(steps)
 		e[0].aside = steps[0].Why
 		if slices.ContainsFunc(steps, func(s *upup.Step) bool { return len(s.Fields) > 0 && s.Adopts }) {
-			e = append(e, line{depth: 1, tone: cyan, text: "effect: only Helm's marks of ownership are removed"})
+			e = append(e, line{
+				depth: 1, tone: cyan, text: "effect: only Helm's ownership labels and annotations are removed",
+			})
 		}
 		e = append(e, sharedDetails(steps)...)
 		if steps[0].Action == upup.Delete {

@@ -74,7 +74,7 @@ func Health(w io.Writer, r *health.Cluster) error {
 	}
 	renderBlocks(&out, Style{}, additionsBlock(additions, false))
 	for _, address := range r.UnusedRecords {
-		line("unused record: %s holds the generated passwords of an addon that is gone", address)
+		line("unused record: %s holds the generated passwords of an addon that was removed", address)
 	}
 	if r.Lock != nil {
 		line("lock: held by %s, since %s", r.Lock.Holder, r.Lock.Since.UTC().Format(time.RFC3339))

@@ -148,8 +148,8 @@ func (h History) details(title func(Revision) string) (parts []Part, summary str
 			h.Revisions[0].summary())
 	}
 	if len(parts) == 0 {
-		return nil, "No revision changed anything at that address. Write it as a plan does, such as " +
-			"Deployment.apps/shop/web."
+		return nil, "No revision changed anything at that address. Check that it is written as a plan shows it, " +
+			"such as Deployment.apps/shop/web."
 	}
 	return parts, fmt.Sprintf("Revisions that changed it: %d.", len(parts))
 }
@@ -164,9 +164,9 @@ func (h History) table() [][]string {
 
 func (h History) none() string {
 	if h.Addon != "" {
-		return "None of the revisions that are kept has changed that addon.\n"
+		return "None of the stored revisions changed that addon.\n"
 	}
-	return "The cluster has no revisions. The next run that applies a spec stores the first.\n"
+	return "The cluster has no revisions yet. The next update or apply stores the first one.\n"
 }
 
 // Text writes the revisions for a person.

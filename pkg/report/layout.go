@@ -39,7 +39,7 @@ const (
 func (f form) note(flag string) string {
 	switch f {
 	case folded:
-		return "What is routine is folded. To see every field, add " + flag + "."
+		return "Routine changes are shortened. To see every field, add " + flag + "."
 	case shortened:
 		return "To see every field, add " + flag + "."
 	default:

@@ -90,7 +90,9 @@ func destructiveEntries(plan *upup.Plan) (entries []entry) {
 		if destructive, why := isDestructive(step); destructive {
 			e := entry{{mark: markOf(step.Action), text: string(step.Address), aside: why}}
 			for _, lost := range step.Cascade {
-				e = append(e, line{depth: 1, mark: removed, text: lost, aside: "not ours, and lost with it"})
+				e = append(e, line{
+					depth: 1, mark: removed, text: lost, aside: "not owned by clusterctl, and deleted with it",
+				})
 			}
 			entries = append(entries, e.cut(1+listedSteps, "and %d more"))
 		}

@@ -107,7 +107,7 @@ func additionsBlock(additions []upup.Addition, full bool) block {
 		b.entries = append(b.entries, message(0, faint, fmt.Sprintf("and %d more objects, which -o json lists", more)))
 	}
 	if len(objects) > 0 {
-		b.say("These stay. Put them in the spec, or have an update remove them with --remove-additions.")
+		b.say("These are kept. Add them to the spec, or remove them with `clusterctl update --remove-additions`.")
 	}
 	return b
 }

@@ -34,7 +34,7 @@ func planOf(steps ...*upup.Step) *upup.Plan {
 func richPlan() *upup.Plan {
 	const corefile = ".:53 {\n    errors\n    health\n    ready\n    prometheus :9153\n    forward . %s\n    cache " +
 		"30\n    loop\n    reload\n    loadbalance\n}\n"
-	foreign := []upup.Guard{{Reason: "it exists and is not ours", Consent: upup.Adopt}}
+	foreign := []upup.Guard{{Reason: "it already exists, and clusterctl does not own it", Consent: upup.Adopt}}
 	secret := upup.Value{Kind: upup.Sensitive}
 	cluster := []*upup.Step{
 		{Address: "Service/kube-system/kube-dns", Group: "addon clusterDNS"},

@@ -74,7 +74,7 @@ func whyNotReady(step *upup.Step) string {
 	if !step.Await || step.Action != upup.NoOp {
 		return ""
 	}
-	return cmp.Or(strings.Join(step.Warnings, "\n"), "an earlier run left it unready")
+	return cmp.Or(strings.Join(step.Warnings, "\n"), "it did not become ready in an earlier run")
 }
 
 func (c counts) planned() string {

@@ -84,7 +84,7 @@ func beforeLatestChange(store *history.Store, addon string) (int, error) {
 		}
 		passed = passed || state.Changed
 	}
-	return 0, fmt.Errorf("no revision that is kept has the addon %s healthy before its latest change", addon)
+	return 0, fmt.Errorf("no stored revision has the addon %s in a healthy state before its latest change", addon)
 }
 
 // CheckAddon refuses a name that no revision knows.
@@ -198,8 +198,9 @@ func (c Choice) tasks(store *history.Store) (_ history.Tasks, notes []string, _ 
 		}
 	}
 	if len(moved) > 0 {
-		notes = append(notes, "these have since moved to an addon that this run leaves out, and stay as they are: "+
-			firstOf(moved))
+		notes = append(notes,
+			"these objects have since moved to an addon that this run skips, so they are not changed: "+
+				firstOf(moved))
 	}
 	return stored, notes, nil
 }

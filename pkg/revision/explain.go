@@ -18,7 +18,7 @@ import (
 )
 
 var errConcurrentRun = errors.New(
-	"another run has stored a revision meanwhile, so nothing was changed: look at the history, and run again")
+	"another run stored a revision in the meantime, so nothing was changed: check `clusterctl history`, and run again")
 
 // ExplainRollback adds to the plan of a rollback what the history says about it. It fails if the history has grown
 // since the revision was chosen.
@@ -38,7 +38,7 @@ func replaceReasons(plan *upup.Plan) {
 		case step.Action == upup.Delete:
 			step.Why = "not in that revision"
 		case step.Drift && step.Action != upup.Create:
-			step.Why = "as that revision had it, before someone changed it by hand"
+			step.Why = "restores that revision, undoing a change that someone made by hand"
 		default:
 			step.Why = "as that revision had it"
 		}
@@ -57,18 +57,21 @@ func (s *Snapshot) rollbackWarnings(store *history.Store, plan *upup.Plan) []str
 			}
 		}
 		if len(names) > 0 {
-			warnings = append(warnings, fmt.Sprintf("the run of revision %d did not succeed for the addon %s, or an "+
-				"earlier one did not: this goes to a state that was not healthy", r.Number, strings.Join(names, ", ")))
+			warnings = append(warnings,
+				fmt.Sprintf("revision %d, or a run before it, did not succeed for the addon %s: this rollback "+
+					"returns to a state that was not healthy", r.Number, strings.Join(names, ", ")))
 		} else if r.Number == to.Number && plan.Scope.Includes("") && slices.Contains(store.Unhealthy(r), "") {
 			warnings = append(warnings,
-				fmt.Sprintf("the run of revision %d did not succeed: this goes to what it wanted", r.Number))
+				fmt.Sprintf("the run of revision %d did not succeed: this rollback applies what that run "+
+					"tried to apply", r.Number))
 		}
 	}
 	if store.Gap() || s.RecordsWritten || store.Last(func(r *history.Revision) bool {
 		return r.Gap && r.Number > to.Number
 	}) != nil {
-		warnings = append(warnings, fmt.Sprintf("the history has a gap after revision %d: %s. This undoes that run too",
-			to.Number, history.GapCause))
+		warnings = append(warnings,
+			fmt.Sprintf("the history has a gap after revision %d: %s. This rollback undoes that run too",
+				to.Number, history.GapCause))
 	}
 	if zone := store.Last(history.Readable).Cluster.Zone; zone != "" && to.Cluster.Zone == "" &&
 		len(plan.Scope.Only) == 0 {

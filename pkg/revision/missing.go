@@ -31,7 +31,8 @@ func (c Choice) missing(store *history.Store, stored history.Tasks) map[string]h
 			m.Changed, m.Unknown = nil, false
 		}
 		if _, err := store.Values(r, then); m.Format1 {
-			m.Reason = fmt.Sprintf("revision %d is from a release that stored no sensitive values", r.Number)
+			m.Reason = fmt.Sprintf(
+				"revision %d was stored by an older clusterctl, which did not store sensitive values", r.Number)
 		} else if m.Reason = fmt.Sprintf("revision %d does not hold them", r.Number); err != nil {
 			m.Reason = err.Error()
 		}

@@ -225,8 +225,9 @@ func (r *Recorder) Finish(ctx context.Context, result *upup.Result, grace time.D
 		return
 	}
 	if !r.deletes() {
-		r.Warn(fmt.Sprintf("revision %d is stored without its sensitive values, so no rollback to it can restore them",
-			r.revision.Number), r.valuesErr)
+		r.Warn(
+			fmt.Sprintf("revision %d is stored without its sensitive values, so a rollback to it cannot restore them",
+				r.revision.Number), r.valuesErr)
 	}
 	if !r.idle {
 		if err := r.history.Amend(ctx, r.revision, amended); err != nil {

@@ -16,7 +16,8 @@ func (r *run) scopeToDisowned(s *scope, on map[string]bool) error {
 		len(opts.Addons)+len(opts.SkipAddons) > 0 ||
 		opts.Only != "" {
 		return errors.New(
-			"what to disown is named by addresses or by addons, and in no other way besides: make a run of each")
+			"disown takes either addresses or addons, and cannot be narrowed in any other way: make a separate " +
+				"run for each")
 	}
 	s.Only = r.opts.DisownAddons
 	s.targets = map[string]bool{Kubernetes: len(s.Only) > 0 && on[Kubernetes],
@@ -58,6 +59,7 @@ func (r *run) stillWanted(plan *upup.Plan) []string {
 		what += fmt.Sprintf(" and %d more of these", len(steps)-1)
 	}
 	return []string{
-		fmt.Sprintf("the spec still has %s: remove or exclude what you disown, or the next update is refused", what),
+		fmt.Sprintf("the spec still has %s: remove or exclude what you disown, or the next update will be refused",
+			what),
 	}
 }

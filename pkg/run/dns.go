@@ -116,7 +116,8 @@ func (r *run) reviewFormerZone(ctx context.Context, zone tasks.Zone) []string {
 		sets, err = target.List(ctx)
 	}
 	if _, gone := errors.AsType[*dns.NoZoneError](err); err != nil && !gone {
-		return []string{fmt.Sprintf("the zone %s has left the spec, and may still have records of this cluster: %v",
+		return []string{fmt.Sprintf(
+			"the zone %s is no longer in the spec, but may still have records of this cluster: %v",
 			zone.Name, err)}
 	}
 	var owned []string
@@ -129,7 +130,7 @@ func (r *run) reviewFormerZone(ctx context.Context, zone tasks.Zone) []string {
 		r.vacated = append(r.vacated, zone)
 		return nil
 	}
-	return []string{fmt.Sprintf("the zone %s has left the spec, and still has records of this cluster: %s. %s",
+	return []string{fmt.Sprintf("the zone %s is no longer in the spec, but still has records of this cluster: %s. %s",
 		zone.Name, printable.List(owned, shownRecords), remedy)}
 }
 

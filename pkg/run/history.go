@@ -27,7 +27,8 @@ func History(ctx context.Context, owner string, opts Options) (*history.Store, e
 	}
 	if latest := store.Last(history.Readable); latest != nil && owner != "" && latest.Cluster.Owner != owner {
 		return nil, fmt.Errorf(
-			"the revisions at %s are those of %q, and the spec describes %q: choose another context of the kubeconfig",
+			"the revisions at %s belong to the cluster %q, but the spec describes %q: choose another "+
+				"kubeconfig context",
 			connection.Config.Host, latest.Cluster.Owner, owner)
 	}
 	return store, nil
@@ -113,7 +114,7 @@ func (r *run) readHistory(ctx context.Context, plan *upup.Plan) error {
 		return r.Revision.ExplainRollback(r.history, plan)
 	case keepsNone && r.history.Latest() != nil:
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
-			"spec.history.limit is 0, so this removes the revisions that the cluster has: %d",
+			"spec.history.limit is 0, so this run deletes the cluster's stored revisions: %d",
 			len(r.history.Revisions)))
 	case !r.Mode.wantsNothing():
 		plan.Warnings = append(plan.Warnings, revision.UndoneRollbacks(ctx, r.history, r.graph, plan)...)
@@ -156,7 +157,7 @@ func (r *run) described(plan *upup.Plan) revision.Run {
 
 func (r *run) withoutCluster() error {
 	if r.kube == nil {
-		return errors.New("revisions are kept in the cluster, which it leaves out")
+		return errors.New("revisions are kept in the cluster, which this run leaves out")
 	}
 	return errors.New("revisions are kept in the cluster, which could not be read")
 }

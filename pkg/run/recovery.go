@@ -29,7 +29,8 @@ func (r *run) checkRollbackOnFailure() error {
 		return fmt.Errorf("only an update can be rolled back on failure, and this is a %s", r.Mode)
 	case r.opts.NoWait:
 		return errors.New(
-			"a run that does not wait cannot see a failure to roll back on: leave out one of the two options")
+			"a run that does not wait cannot notice a failure, so it cannot roll back on one: remove --wait=false " +
+				"or --rollback-on-failure")
 	case !r.scope.targets[Kubernetes]:
 		return fmt.Errorf("%w, which is kept in the cluster that this run leaves out", errNoWayBack)
 	case r.spec.Cluster.Spec.History.Limit == 0:
@@ -145,7 +146,7 @@ func (r *run) rollbackOf(
 		stays := step.Target == Kubernetes && step.Action == upup.Delete && (step.Refused() || adopted[step.Address])
 		if stays && !noted[step.Address] {
 			noted[step.Address] = true
-			note("%s stays, since it was there before or its deletion needs consent", step.Address)
+			note("%s is kept, because it existed before this run or its deletion needs a flag", step.Address)
 		}
 		return stays
 	}
@@ -204,7 +205,7 @@ func (r *run) planWholeAddons(ctx context.Context) (*upup.Plan, error) {
 		for _, addon := range slices.Sorted(maps.Keys(obstacles)) {
 			const shown = 5
 			shortfalls = append(shortfalls,
-				fmt.Sprintf("the addon %s cannot go back whole, so it is left as it is:\n%s",
+				fmt.Sprintf("the addon %s cannot be rolled back completely, so it is left as it is:\n%s",
 					addon, strings.Join(printable.First(slices.Sorted(slices.Values(obstacles[addon])), shown), "\n")))
 			r.scope.Skip = slices.Concat(r.scope.Skip, []string{addon})
 			r.kube.Skip(addon)

@@ -57,9 +57,10 @@ func (r *run) setScope() error {
 	}
 	switch only := opts.Only; {
 	case only != "" && !on[only]:
-		return fmt.Errorf("the run is for %s only, and that target is off in the spec", only)
+		return fmt.Errorf("the run is limited to %s, but the spec does not turn that target on", only)
 	case only == DNS && len(s.Only) > 0:
-		return errors.New("the run is for dns only, where no addon is: narrow it in one way or the other")
+		return errors.New(
+			"the run is limited to dns, so it cannot also choose or skip addons: use only one of the two limits")
 	case only != "":
 		s.targets = map[string]bool{only: true}
 	case len(s.Only) > 0:
@@ -112,7 +113,7 @@ func (s *scope) markIncomplete(plan *upup.Plan) {
 func (s *scope) warnings(teardown bool) (all []string) {
 	consequence := "nothing is pruned"
 	if teardown {
-		consequence = "only the marks in the cluster say what is in it"
+		consequence = "its objects are found only by their ownership marks in the cluster"
 	}
 	for _, addon := range s.Unread {
 		if slices.Contains(s.withoutValues, addon) {

@@ -54,7 +54,7 @@ func (r *run) assess(ctx context.Context, plan *upup.Plan) *health.Cluster {
 		}
 		addon := a.addon(name)
 		if addon.Suspended = true; slices.Contains(plan.Scope.Unread, name) {
-			addon.Warnings = append(addon.Warnings, "its source could not be read, so its objects were not looked at")
+			addon.Warnings = append(addon.Warnings, "its source could not be read, so its objects were not checked")
 		}
 	}
 	if asked.Covers("etcdClusters") {

@@ -15,7 +15,7 @@ const (
 	rejectionsInARow = 16
 )
 
-var errStoredOther = errors.New("after writing it, the zone holds something else: run the plan again to see what")
+var errStoredOther = errors.New("the zone does not hold what was just written: plan again to see the difference")
 
 // writer brings the zone in line with one batch. What it sends always follows from the latest listing, never from
 // what it sent before, so a lost reply or a half-applied request cannot lead to a duplicate.

@@ -95,7 +95,7 @@ func why(live *liveSet, want *RecordSet, differences []upup.Field) (text string,
 	case want.Values == nil:
 		return "the Service's address is not known yet; the record stays as it is until then", false
 	case last == "":
-		return source + " changed, or someone changed the live record: the zone does not tell which", false
+		return source + " changed, or someone changed the live record (clusterctl cannot tell which)", false
 	case last == live.task().checksum() && !slices.ContainsFunc(live.records, func(r Record) bool {
 		return r.TTL != live.ttl()
 	}):
@@ -110,7 +110,7 @@ func why(live *liveSet, want *RecordSet, differences []upup.Field) (text string,
 func effects(live *liveSet, want *RecordSet, differences []upup.Field) []string {
 	switch {
 	case want.Placeholder:
-		return []string{"a placeholder, until the real address is published; it never overwrites one"}
+		return []string{"a placeholder until the real address is published; it never overwrites a real address"}
 	case live.exists() && len(differences) > 0:
 		return []string{cacheEffect(live)}
 	default:

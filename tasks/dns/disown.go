@@ -28,7 +28,7 @@ func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*RecordSet]) 
 		case seen[set.setKey]:
 		case !set.exists():
 			refusals = append(refusals,
-				fmt.Sprintf("%s does not exist: spell its address as a plan does, such as DNSRecord/www.%s/A",
+				fmt.Sprintf("%s does not exist: write the address as a plan shows it, such as DNSRecord/www.%s/A",
 					address, p.zone.name))
 		case set.marked():
 			survey.Changes = append(survey.Changes, change{Task: set.ownershipRecords().task(), Step: upup.Step{
@@ -38,10 +38,10 @@ func (p *planner) disown(addresses []upup.Key) (survey upup.Survey[*RecordSet]) 
 			}})
 		case p.zone.whyForeign(set) != "":
 			refusals = append(refusals,
-				fmt.Sprintf("%s is not this cluster's (%s): leave it out", address, p.zone.whyForeign(set)))
+				fmt.Sprintf("%s is not owned by this cluster (%s): leave it out", address, p.zone.whyForeign(set)))
 		default: // it may have been disowned by a run that died
 			survey.Warnings = append(survey.Warnings,
-				fmt.Sprintf("%s is not this cluster's, so there is nothing to disown", address))
+				fmt.Sprintf("%s is not owned by this cluster, so there is nothing to disown", address))
 		}
 		seen[set.setKey] = set.exists()
 	}

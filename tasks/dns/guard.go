@@ -21,7 +21,7 @@ func (p *planner) guardAPIRecord(c *change) {
 	if !replaced {
 		c.Guards = append(c.Guards, upup.Guard{
 			Consent: upup.AllowDestructive,
-			Reason:  "it is an API record: clients and nodes find the control plane by it",
+			Reason:  "it is an API record, which clients and nodes use to find the control plane",
 		})
 	}
 }

@@ -52,7 +52,7 @@ func (p *planner) compareHost(c *change) {
 	case want.Values != nil:
 		c.Task = &want
 		if p.compare(c); slices.Contains(want.Values, want.Name+".") {
-			c.Err = fmt.Errorf("%s has this very name as its address: give the name an entry in dns.records",
+			c.Err = fmt.Errorf("%s has this same name as its address: give the name an entry in dns.records",
 				want.From.Host.Objects[0])
 		}
 	case !p.zone.owns(live):
@@ -72,7 +72,7 @@ func (p *planner) describePending(c *change) {
 	task, object := c.Task, c.Task.From.Host.Objects[0]
 	c.Address, c.Action, c.Unknown = pendingAddress(task.Name), upup.Create, []string{"type", "values"}
 	c.After = upup.Document{"name": task.Name, "type": nil, "ttl": int64(task.TTL), "values": nil}
-	c.Why = "a new host name; its address decides the type"
+	c.Why = "a new host name, whose record type depends on the address that it gets"
 	shown := p.zone.set(task.key())
 	for _, kind := range slices.Backward(HostTypes(task.Name, task.Zone)) {
 		if live := p.zone.set(setKey{task.Name, kind}); live.exists() {

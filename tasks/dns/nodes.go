@@ -34,7 +34,7 @@ func (p *planner) compareWithNodes(c *change) {
 	switch lack := fmt.Sprintf("no ready node has an address for a record of type %s", want.Type); {
 	case c.Owned && live.exists() && !live.holdsOnly([]string{PlaceholderAddress}):
 		c.Warnings = append(c.Warnings,
-			lack+", so the last ones stay: if none will again, delete the record by hand")
+			lack+", so the record keeps its last addresses: if no node will have one again, delete the record by hand")
 	case !want.API && !want.Placeholder: // an API name is asked for in both families, and needs only one
 		c.Warnings = append(c.Warnings, lack+", so nothing is published")
 	}

@@ -97,7 +97,7 @@ func (p *planner) guardOccluding(c *change) {
 	}
 	if hidden := p.zone.occludedBy(c.Task); len(hidden) > 0 {
 		c.Guards = append(c.Guards, upup.Guard{Consent: upup.AllowDestructive, Reason: fmt.Sprintf(
-			"the %s hides record sets that are not this cluster's (%d, such as %s): resolvers will %s instead",
+			"the %s hides record sets that this cluster does not own (%d, such as %s): resolvers will %s instead",
 			what, len(hidden), hidden[0].setKey, instead)})
 	}
 }

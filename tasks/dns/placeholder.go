@@ -26,8 +26,8 @@ func (z *zone) strayPlaceholder(name string) []string {
 		return nil
 	}
 	return []string{
-		"the placeholder is published beside a real address, so some clients get it: delete it, or state the " +
-			"addresses under spec.api",
+		"the placeholder is published beside a real address, so some clients get the placeholder: delete it, or " +
+			"list the addresses under spec.api",
 	}
 }
 
@@ -36,8 +36,10 @@ func (z *zone) hiddenWildcard(name string) []string {
 	for name != z.name && len(z.named[name]) == 0 { // a wildcard does not reach past a name that exists
 		_, name, _ = strings.Cut(name, ".")
 		if wildcard := z.addressAt("*." + name); wildcard != nil {
-			return []string{fmt.Sprintf("%s answers for this name now, and the placeholder will hide that: "+
-				"if clients rely on it, state the addresses under spec.api", wildcard.name)}
+			return []string{
+				fmt.Sprintf("%s answers for this name now, and the placeholder will hide that answer: if clients "+
+					"rely on it, list the addresses under spec.api", wildcard.name),
+			}
 		}
 	}
 	return nil

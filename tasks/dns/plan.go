@@ -152,7 +152,7 @@ func (p *planner) guardOwner(c *change, live *liveSet) {
 	if reason := p.zone.whyForeign(live); reason != "" {
 		remedy := "take it out of the spec, or have its owner remove it"
 		if len(live.foreignMarks) > 0 && live.marked() {
-			remedy = "this cluster marks it too, so take it out of one of the two specs, and update that cluster first"
+			remedy = "this cluster claims it too, so remove it from one of the two specs, and update that cluster first"
 		} else if len(live.foreignMarks) > 0 {
 			remedy += ". If that is this cluster under a former name, add that ownerID under spec"
 		}
@@ -161,7 +161,7 @@ func (p *planner) guardOwner(c *change, live *liveSet) {
 	} else if live.exists() && !p.zone.owns(live) && !c.Adopts {
 		c.Adopts = true
 		c.Guards = append(c.Guards, upup.Guard{
-			Consent: upup.Adopt, Reason: "it exists, and has no ownership record of this cluster",
+			Consent: upup.Adopt, Reason: "it already exists, and no ownership record says that this cluster owns it",
 		})
 	}
 }
@@ -195,12 +195,15 @@ func (p *planner) deletions() []change {
 			c := p.deletion(set, why)
 			c.Owned, c.Effects = true, []string{cacheEffect(set)}
 			if last := set.lastChecksum(); last != "" && last != c.Task.checksum() {
-				c.Warnings = []string{"someone changed the live record after we last wrote it, and their values go too"}
+				c.Warnings = []string{
+					"someone changed the live record after clusterctl last wrote it, and their values are deleted too",
+				}
 			}
 			deletions = append(deletions, c)
 		case set.exists():
 			deletions = append(deletions, p.deletion(set.ownershipRecords(),
-				fmt.Sprintf("only this ownership record goes, and %s stays: %s", set.setKey, p.zone.whyForeign(set))))
+				fmt.Sprintf("only this ownership record is deleted, and %s stays: %s", set.setKey,
+					p.zone.whyForeign(set))))
 		default:
 			c := p.deletion(set.ownershipRecords(), "the record set that it marks is gone")
 			c.Completes = set.address()
@@ -255,8 +258,8 @@ func (p *planner) makeRoom(c *change) {
 		other := p.byKey[setKey{c.Task.Name, kind}]
 		if c.Task.Type == dnsname.CNAME && other != nil && other != c && other.Action == upup.Create {
 			c.Guards = append(c.Guards,
-				upup.Guard{Reason: fmt.Sprintf("the spec has a record of type %s at this name, "+
-					"and a CNAME cannot stand beside other data: remove it, or give the name an entry in dns.records",
+				upup.Guard{Reason: fmt.Sprintf("the spec has a record of type %s at this name, and a CNAME cannot "+
+					"share its name with other records: remove it, or give the name an entry in dns.records",
 					kind)})
 		}
 	}
@@ -269,9 +272,9 @@ func (p *planner) makeRoom(c *change) {
 				c.Task.origin(), c.Task.Type)
 		case clashes:
 			c.Guards = append(c.Guards, upup.Guard{Reason: fmt.Sprintf(
-				"the zone has a record of type %s at this name, and a CNAME cannot stand beside other data: remove "+
-					"one of them "+
-					"(to replace a record that is not this cluster's, adopt it under its own type first)", other.kind)})
+				"the zone has a record of type %s at this name, and a CNAME cannot share its name with other "+
+					"records: remove one of them (to replace a record that this cluster does not own, first adopt "+
+					"it under its present type)", other.kind)})
 		}
 	}
 }

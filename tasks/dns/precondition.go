@@ -88,7 +88,7 @@ func (w *writer) newObstacle(c *change, live *liveSet) string {
 	for _, other := range w.live.named[live.name] {
 		clashes := other.kind != live.kind && (other.kind == dnsname.CNAME || live.kind == dnsname.CNAME)
 		if clashes && !other.holdsOnly(w.planner.zone.set(other.setKey).values()) {
-			return fmt.Sprintf("a CNAME cannot stand beside other data, and there is now a record of type %s",
+			return fmt.Sprintf("a CNAME cannot share its name with other records, and there is now a record of type %s",
 				other.kind)
 		}
 	}

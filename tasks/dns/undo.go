@@ -29,7 +29,7 @@ func (w *writer) rollBack(ctx context.Context, units []*unit) {
 	pause := rand.N(time.Second)
 	for _, u := range units {
 		if w.live == nil || len(w.undo(u)) > 0 {
-			u.err = fmt.Errorf("%w; the part that was written could not be taken back: %s", u.err, err.Error())
+			u.err = fmt.Errorf("%w; the part that was written could not be undone: %s", u.err, err.Error())
 			if isTransient(err) {
 				u.err = upup.Retry(u.err)
 			}

@@ -31,7 +31,7 @@ var driftScenarios = []scenario{
 		c.same(c.apply(tasks, upup.ForceConflicts),
 			"update Deployment.apps/web (someone changed the live object)",
 			"  spec.template.spec.containers[web].image: web:9 -> web:1 kubectl-set",
-			"  guard[force-conflicts] it would overrule what was set by kubectl-set",
+			"  guard[force-conflicts] it would overwrite fields that were set by kubectl-set",
 			"update ConfigMap/settings (someone changed the live object)",
 			"  data.b:  -> 2",
 			"create Service/web (someone deleted the live object)")
@@ -172,7 +172,7 @@ var driftScenarios = []scenario{
 			c.has(c.execute(c.plan(stuck)), "the Job has not finished")
 		}
 		c.kubectl("delete job once")
-		c.has(c.preview(stuck), "create Job.batch/once (this Job has not been seen to finish")
+		c.has(c.preview(stuck), "create Job.batch/once (clusterctl has not seen this version of the Job finish")
 	}},
 	{"filled-secret", func(c *cluster) {
 		secret := `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS}, data: {key: ""}}`

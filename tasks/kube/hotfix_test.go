@@ -28,7 +28,7 @@ var hotfixScenarios = []scenario{
 		} {
 			fixed := edit(deployment, form.old, form.fixed)
 			c.kubectl(form.command, fixed)
-			c.has(c.apply(c.tasks(fixed)), "takes over from kubectl", "!guard", "!restarts")
+			c.has(c.apply(c.tasks(fixed)), "takes over these fields from kubectl", "!guard", "!restarts")
 			c.has(c.apply(c.tasks(edit(deployment, form.old, form.next))), "update Deployment", "!guard")
 			c.apply(c.tasks(deployment))
 			c.same(c.get("deployment/web", "{.spec}{.metadata.labels}"), original)
@@ -42,7 +42,7 @@ var hotfixScenarios = []scenario{
 				`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {c: "3"}}`)
 			c.same(c.apply(c.tasks(caughtUp)))
 			c.has(c.preview(c.tasks(edit(caughtUp, `"3"`, `"4"`))),
-				"guard[force-conflicts] it would overrule what was set by operator")
+				"guard[force-conflicts] it would overwrite fields that were set by operator")
 			c.apply(c.tasks(edit(configMap, `"1"`, `"9"`)))
 			c.same(c.get("configmap/settings", "{.data}"), `{"a":"9","b":"2","c":"3"}`)
 			c.kubectl("delete configmap settings")
@@ -53,7 +53,8 @@ var hotfixScenarios = []scenario{
 		secret := `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS}, stringData: {a: marker-1}}`
 		c.apply(c.tasks(secret))
 		c.kubectl(`patch secret s -p {"stringData":{"a":"marker-2","b":"marker-3"}}`)
-		c.has(c.apply(c.tasks(edit(secret, "marker-1", "marker-2, b: marker-3"))), "takes over from kubectl-patch",
+		c.has(c.apply(c.tasks(edit(secret, "marker-1", "marker-2, b: marker-3"))),
+			"takes over these fields from kubectl-patch",
 			"data.a, data.b", "!guard", "!marker", "!bWFya2")
 		c.has(c.apply(c.tasks(secret)), "data.b", "!guard")
 		c.same(c.get("secret/s", "{.data}"), `{"a":"bWFya2VyLTE="}`)

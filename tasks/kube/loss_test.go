@@ -62,7 +62,7 @@ var lossScenarios = []scenario{
 		c.teardown = true
 		const finalize = `patch widgets.owned-claims.example.com w --type merge -p {"metadata":{"finalizers":%s}}`
 		c.kubectl(fmt.Sprintf(finalize, `["example.com/backup"]`))
-		c.has(c.preview(nil), "guard[] "+lost+", PersistentVolumeClaim/shared, but it cannot stay")
+		c.has(c.preview(nil), "guard[] "+lost+", PersistentVolumeClaim/shared, but it cannot be kept, because")
 		c.kubectl(fmt.Sprintf(finalize, "null"))
 		c.has(c.apply(nil), "kept Widget.owned-claims.example.com/w: "+lost)
 		c.has(c.apply(nil, upup.AllowDestructive), "delete Widget")

@@ -23,8 +23,9 @@ var pruneScenarios = []scenario{
 			"delete ConfigMap/last-of-its-kind-2/settings (no longer in the spec)",
 			"delete Secret/last-of-its-kind-2/s (no longer in the spec)",
 			"kept CustomResourceDefinition.apiextensions.k8s.io/widgets.last-of-its-kind.example.com: deleting a "+
-				"CRD deletes all objects of its kind, ours or not",
-			"kept Namespace/last-of-its-kind-2: deleting a namespace deletes all that is in it, ours or not")
+				"CRD deletes all objects of its kind, including those that clusterctl does not own",
+			"kept Namespace/last-of-its-kind-2: deleting a namespace deletes everything in it, including objects "+
+				"that clusterctl does not own")
 
 		c.teardown = true
 		c.has(c.apply(nil), "delete ConfigMap/settings", "kept Namespace")

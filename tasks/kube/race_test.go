@@ -93,8 +93,9 @@ var raceScenarios = []scenario{
 		c.kubectl(`patch configmap/settings -p {"data":{"c":"theirs"}}`)
 		plan := c.plan(nil, upup.AllowDestructive)
 		c.has(c.show(plan), "data.c: theirs ->  kubectl-patch",
-			"what is not ours: Widget.what-goes-along.example.com/w",
-			"what is not ours: PersistentVolumeClaim/what-goes-along-2/db, ConfigMap/what-goes-along-2/theirs")
+			"objects that clusterctl does not own: Widget.what-goes-along.example.com/w",
+			"objects that clusterctl does not own: PersistentVolumeClaim/what-goes-along-2/db, "+
+				"ConfigMap/what-goes-along-2/theirs")
 
 		c.kubectl("-n what-goes-along-2 create secret generic late")
 		c.has(c.execute(plan), "it now holds Secret/what-goes-along-2/late")
@@ -109,7 +110,7 @@ var raceScenarios = []scenario{
 		c.until("leases", func() string { return c.kubectl("auth can-i --list --as halfway") })
 		tasks := c.tasks(edit(configMap, `"1"`, `"9"`), job)
 		c.user = "halfway"
-		c.has(c.preview(tasks), "unverified: these credentials may not make a dry run", "!guard")
+		c.has(c.preview(tasks), "unverified: your credentials are not allowed to make a dry run", "!guard")
 		c.locked = true
 		plan := c.plan(tasks)
 		if c.has(c.show(plan), `cannot patch resource "jobs"`, "may not delete services"); !plan.Refused() {

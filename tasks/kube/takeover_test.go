@@ -19,9 +19,11 @@ var takeoverScenarios = []scenario{
 			c.Error("adoption needs no consent")
 		}
 		c.same(c.apply(tasks, upup.Adopt),
-			"update Deployment.apps/web (new in the spec)", "  guard[adopt] it exists and is not ours",
-			"update Service/web (new in the spec)", "  guard[adopt] it exists and is not ours",
-			"update Job.batch/once (new in the spec)", "  guard[adopt] it exists and is not ours")
+			"update Deployment.apps/web (new in the spec)",
+			"  guard[adopt] it already exists, and clusterctl does not own it",
+			"update Service/web (new in the spec)", "  guard[adopt] it already exists, and clusterctl does not own it",
+			"update Job.batch/once (new in the spec)",
+			"  guard[adopt] it already exists, and clusterctl does not own it")
 		c.same(c.get("deployment/web", podFields), template)
 		c.same(c.kubectl("get deployment,service,job -o jsonpath={..metadata.uid}{..clusterIP}"), before)
 		c.has(c.kubectl("get deployment,service,job -o yaml --show-managed-fields"), "!last-applied",
@@ -41,7 +43,7 @@ var takeoverScenarios = []scenario{
 				`  spec.template.spec.containers[web].env[OLD]: {"name":"OLD","value":"x"} ->`,
 				"  spec.template.spec.containers[web].image: web:0 -> web:1",
 				"  spec.template.spec.priorityClassName: system-cluster-critical ->",
-				"  guard[adopt] it exists and is not ours")
+				"  guard[adopt] it already exists, and clusterctl does not own it")
 			c.same(c.get("deployment/web",
 				"{.spec.replicas}{.metadata.annotations.theirs}{..priorityClassName}{..env[*].name}"), "3xA B")
 			c.has(c.apply(c.tasks(edit(wanted, "web:1", "web:2", ", {name: B, value: b}", ""))), "env[B]", "!guard")

@@ -100,7 +100,8 @@ func (p *Provider) clockSkew(signature *miekg.TSIG) string {
 	}
 	skew := time.Unix(other, 0).Sub(time.Unix(int64(signature.TimeSigned), 0)).Abs() //nolint:gosec // It has 48 bits.
 	return fmt.Sprintf(
-		"the clocks of this machine and of %s differ by %s, and TSIG allows %s (BADTIME): set both right",
+		"the clocks of this machine and of %s differ by %s, and TSIG allows %s (BADTIME): correct the clock "+
+			"that is wrong",
 		p.server, skew, fudge*time.Second)
 }
 
@@ -129,7 +130,7 @@ func (p *Provider) refusal(request, reply *miekg.Msg) error {
 	case code == miekg.RcodeBadTime && signature != nil:
 		return explain("%s", p.clockSkew(signature))
 	case code == miekg.RcodeBadSig:
-		return explain("the secret of the TSIG key %s is not the server's (BADSIG): correct it", p.key)
+		return explain("the secret of the TSIG key %s does not match the server's (BADSIG): correct it", p.key)
 	case code == miekg.RcodeBadKey:
 		action := "transfer"
 		if updates {

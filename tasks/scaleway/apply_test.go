@@ -209,8 +209,8 @@ func TestAnOddListingIsNeverAShorterZone(t *testing.T) {
 	for name, test := range map[string]struct{ body, want string }{
 		"empty":       {"", "holds no list"},
 		"cut off":     {`{"total_count": 1, "records": [`, "cannot read"},
-		"short":       {`{"total_count": 2, "records": []}`, "do not add up"},
-		"always one":  {`{"total_count": 2, "records": [{"id": "a"}]}`, "do not add up"},
+		"short":       {`{"total_count": 2, "records": []}`, "the listing is incomplete"},
+		"always one":  {`{"total_count": 2, "records": [{"id": "a"}]}`, "the listing is incomplete"},
 		"null record": {`{"total_count": 1, "records": [null]}`, "holds no list"},
 	} {
 		t.Run(name, func(t *testing.T) {

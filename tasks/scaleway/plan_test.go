@@ -165,12 +165,12 @@ func TestWhy(t *testing.T) {
 	a.byHand("www A 192.0.2.3")
 	a.expect(a.plan("www A 192.0.2.1"), "(someone changed the live record)")
 	a.expect(a.plan("www A 192.0.2.4"), "(the spec changed, and someone changed the live record too)")
-	a.expect(a.plan(), "delete www/A ...their values go too")
+	a.expect(a.plan(), "delete www/A ...their values are deleted too")
 	a.deleteByHand("www", "A")
 	a.expect(a.plan("www A 192.0.2.1"), "create www/A (someone deleted")
 	a.dns.SetBehavior(sandbox.DNSBehavior{DropComments: true})
 	a.apply("www A 192.0.2.5")
-	a.expect(a.plan("www A 192.0.2.1"), "does not tell which")
+	a.expect(a.plan("www A 192.0.2.1"), "clusterctl cannot tell which")
 }
 
 func TestAPIRecordsNeedConsentToGo(t *testing.T) {

@@ -19,7 +19,7 @@ func wrongKeys(w *world) {
 		spoil(c)
 		c.exits(1, cause, "update", "--yes", "-v", "6")
 	}
-	fails("the secret of the TSIG key clusterctl is not the server's", func(c *cluster) {
+	fails("the secret of the TSIG key clusterctl does not match the server's", func(c *cluster) {
 		c.keys = "hmac-sha256:clusterctl:d3Jvbmc="
 	})
 	fails("does not know the TSIG key stranger", func(c *cluster) { c.key = "stranger" })

@@ -73,8 +73,8 @@ func (d Decrypter) Open(name string, data []byte) (File, error) {
 	case d.isNew != nil:
 		return (&keyless{name, d.isNew}).open(format, data)
 	case d.decrypt == nil:
-		return File{}, errors.New("is encrypted, and only files on disk are decrypted, by clusterctl's own " +
-			"commands: check it in, and give its path")
+		return File{}, errors.New("is encrypted, but only local files are decrypted, and only by the clusterctl " +
+			"command: check it in, and give its path")
 	}
 	file := File{Encrypted: true}
 	file.Plain, err = d.decrypt(name, data)

@@ -210,10 +210,10 @@ func (p Path) errorf(format string, args ...any) error {
 // Unreadable explains an error of the file system.
 func (p Path) Unreadable(err error) error {
 	if errors.Is(err, fs.ErrNotExist) && p.Files != nil {
-		return p.errorf("does not exist in that commit: a path starts from the repository's top folder")
+		return p.errorf("does not exist in that commit: the path is relative to the repository's top folder")
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return p.errorf("does not exist: a manifest's path starts from the spec's folder")
+		return p.errorf("does not exist: a manifest's path is relative to the spec's folder")
 	}
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err

@@ -225,8 +225,10 @@ func (d document) compareNames(plain, masked decoded) []error {
 	case len(masked.errs) > 0:
 		return masked.errs
 	case len(plain.errs) > 0:
-		return []error{d.errorf(1, "the value of a sensitive variable is not valid in this object: the cause is not "+
-			"shown, as it may quote the value")}
+		return []error{
+			d.errorf(1, "the value of a sensitive variable is not valid in this object (the cause is hidden, "+
+				"because it could show the value)"),
+		}
 	case !slices.EqualFunc(plain.objects, masked.objects, func(a, b Object) bool {
 		return a.GroupVersionKind() == b.GroupVersionKind() && a.GetName() == b.GetName() &&
 			a.GetNamespace() == b.GetNamespace()

@@ -28,8 +28,8 @@ func (e referenceError) Error() string { return e.source + ": " + e.message }
 func HideReference(err, masked error) error {
 	if reference, ok := errors.AsType[referenceError](err); ok && masked == nil {
 		return referenceError{reference.source,
-			"a decrypted value holds a reference that is not replaced: define its " +
-				"variable and set `substitute` in the entry or, if it is only text, double its $"}
+			"a decrypted value holds a reference that is not replaced: define its variable and set `substitute` on " +
+				"the addon or, if it is only text, write $$ for its $"}
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 // Addons are the built-in addons. After Load, one that is off is nil.
 // Every field that points to a struct is an addon, and a manifest may depend on it by its key.
 type Addons struct {
-	// ImageRegistry is a mirror, such as mirror.example.com/k8s. It takes the place of the registry's host in every
+	// ImageRegistry is a registry mirror, such as mirror.example.com/k8s. It replaces the registry host in every
 	// default image. An image that the spec names is used as written.
 	ImageRegistry string `json:"imageRegistry"`
 	// ClusterDNS answers the pods' DNS queries.
@@ -27,7 +27,8 @@ type Addons struct {
 	Dashboard *Dashboard `json:"dashboard"`
 	// MetricsServer measures what nodes and pods use, for kubectl top and for pod autoscalers.
 	MetricsServer *MetricsServer `json:"metricsServer"`
-	// Controller puts back what is deleted, and keeps records in line with Services and nodes.
+	// Controller runs clusterctl's controller in the cluster. It restores what is deleted, and keeps records in step
+	// with the addresses of Services and nodes.
 	Controller *Controller `json:"controller"`
 }
 
@@ -57,15 +58,16 @@ type MetricsServer struct {
 // image.
 type Controller struct {
 	Switch
-	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects. Its pods go on
-	// repairing.
+	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects. The controller's pods
+	// keep running, and keep repairing drift.
 	Suspend bool `json:"suspend"`
 	// Replicas is the number of pods. One of them leads.
 	Replicas int32 `json:"replicas" min:"1" default:"2"`
-	// CredentialsSecret names a Secret in the addon's namespace whose keys become environment variables.
-	// Where dns is on it is required, with SCW_ACCESS_KEY and SCW_SECRET_KEY.
+	// CredentialsSecret names a Secret in the addon's namespace whose keys become environment variables. It is required
+	// if the spec has a dns section, and holds SCW_ACCESS_KEY and SCW_SECRET_KEY for zones at Scaleway, and
+	// CLUSTERCTL_TSIG_KEYS for zones with rfc2136.
 	CredentialsSecret string `json:"credentialsSecret"`
-	// ForceConflicts also has it put back the fields that someone else has set.
+	// ForceConflicts makes the controller also revert fields that someone else has changed.
 	ForceConflicts bool `json:"forceConflicts"`
 	Overrides
 }
@@ -155,25 +157,26 @@ func (k *Controller) validate(c *Cluster, at field.Field) {
 	k.checkOverrides(at)
 	k.refuseFlags(at, func(flag string) string {
 		return map[string]string{
-			"force-conflicts": "has a field of its own: set forceConflicts instead",
-			"metrics-address": "would move the port that the probes ask: remove it, or change both in a patch",
+			"force-conflicts": "is set by another field: use forceConflicts instead",
+			"metrics-address": "would change the port that the probes use: remove it, or change both in a patch",
 		}[flag]
 	})
 	if image := at.Child("image"); k.Image == "" && !image.IsRefused() {
 		image.Errorf("is required: build one with `make image`, push it to a registry of yours, and name it here")
 	}
 	if limit := at.At("spec.history.limit"); c.Spec.History.Limit == 0 && limit.IsSet() && !limit.IsRefused() {
-		limit.Errorf("is 0, and the addon controller holds the cluster to its last revision: keep at least 1, or " +
-			"turn the addon off")
+		limit.Errorf("is 0, but the addon controller needs a stored revision to work from: keep at least 1, or turn " +
+			"the addon off")
 	}
 	switch secret := at.Child("credentialsSecret"); {
 	case k.CredentialsSecret != "":
 		checkObjectName(secret, k.CredentialsSecret)
 	case c.Spec.DNS != nil && !c.Spec.DNS.UsesScaleway() && !secret.IsRefused():
-		secret.Errorf("is required where dns is on: name a Secret in %s with the key CLUSTERCTL_TSIG_KEYS", k.Namespace)
+		secret.Errorf("is required when the spec has a dns section: name a Secret in %s with the key "+
+			"CLUSTERCTL_TSIG_KEYS", k.Namespace)
 	case c.Spec.DNS != nil && !secret.IsRefused():
-		secret.Errorf("is required where dns is on: name a Secret in %s with the keys SCW_ACCESS_KEY and "+
-			"SCW_SECRET_KEY", k.Namespace)
+		secret.Errorf("is required when the spec has a dns section: name a Secret in %s with the keys "+
+			"SCW_ACCESS_KEY and SCW_SECRET_KEY", k.Namespace)
 	}
 }
 

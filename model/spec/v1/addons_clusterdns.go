@@ -30,10 +30,11 @@ type ClusterDNS struct {
 	// ClusterIP is the Service's address, which must be the kubelets' clusterDNS. It defaults to the tenth
 	// address of kubernetes.serviceCIDR.
 	ClusterIP netip.Addr `json:"clusterIP"`
-	// Replicas is a fixed number of pods, and turns the autoscaler off. With neither, there are 2.
+	// Replicas is a fixed number of pods. Setting it turns the autoscaler off. If it is not set and the autoscaler is
+	// off, there are 2 pods.
 	Replicas int32 `json:"replicas" min:"1"`
-	// Upstreams answer for names outside the cluster, each as IP or IP:port: at most 15, or 3 for KubeDNS.
-	// They default to the node's own resolvers.
+	// Upstreams lists the DNS servers that answer for names outside the cluster, each as IP or IP:port. CoreDNS takes
+	// at most 15, and KubeDNS 3. By default, the node's own resolvers are used.
 	Upstreams []string `json:"upstreams"`
 	// StubDomains maps a domain to the servers that answer for it, each as IP or IP:port.
 	StubDomains map[string][]string `json:"stubDomains"`
@@ -53,7 +54,7 @@ type ClusterDNS struct {
 
 // DNSCache is the cache of cluster DNS.
 type DNSCache struct {
-	// Enabled turns the cache off when false.
+	// Enabled can be set to false to turn the cache off.
 	Enabled bool `json:"enabled" default:"true"`
 	// TTL is the longest time, in seconds, for which an answer is kept. CoreDNS defaults to 30, KubeDNS to the answer's
 	// own.
@@ -65,15 +66,15 @@ type DNSCache struct {
 // Autoscaler runs cluster-proportional-autoscaler. It asks for the larger of two counts: by cores and by nodes.
 type Autoscaler struct {
 	Switch
-	// PollPeriodSeconds is how often it looks at the cluster. The program's own default is 10.
+	// PollPeriodSeconds is how often the autoscaler checks the size of the cluster. The autoscaler's own default is 10.
 	PollPeriodSeconds int32 `json:"pollPeriodSeconds" min:"1"`
 	// CoresPerReplica is the number of CPU cores that one pod serves. With 0, cores do not count.
 	CoresPerReplica float64 `json:"coresPerReplica" min:"0" max:"1000000" default:"256"`
 	// NodesPerReplica is the number of nodes that one pod serves. With 0, nodes do not count.
 	NodesPerReplica float64 `json:"nodesPerReplica" min:"0" max:"1000000" default:"10"`
-	// Min is the least number of pods.
+	// Min is the minimum number of pods.
 	Min int32 `json:"min" min:"1" default:"2"`
-	// Max is the greatest number of pods. There is none by default.
+	// Max is the maximum number of pods. By default there is no maximum.
 	Max int32 `json:"max" min:"0"`
 	// PreventSinglePointFailure asks for two pods as soon as there are two nodes, whatever min says.
 	PreventSinglePointFailure bool `json:"preventSinglePointFailure" default:"true"`
@@ -133,7 +134,8 @@ func (d *ClusterDNS) validate(c *Cluster, at field.Field) {
 	d.StubDomains = stubs // only now, as errors are reported under the keys as written
 
 	if cache := at.Child("cache"); !d.Cache.Enabled && (d.Cache.TTL > 0 || d.Cache.Size > 0) {
-		cache.Child("enabled").Errorf("is false, so ttl and size would have no effect: remove them, or this")
+		cache.Child("enabled").Errorf(
+			"is false, so ttl and size would have no effect: remove them, or turn the cache on")
 	}
 	switch d.Provider {
 	case ProviderCoreDNS:

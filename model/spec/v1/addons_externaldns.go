@@ -23,20 +23,22 @@ type ExternalDNS struct {
 	Switch
 	// Suspend leaves the addon exactly as it is: no run changes, prunes or deletes its objects.
 	Suspend bool `json:"suspend"`
-	// Provider is where it writes records: coredns (the etcd of zoneDNS), scaleway, or any other of external-dns's
-	// providers, set up with extraArgs, env and credentialsSecret.
+	// Provider says where external-dns writes records: coredns (the etcd of zoneDNS), scaleway, or another provider of
+	// external-dns, which you set up with extraArgs, env and credentialsSecret.
 	Provider string `json:"provider" required:"true"`
-	// Domains are the domains that it may write to. For coredns they default to the zones of zoneDNS.
+	// Domains lists the domains that external-dns may write to. For coredns, they default to the zones of zoneDNS.
 	Domains []string `json:"domains"`
-	// Sources are the kinds of object that it reads names from. It is allowed to read only these.
+	// Sources lists the kinds of object that external-dns reads names from. It gets permission to read only these
+	// kinds.
 	Sources []string `json:"sources" enum:"service,ingress,node,pod,crd,gateway-httproute,gateway-grpcroute,gateway-tlsroute,gateway-tcproute,gateway-udproute,istio-gateway,istio-virtualservice" default:"[service, ingress]"`
-	// Policy says what it may do to the records that it made. Only sync deletes them.
+	// Policy says what external-dns may do to the records that it created. Only sync deletes them.
 	Policy string `json:"policy" enum:"sync,upsert-only,create-only" default:"sync"`
-	// AnnotationPrefix starts the annotations that it reads, such as hostname and ttl.
+	// AnnotationPrefix is the prefix of the annotations that external-dns reads, such as hostname and ttl.
 	AnnotationPrefix string `json:"annotationPrefix" default:"external-dns.alpha.kubernetes.io/"`
-	// OwnerID marks its records, so that it leaves those of other clusters alone. It defaults to spec.ownerID.
+	// OwnerID marks the records of this external-dns, so that it leaves those of other clusters alone. It defaults to
+	// spec.ownerID.
 	OwnerID string `json:"ownerID"`
-	// WatchNamespace limits it to the objects of one namespace.
+	// WatchNamespace limits external-dns to the objects of one namespace.
 	WatchNamespace string `json:"watchNamespace"`
 	// CredentialsSecret names a Secret in the addon's namespace whose keys become environment variables.
 	// The provider scaleway needs one with SCW_ACCESS_KEY and SCW_SECRET_KEY.
@@ -69,7 +71,7 @@ func (e *ExternalDNS) validate(c *Cluster, at field.Field) {
 	}
 	e.refuseFlags(at, func(flag string) string {
 		if key := fieldFor[flag]; key != "" {
-			return "has a field of its own: set " + key + " instead"
+			return "is set by another field: use " + key + " instead"
 		}
 		if flag == "coredns-prefix" {
 			return "would put the records where zoneDNS does not look: remove it"
@@ -110,7 +112,7 @@ func (e *ExternalDNS) checkEnv(at field.Field) {
 		case name == "SCW_ACCESS_KEY" || name == "SCW_SECRET_KEY":
 			at.Key(name).Errorf("would show in every plan: put it in a Secret, and name that in credentialsSecret")
 		case e.Provider == ExternalDNSCoreDNS && etcdConnectionVariable().MatchString(name):
-			at.Key(name).Errorf("follows from zoneDNS.etcd, so that both use the same etcd: set it there")
+			at.Key(name).Errorf("is set from zoneDNS.etcd, so that both addons use the same etcd: set it there")
 		}
 	}
 }

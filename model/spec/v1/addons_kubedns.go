@@ -44,9 +44,9 @@ type KubeDNSDaemonSet struct {
 type HostMount struct {
 	// Path is the absolute path on the node.
 	Path string `json:"path" required:"true"`
-	// MountPath is the path in the container. It defaults to the same.
+	// MountPath is the path in the container. It defaults to the path on the node.
 	MountPath string `json:"mountPath"`
-	// ReadOnly lets the container write when false.
+	// ReadOnly can be set to false to let the container write to the mount.
 	ReadOnly bool `json:"readOnly" default:"true"`
 }
 
@@ -70,7 +70,7 @@ func (d *ClusterDNS) validateKubeDNS(c *Cluster, addon field.Field) {
 	d.checkKubeDNSArgs(addon.Child("extraArgs"))
 	if c.Spec.Kubernetes != nil && slices.ContainsFunc(strings.Split(c.Spec.Kubernetes.ClusterDomain, "."), isTooLong) {
 		addon.At("spec.kubernetes.clusterDomain").Errorf(
-			"has a label of more than 63 characters, at which kube-dns exits: shorten it")
+			"has a label of more than 63 characters, which makes kube-dns exit: shorten it")
 	}
 	if k.DaemonSet != nil {
 		if !interfacePattern().MatchString(k.DaemonSet.Interface) {
@@ -138,7 +138,7 @@ func (d *ClusterDNS) objectToDnsmasqFlag(flag, value string) string {
 	case flag == "port" && value != "53" && len(d.Patches) == 0:
 		return "would take dnsmasq off port 53, where the Service and the probes expect it: remove it"
 	case flag == "bind-dynamic" && k.DaemonSet != nil && !isOff("bind-interfaces"):
-		return "cannot go with bind-interfaces, which a DaemonSet has: add `bind-interfaces: false`"
+		return "cannot be used with bind-interfaces, which is on in a DaemonSet: add `bind-interfaces: false`"
 	case flag == "server" && hasColonPort(value[strings.LastIndex(value, "/")+1:]):
 		return "dnsmasq takes a port after #: write it like 192.0.2.53#5353 or 2001:db8::53#5353, or use upstreams " +
 			"or stubDomains"

@@ -18,22 +18,24 @@ const systemNamespace = "kube-system"
 type Overrides struct {
 	// Image replaces the pinned image of the main container.
 	Image string `json:"image"`
-	// Namespace is created if it does not exist. It defaults to kube-system, and for a part of an addon to the addon's.
+	// Namespace is the namespace to run in, which is created if it does not exist. It defaults to kube-system. For a
+	// part of an addon, such as the autoscaler, it defaults to the addon's namespace.
 	Namespace string `json:"namespace"`
-	// Resources are laid over the main container's default requests and limits.
+	// Resources override the main container's default requests and limits.
 	Resources Resources `json:"resources"`
-	// NodeSelector is laid over the default, kubernetes.io/os: linux.
+	// NodeSelector is merged with the default selector, kubernetes.io/os: linux.
 	NodeSelector map[string]string `json:"nodeSelector"`
 	// Tolerations are added to the default ones.
 	Tolerations []Toleration `json:"tolerations"`
-	// Labels go on every object and on the pods, but into no selector.
+	// Labels are added to every object and to the pods, but not to selectors.
 	Labels map[string]string `json:"labels"`
 	// ExtraArgs are added to the main container's arguments, as plain text. A --flag=value replaces the built-in
 	// flag of that name.
 	ExtraArgs []string `json:"extraArgs"`
-	// Patches change anything else. They apply last, in order.
+	// Patches change whatever the other fields do not cover. They are applied last, in order.
 	Patches []Patch `json:"patches"`
-	// Protect picks objects that are never deleted or replaced, until a run has applied them without this.
+	// Protect selects objects that clusterctl must never delete or replace. To lift the protection, remove it here and
+	// apply the spec while it still has the object.
 	Protect []ObjectSelector `json:"protect"`
 }
 
@@ -63,14 +65,14 @@ type Toleration struct {
 type Patch struct {
 	// Kind is the kind of the objects to change, such as Deployment.
 	Kind string `json:"kind" required:"true"`
-	// Name picks one object of that kind. Without it, all of them are changed.
+	// Name selects one object of that kind. Without it, all objects of the kind are changed.
 	Name string `json:"name"`
-	// Namespace picks the objects in that namespace.
+	// Namespace selects only the objects in that namespace.
 	Namespace string `json:"namespace"`
 	// Patch is a strategic merge patch, as kubectl patch takes it: a part of the object, in which null removes a field.
 	// For a custom resource it is a JSON merge patch, which replaces lists.
 	Patch any `json:"patch"`
-	// JSONPatch is a list of RFC 6902 operations, each with op, path and perhaps value, in place of patch.
+	// JSONPatch is a list of RFC 6902 operations, each with op, path and, where needed, value. Use it instead of patch.
 	JSONPatch []any `json:"jsonPatch"`
 }
 

@@ -27,7 +27,7 @@ func TestAddonMistakes(t *testing.T) {
 		zones + "}, externalDNS: {provider: coredns, domains: [ba.example]}": "externalDNS.domains[0]: " +
 			"no zone of zoneDNS serves ba.example",
 		zones +
-			"}, externalDNS: {provider: coredns, env: {ETCD_URLS: x}}": "externalDNS.env[ETCD_URLS]: follows from " +
+			"}, externalDNS: {provider: coredns, env: {ETCD_URLS: x}}": "externalDNS.env[ETCD_URLS]: is set from " +
 			"zoneDNS.etcd",
 		zones +
 			"}, clusterDNS: {stubDomains: {A.example: [192.0.2.1]}}": "clusterDNS.stubDomains[A.example]: a.example " +
@@ -42,8 +42,8 @@ func TestAddonMistakes(t *testing.T) {
 			", etcd: {replicas: 2}}": "zoneDNS.etcd.replicas: 2 members survive no more",
 		zones + ", etcd: {cluster: mian}}": `zoneDNS.etcd.cluster: ` +
 			`no etcd cluster is named "mian": did you mean "main"?`,
-		zones + ", etcd: {cluster: main, replicas: 3}}": "zoneDNS.etcd.replicas: " +
-			"is for an etcd of the addon's own",
+		zones + ", etcd: {cluster: main, replicas: 3}}": "zoneDNS.etcd.replicas: applies only to an etcd that the " +
+			"addon runs itself",
 		zones +
 			", etcd: {extraArgs: [-data-dir, /tmp]}}": `zoneDNS.etcd.extraArgs[0]: "-data-dir" would cut`,
 		zones +
@@ -104,8 +104,7 @@ func TestAddonMistakes(t *testing.T) {
 		kubeDNS +
 			"kubeDNS: {dnsmasqFlags: {test: true}}}": "clusterDNS.kubeDNS.dnsmasqFlags[test]: makes dnsmasq exit",
 		kubeDNS +
-			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "" +
-			"clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot go with",
+			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot be used with",
 		kubeDNS +
 			"kubeDNS: {hostMounts: [{path: /}]}}": "clusterDNS.kubeDNS.hostMounts[0]: would be mounted over",
 		kubeDNS +
@@ -129,7 +128,7 @@ func TestAddonMistakes(t *testing.T) {
 		aws +
 			"env: {SCW_SECRET_KEY: x}}": "externalDNS.env[SCW_SECRET_KEY]: would show in every plan",
 		aws +
-			"extraArgs: [--txt-owner-id=x]}": `externalDNS.extraArgs[0]: "--txt-owner-id" has a field of its own`,
+			"extraArgs: [--txt-owner-id=x]}": `externalDNS.extraArgs[0]: "--txt-owner-id" is set by another field: use`,
 		zones +
 			"}, externalDNS: {provider: coredns, extraArgs: [--coredns-prefix=/a/]}": `externalDNS.extraArgs[0]: ` +
 			`"--coredns-prefix" would put`,

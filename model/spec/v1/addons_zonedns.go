@@ -30,7 +30,8 @@ type ZoneDNS struct {
 
 // ZoneEtcd is the etcd behind zoneDNS: a StatefulSet of its own, or one of etcdClusters.
 type ZoneEtcd struct {
-	// Cluster names one of etcdClusters to use. Of the other fields, only tls goes with it.
+	// Cluster names an entry of spec.etcdClusters to use, so that the addon runs no etcd of its own. The only other
+	// field that you can set with it is tls.
 	Cluster string `json:"cluster"`
 	// Replicas is the number of members: 1, 3, 5 or 7. It defaults to 3, and cannot change while etcd runs.
 	Replicas int32 `json:"replicas" min:"1" max:"7"`
@@ -130,7 +131,8 @@ func (e *ZoneEtcd) validateShared(c *Cluster, at field.Field) {
 	for _, key := range []string{"replicas", "storage", "image", "namespace", "resources", "nodeSelector",
 		"tolerations", "labels", "extraArgs", "patches"} {
 		if at.Child(key).IsSet() {
-			at.Child(key).Errorf("is for an etcd of the addon's own, but cluster names another: remove one of them")
+			at.Child(key).Errorf("applies only to an etcd that the addon runs itself, but cluster names an existing " +
+				"one: remove one of the two fields")
 		}
 	}
 	var names []string
@@ -140,7 +142,8 @@ func (e *ZoneEtcd) validateShared(c *Cluster, at field.Field) {
 	switch i := slices.Index(names, e.Cluster); {
 	case len(names) == 0:
 		at.Child("cluster").Errorf(
-			"spec.etcdClusters is empty: add %q there, or remove this for an etcd of the addon's own", e.Cluster)
+			"spec.etcdClusters is empty: add %q there, or remove this field to let the addon run its own etcd",
+			e.Cluster)
 	case i < 0:
 		at.Child("cluster").Errorf("no etcd cluster is named %q: %s", e.Cluster, suggest.Remedy(e.Cluster, names))
 	case c.Spec.EtcdClusters[i].TLS && e.TLS == nil:

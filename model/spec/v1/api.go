@@ -18,22 +18,22 @@ type API struct {
 	Switch
 	// PublicName is the API server's public name. It defaults to "api." and the cluster's name.
 	PublicName string `json:"publicName"`
-	// Addresses are published under the public name. Without them it gets a placeholder.
+	// Addresses lists the IP addresses of the public name. Without them, the name gets a placeholder address.
 	Addresses []netip.Addr `json:"addresses"`
-	// AddressesFrom takes those addresses from the cluster instead.
+	// AddressesFrom reads the addresses of the public name from the cluster. Use it instead of addresses.
 	AddressesFrom *AddressesFrom `json:"addressesFrom"`
-	// InternalAddresses are published under api.internal and kops-controller.internal.
-	// Without them those get placeholders.
+	// InternalAddresses lists the IP addresses of api.internal and kops-controller.internal. Without them, both names
+	// get a placeholder address.
 	InternalAddresses []netip.Addr `json:"internalAddresses"`
-	// InternalAddressesFrom takes those addresses from the cluster instead.
+	// InternalAddressesFrom reads the internal addresses from the cluster. Use it instead of internalAddresses.
 	InternalAddressesFrom *AddressesFrom `json:"internalAddressesFrom"`
-	// LoadBalancer says that a load balancer stands in front of the API server. It replaces addresses.
+	// LoadBalancer describes a load balancer in front of the API server. Use it instead of addresses.
 	LoadBalancer *LoadBalancer `json:"loadBalancer"`
 }
 
 // AddressesFrom names where in the cluster an API name's addresses come from.
 type AddressesFrom struct {
-	// Nodes takes them from the ready nodes.
+	// Nodes takes the addresses of the ready nodes.
 	Nodes *Nodes `json:"nodes"`
 }
 
@@ -46,9 +46,10 @@ func (a *AddressesFrom) nodes() *Nodes {
 
 // LoadBalancer is a load balancer in front of the API server.
 type LoadBalancer struct {
-	// Address is its IP address or host name. Without it, the names that lead to it get no record.
+	// Address is the load balancer's IP address or host name. Without it, the names that point to the load balancer get
+	// no record.
 	Address string `json:"address"`
-	// UseForInternalAPI sends api.internal to it too.
+	// UseForInternalAPI makes api.internal point to the load balancer too.
 	UseForInternalAPI bool `json:"useForInternalAPI"`
 }
 

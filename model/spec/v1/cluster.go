@@ -29,17 +29,18 @@ type Cluster struct {
 	APIVersion string `json:"apiVersion" required:"true" enum:"clusterctl.dev/v1"`
 	// Kind is the kind of document.
 	Kind string `json:"kind" required:"true" enum:"Cluster"`
-	// Extends names the layers that this file is laid over, in order, each relative to its folder. A pattern such as
-	// apps/*/addon.yaml stands for the files that match it, sorted. Loading merges them and leaves this empty.
+	// Extends lists the layers that this file builds on. They are merged in order, and this file is merged last. Each
+	// path is relative to this file's folder. A pattern such as apps/*/addon.yaml stands for the matching files, sorted
+	// by name.
 	Extends []string `json:"extends"`
-	// VarsFrom names files that hold variables. They are read in order, before this file's own vars. Loading leaves
-	// this empty.
+	// VarsFrom lists files to read variables from. They are read in order, and this file's own vars override them.
 	VarsFrom []VarsSource `json:"varsFrom"`
-	// Vars are the values of ${vars.NAME}. A later layer wins, then a fleet, then the command line.
+	// Vars sets the variables that ${vars.NAME} refers to. A later layer overrides an earlier one, a fleet overrides
+	// the layers, and the command line overrides the fleet.
 	Vars map[string]any `json:"vars"`
 	// Metadata names the cluster.
 	Metadata Metadata `json:"metadata" required:"true"`
-	// Spec is what should exist.
+	// Spec describes the addons and DNS records that the cluster should have.
 	Spec ClusterSpec `json:"spec"`
 
 	root     field.Field
@@ -55,35 +56,38 @@ type Metadata struct {
 
 // ClusterSpec is what should exist. After Load, a section that is off is nil.
 type ClusterSpec struct {
-	// OwnerID is written into every ownership mark. It defaults to the cluster's name;
-	// to rename a cluster, set it to the former name.
+	// OwnerID identifies this cluster in the ownership marks on its objects and records. It defaults to metadata.name.
+	// When you rename a cluster, set it to the former name, so that the cluster still owns what it created.
 	OwnerID string `json:"ownerID"`
-	// DNS turns the DNS target on.
+	// DNS lists the zones and records to manage. Without it, clusterctl does not touch DNS.
 	DNS *DNS `json:"dns"`
-	// API asks for the API server's DNS records. With no fields it gives three placeholders.
+	// API publishes DNS records for the API server. If it has no fields, the names api, api.internal and
+	// kops-controller.internal get a placeholder address.
 	API *API `json:"api"`
-	// Kubernetes turns the Kubernetes target on. Addons, manifests and valuesFrom need it.
+	// Kubernetes says which Kubernetes cluster to manage. Addons, manifests and valuesFrom need this section, even if
+	// it is empty.
 	Kubernetes *Kubernetes `json:"kubernetes"`
-	// EtcdClusters get DNS names where dns is on, and a Service with endpoints where kubernetes is.
+	// EtcdClusters lists the etcd clusters to publish. Each gets DNS names if the spec has a dns section, and a Service
+	// with endpoints if it has a kubernetes section.
 	EtcdClusters []EtcdCluster `json:"etcdClusters"`
-	// Addons are the built-in addons. One is on when its key is present, unless it says enabled: false.
+	// Addons turns on built-in addons. An addon is on when its key is present, unless it has enabled: false.
 	Addons Addons `json:"addons"`
-	// Manifests are your own addons, as plain YAML or JSON.
+	// Manifests lists your own addons. Each is a Helm chart, a kustomization, or plain YAML or JSON.
 	Manifests []Manifest `json:"manifests"`
-	// History says how many revisions the cluster keeps, for history and rollback.
+	// History sets how many revisions the cluster keeps for the commands history and rollback.
 	History History `json:"history"`
 }
 
 // History says how many revisions the cluster keeps.
 type History struct {
-	// Limit is their number. The last one that succeeded is kept besides. With 0 none is stored, and those that exist
-	// go.
+	// Limit is the number of revisions to keep. The last successful revision is always kept as well. With 0, no
+	// revisions are stored, and the existing ones are deleted.
 	Limit int `json:"limit" min:"0" max:"200" default:"20"`
 }
 
 // Switch is embedded in a section that is on when its key is present, and in a list's named entry.
 type Switch struct {
-	// Enabled turns the section or entry off when false, as if it were not there.
+	// Enabled can be set to false to turn this section or entry off, as if it were not in the spec.
 	Enabled *bool `json:"enabled"`
 }
 
@@ -102,15 +106,16 @@ func ifEnabled[T switched](section *T) *T {
 // Kubernetes says which cluster to talk to, and what addons need to know about it.
 type Kubernetes struct {
 	Switch
-	// Context is the kubeconfig context. It defaults to the current one, but the first run
-	// against a cluster must name it when the kubeconfig has several.
+	// Context is the kubeconfig context to use. It defaults to the current context. If the kubeconfig has several
+	// contexts, the first run against a cluster must name one.
 	Context string `json:"context"`
-	// Version is the cluster's Kubernetes version, such as "1.34". It picks the addons' images and is
-	// checked against the server. It defaults to the oldest that is supported, 1.30.
+	// Version is the cluster's Kubernetes version, such as "1.34". clusterctl uses it to choose the images of the
+	// built-in addons, and checks it against the server. It defaults to 1.30, the oldest supported version.
 	Version string `json:"version"`
 	// ClusterDomain is the DNS suffix of the cluster's Services.
 	ClusterDomain string `json:"clusterDomain" default:"cluster.local"`
-	// ServiceCIDR is the range of Service addresses. The clusterDNS addon needs it, or its own clusterIP.
+	// ServiceCIDR is the cluster's range of Service addresses. The clusterDNS addon needs it, unless you set that
+	// addon's clusterIP.
 	ServiceCIDR netip.Prefix `json:"serviceCIDR"`
 }
 
@@ -196,7 +201,7 @@ func (k *Kubernetes) validate(at field.Field) {
 // needsKubernetes reports a field that has no meaning while the Kubernetes target is off.
 func (c *Cluster) needsKubernetes(at field.Field) {
 	if c.Spec.Kubernetes == nil && !at.At("spec.kubernetes.enabled").IsRefused() {
-		at.Errorf("needs the Kubernetes target, which is off: add `kubernetes: {}` to spec")
+		at.Errorf("needs a kubernetes section in the spec: add `kubernetes: {}` under spec")
 	}
 }
 

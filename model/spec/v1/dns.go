@@ -16,19 +16,21 @@ import (
 // DNS is the zones that the cluster's records are published in.
 type DNS struct {
 	Switch
-	// Zone is the first zone. It must exist already, at Scaleway unless rfc2136 is given.
+	// Zone is the name of the main DNS zone. The zone must already exist: at Scaleway, or on the name server that
+	// rfc2136 gives.
 	Zone string `json:"zone"`
-	// Type None turns the DNS target off, as does a cluster name that ends in .k8s.local.
+	// Type can be set to None to manage no DNS records. A cluster name that ends in .k8s.local has the same effect.
 	Type string `json:"type" enum:"Public,None" default:"Public"`
-	// RecordQuota is the most records that Scaleway lets the zone hold. A plan that would pass it is refused.
+	// RecordQuota is the number of records that Scaleway allows in the zone. A plan that would exceed it is refused.
 	RecordQuota int `json:"recordQuota" default:"1000" min:"1" max:"1000000"`
-	// RFC2136 names the name server that holds the first zone.
+	// RFC2136 gives the name server of the main zone, if that zone is not at Scaleway.
 	RFC2136 *RFC2136 `json:"rfc2136"`
-	// Zones are further zones. A name belongs to the longest zone that it is in.
+	// Zones lists more zones to manage. If a name fits several zones, it belongs to the zone with the longest name.
 	Zones []Zone `json:"zones"`
-	// HostsFrom publishes the host names of the spec's own objects of these kinds.
+	// HostsFrom lists the kinds of object whose host names are published as DNS records. Only the objects of this spec
+	// count.
 	HostsFrom []string `json:"hostsFrom" enum:"Ingress,HTTPRoute"`
-	// Records are further record sets in the zones.
+	// Records lists the record sets to publish in the zones.
 	Records []Record `json:"records"`
 }
 
@@ -41,17 +43,17 @@ type Record struct {
 	Type string `json:"type" required:"true" enum:"A,AAAA,CNAME,ALIAS,TXT,MX,SRV,CAA,NS,PTR"`
 	// TTL is how many seconds resolvers may cache the answer.
 	TTL uint32 `json:"ttl" default:"300" min:"60" max:"2592000"`
-	// Values are the records' data. Host names in them are absolute, with a final dot or without.
+	// Values lists the data of the records, such as IP addresses. Write host names in full; the final dot is optional.
 	Values []string `json:"values"`
-	// ValuesFrom takes the values of an A, AAAA, CNAME or ALIAS record from the cluster instead.
+	// ValuesFrom reads the values of an A, AAAA, CNAME or ALIAS record from the cluster. Use it instead of values.
 	ValuesFrom *ValuesFrom `json:"valuesFrom"`
 }
 
 // ValuesFrom names where in the cluster a record's values come from.
 type ValuesFrom struct {
-	// Service is a Service of type LoadBalancer, as NAMESPACE/NAME.
+	// Service takes the address of a Service of type LoadBalancer. Write it as NAMESPACE/NAME.
 	Service string `json:"service"`
-	// Nodes takes the addresses of the ready nodes instead, for an A or AAAA record.
+	// Nodes takes the addresses of the ready nodes, for an A or AAAA record.
 	Nodes *Nodes `json:"nodes"`
 }
 
@@ -59,8 +61,8 @@ type ValuesFrom struct {
 type Nodes struct {
 	// Selector is a label selector, as kubectl takes it, such as role=ingress. It defaults to the control-plane nodes.
 	Selector string `json:"selector"`
-	// AddressType picks among a node's addresses. It defaults to InternalIP under internalAddressesFrom, else to
-	// ExternalIP.
+	// AddressType chooses which of a node's addresses to use. It defaults to InternalIP under internalAddressesFrom,
+	// and to ExternalIP elsewhere.
 	AddressType string `json:"addressType" enum:"ExternalIP,InternalIP"`
 }
 

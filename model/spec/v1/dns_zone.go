@@ -14,11 +14,11 @@ import (
 
 // Zone is a further DNS zone.
 type Zone struct {
-	// Zone is the zone's name. It must exist already, at Scaleway unless rfc2136 is given.
+	// Zone is the name of the zone. The zone must already exist: at Scaleway, or on the name server that rfc2136 gives.
 	Zone string `json:"zone" required:"true"`
-	// RecordQuota is the most records that Scaleway lets the zone hold. A plan that would pass it is refused.
+	// RecordQuota is the number of records that Scaleway allows in the zone. A plan that would exceed it is refused.
 	RecordQuota int `json:"recordQuota" default:"1000" min:"1" max:"1000000"`
-	// RFC2136 names the name server that holds the zone.
+	// RFC2136 gives the name server of the zone, if the zone is not at Scaleway.
 	RFC2136 *RFC2136 `json:"rfc2136"`
 }
 
@@ -230,8 +230,9 @@ func (s recordSet) fitsBeside(others []recordSet) bool {
 			return false
 		case other.kind == dnsname.CNAME || s.kind == dnsname.CNAME:
 			s.at.Errorf(
-				"a CNAME cannot stand beside other data, and %s has both this %s record and the %s record of line %s: "+
-					"remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind, other.at.LineFrom(s.at))
+				"a CNAME cannot share its name with other records, and %s has both this %s record and the %s record "+
+					"of line %s: remove one, or use ALIAS for the CNAME", s.name, s.kind, other.kind,
+				other.at.LineFrom(s.at))
 			return false
 		}
 	}

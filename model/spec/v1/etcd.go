@@ -15,16 +15,17 @@ type EtcdCluster struct {
 	Switch
 	// Name is the etcd cluster's name, such as main or events.
 	Name string `json:"name" required:"true"`
-	// Members are its servers.
+	// Members lists the servers of the etcd cluster.
 	Members []EtcdMember `json:"members" required:"true"`
-	// ClientPort defaults to kops's port for that name (main 4001, events 4002, cilium 4003, leases 4004),
-	// and otherwise to 2379.
+	// ClientPort is the port that clients connect to. It defaults to the port that kops uses for this name (main 4001,
+	// events 4002, cilium 4003, leases 4004), and otherwise to 2379.
 	ClientPort int32 `json:"clientPort" min:"1" max:"65535"`
-	// PeerPort defaults likewise (events 2381, cilium 2382, leases 2383), and otherwise to 2380.
+	// PeerPort is the port on which the members talk to each other. It defaults to the port that kops uses for this
+	// name (events 2381, cilium 2382, leases 2383), and otherwise to 2380.
 	PeerPort int32 `json:"peerPort" min:"1" max:"65535"`
 	// TLS says that the members speak TLS on both ports.
 	TLS bool `json:"tls"`
-	// Namespace holds the Service, which is named "etcd-" and the cluster's name.
+	// Namespace is the namespace of the etcd cluster's Service, which is named etcd-NAME.
 	Namespace string `json:"namespace" default:"kube-system"`
 }
 
@@ -33,7 +34,7 @@ type EtcdMember struct {
 	Switch
 	// Name is the member's name, such as a.
 	Name string `json:"name" required:"true"`
-	// Address is its IP address.
+	// Address is the member's IP address.
 	Address netip.Addr `json:"address" required:"true"`
 }
 
@@ -113,7 +114,8 @@ func (c *Cluster) validateMembers(at field.Field, members []EtcdMember) {
 		case placed[ip]:
 			address.Errorf("%s is another member's address too: give each member its own", ip)
 		case members[0].Address.IsValid() && ip.Is4() != members[0].Address.Is4():
-			address.Errorf("%s is not of the first member's family: use IPv4 or IPv6 for all members", ip)
+			address.Errorf(
+				"%s is not in the same IP family as the first member's address: use IPv4 or IPv6 for all members", ip)
 		case !ip.IsGlobalUnicast() && (c.Spec.Kubernetes != nil || !ip.IsLoopback()):
 			address.Errorf("other machines cannot reach a member at %s: give its address on the network", ip)
 		default:

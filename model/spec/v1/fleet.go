@@ -29,7 +29,7 @@ type Fleet struct {
 	Kind string `json:"kind" required:"true" enum:"Fleet"`
 	// Metadata names the fleet.
 	Metadata FleetMetadata `json:"metadata" required:"true"`
-	// Spec lists its clusters.
+	// Spec lists the fleet's clusters, in stages.
 	Spec FleetSpec `json:"spec" required:"true"`
 }
 
@@ -41,17 +41,17 @@ type FleetMetadata struct {
 
 // FleetSpec lists a fleet's clusters.
 type FleetSpec struct {
-	// Stages are changed in order. One starts when the one before is applied and ready.
+	// Stages are updated in order. A stage starts when the previous stage is applied and ready.
 	Stages []Stage `json:"stages" required:"true"`
 }
 
 // Stage is one step of a rollout.
 type Stage struct {
-	// Name is the stage's name in reports, and for choosing it.
+	// Name is the stage's name, as used in reports and with --stage.
 	Name string `json:"name" required:"true"`
-	// Parallel is how many of its clusters are written at once.
+	// Parallel is how many of the stage's clusters are updated at the same time.
 	Parallel int `json:"parallel" default:"1" min:"1" max:"100"`
-	// Clusters are its members, which start in this order.
+	// Clusters lists the stage's members, which are started in this order.
 	Clusters []Member `json:"clusters" required:"true"`
 }
 
@@ -59,7 +59,7 @@ type Stage struct {
 type Member struct {
 	// File is the cluster's spec, relative to the fleet's folder unless it is absolute.
 	File string `json:"file" required:"true"`
-	// Vars win over those of the spec and its layers.
+	// Vars sets variables for this member. They override those of its spec and layers.
 	Vars map[string]any `json:"vars"`
 
 	fleet string
@@ -85,7 +85,7 @@ func LoadFleet(name string, data []byte) (*Fleet, error) {
 	root := field.Root(name)
 	if len(documents) > 1 {
 		root.ErrorAt(documents[1].Line,
-			"a second document: a fleet is one document, and each member's spec is a file of its own")
+			"the file has a second YAML document: a fleet is one document, and each member's spec is a file of its own")
 	}
 	fleet := decode.Document[Fleet](root, documents[0])
 	fleet.validate(root.Child("spec.stages"))

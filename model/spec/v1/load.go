@@ -137,8 +137,8 @@ func errorOf(root field.Field) error {
 	return errors.Join(errs...)
 }
 
-const secondDocument = "a second document: a spec is one document, and Kubernetes objects go in files that " +
-	"spec.manifests names"
+const secondDocument = "the file has a second YAML document: a spec is one document, and Kubernetes objects go in " +
+	"files that spec.manifests names"
 
 // parse returns a file's documents, of which the first is a mapping that is meant for us.
 func parse(name string, data []byte) ([]*yaml.Node, error) {

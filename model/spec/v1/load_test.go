@@ -106,10 +106,10 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		"{kubernetes: {enabled: maybe}}": `4: spec.kubernetes.enabled: "maybe" is not ` +
 			`a truth value`,
 		"{kubernetes: {enabled: 2}, addons: {dashboard: }}": `4: spec.kubernetes.enabled: "2" is not a truth value`,
-		"{kubernetes: , addons: {dashboard: false}}": "4: spec.addons.dashboard: must be a mapping, not " +
-			"a truth value: write {enabled: false}",
-		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs the " +
-			"Kubernetes target",
+		"{kubernetes: , addons: {dashboard: false}}": "4: spec.addons.dashboard: must be a mapping, not true or " +
+			"false: write {enabled: false}",
+		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs a kubernetes " +
+			"section in the spec",
 		"{kubernetes: , addons: {dashboard: {resources: {limits: {cpu: 1e-999999999}}}}}": `4: spec.addons.dashboard.resources.limits[cpu]: "1e-999999999" is not a quantity`,
 		"{kubernetes: , addons: {metricsServer: {replicas: 99999999999}}}": "" +
 			"4: spec.addons.metricsServer.replicas: 99999999999 is too large",
@@ -129,8 +129,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		record +
 			"{name: null, type: TXT, values: [a]}": "8: spec.dns.records[0].name: is required: YAML reads " +
 			"null as no value",
-		"{manifests: [{name: a, path: a}]}": "" +
-			"4: spec.manifests: needs the Kubernetes target",
+		"{manifests: [{name: a, path: a}]}": "4: spec.manifests: needs a kubernetes section in the spec",
 		"{kubernetes: , manifests: [{name: a, path: a, url: 'https://example.com/a'}]}": "" +
 			"4: spec.manifests[0]: has path and url: keep one",
 		"{kubernetes: , manifests: [{name: a, url: 'ftp://example.com/a'}]}": "" +
@@ -153,13 +152,14 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 			"4: spec.manifests[0]: has no source",
 		"{kubernetes: , manifests: [{name: a, path: 'https://example.com/a.yaml'}]}": "" +
 			"4: spec.manifests[0].path: is a URL",
-		"{kubernetes: , manifests: [{name: a, path: a}, {name: a, path: b}]}": `4: spec.manifests[1].name: "a" is already the name`,
+		"{kubernetes: , manifests: [{name: a, path: a}, {name: a, path: b}]}": `4: spec.manifests[1].name: "a" is ` +
+			`already the name`,
 		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [a]}]}": "" +
 			"4: spec.manifests[0].dependsOn[0]: a manifest cannot depend on itself",
 		"{kubernetes: , manifests: [{name: a, path: a, dependsOn: [dashboard]}]}": "" +
 			"4: spec.manifests[0].dependsOn[0]: the addon dashboard is off",
 		"{kubernetes: , manifests: [{name: cni, path: a}, {name: b, path: b, dependsOn: [cin]}]}": `4: spec.manifests[1].dependsOn[0]: no manifest or addon is named "cin": did you mean "cni"?`,
-		"{}\n---\nkind: ConfigMap": "6: a second document",
+		"{}\n---\nkind: ConfigMap": "6: the file has a second YAML document",
 	} {
 		_, err := loadBody(body)
 		if err == nil || !strings.HasPrefix(err.Error(), "c.yaml:"+want) || strings.Contains(err.Error(), "\n") {

@@ -21,64 +21,67 @@ type Manifest struct {
 	Switch
 	// Name is the addon's name in plans, in status and in dependsOn.
 	Name string `json:"name" required:"true"`
-	// Tags name groups of entries, which --tag and --skip-tag choose.
+	// Tags put the addon into groups, which you can choose with --tag and --skip-tag.
 	Tags []string `json:"tags"`
-	// Git is a repository. With it, path, kustomize or the chart's path is inside that repository.
+	// Git names a git repository to take the addon from. The path, kustomize or chart.path of the entry is then a path
+	// inside that repository.
 	Git *Git `json:"git"`
 	// Path is a file or a folder of YAML or JSON, relative to the spec's folder unless it is absolute. An entry has
 	// exactly one of path, url, chart and kustomize.
 	Path string `json:"path"`
 	// URL is the http or https address of a file of YAML or JSON.
 	URL string `json:"url"`
-	// Chart is a Helm chart.
+	// Chart names a Helm chart, either in a repository or on disk.
 	Chart *Chart `json:"chart"`
 	// Kustomize is the folder of a kustomization, relative to the spec's folder unless it is absolute.
 	Kustomize string `json:"kustomize"`
-	// Extra lists further sources on disk, whose objects belong to the same addon.
+	// Extra lists more local manifests or kustomizations, whose objects belong to the same addon.
 	Extra []Extra `json:"extra"`
-	// LoadRestrictions is none if the entry's kustomizations may name files outside their folders, as they may under
-	// Flux. It has no effect on a kustomization with a remote base.
+	// LoadRestrictions can be set to none to let the addon's kustomizations use files outside their folders, as Flux
+	// does. It has no effect on a kustomization with a remote base.
 	LoadRestrictions string `json:"loadRestrictions" enum:"rootOnly,none"`
-	// Vars are variables for this entry and its files alone. They win over all others.
+	// Vars sets variables for this entry and its files only. They override all other variables.
 	Vars map[string]any `json:"vars"`
-	// Namespace is for the objects that name none, and is a chart's release namespace.
+	// Namespace is the namespace of the objects that do not give one. For a chart, it is also the release's namespace.
 	Namespace string `json:"namespace"`
-	// CreateNamespace makes that namespace if it is missing and in no addon. One that is someone else's is left to
-	// them.
+	// CreateNamespace creates the entry's namespace if it does not exist and no addon contains it. If someone else
+	// created the namespace, clusterctl does not take it over.
 	CreateNamespace bool `json:"createNamespace"`
-	// ReleaseName is a chart's .Release.Name. It defaults to the entry's name.
+	// ReleaseName is the name of the release, which the chart sees as .Release.Name. It defaults to the entry's name.
 	ReleaseName string `json:"releaseName"`
-	// ValuesFiles are files of values for a chart. A later one wins.
+	// ValuesFiles lists the chart's values files. A later file overrides an earlier one.
 	ValuesFiles []string `json:"valuesFiles"`
-	// ValuesFrom names ConfigMaps and Secrets in the entry's namespace that hold values. They win over valuesFiles.
+	// ValuesFrom lists ConfigMaps and Secrets in the entry's namespace to read the chart's values from. They override
+	// valuesFiles.
 	ValuesFrom []ValuesSource `json:"valuesFrom"`
-	// Values are laid over those of valuesFiles and valuesFrom, and are read as Helm reads such a file.
+	// Values sets the chart's values, as a Helm values file would. They override valuesFiles and valuesFrom.
 	Values Values `json:"values" booleans:"yaml1.1"`
-	// Hooks says whether objects with a helm.sh/hook annotation are run as hooks, as they are by default in a chart.
-	// With false they are all left out.
+	// Hooks says whether objects with a helm.sh/hook annotation run as hooks. It is true by default for a chart. If it
+	// is false, those objects are left out.
 	Hooks *bool `json:"hooks"`
 	// AlwaysInstall renders the chart every time as a first install, as helm template and Argo CD do. Both its install
 	// hooks and its upgrade hooks then run at each change.
 	AlwaysInstall bool `json:"alwaysInstall"`
-	// Wait can be set to false. That starts the addon's post- hooks and the addons that depend on it once its objects
-	// are written, without waiting for them to be ready.
+	// Wait can be set to false if the addon's pods cannot become ready until a hook has run. The addon's post-install
+	// and post-upgrade hooks, and the addons that depend on it, then start as soon as its objects are written.
 	Wait *bool `json:"wait"`
-	// Substitute replaces ${vars.NAME} in the entry's objects or, for a chart, in its valuesFiles. With flux, it
-	// replaces ${NAME} as Flux does. With false, all such text stays as it is. If it is not set, a reference to one of
-	// the spec's variables is an error.
+	// Substitute says whether variables are replaced in the entry's objects or, for a chart, in its valuesFiles. Use
+	// true to replace ${vars.NAME}, flux to replace ${NAME} as Flux does, and false to keep such text as it is. If it
+	// is not set, a reference to one of the spec's variables is an error.
 	Substitute string `json:"substitute" enum:"true,false,flux"`
 	// EncryptedValues says what happens to a Secret's value that is itself a file encrypted by SOPS: decrypt stores
 	// its plain text, and keep stores the ciphertext. If it is not set, such a value is an error.
 	EncryptedValues string `json:"encryptedValues" enum:"decrypt,keep"`
-	// DependsOn names the manifests and built-in addons that must be ready first.
+	// DependsOn names the addons, your own or built-in ones, that must be ready before this addon is applied.
 	DependsOn []string `json:"dependsOn"`
-	// Exclude picks objects to leave out, as if the source did not have them.
+	// Exclude selects objects to leave out, as if the source did not have them.
 	Exclude []ObjectSelector `json:"exclude"`
-	// Patches change the objects that are left, in order.
+	// Patches change the addon's objects. They are applied in order, after exclude.
 	Patches []Patch `json:"patches"`
-	// Protect picks objects that are never deleted or replaced, until a run has applied them without this.
+	// Protect selects objects that clusterctl must never delete or replace. To lift the protection, remove it here and
+	// apply the spec while it still has the object.
 	Protect []ObjectSelector `json:"protect"`
-	// RestartOnChange rolls the addon's workloads when a ConfigMap or Secret of the spec that they use changes.
+	// RestartOnChange restarts the addon's workloads when a ConfigMap or Secret that they use is changed by the spec.
 	RestartOnChange bool `json:"restartOnChange"`
 	// Timeout is how long the addon's hooks and objects may take to become ready, such as 90s or 15m. The time that it
 	// waits for other addons does not count. It defaults to the run's --timeout.
@@ -144,14 +147,14 @@ func (s *ClusterSpec) AddonTimeouts() map[string]time.Duration {
 
 // Chart is a Helm chart on disk, or in a repository.
 type Chart struct {
-	// Path is a chart's folder or archive, relative to the spec's folder unless it is absolute. It takes the place
-	// of the other fields.
+	// Path is a chart's folder or archive, relative to the spec's folder unless it is absolute. Use it instead of
+	// repository, name and version.
 	Path string `json:"path"`
 	// Repository is the address of a chart repository, or oci://HOST/PATH for a registry.
 	Repository string `json:"repository"`
 	// Name is the chart's name in the repository.
 	Name string `json:"name"`
-	// Version is an exact version, or a range such as ^4.2 that `clusterctl lock` settles.
+	// Version is an exact version, or a range such as ^4.2. `clusterctl lock` pins a range to one version.
 	Version string `json:"version"`
 }
 
@@ -162,9 +165,9 @@ type Values map[string]any
 type ObjectSelector struct {
 	// Kind is the objects' kind, such as Deployment or, with its group, Deployment.apps.
 	Kind string `json:"kind" required:"true"`
-	// Name picks the objects of that name. Without it, all of the kind are picked.
+	// Name selects only the objects of that name. Without it, all objects of the kind are selected.
 	Name string `json:"name"`
-	// Namespace picks the objects in that namespace.
+	// Namespace selects only the objects in that namespace.
 	Namespace string `json:"namespace"`
 }
 
@@ -241,7 +244,8 @@ func (m *Manifest) validateSource(at field.Field) {
 	if slices.Sort(keys); len(keys) == 0 {
 		at.Errorf("has no source: add one of path, url, chart and kustomize")
 	} else if len(keys) > 1 {
-		at.Errorf("has %s: keep one, or make an entry of each", strings.Join(keys, " and "))
+		at.Errorf("has %s, but an addon takes one source: keep one, or make a separate entry for each",
+			strings.Join(keys, " and "))
 	}
 	checkLocal(at.Child("path"), m.Path, "write url in place of path")
 	checkLocal(at.Child("kustomize"), m.Kustomize, "name the repository in git, and give the folder inside it")
@@ -253,8 +257,10 @@ func (m *Manifest) validateSource(at field.Field) {
 		if (extra.Path == "") == (extra.Kustomize == "") {
 			at.Errorf("must have exactly one of path and kustomize")
 		}
-		checkLocal(at.Child("path"), extra.Path, "an extra source is on disk, so give it an entry of its own")
-		checkLocal(at.Child("kustomize"), extra.Kustomize, "an extra source is on disk, so give it an entry of its own")
+		checkLocal(at.Child("path"), extra.Path,
+			"an extra source must be on disk, so give this one an entry of its own")
+		checkLocal(at.Child("kustomize"), extra.Kustomize,
+			"an extra source must be on disk, so give this one an entry of its own")
 	}
 	if m.URL != "" {
 		checkRemote(at.Child("url"), m.URL, "http", "https")
@@ -290,8 +296,8 @@ func (m *Manifest) validateGit(at field.Field) {
 		paths["chart.path"] = m.Chart.Path
 	}
 	if m.URL != "" || m.Chart != nil && m.Chart.Path == "" {
-		at.Child("git").Errorf("goes with path, kustomize or chart.path: remove it or, if a layer sets it, write " +
-			"`git: {enabled: false}`")
+		at.Child("git").Errorf("works only with path, kustomize or chart.path: remove it or, if a layer sets it, " +
+			"write `git: {enabled: false}`")
 	}
 	for key, inside := range paths {
 		if inside != "" && !filepath.IsLocal(inside) {
@@ -324,7 +330,7 @@ func (m *Manifest) validateRelease(at field.Field) {
 func (c *Chart) validate(at field.Field) {
 	switch {
 	case c.Path != "" && *c != Chart{Path: c.Path}:
-		at.Errorf("has a path, so it takes no repository, name or version: remove one or the others")
+		at.Errorf("has a path, so it takes no repository, name or version: remove either the path or those fields")
 	case c.Path != "":
 		checkLocal(at.Child("path"), c.Path, "give repository, name and version in place of path")
 	case c.Repository == "" && c.Name != "":
@@ -339,7 +345,7 @@ func (c *Chart) validate(at field.Field) {
 		}
 		if c.Version == "" {
 			at.Child("version").Errorf(
-				"is required with a repository: add a version, or a range for `clusterctl lock` to settle")
+				"is required with a repository: add a version, or a range that `clusterctl lock` resolves")
 		}
 	}
 }

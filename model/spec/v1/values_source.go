@@ -13,15 +13,18 @@ import (
 // ValuesSource is a key of a ConfigMap or a Secret that holds values for a chart. It has exactly one of ConfigMap and
 // Secret.
 type ValuesSource struct {
-	// ConfigMap is the name of a ConfigMap: the spec's own if it has one, and otherwise the cluster's.
+	// ConfigMap is the name of a ConfigMap. If the spec contains that ConfigMap, its version is used. Otherwise the
+	// ConfigMap is read from the cluster.
 	ConfigMap string `json:"configMap"`
-	// Secret is the name of a Secret, which is found in the same way. Its values are sensitive.
+	// Secret is the name of a Secret, which is taken from the spec or else from the cluster. Its values are sensitive.
 	Secret string `json:"secret"`
-	// Key is the key in its data.
+	// Key is the key to read from the ConfigMap or Secret.
 	Key string `json:"key" default:"values.yaml"`
-	// TargetPath makes the content one value, at a path such as db.password. Without it, the content is a values file.
+	// TargetPath uses the key's content as a single value, and puts it at this path, such as db.password. Without it,
+	// the content is read as a values file.
 	TargetPath string `json:"targetPath"`
-	// Optional lets the chart go without it, unless the last run found it.
+	// Optional lets the chart be rendered although the ConfigMap or Secret is missing. If the last run found it, it is
+	// still required.
 	Optional bool `json:"optional"`
 }
 

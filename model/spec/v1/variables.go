@@ -12,10 +12,11 @@ import (
 
 // VarsSource is a file that holds variables. It has exactly one of its fields.
 type VarsSource struct {
-	// File is a YAML or JSON mapping of names to values, or a ConfigMap or a Secret. Values that SOPS has encrypted are
-	// sensitive, and so are a Secret's.
+	// File is the path of a YAML or JSON file with a mapping of names to values, or with a ConfigMap or Secret
+	// manifest. Values that SOPS has encrypted, and the values of a Secret, are sensitive.
 	File string `json:"file"`
-	// TerraformOutputs is a file with what `terraform output -json` printed. Sensitive outputs are sensitive.
+	// TerraformOutputs is the path of a file that holds the output of `terraform output -json`. An output that
+	// Terraform marks as sensitive becomes a sensitive variable.
 	TerraformOutputs string `json:"terraformOutputs"`
 }
 
@@ -51,8 +52,8 @@ func (c *Cluster) Reveal(with encrypted.Decrypter) (r Revealed, err error) {
 	if r.Cluster, err = assemble(stack, false); err != nil {
 		if mistake, ok := errors.AsType[FieldError](err); ok {
 			return r, FieldError{File: mistake.File, Line: mistake.Line,
-				Message: "the value of a sensitive variable is not valid here: the cause is not shown, as it " +
-					"may quote it"}
+				Message: "the value of a sensitive variable is not valid here (the cause is hidden, because it " +
+					"could show the value)"}
 		}
 	}
 	r.Unchecked = unchecked

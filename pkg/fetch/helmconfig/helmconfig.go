@@ -41,7 +41,7 @@ func Repositories() ([]Repository, error) {
 	}
 	var file struct{ Repositories []Repository }
 	if documents[0].Decode(&file) != nil { // its error would quote the file, which holds passwords
-		return nil, fmt.Errorf("%s is not a list of Helm repositories: mend it or move it away", path)
+		return nil, fmt.Errorf("%s is not a list of Helm repositories: correct it or move it away", path)
 	}
 	return file.Repositories, nil
 }

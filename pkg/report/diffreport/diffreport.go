@@ -15,8 +15,8 @@ import (
 )
 
 // limits says what a diff cannot know.
-const limits = "This was worked out offline. Only a plan can show drift, objects that exist already, what admission " +
-	"rejects, and what charts find in the cluster."
+const limits = "This diff was made without a cluster. Only a plan can show drift, objects that already exist, what " +
+	"admission rejects, and what charts look up in the cluster."
 
 // Text writes a diff for a person.
 func Text(w io.Writer, result *diff.Result, style report.Style) error {
@@ -80,7 +80,7 @@ func summary(result *diff.Result) string {
 	case errors.Is(verdict, diff.ErrInvalid):
 		text += " A plan would be refused."
 	case slices.ContainsFunc(result.Plans(), (*upup.Plan).Refused):
-		text += " A plan needs the consents that are named."
+		text += " To apply this, you will need the flags that are shown."
 	}
 	if errors.Is(verdict, diff.ErrNotCompared) {
 		text += " The diff is incomplete: what was not compared may have changed."

@@ -37,8 +37,8 @@ func Outcome(w io.Writer, run *fleet.Run, style report.Style) error {
 	if totals[fleet.Done] == len(rows) {
 		fmt.Fprintf(&out, "Done: changed %d of %s.\n", len(run.Changing()), clusters(len(rows)))
 	} else {
-		fmt.Fprintf(&out, "Not finished: %d done, %d failed, %d not started. Once the cause is mended, the same "+
-			"command does the rest.\n",
+		fmt.Fprintf(&out, "Not finished: %d done, %d failed, %d not started. Fix the cause, then run the same "+
+			"command again to finish.\n",
 			totals[fleet.Done], totals[fleet.Failed], totals[fleet.NotStarted])
 	}
 	_, err := io.WriteString(w, out.String())

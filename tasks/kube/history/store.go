@@ -105,8 +105,7 @@ func (s *Store) Last(wanted func(*Revision) bool) *Revision {
 func (s *Store) Latest() *Revision { return s.Last(func(*Revision) bool { return true }) }
 
 // GapCause says what a gap means.
-const GapCause = "a run stored no revision, as with an older clusterctl, a run for DNS alone, or credentials " +
-	"that may not"
+const GapCause = "a run stored no revision (it used an older clusterctl, changed only DNS, or lacked the permission)"
 
 // Gap reports whether a run that left no revision has come after the latest.
 func (s *Store) Gap() bool {
@@ -140,7 +139,7 @@ func (s *Store) Current() *Revision {
 var ErrChoose = errors.New("so choose a revision")
 
 // ErrNone says that a cluster has no revisions.
-var ErrNone = errors.New("the cluster has no revisions: the next run that applies a spec stores the first")
+var ErrNone = errors.New("the cluster has no revisions yet: the next update or apply stores the first one")
 
 // Find returns a revision that can be read.
 func (s *Store) Find(number int) (*Revision, error) {
@@ -148,7 +147,8 @@ func (s *Store) Find(number int) (*Revision, error) {
 	case len(s.Revisions) == 0:
 		return nil, ErrNone
 	case r == nil:
-		return nil, fmt.Errorf("there is no revision %d: the oldest that is kept is %d, and the latest %d", number,
+		return nil, fmt.Errorf("there is no revision %d: the oldest stored revision is %d, and the latest is %d",
+			number,
 			s.Revisions[0].Number, s.Latest().Number)
 	default:
 		return r, r.Err

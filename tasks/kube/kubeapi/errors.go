@@ -48,7 +48,7 @@ func IgnoreAbsent(err error) error {
 func Explain(err error) error {
 	switch {
 	case IsDenied(err):
-		return fmt.Errorf("%w: %w: grant it, or use other credentials", upup.ErrDenied, err)
+		return fmt.Errorf("%w: %w: grant that permission, or use other credentials", upup.ErrDenied, err)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the API server does not accept the kubeconfig's credentials: renew them, or choose "+
 			"another context: %w", err)

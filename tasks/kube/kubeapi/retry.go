@@ -70,7 +70,7 @@ func once(ctx context.Context, request *rest.Request) (Reply, error) {
 	if err := result.Error(); err != nil {
 		// It ran out between two tries.
 		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && !IsTransient(err) {
-			err = apierrors.NewTooManyRequests(fmt.Sprintf("for %s the server has asked us to come back later",
+			err = apierrors.NewTooManyRequests(fmt.Sprintf("the server has been too busy to answer for %s",
 				requestTimeout), 0)
 		}
 		return Reply{}, err

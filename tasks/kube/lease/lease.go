@@ -194,7 +194,7 @@ func (l *Lease) remove(ctx context.Context) error {
 		case err == nil || errors.Is(err, errTaken):
 			return nil
 		case !kubeapi.IsTransient(err) && !apierrors.IsConflict(err) || !kubeapi.Sleep(ctx, retryInterval/5):
-			return fmt.Errorf("the lock was not released, so the next run waits %s for it: %w",
+			return fmt.Errorf("the lock could not be released, so the next run will wait %s for it to expire: %w",
 				duration, kubeapi.Explain(err))
 		}
 	}

@@ -116,7 +116,7 @@ type pageReader[T any] func(ctx context.Context, page int32, size uint32) (items
 
 var (
 	errListingMoved = brokenError{
-		errors.New("the pages of Scaleway's listing do not add up to its total: try again when the zone changes less"),
+		errors.New("the zone changed while Scaleway was listing it, or the listing is incomplete: try again"),
 	}
 	errNoList = errors.New("its answer holds no list")
 )

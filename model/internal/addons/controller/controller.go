@@ -57,8 +57,8 @@ func Build(cluster *v1.Cluster, tasks []upup.Task, whole bool) []*addon.Set {
 	if !whole {
 		role.Lifecycle = upup.CreateOnly
 		deployment.Warnings = []string{
-			"the controller's rights follow the kinds of all addons, and one could not be read: this run does " +
-				"not change them",
+			"the controller's permissions depend on the kinds in all addons, and one addon could not be read, so " +
+				"this run does not change them",
 		}
 	}
 	return []*addon.Set{set}

@@ -154,7 +154,8 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 		p.result = nil
 	} else if event := a.releases.HoldsBack(p.Change); event != "" && !readiness.HasFailed(err) {
 		err = fmt.Errorf(
-			"%w (the addon's %s hooks wait for it: if it needs them first, set `wait: false` in the entry)",
+			"%w (the addon's %s hooks wait until this is ready: if it needs those hooks to run first, set `wait: "+
+				"false` on the addon)",
 			err, event)
 	}
 	return err

@@ -188,7 +188,8 @@ func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error
 	unplanned := func(lost []string) error {
 		lost = slices.DeleteFunc(lost, func(name string) bool { return slices.Contains(p.Step.Cascade, name) })
 		if len(lost) > 0 {
-			return fmt.Errorf("it now holds %s, which would be lost with it and which the plan did not show: run again",
+			return fmt.Errorf("it now holds %s, which the plan did not show and which would be deleted with it: run "+
+				"again to see a new plan",
 				plan.Abridge(lost))
 		}
 		return nil
@@ -202,7 +203,8 @@ func (a *Applier) delete(ctx context.Context, p *progress) (gone bool, err error
 		case live.GetUID() != p.Live.GetUID():
 			return nil
 		case !marks.Same(live, p.Live):
-			return errors.New("its ownership marks were changed after the plan was made, so it is left: run again")
+			return errors.New(
+				"its ownership marks were changed after the plan was made, so it was not touched: run again")
 		}
 		return unplanned(plan.LostFields(ssa.NewPair(a.cluster.Owner, p.Identity(), live)))
 	}, func(live *unstructured.Unstructured) (err error) {

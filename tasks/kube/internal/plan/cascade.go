@@ -49,10 +49,12 @@ func describeContents(ctx context.Context, c Cluster, changes []*Change) {
 			continue
 		}
 		if step.Cascade = append(step.Cascade, contents[i].Foreign...); len(contents[i].Foreign) > 0 {
-			step.Effects = append(step.Effects, "deleting it deletes what is not ours: "+Abridge(contents[i].Foreign))
+			step.Effects = append(step.Effects, "deleting it also deletes objects that clusterctl does not own: "+
+				Abridge(contents[i].Foreign))
 		}
 		if err != nil {
-			step.Effects = append(step.Effects, fmt.Sprintf("it may hold more that is not ours: %v", err))
+			step.Effects = append(step.Effects,
+				fmt.Sprintf("it may hold more objects that clusterctl does not own: %v", err))
 		}
 	}
 }

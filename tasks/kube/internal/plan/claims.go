@@ -99,8 +99,8 @@ func (c *Change) guardLoss(claims []*unstructured.Unstructured, teardown bool) {
 		}
 	}
 	if step.Guards = append(step.Guards, guard); guard.Keep && guard.Consent != "" && len(c.Live.GetFinalizers()) > 0 {
-		step.RequiredReason = "it cannot stay, since its finalizers need a controller that may be deleted now: " +
-			"add --allow-destructive, or disown it"
+		step.RequiredReason = "it cannot be kept, because its finalizers need a controller that this run may " +
+			"delete: add --allow-destructive, or disown it"
 	}
 }
 

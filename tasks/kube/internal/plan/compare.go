@@ -80,7 +80,7 @@ func creation(o Observed, s *snapshot) (action upup.Action, why string) {
 	case !s.inventory.Existed.Has(o.Address):
 		return upup.Create, "new in the spec"
 	case o.SelfDeleting():
-		return upup.Create, "this Job has not been seen to finish as it is now"
+		return upup.Create, "clusterctl has not seen this version of the Job finish"
 	}
 	return upup.Create, deletedByHand
 }

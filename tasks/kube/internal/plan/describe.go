@@ -73,8 +73,9 @@ func describe(g guarded) *Change {
 		step.Effects = append(step.Effects, "removes what was added by hand: "+Abridge(step.Cascade))
 	}
 	for _, manager := range slices.Sorted(maps.Keys(g.verdict.TakenOver)) {
-		step.Effects = append(step.Effects, fmt.Sprintf("takes over from %s, with no change of value: %s", manager,
-			r.Text(Abridge(g.verdict.TakenOver[manager]))))
+		step.Effects = append(step.Effects,
+			fmt.Sprintf("takes over these fields from %s, without changing their values: %s", manager,
+				r.Text(Abridge(g.verdict.TakenOver[manager]))))
 	}
 	return g.Change
 }
@@ -127,7 +128,7 @@ func why(g guarded) (text string, drift bool) {
 	case g.Step.Adopts:
 		return "new in the spec", false
 	case len(g.Step.Fields) == 0 && len(g.verdict.TakenOver) > 0:
-		return "the spec has what someone set by hand", false
+		return "the spec now has the values that someone set by hand", false
 	case specChanged && conflicts:
 		return spec + ", and " + byHand, true
 	case specChanged:
@@ -167,7 +168,7 @@ func describeLosses(c *Change, pair ssa.Pair) {
 	}
 	c.redactOthers()
 	if lost := LostFields(pair); len(lost) > 0 {
-		step.Effects = append(step.Effects, "what others have set in it is lost: "+Abridge(lost))
+		step.Effects = append(step.Effects, "these fields, which others have set, are lost: "+Abridge(lost))
 	}
 	pair.Want = c.Identity() // The deletion is held to all that others have set, whether it comes back or not.
 	step.Cascade = LostFields(pair)

@@ -36,7 +36,7 @@ func Disown(
 			return nil, "", fmt.Errorf("reading %s: %w", address, kubeapi.Explain(err))
 		case live == nil || kubeapi.AddressOf(live) != address:
 			refusals = append(refusals, fmt.Sprintf(
-				"%s does not exist: spell its address as a plan does, such as Deployment.apps/shop/web", address))
+				"%s does not exist: write the address as a plan shows it, such as Deployment.apps/shop/web", address))
 		case marks.OwnerOf(live) == c.Owner:
 			in, err := c.Discovery.Exact(ctx, live.GroupVersionKind())
 			if err != nil {
@@ -47,7 +47,7 @@ func Disown(
 			p.Warnings = append(p.Warnings, fmt.Sprintf("%s has been disowned already", address))
 		default:
 			refusals = append(refusals,
-				fmt.Sprintf("%s is not this cluster's, so there is nothing to disown: leave it out", address))
+				fmt.Sprintf("%s is not owned by this cluster, so there is nothing to disown: leave it out", address))
 		}
 	}
 	slices.SortFunc(objects, func(a, b Observed) int { return cmp.Compare(a.Address, b.Address) })

@@ -61,7 +61,7 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 		guards = append(guards, upup.Guard{Consent: consent, Reason: reason})
 	}
 	if v.adopts {
-		object(upup.Adopt, "it exists and is not ours")
+		object(upup.Adopt, "it already exists, and clusterctl does not own it")
 	}
 	if v.refusal != "" {
 		object("", v.refusal)
@@ -82,7 +82,7 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 		return guards
 	}
 	if len(verdict.Overruled) > 0 && !v.adopts && v.action == upup.Update {
-		reason := "it would overrule what was set by " + strings.Join(verdict.Overruled, ", ")
+		reason := "it would overwrite fields that were set by " + strings.Join(verdict.Overruled, ", ")
 		if slices.ContainsFunc(verdict.Fields, func(f upup.Field) bool {
 			return f.Path == "spec.replicas" && f.Manager != ""
 		}) {
@@ -104,7 +104,8 @@ func guardsOf(v verification, verdict ssa.Verdict) (guards []upup.Guard) {
 		slices.ContainsFunc(verdict.Differences, func(d ssa.Difference) bool {
 			return d.Path.StartsWith("data") && d.After == nil
 		}) {
-		object(upup.AllowDestructive, "it was restored from a backup, so the keys that would go may be a controller's")
+		object(upup.AllowDestructive,
+			"it was restored from a backup, so the keys that this change removes may belong to a controller")
 	}
 	return guards
 }
@@ -118,7 +119,8 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 	case marks.CheckFormat(o.Live) != nil:
 		return []upup.Guard{{Reason: marks.CheckFormat(o.Live).Error()}}
 	case marks.Protected(o.Live):
-		return keep("", "it is protected: to let it go, apply a spec that has it without protecting it, or disown it")
+		return keep("", "it is protected: to delete it, first apply a spec that still has it but does not protect "+
+			"it; to leave it running, disown it")
 	case marks.Kept(o.Live):
 		return keep("", "its annotation helm.sh/resource-policy says to keep it")
 	case kind == kubeapi.NamespaceKind() && slices.Contains(kubeapi.SystemNamespaces(), o.Name):
@@ -126,9 +128,11 @@ func deletionGuards(o Observed, users []upup.Key) []upup.Guard {
 	case len(users) > 0:
 		return keep("", fmt.Sprintf("%s still needs it", users[0]))
 	case kind == kubeapi.NamespaceKind():
-		return keep(upup.AllowDestructive, "deleting a namespace deletes all that is in it, ours or not")
+		return keep(upup.AllowDestructive,
+			"deleting a namespace deletes everything in it, including objects that clusterctl does not own")
 	case kind == kubeapi.CRDKind():
-		return keep(upup.AllowDestructive, "deleting a CRD deletes all objects of its kind, ours or not")
+		return keep(upup.AllowDestructive,
+			"deleting a CRD deletes all objects of its kind, including those that clusterctl does not own")
 	case kubeapi.HoldsData(kind):
 		return keep(upup.AllowDestructive, "deleting it can delete the data on the volume")
 	case kind == kubeapi.ServiceKind() && o.Name == kubeapi.DNSService:

@@ -76,7 +76,7 @@ func (p *Plan) VerifyHooks(ctx context.Context, hooks []*Change) {
 		case hook.InPlace || marks.Protected(hook.Live) || kubeapi.HoldsData(hook.Kind()):
 			hook.InPlace = true
 		default:
-			step.Effects = append(step.Effects, "the object of that name that exists now is deleted first")
+			step.Effects = append(step.Effects, "the existing object of that name is deleted first")
 		}
 	})
 	if v.Locked {

@@ -91,7 +91,7 @@ func (b balancer) consequence(next balancer, addresses []string) (loss, effect s
 	const recreates = "so Scaleway deletes the load balancer and creates another"
 	switch {
 	case !next.wanted && b.external && next.external:
-		return "", "the load balancer is managed elsewhere, so only this Service's frontends and backends go"
+		return "", "the load balancer is managed elsewhere, so only this Service's frontends and backends are removed"
 	case !next.wanted && next.pinned():
 		return "", "Scaleway deletes the load balancer, and keeps its pinned IP address"
 	case !next.wanted:
@@ -113,7 +113,7 @@ func (b balancer) consequence(next balancer, addresses []string) (loss, effect s
 	case b.pinned() && !next.pinned():
 		return "", "its IP address is no longer pinned, so Scaleway will release it when the load balancer is deleted"
 	case b.networks != next.networks:
-		return "", "Scaleway attaches the private networks anew, so its private addresses may change"
+		return "", "Scaleway attaches the private networks again, so the load balancer's private addresses may change"
 	}
 	return "", ""
 }

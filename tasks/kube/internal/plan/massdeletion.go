@@ -65,7 +65,8 @@ func guardEmptied(c Cluster, wanted []Observed, pruned []*Change) {
 		if !renders[addon] && !marks.IsHook(change.Live) && slices.Contains(c.Declared, addon) {
 			change.Step.Guards = append(change.Step.Guards, upup.Guard{
 				Consent: upup.AllowDestructive, Narrower: upup.AllowMassDeletion,
-				Reason: fmt.Sprintf("addon %s now renders no object, so the plan deletes all that it has", addon),
+				Reason: fmt.Sprintf("addon %s no longer renders any object, so the plan deletes all of its objects",
+					addon),
 			})
 		}
 	}

@@ -51,5 +51,5 @@ func (c *Change) unchecked(what string, err error) {
 		c.Step.Err = fmt.Errorf("checking %s: %w", what, kubeapi.Explain(err))
 		return
 	}
-	c.Step.Effects = append(c.Step.Effects, "these credentials may not check "+what)
+	c.Step.Effects = append(c.Step.Effects, "your credentials are not allowed to check "+what)
 }

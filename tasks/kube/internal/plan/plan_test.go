@@ -38,7 +38,7 @@ func TestCompare(t *testing.T) {
 		want              string
 	}{
 		{want: "create new in the spec"},
-		{existed: true, want: "create this Job has not been seen to finish as it is now"},
+		{existed: true, want: "create clusterctl has not seen this version of the Job finish"},
 		{existed: true, finished: true, want: fmt.Sprint(upup.NoOp, " ")},
 		{live: wanted.Live, want: "update "},
 		{live: observed(t, "us", job+`, deletionTimestamp: "2030-01-01T00:00:00Z"}`).Live,

@@ -58,9 +58,9 @@ func (c *Change) howToRestart(config *Change) string {
 	case !slices.Contains(c.Task.RestartOn, config.Task.Meta.Key):
 		return fmt.Sprintf("set restartOnChange on the addon %s, or restart them yourself", c.Task.Addon)
 	case c.Ignored():
-		return fmt.Sprintf("restartOnChange does so in the next run that covers the addon %s", c.Task.Addon)
+		return fmt.Sprintf("restartOnChange restarts them in the next run that includes the addon %s", c.Task.Addon)
 	}
-	return "with its update strategy restartOnChange cannot, so delete them yourself"
+	return "the workload's update strategy keeps restartOnChange from restarting them, so delete the pods yourself"
 }
 
 // readsOnce reports whether a reference is to variables, or to a volume of which a container mounts a subPath. The

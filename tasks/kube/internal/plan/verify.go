@@ -85,9 +85,9 @@ func (v *verifier) verify(ctx context.Context, c comparison) verification {
 	case c.action == upup.Update:
 		v.verifyUpdate(ctx, &found)
 	case c.Live != nil:
-		found.unverified = "it is created once the old one is gone"
+		found.unverified = "it can be created only after the old object is deleted"
 	case c.unserved != "":
-		found.unverified = "its kind is not served yet, and is awaited from the addons that it depends on"
+		found.unverified = "the cluster does not serve its kind yet; an addon that it depends on is expected to add it"
 		if !found.pending.NewNamespace {
 			found.refusal = v.checkNamespace(ctx, c.Namespace)
 		}
@@ -166,10 +166,10 @@ func (v *verifier) checkNamespace(ctx context.Context, namespace string) string 
 func (v *verifier) judge(found *verification, err error) {
 	switch found.pending.Policy = v.policyAgainst(found.Namespace, err); {
 	case found.pending.Policy != nil:
-		found.unverified = fmt.Sprintf("%s rejects it as it is now, and this plan changes that",
+		found.unverified = fmt.Sprintf("%s rejects it at present, but this plan changes that policy",
 			kubeapi.AddressOf(found.pending.Policy))
 	case kubeapi.IsDenied(err):
-		if found.unverified = "these credentials may not make a dry run"; v.Locked {
+		if found.unverified = "your credentials are not allowed to make a dry run"; v.Locked {
 			found.denied = found.Redact(err)
 		}
 	case kubeapi.IsWebhookDown(err):
@@ -177,7 +177,7 @@ func (v *verifier) judge(found *verification, err error) {
 	case kubeapi.IsDryRunUnsupported(err):
 		found.unverified = "an admission webhook does not allow dry runs"
 	case kubeapi.IsUnconvertible(err):
-		found.unverified = "it was last written in an API version that cannot hold it now"
+		found.unverified = "it was last written in an API version that it can no longer be converted to"
 	case kubeapi.IsNamespaceTerminating(err):
 		found.unverified = "its namespace is being deleted"
 	case kubeapi.IsTransient(err) || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err) ||
@@ -254,7 +254,7 @@ func checkAccess(ctx context.Context, c Cluster, changes []*Change) {
 			if !granting[change.Namespace] && denied(request{verb, change.Resource, change.Namespace, ""}) &&
 				denied(request{verb, change.Resource, change.Namespace, change.Name}) {
 				change.Step.Guards = append(change.Step.Guards,
-					deniedGuard(fmt.Sprintf("these credentials may not %s %s", verb, change.Resource.Plural)))
+					deniedGuard(fmt.Sprintf("your credentials are not allowed to %s %s", verb, change.Resource.Plural)))
 				return
 			}
 		}

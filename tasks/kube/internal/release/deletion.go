@@ -36,7 +36,7 @@ func (a *addon) planDeletion(ctx context.Context, p *plan.Plan) {
 	step.Fields, step.Effects, step.Before = nil, nil, a.deletion.Identity().Object
 	step.Guards = []upup.Guard{{
 		Keep: true, Consent: upup.AllowDestructive,
-		Reason: "it holds the addon's generated passwords, which come back if the addon does",
+		Reason: "it holds the addon's generated passwords, which are used again if you add the addon back",
 	}}
 	if user := a.userOfValues(ctx, p); user != "" {
 		step.Guards = []upup.Guard{{Keep: true, Reason: "it holds the addon's generated passwords, and " + user}}
@@ -52,7 +52,7 @@ func (a *addon) planDeletion(ctx context.Context, p *plan.Plan) {
 // userOfValues names what stays after the plan and may need the addon's generated values, or returns "".
 func (a *addon) userOfValues(ctx context.Context, p *plan.Plan) string {
 	if a.stored.Retained || len(p.Unsearched) > 0 {
-		return "something that uses them may be left: delete it by hand if nothing is"
+		return "something that uses them may still exist: if nothing does, delete this record by hand"
 	}
 	for _, address := range a.stored.Disowned {
 		if live, err := p.Cluster.Find(ctx, address); live != nil || err != nil {

@@ -115,7 +115,7 @@ func (a *addon) retirement(stored helmrelease.Record) *plan.Change {
 		// They go last, since they tell a later run what else is left to delete.
 		Schedule: upup.Schedule{Stage: plan.StageRecords},
 		Action:   upup.Delete, Before: change.Identity().Object,
-		Why: "Helm's record, with which helm uninstall would delete what is now ours",
+		Why: "Helm's record of the release; if it stayed, helm uninstall could delete the adopted objects",
 		Guards: []upup.Guard{
 			{Consent: upup.Adopt, Reason: fmt.Sprintf("it is a record of the Helm release %s/%s", a.release.Namespace,
 				a.release.Name)},

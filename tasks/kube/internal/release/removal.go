@@ -63,11 +63,13 @@ func (a *addon) planRemoval(ctx context.Context, p *plan.Plan) {
 func (a *addon) guardRemoval() {
 	first := a.hooks[0]
 	first.Step.Guards = []upup.Guard{
-		{Keep: true, Consent: upup.AllowDestructive, Reason: "a delete hook can destroy anything"},
+		{Keep: true, Consent: upup.AllowDestructive,
+			Reason: "a delete hook runs code from the chart, which may delete data"},
 	}
 	if i := slices.IndexFunc(a.pruned, func(c *plan.Change) bool { return marks.Protected(c.Live) }); i >= 0 {
 		first.Step.Guards = []upup.Guard{
-			{Keep: true, Reason: fmt.Sprintf("a delete hook can destroy anything, and %s is protected",
+			{Keep: true, Reason: fmt.Sprintf(
+				"a delete hook runs code from the chart, which may delete data, and %s is protected",
 				a.pruned[i].Address)},
 		}
 	}

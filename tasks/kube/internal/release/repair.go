@@ -39,7 +39,7 @@ func (a *addon) repairHooks(ctx context.Context, p *plan.Plan) error {
 		if err != nil {
 			return fmt.Errorf("looking for %s: %w", hook.Address, kubeapi.Explain(err))
 		}
-		why := "pods need what this hook made, and it is missing"
+		why := "an object that this hook creates is missing, and pods need it"
 		if live != nil {
 			why = "it holds a copy of a generated value that changes"
 		}

@@ -29,7 +29,7 @@ func (a *addon) restore(p *plan.Plan) {
 		a.next.Pending = ""
 	}
 	if changed && len(passedOver) > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("a rollback runs no hook, so it passes over these of addon %s: %s",
+		p.Warnings = append(p.Warnings, fmt.Sprintf("a rollback runs no hooks, so it skips these hooks of addon %s: %s",
 			a.name, plan.Abridge(passedOver)))
 	}
 }

@@ -40,7 +40,8 @@ func (n *Notes) keepCopies(ctx context.Context, tasks []*plan.Task, byAddress ma
 			!f.IsChecksum(wanted) {
 			nested.Replace(holder.Object.Object, f.Path, func(string, any) any { return live })
 			holder.Warnings = append(holder.Warnings, fmt.Sprintf(
-				"it keeps what is live at %s, which is made from a generated value in a Secret that stays", f.Path))
+				"it keeps its live value at %s, which comes from a generated value in a Secret that is not rolled back",
+				f.Path))
 			n.adjust(holder)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 const (
 	keepSecrets = "To roll back the rest and keep the live values, add --lifecycle-overrides Secret=Ignore"
-	applySpec   = "Apply the spec of that time instead"
+	applySpec   = "Apply the spec of that revision instead"
 )
 
 // keepLiveSecrets leaves the Secrets of a revision of format 1 as they are. It returns the addons that keep their live
@@ -50,7 +50,7 @@ func (n *Notes) fill(task *plan.Task, live *unstructured.Unstructured, keepLive 
 		address = kubeapi.AddressOf(live)
 	}
 	cannot := func(problem, remedy string) {
-		why := fmt.Sprintf("%s, and the revision's sensitive values cannot be had: %s", problem, missing.Reason)
+		why := fmt.Sprintf("%s, and the revision's sensitive values are not available: %s", problem, missing.Reason)
 		if n.leave(task, why); n.cluster.Rollback {
 			n.object(task.Addon, fmt.Sprintf("%s: %s. %s", address, why, remedy))
 		}

@@ -127,8 +127,8 @@ func (n *Notes) keepSize(task *plan.Task, live *unstructured.Unstructured) {
 	now, nowErr := resource.ParseQuantity(nested.String(live.Object, path...))
 	if thenErr == nil && nowErr == nil && now.Cmp(then) > 0 {
 		nested.Map(task.Object.Object, path[:3]...)["storage"] = now.String()
-		task.Warnings = append(task.Warnings, "it keeps the size that it has grown to, since a claim cannot shrink: "+
-			"keep that size in the spec too")
+		task.Warnings = append(task.Warnings,
+			"it keeps its present size, because a claim cannot shrink: keep that size in the spec too")
 		n.adjust(task)
 	}
 }
@@ -145,7 +145,8 @@ func (n *Notes) Review(ctx context.Context, p *plan.Plan, saved func(upup.Key) b
 			step.Ignored = true
 		case !n.cluster.Rollback:
 		case step.Action == upup.Create && kubeapi.HoldsData(change.Kind()):
-			step.Warnings = append(step.Warnings, "it comes back empty: no revision holds the data that was in it")
+			step.Warnings = append(step.Warnings,
+				"it is created empty, because revisions do not store the data of volumes")
 		}
 	}
 	if !n.cluster.Rollback {
@@ -159,7 +160,7 @@ func (n *Notes) Review(ctx context.Context, p *plan.Plan, saved func(upup.Key) b
 		case n.missing[change.Task.Addon].Format1 && change.Kind() == kubeapi.SecretKind():
 			reason = "a rollback to a revision without sensitive values leaves all Secrets as they are"
 		case !saved(change.Address):
-			reason = "no revision holds its sensitive values, so no rollback could bring it back"
+			reason = "no revision holds its sensitive values, so a deletion could not be undone"
 		}
 		if reason != "" {
 			change.Step.Guards = append([]upup.Guard{{Keep: true, Reason: reason}}, change.Step.Guards...)

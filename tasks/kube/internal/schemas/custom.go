@@ -259,7 +259,7 @@ func (d *custom) explainRule(at nested.Pointer, err *field.Error) flaw {
 // unlessMutated makes a warning of what a default may mend.
 func (d *custom) unlessMutated(f flaw) flaw {
 	if d.mutated {
-		const note = ", unless a mutating webhook or policy of the spec mends that"
+		const note = ", unless a mutating webhook or policy in the spec corrects that"
 		if f.Warning, f.Text = true, f.Text+note; f.discreet != "" {
 			f.discreet += note
 		}

@@ -93,7 +93,7 @@ spec.users: must be of type object`},
 			sensitive: []nested.Pointer{"/spec/code"}},
 		"a webhook may fill it in": {object: fmt.Sprintf(safe, "{}"),
 			beside: fmt.Sprintf(webhook, "example.com"), want: `
-warning: spec.code: this field is required: add it, unless a mutating webhook or policy of the spec mends that`},
+warning: spec.code: this field is required: add it, unless a mutating webhook or policy in the spec corrects that`},
 		"a webhook for others": {object: fmt.Sprintf(safe, "{}"), beside: fmt.Sprintf(webhook, "apps"), want: `
 spec.code: this field is required: add it`},
 		"a rule that is newer than we are": {object: fmt.Sprintf(safe, "{code: a, future: b}"), want: `

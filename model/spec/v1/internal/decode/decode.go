@@ -183,7 +183,7 @@ func refuseSection(at field.Field, node *yaml.Node, out reflect.Value) {
 	_, hasSwitch := switchOf(out)
 	switch on, isBool := yamlfile.Bool(node); {
 	case isBool && hasSwitch:
-		at.Refuse("must be a mapping, not a truth value: write {enabled: %t}", on)
+		at.Refuse("must be a mapping, not true or false: write {enabled: %t}", on)
 	case node.Kind == yaml.SequenceNode:
 		at.Refuse(`must be a mapping, not a list: write its fields as key: value, without "- "`)
 	default:

@@ -65,7 +65,7 @@ func decodeScalar(at field.Field, node *yaml.Node, out reflect.Value, tag reflec
 	case *bool:
 		var ok bool
 		if *target, ok = yamlfile.Bool(node); !ok {
-			at.Refuse("%q is not a truth value: write true or false", node.Value)
+			at.Refuse("%q is not a boolean: write true or false", node.Value)
 		}
 	case *float64:
 		value, err := strconv.ParseFloat(node.Value, 64)

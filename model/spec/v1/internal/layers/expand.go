@@ -168,7 +168,8 @@ func (x *expansion) replace(node *yaml.Node, isValue bool) {
 			x.put(node, value, used)
 			return
 		case value.Kind != yaml.ScalarNode:
-			x.refuse(node, "the variable %s is a list or a mapping, which cannot be part of a text: let it stand alone",
+			x.refuse(node, "the variable %s is a list or a mapping, so it cannot be part of a longer text: use the "+
+				"reference as the whole value",
 				reference)
 			return
 		case isSensitive(value):

@@ -132,7 +132,8 @@ func (d *Document) checkOwn(layers []layer, paths []string) {
 		for _, l := range slices.Backward(layers) {
 			if node := yamlfile.Find(l.root, keys...); isGiven(node) {
 				d.problemf(node.Line, path,
-					"is never inherited, so that no cluster is taken for another: set it in %s too", last.name)
+					"is not inherited from a layer, so that two clusters cannot be confused: set it in %s too",
+					last.name)
 				break
 			}
 		}

@@ -139,9 +139,10 @@ func (s *Stack) checkPath(from layer, item *yaml.Node, at string) bool {
 	case strings.Contains(item.Value, "://"):
 		s.problemf(item.Line, at, "is a URL: check the file in, and give its path")
 	case strings.Contains(item.Value, prefix):
-		s.problemf(item.Line, at, "cannot use a variable, since the layers are what sets those: write the path out")
+		s.problemf(item.Line, at,
+			"cannot use a variable, because variables are read from the layers: write the path in full")
 	case from.dir == "" || s.in.Files == nil:
-		s.problemf(item.Line, at, "no other file is read here: load the spec from its own file")
+		s.problemf(item.Line, at, "other files cannot be read for this spec: load the spec from its own file")
 	default:
 		return true
 	}
@@ -218,12 +219,12 @@ func (s *Stack) readFile(from layer, written string, line int, at string) (data 
 	}
 	switch {
 	case len(s.Files) >= maxLayers:
-		s.problemf(line, at, "a spec has at most %d layers and files of variables: join some", maxLayers)
+		s.problemf(line, at, "a spec has at most %d layers and files of variables: combine some of them", maxLayers)
 	case s.exceeded():
 		s.problemf(line, at, "the layers are past the limit of %d values or %d MiB in all, counting each use of an "+
 			"alias: use fewer", maxValues, maxText>>20)
 	case errors.Is(err, fs.ErrNotExist):
-		s.problemf(line, at, "%s does not exist: a layer's path starts from the folder of the file that names it",
+		s.problemf(line, at, "%s does not exist: a layer's path is relative to the folder of the file that names it",
 			next.name)
 	case err != nil:
 		s.problemf(line, at, "%s cannot be read: %v", next.name, cmp.Or(errors.Unwrap(err), err))

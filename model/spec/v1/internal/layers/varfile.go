@@ -103,8 +103,8 @@ func (f *varFile) parse(open func(name string, data []byte) (encrypted.File, err
 		case err != nil:
 			return err
 		case len(documents) == 0 || f.terraform && len(documents[0].Content) == 0:
-			return fmt.Errorf("%s is empty, as a command that failed would leave it: restore it, or remove it from "+
-				"the variables' files", f.Name)
+			return fmt.Errorf("%s is empty, perhaps because the command that wrote it failed: restore it, or stop "+
+				"using it for variables", f.Name)
 		case len(documents) > 1 || documents[0].Kind != yaml.MappingNode:
 			return fmt.Errorf("%s must hold one YAML or JSON mapping of variables: write NAME: VALUE on each line",
 				f.Name)

@@ -146,7 +146,7 @@ func (d *Document) override(values map[string]string, masked bool) {
 			d.problemf(1, "vars", "%q, given to this run, cannot name a variable: %s", name, nameAdvice)
 		case value == nil:
 			d.problemf(former.Line, "vars."+name,
-				"is a list or a mapping, and the value given to this run is not the same: write it in YAML's "+
+				"is a list or a mapping, but the value given to this run is not: write that value in YAML's "+
 					"[brackets] or {braces}")
 		default:
 			standIn := copyOf(value)
