@@ -95,7 +95,7 @@ func (l Lifecycle) object(step *Step) {
 	problem = fmt.Sprintf("it %s, and its lifecycle is %s", problem, l)
 	if l == ExistsAndValidates {
 		step.Guards = []Guard{
-			{Reason: problem + ": change the live resource to match the spec, or use the lifecycle Sync"},
+			{Reason: problem + ": make the live state match the spec, or use the lifecycle Sync"},
 		}
 		return
 	}

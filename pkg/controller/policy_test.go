@@ -82,7 +82,7 @@ func TestWhatIsRepaired(t *testing.T) {
 			left: "come back empty"},
 		"a CRD": {task: manifest("shop", "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
 			step: create, left: "come back empty"},
-		"a Job":                  {task: manifest("shop", "batch/v1", "Job"), step: create, left: "run to its end"},
+		"a Job":                  {task: manifest("shop", "batch/v1", "Job"), step: create, left: "may have finished"},
 		"a webhook":              {task: webhook("shop"), step: create},
 		"a webhook beside hooks": {task: webhook("hooked"), step: create, left: "hooks"},
 		"holes": {

@@ -89,7 +89,7 @@ func foldWithBulk(groups grouped[string], room int) (sections []section, counted
 			}
 		}
 	}
-	last := section{name: "Deletions that may lose data, or that need a flag"}.withBulk(where(all, needsName))
+	last := section{name: "Of these, the changes that may involve data or need a flag"}.withBulk(where(all, needsName))
 	last.changes = append(last.changes, unverifiedEntries(where(all, func(s *upup.Step) bool {
 		return !needsName(s)
 	}), 1)...)

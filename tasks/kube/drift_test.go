@@ -85,7 +85,7 @@ var driftScenarios = []scenario{
 		c.apply(c.tasks(configMap))
 		c.kubectl(`patch configmap settings -p {"immutable":true,"data":{"a":"hotfix","c":"3"}}`)
 		c.has(c.apply(c.tasks(edit(frozen, `"1"`, "hotfix", `"2"`, `"9"`)), upup.AllowDestructive), "replace ConfigMap",
-			"is lost: data.c", "!data.a", "!immutable:")
+			"are lost: data.c", "!data.a", "!immutable:")
 	}},
 	{"replicas", func(c *cluster) {
 		c.apply(c.tasks(deployment))

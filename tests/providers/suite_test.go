@@ -94,7 +94,7 @@ func foreignRecords(w *world) {
 	w.cluster("other", "theirs A 192.0.2.2").converge()
 	for record, reason := range map[string]string{
 		"edns A 192.0.2.9": "external-dns", "theirs A 192.0.2.9": "other.example.com",
-		"hand CNAME a.example.net": "beside other data", "x.lab A 192.0.2.9": "delegate",
+		"hand CNAME a.example.net": "cannot share its name", "x.lab A 192.0.2.9": "delegate",
 	} {
 		w.cluster("prod", record).exits(1, reason, "update", "--yes", "--adopt", "--allow-destructive")
 	}

@@ -23,7 +23,8 @@ const (
 	OldestMinor = 30
 )
 
-// Cluster describes one cluster's DNS records, addons and etcd endpoints.
+// Cluster describes one cluster's DNS records, addons and etcd endpoints. Loading merges in what Extends and VarsFrom
+// name, and leaves both empty.
 type Cluster struct {
 	// APIVersion is the version of this format.
 	APIVersion string `json:"apiVersion" required:"true" enum:"clusterctl.dev/v1"`

@@ -51,9 +51,9 @@ func TestRecordsThatAreRefused(t *testing.T) {
 		www + "A, values: [192.0.2.1], valuesFrom: {service: a/b}}":                    "remove one",
 		www + "TXT, values: [x]}\n  - " + www + "TXT, values: [y]}": "c.yaml:9: ...twice, " +
 			"here and by spec.dns.records[0].name on line 8",
-		www + "TXT, values: [x]}\n  - " + www + "CNAME, values: [a.b]}":                   "beside other data",
+		www + "TXT, values: [x]}\n  - " + www + "CNAME, values: [a.b]}":                   "cannot share its name",
 		www + "NS, values: [a.b]}\n  - {name: x.www.example.com, type: TXT, values: [y]}": "line 8 delegates",
-		"{name: api.prod.example.com, type: CNAME, values: [a.b]}":                        "beside other data",
+		"{name: api.prod.example.com, type: CNAME, values: [a.b]}":                        "cannot share its name",
 		"{name: api.internal.prod.example.com, type: A, values: [10.0.0.1]}": "" +
 			"twice, here and by spec.api",
 	} {

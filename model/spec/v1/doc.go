@@ -8,7 +8,7 @@
 //	default:"60"        its value, in YAML, when the key is absent or null
 //	enum:"A,B"          its values (a list's elements), matched in any letter case and stored as spelt here
 //	min:"1" max:"9"     the range of a number
-//	booleans:"yaml1.1"  in a map, a bare yes, no, on or off is a truth value
+//	booleans:"yaml1.1"  in a map, a bare yes, no, on or off is a boolean
 //
 // A pointer to a struct is set when its key is present, even with no value. A netip.Addr, a netip.Prefix
 // and a resource.Quantity are written as single values, and any holds free-form JSON.

@@ -104,8 +104,8 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		"{kubernetes: {serviceCIDR: 10.96.0.1/16}}": "4: spec.kubernetes.serviceCIDR: 10.96.0.1/16 does " +
 			"not start at its range's first address: did you mean 10.96.0.0/16?",
 		"{kubernetes: {enabled: maybe}}": `4: spec.kubernetes.enabled: "maybe" is not ` +
-			`a truth value`,
-		"{kubernetes: {enabled: 2}, addons: {dashboard: }}": `4: spec.kubernetes.enabled: "2" is not a truth value`,
+			`a boolean`,
+		"{kubernetes: {enabled: 2}, addons: {dashboard: }}": `4: spec.kubernetes.enabled: "2" is not a boolean`,
 		"{kubernetes: , addons: {dashboard: false}}": "4: spec.addons.dashboard: must be a mapping, not true or " +
 			"false: write {enabled: false}",
 		"{kubernetes: {enabled: false}, addons: {dashboard: }}": "4: spec.addons.dashboard: needs a kubernetes " +

@@ -36,8 +36,7 @@ func addFixed(set *addon.Set, statefulSet *appsv1.StatefulSet, members membershi
 		},
 		{
 			"etcd-storage", spec.Storage.Size.String() + " of class " + cmp.Or(spec.Storage.ClassName, "(default)"),
-			"a change to zoneDNS.etcd.storage does not apply to existing volumes: " + startAnew +
-				", and delete its claims too",
+			"zoneDNS.etcd.storage does not reach the volumes that exist: " + startAnew + ", and delete its claims too",
 		},
 	}
 	statefulSet.Annotations = map[string]string{}

@@ -23,8 +23,8 @@ func (a *addon) guardValues() {
 			if reason == "" && !generated.Replace && !generated.IsNew && a.replacesValue(c, record.Field{
 				Address: c.Address, Path: generated.Path,
 			}) {
-				reason = "it would replace a live value that may have been generated. To keep the live one, make its " +
-					"copies agree, or give it in the entry's values"
+				reason = "it would replace a live value that may have been generated. To keep the live value, give " +
+					"it in the addon's values, or make all of its copies in the cluster the same"
 			}
 			if reason != "" {
 				c.Step.Guards = append(c.Step.Guards, upup.Guard{

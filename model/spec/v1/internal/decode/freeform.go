@@ -59,7 +59,7 @@ func freeScalar(at field.Field, node *yaml.Node) any {
 	return node.Value
 }
 
-// withYAML11Booleans returns a copy in which a bare yes, no, on, off, y or n is a truth value, as it is to Helm.
+// withYAML11Booleans returns a copy in which a bare yes, no, on, off, y or n is a boolean, as it is to Helm.
 func withYAML11Booleans(node *yaml.Node) *yaml.Node {
 	out := *node
 	out.Content = make([]*yaml.Node, len(node.Content))

@@ -180,7 +180,7 @@ func typed(value string, former *yaml.Node) *yaml.Node {
 	return text(value, former.Line)
 }
 
-// isOldBoolean reports whether text without quotes is a truth value to Helm and kubectl.
+// isOldBoolean reports whether text without quotes is a boolean to Helm and kubectl.
 func isOldBoolean(value string) bool {
 	var truth bool
 	return len(value) <= len("off") &&
