@@ -88,7 +88,7 @@ func (a *argoCD) readInput() (objects []object, _ error) {
 			if o := newObject(from, ""); isArgoCD(o) {
 				objects = append(objects, o)
 			} else {
-				a.omit(a.valueOf(o.File, cmp.Or(o.kind, "a document"), true), "it is no Application")
+				a.omit(a.valueOf(o.File, cmp.Or(o.kind, "a document"), true), "it is not an Application")
 			}
 		}
 		if i == 0 && a.disk.Exists(file.Name) {
@@ -274,6 +274,7 @@ func (a *argoCD) readSettings(app application) {
 			a.omit(a.valueOf(app.File, fmt.Sprint(policy.field(), ".syncOptions ", name), true), "")
 		}
 	}
-	a.omit(spec.get("ignoreDifferences"), "fields that a manifest sets are put back: remove them with a patch")
+	a.omit(spec.get("ignoreDifferences"),
+		"clusterctl restores every field that a manifest sets: remove these fields with a patch")
 	a.omitRest(spec, policy)
 }

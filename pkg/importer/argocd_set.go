@@ -59,8 +59,9 @@ func (a *argoCD) generate(o object) (applications []object, _ error) {
 		return nil, errors.New("its generators give nothing")
 	}
 	a.omit(a.valueOf(o.File, "ApplicationSet.spec.strategy", s.spec["strategy"]), "")
-	a.remark(a.valueOf(o.File, "", nil), "an ApplicationSet became an entry for each Application that it makes now: "+
-		"a later one needs an entry too")
+	a.remark(a.valueOf(o.File, "", nil),
+		"the ApplicationSet became one entry for each Application that it generates now: add an entry yourself for "+
+			"any later Application")
 	return applications, nil
 }
 

@@ -42,7 +42,7 @@ func (a *argoCD) locate(url, revision, dir, probe string) location {
 	if at := a.disk.Inside(a.Root, probe); len(a.checkout.Remotes) == 0 && at != a.Root && a.disk.Exists(at) &&
 		!a.own[address] && a.follows(revision) {
 		a.own[address] = true
-		a.note("%s is taken to be the repository in %s, which has its paths", withoutCredentials(url), a.Root)
+		a.note("%s is assumed to be the repository in %s, which has its paths", withoutCredentials(url), a.Root)
 	}
 	if (a.own[address] || slices.Contains(a.checkout.Remotes, address)) && a.follows(revision) {
 		return location{tree: a.disk, top: a.Root, dir: a.disk.Inside(a.Root, dir)}
@@ -65,8 +65,8 @@ func (a *argoCD) openSource(app application, v value) (s argoSource, _ error) {
 	v.ignore("ref", "name", "targetRevision", "chart")
 	switch s.value = v; {
 	case v.get("plugin").exists():
-		return s, errors.New("a plugin makes its objects, and a spec runs no program: check its output in, and write " +
-			"an entry for that")
+		return s, errors.New("a plugin generates its objects, and clusterctl runs no plugins: check the plugin's " +
+			"output in, and write an entry for it")
 	case v.get("chart").text() == "argo-cd":
 		return s, errors.New("it installs Argo CD itself")
 	case v.get("chart").exists(), strings.HasPrefix(url, "oci://") && v.get("helm").exists():

@@ -327,7 +327,7 @@ func (x *flux) readSettings(k *kustomization, e *manifest) {
 		x.remark(spec, "encrypted files stay as they are: run clusterctl where sops has their key")
 	}
 	x.omit(spec.get("force"), "a replacement needs --allow-destructive or is shown in the plan")
-	x.omit(spec.get("serviceAccountName"), "clusterctl applies with your own rights")
+	x.omit(spec.get("serviceAccountName"), "clusterctl applies it with your own credentials")
 }
 
 const suspendedNote = "it is suspended, and so is its entry: remove suspend there to adopt it"

@@ -74,7 +74,7 @@ func (x *flux) addRelease(r *helmRelease) {
 		x.omit(spec.get("test"), "no test hooks are run")
 	}
 	x.omit(spec.get("driftDetection", "ignore"), "drift is always put back")
-	x.omit(spec.get("serviceAccountName"), "clusterctl applies with your own rights")
+	x.omit(spec.get("serviceAccountName"), "clusterctl applies it with your own credentials")
 	x.omitRest(spec, install, upgrade)
 }
 

@@ -33,7 +33,7 @@ func (x *flux) locate(ref value, namespace, written string) (location, error) {
 	case !found && isBootstrap:
 		return own, nil
 	case !found && seemsOwn:
-		x.remark(ref, "%s is not in the repository, and is taken to be the repository itself", name)
+		x.remark(ref, "%s is not in the repository, and is assumed to be the repository itself", name)
 		return own, nil
 	case !found:
 		return own, fmt.Errorf("its source %s is not in the repository", name)
@@ -48,10 +48,10 @@ func (x *flux) locate(ref value, namespace, written string) (location, error) {
 	case isBootstrap, follows && slices.Contains(x.remotes, tree.Canonical(url)) && x.isOwnBranch(revision):
 		return own, nil
 	case seemsOwn && (len(x.remotes) == 0 && follows || source.kind != "GitRepository"):
-		x.remark(spec, "%s is taken to be the repository that is being imported, which has its paths", name)
+		x.remark(spec, "%s is assumed to be the repository that is being imported, which has its paths", name)
 		return own, nil
 	case source.kind != "GitRepository":
-		return own, fmt.Errorf("its source %s is no git repository: check its files in, and write an entry for them",
+		return own, fmt.Errorf("its source %s is not a git repository: check its files in, and write an entry for them",
 			name)
 	}
 	if spec.get("secretRef").exists() {
@@ -121,8 +121,8 @@ func (x *flux) locateGenerated(artifact, written string) (location, error) {
 		}
 	}
 	if len(origins) != 1 || !origins[0].isWhole {
-		return location{}, fmt.Errorf("%s puts its folder together from several files, as no source of a spec "+
-			"does: write an entry for those files", generator.object)
+		return location{}, fmt.Errorf("%s assembles its folder from several files, which a spec cannot do: write an "+
+			"entry for those files", generator.object)
 	}
 	c := origins[0]
 	if !within(written, c.to) {

@@ -152,8 +152,8 @@ func printKustomization(k map[string]any) []byte {
 	return data
 }
 
-var errNoSource = errors.New("no source of a spec gives the same objects: check that folder in, and point the entry " +
-	"at a kustomization of it")
+var errNoSource = errors.New("a spec has no source that gives the same objects: check that folder in, and point the " +
+	"entry at a kustomization of it")
 
 // place gives an entry the plainest sources that yield the wanted objects of a folder, and excludes the others. Each
 // way is built, and counts only if it gives exactly what the tool applies. It returns the objects that the entry reads.

@@ -147,8 +147,8 @@ func (c *conversion) helmEntry(
 	}
 	add(path.Join(cluster.Out, "values", name+".yaml"), release.Values)
 	if paths := largeIntegers(release.Values, ""); len(paths) > 0 {
-		c.note("%s: from a file, a template prints a number of a million or more as 1e+06. If these came from "+
-			"--set, quote them: %s",
+		c.note("%s: when a number of a million or more comes from a values file, templates print it like 1e+06. If "+
+			"these came from --set, quote them: %s",
 			subject, strings.Join(paths, ", "))
 	}
 	return entry, nil

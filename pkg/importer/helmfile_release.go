@@ -138,7 +138,7 @@ func (h *helmfile) setChart(e *manifest, s state, release value, devel bool) err
 	case strings.HasPrefix(written, "oci://"):
 		parts := regexp.MustCompile(`^(.*)/([^/:@]*)(?:[:@](.*))?$`).FindStringSubmatch(strings.TrimRight(written, "/"))
 		if parts == nil {
-			return errors.New("its chart is no address in a registry")
+			return errors.New("its chart is not a valid address in a registry")
 		}
 		h.useChart(e, parts[1], parts[2],
 			h.lockedVersion(s, chartRef{Name: parts[2], Version: cmp.Or(parts[3], version)}))

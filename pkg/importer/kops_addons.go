@@ -105,7 +105,7 @@ func (k *kops) importExternalDNS() {
 	case external.get("disable").truth(false) || strings.EqualFold(provider, "none"):
 		return
 	case !strings.EqualFold(provider, "external-dns"):
-		external.leaveOut("dns-controller is no addon of clusterctl, which publishes the API's records itself; for " +
+		external.leaveOut("clusterctl has no dns-controller addon, and publishes the API's records itself; for " +
 			"Services, add addons.externalDNS")
 		return
 	case k.zone == "":

@@ -212,7 +212,7 @@ func (m *migration) addAssignments(e *manifest, values map[string]any, assignmen
 	set := map[string]any{}
 	for _, a := range assignments {
 		if a.parse(a.text, all) != nil || a.parse(a.text, set) != nil { // The error quotes the value.
-			e.fix("%s is nothing that Helm's --set can read: add it to the values", a.from.path)
+			e.fix("%s is not in the syntax of Helm's --set: add it to the values", a.from.path)
 		}
 	}
 	var takeLists func(set, all map[string]any)
@@ -227,8 +227,8 @@ func (m *migration) addAssignments(e *manifest, values map[string]any, assignmen
 	}
 	takeLists(set, all)
 	if paths := largeIntegers(set, ""); len(paths) > 0 {
-		m.remark(e.from, "from a file, a template prints a number of a million or more as 1e+06: if the preview "+
-			"shows that, quote %s", strings.Join(paths, ", "))
+		m.remark(e.from, "when a number of a million or more comes from a values file, templates print it like "+
+			"1e+06: if the preview shows that, quote %s", strings.Join(paths, ", "))
 	}
 	m.addValues(e, loader.MergeMaps(values, set))
 }

@@ -203,7 +203,7 @@ func TestArgoCD(t *testing.T) {
 		{"no name", root + document(argoGroup+"/v1alpha1", "Application", "argocd/", ""),
 			[]string{"root.yaml: Application argocd/: its metadata.name is missing"}},
 		{"a plugin", app("source: {" + repo + ", path: a, plugin: {}}"),
-			[]string{"argocd/a: a plugin makes its objects"}},
+			[]string{"argocd/a: a plugin generates its objects"}},
 		{"include and exclude", app("source: {"+repo+`, path: a, directory: {recurse: true, exclude: "{x,y}/*"}}`) +
 			"-- a/b/b.yaml --\n" + configMap("a/b", "") + "-- a/x/x.yaml --\n" + configMap("a/x", ""),
 			[]string{"path: a/b", "!extra"}},

@@ -197,7 +197,7 @@ func (v value) truth(absent bool) bool {
 	text := v.text()
 	truth, ok := yamlfile.Bool(&yaml.Node{Value: text})
 	if !ok && text != "" && text != "0" && text != "1" {
-		v.fail("is not a truth value: write true or false")
+		v.fail("is not a boolean: write true or false")
 	}
 	return truth || text == "1"
 }

@@ -68,7 +68,7 @@ _sip._tls.@	3600	 IN 	SRV	100	1	443	sip.example.net.
 		want: `{name: _sip._tls.example.com, type: SRV, ttl: 3600, values: [100 1 443 sip.example.net.]}
 values: [1 mx.example.net.example.com.]}
 {name: www.example.com, type: CNAME, ttl: 3600, values: [example.com.]}
-f:2: example.com A: "WebsiteBuilder Site" is a service of the registrar's
+f:2: example.com A: "WebsiteBuilder Site" is a service of the registrar
 f:5: a host without a final dot`},
 
 	{name: "Gandi and OVH", zone: "example.com",

@@ -39,7 +39,7 @@ const (
 func (f form) note(flag string) string {
 	switch f {
 	case folded:
-		return "Routine changes are shortened. To see every field, add " + flag + "."
+		return "Routine changes are folded. To see every field, add " + flag + "."
 	case shortened:
 		return "To see every field, add " + flag + "."
 	default:

@@ -220,7 +220,7 @@ func (c *controlPlane) awaitAPIServer(ctx context.Context) error {
 		return len(pending) == 0, cmp.Or(c.etcd.failure(), c.apiServer.failure())
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("waiting for kube-apiserver: %w; its last words:\n%s", err, c.apiServer.lastWords())
+		return fmt.Errorf("waiting for kube-apiserver: %w; its log ends with:\n%s", err, c.apiServer.lastWords())
 	}
 	return err
 }

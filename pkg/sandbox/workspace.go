@@ -135,7 +135,7 @@ func (p *process) kill() {
 func (p *process) failure() error {
 	select {
 	case <-p.exited:
-		return fmt.Errorf("%s ended (%s); its last words:\n%s", p.name, p.cmd.ProcessState, p.lastWords())
+		return fmt.Errorf("%s ended (%s); its log ends with:\n%s", p.name, p.cmd.ProcessState, p.lastWords())
 	default:
 		return nil
 	}

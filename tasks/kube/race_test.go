@@ -113,7 +113,7 @@ var raceScenarios = []scenario{
 		c.has(c.preview(tasks), "unverified: your credentials are not allowed to make a dry run", "!guard")
 		c.locked = true
 		plan := c.plan(tasks)
-		if c.has(c.show(plan), `cannot patch resource "jobs"`, "may not delete services"); !plan.Refused() {
+		if c.has(c.show(plan), `cannot patch resource "jobs"`, "are not allowed to delete services"); !plan.Refused() {
 			c.Error("the run would stop halfway")
 		}
 	}},

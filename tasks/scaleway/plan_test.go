@@ -142,7 +142,7 @@ func TestWhatCanBeAdopted(t *testing.T) {
 	a.add(dynamic)
 	a.byHand("old "+heritage, "cname A 192.0.2.1")
 	a.expect(a.plan("geo A 192.0.2.1", "@ NS ns.example.net", "old TXT x", "cname CNAME x.example.net"),
-		"[never: ...dynamic", "[never: ...own name servers", never, "[never: ...beside other data")
+		"[never: ...dynamic", "[never: ...own name servers", never, "[never: ...cannot share its name")
 }
 
 func TestAStaleMarkDoesNotTakeOthersRecords(t *testing.T) {

@@ -131,7 +131,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 			"null as no value",
 		"{manifests: [{name: a, path: a}]}": "4: spec.manifests: needs a kubernetes section in the spec",
 		"{kubernetes: , manifests: [{name: a, path: a, url: 'https://example.com/a'}]}": "" +
-			"4: spec.manifests[0]: has path and url: keep one",
+			"4: spec.manifests[0]: has path and url, but an addon takes one source",
 		"{kubernetes: , manifests: [{name: a, url: 'ftp://example.com/a'}]}": "" +
 			"4: spec.manifests[0].url: is not an address",
 		"{kubernetes: , manifests: [{name: a, url: 'https://me:pw@example.com/a'}]}": "" +

@@ -129,7 +129,7 @@ func (e *entry) standard() (line, obstacle string) {
 	case kind == "ALIAS" || kind == "ANAME":
 		kind = "CNAME"
 	case kind == "A" && !e.isGeneric() && !strings.ContainsAny(data, ".:0123456789"):
-		obstacle = fmt.Sprintf("%q is a service of the registrar's, and no address", data)
+		obstacle = fmt.Sprintf("%q is a service of the registrar, not an address", data)
 	case kind == "SOA":
 		obstacle = "each provider keeps its own"
 	case !slices.Contains(dnsname.Types(), dnsname.Type(kind)) && (known || kind != "" && slices.Contains(head, "IN")):
