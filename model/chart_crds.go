@@ -52,9 +52,10 @@ func shareCRDs(entries []*entry) {
 				return false
 			}
 			if !reflect.DeepEqual(owner.Whole(), m.Whole()) {
-				owner.Warnings = append(slices.Clip(owner.Warnings), fmt.Sprintf("addon %s has a copy of %s that "+
-					"differs, and the one of addon %s is applied: to apply the other, add it to the exclude of %[3]s",
-					m.Addon, m.Object.GetName(), owner.Addon))
+				owner.Warnings = append(slices.Clip(owner.Warnings),
+					fmt.Sprintf("addon %s has a different copy of %s, and the copy of addon %s is the one that is "+
+						"applied: to apply the other, add it to the exclude of %[3]s",
+						m.Addon, m.Object.GetName(), owner.Addon))
 			}
 			owner.Protect, warnings = owner.Protect || m.Protect, append(warnings, m.Warnings...)
 			return true

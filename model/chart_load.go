@@ -55,7 +55,7 @@ func (e *entry) chartSource(ctx context.Context) (chart.Source, error) {
 		key.git, key.ref, top = e.Git.URL, e.Git.Ref, "the repository's top folder"
 	}
 	if _, err := fs.Stat(e.reader.FilesOf(at), at.Name); errors.Is(err, fs.ErrNotExist) {
-		return chart.Source{}, e.chartError(errors.New("it does not exist: a chart's path starts from " + top))
+		return chart.Source{}, e.chartError(errors.New("it does not exist: a chart's path is relative to " + top))
 	}
 	source, err := chart.Open(ctx, e.from.Charts, key, e.reader.FilesOf(at), at.Name, e.download)
 	return source, e.chartError(err)

@@ -124,7 +124,7 @@ var raceScenarios = []scenario{
 		c.kubectl("annotate service/web clusterctl.dev/owner-id-")
 		c.teardown, c.former = true, tasks
 		plan := c.plan(nil)
-		c.has(fmt.Sprint(plan.Targets[0].Warnings), "Service/teardown-by-name/web is in the spec, but is left")
+		c.has(fmt.Sprint(plan.Targets[0].Warnings), "Service/teardown-by-name/web is in the spec, but is not deleted")
 		c.same(c.execute(plan))
 		c.same(c.kubectl("get configmaps,services -o name"), "service/web")
 	}},

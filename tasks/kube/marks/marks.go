@@ -139,8 +139,7 @@ func Same(a, b *unstructured.Unstructured) bool {
 // CheckFormat returns an error for an object whose marks a later release wrote.
 func CheckFormat(object *unstructured.Unstructured) error {
 	if version, _ := strconv.Atoi(Annotation(object, formatAnnotation)); version > newestFormat {
-		return fmt.Errorf("its ownership marks have format %d, which a newer clusterctl wrote: upgrade clusterctl",
-			version)
+		return fmt.Errorf("its ownership marks have format %d, from a newer clusterctl: upgrade this one", version)
 	}
 	return nil
 }

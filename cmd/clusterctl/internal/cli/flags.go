@@ -27,24 +27,27 @@ type runFlags struct {
 }
 
 func (f *runFlags) registerCluster(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as for kubectl)")
+	cmd.Flags().StringVar(&f.opts.Kubeconfig, "kubeconfig", "",
+		"the kubeconfig `FILE` to use (default: the one that kubectl uses)")
 	cmd.Flags().StringVar(&f.opts.Context, "context", "",
-		"the kubeconfig context's `NAME` (default: the spec's, or the current one)")
+		"use the kubeconfig context `NAME` (default: the one in the spec, or else the current context)")
 }
 
 func (f *runFlags) registerConnection(cmd *cobra.Command) {
 	f.registerCluster(cmd)
 	cmd.Flags().IntVar(&f.opts.Parallelism, "parallelism", 32, "send at most `N` requests at once")
 	cmd.Flags().BoolVar(&f.opts.Refresh, "refresh", false,
-		"render and read everything, without the cache in the cluster")
+		"render and read everything again, without using the cache in the cluster")
 }
 
 func (f *runFlags) registerScope(cmd *cobra.Command) {
-	registerChoice(cmd, &f.opts.Only, "only", "", "contact just this `TARGET`", "", run.DNS, run.Kubernetes)
-	cmd.Flags().Var(names{&f.opts.Addons}, "addon", "leave out all but the addon with this `NAME`, DNS too; repeatable")
-	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "leave out the addon with this `NAME`; repeatable")
-	cmd.Flags().Var(names{&f.opts.Tags}, "tag", "like --addon, for each addon with this `TAG`; repeatable")
-	cmd.Flags().Var(names{&f.opts.SkipTags}, "skip-tag", "leave out each addon with this `TAG`; repeatable")
+	registerChoice(cmd, &f.opts.Only, "only", "", "include only one `TARGET`", "", run.DNS, run.Kubernetes)
+	cmd.Flags().Var(names{
+		&f.opts.Addons,
+	}, "addon", "include only the addon `NAME`, and no DNS records but those of its host names (repeatable)")
+	cmd.Flags().Var(names{&f.opts.SkipAddons}, "skip-addon", "skip the addon `NAME` (repeatable)")
+	cmd.Flags().Var(names{&f.opts.Tags}, "tag", "include only the addons with this `TAG` (repeatable)")
+	cmd.Flags().Var(names{&f.opts.SkipTags}, "skip-tag", "skip the addons with this `TAG` (repeatable)")
 }
 
 // registerPlan adds the flags that every command takes which makes a plan of its own.
@@ -53,35 +56,37 @@ func (f *runFlags) registerPlan(cmd *cobra.Command) {
 	f.registerConnection(cmd)
 	f.registerScope(cmd)
 	f.registerFormat(cmd)
-	cmd.Flags().BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "exit with 2 if changes are pending")
+	cmd.Flags().BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "exit with status 2 if changes are pending")
 	cmd.Flags().StringSliceVar(&f.plan.LifecycleOverrides, "lifecycle-overrides", nil,
-		"give tasks another lifecycle, as `TYPE-or-ADDRESS=LIFECYCLE`, such as DNSRecord=Ignore")
+		"change how a type or an address is treated, with a `RULE` of the form TYPE=LIFECYCLE or ADDRESS=LIFECYCLE, "+
+			"such as DNSRecord=Ignore")
 }
 
 func (f *runFlags) registerConsents(cmd *cobra.Command) {
 	f.registerGrants(cmd)
 	cmd.Flags().StringSliceVar(&f.opts.Regenerate, "regenerate", nil,
-		"replace the generated passwords and certificates in this object or key, given as `ADDRESS[:KEY]`, "+
-			"or all those of an addon")
+		"replace the generated passwords and certificates in the object or key at `ADDRESS[:KEY]`; an addon's name "+
+			"replaces all of its generated values")
 }
 
 func (f *runFlags) registerGrants(cmd *cobra.Command) {
-	f.registerConsent(cmd, upup.Adopt, "take over records and objects that exist but are not ours")
-	f.registerConsent(cmd, upup.ForceConflicts, "put back fields that someone else has changed")
+	f.registerConsent(cmd, upup.Adopt, "take over existing objects and records that clusterctl does not own")
+	f.registerConsent(cmd, upup.ForceConflicts, "overwrite fields that someone else has changed")
 	f.registerConsent(cmd, upup.AllowDestructive, "allow replacements and risky deletions")
 	f.registerConsent(cmd, upup.AllowMassDeletion,
-		"allow deletions that are refused only for being over 30% of what is ours")
-	f.registerConsent(cmd, upup.RemoveAdditions, "remove what people have added to our objects")
+		"allow deleting over 30% of what clusterctl owns")
+	f.registerConsent(cmd, upup.RemoveAdditions, "remove fields that people have added by hand")
 }
 
 func (f *runFlags) registerConsent(cmd *cobra.Command, consent upup.Consent, usage string) {
 	cmd.Flags().StringSliceVar(f.plan.Consents()[consent], string(consent), nil,
-		usage+": all of them, or with = just these `ADDRESSES`")
+		usage+"; to limit this, add = and the `ADDRESSES`")
 	cmd.Flags().Lookup(string(consent)).NoOptDefVal = planfile.Everything
 }
 
 func (f *runFlags) registerExecution(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.wait, "wait", true, "wait until what was changed is ready")
+	cmd.Flags().BoolVar(&f.wait, "wait", true,
+		"wait until the changed objects are ready; turn this off with --wait=false")
 	cmd.Flags().BoolVar(&f.opts.Logs, "logs", false, "if a workload or hook fails, show the end of its container's log")
 	f.registerTimeout(cmd)
 	f.registerMessage(cmd)
@@ -89,16 +94,17 @@ func (f *runFlags) registerExecution(cmd *cobra.Command) {
 
 func (f *runFlags) registerRollbackOnFailure(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.opts.RollbackOnFailure, "rollback-on-failure", false,
-		"take each addon whose upgrade fails back to its last healthy state")
+		"roll each addon whose upgrade fails back to its last healthy state")
 }
 
 func (f *runFlags) registerMessage(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&f.opts.Message, "message", "m", "", "say why, in a `TEXT` that the history keeps")
+	cmd.Flags().StringVarP(&f.opts.Message, "message", "m", "",
+		"store this `TEXT` in the history as the reason for the change")
 }
 
 func (f *runFlags) registerTimeout(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute,
-		"give up on an addon's changes, or on waiting for the lock, after this `DURATION`")
+		"wait at most `DURATION` for each addon, and for the lock")
 }
 
 // parse reads the spec, and checks the flags.

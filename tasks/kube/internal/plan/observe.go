@@ -281,13 +281,14 @@ func (s *snapshot) lookForFormer(ctx context.Context, c Cluster) {
 	for i, o := range found {
 		switch {
 		case errs[i] != nil:
-			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and may be left: %v",
+			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, and might remain after this run: %v",
 				kubeapi.AddressOf(c.Prior[i]), kubeapi.Explain(errs[i])))
 		case o.Live == nil || marks.OwnerOf(o.Live) != c.Owner && !c.Scope.Covers(marks.Addon(c.Prior[i])):
 		case marks.OwnerOf(o.Live) == c.Owner:
 			s.orphans = append(s.orphans, o)
 		default:
-			s.warnings = append(s.warnings, fmt.Sprintf("%s is in the spec, but is left: it is not ours", o.Address))
+			s.warnings = append(s.warnings,
+				fmt.Sprintf("%s is in the spec, but is not deleted: clusterctl does not own it", o.Address))
 		}
 	}
 }

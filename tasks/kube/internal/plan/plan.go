@@ -190,7 +190,7 @@ func checkRequired(ctx context.Context, c Cluster, changes []*Change) {
 		for _, address := range change.Task.Requires {
 			if live, err := c.Find(ctx, address); live == nil && err == nil {
 				change.Step.Warnings = append(change.Step.Warnings,
-					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create that, or its pods "+
+					fmt.Sprintf("it needs %s, which neither exists nor is in the spec: create it, or the pods "+
 						"will not start", address))
 			}
 		}
