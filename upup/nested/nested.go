@@ -100,3 +100,21 @@ func Each[T any](value any, visit func(T)) {
 		}
 	}
 }
+
+// ReplaceText puts what replace returns in place of each string in a value, at any depth. It changes maps and lists in
+// place.
+func ReplaceText(value any, replace func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return replace(value)
+	case []any:
+		for i, item := range value {
+			value[i] = ReplaceText(item, replace)
+		}
+	case map[string]any:
+		for key, item := range value {
+			value[key] = ReplaceText(item, replace)
+		}
+	}
+	return value
+}

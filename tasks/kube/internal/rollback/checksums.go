@@ -49,6 +49,10 @@ func (n *Notes) followSecrets(ctx context.Context, tasks []*plan.Task) error {
 			}
 		}
 	}
+	shared := n.findSharedValues(tasks)
+	for _, v := range shared {
+		used[v.source.Address] = true
+	}
 	n.findKept(ctx, slices.DeleteFunc(slices.Clone(tasks), func(task *plan.Task) bool {
 		return !isSecret(task) || c.Manages(task) || !c.Scope.Covers(task.Addon) && !used[addressOf(task)]
 	}))
@@ -56,6 +60,9 @@ func (n *Notes) followSecrets(ctx context.Context, tasks []*plan.Task) error {
 		return nil
 	}
 	if err := n.keepCopies(ctx, tasks, byAddress); err != nil {
+		return err
+	}
+	if err := n.keepSharedValues(ctx, shared); err != nil {
 		return err
 	}
 	read := slices.Clone(workloads)
