@@ -32,6 +32,8 @@ type sourceOfValues struct {
 	v1.ValuesSource
 	text             string
 	found, sensitive bool
+	// foreign is set if it was read from a live object that is not ours.
+	foreign bool
 }
 
 // missingSource returns an error if the chart cannot go without a source that was not found.
@@ -85,6 +87,14 @@ func configurationOf(entries []*entry) map[upup.Key]*kube.Manifest {
 	return objects
 }
 
+// readTooEarly reports whether the entry has taken values from a live object that another addon's chart adopts.
+func (e *entry) readTooEarly(own map[upup.Key]*kube.Manifest) bool {
+	return slices.ContainsFunc(e.valuesFrom, func(s sourceOfValues) bool {
+		m := own[kube.Address(schema.GroupKind{Kind: s.Kind()}, cmp.Or(e.Namespace, "default"), s.Name())]
+		return s.foreign && m != nil && m.Addon != e.Name && !e.outside(m.Addon)
+	})
+}
+
 // findValues looks for the entry's valuesFrom among the spec's own objects, and then in the cluster.
 func (e *entry) findValues(ctx context.Context, own map[upup.Key]*kube.Manifest) error {
 	e.valuesFrom = make([]sourceOfValues, len(e.ValuesFrom))
@@ -112,6 +122,7 @@ func (e *entry) findValues(ctx context.Context, own map[upup.Key]*kube.Manifest)
 			if owner := e.from.Cluster.AddonOf(content); owner == "" || e.outside(owner) {
 				object := &unstructured.Unstructured{Object: content}
 				s.read(object, len(redact.Stored(object)) > 0)
+				s.foreign = owner == ""
 			}
 		}
 	}

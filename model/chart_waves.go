@@ -32,7 +32,8 @@ func (b *build) renderAllCharts(ctx context.Context, entries []*entry) error {
 }
 
 // renderInWaves is renderCharts for charts that may take their values from the objects of others. A chart waits while
-// one that is not rendered yet could still bring a source that it lacks.
+// one that is not rendered yet could still bring a source that it lacks. If it has taken a source from the cluster, and
+// another chart turns out to adopt that object, it is rendered again.
 func (b *build) renderInWaves(ctx context.Context, entries []*entry) error {
 	waiting := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
 		return e.release == nil || len(e.ValuesFrom) == 0
@@ -40,7 +41,7 @@ func (b *build) renderInWaves(ctx context.Context, entries []*entry) error {
 	if len(waiting) == 0 {
 		return b.renderCharts(ctx, entries)
 	}
-	rendered := map[*entry]bool{}
+	rendered, repeated := map[*entry]bool{}, map[*entry]bool{}
 	admit := func(among []*entry, ready func(*entry) bool) {
 		chosen := slices.DeleteFunc(slices.Clone(among), func(e *entry) bool { return e.err == nil && !ready(e) })
 		waiting = slices.DeleteFunc(waiting, func(e *entry) bool { return slices.Contains(chosen, e) })
@@ -56,6 +57,11 @@ func (b *build) renderInWaves(ctx context.Context, entries []*entry) error {
 	isDue := func(e *entry) bool { return e.release != nil && !rendered[e] && !slices.Contains(waiting, e) }
 	for {
 		own := configurationOf(entries)
+		for _, e := range entries {
+			if rendered[e] && !repeated[e] && e.readTooEarly(own) {
+				rendered[e], repeated[e], e.manifests, waiting = false, true, nil, append(waiting, e)
+			}
+		}
 		parallel.Each(waiting, func(_ int, e *entry) { e.err = e.findValues(ctx, own) })
 		admit(waiting, func(e *entry) bool {
 			return !slices.ContainsFunc(e.valuesFrom, func(s sourceOfValues) bool { return !s.found })
