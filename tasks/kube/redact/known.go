@@ -43,17 +43,44 @@ func (k *Known) Add(object *unstructured.Unstructured) {
 }
 
 // Text replaces each known value in a text with [Hidden], whether it is plain or encoded.
-func (k *Known) Text(text string) string {
-	if k == nil {
+func (k *Known) Text(text string) string { return without(k.forms(), text) }
+
+// Beside returns a [Known.Text] that spares what a document shows anyway, such as a user's name that is also the name
+// of an image. Hiding that on one side of a change would only give it away.
+func (k *Known) Beside(document map[string]any) func(string) string {
+	shown := map[string]bool{}
+	nested.Each(document, func(text string) { shown[text] = true })
+	isShown := func(form string) bool {
+		for text := range shown {
+			if strings.Contains(text, form) {
+				return true
+			}
+		}
+		return false
+	}
+	return func(text string) string {
+		if shown[text] {
+			return text
+		}
+		for _, form := range k.forms() {
+			if strings.Contains(text, form) && !isShown(form) {
+				text = strings.ReplaceAll(text, form, Hidden)
+			}
+		}
 		return text
 	}
+}
+
+func (k *Known) forms() []string {
+	if k == nil {
+		return nil
+	}
 	k.mu.Lock()
+	defer k.mu.Unlock()
 	if k.copies == nil {
 		k.copies = copiesOf(withPasswords(slices.Collect(maps.Keys(k.texts))))
 	}
-	copies := k.copies
-	k.mu.Unlock()
-	return without(copies, text)
+	return k.copies
 }
 
 // Error is [Known.Text] for an error. The result answers [errors.Is] like the original.

@@ -174,12 +174,20 @@ func describeLosses(c *Change, pair ssa.Pair) {
 	step.Cascade = LostFields(pair)
 }
 
-// redactOthers hides what others have copied into the live object from another object's sensitive values.
+// redactOthers hides the sensitive values of any object where others have written them into the live object. In one
+// that is adopted, they have written everything, such as a password that the spec moves to a Secret.
 func (c *Change) redactOthers() {
-	for i, field := range c.Step.Fields {
+	step := &c.Step
+	hide := c.known.Beside(step.After)
+	for i, field := range step.Fields {
 		if field.Manager != "" {
-			c.Step.Fields[i].Before.Text = c.known.Text(field.Before.Text)
+			step.Fields[i].Before.Text = c.known.Text(field.Before.Text)
+		} else if step.Adopts {
+			step.Fields[i].Before.Text = hide(field.Before.Text)
 		}
+	}
+	if step.Adopts || step.Drift {
+		nested.ReplaceText(map[string]any(step.Before), hide)
 	}
 }
 
