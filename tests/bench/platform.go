@@ -15,7 +15,7 @@ import (
 const (
 	// The change is one value of one chart, which is of middling size.
 	changedChart, changedValues = "redis", "{replica: {replicaCount: 5}}"
-	smallChart                  = "prometheus-pushgateway"
+	smallChart                  = "pushgateway"
 	template                    = "template --skip-deps --include-crds --kube-version 1.34.0 -f platform/"
 	roundTrip                   = 50 * time.Millisecond
 )
