@@ -48,6 +48,10 @@ func TestChartsRenderAsHelmDoes(t *testing.T) {
 	}
 	for _, chart := range append(charts, own) {
 		variants := map[string]string{"default": "{}"}
+		if chart == own {
+			// Since 4.2, Helm obeys a parent's null only if the user sets another value of that subchart.
+			variants["default"] = "{right: {unused: 1}}"
+		}
 		for name, values := range changedValues {
 			if strings.HasPrefix(filepath.Base(chart), name) {
 				variants["changed"] = strings.ReplaceAll(values, "\t", " ")

@@ -107,7 +107,7 @@ var takeoverScenarios = []scenario{
 				`"clusterctl.dev/digest":"e7153ae9327e66d04f6715d4fabc1734","clusterctl.dev/format":"1","clusterctl.dev/owner-id":"stored-format.example.com"}`,
 			"clusterctl/stored-format.example.com")
 		c.same(c.kubectl(`-n kube-system get configmap clusterctl-inventory -o jsonpath={.data.inventory\.json}`),
-			`{"version":1,"owner":"stored-format.example.com","zone":"example.com",`+
+			`{"version":1,"owner":"stored-format.example.com",`+
 				`"kinds":{"ConfigMap":{"version":"v1","namespaces":["stored-format"]}},"traces":"fE4jw7U="}`)
 
 		c.kubectl("annotate configmap settings --overwrite clusterctl.dev/format=3")

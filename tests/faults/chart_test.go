@@ -95,7 +95,7 @@ func (w *world) killChartEverywhere(t *testing.T) {
 				t.FailNow()
 			}
 		}
-		w.start(t, spec{Chart: 2}, noFault, "delete", "--yes").succeed("the removal")
+		w.start(t, spec{Chart: 2}, noFault, "delete", "--yes", "--allow-destructive").succeed("the removal")
 		for key := range w.objects(t) {
 			if strings.HasSuffix(string(key), "store") {
 				t.Fatalf("%s is left", key)
