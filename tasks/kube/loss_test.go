@@ -118,6 +118,43 @@ var lossScenarios = []scenario{
 		c.kubectl("delete pod db-1")
 		c.has(c.apply(next(configMap, staged)), "delete ConfigMap/settings")
 	}},
+	{"unseen-losses", func(c *cluster) {
+		const widgets = "widgets.unseen-losses.example.com"
+		unused, paused := edit(configMap, "settings", "unused"), edit(deployment, "replicas: 3", "paused: true")
+		takesClaims := edit(database, "  selector",
+			"  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}\n  selector")
+		c.apply(c.tasks(crd, widget, configMap, unused, takesClaims, deployment, job, service))
+		c.kubectl("create clusterrole unseen --verb * --resource " + widgets +
+			",crds,configmaps,secrets,services,statefulsets,deployments,jobs,namespaces")
+		c.kubectl("create clusterrolebinding unseen --clusterrole unseen --user unseen")
+		c.user = "unseen"
+		c.until(widgets, func() string { return c.kubectl("auth can-i --list --as unseen") })
+
+		const doubt = "it may own claims, which would be deleted with it"
+		noWidget := c.tasks(crd, configMap, unused, takesClaims, deployment, job, service)
+		noDeployment := c.tasks(crd, widget, configMap, unused, takesClaims, job, service)
+		c.has(c.preview(noWidget), "delete Widget", "guard[allow-destructive] "+doubt)
+		c.has(c.preview(noDeployment), "delete Deployment", "guard[allow-destructive] "+doubt)
+		c.same(c.preview(c.tasks(crd, widget, configMap, takesClaims, deployment, job)),
+			"delete Service/web (no longer in the spec)", "delete ConfigMap/unused (no longer in the spec)")
+
+		noSettings := c.tasks(crd, widget, unused, takesClaims, deployment, job, service)
+		c.has(c.preview(noSettings), "kept ConfigMap/settings: pods of StatefulSet.apps/db may still use it")
+		c.has(c.show(c.plan(noSettings, upup.AllowDestructive)), "delete ConfigMap/settings")
+		c.has(c.preview(c.tasks(crd, widget, configMap, takesClaims, paused, job, service)),
+			"kept ConfigMap/unused: pods of Deployment.apps/web may still use it")
+
+		c.teardown = true
+		c.has(c.preview(nil), "kept Widget.unseen-losses.example.com/w: "+doubt,
+			"kept StatefulSet.apps/db: its retention policy", "delete Service/web")
+		c.has(c.show(c.plan(nil, upup.AllowDestructive)), "delete Widget", "delete StatefulSet")
+
+		// The right to list claims in an owner's namespace is enough, though the plan deletes a CRD too.
+		c.kubectl("create role claims --verb list --resource persistentvolumeclaims")
+		c.kubectl("create rolebinding claims --role claims --user unseen")
+		c.until("persistentvolumeclaims", func() string { return c.kubectl("auth can-i --list --as unseen") })
+		c.has(c.preview(nil), "delete Widget", "delete Deployment")
+	}},
 	{"hashed-names", func(c *cluster) {
 		named := func(format string, count int) []upup.Task {
 			var documents []string

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,19 +38,15 @@ func guardClaims(ctx context.Context, o *owners, changes []*Change) {
 			gc.byUID[c.Live.GetUID()], gc.byKind[containerOf(c.Live).kind] = c, c
 		}
 	}
-	var claims []*unstructured.Unstructured
-	query := kubeapi.Query{Resource: kubeapi.Claims(), MetadataOnly: true}
-	failure := o.list(ctx, query, slices.Sorted(maps.Keys(namespaces)), func(claim *unstructured.Unstructured) {
-		if !kubeapi.IsTerminating(claim) && (namespaces[""] || namespaces[claim.GetNamespace()]) {
-			claims = append(claims, claim)
-		}
-	})
+	claims, failures := o.claimsIn(ctx, namespaces)
 	collected, errs := make([][]*Change, len(claims)), make([]error, len(claims))
 	o.Each(len(claims), func(i int) { collected[i], errs[i] = gc.causesOf(ctx, claims[i], deepestOwner) })
-	failure = cmp.Or(failure, cmp.Or(errs...))
 
 	lost := map[*Change][]*unstructured.Unstructured{}
 	for i, claim := range claims {
+		for _, namespace := range []string{claim.GetNamespace(), ""} { // An owner may also be cluster-scoped.
+			failures[namespace] = cmp.Or(failures[namespace], errs[i])
+		}
 		for _, set := range sets[claim.GetNamespace()] {
 			if set.dropsByPolicy(claim.GetName()) {
 				collected[i] = append(collected[i], set)
@@ -60,19 +57,60 @@ func guardClaims(ctx context.Context, o *owners, changes []*Change) {
 		}
 	}
 	for _, c := range causes {
-		c.guardLoss(lost[c], o.Teardown)
-		// In practice only these own claims, so the others need not say that nobody has looked.
-		if failure != nil && (kubeapi.IsCustom(c.Kind()) || c.Kind() == kubeapi.StatefulSetKind()) {
-			c.unchecked("which claims are deleted with it", failure)
+		failure := failures[c.Namespace]
+		inDoubt := failure != nil && mayOwnClaims(c.Live)
+		if inDoubt && !kubeapi.IsDenied(failure) {
+			c.failCheck("which claims are deleted with it", failure)
+		} else {
+			c.guardLoss(lost[c], inDoubt, o.Teardown)
 		}
 	}
 }
 
-// guardLoss adds to a change the claims that it loses, and the objection to that.
-func (c *Change) guardLoss(claims []*unstructured.Unstructured, teardown bool) {
+// claimsIn returns the claims in some namespaces, and the error for each that could not be listed. The empty name
+// stands for all namespaces.
+func (c Cluster) claimsIn(
+	ctx context.Context, namespaces map[string]bool,
+) (claims []*unstructured.Unstructured, failures map[string]error) {
+	var adding sync.Mutex
+	answers, failures := map[string]error{}, map[string]error{}
+	query := kubeapi.Query{Resource: kubeapi.Claims(), MetadataOnly: true}
+	_ = c.inNamespaces(query, slices.Sorted(maps.Keys(namespaces)), func(q kubeapi.Query) error {
+		var found []*unstructured.Unstructured
+		_, err := c.Reader.List(ctx, q, func(claim *unstructured.Unstructured) {
+			if !kubeapi.IsTerminating(claim) && (namespaces[""] || namespaces[claim.GetNamespace()]) {
+				found = append(found, claim)
+			}
+		})
+		adding.Lock()
+		defer adding.Unlock()
+		claims, answers[q.Namespace] = append(claims, found...), kubeapi.IgnoreAbsent(err)
+		return err
+	})
+	for namespace := range namespaces {
+		err, asked := answers[namespace]
+		if !asked {
+			err = answers[""]
+		}
+		failures[namespace] = err
+	}
+	return claims, failures
+}
+
+// mayOwnClaims reports whether an object is of a kind that controllers make the owner of claims: one that extends the
+// API, or runs pods. A hook is meant to be deleted again and again.
+func mayOwnClaims(live *unstructured.Unstructured) bool {
+	kind := kubeapi.KindOf(live)
+	return kubeapi.IsCustom(kind) && kind != kubeapi.APIServiceKind() ||
+		kubeapi.PodOf(live) != nil && !marks.IsHook(live)
+}
+
+// guardLoss adds to a change the claims that it loses, and the objection to that. inDoubt says that it may lose others,
+// which the credentials cannot see.
+func (c *Change) guardLoss(claims []*unstructured.Unstructured, inDoubt, teardown bool) {
 	step := &c.Step
 	// A teardown grants every guard that does not keep its object, but it is no consent to losing data.
-	guard := upup.Guard{Consent: upup.AllowDestructive, Keep: teardown && len(claims) > 0}
+	guard := upup.Guard{Consent: upup.AllowDestructive, Keep: teardown && (len(claims) > 0 || inDoubt)}
 	switch {
 	case c.scalesAway():
 		guard.Reason = "its retention policy deletes the claims of the pods that it scales away"
@@ -80,8 +118,15 @@ func (c *Change) guardLoss(claims []*unstructured.Unstructured, teardown bool) {
 		guard.Reason = "its retention policy deletes its pods' claims with it"
 	case len(claims) > 0:
 		guard.Reason = "the garbage collector deletes the claims that it owns"
+	case inDoubt:
+		guard.Reason = "it may own claims, which would be deleted with it, and your credentials are not allowed " +
+			"to list PersistentVolumeClaims or read their owners"
 	default:
 		return
+	}
+	if inDoubt {
+		step.Effects = append(step.Effects,
+			"your credentials are not allowed to check which claims are deleted with it")
 	}
 	var addresses []string
 	for _, claim := range claims {

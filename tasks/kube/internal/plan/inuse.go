@@ -38,11 +38,30 @@ func keepConfigInUse(ctx context.Context, o *owners, staying, pruned []*Change) 
 			if pods := slices.Compact(slices.Sorted(slices.Values(users[address]))); len(pods) > 0 {
 				c.Step.Guards = append(c.Step.Guards, upup.Guard{Keep: true, Reason: fmt.Sprintf(
 					"it is still used by %s, and a later run deletes it once no pod uses it", Abridge(pods))})
+			} else if kubeapi.IsDenied(err) {
+				c.keepIfMaybeUsed(workloads)
 			} else if err != nil {
-				c.unchecked("whether pods still use it", err)
+				c.failCheck("whether pods still use it", err)
 			}
 		}
 	})
+}
+
+// keepIfMaybeUsed asks for consent to delete a config if, going by the workloads alone, a pod may still use it.
+func (c *Change) keepIfMaybeUsed(workloads map[upup.Key]*Change) {
+	var users []string
+	for address, w := range workloads {
+		if w.Namespace == c.Namespace && w.mayGoOnUsing(kubeapi.ConfigRef{Kind: c.Kind(), Name: c.Name}) {
+			users = append(users, string(address))
+		}
+	}
+	if slices.Sort(users); len(users) > 0 {
+		c.Step.Guards = append(c.Step.Guards, upup.Guard{
+			Keep: true, Consent: upup.AllowDestructive,
+			Reason: "pods of " + Abridge(users) + " may still use it, and your credentials are not allowed to " +
+				"list pods or read their owners",
+		})
+	}
 }
 
 // usersOf returns, for each of a namespace's configs, the workloads' pods that go on using it.
@@ -68,7 +87,7 @@ func (o *owners) usersOf(
 			if err != nil {
 				return users, err
 			}
-			if workload != nil && workload.goesOnUsing(pod, ref) {
+			if workload != nil && workload.goesOnUsing(pod.GetName(), ref) {
 				users[address] = append(users[address], string(kubeapi.AddressOf(pod)))
 			}
 		}
@@ -101,11 +120,22 @@ func (c *Change) outcome() *unstructured.Unstructured {
 	return cmp.Or(c.Live, c.Want)
 }
 
+// refsTo returns the references to a config in a workload's template, as that will be after the run.
+func (c *Change) refsTo(config kubeapi.ConfigRef) []kubeapi.ConfigRef {
+	return slices.DeleteFunc(kubeapi.ConfigRefs(nested.Map(kubeapi.PodOf(c.outcome()), "spec")),
+		func(ref kubeapi.ConfigRef) bool { return ref.Kind != config.Kind || ref.Name != config.Name })
+}
+
+// mayGoOnUsing is goesOnUsing for pods that cannot be seen, and so may come from any earlier template.
+func (c *Change) mayGoOnUsing(config kubeapi.ConfigRef) bool {
+	neverChanges := c.Kind() == kubeapi.JobKind() || c.Kind().String() == "Pod"
+	lastToRoll := fmt.Sprintf("%s-%d", c.Name, ordinalsOf(c.outcome()).start)
+	return c.goesOnUsing(lastToRoll, config) && (!neverChanges || len(c.refsTo(config)) > 0)
+}
+
 // goesOnUsing reports whether one of a workload's pods, or its successor, still needs a config after the run.
-func (c *Change) goesOnUsing(pod *unstructured.Unstructured, used kubeapi.ConfigRef) bool {
-	stated := slices.DeleteFunc(kubeapi.ConfigRefs(nested.Map(kubeapi.PodOf(c.outcome()), "spec")),
-		func(ref kubeapi.ConfigRef) bool { return ref.Kind != used.Kind || ref.Name != used.Name })
-	if len(stated) > 0 { // Removing an optional one from the spec is a way to turn it off.
+func (c *Change) goesOnUsing(pod string, used kubeapi.ConfigRef) bool {
+	if stated := c.refsTo(used); len(stated) > 0 { // Removing an optional one from the spec is a way to turn it off.
 		return slices.ContainsFunc(stated, func(ref kubeapi.ConfigRef) bool { return !ref.Optional })
 	}
 	if c.Writes() && c.Step.Action != upup.Update {
@@ -117,7 +147,7 @@ func (c *Change) goesOnUsing(pod *unstructured.Unstructured, used kubeapi.Config
 		return spec["paused"] == true
 	case "DaemonSet.apps", "StatefulSet.apps":
 		partition, _ := nested.Value(spec, "updateStrategy", "rollingUpdate", "partition").(int64)
-		n, numbered := ordinalIn(pod.GetName(), c.Name)
+		n, numbered := ordinalIn(pod, c.Name)
 		return nested.String(spec, "updateStrategy", "type") == "OnDelete" ||
 			partition > 0 && numbered && n < ordinalsOf(c.outcome()).start+partition
 	}

@@ -43,13 +43,8 @@ func kindOfOwner(ref metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 }
 
-// unchecked records that a change could not be checked for some harm. If only a permission is missing, the change goes
-// ahead and says so, since credentials for one addon seldom reach all kinds. Otherwise it is not made.
-func (c *Change) unchecked(what string, err error) {
-	if !kubeapi.IsDenied(err) {
-		c.Step.Action, c.Step.Guards = upup.NoOp, nil
-		c.Step.Err = fmt.Errorf("checking %s: %w", what, kubeapi.Explain(err))
-		return
-	}
-	c.Step.Effects = append(c.Step.Effects, "your credentials are not allowed to check "+what)
+// failCheck takes a change out of the plan, since an error kept it from being checked for some harm.
+func (c *Change) failCheck(what string, err error) {
+	c.Step.Action, c.Step.Guards = upup.NoOp, nil
+	c.Step.Err = fmt.Errorf("checking %s: %w", what, kubeapi.Explain(err))
 }
