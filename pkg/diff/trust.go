@@ -27,7 +27,7 @@ func connect(base, working *side) {
 	}
 	known := &hosts{base: base}
 	base.fetch = base.fetcher(cache, known.learn)
-	// The cache may hold what was fetched with credentials, so it serves only versions of the commit's own sources.
+	// The cache may hold what other repositories' hosts gave, so it serves only versions of the commit's own sources.
 	cached, afresh := working.fetcher(cache, known.permit), working.fetcher("", known.permit)
 	working.fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
 		if slices.ContainsFunc(base.remotes(ctx), func(own sources.Remote) bool {

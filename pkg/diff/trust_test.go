@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
@@ -194,7 +195,7 @@ func TestNoNewHostIsContacted(t *testing.T) {
 		r := newRepository(t)
 		r.commit(files{"cluster.yaml": base})
 		r.write(files{"cluster.yaml": strings.Replace(base, "name: app,", "name: app, values: {a: b},", 1)})
-		r.shows(true, "No changes") // From now on, the cache has the commit's version.
+		r.shows(false, "No changes") // From now on, the cache has the commit's version.
 		r.write(files{"cluster.yaml": chartEntry(known.URL, "2.0.0")})
 		r.shows(false, `"v1.0.0" -> "v2.0.0"`)
 	})
@@ -244,4 +245,29 @@ func TestTheCacheGivesOnlyWhatTheCommitUses(t *testing.T) {
 	s.Close()
 	r.shows(true, "v2.0.0")
 	r.shows(false, "addon new was not compared")
+}
+
+func TestWhatATrustedRunHasCachedIsNotShown(t *testing.T) {
+	const url = header + "    - {name: app, url: 'HOST/c.yaml'}\n"
+	lock := fmt.Sprintf("lockVersion: 1\nsources:\n- {url: 'HOST/c.yaml', sha256: %x}",
+		sha256.Sum256([]byte(configMap)))
+	for shown, commit := range map[string]files{
+		"v1.0.0": {"cluster.yaml": chartEntry("HOST", "1.0.0")},
+		marker:   {"cluster.yaml": url, "cluster.lock": lock},
+	} {
+		t.Run(shown, func(t *testing.T) {
+			isolate(t)
+			s := serve(t, files{"/index.yaml": index("."), "/1.tgz": archive(t, "1.0.0"), "/c.yaml": configMap})
+			r := newRepository(t)
+			for name, content := range commit {
+				commit[name] = strings.ReplaceAll(content, "HOST", s.URL)
+			}
+			r.commit(commit)
+			r.write(files{"cluster.yaml": strings.Replace(commit["cluster.yaml"], "app,", "app, namespace: other,", 1)})
+			r.shows(true, shown)
+			s.Close() // Like a private server, it now gives a stranger nothing.
+			r.shows(true, shown)
+			r.shows(false, "addon app was not compared")
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/clusterctl/clusterctl/pkg/fetch/chartindex"
@@ -20,7 +21,8 @@ type Options struct {
 	CacheDir string
 	// PreferCache takes an exact chart version from the cache even when no lock vouches for it.
 	PreferCache bool
-	// Permit, if set, decides which hosts are contacted, and keeps all stored credentials from being used.
+	// Permit, if set, decides which hosts are contacted, and keeps all stored credentials from being used. The cache is
+	// then a separate one, since the usual one holds what was fetched with them.
 	Permit Permit
 	// Progress hears of each download as it starts, advances and ends, and Warning of each source that is not locked.
 	// They are called one at a time, and may be nil.
@@ -44,7 +46,9 @@ type Fetcher struct {
 func New(options Options) *Fetcher {
 	repositories := helmconfig.Repositories
 	if options.Permit != nil {
-		repositories = withoutLogins
+		if repositories = withoutLogins; options.CacheDir != "" {
+			options.CacheDir = filepath.Join(options.CacheDir, "anonymous")
+		}
 	}
 	return &Fetcher{
 		options:      options,

@@ -39,7 +39,7 @@ func hostOf(location *url.URL) string {
 	return strings.ToLower(location.Hostname())
 }
 
-// permit refuses a source before even the cache is asked for it, which may hold what was fetched with credentials.
+// permit refuses a source before even the cache is asked for it, which may hold what another permit allowed.
 func (f *Fetcher) permit(ctx context.Context, source Source) error {
 	if f.options.Permit == nil {
 		return nil
