@@ -119,6 +119,7 @@ func (r *run) loadOptions(ctx context.Context) (err error) {
 	opts.Message = cmp.Or(opts.Message, saved.Message)
 	opts.Context, opts.Only = cmp.Or(opts.Context, flags.Context), flags.Only
 	opts.Regenerate, opts.Addons, opts.SkipAddons = flags.Regenerate, flags.Addons, flags.SkipAddons
+	opts.SkipTags = flags.SkipTags
 	if opts.Overrides, opts.Grants, err = flags.Parse(); err == nil && saved.Rollback != 0 {
 		r.Revision, err = loadRevision(ctx, saved.Owner, saved.Rollback, saved.RollbackAddons, *opts)
 	}

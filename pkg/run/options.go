@@ -32,7 +32,7 @@ type Options struct {
 	// that scope nothing is written or pruned. A name must be that of an addon in the spec or in the cluster.
 	Addons, SkipAddons []string
 	// Tags and SkipTags add to those the entries of spec.manifests that have any of these tags. A tag does not choose
-	// an addon that is skipped.
+	// an addon that is skipped. SkipTags also leaves out the addons that have left the spec, whose tags are unknown.
 	Tags, SkipTags []string
 	// Disown makes [Plan] and [Update] do nothing but remove our marks from these objects and record sets, which
 	// stay as they are. DisownAddons does that for all objects of those addons.

@@ -231,7 +231,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 	plan.Partial = plan.Partial || r.scope.partial
 	r.scope.markIncomplete(plan)
 	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.Mode == ModeDelete)...)
-	plan.Warnings = append(plan.Warnings, r.spec.unlockedSources()...)
+	plan.Warnings = slices.Concat(plan.Warnings, sparedAddons(plan), r.spec.unlockedSources())
 	if r.Mode == ModeDisown {
 		plan.Warnings = append(plan.Warnings, r.stillWanted(plan)...)
 	}

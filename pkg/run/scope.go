@@ -47,6 +47,9 @@ func (r *run) setScope() error {
 			return !addons[name]
 		})
 	}
+	if len(opts.SkipTags) > 0 && len(s.Only) == 0 { // Nothing says which tags a removed addon had.
+		s.Within = slices.AppendSeq([]string{}, maps.Keys(addons))
+	}
 	for _, name := range slices.Concat(s.Only, s.Skip) {
 		if _, known := addons[name]; !known {
 			s.unknownAddons = append(s.unknownAddons, name)

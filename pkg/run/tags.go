@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/upup"
 )
 
 // ChosenAddons returns the addons that the options choose and skip in a spec, by name or by tag. none is set if they
@@ -54,4 +55,15 @@ func (r *run) resolveTags() error {
 	}
 	r.opts.Addons, r.opts.SkipAddons, _ = r.opts.ChosenAddons(&r.spec.Cluster.Spec)
 	return nil
+}
+
+// sparedAddons warns of each addon that has left the spec, and stays because the run skips a tag.
+func sparedAddons(plan *upup.Plan) (warnings []string) {
+	for _, step := range plan.Steps() {
+		if plan.Scope.Spares(step.Addon) && !slices.Contains(plan.Scope.Skip, step.Addon) {
+			warnings = append(warnings, fmt.Sprintf("addon %s is no longer in the spec, but stays, since it may have "+
+				"had a skipped tag: to delete it, run with --addon %[1]s or without --skip-tag", step.Addon))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(warnings)))
 }
