@@ -63,7 +63,7 @@ func CheckTerraform(cluster *v1.Cluster, graph *upup.Graph) error {
 func Terraform(cluster *v1.Cluster, graph *upup.Graph) Output {
 	m := &module{
 		Output: Output{Name: "clusterctl.tf"}, names: namer{},
-		standsFor: map[upup.Key][]string{}, needed: map[upup.Key]bool{},
+		standsFor: map[upup.Key][]string{}, needed: map[upup.Key]bool{}, apiNames: map[string]bool{},
 	}
 	tasks := graph.Tasks()
 	for _, task := range tasks {
@@ -88,6 +88,9 @@ type module struct {
 	moves []string
 	// standsFor lists what to depend on in a task's place: its resources or, if it has none, those of its dependencies.
 	standsFor map[upup.Key][]string
+	// apiNames holds the control plane's names so far, and unknownKinds the kinds that may have no namespaces.
+	apiNames     map[string]bool
+	unknownKinds []string
 	// needed holds the tasks whose readiness another waits for.
 	needed                             map[upup.Key]bool
 	hasRecords, hasObjects, hasSecrets bool
@@ -135,6 +138,9 @@ func (m *module) add(task upup.Task) {
 		m.addRecord(record, dependencies)
 	default:
 		m.hasObjects = true
+		if manifestOf(task).DefaultNamespace != "" {
+			m.leaveScopeOpen(meta.Key.Type(), object)
+		}
 		m.addObject(meta.Key, object, manifestOf(task).Sensitive, metaArguments(meta, dependencies, nil))
 	}
 }

@@ -19,6 +19,8 @@ import (
 // importSecrets names the variable that turns the import blocks on. They would fail where a Secret does not exist yet.
 const importSecrets = "import_secrets"
 
+const clusterScopedKinds = "cluster_scoped_kinds"
+
 func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sensitive []nested.Pointer, tail []string) {
 	kind, name := label(key)
 	address := kind + "/" + name
@@ -37,6 +39,23 @@ func (m *module) addObject(key upup.Key, object *unstructured.Unstructured, sens
 		lines = append(lines, "", hclBlock("wait", wait))
 	}
 	m.resource(key, "kubernetes_manifest", m.names.name(address), lines, tail)
+}
+
+// leaveScopeOpen lets a variable take the default namespace off an object whose kind only the cluster knows. The
+// provider refuses a namespace on a cluster-scoped object, which kubectl would ignore.
+func (m *module) leaveScopeOpen(kind string, object *unstructured.Unstructured) {
+	if len(m.unknownKinds) == 0 {
+		m.variables = append(m.variables, hclBlock(`variable "`+clusterScopedKinds+`"`,
+			`description = "The custom kinds that have no namespaces, each as KIND.GROUP"`,
+			"type = set(string)", "default = []")+"\n")
+	}
+	if !slices.Contains(m.unknownKinds, kind) {
+		m.unknownKinds = append(m.unknownKinds, kind)
+		m.note("the spec has no CRD for %s: if that kind is cluster-scoped, list it in the variable %s", kind,
+			clusterScopedKinds)
+	}
+	nested.Map(object.Object, "metadata")["namespace"] = expression(fmt.Sprintf("contains(var.%s, %s) ? null : %s",
+		clusterScopedKinds, hclString(kind), hclString(object.GetNamespace())))
 }
 
 // hideFields makes variables of what is sensitive in a Secret beside its values, such as a label that was encrypted.

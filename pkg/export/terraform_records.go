@@ -25,6 +25,10 @@ type recordValue struct {
 func (m *module) addRecord(record *dns.RecordSet, dependencies []string) {
 	meta := record.Meta()
 	_, address := label(meta.Key)
+	if record.API && !m.apiNames[record.Name] {
+		m.apiNames[record.Name] = true
+		m.guardAddresses(record)
+	}
 	var ignore []ignored
 	if record.Placeholder {
 		ignore = append(ignore, ignored{"data, ttl", "A placeholder: the real address that replaces it must stay."})
@@ -88,6 +92,19 @@ func (m *module) addRecord(record *dns.RecordSet, dependencies []string) {
 		value.address = m.resource(meta.Key, recordResource, value.name, set, lines, metaArguments(meta, after, ignore))
 		prefixes = append(prefixes, value)
 	}
+}
+
+// guardAddresses has Terraform refuse a plan that puts the placeholder in the place of a name's addresses. The records
+// cannot object themselves, since their blocks leave the configuration along with the addresses.
+func (m *module) guardAddresses(record *dns.RecordSet) {
+	lines := []string{"# This notes in the state that the name has real addresses.", "count = 1"}
+	if record.Placeholder {
+		lines = []string{"count = 0", "", hclBlock("lifecycle",
+			"# If this stops a plan, the placeholder would replace real addresses: state them under spec.api again.",
+			"prevent_destroy = true")}
+	}
+	m.resources = append(m.resources,
+		hclBlock(fmt.Sprintf(`resource "terraform_data" %q`, valueName("real_addresses", record.Name)), lines...)+"\n")
 }
 
 // valuesOf returns the values as the provider wants them, each after those that are a prefix of it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"pgregory.net/rapid"
 
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/dns/dnsname"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
@@ -155,7 +157,7 @@ func asBuiltIn(source []byte) string {
 				block.Body.Attributes["data"].Expr.Range().SliceBytes(source))
 		case block.Type == "resource" && block.Labels[0] == "kubernetes_manifest":
 			fmt.Fprintf(&out, "resource \"terraform_data\" \"manifest_%s\" {}\n", block.Labels[1])
-		case block.Type == "resource":
+		case block.Type == "resource" && block.Labels[0] != "terraform_data":
 			fmt.Fprintf(&out, "resource \"terraform_data\" %q {}\n", block.Labels[1])
 		case block.Type != "terraform" && block.Type != "provider" &&
 			(block.Type != "variable" || block.Labels[0] == importSecrets):
@@ -192,5 +194,57 @@ func TestTofuCarriesOverTheStateOfAnExportByPosition(t *testing.T) {
 	}
 	if want := map[string]int{"move": 5, "import": 1, "remove": 1}; !maps.Equal(actions, want) {
 		t.Errorf("tofu plans %v, want %v", actions, want)
+	}
+}
+
+func TestTofuRefusesToPutThePlaceholderOverAddresses(t *testing.T) {
+	dir := t.TempDir()
+	tool(t, "", "tofu", "version")
+	apply := func(tasks ...upup.Task) (string, error) {
+		for _, task := range tasks {
+			set := task.(*dns.RecordSet)
+			set.API, set.Placeholder = true, set.Values[0] == dns.PlaceholderAddress
+		}
+		source := asBuiltIn(exported(t, tasks...).Data)
+		if err := os.WriteFile(filepath.Join(dir, "main.tf"), []byte(source), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		out, err := exec.CommandContext(t.Context(), "tofu", "-chdir="+dir, "apply", "-auto-approve").CombinedOutput()
+		return string(out), err
+	}
+	const name = "api.example.com"
+	placeholder := record(name, dnsname.A, dns.PlaceholderAddress)
+	must(apply(placeholder))(t)
+	must(apply(record(name, dnsname.A, "192.0.2.1"), record(name, dnsname.AAAA, "2001:db8::1")))(t)
+	if out, err := apply(placeholder); err == nil || !strings.Contains(out, "prevent_destroy") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+	state := tool(t, "", "tofu", "-chdir="+dir, "show")
+	if !strings.Contains(state, `"192.0.2.1"`) || strings.Contains(state, dns.PlaceholderAddress) {
+		t.Errorf("the state is:\n%s", state)
+	}
+	must(apply(record(name, dnsname.A, "192.0.2.1")))(t)
+	tool(t, "", "tofu", "-chdir="+dir, "destroy", "-auto-approve")
+}
+
+func TestAVariableSaysWhichUnknownKindsAreClusterScoped(t *testing.T) {
+	var tasks []upup.Task
+	for _, kind := range []string{"ClusterIssuer", "Issuer"} {
+		task := manifest("a.example/v1", kind, "x", nil)
+		task.Object.SetNamespace("")
+		task.DefaultNamespace, tasks = "web", append(tasks, task)
+	}
+	out := exported(t, tasks...)
+	source := strings.NewReplacer(`resource "kubernetes_manifest"`, "output", "  manifest =", "  value =").
+		Replace(string(out.Data[strings.Index(string(out.Data), `variable "`+clusterScopedKinds):]))
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "main.tf"), []byte(source), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got := tool(t, "", "tofu", "-chdir="+dir, "apply", "-auto-approve", "-no-color", "-var",
+		clusterScopedKinds+`=["ClusterIssuer.a.example"]`)
+	want := regexp.MustCompile(`(?s)Outputs:.*"ClusterIssuer".*"namespace" = \S*null.*"Issuer".*"namespace" = "web"`)
+	if !want.MatchString(got) || len(out.Notes) != 2 {
+		t.Errorf("got the notes %q, and:\n%s", out.Notes, got)
 	}
 }
