@@ -104,7 +104,8 @@ func TestAddonMistakes(t *testing.T) {
 		kubeDNS +
 			"kubeDNS: {dnsmasqFlags: {test: true}}}": "clusterDNS.kubeDNS.dnsmasqFlags[test]: makes dnsmasq exit",
 		kubeDNS +
-			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot be used with",
+			"kubeDNS: {daemonSet: {interface: a}, dnsmasqFlags: {bind-dynamic: }}}": "" +
+			"clusterDNS.kubeDNS.dnsmasqFlags[bind-dynamic]: cannot be used with",
 		kubeDNS +
 			"kubeDNS: {hostMounts: [{path: /}]}}": "clusterDNS.kubeDNS.hostMounts[0]: would be mounted over",
 		kubeDNS +
