@@ -8,6 +8,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks"
+	"github.com/clusterctl/clusterctl/tasks/dns"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -34,7 +35,8 @@ func Storer(cluster *v1.Cluster, graph *upup.Graph) func(tasks.Task) (tasks.Stor
 	}
 }
 
-// Restore returns the graph of a revision's tasks, with source as the place of each. cluster gives the zones.
+// Restore returns the graph of a revision's tasks, with source as the place of each. cluster gives the zones. If it
+// has dns.hostsFrom, the objects also get the host names for which there is no stored record.
 func Restore(cluster *v1.Cluster, stored history.Tasks, source string, types tasks.Types) (*upup.Graph, error) {
 	b, dependencies := &build{cluster: cluster}, map[string][]string{}
 	has := func(key upup.Key) bool { return stored[key].Type != "" }
@@ -60,8 +62,12 @@ func Restore(cluster *v1.Cluster, stored history.Tasks, source string, types tas
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s cannot be read: %w", source, address, err)
 		}
+		if record, ok := task.(*dns.RecordSet); ok {
+			b.records = append(b.records, record)
+		}
 		b.add(task)
 	}
+	b.addHosts() // A name that cannot be published is left out, and must not stop a rollback.
 	// A revision's hooks never run, so they take no part in the order.
 	order.Infer(slices.DeleteFunc(slices.Clone(b.tasks), func(task upup.Task) bool {
 		return task.(tasks.Task).Traits().Hook || isIdleHook(task)

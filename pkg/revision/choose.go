@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -149,7 +150,7 @@ func nameIn(store *history.Store, addon string, r *history.Revision) string {
 // tasks returns what the choice asks for, and notes on what stays as it is.
 //
 // The scope speaks of the addons as they are now. So an addon that it names keeps its present name, and an object that
-// has moved into an addon outside the scope stays there.
+// has moved stays in its present addon, and goes back only if that one does.
 func (c Choice) tasks(store *history.Store) (_ history.Tasks, notes []string, _ error) {
 	stored, err := store.Tasks(c.Revision)
 	latest, scope := store.Last(history.Readable), c.Scope
@@ -190,17 +191,39 @@ func (c Choice) tasks(store *history.Store) (_ history.Tasks, notes []string, _ 
 			}
 		}
 	}
-	moved := map[string]bool{}
-	for address, now := range tasksOf(store, latest) {
-		if then := stored[address].Addon; then != "" && now.Addon != "" && scope.Covers(then) &&
-			!scope.Covers(now.Addon) {
-			stored[address], moved[fmt.Sprintf("%s (%s)", address, now.Addon)] = now, true
+	return stored, c.followMoves(store, stored, scope), nil
+}
+
+// followMoves changes the tasks where an object has since moved into or out of the scope, and notes what stays.
+func (c Choice) followMoves(store *history.Store, stored history.Tasks, scope upup.Scope) (notes []string) {
+	moved, unmovable, earlier := map[string]bool{}, map[string]bool{}, map[*history.Revision]history.Tasks{}
+	for address, now := range tasksOf(store, store.Last(history.Readable)) {
+		switch r, former := c.of(now.Addon), stored[address].Addon; {
+		case now.Addon == "":
+		case !scope.Covers(now.Addon):
+			if former != "" && scope.Covers(former) {
+				stored[address], moved[fmt.Sprintf("%s (%s)", address, now.Addon)] = now, true
+			}
+		case !scope.Includes(former):
+			if earlier[r] == nil {
+				earlier[r] = tasksOf(store, r)
+			}
+			then := earlier[r][address]
+			if task, ok := kube.MoveTo(now.Addon, then); !ok {
+				unmovable[fmt.Sprintf("%s (%s)", address, then.Addon)] = true
+			} else if then.Addon != "" {
+				stored[address] = task
+			}
 		}
+	}
+	if len(unmovable) > 0 {
+		notes = append(notes, "these had sensitive values from another addon's chart, and go back only together with "+
+			"that addon: "+firstOf(unmovable))
 	}
 	if len(moved) > 0 {
 		notes = append(notes,
 			"these objects have since moved to an addon that this run skips, so they are not changed: "+
 				firstOf(moved))
 	}
-	return stored, notes, nil
+	return notes
 }

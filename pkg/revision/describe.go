@@ -55,6 +55,8 @@ func (d *describer) describe(revision *history.Revision, excused map[*upup.Step]
 		case left && before()[address].Type != "":
 			described[address] = before()[address]
 			continue
+		case left && d.From.workedOut(task) && !slices.Contains(scope.Skip, step.Addon):
+			// The name is still asked for, so a later rollback to this revision must not delete it.
 		case left && known(step.Addon) && !scope.Includes(step.Addon): // It has never been applied.
 			continue
 		case left && !hook:

@@ -34,10 +34,16 @@ func (r Run) unevaluated() map[string]bool {
 	return addons
 }
 
-// Failed returns the addons that an execution has not brought to where they are wanted, sorted. A deletion that was
-// held for another addon's sake is no failure of its own.
+// Failed returns the addons that an execution has not brought to where they are wanted, sorted.
 func (r Run) Failed(result *upup.Result) []string {
-	addons := r.unevaluated()
+	return slices.Compact(slices.Sorted(slices.Values(
+		slices.AppendSeq(Unfinished(result), maps.Keys(r.unevaluated())))))
+}
+
+// Unfinished returns the addons with a step that an execution did not finish, sorted. A deletion that was held for
+// another addon's sake is no failure of its own.
+func Unfinished(result *upup.Result) []string {
+	addons := map[string]bool{}
 	for _, event := range result.Outcomes {
 		if event.State != upup.Done && event.State != upup.Excused && event.State != upup.Held {
 			addons[event.Step.Addon] = true

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -57,6 +58,26 @@ func Fallback(store *history.Store, addon string) (int, error) {
 		changed = changed || state.Changed
 	}
 	return 0, errFirstInstall
+}
+
+// Created returns a function that reports whether the runs after a revision have created the object or record set at
+// an address. What they adopted was there before, even if an earlier attempt adopted it.
+func Created(store *history.Store) func(address upup.Key, after int) bool {
+	created := map[upup.Key]int{}
+	for _, r := range store.Revisions {
+		steps, _ := store.Changes(r) // A damaged one says nothing.
+		for _, step := range steps {
+			if step.Adopts {
+				created[step.Address] = 0
+			} else if step.Action == upup.Create {
+				created[step.Address] = r.Number
+			}
+		}
+	}
+	return func(address upup.Key, after int) bool {
+		// A host name that was pending has no type in its address.
+		return max(created[address], created[upup.Key(path.Dir(string(address)))]) > after
+	}
 }
 
 // HooksSince names the hooks of an addon that the runs after a revision have started.

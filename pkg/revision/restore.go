@@ -30,7 +30,8 @@ type Snapshot struct {
 
 	choice Choice
 	notes  []string
-	tasks  history.Tasks
+	// tasks are those of the graph, but for host names that were worked out anew. records are those of the revision.
+	tasks, records history.Tasks
 	// latest is the newest revision that there was when this one was restored.
 	latest int
 }
@@ -56,29 +57,32 @@ func Restore(store *history.Store, choice Choice, types tasks.Types) (*Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	s, err := restore(store, choice.Revision, stored, types)
+	s, err := restore(store, choice, stored, types)
 	if err != nil {
 		return nil, err
 	}
-	s.choice, s.notes, s.Missing = choice, notes, choice.missing(store, stored)
+	s.notes, s.Missing = notes, choice.missing(store, s.tasks)
 	s.Saved = func(address upup.Key) bool { return saved(store, address) }
 	return s, nil
 }
 
 // RestoreRecords is [Restore] for the record sets alone.
 func RestoreRecords(store *history.Store, revision *history.Revision, types tasks.Types) (*Snapshot, error) {
-	return restore(store, revision, tasksOf(store, revision).Records(), types)
+	return restore(store, Choice{Revision: revision}, tasksOf(store, revision).Records(), types)
 }
 
-func restore(
-	store *history.Store, revision *history.Revision, stored history.Tasks, types tasks.Types,
-) (_ *Snapshot, err error) {
-	latest := store.Last(history.Readable)
+func restore(store *history.Store, choice Choice, stored history.Tasks, types tasks.Types) (_ *Snapshot, err error) {
+	revision, latest, records := choice.Revision, store.Last(history.Readable), stored.Records()
 	then, now := revision.Cluster, latest.Cluster
 	cluster := &v1.Cluster{Metadata: v1.Metadata{Name: then.Name}, Spec: v1.ClusterSpec{
 		OwnerID: then.Owner, Kubernetes: &v1.Kubernetes{Version: then.Version}, History: v1.History{Limit: now.Limit},
 	}}
-	cluster.Spec.DNS = v1.NewDNS(then.AllZones())
+	narrowed := len(choice.Scope.Only) > 0
+	if cluster.Spec.DNS = v1.NewDNS(then.AllZones()); narrowed { // The DNS section is in no addon, so it stays.
+		scope := choice.Scope
+		scope.Suspended = now.Suspended
+		cluster.Spec.DNS, stored = widened(now.DNS, store), withoutHostNames(stored, tasksOf(store, latest), scope)
+	}
 	suspended := map[string]bool{}
 	for _, task := range stored {
 		suspended[task.Addon] = false
@@ -92,34 +96,15 @@ func restore(
 			Name: name, Suspend: suspended[name], Timeout: latest.Timeouts[name],
 		})
 	}
-	s := &Snapshot{Stored: revision, Cluster: cluster, choice: Choice{Revision: revision}, tasks: stored,
+	s := &Snapshot{Stored: revision, Cluster: cluster, choice: choice, tasks: stored, records: records,
 		latest: store.Latest().Number}
 	if s.Graph, err = model.Restore(cluster, stored, s.Name(), types); err != nil {
 		return nil, err
 	}
-	if cluster.Spec.DNS != nil {
-		cluster.Spec.DNS = widened(then.DNS, store.Last((*history.Revision).Good))
+	if cluster.Spec.DNS != nil && !narrowed {
+		cluster.Spec.DNS = widened(then.DNS, store)
 	}
 	return s, nil
-}
-
-// widened returns the DNS section for a run that goes back to a revision. It also covers the zones and the host names
-// that have come since, so that their records are taken back. Where a zone's server has moved, it has the new address.
-func widened(then history.DNS, latest *history.Revision) *v1.DNS {
-	zones, kinds := then.AllZones(), then.HostsFrom
-	if latest != nil {
-		kinds = slices.Concat(kinds, latest.Cluster.HostsFrom)
-		for _, zone := range latest.Cluster.AllZones() {
-			if i := slices.IndexFunc(zones, func(z tasks.Zone) bool { return z.Name == zone.Name }); i < 0 {
-				zones = append(zones, zone)
-			} else if zones[i].Is(zone) {
-				zones[i].Server, zones[i].Key = zone.Server, zone.Key
-			}
-		}
-	}
-	section := v1.NewDNS(zones)
-	section.HostsFrom = slices.Compact(slices.Sorted(slices.Values(kinds)))
-	return section
 }
 
 // tasksOf returns no tasks for a revision that is nil or damaged.

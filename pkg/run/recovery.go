@@ -48,7 +48,7 @@ func (r *run) recover(ctx context.Context, failure *Result) *revision.Recovery {
 	recovery.Context = cmp.Or(r.opts.Context, r.spec.Cluster.Spec.Kubernetes.Context)
 	ways, whole := revision.WaysBack(r.history, failed, r.recorded), revision.WaysBack(r.history, nil, false)
 	if r.opts.RollbackOnFailure && r.recorded && ctx.Err() == nil {
-		r.rollBack(ctx, failure, failed, recovery)
+		r.rollBack(ctx, failure, revision.Unfinished(failure.Execution), recovery)
 	}
 	if recovery.Execution != nil && !recovery.Execution.OK() { // The cause may lie in an addon that succeeded.
 		ways = whole
@@ -95,7 +95,7 @@ func (r *run) rollBack(ctx context.Context, failure *Result, failed []string, re
 		note("the rollback was not made: %v", err)
 		return
 	}
-	stillFailed := back.described(result.Plan).Failed(result.Execution)
+	stillFailed := revision.Unfinished(result.Execution)
 	for _, name := range slices.Sorted(maps.Keys(numbers)) {
 		if !result.Plan.Scope.Covers(name) {
 			continue
@@ -133,17 +133,16 @@ func (r *run) rollbackOf(
 		opts.Events.Step = nil
 	}
 	opts.Grants = []upup.Grant{{Consent: upup.AllowMassDeletion}}
-	adopted := map[upup.Key]bool{}
 	for _, step := range failure.Plan.Changes() {
-		adopted[step.Address] = step.Adopts
 		if step.Action == upup.Replace && len(step.Cascade) == 0 &&
 			!kubeapi.HoldsData(schema.ParseGroupKind(step.Address.Type())) {
 			opts.Grants = append(opts.Grants, upup.Grant{Consent: upup.AllowDestructive, Address: step.Address})
 		}
 	}
-	noted := map[upup.Key]bool{}
+	noted, created := map[upup.Key]bool{}, revision.Created(r.history)
 	keep := func(step *upup.Step, _ upup.Key, _ tasks.Written) bool {
-		stays := step.Target == Kubernetes && step.Action == upup.Delete && (step.Refused() || adopted[step.Address])
+		stays := step.Action == upup.Delete && step.InputFrom == "" && // Otherwise a host name changes its type.
+			(step.Refused() || !created(step.Address, numbers[step.Addon]))
 		if stays && !noted[step.Address] {
 			noted[step.Address] = true
 			note("%s is kept, because it existed before this run or its deletion needs a flag", step.Address)

@@ -221,6 +221,9 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 		if r.Mode == ModeRollback && step.Action != upup.NoOp && slices.Contains(r.scope.Skip, step.Addon) {
 			return true // Its addon has been left whole since its target was opened.
 		}
+		if r.Revision.Publishes(step, key) {
+			return true
+		}
 		return r.Filter != nil && r.Filter(step, key, r.targets[step.Target].LastWritten(tasks.Find(wanted, key)))
 	}
 	plan, err := upup.NewPlan(ctx, wanted, opts, r.bindings...)

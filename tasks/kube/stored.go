@@ -140,6 +140,23 @@ func (s storedManifest) restore(addon, source string) *Manifest {
 	return m
 }
 
+// MoveTo returns a stored task as a part of another addon, without the dependsOn and the release of its former one. It
+// returns false for an object that may hold a generated value, since only that release can tell if it has changed.
+func MoveTo(addon string, task tasks.Stored) (tasks.Stored, bool) {
+	var stored storedManifest
+	if task.Addon = addon; task.Type != manifestType || json.Unmarshal(task.Spec, &stored) != nil {
+		return task, true
+	}
+	if stored.Release != nil && len(stored.Holes) > 0 {
+		return task, false
+	}
+	stored.DependsOn, stored.Release = nil, nil
+	if task.Spec = tasks.Store(addon, manifestType, stored).Spec; len(stored.Holes) == 0 {
+		task.Sensitive = nil
+	}
+	return task, true
+}
+
 func decodeManifest(task tasks.Stored, from tasks.Revision) (tasks.Task, error) {
 	var stored storedManifest
 	if err := json.Unmarshal(task.Spec, &stored); err != nil {
