@@ -233,7 +233,7 @@ func TestRestore(t *testing.T) {
 	following := record("")
 	following.Type, following.Values, following.From.Service = "A", nil, "n/web"
 
-	snapshot, err := restore(store, then, stored(setting("a", "x"), following), types)
+	snapshot, err := restore(store, Choice{Revision: then}, stored(setting("a", "x"), following), types)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -264,7 +264,7 @@ func TestRestore(t *testing.T) {
 		"it has no object":         {Addon: "a", Type: "Manifest", Spec: []byte("{}")},
 		"the revision has no zone": stored(following)[following.Meta().Key],
 	} {
-		_, err := restore(store, then, history.Tasks{"A/b": task}, types)
+		_, err := restore(store, Choice{Revision: then}, history.Tasks{"A/b": task}, types)
 		if err == nil || !strings.HasPrefix(err.Error(), "revision 1: A/b") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
