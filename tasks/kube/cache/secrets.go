@@ -90,12 +90,15 @@ func list(ctx context.Context, reader *kubeapi.Client) (map[string]*stored, erro
 
 // Save writes the entries that were put in, and deletes those that the run had no use for. It leaves alone the addons
 // that are outside the scope.
-func (c *Cache) Save(ctx context.Context, writer *kubeapi.Client, scope upup.Scope) error {
+func (c *Cache) Save(ctx context.Context, writer *kubeapi.Client, scope upup.Scope) (err error) {
 	if !c.Writes() {
 		return nil
 	}
+	// The first attempt gives up quickly. What these credentials cannot list, they could neither use nor remove.
 	if c.read(ctx); c.stored == nil {
-		return nil // What these credentials cannot list, they could neither use nor remove.
+		if c.stored, err = list(ctx, writer); err != nil {
+			return err
+		}
 	}
 	covers := func(addon string) bool { return addon == "" || scope.Covers(addon) }
 	var written, unused []*unstructured.Unstructured
