@@ -131,6 +131,9 @@ func why(g guarded) (text string, drift bool) {
 		return "the spec now has the values that someone set by hand", false
 	case specChanged && conflicts:
 		return spec + ", and " + byHand, true
+	case specChanged && g.pair.SameManifest() &&
+		slices.ContainsFunc(g.Task.Generated, func(f GeneratedField) bool { return f.Replace }):
+		return "a generated value is renewed, or follows the live one", false
 	case specChanged:
 		return spec, false
 	case g.pair.Unfinished() && len(g.Step.Fields) == 0:
