@@ -181,7 +181,7 @@ func TestOneOwnerForACRDThatSeveralChartsShip(t *testing.T) {
 			specOf("", fmt.Sprintf("{name: one, chart: {path: one}%s}, "+
 				"{name: two, chart: {path: two}%s}, %s", c.first, c.second, c.third)))}.build(t)
 		i := slices.IndexFunc(manifests, func(m *kube.Manifest) bool { return m.Object.GetName() == "as.example.com" })
-		if i < 0 || manifests[i].Addon != c.owner || strings.Contains(warningsOf(manifests), "differs") != c.warns {
+		if i < 0 || manifests[i].Addon != c.owner || strings.Contains(warningsOf(manifests), "different") != c.warns {
 			t.Errorf("%+v: got %s", c, outcome(manifests, err))
 		}
 	}
