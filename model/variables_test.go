@@ -101,7 +101,7 @@ vars: {db: {host: h, port: 5, url: "${vars.db.host}:${vars.db.port}", a.b: dotte
 		{"flux", "${app} $app $${app} ${NO:=d} ${DOMAIN/./-} ${LINES}", "shop $app ${app} d a-b ab"},
 		{"flux", "${NO}", `a.yaml:6: there is no variable "NO"`},
 		{"flux", "${list}", "is a list or a mapping"},
-		{"flux", "${a.b}", "Flux cannot read this reference"},
+		{"flux", "${a.b}", "this is not a reference that Flux can read"},
 		{"flux", "${NO}\nmetadata: {name: a, labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}}", "v:${NO}"},
 	} {
 		object := thing("a", c[1])

@@ -33,7 +33,7 @@ func (p *pass) reconcile(ctx context.Context) (*pass, error) {
 		return nil, err
 	}
 	result, _ := render.(traced)
-	result.reconciled, result.pass.traced = true, true
+	result.reconciled, result.traced = true, true
 	return result.pass, nil
 }
 

@@ -95,11 +95,11 @@ func (p *pass) mark(ctx context.Context) error {
 				}
 			}
 		}
-		if p.calls == nil { // It has passed a limit.
-			return
-		} else if p.err != nil {
+		switch {
+		case p.calls == nil: // It has passed a limit.
+		case p.err != nil:
 			p.err = p.withoutSecrets(ctx, p.err)
-		} else if !p.release.validating || p.hasUsersSecrets() {
+		case !p.release.validating || p.hasUsersSecrets():
 			p.err = p.markFields(ctx)
 		}
 	})

@@ -61,7 +61,7 @@ func isPrintedBare(value string) bool {
 }
 
 var errFluxSyntax = errors.New(
-	"Flux cannot read this reference: write ${NAME} or ${NAME:=default}, or $${ if it is only text")
+	"this is not a reference that Flux can read: write ${NAME} or ${NAME:=default}, or $${ if it is only text")
 
 // evaluate quotes nothing in its error but a variable's name.
 func (x *expansion) evaluate(template string) (result string, used []*variable, err error) {
