@@ -260,6 +260,8 @@ func (r *Release) saveCache() {
 		slices.ContainsFunc(c.used, (*cachedPass).hasUnknown) {
 		return
 	}
+	// Of two passes that are alike, the next run is to find the one whose sensitive fields are known.
+	slices.SortStableFunc(c.used, func(a, b *cachedPass) int { return len(b.Secrets) - len(a.Secrets) })
 	entry, indexes := cached{Chart: r.Chart.Summary(), Passes: c.used}, map[*unstructured.Unstructured]int{}
 	add := func(objects []reader.Object) (added []int) {
 		for _, o := range objects {
