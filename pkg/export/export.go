@@ -37,7 +37,7 @@ func manifestOf(task upup.Task) *kube.Manifest {
 	if manifest, ok := task.(*kube.Manifest); ok {
 		return manifest
 	}
-	return &kube.Manifest{}
+	return &kube.Manifest{Object: &unstructured.Unstructured{}}
 }
 
 // objectOf returns the Kubernetes object that a task asks for, or nil. A hook is none: other tools would just apply it.
