@@ -94,7 +94,7 @@ func (n *node) proveMetrics(t *testing.T) {
 func (n *node) proveBadCorefile(t *testing.T) {
 	n.update(t, clusterDNS)
 	writeSpec(t, `clusterDNS: {autoscaler: {pollPeriodSeconds: 2}, corefile: ".:53 {\n  proxy . 192.0.2.53\n}\n"}`)
-	output, err := n.try(nil, "clusterctl", "update", "--yes", "--timeout=45s")
+	output, err := n.try(nil, "clusterctl", "update", "--yes", "--timeout=45s", "--logs")
 	if failed, ok := errors.AsType[*exec.ExitError](err); !ok || failed.ExitCode() != 1 ||
 		!strings.Contains(output, "Unknown directive 'proxy'") {
 		t.Fatalf("want exit status 1 and CoreDNS's own complaint, got %v", cmp.Or(err, errors.New(output)))
