@@ -69,7 +69,7 @@ func (n *node) proveController(t *testing.T) {
 		t.Errorf("the addon's roles lack something:\n%s", log)
 	}
 
-	n.run(t, "clusterctl", "delete", "--yes")
+	n.run(t, "clusterctl", "delete", "--yes", "--allow-destructive") // An earlier chart has left its password.
 	n.eventuallyPrints(t, "^$", "kubectl", "get", "pods", "--all-namespaces",
 		"--selector=k8s-app=clusterctl-controller", "--output=name")
 	if left := n.run(t, "kubectl", "get", "configmaps,leases,secrets", "--all-namespaces",
