@@ -181,6 +181,15 @@ func allDependencies(cluster *v1.Cluster) func(addon string) []string {
 	}
 }
 
+// Dependencies returns some addons, and all that they depend on, directly or not.
+func Dependencies(cluster *v1.Cluster, addons []string) []string {
+	all, of := slices.Clone(addons), allDependencies(cluster)
+	for _, addon := range addons {
+		all = append(all, of(addon)...)
+	}
+	return all
+}
+
 func dependsOn(cluster *v1.Cluster) map[string][]string {
 	dependencies := map[string][]string{}
 	for _, addon := range cluster.Spec.Manifests {

@@ -29,7 +29,7 @@ type Step struct {
 	Disowns bool
 	// Owned is set when the object exists and is ours. Owned objects are what a mass deletion is measured against.
 	Owned bool
-	// Uncounted is set on a step that stands for no object, so that a summary does not count it as unchanged.
+	// Uncounted is set on a step that stands for no object, or for one of a part that was not asked about.
 	Uncounted bool
 	// Before and After are the managed part of the object now and as wanted; nil where there is none. They leave out
 	// whatever moves by itself, such as status and versions, because a saved plan is held to them.

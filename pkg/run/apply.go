@@ -43,7 +43,8 @@ func (r *Result) Apply(ctx context.Context, opts Options) (*Result, error) {
 		return nil, err
 	}
 	next := &run{Request: ApplyRequest(saved, r.run.Spec), opts: opts}
-	if r.run.elsewhere == nil { // Otherwise its graph was built for a scope that may no longer be needed.
+	// Otherwise its graph was built for a scope that may no longer be needed, or lacks addons.
+	if r.run.elsewhere == nil && len(r.run.distant) == 0 {
 		next.shown = r.run
 	}
 	return next.narrowing(ctx)

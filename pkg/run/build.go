@@ -31,6 +31,8 @@ func (r *run) build(ctx context.Context) (err error) {
 	}
 	r.from = r.sources()
 	r.openCache(ctx)
+	r.skipDistant(ctx)
+	r.prefetch(ctx)
 	if !r.scope.targets[Kubernetes] || r.Mode == ModeDisown ||
 		!slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
 			return m.Chart != nil
@@ -41,7 +43,7 @@ func (r *run) build(ctx context.Context) (err error) {
 	if err := r.connect(); err != nil {
 		return err
 	}
-	r.facts = facts.New(r.connection, r.reader, spec.OwnerID)
+	r.facts = facts.New(r.connection, cmp.Or(r.remembering, r.reader), spec.OwnerID)
 	if shown := r.shown; shown != nil && shown.facts.HoldIn(ctx, r.facts) {
 		// Rendering again would generate other values, and a name may have one in it.
 		r.graph, r.from.Cluster, r.scope = shown.graph, r.facts, shown.scope

@@ -1,8 +1,10 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"k8s.io/klog/v2"
 
@@ -25,7 +27,11 @@ func (r *run) openCache(ctx context.Context) {
 		return // Opening the target reports a bad kubeconfig.
 	}
 	writes := r.Execute && r.Mode == ModeUpdate
-	r.cache = cache.New(r.reader, marks.Owner(spec.OwnerID), cache.Options{Refresh: r.opts.Refresh, Writes: writes})
+	if !r.Execute {
+		r.remembering = r.reader.Remembering()
+	}
+	r.cache = cache.New(cmp.Or(r.remembering, r.reader), marks.Owner(spec.OwnerID),
+		cache.Options{Refresh: r.opts.Refresh, Writes: writes})
 	// Who keeps no history wants no copies of their objects in the cluster.
 	if spec.History.Limit == 0 || !slices.ContainsFunc(spec.Manifests, isRendered) {
 		return
@@ -38,6 +44,22 @@ func (r *run) openCache(ctx context.Context) {
 			return fetched.Get(remote, func() ([]byte, error) { return fetch(ctx, remote) })
 		}
 	}
+}
+
+// prefetch has the server answer a preview's first requests while the graph is being built. A run that executes must
+// not read before it has the lock.
+func (r *run) prefetch(ctx context.Context) {
+	if r.remembering == nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var prefetching sync.WaitGroup
+	c := r.cache
+	if r.spec.Cluster.Spec.History.Limit == 0 || r.Mode == ModeDelete || len(r.distant) > 0 {
+		c = nil
+	}
+	prefetching.Go(func() { kube.Prefetch(ctx, r.remembering, c) })
+	r.stopPrefetch = func() { cancel(); prefetching.Wait() }
 }
 
 func isRendered(m v1.Manifest) bool {

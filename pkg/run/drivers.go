@@ -95,6 +95,7 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 		Scope: r.scope.Scope, Grants: r.opts.Grants, Prior: tasks.Filter[kube.Task](config.Prior),
 		Teardown: r.Mode == ModeDelete, Disown: r.Mode == ModeDisown, Addresses: config.Disown,
 		FromRevision: r.Mode.fromRevision(), Rollback: r.Mode == ModeRollback,
+		Remembering: r.remembering, Distant: r.distant,
 	}
 	if opts.Logs = r.opts.Logs; spec.History.Limit > 0 {
 		opts.Cache = r.cache

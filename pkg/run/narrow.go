@@ -30,7 +30,10 @@ func (r *run) narrowing(ctx context.Context) (result *Result, err error) {
 	const attempts = 3
 	request, opts := r.Request, r.opts
 	for range attempts {
-		result, err = r.do(ctx)
+		if result, err = r.do(ctx); errors.Is(err, errNeedsDistant) {
+			r = &run{Request: request, opts: opts, readsAll: true}
+			result, err = r.do(ctx)
+		}
 		more, narrower := errors.AsType[pendingElsewhere](err)
 		if failed, ok := errors.AsType[*sources.AddonError](err); ok && r.Approved != nil &&
 			r.Approved.Spares(failed.Addon) {

@@ -46,6 +46,9 @@ type run struct {
 	elsewhere pendingElsewhere
 	// stale is set if the graph is not the approved one, which may be only for what is pending elsewhere.
 	stale error
+	// distant names the addons that are not read. readsAll is set if an earlier attempt has found that they must be.
+	distant  []string
+	readsAll bool
 
 	scope      scope
 	graph      *upup.Graph
@@ -55,6 +58,9 @@ type run struct {
 	cache      *cache.Cache      // nil if the run has no use for it
 	connection kube.Connection
 	reader     *kubeapi.Client // for what is no task: the facts, and the controller's state
+	// remembering is set in a preview, and has the answers that its parts share. stopPrefetch ends its reads ahead.
+	remembering  *kubeapi.Client
+	stopPrefetch func()
 
 	targets  map[string]tasks.Target // those in the scope, by name
 	bindings []upup.Binding
@@ -89,6 +95,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	result := &Result{run: r}
 	if err == nil {
 		result.Plan, err = r.planWholeAddons(ctx)
+	}
+	if len(r.distant) > 0 && ctx.Err() == nil && (err != nil || r.needsDistant(result.Plan)) {
+		return nil, errNeedsDistant
 	}
 	if err == nil {
 		err = r.readHistory(ctx, result.Plan)
@@ -287,6 +296,9 @@ func (r *run) execute(ctx context.Context, plan *upup.Plan) (*upup.Result, error
 
 // close releases the lock. A lock that stays behind expires by itself, so that is only a warning.
 func (r *run) close(ctx context.Context) {
+	if r.stopPrefetch != nil {
+		r.stopPrefetch()
+	}
 	if r.kube != nil {
 		r.opts.Events.warn(r.kube.Close(ctx))
 	}

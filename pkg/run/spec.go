@@ -108,7 +108,7 @@ func (s *Spec) buildFrom(ctx context.Context, from sources.Sources) (*upup.Graph
 
 // watchUnread returns a flag that a build from these sources clears if it does without an addon.
 func watchUnread(from *sources.Sources) (whole *bool) {
-	whole, unread := new(true), from.Unread
+	whole, unread := new(from.Skip == nil), from.Unread
 	from.Unread = func(addon string, why error) { *whole = false; unread(addon, why) }
 	return whole
 }

@@ -35,7 +35,7 @@ func (t *Target) History(ctx context.Context) (store *history.Store, err error) 
 	if t.applier == nil {
 		return nil, nil
 	}
-	store, err = history.Read(ctx, t.reader, t.writer, t.applier.MarkedRevision())
+	store, err = history.Read(ctx, t.opts.Remembering, t.writer, t.applier.MarkedRevision())
 	t.applier.History = store
 	return store, err
 }

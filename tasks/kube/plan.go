@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,11 +31,18 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	var unreachable error
 	var stored inventory.Stored
 	group, contact := errgroup.WithContext(ctx)
-	group.Go(func() error { serverVersion, unreachable = t.reader.Version(ctx); return unreachable })
-	group.Go(func() (err error) { stored, err = inventory.Read(contact, t.reader); return err })
+	readInventory := sync.OnceValue(func() (err error) {
+		stored, err = inventory.Read(contact, t.opts.Remembering)
+		return err
+	})
+	group.Go(func() error { serverVersion, unreachable = t.opts.Remembering.Version(ctx); return unreachable })
+	group.Go(readInventory)
 	group.Go(func() (err error) { survey.Identity, err = t.identify(contact); return err })
-	t.discovery = kubeapi.NewDiscovery(t.reader)
+	t.discovery = kubeapi.NewDiscovery(t.opts.Remembering)
 	cluster := t.cluster()
+	cluster.Absent = func(address upup.Key) bool {
+		return readInventory() == nil && len(stored.Existed) > 0 && !stored.Existed.Has(address)
+	}
 	planned, places := plannedTasks(want)
 	var notesErr error
 	t.notes, notesErr = rollback.Prepare(contact, cluster, planned, t.opts.Missing)
@@ -49,7 +57,9 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	if err := group.Wait(); cmp.Or(err, notesErr, releasesErr) != nil {
 		return upup.Survey[Task]{}, cmp.Or(unreachable, err, notesErr, releasesErr)
 	}
-	cluster.Stamps = stamps
+	if cluster.Stamps = stamps; len(t.opts.Distant) > 0 {
+		stored.Inventory = stored.Around(t.opts.Scope.Only)
+	}
 	if refusal := cmp.Or(t.refusal, t.objection(serverVersion, stored)); refusal != "" {
 		return upup.Survey[Task]{Refusal: refusal}, nil
 	}
@@ -96,7 +106,7 @@ func (t *Target) keep(
 	survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored,
 ) upup.Survey[Task] {
 	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zones)
-	t.zones = stored.AllZones()
+	t.zones, t.moves = stored.AllZones(), p.Moves()
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: unwanted{Change: change}, Step: change.Step})
 	}
@@ -141,13 +151,16 @@ func (t *Target) UnusedRecords() []upup.Key {
 // Addons returns the addons that the latest plan found objects of in the cluster, sorted.
 func (t *Target) Addons() []string { return t.addons }
 
+// Moves reports whether the latest plan found an object that goes to or from an addon in its scope.
+func (t *Target) Moves() bool { return t.moves }
+
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{
-		Reader: t.reader, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
+		Reader: t.reader, Remembering: t.opts.Remembering, Discovery: t.discovery, Tracker: t.tracker, Owner: t.owner(),
 		Parallelism: t.opts.Parallelism, Locked: t.lease != nil, Teardown: t.opts.Teardown, Scope: t.opts.Scope,
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 		Declared: t.opts.Declared, Known: &t.known, IgnoresSecrets: t.opts.IgnoresSecrets,
-		Regenerate: t.opts.Regenerate, Simulated: t.tracker.AssumeReady,
+		Regenerate: t.opts.Regenerate, Simulated: t.tracker.AssumeReady, Distant: t.opts.Distant,
 	}
 	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {

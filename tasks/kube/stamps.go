@@ -6,16 +6,21 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/cache"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 )
 
+// fewObjects are as quick to read as their stamps, unless one is a CRD.
+const fewObjects = 100
+
 func stampsKey() cache.Key { return cache.Key{Name: "stamps"} }
 
-// usesStamps is false for a few small objects, which are as quick to read as their stamps.
+// listingsKey is for the queries that a plan with the stamps makes.
+func listingsKey() cache.Key { return cache.Key{Name: "listings"} }
+
 func (t *Target) usesStamps(tasks []*plan.Task) bool {
-	const few = 100
-	return t.opts.Cache != nil && (len(tasks) >= few || slices.ContainsFunc(tasks, func(task *plan.Task) bool {
+	return t.opts.Cache != nil && (len(tasks) >= fewObjects || slices.ContainsFunc(tasks, func(task *plan.Task) bool {
 		return kubeapi.KindOf(task.Object) == kubeapi.CRDKind()
 	}))
 }
@@ -38,10 +43,18 @@ func (t *Target) Stamp(ctx context.Context, tasks []Task) {
 	if !t.usesStamps(planned) {
 		return
 	}
+	stored, err := inventory.Read(ctx, t.reader)
+	if err != nil {
+		return
+	}
 	c := t.cluster()
 	c.Discovery, c.Stamps = kubeapi.NewDiscovery(t.reader), t.stamps(ctx)
-	if stamps := plan.MakeStamps(ctx, c, plan.Resolve(ctx, c, planned)); !maps.Equal(stamps, c.Stamps) {
+	stamps, queries := plan.MakeStamps(ctx, c, plan.Resolve(ctx, c, planned), stored)
+	if !maps.Equal(stamps, c.Stamps) {
 		t.opts.Cache.Put(stampsKey(), stamps)
+	}
+	if former := []kubeapi.Query{}; !t.opts.Cache.Get(ctx, listingsKey(), &former) || !slices.Equal(queries, former) {
+		t.opts.Cache.Put(listingsKey(), queries)
 	}
 }
 

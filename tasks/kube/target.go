@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/clusterctl/clusterctl/tasks"
@@ -55,6 +57,11 @@ type Options struct {
 	Grants []upup.Grant
 	// Cache, if set, may tell that objects are unchanged without their being read.
 	Cache *cache.Cache
+	// Remembering, if set, is a reader of that kind, with which the plan shares its first reads. It is for previews.
+	Remembering *kubeapi.Client
+	// Distant is what [Distant] has returned for the scope, if those addons have no tasks. The plan then looks only at
+	// the other addons' namespaces, and must not be executed.
+	Distant []string
 	// Disown has a plan only remove our marks: from the objects at Addresses or, without any, from all in the scope.
 	Disown    bool
 	Addresses []upup.Key
@@ -90,6 +97,7 @@ type Target struct {
 
 	applier *apply.Applier // of the latest plan
 	addons  []string       // likewise
+	moves   bool           // likewise
 	zones   []tasks.Zone   // likewise
 	hosts   *hostReader    // likewise
 	// waiting has the time at which each task was first asked for an address.
@@ -110,6 +118,7 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 	if t.reader, t.writer, err = kubeapi.NewClients(connection.Config, t.owner().Manager()); err != nil {
 		return nil, err
 	}
+	t.opts.Remembering = cmp.Or(opts.Remembering, t.reader)
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	t.tracker = readiness.NewTracker(t.reader, t.owner().Selector(), &t.known)
 	t.tracker.Logs = opts.Logs
@@ -160,7 +169,7 @@ func (t *Target) objection(serverVersion string, stored inventory.Stored) string
 
 // identify returns the UID of kube-system, which lasts as long as the cluster does.
 func (t *Target) identify(ctx context.Context) (string, error) {
-	namespace, err := t.reader.Get(ctx, kubeapi.Namespaces(), "", metav1.NamespaceSystem)
+	namespace, err := readSystemNamespace(ctx, t.opts.Remembering)
 	if kubeapi.IsDenied(err) {
 		return t.connection.Config.Host, nil
 	}
@@ -168,4 +177,8 @@ func (t *Target) identify(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("reading the namespace %s: %w", metav1.NamespaceSystem, kubeapi.Explain(err))
 	}
 	return string(namespace.GetUID()), nil
+}
+
+func readSystemNamespace(ctx context.Context, reader *kubeapi.Client) (*unstructured.Unstructured, error) {
+	return reader.Get(ctx, kubeapi.Namespaces(), "", metav1.NamespaceSystem)
 }

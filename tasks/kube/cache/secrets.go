@@ -20,7 +20,6 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
-	"github.com/clusterctl/clusterctl/upup/nested"
 	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
@@ -68,15 +67,13 @@ func list(ctx context.Context, reader *kubeapi.Client) (map[string]*stored, erro
 	found, parts := map[string]*stored{}, map[*unstructured.Unstructured][]byte{}
 	query := kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: history.ValuesNamespace,
 		Labels: history.Label + "=" + role}
-	if _, err := reader.List(ctx, query, func(secret *unstructured.Unstructured) {
+	if err := reader.ListData(ctx, query, func(secret *unstructured.Unstructured, data map[string][]byte) {
 		id, suffix, _ := strings.Cut(secret.GetName(), ".")
 		number, _ := strconv.Atoi(suffix) // A wrong one spoils the entry, which then does not open.
 		if found[id] == nil {
 			found[id] = &stored{entry{addon: marks.Addon(secret)}, map[int]*unstructured.Unstructured{}}
 		}
-		found[id].secrets[number] = secret
-		parts[secret], _ = base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", partKey))
-		delete(secret.Object, "data")
+		found[id].secrets[number], parts[secret] = secret, data[partKey]
 	}); err != nil {
 		return nil, kubeapi.Explain(err)
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,10 +22,18 @@ type secrets map[string]*unstructured.Unstructured
 func (all secrets) open() *Store {
 	s := &Store{shared: parts{}, secrets: map[string]*unstructured.Unstructured{}}
 	for _, secret := range all {
-		s.take(secret.DeepCopy())
+		s.take(secret.DeepCopy(), dataOf(secret))
 	}
 	s.check()
 	return s
+}
+
+func dataOf(secret *unstructured.Unstructured) parts {
+	data := parts{}
+	for key := range nested.Map(secret.Object, "data") {
+		data[key], _ = base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", key))
+	}
+	return data
 }
 
 func (all secrets) add(tasks Tasks) {

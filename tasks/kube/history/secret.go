@@ -9,8 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // The Secrets of revisions and their parts are in kube-system. They bear no owner label, so no release prunes them.
@@ -41,15 +39,6 @@ func secretOf(name, role string, data parts) *unstructured.Unstructured {
 			Label: role,
 		}},
 	}}
-}
-
-func dataOf(secret *unstructured.Unstructured) parts {
-	data := parts{}
-	for key := range nested.Map(secret.Object, "data") {
-		// The server has checked it.
-		data[key], _ = base64.StdEncoding.DecodeString(nested.String(secret.Object, "data", key))
-	}
-	return data
 }
 
 func partSecret(name string, content []byte) *unstructured.Unstructured {

@@ -46,15 +46,14 @@ func Query() kubeapi.Query {
 func Read(ctx context.Context, reader, writer *kubeapi.Client, marked int) (*Store, error) {
 	s := &Store{Marked: marked, reader: reader, writer: writer, shared: parts{},
 		secrets: map[string]*unstructured.Unstructured{}}
-	if _, err := reader.List(ctx, Query(), s.take); err != nil {
+	if err := reader.ListData(ctx, Query(), s.take); err != nil {
 		return nil, fmt.Errorf("reading the revisions: %w", kubeapi.Explain(err))
 	}
 	s.check()
 	return s, nil
 }
 
-func (s *Store) take(secret *unstructured.Unstructured) {
-	data := dataOf(secret)
+func (s *Store) take(secret *unstructured.Unstructured, data map[string][]byte) {
 	if name, isPart := strings.CutPrefix(secret.GetName(), partPrefix); isPart {
 		if digest(data[partKey]) == name {
 			s.shared[name] = data[partKey]

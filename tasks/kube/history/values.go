@@ -48,9 +48,8 @@ func (s *Store) ReadValues(ctx context.Context) error {
 	}
 	found := map[string]storedValues{}
 	query := kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: ValuesNamespace, Labels: Label + "=" + valuesRole}
-	if _, err := s.reader.List(ctx, query, func(secret *unstructured.Unstructured) {
-		found[secret.GetName()] = storedValues{dataOf(secret)[partKey], secret}
-		delete(secret.Object, "data")
+	if err := s.reader.ListData(ctx, query, func(secret *unstructured.Unstructured, data map[string][]byte) {
+		found[secret.GetName()] = storedValues{data[partKey], secret}
 	}); err != nil {
 		s.valuesErr = fmt.Errorf("listing the Secrets in the namespace %s: %w", ValuesNamespace, kubeapi.Explain(err))
 		return s.valuesErr

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // ErrNoConnection says that the kubeconfig leads to no cluster, so nothing was tried.
@@ -32,6 +33,8 @@ type Client struct {
 	// patience is how long it waits for a server that is restarting or overloaded.
 	patience time.Duration
 	server   *server
+	// answers is nil unless the client is [Client.Remembering].
+	answers *parallel.Memo[string, Reply]
 }
 
 // NewClients returns a client that cannot write, and one that can. They share their connections.
@@ -129,7 +132,7 @@ func (c *Client) request(verb string, in Resource, namespace, name string) *rest
 }
 
 func (c *Client) Get(ctx context.Context, in Resource, namespace, name string) (*unstructured.Unstructured, error) {
-	return ObjectOf(c.do(ctx, c.request(http.MethodGet, in, namespace, name)))
+	return ObjectOf(c.read(ctx, c.request(http.MethodGet, in, namespace, name), "", once))
 }
 
 // Find is Get, but returns nil for an object that does not exist.

@@ -127,7 +127,7 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 
 // getPath reads what a working server answers at once.
 func (c *Client) getPath(ctx context.Context, path string, into any) error {
-	answer, err := c.send(ctx, c.rest.Get().AbsPath(path), promptly)
+	answer, err := c.read(ctx, c.rest.Get().AbsPath(path), "", promptly)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (c *Client) List(
 ) (resourceVersion string, err error) {
 	visited := map[types.NamespacedName]bool{}
 	for next, limit, restarts := "", pageSize, 0; ; {
-		page, err := ObjectOf(c.do(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}})))
+		page, err := ObjectOf(c.read(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}}), "", once))
 		if next != "" && statusOf(err).Code == http.StatusGone {
 			// etcd has compacted the list's snapshot away. If that happens again, only a list in one piece will end.
 			if next, restarts = "", restarts+1; restarts > 1 {

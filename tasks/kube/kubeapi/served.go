@@ -11,8 +11,7 @@ import (
 // server answers also for a group whose own server is down.
 func (c *Client) Served(ctx context.Context, root string) ([]string, error) {
 	const list = "APIGroupDiscoveryList"
-	answer, err := c.do(ctx,
-		c.rest.Get().AbsPath(root).SetHeader("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as="+list))
+	answer, err := c.read(ctx, c.rest.Get().AbsPath(root), "application/json;g=apidiscovery.k8s.io;v=v2;as="+list, once)
 	if err != nil {
 		return nil, fmt.Errorf("the API %s does not answer: %w", root, Explain(err))
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
+	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
@@ -114,6 +115,14 @@ func OwnerOf(object *unstructured.Unstructured) Owner {
 		return ""
 	}
 	return Owner(Annotation(object, OwnerAnnotation))
+}
+
+// Of is [OwnerOf] and [Addon] for an object of which only the metadata is at hand.
+func Of(address upup.Key, annotations map[string]string) (owner Owner, addon string) {
+	if annotations[AddressAnnotation] != string(address) {
+		return "", ""
+	}
+	return Owner(annotations[OwnerAnnotation]), annotations[AddonAnnotation]
 }
 
 func Addon(object *unstructured.Unstructured) string { return Annotation(object, AddonAnnotation) }

@@ -84,7 +84,7 @@ func (r *Release) Load(
 	}
 	if entry := (cached{}); r.cache.Get(ctx, r.cache.key, &entry) {
 		r.Chart = chart.Deferred(entry.Chart, load)
-		r.cache.take(entry)
+		r.take(entry)
 	} else {
 		if r.Chart, err = load(); err != nil {
 			return err
@@ -103,11 +103,11 @@ func (r *Release) Load(
 	return nil
 }
 
-func (c *releaseCache) take(entry cached) {
-	all := make([]reader.Object, len(entry.Objects))
+func (r *Release) take(entry cached) {
+	c, all := &r.cache, make([]reader.Object, len(entry.Objects))
 	c.abridged = map[*unstructured.Unstructured]*cachedCRD{}
 	for i, o := range entry.Objects {
-		all[i] = c.restore(o)
+		all[i] = r.restore(o)
 	}
 	pick := func(indexes []int) (objects []reader.Object) {
 		for _, i := range indexes {

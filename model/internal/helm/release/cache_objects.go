@@ -18,8 +18,10 @@ import (
 )
 
 type cachedObject struct {
-	Content  map[string]any
-	Source   string
+	Content map[string]any
+	Source  string
+	// Digest is [Release.digestOf] the whole object.
+	Digest   string
 	Warnings []string `json:",omitempty"`
 	InList   bool     `json:",omitempty"`
 	// CRD is set if Content is a CRD without its schemas.
@@ -27,8 +29,8 @@ type cachedObject struct {
 }
 
 type cachedCRD struct {
-	// Marked is the digest for [kube.Abridged], and Keyed the one that goes into the release's state.
-	Marked, Keyed string
+	// Marked is the digest for [kube.Abridged].
+	Marked string
 	// Versions is spec.versions as gzipped JSON, so that it costs next to nothing until it is needed.
 	Versions []byte
 
@@ -36,10 +38,11 @@ type cachedCRD struct {
 }
 
 // restore returns the object, and notes what it leaves out.
-func (c *releaseCache) restore(o cachedObject) reader.Object {
+func (r *Release) restore(o cachedObject) reader.Object {
 	object := &unstructured.Unstructured{Object: o.Content}
+	_, _ = r.digests.Get(object, func() (string, error) { return o.Digest, nil })
 	if crd := o.CRD; crd != nil {
-		c.abridged[object] = crd
+		r.cache.abridged[object] = crd
 		crd.abridged = &kube.Abridged{Digest: crd.Marked, Versions: sync.OnceValue(func() (versions []any) {
 			// The cache has authenticated these bytes, and this same program has written them.
 			unpacker, _ := gzip.NewReader(bytes.NewReader(crd.Versions))
@@ -53,7 +56,9 @@ func (c *releaseCache) restore(o cachedObject) reader.Object {
 
 // cachedForm returns an object as the cache is to hold it.
 func (r *Release) cachedForm(o reader.Object) cachedObject {
-	form := cachedObject{o.Object, o.Source, o.Warnings, o.InList, r.cache.abridged[o.Unstructured]}
+	form := cachedObject{
+		o.Object, o.Source, r.digestOf(o.Unstructured), o.Warnings, o.InList, r.cache.abridged[o.Unstructured],
+	}
 	if form.CRD != nil || !r.mayAbridge(o.Unstructured) {
 		return form
 	}
@@ -63,7 +68,7 @@ func (r *Release) cachedForm(o reader.Object) cachedObject {
 	_ = packer.Close()
 	short, marked := kube.WithoutSchemas(o.Unstructured)
 	form.Content = short.Object
-	form.CRD = &cachedCRD{Marked: marked, Keyed: r.values.Digest(o.Object), Versions: versions.Bytes()}
+	form.CRD = &cachedCRD{Marked: marked, Versions: versions.Bytes()}
 	return form
 }
 

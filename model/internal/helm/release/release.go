@@ -13,6 +13,8 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/helm/generated"
 	"github.com/clusterctl/clusterctl/model/internal/reader"
@@ -80,8 +82,9 @@ type Release struct {
 	before  *pass
 	applied record.State
 	// parsed spares later passes the files that come out the same, which most do.
-	parsed parallel.Memo[chart.File, []reader.Object]
-	cache  releaseCache
+	parsed  parallel.Memo[chart.File, []reader.Object]
+	digests parallel.Memo[*unstructured.Unstructured, string]
+	cache   releaseCache
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
 	hidden  map[query]bool
 	changes int

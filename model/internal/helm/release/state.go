@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/clusterctl/clusterctl/model/internal/helm/generated"
 	"github.com/clusterctl/clusterctl/model/sources"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -130,20 +132,23 @@ func (p *pass) digest(except map[record.Field]string) string {
 			continue
 		}
 		address := string(addressOf(m))
-		if crd := p.release.cache.abridged[m.Object]; crd != nil && len(blank[address]) == 0 {
-			digests[address] += crd.Keyed
+		if len(blank[address]) == 0 {
+			digests[address] += p.release.digestOf(m.Object)
 			continue
 		}
-		content := m.Whole().Object
-		if len(blank[address]) > 0 {
-			content = nested.Clone(content)
-			for _, path := range blank[address] {
-				nested.Replace(content, path, func(string, any) any { return "" })
-			}
+		content := nested.Clone(m.Whole().Object)
+		for _, path := range blank[address] {
+			nested.Replace(content, path, func(string, any) any { return "" })
 		}
 		digests[address] += p.release.values.Digest(content)
 	}
 	return p.release.values.Digest(digests)
+}
+
+// digestOf sums up an object once, since passes have most of theirs in common. The cache knows it for those that it has.
+func (r *Release) digestOf(object *unstructured.Unstructured) string {
+	digest, _ := r.digests.Get(object, func() (string, error) { return r.values.Digest(object.Object), nil })
+	return digest
 }
 
 func (p *pass) fieldDigest(f record.Field) string {

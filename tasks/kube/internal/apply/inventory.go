@@ -38,9 +38,32 @@ func (a *Applier) widen(ctx context.Context, removal bool) error {
 			next.Unready.Add(p.Address)
 		}
 	}
+	a.addAddons(next, func(p *progress) bool { return p.Exists || p.Want != nil })
 	err := a.inventory.Write(ctx, a.writer, next)
 	a.widened = err == nil
 	return err
+}
+
+// addAddons notes where each addon has the objects that may exist, if the plan has seen all of them.
+func (a *Applier) addAddons(next *inventory.Inventory, mayExist func(*progress) bool) {
+	if !a.plan.SawAll {
+		return
+	}
+	next.Addons = inventory.Addons{}
+	add := func(c *plan.Change) {
+		for _, addon := range []string{c.Task.Addon, cmp.Or(c.Marked, c.Task.Addon)} {
+			next.AddToAddon(addon, c.Kind(), namespaceOf(c))
+		}
+	}
+	for _, p := range a.changes {
+		if !p.IsRecord && (p.Task.Outside && p.Exists || !p.Task.Outside && mayExist(p)) {
+			add(p.Change)
+		}
+	}
+	for _, change := range a.outside {
+		add(change)
+	}
+	next.LimitAddons()
 }
 
 // zones returns the DNS zones for the inventory to remember.
@@ -52,11 +75,14 @@ func (a *Applier) zones() []tasks.Zone {
 }
 
 func addPlace(inv *inventory.Inventory, change *plan.Change) {
-	namespace := change.Namespace
-	if namespace == "" && !change.Served() {
-		namespace = change.Task.DefaultNamespace
+	inv.Add(change.Resource.GroupVersionKind, namespaceOf(change))
+}
+
+func namespaceOf(change *plan.Change) string {
+	if change.Namespace == "" && !change.Served() {
+		return change.Task.DefaultNamespace
 	}
-	inv.Add(change.Resource.GroupVersionKind, namespace)
+	return change.Namespace
 }
 
 // Finish narrows the inventory to what is still there and still owed or, at the end of a teardown, removes it.
@@ -65,7 +91,7 @@ func (a *Applier) Finish(ctx context.Context) error {
 		return err
 	}
 	next, onlyKept := a.inventory.Next(a.cluster.Owner, a.zones()), true
-	if !a.cluster.Scope.Whole() { // The inventory does not say which addon an entry is for.
+	if !a.cluster.Scope.Whole() { // Only hashes say which addon an entry is for.
 		next, onlyKept = a.inventory.Widened(a.cluster.Owner, a.zones()), false
 	}
 	next.Records, next.PlainRecords = a.releases.Recorded()
@@ -76,14 +102,16 @@ func (a *Applier) Finish(ctx context.Context) error {
 			onlyKept = false
 		}
 	}
-	finished := onlyKept
+	finished, left := onlyKept, map[*progress]bool{}
 	for _, p := range a.changes {
 		if !p.Task.Outside && !p.IsRecord && a.list(next, p) {
+			left[p] = p.Exists || p.Live != nil || p.attempts > 0
 			isData := p.Task.Hook == nil && kubeapi.HoldsData(p.Kind())
 			onlyKept = onlyKept && isData
 			finished = finished && (isData || p.attempts == 0 && p.Kept())
 		}
 	}
+	a.addAddons(next, func(p *progress) bool { return left[p] })
 	if a.cluster.Teardown && finished {
 		if err := a.removeHistory(ctx); err != nil {
 			return err

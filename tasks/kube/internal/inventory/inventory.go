@@ -37,6 +37,8 @@ type Inventory struct {
 	Existed Addresses `json:"traces,omitempty"`
 	// Unready has the objects that a run wrote, or was about to, and that none has seen ready since.
 	Unready Addresses `json:"unready,omitempty"`
+	// Addons is nil if it is not known.
+	Addons Addons `json:"addons,omitempty"`
 	// Records is set while an addon has a record, so that a spec without charts or hooks looks for them only then.
 	Records bool `json:"records,omitempty"`
 	// PlainRecords is set while a record is in a ConfigMap.

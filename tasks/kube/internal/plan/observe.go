@@ -48,6 +48,9 @@ type snapshot struct {
 	// changing has the addons with an object that may change, or is not ready yet.
 	changing map[string]bool
 
+	// queries are those that have asked for metadata.
+	queries []kubeapi.Query
+
 	warnings   []string
 	unsearched map[schema.GroupKind]bool
 	incomplete error
@@ -59,8 +62,12 @@ type listing struct {
 	namespaces map[string]bool
 	wanted     []int
 	orphans    map[upup.Key]Observed
-	err        error
+	// queries are those that have asked for metadata.
+	queries []kubeapi.Query
+	err     error
 }
+
+func (l *listing) sortedNamespaces() []string { return slices.Sorted(maps.Keys(l.namespaces)) }
 
 // observe lists our objects of every kind that is wanted or in the inventory.
 func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
@@ -83,6 +90,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 
 	var problems []string
 	for _, l := range listings {
+		s.queries = append(s.queries, l.queries...)
 		if s.orphans = slices.AppendSeq(s.orphans, maps.Values(l.orphans)); l.err == nil {
 			continue
 		}
@@ -149,7 +157,7 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 
 // list asks for a kind in each version that is wanted, so that every object is compared in its manifest's own.
 func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
-	byStamps, namespaces := s.stampsPay(c, l), slices.Sorted(maps.Keys(l.namespaces))
+	byStamps := s.stampsPay(c, l)
 	if c.stamping && !byStamps {
 		return nil
 	}
@@ -174,10 +182,10 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 				s.objects[i] = s.found(ctx, c, s.objects[i].Desired, live)
 			}
 		}
-		if byStamps && s.listByStamps(ctx, c, query, namespaces, visit) == nil {
+		if byStamps && s.listByStamps(ctx, c, l, query, visit) == nil {
 			continue // Otherwise the credentials may be good for lists alone.
 		}
-		if err := c.list(ctx, query, namespaces, visit); err != nil {
+		if err := c.list(ctx, query, l.sortedNamespaces(), visit); err != nil {
 			return fmt.Errorf("listing %s: %w", version.GroupKind(), kubeapi.Explain(err))
 		}
 	}

@@ -29,9 +29,10 @@ import (
 
 // Cluster is what a plan reads, and for whom.
 type Cluster struct {
-	Reader    *kubeapi.Client
-	Discovery *kubeapi.Discovery
-	Tracker   *readiness.Tracker
+	// Remembering is Reader, or in a preview one that may have the answer already.
+	Reader, Remembering *kubeapi.Client
+	Discovery           *kubeapi.Discovery
+	Tracker             *readiness.Tracker
 	// Known learns the sensitive values of all objects that the plan sees.
 	Known       *redact.Known
 	Owner       marks.Owner
@@ -46,6 +47,10 @@ type Cluster struct {
 	// Scope names addons. Of Grants, only those to remove additions matter here.
 	Scope  upup.Scope
 	Grants []upup.Grant
+	// Distant names addons outside the scope that have no tasks, and whose objects are of no interest.
+	Distant []string
+	// Absent, if set, reports an object that no run has made yet.
+	Absent func(upup.Key) bool
 	// Stamps spare a plan the objects that are still as they were. stamping is set while new ones are made.
 	Stamps   Stamps
 	stamping bool
@@ -67,6 +72,8 @@ type Plan struct {
 	// Unsearched holds the kinds that could not be listed. Incomplete names those of them that no task speaks for.
 	Unsearched map[schema.GroupKind]bool
 	Incomplete error
+	// SawAll is set if every object of ours is among the changes.
+	SawAll bool
 
 	verifier *verifier
 }
@@ -126,7 +133,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	s := observe(ctx, c, desired, stored)
 	v := newVerifier(ctx, c, s)
 	p := &Plan{Cluster: c, Wanted: make([]*Change, len(desired)), Warnings: s.warnings, Unsearched: s.unsearched,
-		Incomplete: s.incomplete, verifier: v}
+		Incomplete: s.incomplete, SawAll: len(s.unsearched)+len(c.Distant) == 0, verifier: v}
 	// What becomes of namespaces and kinds decides whether their objects can be checked at all.
 	// What becomes of ConfigMaps and Secrets decides whether the workloads that read them restart.
 	readsNoConfig := func(d Desired) bool { return len(d.Task.RestartOn) == 0 }
@@ -140,7 +147,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	}
 	v.decided = p.Wanted // The hooks are verified against all other changes.
 	for _, o := range s.outside {
-		p.Outside = append(p.Outside, leftAlone(o))
+		p.Outside = append(p.Outside, leftAlone(o, c.Scope))
 	}
 	checkOutside(ctx, c, s, p.Wanted)
 	warnOfStalePods(slices.Concat(p.Wanted, p.Outside))
@@ -161,7 +168,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 // plan takes one object through the last three stages.
 func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 	if o.Task.Outside {
-		return leftAlone(o)
+		return leftAlone(o, v.Scope)
 	}
 	o, causes := v.withConfigChecksum(o)
 	found := v.verify(ctx, compare(o, v.snapshot))

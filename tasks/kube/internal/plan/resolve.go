@@ -102,7 +102,9 @@ func complete(c Cluster, tasks []*Task) []Desired {
 		if !c.Scope.Covers(task.Addon) {
 			task.leaveOut()
 		}
-		if task.Object.GetKind() == "HorizontalPodAutoscaler" {
+		// One that does not exist, and that this run does not make, has no count to take over.
+		if task.Object.GetKind() == "HorizontalPodAutoscaler" &&
+			(!task.Outside || c.Absent == nil || !c.Absent(kubeapi.AddressOf(task.Object))) {
 			target := nested.Map(task.Object.Object, "spec", "scaleTargetRef")
 			kind := schema.FromAPIVersionAndKind(nested.String(target, "apiVersion"), nested.String(target, "kind"))
 			scaled[kubeapi.Address(kind.GroupKind(), task.Object.GetNamespace(), nested.String(target, "name"))] = true

@@ -55,9 +55,19 @@ func (p *Plan) Addons() []string {
 	return slices.Sorted(maps.Keys(marked))
 }
 
-// leftAlone is the change of an object outside the scope.
-func leftAlone(o Observed) *Change {
-	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists}}
+// Moves reports whether an addon in the scope wants an object that bears the name of another, or the reverse.
+func (p *Plan) Moves() bool {
+	return slices.ContainsFunc(p.Wanted, func(c *Change) bool {
+		scope := p.Cluster.Scope
+		return c.Exists && c.Marked != c.Task.Addon && (scope.Covers(c.Marked) || scope.Covers(c.Task.Addon))
+	})
+}
+
+// leftAlone is the change of an object outside the scope. A plan for chosen addons may not see all others, so it counts
+// none.
+func leftAlone(o Observed, scope upup.Scope) *Change {
+	chosen := len(scope.Only) == 0 || slices.Contains(scope.Only, o.Task.Addon)
+	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists, Uncounted: !chosen}}
 	if o.rescoped {
 		change.Step.Address = o.Address
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
@@ -25,34 +27,38 @@ type Stamp struct {
 	Want      string `json:"w"`
 	Live      string `json:"l"`
 	HasStatus bool   `json:"s,omitempty"`
+	// ReadyAt is a resourceVersion at which the object was ready. It matters after a run that did not wait.
+	ReadyAt string `json:"r,omitempty"`
 }
 
 // Stamps has them by address.
 type Stamps map[upup.Key]Stamp
 
-// MakeStamps returns a stamp for each object that can have one and is unchanged. It reads those that have none yet.
-func MakeStamps(ctx context.Context, c Cluster, desired []Desired) Stamps {
+// MakeStamps returns a stamp for each object that can have one and is unchanged, and the queries that a plan with those
+// stamps makes. It reads the objects that have none yet.
+func MakeStamps(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) (Stamps, []kubeapi.Query) {
 	c.stamping = true
-	stamps := Stamps{}
-	for _, o := range observe(ctx, c, desired, inventory.Stored{Inventory: &inventory.Inventory{}}).objects {
+	stamps, s := Stamps{}, observe(ctx, c, desired, stored)
+	for _, o := range s.objects {
 		if o.stamp != (Stamp{}) {
 			stamps[o.Address] = o.stamp
 		}
 	}
-	return stamps
+	slices.SortFunc(s.queries, func(a, b kubeapi.Query) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	return stamps, s.queries
 }
 
 // wantStamp is empty for an object of which a plan needs more than the metadata. Our digest leaves out the sensitive
 // values, so it cannot speak for an object that has any.
-func (s *snapshot) wantStamp(d Desired) string {
+func wantStamp(d Desired) string {
 	switch {
 	case d.Task.Hook != nil:
 		return "hook" // What it has left is not compared with anything.
 	case d.Kind() == kubeapi.SecretKind() || len(redact.Stored(d.Want)) > 0 || len(d.Task.RestartOn) > 0 ||
-		d.SelfDeleting() || d.getsNameLabel() || s.inventory.Unready.Has(d.Address):
+		d.SelfDeleting():
 		return ""
 	}
-	return marks.Sum(fmt.Append(nil, []any{marks.Digest(d.Want), d.Task.Addon, d.Task.Protect, d.Task.watched}))
+	return fmt.Sprint(marks.Digest(d.Want), " ", d.Task.Addon, " ", d.Task.Protect, d.Task.watched, d.Task.IfMissing)
 }
 
 // liveStamp changes with every write to an object. For the kinds whose status changes all the time and whose generation
@@ -76,7 +82,8 @@ func (s *snapshot) stampsPay(c Cluster, l *listing) bool {
 	for _, i := range l.wanted {
 		if d := s.objects[i].Desired; d.Task.Hook == nil {
 			all++
-			if want := s.wantStamp(d); want != "" && (c.stamping || c.Stamps[d.Address].Want == want) {
+			want, stamp := wantStamp(d), c.Stamps[d.Address]
+			if want != "" && (c.stamping || stamp.Want == want && (stamp.ReadyAt != "" || !s.owes(d))) {
 				stamped++
 			}
 		}
@@ -85,24 +92,30 @@ func (s *snapshot) stampsPay(c Cluster, l *listing) bool {
 		(4*stamped >= 3*all || l.versions[0].GroupKind() == kubeapi.CRDKind())
 }
 
+// owes reports whether a plan has to tell if the object is ready.
+func (s *snapshot) owes(d Desired) bool { return s.inventory.Unready.Has(d.Address) }
+
 // listByStamps is [Cluster.list] for all objects of ours but those that their stamps speak for.
 func (s *snapshot) listByStamps(
-	ctx context.Context, c Cluster, q kubeapi.Query, namespaces []string, visit func(*unstructured.Unstructured),
+	ctx context.Context, c Cluster, l *listing, q kubeapi.Query, visit func(*unstructured.Unstructured),
 ) error {
 	var sorting sync.Mutex
-	rest := map[upup.Key]*metav1.ObjectMeta{}
+	rest, namespaces := map[upup.Key]*metav1.ObjectMeta{}, l.sortedNamespaces()
 	err := c.inNamespaces(q, namespaces, func(q kubeapi.Query) error {
-		items, err := c.Reader.ListMetadata(ctx, q)
+		items, err := c.Remembering.ListMetadata(ctx, q)
 		sorting.Lock()
 		defer sorting.Unlock()
+		if err == nil {
+			l.queries = append(l.queries, q)
+		}
 		for i := range items {
-			live, metadata := &unstructured.Unstructured{}, &items[i].ObjectMeta
-			live.SetGroupVersionKind(q.GroupVersionKind)
-			live.SetNamespace(metadata.Namespace)
-			live.SetName(metadata.Name)
-			live.SetAnnotations(metadata.Annotations)
-			if marks.OwnerOf(live) == c.Owner && !s.takeStamp(c, live, metadata) {
-				rest[kubeapi.AddressOf(live)] = metadata
+			metadata := &items[i].ObjectMeta
+			address := q.Address(metadata.Namespace, metadata.Name)
+			_, wanted := s.byAddress[address]
+			owner, addon := marks.Of(address, metadata.Annotations)
+			if owner == c.Owner && (wanted || !c.stamping && !slices.Contains(c.Distant, addon)) &&
+				!s.takeStamp(c, address, metadata) {
+				rest[address] = metadata
 			}
 		}
 		return err
@@ -114,26 +127,31 @@ func (s *snapshot) listByStamps(
 		visit(live)
 		address := kubeapi.AddressOf(live)
 		if i, wanted := s.byAddress[address]; c.stamping && wanted {
-			o, want := &s.objects[i], s.wantStamp(s.objects[i].Desired)
+			o, want := &s.objects[i], wantStamp(s.objects[i].Desired)
 			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion {
-				o.stamp = Stamp{want, liveStamp(o.Kind(), *rest[address]), o.HasStatus}
+				o.stamp = Stamp{Want: want, Live: liveStamp(o.Kind(), *rest[address]), HasStatus: o.HasStatus}
+				if s.owes(o.Desired) && readiness.Assess(live) == nil {
+					o.stamp.ReadyAt = live.GetResourceVersion()
+				}
 			}
 		}
 	})
 }
 
-// takeStamp is [snapshot.found] for an object whose stamp still holds. Of live it needs only the marks.
-func (s *snapshot) takeStamp(c Cluster, live *unstructured.Unstructured, metadata *metav1.ObjectMeta) bool {
-	address := kubeapi.AddressOf(live)
+// takeStamp is [snapshot.found] for an object whose stamp still holds.
+func (s *snapshot) takeStamp(c Cluster, address upup.Key, metadata *metav1.ObjectMeta) bool {
 	i, wanted := s.byAddress[address]
 	stamp, stamped := c.Stamps[address]
 	if !wanted || !stamped {
 		return false
 	}
 	d := s.objects[i].Desired
-	if stamp.Want != s.wantStamp(d) || stamp.Live != liveStamp(d.Kind(), *metadata) {
+	if stamp.Want != wantStamp(d) || stamp.Live != liveStamp(d.Kind(), *metadata) ||
+		s.owes(d) && stamp.ReadyAt != metadata.ResourceVersion {
 		return false
 	}
+	live := &unstructured.Unstructured{}
+	live.SetAnnotations(metadata.Annotations) // Only the marks are needed.
 	if d.Task.Hook == nil {
 		d.inherit(c, live)
 	}

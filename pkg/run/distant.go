@@ -1,0 +1,54 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/clusterctl/clusterctl/model"
+	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/upup"
+)
+
+// A preview for some addons needs the others only to tell whether an object has moved, and whether it lacks something.
+// While it only updates objects that are theirs already, all that can bear on it is in their namespaces or is named in
+// dependsOn. So it first does without the distant addons, and starts again with them if it finds more to do.
+
+var errNeedsDistant = errors.New("the plan depends on addons that were not read")
+
+// skipDistant has the build and the plan do without the distant addons, if the run is such a preview.
+func (r *run) skipDistant(ctx context.Context) {
+	spec := &r.spec.Cluster.Spec
+	// A variable of the run may be unused, or sensitive, which only all addons together can tell.
+	if r.readsAll || r.remembering == nil || r.Mode != ModeUpdate && r.Mode != ModeStatus ||
+		r.Approved != nil || len(r.scope.Only) == 0 || len(r.spec.input.Vars) > 0 {
+		return
+	}
+	namespaceOf, needed := map[string]string{}, model.Dependencies(r.spec.Cluster, r.scope.Only)
+	var others []string
+	for _, entry := range spec.Manifests {
+		namespaceOf[entry.Name] = entry.Namespace
+		if !slices.Contains(needed, entry.Name) && (r.spec.input.Member == nil || !entry.Substitutes()) {
+			others = append(others, entry.Name)
+		}
+	}
+	for _, name := range r.scope.Only { // A built-in addon, such as the controller, may be made from all the others.
+		if !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Name == name }) {
+			return
+		}
+	}
+	if r.distant = kube.Distant(ctx, r.remembering, r.scope.Only, others, namespaceOf); len(r.distant) > 0 {
+		r.from.Skip = func(addon string) bool { return slices.Contains(r.distant, addon) }
+	}
+}
+
+// needsDistant reports whether a plan that was made without the distant addons might be another with them.
+func (r *run) needsDistant(plan *upup.Plan) bool {
+	isMore := func(step *upup.Step) bool {
+		staysOurs := step.Action == upup.NoOp && step.Kept == "" || step.Action == upup.Update && !step.Adopts
+		return r.scope.Includes(step.Addon) && (step.Target != Kubernetes || !staysOurs && step.Hook == "")
+	}
+	return !plan.Evaluated() || plan.Refused() || len(r.scope.Unread) > 0 || r.kube.Moves() ||
+		slices.ContainsFunc(plan.Steps(), isMore)
+}

@@ -1,0 +1,34 @@
+package kubeapi
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/clusterctl/clusterctl/upup/parallel"
+)
+
+// Remembering returns a client that makes each read only once, and from then on repeats its answer. The parts of a
+// preview can thus share their reads, and ask ahead for one another.
+func (c *Client) Remembering() *Client {
+	remembering := *c
+	remembering.answers = &parallel.Memo[string, Reply]{}
+	return &remembering
+}
+
+// read sends a GET. With an empty accept it asks for JSON.
+func (c *Client) read(ctx context.Context, request *rest.Request, accept string, try attempt) (Reply, error) {
+	if accept != "" {
+		request.SetHeader("Accept", accept)
+	}
+	send := func() (Reply, error) { return c.send(ctx, request, try) }
+	if c.answers == nil {
+		return send()
+	}
+	answer, err := c.answers.Get(accept+" "+request.URL().String(), send)
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil { // Whoever asked first has given up.
+		return send()
+	}
+	return answer, err
+}
