@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -73,8 +74,9 @@ func LatestStates(ctx context.Context, reader *kubeapi.Client) (map[record.ID]*r
 	states := map[record.ID]*record.State{}
 	for _, task := range tasks {
 		var stored struct{ Release *storedRelease }
-		if task.Type == manifestType && json.Unmarshal(task.Spec, &stored) == nil && stored.Release != nil &&
-			stored.Release.State != nil {
+		// Only one object of each release has it, and the others are not worth decoding.
+		if task.Type == manifestType && bytes.Contains(task.Spec, []byte(`"state":{"revision":`)) &&
+			json.Unmarshal(task.Spec, &stored) == nil && stored.Release != nil && stored.Release.State != nil {
 			states[record.ID{Namespace: stored.Release.Namespace, Name: stored.Release.Name}] = stored.Release.State
 		}
 	}

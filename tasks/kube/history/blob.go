@@ -2,12 +2,13 @@ package history
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"io"
 	"slices"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 const (
@@ -50,20 +51,21 @@ func (s *Store) part(r *Revision, name string) []byte {
 	return s.shared[name]
 }
 
-func (s *Store) unpack(r *Revision, b blob, read func(*json.Decoder) error) error {
+// open returns a revision's blob, unpacked.
+func (s *Store) open(r *Revision, b blob) ([]byte, error) {
 	pieces := make([]io.Reader, len(b))
 	for i, name := range b {
 		pieces[i] = bytes.NewReader(s.part(r, name))
 	}
-	return unpack(io.MultiReader(pieces...), read)
+	return unpack(io.MultiReader(pieces...))
 }
 
-func unpack(packed io.Reader, read func(*json.Decoder) error) error {
+func unpack(packed io.Reader) ([]byte, error) {
 	unpacker, err := gzip.NewReader(packed)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return read(json.NewDecoder(io.LimitReader(unpacker, maxUnpacked)))
+	return io.ReadAll(io.LimitReader(unpacker, maxUnpacked))
 }
 
 // parts returns the names of all that a revision is made of.

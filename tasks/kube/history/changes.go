@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -65,7 +66,8 @@ func (s *Store) Changes(r *Revision) ([]*upup.Step, error) {
 		return nil, r.Err
 	}
 	var changes []change
-	if err := s.unpack(r, r.Changed, func(in *json.Decoder) error { return in.Decode(&changes) }); err != nil {
+	text, err := s.open(r, r.Changed)
+	if err = cmp.Or(err, json.Unmarshal(text, &changes)); err != nil {
 		return nil, damaged(r.Number, fmt.Errorf("its changes cannot be read: %w", err))
 	}
 	fields := func(stored []field) (all []upup.Field) {

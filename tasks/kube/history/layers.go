@@ -70,16 +70,7 @@ func (s *Store) merge(r *Revision, layers []blob) (Tasks, error) {
 	tasks := Tasks{}
 	for _, layer := range layers {
 		// Revisions share most of their layers, and a layer's name is its content.
-		entries, err := s.layers.Get(strings.Join(layer, " "), func() (entries []entry, err error) {
-			err = s.unpack(r, layer, func(in *json.Decoder) (err error) {
-				for err == nil && in.More() {
-					entries = append(entries, entry{})
-					err = in.Decode(&entries[len(entries)-1])
-				}
-				return err
-			})
-			return entries, err
-		})
+		entries, err := s.layers.Get(strings.Join(layer, " "), func() ([]entry, error) { return s.entries(r, layer) })
 		if err != nil {
 			return nil, err
 		}
@@ -90,6 +81,25 @@ func (s *Store) merge(r *Revision, layers []blob) (Tasks, error) {
 		}
 	}
 	return tasks, nil
+}
+
+// entries decodes a layer. Each line ends with the task's spec, which is most of it and is passed on as it is.
+func (s *Store) entries(r *Revision, layer blob) (entries []entry, _ error) {
+	text, err := s.open(r, layer)
+	if err != nil {
+		return nil, err
+	}
+	for line := range bytes.Lines(text) {
+		var e entry
+		if head, spec, found := bytes.Cut(line, []byte(`,"spec":`)); found {
+			line, e.Spec = slices.Concat(head, []byte("}")), slices.Clip(bytes.TrimSuffix(spec, []byte("}\n")))
+		}
+		if err := json.Unmarshal(line, &e); err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
 }
 
 // layOut gives a new revision its layers, and returns the parts that it adds to the shared ones.

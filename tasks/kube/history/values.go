@@ -94,9 +94,7 @@ func (s *Store) Values(r *Revision, addon string) (map[upup.Key]json.RawMessage,
 		return nil, cmp.Or(s.valuesErr, errors.New("they have not been read"))
 	}
 	var values addonValues
-	if unpack(bytes.NewReader(s.packedValues(names)), func(in *json.Decoder) error {
-		return in.Decode(&values)
-	}) != nil {
+	if text, err := unpack(bytes.NewReader(s.packedValues(names))); err != nil || json.Unmarshal(text, &values) != nil {
 		return nil, fmt.Errorf("the Secret %s/%s is missing or damaged", ValuesNamespace, strings.Join(names, ", "))
 	}
 	return values, nil

@@ -132,6 +132,9 @@ func (c *Calls) add(u *use) { c.uses, c.byPlace[u.position] = append(c.uses, u),
 func (c *Calls) Funcs() template.FuncMap {
 	originals, funcs := sprig.TxtFuncMap(), template.FuncMap{}
 	originals["now"] = func() time.Time { return time.Now().UTC() }
+	if c.values.Throwaway {
+		useQuickKeys(originals)
+	}
 	for name := range strings.FieldsSeq(varying) {
 		original := reflect.ValueOf(originals[name])
 		// Sprig's certificate has a type that only reflection can name.

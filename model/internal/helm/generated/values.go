@@ -35,6 +35,8 @@ type Values struct {
 
 	// Supplied reports a text that holds one of the entry's encrypted values. The record never has those.
 	Supplied func(f record.Field, text string) bool
+	// Throwaway is set if the objects are only checked.
+	Throwaway bool
 
 	stored *record.Release
 	all    []*value

@@ -38,7 +38,7 @@ func (r *Release) open(ctx context.Context) (err error) {
 		}
 	}
 	r.values, r.live.release = generated.Open(&r.stored.Release), r
-	r.values.Supplied = r.supplied
+	r.values.Supplied, r.values.Throwaway = r.supplied, r.validating
 	r.values.Resume(r.resumesRegeneration(), func(f record.Field) any { return r.live.content(ctx, nil, f) })
 	r.inputs = r.values.Digest(r.Chart.Digest(), r.Values, r.Overrides, r.Hooks, r.AlwaysInstall)
 	// After a removal that has begun, only the objects can tell whether the release is still there.
