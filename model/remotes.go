@@ -21,6 +21,9 @@ func FetchRemotes(ctx context.Context, cluster *v1.Cluster, from sources.Sources
 	switch {
 	case errs[0] != nil: // Only the extra sources are outside the repository.
 		parts = parts[len(parts)-len(e.Extra):]
+	case e.Chart != nil && e.Chart.Path != "": // A folder may have dependencies to fetch.
+		_, err := e.chartSource(ctx)
+		errs = append(errs, err)
 	case e.Chart != nil:
 		_, err := e.chartFiles(ctx)
 		errs = append(errs, err)

@@ -69,6 +69,7 @@ func run(ctx context.Context, format sops.Format, encrypted []byte) ([]byte, err
 	// Decrypting needs no .sops.yaml, but fails at a broken one. Releases before 3.9 need standard input named.
 	cmd := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format),
 		"--output-type", string(format), "/dev/stdin")
+	cmd.Env = append([]string{"GOGC=400"}, os.Environ()...) // Most of its short life goes to starting up.
 	var stderr bytes.Buffer
 	// The MAC is of the values, so what a checkout on Windows adds can go.
 	cmd.Stdin = bytes.NewReader(bytes.ReplaceAll(bytes.TrimPrefix(encrypted, []byte("\uFEFF")),

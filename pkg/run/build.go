@@ -31,7 +31,6 @@ func (r *run) build(ctx context.Context) (err error) {
 	}
 	r.from = r.sources()
 	r.openCache(ctx)
-	r.skipDistant(ctx)
 	r.prefetch(ctx)
 	if !r.scope.targets[Kubernetes] || r.Mode == ModeDisown ||
 		!slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {

@@ -26,19 +26,19 @@ func (r *run) openCache(ctx context.Context) {
 	if !r.scope.targets[Kubernetes] || r.Mode.fromRevision() || r.Mode == ModeDisown || r.connect() != nil {
 		return // Opening the target reports a bad kubeconfig.
 	}
-	writes := r.Execute && r.Mode == ModeUpdate
+	opts := cache.Options{Refresh: r.opts.Refresh, Writes: r.Execute && r.Mode == ModeUpdate}
 	if !r.Execute {
 		r.remembering = r.reader.Remembering()
+		opts.Addons = r.skipDistant(ctx)
 	}
-	r.cache = cache.New(cmp.Or(r.remembering, r.reader), marks.Owner(spec.OwnerID),
-		cache.Options{Refresh: r.opts.Refresh, Writes: writes})
+	r.cache = cache.New(cmp.Or(r.remembering, r.reader), marks.Owner(spec.OwnerID), opts)
 	// Who keeps no history wants no copies of their objects in the cluster.
 	if spec.History.Limit == 0 || !slices.ContainsFunc(spec.Manifests, isRendered) {
 		return
 	}
 	r.from.Renders = r.cache
 	r.cache.Prefetch(ctx)
-	if fetch := r.from.Fetch; writes { // The spec is built twice.
+	if fetch := r.from.Fetch; opts.Writes { // The spec is built twice.
 		var fetched parallel.Memo[sources.Remote, []byte]
 		r.from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
 			return fetched.Get(remote, func() ([]byte, error) { return fetch(ctx, remote) })
@@ -72,7 +72,7 @@ func (r *run) saveCache(ctx context.Context, result *Result) {
 	if !r.cache.Writes() || result.Execution == nil || !result.Execution.OK() || !managed(result.Plan) {
 		return
 	}
-	graph, err := r.graphOfNextPlan(ctx)
+	graph, err := r.graphOfNextPlan(ctx, result.Plan)
 	if err == nil {
 		r.kube.Stamp(ctx, tasks.Filter[kube.Task](tasks.Of(graph)))
 		// An addon that has gone may have left entries.
@@ -87,9 +87,10 @@ func (r *run) saveCache(ctx context.Context, result *Result) {
 }
 
 // graphOfNextPlan builds the spec once more, because a chart sees another cluster after its install than before.
-func (r *run) graphOfNextPlan(ctx context.Context) (*upup.Graph, error) {
+func (r *run) graphOfNextPlan(ctx context.Context, plan *upup.Plan) (*upup.Graph, error) {
 	from := r.from
-	if from.Renders == nil {
+	// A graph that an earlier run has built has left nothing in this run's cache.
+	if from.Renders == nil || r.facts != nil && r.shown == nil && len(plan.Changes()) == 0 && !r.cache.Outdated() {
 		return r.graph, nil
 	}
 	if from.Cluster != nil {

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model"
@@ -17,13 +18,14 @@ import (
 
 var errNeedsDistant = errors.New("the plan depends on addons that were not read")
 
-// skipDistant has the build and the plan do without the distant addons, if the run is such a preview.
-func (r *run) skipDistant(ctx context.Context) {
+// skipDistant has the build and the plan do without the distant addons, if the run is such a preview. It then
+// returns the entries that are still read.
+func (r *run) skipDistant(ctx context.Context) (near []string) {
 	spec := &r.spec.Cluster.Spec
 	// A variable of the run may be unused, or sensitive, which only all addons together can tell.
-	if r.readsAll || r.remembering == nil || r.Mode != ModeUpdate && r.Mode != ModeStatus ||
+	if r.readsAll || r.Mode != ModeUpdate && r.Mode != ModeStatus ||
 		r.Approved != nil || len(r.scope.Only) == 0 || len(r.spec.input.Vars) > 0 {
-		return
+		return nil
 	}
 	namespaceOf, needed := map[string]string{}, model.Dependencies(r.spec.Cluster, r.scope.Only)
 	var others []string
@@ -35,12 +37,17 @@ func (r *run) skipDistant(ctx context.Context) {
 	}
 	for _, name := range r.scope.Only { // A built-in addon, such as the controller, may be made from all the others.
 		if !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Name == name }) {
-			return
+			return nil
 		}
 	}
-	if r.distant = kube.Distant(ctx, r.remembering, r.scope.Only, others, namespaceOf); len(r.distant) > 0 {
-		r.from.Skip = func(addon string) bool { return slices.Contains(r.distant, addon) }
+	if r.distant = kube.Distant(ctx, r.remembering, r.scope.Only, others, namespaceOf); len(r.distant) == 0 {
+		return nil
 	}
+	for _, addon := range r.distant {
+		delete(namespaceOf, addon)
+	}
+	r.from.Skip = func(addon string) bool { _, isNear := namespaceOf[addon]; return !isNear }
+	return slices.Sorted(maps.Keys(namespaceOf))
 }
 
 // needsDistant reports whether a plan that was made without the distant addons might be another with them.

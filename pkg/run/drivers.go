@@ -100,6 +100,9 @@ func openKubernetes(r *run, config tasks.Config) (_ tasks.Target, err error) {
 	if opts.Logs = r.opts.Logs; spec.History.Limit > 0 {
 		opts.Cache = r.cache
 	}
+	if r.remembering != nil && r.from.Cluster != nil {
+		opts.Records = r.from.Cluster.Records
+	}
 	if r.Revision != nil {
 		opts.Regenerate, opts.Saved = r.opts.Regenerate, r.Revision.Saved
 		opts.Missing, opts.IgnoresSecrets = r.Revision.Missing, r.opts.Overrides["Secret"] == upup.Ignore

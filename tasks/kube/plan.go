@@ -105,8 +105,8 @@ func (t *Target) disowned() []upup.Key {
 func (t *Target) keep(
 	survey upup.Survey[Task], p *plan.Plan, releases *release.Set, stored inventory.Stored,
 ) upup.Survey[Task] {
-	t.addons, t.applier = p.Addons(), apply.New(t.writer, p, releases, stored, t.opts.Zones)
-	t.zones, t.moves = stored.AllZones(), p.Moves()
+	t.plan, t.applier = p, apply.New(t.writer, p, releases, stored, t.opts.Zones)
+	t.zones = stored.AllZones()
 	for _, change := range slices.Concat(p.Pruned, p.Outside) {
 		survey.Changes = append(survey.Changes, upup.Change[Task]{Task: unwanted{Change: change}, Step: change.Step})
 	}
@@ -149,10 +149,15 @@ func (t *Target) UnusedRecords() []upup.Key {
 }
 
 // Addons returns the addons that the latest plan found objects of in the cluster, sorted.
-func (t *Target) Addons() []string { return t.addons }
+func (t *Target) Addons() []string {
+	if t.plan == nil {
+		return nil
+	}
+	return t.plan.Addons()
+}
 
 // Moves reports whether the latest plan found an object that goes to or from an addon in its scope.
-func (t *Target) Moves() bool { return t.moves }
+func (t *Target) Moves() bool { return t.plan != nil && t.plan.Moves() }
 
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{
@@ -161,6 +166,7 @@ func (t *Target) cluster() plan.Cluster {
 		Grants: t.opts.Grants, FromRevision: t.opts.FromRevision, Rollback: t.opts.Rollback,
 		Declared: t.opts.Declared, Known: &t.known, IgnoresSecrets: t.opts.IgnoresSecrets,
 		Regenerate: t.opts.Regenerate, Simulated: t.tracker.AssumeReady, Distant: t.opts.Distant,
+		Records: t.opts.Records,
 	}
 	for _, task := range t.opts.Prior {
 		if planned := plannedTask(task); planned != nil && planned.Hook == nil {

@@ -49,7 +49,7 @@ func (t *Target) Stamp(ctx context.Context, tasks []Task) {
 	}
 	c := t.cluster()
 	c.Discovery, c.Stamps = kubeapi.NewDiscovery(t.reader), t.stamps(ctx)
-	stamps, queries := plan.MakeStamps(ctx, c, plan.Resolve(ctx, c, planned), stored)
+	stamps, queries := t.plan.NextStamps(ctx, c, plan.Resolve(ctx, c, planned), stored)
 	if !maps.Equal(stamps, c.Stamps) {
 		t.opts.Cache.Put(stampsKey(), stamps)
 	}

@@ -16,11 +16,13 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/history"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/apply"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/plan"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/rollback"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/lease"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/parallel"
@@ -59,6 +61,8 @@ type Options struct {
 	Cache *cache.Cache
 	// Remembering, if set, is a reader of that kind, with which the plan shares its first reads. It is for previews.
 	Remembering *kubeapi.Client
+	// Records, if set, returns the addon records that a preview has read already.
+	Records func(context.Context) record.Listing
 	// Distant is what [Distant] has returned for the scope, if those addons have no tasks. The plan then looks only at
 	// the other addons' namespaces, and must not be executed.
 	Distant []string
@@ -95,9 +99,8 @@ type Target struct {
 	unreachable error
 	refusal     string
 
+	plan    *plan.Plan     // the latest
 	applier *apply.Applier // of the latest plan
-	addons  []string       // likewise
-	moves   bool           // likewise
 	zones   []tasks.Zone   // likewise
 	hosts   *hostReader    // likewise
 	// waiting has the time at which each task was first asked for an address.
@@ -119,6 +122,9 @@ func NewTarget(connection Connection, opts Options) (*Target, error) {
 		return nil, err
 	}
 	t.opts.Remembering = cmp.Or(opts.Remembering, t.reader)
+	if opts.Records == nil {
+		t.opts.Records = func(ctx context.Context) record.Listing { return record.List(ctx, t.reader, t.owner()) }
+	}
 	t.discovery = kubeapi.NewDiscovery(t.reader)
 	t.tracker = readiness.NewTracker(t.reader, t.owner().Selector(), &t.known)
 	t.tracker.Logs = opts.Logs

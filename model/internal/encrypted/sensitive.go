@@ -37,6 +37,9 @@ func Sensitive(objects, maskedCopies []*unstructured.Unstructured) [][]nested.Po
 	}
 	pointers := make([][]nested.Pointer, len(objects))
 	for i, object := range objects {
+		if byIdentity[identify(object)] == object { // Builds share what comes out the same.
+			continue
+		}
 		c := comparison{renamed: renamed, custom: kubeapi.IsCustom(kubeapi.KindOf(object))}
 		c.compare(object.Object, matched[i], "")
 		pointers[i] = c.differing

@@ -146,7 +146,7 @@ func (f *fileSystem) render(loaded *chart.Chart, values chart.Values, c types.He
 	var objects []reader.Object
 	limits := &reader.Reader{} // What is left of them after the build is counted and checked.
 	for _, file := range files {
-		more, err := limits.ReadRendered(file.Name, file.Text)
+		more, err := limits.ReadRendered(file.Name, file.Text, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -35,6 +36,8 @@ type Options struct {
 	Refresh bool
 	// Writes is set if the run may call [Cache.Save]. Otherwise nothing is worth putting in.
 	Writes bool
+	// Addons, if set, are the only ones whose entries are read. It does not go with Writes.
+	Addons []string
 }
 
 // Cache is the entries of one owner. It is safe for concurrent use. A nil Cache has none, and takes none.
@@ -45,6 +48,8 @@ type Cache struct {
 
 	reading sync.Once
 	stored  map[string]*stored // by the entry's id; nil if they could not be listed
+
+	outdated atomic.Bool
 
 	mu sync.Mutex
 	// added has the entries that this run has made, and asked the ids of those that it has looked for, by addon.
@@ -68,6 +73,16 @@ func New(reader *kubeapi.Client, owner marks.Owner, opts Options) *Cache {
 
 // Writes reports whether [Cache.Put] keeps anything.
 func (c *Cache) Writes() bool { return c != nil && c.opts.Writes }
+
+// Outdate notes that an addon had to be rendered.
+func (c *Cache) Outdate() {
+	if c != nil {
+		c.outdated.Store(true)
+	}
+}
+
+// Outdated reports whether an addon had to be rendered.
+func (c *Cache) Outdated() bool { return c.outdated.Load() }
 
 // Used reports whether the run has looked for any entry.
 func (c *Cache) Used() bool {

@@ -26,8 +26,10 @@ import (
 // An entry is one or more Secrets beside the sensitive values of revisions, named by its id and a number.
 const (
 	prefix, role = "clusterctl-cache-", "cache"
-	partKey      = "part"
-	partSize     = 900 << 10
+	// addonLabel has a hash of the addon's name, which may be too long for a label.
+	addonLabel = marks.Prefix + "cache-of"
+	partKey    = "part"
+	partSize   = 900 << 10
 )
 
 // stored is an entry as the cluster has it, with its Secrets by number. They have lost their data.
@@ -52,7 +54,7 @@ func (c *Cache) read(ctx context.Context) {
 	c.reading.Do(func() {
 		var found map[string]*stored
 		group, contact := errgroup.WithContext(ctx)
-		group.Go(func() (err error) { found, err = list(contact, c.reader); return err })
+		group.Go(func() (err error) { found, err = list(contact, c.reader, c.opts.Addons); return err })
 		// Only this request tells quickly that the server is out of reach.
 		group.Go(func() error { _, err := c.reader.Version(contact); return err })
 		if err := group.Wait(); err != nil {
@@ -63,10 +65,18 @@ func (c *Cache) read(ctx context.Context) {
 	})
 }
 
-func list(ctx context.Context, reader *kubeapi.Client) (map[string]*stored, error) {
+// list returns the entries of the whole cluster and of some addons or, without any, all.
+func list(ctx context.Context, reader *kubeapi.Client, addons []string) (map[string]*stored, error) {
 	found, parts := map[string]*stored{}, map[*unstructured.Unstructured][]byte{}
 	query := kubeapi.Query{Resource: kubeapi.Secrets(), Namespace: history.ValuesNamespace,
 		Labels: history.Label + "=" + role}
+	if len(addons) > 0 {
+		hashes := []string{marks.Sum(nil)}
+		for _, addon := range addons {
+			hashes = append(hashes, marks.Sum([]byte(addon)))
+		}
+		query.Labels += fmt.Sprintf(",%s in (%s)", addonLabel, strings.Join(hashes, ","))
+	}
 	if err := reader.ListData(ctx, query, func(secret *unstructured.Unstructured, data map[string][]byte) {
 		id, suffix, _ := strings.Cut(secret.GetName(), ".")
 		number, _ := strconv.Atoi(suffix) // A wrong one spoils the entry, which then does not open.
@@ -93,7 +103,7 @@ func (c *Cache) Save(ctx context.Context, writer *kubeapi.Client, scope upup.Sco
 	}
 	// The first attempt gives up quickly. What these credentials cannot list, they could neither use nor remove.
 	if c.read(ctx); c.stored == nil {
-		if c.stored, err = list(ctx, writer); err != nil {
+		if c.stored, err = list(ctx, writer, nil); err != nil {
 			return err
 		}
 	}
@@ -120,7 +130,7 @@ func (c *Cache) Save(ctx context.Context, writer *kubeapi.Client, scope upup.Sco
 
 // Remove deletes all entries.
 func Remove(ctx context.Context, reader, writer *kubeapi.Client) error {
-	found, err := list(ctx, reader)
+	found, err := list(ctx, reader, nil)
 	var secrets []*unstructured.Unstructured
 	for _, s := range found {
 		secrets = slices.AppendSeq(secrets, maps.Values(s.secrets))
@@ -135,7 +145,8 @@ func secretOf(name, addon string, part []byte) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1", "kind": "Secret", "data": map[string]any{partKey: base64.StdEncoding.EncodeToString(part)},
 		"metadata": map[string]any{
-			"namespace": history.ValuesNamespace, "name": name, "labels": map[string]any{history.Label: role},
+			"namespace": history.ValuesNamespace, "name": name,
+			"labels":      map[string]any{history.Label: role, addonLabel: marks.Sum([]byte(addon))},
 			"annotations": map[string]any{marks.AddonAnnotation: addon},
 		},
 	}}

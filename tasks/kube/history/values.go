@@ -119,19 +119,14 @@ func (s *Store) SaveValues(ctx context.Context, r *Revision, tasks Tasks) error 
 	if err := s.ReadValues(ctx); err != nil {
 		return err
 	}
-	var known []blob
-	for _, other := range append(slices.Clone(s.Revisions), r) {
-		for _, addon := range other.Addons {
-			known = append(known, addon.Values)
-		}
-	}
+	known := s.valuesByText(append(slices.Clone(s.Revisions), r))
 	named, added := map[string]blob{}, parts{}
 	for name, values := range byAddon {
-		packed := pack(func(out *json.Encoder) error { return out.Encode(values) })
-		if i := slices.IndexFunc(known, func(b blob) bool { return s.holds(b, packed) }); i >= 0 {
-			named[name] = known[i]
+		text, _ := json.Marshal(values) // They are JSON already.
+		if named[name] = known[string(text)]; named[name] != nil {
 			continue
 		}
+		packed := pack(func(out *json.Encoder) error { return out.Encode(values) })
 		for part := range slices.Chunk(packed, partSize) {
 			secret := valuesPrefix + strings.ToLower(rand.Text()) // A digest would let a guess be tested.
 			added[secret], named[name] = part, append(named[name], secret)
@@ -148,15 +143,21 @@ func (s *Store) SaveValues(ctx context.Context, r *Revision, tasks Tasks) error 
 	return err
 }
 
-// holds reports whether these Secrets hold exactly the packed values.
-func (s *Store) holds(names blob, packed []byte) bool {
-	for _, name := range names {
-		var found bool
-		if packed, found = bytes.CutPrefix(packed, s.values[name].part); !found || s.values[name].part == nil {
-			return false
+// valuesByText returns the Secrets that the revisions name and that can be read, by the JSON that they hold.
+func (s *Store) valuesByText(revisions []*Revision) map[string]blob {
+	byText, seen := map[string]blob{}, map[string]bool{}
+	for _, r := range revisions {
+		for _, addon := range r.Addons {
+			if len(addon.Values) == 0 || seen[addon.Values[0]] {
+				continue
+			}
+			seen[addon.Values[0]] = true
+			if text, err := unpack(bytes.NewReader(s.packedValues(addon.Values))); err == nil {
+				byText[string(bytes.TrimSpace(text))] = addon.Values
+			}
 		}
 	}
-	return len(packed) == 0
+	return byText
 }
 
 // CreateNamespace creates [ValuesNamespace], with the label that has a teardown delete it.

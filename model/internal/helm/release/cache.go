@@ -90,7 +90,7 @@ func (r *Release) Load(
 			return err
 		}
 		for _, file := range r.Chart.CRDs() {
-			objects, err := limits.ReadRendered(file.Name, file.Text)
+			objects, err := limits.ReadRendered(file.Name, file.Text, nil)
 			if err != nil {
 				return err
 			}
@@ -251,9 +251,10 @@ func (c *cachedPass) hasUnknown() bool {
 }
 
 // saveCache puts the passes of a release that has ended up unchanged into the cache.
-func (r *Release) saveCache() {
+func (r *Release) saveCache(renders *cache.Cache) {
 	c := &r.cache
 	if _, offline := r.cluster.(emptyCluster); !offline && r.last != nil && !r.last.skipped {
+		renders.Outdate()
 		klog.V(1).InfoS("Rendered", "addon", r.Addon, "operation", cmp.Or(r.operation, "none"))
 	}
 	if r.Err != nil || r.last == nil || !r.isSettled() || !c.outdated || !c.Writes() ||

@@ -20,6 +20,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // occasion is what a chart is rendered for.
@@ -54,6 +55,8 @@ type pass struct {
 
 	// reconciled is set once the generated values agree with the cluster, and traced if the calls know their fields.
 	reconciled, traced bool
+	// appliedIn remembers what [pass.asApplied] has found, by the digest of the state's objects.
+	appliedIn parallel.Memo[string, bool]
 	// unchanged is set once the pass is known to be no reason for an upgrade.
 	unchanged bool
 	// sensitive is set, once the pass is marked, if a field depends on a secret.
@@ -180,9 +183,7 @@ func (p *pass) render(
 	var parsed []reader.Object
 	rendered := &reader.Reader{Minor: r.Minor} // It has limits of its own, as a chart is rendered more than once.
 	for _, file := range files {
-		objects, err := r.parsed.Get(file, func() ([]reader.Object, error) {
-			return rendered.ReadRendered(file.Name, withoutTests(file.Text))
-		})
+		objects, err := rendered.ReadRendered(file.Name, withoutTests(file.Text), &r.parsed)
 		if err != nil {
 			return rendering{}, err
 		}

@@ -81,8 +81,8 @@ type Release struct {
 	// before is the last pass with the former state, and applied that state, once an upgrade has begun.
 	before  *pass
 	applied record.State
-	// parsed spares later passes the files that come out the same, which most do.
-	parsed  parallel.Memo[chart.File, []reader.Object]
+	// parsed and digests spare later passes the objects that come out the same, which most do.
+	parsed  reader.Rendered
 	digests parallel.Memo[*unstructured.Unstructured, string]
 	cache   releaseCache
 	// hidden has the chart's own objects that lookup must not find, and with false those where that was tried in vain.
@@ -125,7 +125,7 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 		if r.Err == nil && r.last != nil {
 			r.Err = r.finish(ctx)
 		}
-		r.saveCache()
+		r.saveCache(from.Renders)
 	})
 	return nil
 }

@@ -158,12 +158,15 @@ func (p *pass) fieldDigest(f record.Field) string {
 // asApplied reports whether the pass has rendered just what the state says.
 func (p *pass) asApplied() bool {
 	state := &p.release.state
-	for f, digest := range state.Fields {
-		if p.objects[f.Address] != nil && p.fieldDigest(f) != digest {
-			return false
+	applied, _ := p.appliedIn.Get(state.Objects, func() (bool, error) {
+		for f, digest := range state.Fields {
+			if p.objects[f.Address] != nil && p.fieldDigest(f) != digest {
+				return false, nil
+			}
 		}
-	}
-	return state.Objects != "" && p.digest(state.Fields) == state.Objects
+		return state.Objects != "" && p.digest(state.Fields) == state.Objects, nil
+	})
+	return applied
 }
 
 // asLive reports whether the live objects that exist have the generated values of the pass.

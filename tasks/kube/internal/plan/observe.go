@@ -83,7 +83,7 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 	listings := listingsFor(c, desired, stored)
 	c.Each(len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
 	c.Each(len(s.objects), func(i int) {
-		if o := &s.objects[i]; !o.Exists {
+		if o := &s.objects[i]; !o.Exists && c.stamping == nil {
 			o.Desired = o.unabridged(c.Owner)
 		}
 	})
@@ -158,7 +158,7 @@ func listingsFor(c Cluster, desired []Desired, stored inventory.Stored) []*listi
 // list asks for a kind in each version that is wanted, so that every object is compared in its manifest's own.
 func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 	byStamps := s.stampsPay(c, l)
-	if c.stamping && !byStamps {
+	if c.stamping != nil && (!byStamps || !c.stamping[l.versions[0].GroupKind()]) {
 		return nil
 	}
 	for _, version := range l.versions {

@@ -22,6 +22,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
+	"github.com/clusterctl/clusterctl/tasks/kube/record"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/parallel"
@@ -33,6 +34,7 @@ type Cluster struct {
 	Reader, Remembering *kubeapi.Client
 	Discovery           *kubeapi.Discovery
 	Tracker             *readiness.Tracker
+	Records             func(context.Context) record.Listing
 	// Known learns the sensitive values of all objects that the plan sees.
 	Known       *redact.Known
 	Owner       marks.Owner
@@ -51,9 +53,10 @@ type Cluster struct {
 	Distant []string
 	// Absent, if set, reports an object that no run has made yet.
 	Absent func(upup.Key) bool
-	// Stamps spare a plan the objects that are still as they were. stamping is set while new ones are made.
+	// Stamps spare a plan the objects that are still as they were. While new ones are made, stamping has the kinds
+	// to look at.
 	Stamps   Stamps
-	stamping bool
+	stamping map[schema.GroupKind]bool
 	// Declared names the addons of the spec, whether or not they have tasks.
 	Declared []string
 	// The rest is as in package kube's Options.

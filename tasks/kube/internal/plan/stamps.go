@@ -34,18 +34,40 @@ type Stamp struct {
 // Stamps has them by address.
 type Stamps map[upup.Key]Stamp
 
-// MakeStamps returns a stamp for each object that can have one and is unchanged, and the queries that a plan with those
-// stamps makes. It reads the objects that have none yet.
-func MakeStamps(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) (Stamps, []kubeapi.Query) {
-	c.stamping = true
-	stamps, s := Stamps{}, observe(ctx, c, desired, stored)
-	for _, o := range s.objects {
-		if o.stamp != (Stamp{}) {
-			stamps[o.Address] = o.stamp
+// NextStamps follows the plan's execution. It returns a stamp for each object that can have one and is unchanged, and
+// the queries that a plan with those stamps makes. It looks again only at the kinds that lack a stamp.
+func (p *Plan) NextStamps(
+	ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored,
+) (stamps Stamps, queries []kubeapi.Query) {
+	held, lacking := Stamps{}, map[schema.GroupKind]bool{}
+	for _, change := range p.Wanted {
+		if change.stamp != (Stamp{}) && change.Step.Action == upup.NoOp {
+			held[change.Address] = change.stamp
+		} else if change.Task.Hook != nil && (change.Exists || change.Step.Action != upup.NoOp) {
+			lacking[change.Kind()] = true
 		}
 	}
-	slices.SortFunc(s.queries, func(a, b kubeapi.Query) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-	return stamps, s.queries
+	for _, d := range desired {
+		if want := wantStamp(d); want != "" && held[d.Address].Want != want && d.Task.Hook == nil {
+			lacking[d.Kind()] = true
+		}
+	}
+	stamps, c.stamping = Stamps{}, lacking
+	s := observe(ctx, c, desired, stored)
+	for _, o := range s.objects {
+		stamp := o.stamp
+		if !lacking[o.Kind()] {
+			stamp = held[o.Address]
+		}
+		if stamp != (Stamp{}) {
+			stamps[o.Address] = stamp
+		}
+	}
+	queries = append(s.queries, slices.DeleteFunc(slices.Clone(p.verifier.queries), func(q kubeapi.Query) bool {
+		return lacking[q.GroupKind()]
+	})...)
+	slices.SortFunc(queries, func(a, b kubeapi.Query) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	return stamps, queries
 }
 
 // wantStamp is empty for an object of which a plan needs more than the metadata. Our digest leaves out the sensitive
@@ -83,7 +105,7 @@ func (s *snapshot) stampsPay(c Cluster, l *listing) bool {
 		if d := s.objects[i].Desired; d.Task.Hook == nil {
 			all++
 			want, stamp := wantStamp(d), c.Stamps[d.Address]
-			if want != "" && (c.stamping || stamp.Want == want && (stamp.ReadyAt != "" || !s.owes(d))) {
+			if want != "" && (c.stamping != nil || stamp.Want == want && (stamp.ReadyAt != "" || !s.owes(d))) {
 				stamped++
 			}
 		}
@@ -113,7 +135,7 @@ func (s *snapshot) listByStamps(
 			address := q.Address(metadata.Namespace, metadata.Name)
 			_, wanted := s.byAddress[address]
 			owner, addon := marks.Of(address, metadata.Annotations)
-			if owner == c.Owner && (wanted || !c.stamping && !slices.Contains(c.Distant, addon)) &&
+			if owner == c.Owner && (wanted || c.stamping == nil && !slices.Contains(c.Distant, addon)) &&
 				!s.takeStamp(c, address, metadata) {
 				rest[address] = metadata
 			}
@@ -126,7 +148,7 @@ func (s *snapshot) listByStamps(
 	return c.readAll(ctx, q, namespaces, rest, func(live *unstructured.Unstructured) {
 		visit(live)
 		address := kubeapi.AddressOf(live)
-		if i, wanted := s.byAddress[address]; c.stamping && wanted {
+		if i, wanted := s.byAddress[address]; c.stamping != nil && wanted {
 			o, want := &s.objects[i], wantStamp(s.objects[i].Desired)
 			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion {
 				o.stamp = Stamp{Want: want, Live: liveStamp(o.Kind(), *rest[address]), HasStatus: o.HasStatus}

@@ -17,7 +17,7 @@ import (
 // read lists the records once, and gives each to its addon. With needsSecrets, credentials must reach those in Secrets.
 func (s *Set) read(ctx context.Context, needsSecrets bool) error {
 	if s.listing == nil {
-		s.listing = new(record.List(ctx, s.cluster.Remembering, s.cluster.Owner))
+		s.listing = new(s.cluster.Records(ctx))
 		s.distribute()
 	}
 	errs := []error{ignoreDenied(s.listing.SecretsErr), ignoreDenied(s.listing.ConfigMapsErr)}
