@@ -137,6 +137,9 @@ func (e *overriding) patch() error {
 }
 
 func (e *overriding) protect() {
+	if len(e.Protect) == 0 {
+		return
+	}
 	lasting := slices.DeleteFunc(slices.Clone(e.manifests), func(m *kube.Manifest) bool {
 		return m.Hook != nil && !m.Lasts() || isIdleHook(m) // Any other hook is deleted to run again.
 	})

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -43,6 +44,8 @@ type Chart struct {
 	loaded *helm.Chart
 	load   func() error
 	digest func() string
+	// listsAPIs is set if one of its files does. It is valid once the chart is loaded.
+	listsAPIs bool
 
 	mu       sync.Mutex
 	mentions map[string]bool
@@ -61,6 +64,9 @@ func New(ctx context.Context, files *Files, values Values, checkSchema bool) (*C
 		loaded := copyOf(shared)
 		c := &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, loaded: loaded,
 			Warnings: unknownKeys(loaded, values)}
+		c.listsAPIs = slices.ContainsFunc(files.all, func(file *archive.BufferedFile) bool {
+			return listsAPIs(file.Data)
+		})
 		c.load = func() error { return nil }
 		c.digest = sync.OnceValue(func() string { return digestOf(loaded.Raw) })
 		if err := checkTables(loaded, values, ""); err != nil {

@@ -29,6 +29,8 @@ type Input struct {
 	// KubeVersion is such as v1.34.3. APIVersions has each "group/version" and "group/version/Kind".
 	KubeVersion string
 	APIVersions []string
+	// Asked, if set, is told what the templates learn of those.
+	Asked *Asked
 	// Funcs replace Helm's functions of the same names.
 	Funcs template.FuncMap
 	// Enter and Leave are called as each template file starts and ends, also where another includes it. The name
@@ -75,6 +77,7 @@ func (c *Chart) Render(ctx context.Context, in Input) ([]File, error) {
 		if err != nil {
 			return nil, errNoTable
 		}
+		top["Capabilities"] = c.watched(capabilities, in)
 		funcs := in.funcs(ctx, &running)
 		rendered, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, c.loaded, top)
 		return rendered, templateError(err)

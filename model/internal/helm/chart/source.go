@@ -78,7 +78,7 @@ func Deferred(s Summary, load func() (*Chart, error)) *Chart {
 		whole, err := load()
 		if err == nil {
 			whole.KeepBuild(c.KeptVersion)
-			c.loaded = whole.loaded
+			c.loaded, c.listsAPIs = whole.loaded, whole.listsAPIs
 		}
 		return err
 	})

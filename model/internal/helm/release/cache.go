@@ -34,6 +34,7 @@ type cachedPass struct {
 	// Occasion covers what is known before the render, and Values the kept values after its lookups.
 	Occasion, Values string
 	Lookups          []cachedLookup
+	APIs             chart.APIs
 	Failed           bool
 	Objects          []int
 	// Differing is what the renders with stand-ins found, given the secrets of other addons that Secrets covers.
@@ -41,6 +42,8 @@ type cachedPass struct {
 	Differing [allSecrets + 1][][]nested.Pointer
 
 	objects []reader.Object
+	// users are the passes of this run that it stands for.
+	users []*pass
 }
 
 type cachedLookup struct {
@@ -75,6 +78,9 @@ func (r *Release) Load(
 		}
 		return chart.New(ctx, files, r.Values, checkSchema)
 	}
+	if r.validating = from.Cluster == nil && from.Unchecked != nil; r.validating && r.StandIns == nil {
+		r.fleet = from.Parsed
+	}
 	if from.Renders != nil && from.Cluster != nil {
 		if found := from.Cluster.Records(ctx).Find(r.Addon, r.id()); found != nil && found.Generated.Key != nil {
 			r.cache.Cache, r.cache.key = from.Renders, cache.Key{Addon: r.Addon, Name: "chart", Inputs: []any{
@@ -85,22 +91,35 @@ func (r *Release) Load(
 	if entry := (cached{}); r.cache.Get(ctx, r.cache.key, &entry) {
 		r.Chart = chart.Deferred(entry.Chart, load)
 		r.take(entry)
-	} else {
-		if r.Chart, err = load(); err != nil {
-			return err
-		}
-		for _, file := range r.Chart.CRDs() {
-			objects, err := limits.ReadRendered(file.Name, file.Text, nil)
-			if err != nil {
-				return err
-			}
-			r.cache.crds = append(r.cache.crds, objects...)
-		}
+	} else if err := r.loadAnew([]any{source.Digest(), r.Values, r.Minor, checkSchema}, load, limits); err != nil {
+		return err
 	}
 	for _, object := range r.cache.crds {
 		r.CRDs = append(r.CRDs, r.ManifestOf(object))
 	}
 	return nil
+}
+
+func (r *Release) loadAnew(inputs []any, load func() (*chart.Chart, error), limits *reader.Reader) error {
+	type loaded struct {
+		chart *chart.Chart
+		crds  []reader.Object
+	}
+	l, err := onceInFleet(r, "load", inputs, func() (l loaded, err error) {
+		if l.chart, err = load(); err != nil {
+			return l, err
+		}
+		for _, file := range l.chart.CRDs() {
+			objects, err := limits.ReadRendered(file.Name, file.Text, nil)
+			if err != nil {
+				return l, err
+			}
+			l.crds = append(l.crds, objects...)
+		}
+		return l, nil
+	})
+	r.Chart, r.cache.crds = l.chart, ownCopies(l.crds)
+	return err
 }
 
 func (r *Release) take(entry cached) {
@@ -144,7 +163,7 @@ func (r *Release) isSettled() bool {
 func (p *pass) occasionDigest() string {
 	r, state := p.release, p.release.state
 	state.Inputs, state.Facts = "", "" // A run updates these although nothing renders differently.
-	return r.values.Digest(r.inputs, state, p.revision, p.install, p.probe != nil, p.view.version, p.apiVersions)
+	return r.values.Digest(r.inputs, state, p.revision, p.install, p.probe != nil, p.view.version)
 }
 
 func (p *pass) answerDigest(answer []found) string {
@@ -169,13 +188,15 @@ func (p *pass) fromCache(ctx context.Context) bool {
 		return err != nil || p.answerDigest(answer) != l.Answer
 	}
 	for _, c := range r.cache.stored {
-		if c.Occasion == occasion && !slices.ContainsFunc(c.Lookups, differs) && c.Values == r.values.ResultsDigest() {
+		if c.Occasion == occasion && c.APIs.HoldIn(p.apiVersions) && !slices.ContainsFunc(c.Lookups, differs) &&
+			c.Values == r.values.ResultsDigest() {
+			p.asked.Add(c.APIs)
 			if c.Failed {
 				p.err = &chart.TemplateError{Message: "it fails"} // Of a probe nobody asks why.
 			} else if p.rendering, p.err = r.read(c.objects); p.err != nil {
 				break // Only a render can tell whether the message may be shown.
 			}
-			if p.cached, p.skipped = c, true; !slices.Contains(r.cache.used, c) {
+			if p.cached, p.skipped, c.users = c, true, append(c.users, p); !slices.Contains(r.cache.used, c) {
 				r.cache.used = append(r.cache.used, c)
 			}
 			return true
@@ -194,7 +215,7 @@ func (p *pass) toCache(asked []query) {
 		return
 	}
 	p.cached = &cachedPass{Occasion: p.occasionDigest(), Values: r.values.ResultsDigest(),
-		Failed: failed, objects: p.parsed}
+		Failed: failed, objects: p.parsed, users: []*pass{p}}
 	for _, q := range asked {
 		p.cached.Lookups = append(p.cached.Lookups,
 			cachedLookup{q.kind, q.namespace, q.name, p.answerDigest(p.answers[q])})
@@ -276,7 +297,11 @@ func (r *Release) saveCache(renders *cache.Cache) {
 	}
 	entry.CRDs = add(c.crds)
 	for _, p := range c.used {
-		p.Objects = add(p.objects)
+		var asked chart.Asked // The renders with stand-ins count too.
+		for _, user := range p.users {
+			asked.Add(user.asked.APIs())
+		}
+		p.Objects, p.APIs = add(p.objects), asked.APIs()
 	}
 	c.Put(c.key, entry)
 }

@@ -44,8 +44,10 @@ type pass struct {
 	release     *Release
 	view        *view
 	apiVersions []string
-	answers     map[query][]found
-	calls       *generated.Calls
+	// asked has what the pass's renders have learnt of the apiVersions.
+	asked   chart.Asked
+	answers map[query][]found
+	calls   *generated.Calls
 	rendering
 	err error
 
@@ -113,12 +115,21 @@ func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
 	if p.err = r.last.renderSkipped(ctx); p.err != nil {
 		return &pass{occasion: o, release: r, view: v, err: p.err}
 	}
+	p.fromFleet(ctx, func() { p.renderAnew(ctx) })
+	if p.err != nil && (ctx.Err() != nil || errors.Is(p.err, chart.ErrLimit)) {
+		return &pass{occasion: o, release: r, view: v, err: p.err} // The render may still be using the other.
+	}
+	return p
+}
+
+// renderAnew renders the pass, and answers its lookups from its view.
+func (p *pass) renderAnew(ctx context.Context) {
 	var unanswered error
 	var queries []query
-	p.rendering, p.err = p.render(ctx, r.Values, p.calls, func(q query) (_ []found, err error) {
+	p.rendering, p.err = p.render(ctx, p.release.Values, p.calls, func(q query) (_ []found, err error) {
 		if _, asked := p.answers[q]; !asked {
 			queries = append(queries, q)
-			if p.answers[q], err = p.answer(ctx, v, q); err != nil {
+			if p.answers[q], err = p.answer(ctx, p.view, q); err != nil {
 				unanswered = err
 			}
 		}
@@ -127,14 +138,13 @@ func (r *Release) newPass(ctx context.Context, v *view, o occasion) *pass {
 	if _, ended := errors.AsType[*chart.TemplateError](p.err); ended && unanswered != nil {
 		p.err = unanswered // Helm keeps only its text.
 	} else if p.err != nil && (ctx.Err() != nil || errors.Is(p.err, chart.ErrLimit)) {
-		return &pass{occasion: o, release: r, view: v, err: p.err} // The render may still be using the other.
+		return
 	}
 	p.toCache(queries)
-	return p
 }
 
-// holdsIn reports whether the chart would see the same of the other addons in another view.
-func (p *pass) holdsIn(ctx context.Context, v *view) bool {
+// moveTo has the pass stand for another view, if the chart would see the same of the other addons there.
+func (p *pass) moveTo(ctx context.Context, v *view) bool {
 	if ctx.Err() != nil {
 		return true
 	}
@@ -150,7 +160,14 @@ func (p *pass) holdsIn(ctx context.Context, v *view) bool {
 			return false
 		}
 	}
-	return slices.Equal(p.apiVersions, v.apiVersionsFor(p.release))
+	apiVersions := v.apiVersionsFor(p.release)
+	if slices.Equal(p.apiVersions, apiVersions) {
+		return true
+	} else if p.err != nil || !p.asked.APIs().HoldIn(apiVersions) {
+		return false
+	}
+	p.view, p.apiVersions, p.unchanged = v, apiVersions, false
+	return true
 }
 
 func (p *pass) render(
@@ -175,7 +192,8 @@ func (p *pass) render(
 	}
 	files, err := r.Chart.Render(ctx, chart.Input{
 		Release: r.Name, Namespace: r.Namespace, Revision: p.revision, Install: p.install, Values: values,
-		KubeVersion: p.view.version, APIVersions: p.apiVersions, Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
+		KubeVersion: p.view.version, APIVersions: p.apiVersions, Asked: &p.asked,
+		Funcs: funcs, Enter: calls.Enter, Leave: calls.Leave,
 	})
 	if err != nil {
 		return rendering{}, err

@@ -92,6 +92,8 @@ type Release struct {
 	compared, caughtUp, regenerated bool
 	// validating is set if the objects are only checked, so that it does not matter where generated values end up.
 	validating bool
+	// fleet is set if it is validating as one of a fleet's members, and has no encrypted values.
+	fleet *sources.Cache
 	// regenerating has what --regenerate names of this release.
 	regenerating []string
 }
@@ -108,7 +110,6 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 	}
 	parallel.For(len(releases), requestsAtOnce, func(i int) {
 		releases[i].cluster, releases[i].choices = cluster, from.Releases
-		releases[i].validating = from.Cluster == nil && from.Unchecked != nil
 		releases[i].prefetchLookups(ctx)
 		releases[i].Err = releases[i].open(ctx)
 	})
@@ -185,7 +186,7 @@ func ranAway(releases []*Release) bool {
 
 // refresh renders the release if it has no pass, or would now see something else.
 func (r *Release) refresh(ctx context.Context, v *view) bool {
-	if r.last != nil && r.last.holdsIn(ctx, v) {
+	if r.last != nil && r.last.moveTo(ctx, v) {
 		return false
 	}
 	if r.last != nil && !slices.Equal(r.last.apiVersions, v.apiVersionsFor(r)) && r.last.hasCRDs() {
