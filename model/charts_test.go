@@ -103,6 +103,30 @@ const servedCRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDef
 	"spec: {group: example.com, scope: Cluster, names: {kind: Thing, plural: things}, versions: [{name: v1, " +
 	"served: true}]}}"
 
+// A chart's own templates add the API, so only a second render can see it.
+func TestEveryWayToAskForAnAPISeesANewOne(t *testing.T) {
+	const api = `"example.com/v1/Thing"`
+	for _, c := range []struct{ value, entry, file string }{
+		{value: ".Capabilities.APIVersions.Has " + api},
+		{value: api + " | $.Capabilities.APIVersions.Has"},
+		{value: "(deepCopy .).Capabilities.APIVersions.Has " + api},
+		{value: "(merge (dict) (deepCopy .) .).Capabilities.APIVersions.Has " + api},
+		{value: "has " + api + " .Capabilities.APIVersions"},
+		{value: `join "," .Capabilities.APIVersions | contains ` + api},
+		{value: "toYaml .Capabilities | contains " + api},
+		{value: "toJson . | fromJson | dig `Capabilities` `APIVersions` list | has " + api},
+		{value: "print .Capabilities | contains " + api},
+		{value: "tpl .Values.text .", entry: "values: {text: '{{ has " + api + " .Capabilities.APIVersions }}'}"},
+		{value: "tpl (.Files.Get `text`) .", file: "{{ has " + api + " .Capabilities.APIVersions }}"},
+	} {
+		manifests, err := buildEncrypted(t, "chart: {path: shop}, "+c.entry,
+			shop("", with(prints(c.value), "templates/crd.yaml", servedCRD, "text", c.file)), nil)
+		if got := printed(manifests)["a"]; err != nil || got != "true" {
+			t.Errorf("%s with {%s}: got %q and %v", c.value, c.entry, got, err)
+		}
+	}
+}
+
 func TestSubcharts(t *testing.T) {
 	tree := shop(`dependencies:
   - {name: db, version: "*", condition: "db.enabled,global.db", tags: [storage],

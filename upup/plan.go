@@ -28,9 +28,11 @@ type Plan struct {
 	// Targets holds one entry for each binding, in the order given.
 	Targets []TargetPlan
 	// Partial is set when some tasks were left out because no binding takes them, or by the scope.
-	Partial  bool
-	Scope    Scope
-	Warnings []string
+	Partial bool
+	// LacksTargets is set, with Partial, if a whole target was left out.
+	LacksTargets bool
+	Scope        Scope
+	Warnings     []string
 	// Shortfalls say what was asked for and is not in the plan, and what to do about it. The plan can be executed all
 	// the same. They are the caller's to add.
 	Shortfalls []string

@@ -26,7 +26,7 @@ func (p *planner) assign() error {
 	for _, i := range p.graph.order {
 		b := slices.IndexFunc(p.bindings, func(b Binding) bool { return b.accepts(p.graph.tasks[i]) })
 		if b < 0 {
-			p.Partial, p.place[i] = true, place{binding: -1}
+			p.Partial, p.LacksTargets, p.place[i] = true, true, place{binding: -1}
 			continue
 		}
 		p.place[i] = place{b, len(p.tasks[b])}

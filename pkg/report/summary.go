@@ -147,7 +147,7 @@ func scopeNote(plan *upup.Plan) (text string) {
 	case len(scope.Skip) > 0:
 		text = " The " + addons(scope.Skip) + " skipped."
 	}
-	if plan.Partial && len(plan.Targets) == 1 && len(plan.Scope.Pending) == 0 {
+	if plan.LacksTargets && len(plan.Targets) == 1 {
 		text += " Only " + plan.Targets[0].Name + " was looked at."
 	}
 	return text

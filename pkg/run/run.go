@@ -240,7 +240,7 @@ func (r *run) plan(ctx context.Context) (*upup.Plan, error) {
 		return nil, err
 	}
 	r.reviewDNS(ctx, plan)
-	plan.Partial = plan.Partial || r.scope.partial
+	plan.Partial, plan.LacksTargets = plan.Partial || r.scope.partial, plan.LacksTargets || r.scope.partial
 	r.scope.markIncomplete(plan)
 	plan.Warnings = append(plan.Warnings, r.scope.warnings(r.Mode == ModeDelete)...)
 	plan.Warnings = slices.Concat(plan.Warnings, sparedAddons(plan), r.spec.unlockedSources())

@@ -108,7 +108,8 @@ var takeoverScenarios = []scenario{
 			"clusterctl/stored-format.example.com")
 		c.same(c.kubectl(`-n kube-system get configmap clusterctl-inventory -o jsonpath={.data.inventory\.json}`),
 			`{"version":1,"owner":"stored-format.example.com",`+
-				`"kinds":{"ConfigMap":{"version":"v1","namespaces":["stored-format"]}},"traces":"fE4jw7U="}`)
+				`"kinds":{"ConfigMap":{"version":"v1","namespaces":["stored-format"]}},`+
+				`"traces":"fE4jw7U=","addons":"knBkBDOg4uCKJw=="}`)
 
 		c.kubectl("annotate configmap settings --overwrite clusterctl.dev/format=3")
 		c.has(c.preview(c.tasks(configMap)), "guard[] its ownership marks have format 3")

@@ -105,6 +105,8 @@ var cacheChanges = map[string]func(*cachedWorld){
 		`{"stringData": {"token": "hush-<lookedUpSecret>"}}`),
 	"valuesFrom": patching("/api/v1/namespaces/NS/configmaps/values", `{"data": {"values.yaml": "from: b"}}`),
 	"served":     func(w *cachedWorld) { w.create(crdsPath, crdOf("Gadget", "{type: object}")) },
+	"unaskedAPI": (*cachedWorld).addUnaskedAPI,
+	"unready":    (*cachedWorld).leaveUnready,
 
 	"damagedCache": func(w *cachedWorld) {
 		for _, secret := range w.list(w.t, cachePath) {
@@ -284,6 +286,25 @@ func (w *cachedWorld) rebuild() {
 	}
 }
 
+// addUnaskedAPI adds an API that no chart asks for, which is no reason to build anything.
+func (w *cachedWorld) addUnaskedAPI() {
+	w.update()
+	w.create(crdsPath, crdOf("Unasked", "{type: object}"))
+	if r := w.clusterctlRun("update", "-v1"); strings.Contains(r.stderr, `"Rendered"`) {
+		w.fail("A new API had a chart rendered.", "%s", r.output())
+	}
+}
+
+// leaveUnready has a run owe the readiness of a Deployment that it found ready, and then takes that away.
+func (w *cachedWorld) leaveUnready() {
+	deleting(webPath)(w)
+	for range 2 {
+		w.clusterctlRun("update", "--yes", "--wait=false", "--force-conflicts", "--allow-destructive")
+		w.compare()
+	}
+	patching(webPath+"/status", `{"status": {"observedGeneration": null}}`)(w)
+}
+
 func (w *cachedWorld) clusterctlRun(args ...string) *run {
 	r := w.run(w.trial, 0, "env",
 		append([]string{"PATH=" + filepath.Dir(w.sops), "SOPS_AGE_KEY_FILE=" + w.key, w.program}, args...)...)
@@ -322,5 +343,10 @@ func (w *cachedWorld) update() {
 	}
 	if work := regexp.MustCompile(`.*("Rendered"|dryRun|widgets\.` + w.name + `).*`).FindString(r.stderr); work != "" {
 		w.fail("The plan after an update did not use the cache.", "%s", work)
+	}
+	for _, url := range regexp.MustCompile(`url="[^"]*"`).FindAllString(r.stderr, -1) {
+		if strings.Count(r.stderr, url) > 1 {
+			w.fail("The plan after an update asked the same twice.", "%s", url)
+		}
 	}
 }

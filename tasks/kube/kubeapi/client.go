@@ -40,6 +40,7 @@ type Client struct {
 // NewClients returns a client that cannot write, and one that can. They share their connections.
 func NewClients(config *rest.Config, manager string) (reader, writer *Client, err error) {
 	config = dynamic.ConfigFor(config)
+	config.NegotiatedSerializer = withProtobufErrors{config.NegotiatedSerializer}
 	config.QPS = -1 // Parallelism bounds the load, and the server's 429 is obeyed.
 	config.UserAgent = "clusterctl"
 	config.WarningHandler = rest.NoWarnings{} // They go into the plan instead.

@@ -1,12 +1,14 @@
 package kubeapi
 
 import (
+	"slices"
 	"bytes"
 	"context"
 	"encoding/json"
 	"net/url"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,4 +76,12 @@ func (c *Client) readMessage(ctx context.Context, request *rest.Request, accept 
 		return err
 	}
 	return into.Unmarshal(envelope.Raw)
+}
+
+// withProtobufErrors lets a client decode the errors of such requests, which come in Protocol Buffers too.
+type withProtobufErrors struct{ runtime.NegotiatedSerializer }
+
+func (s withProtobufErrors) SupportedMediaTypes() []runtime.SerializerInfo {
+	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	return append(slices.Clip(s.NegotiatedSerializer.SupportedMediaTypes()), info)
 }

@@ -50,18 +50,18 @@ func (a *Applier) addAddons(next *inventory.Inventory, mayExist func(*progress) 
 		return
 	}
 	next.Addons = inventory.Addons{}
-	add := func(c *plan.Change) {
-		for _, addon := range []string{c.Task.Addon, cmp.Or(c.Marked, c.Task.Addon)} {
-			next.AddToAddon(addon, c.Kind(), namespaceOf(c))
+	add := func(c *plan.Change, written bool) {
+		if next.AddToAddon(c.Task.Addon, c.Kind(), namespaceOf(c)); c.Marked != "" && !written {
+			next.AddToAddon(c.Marked, c.Kind(), namespaceOf(c))
 		}
 	}
 	for _, p := range a.changes {
 		if !p.IsRecord && (p.Task.Outside && p.Exists || !p.Task.Outside && mayExist(p)) {
-			add(p.Change)
+			add(p.Change, !p.writtenAt.IsZero())
 		}
 	}
 	for _, change := range a.outside {
-		add(change)
+		add(change, false)
 	}
 	next.LimitAddons()
 }
