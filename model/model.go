@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/clusterctl/clusterctl/model/internal/helm/chart"
 	"github.com/clusterctl/clusterctl/model/internal/order"
 	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
@@ -68,7 +69,7 @@ func Build(cluster *v1.Cluster, files fs.FS, dir string) (*upup.Graph, error) {
 
 // BuildFrom is [Build] for this module's own commands, which also hand in downloads, decryption and a cluster's facts.
 func BuildFrom(ctx context.Context, cluster *v1.Cluster, from sources.Sources) (*upup.Graph, error) {
-	b := &build{cluster: cluster, from: from}
+	b, ctx := &build{cluster: cluster, from: from}, chart.TakingTurns(ctx, from.Charts)
 	b.reveal(ctx)
 	// Each builder checks that its subject is on, and sees the tasks of those before it.
 	b.addManifests(ctx)

@@ -48,14 +48,23 @@ spec:
 	}
 	files := map[string][]byte{"member.yaml": member}
 	for _, size := range sizes {
-		fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - " +
-			"name: all\n    parallel: 2\n    clusters:\n")
+		var contexts []string
 		for i := range size {
-			fleet = fmt.Appendf(fleet, "    - {file: member.yaml, vars: {env: %s}}\n", contextOf(i))
+			contexts = append(contexts, contextOf(i))
 		}
-		files[fmt.Sprintf("fleet-%d.yaml", size)] = fleet
+		files[fmt.Sprintf("fleet-%d.yaml", size)] = fleetOf("member.yaml", contexts)
 	}
 	return errors.Join(writeWorkload(dir, memberObjects, 0), writeFiles(dir, files))
+}
+
+// fleetOf returns a fleet that has the same member in each context, which is its variable env.
+func fleetOf(member string, contexts []string) []byte {
+	fleet := []byte("apiVersion: clusterctl.dev/v1\nkind: Fleet\nmetadata: {name: bench}\nspec:\n  stages:\n  - " +
+		"name: all\n    parallel: 2\n    clusters:\n")
+	for _, name := range contexts {
+		fleet = fmt.Appendf(fleet, "    - {file: %s, vars: {env: %s}}\n", member, name)
+	}
+	return fleet
 }
 
 // onFleet gives measure a stage that has these clusters, and no proxy yet.
@@ -164,8 +173,7 @@ func measureFleet(ctx context.Context, programs map[string]string, runs, diffed 
 			s.requests.Store(0)
 			used, err = s.run(ctx, loop, s.proxied)
 			r.trials = append(r.trials, loop)
-			results[loop] = &result{[]time.Duration{used.time}, []time.Duration{used.cpuTime},
-				s.requests.Load(), used.peakBytes}
+			results[loop] = used.asResult(s.requests.Load())
 		}
 		if err != nil {
 			return err

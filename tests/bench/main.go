@@ -21,9 +21,12 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if len(os.Args) == 3 && os.Args[1] == "floor" {
+	switch {
+	case len(os.Args) > 2 && os.Args[1] == "floor":
 		err = floor(ctx, os.Args[2])
-	} else {
+	case len(os.Args) > 2 && os.Args[1] == "library":
+		err = library(ctx, os.Args[2:])
+	default:
 		err = compare(ctx)
 	}
 	stop()
@@ -39,9 +42,10 @@ func compare(ctx context.Context) error {
 		names = append(names, r.name)
 	}
 	names = append(names, "platform", "git", "diff", "fleet-validate", "fleet", "controller", "controller-scale",
-		"dns-plan", "dns-create")
+		"dns-plan", "dns-create", "wide")
 	binary := flag.String("clusterctl", "bin/clusterctl", "the `binary` to measure")
-	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure")
+	chosen := flag.String("rows", strings.Join(names, ","), "the `rows` to measure; wide-fleet needs 16 GB")
+	names = append(names, "wide-fleet")
 	only := flag.String("only", "", "measure only these `tools`, of clusterctl,kubectl,helm,helmfile,floor")
 	runs := flag.Int("runs", 3, "timed runs of each tool, after one that warms up and counts requests")
 	objects := flag.Int("objects", 1000, "the size of the workload; the goals are set for 1000")
@@ -84,6 +88,7 @@ func compare(ctx context.Context) error {
 			return err
 		}
 	}
+	platform := filepath.Join(*samples, "..", "platform")
 	wanted := func(name string) bool {
 		return programs["clusterctl"] != "" && slices.Contains(strings.Split(*chosen, ","), name)
 	}
@@ -91,10 +96,16 @@ func compare(ctx context.Context) error {
 		err = measureGit(ctx, programs, *objects, *runs)
 	}
 	if wanted("platform") && err == nil {
-		err = measurePlatform(ctx, programs, filepath.Join(*samples, "..", "platform"), *runs)
+		err = measurePlatform(ctx, programs, platform, *runs)
+	}
+	if wanted("wide") && err == nil {
+		err = measureWide(ctx, programs, platform)
+	}
+	if wanted("wide-fleet") && err == nil {
+		err = measureWideFleet(ctx, programs, platform)
 	}
 	if wanted("diff") && err == nil {
-		err = measureDiff(ctx, programs, filepath.Join(*samples, "..", "platform"), *runs)
+		err = measureDiff(ctx, programs, platform, *runs)
 	}
 	if wanted("fleet-validate") && err == nil {
 		err = measureFleetValidate(ctx, programs, *runs)

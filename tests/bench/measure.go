@@ -72,6 +72,10 @@ type usage struct {
 	peakBytes     int64
 }
 
+func (u usage) asResult(requests int64) *result {
+	return &result{[]time.Duration{u.time}, []time.Duration{u.cpuTime}, requests, u.peakBytes}
+}
+
 func (s *stage) run(ctx context.Context, t trial, kubeconfig string) (used usage, err error) {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	if err != nil {

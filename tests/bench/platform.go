@@ -92,6 +92,7 @@ func measurePlatform(ctx context.Context, programs map[string]string, platform s
 			{title: "nothing changed: helmfile / clusterctl", of: helmfile, over: plan, atLeast: 20},
 			{title: "nothing changed: clusterctl / floor", of: plan, over: floor},
 			{title: "one chart changed: helmfile / clusterctl", of: helmfile, over: changed, atLeast: 12},
+			{title: "one chart changed: clusterctl / floor", of: changed, over: floor},
 			{title: "validate: helmfile / clusterctl", of: helmfile, over: validate, atLeast: 4},
 			{title: "--addon / that chart alone", of: addon, over: alone, atMost: 1.5},
 		},
@@ -100,7 +101,7 @@ func measurePlatform(ctx context.Context, programs map[string]string, platform s
 		r.trials = append(r.trials[:6], alone)
 	}
 	installed := func(spec string, trials ...trial) (map[trial]*result, error) {
-		if _, err := s.run(ctx, ours("update --yes --wait=false -f platform/"+spec), s.direct); err != nil {
+		if _, err := s.run(ctx, ours("update --yes -f platform/"+spec), s.direct); err != nil {
 			return nil, err
 		}
 		return s.timeInTurns(ctx, s.direct, runs, trials...)

@@ -273,13 +273,14 @@ func (w *cachedWorld) encrypt(names ...string) {
 	}
 }
 
-// rebuild goes on with a copy of the program that has another build ID.
+// rebuild goes on with a copy of the program that has another build ID and, if it names one, another commit.
 func (w *cachedWorld) rebuild() {
 	id, err := exec.CommandContext(w.t.Context(), "go", "tool", "buildid", w.clusterctl).Output()
 	must(w.t, err)
 	program, err := os.ReadFile(w.clusterctl)
 	must(w.t, err)
 	id, w.program = bytes.TrimSpace(id), filepath.Join(w.dir, "rebuilt")
+	program = bytes.ReplaceAll(program, []byte("vcs.revision="), []byte("vcs.revisioN="))
 	must(w.t, os.WriteFile(w.program, bytes.Replace(program, id, bytes.ToUpper(id), 1), 0o700))
 	if r := w.clusterctlRun("update", "-v1"); !strings.Contains(r.stderr, `"Rendered" addon="built"`) {
 		w.fail("Another version used the cache.", "%s", r.output())

@@ -10,8 +10,6 @@ import (
 	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/json"
-	"io"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -141,22 +139,3 @@ func cipherOf(key Key) cipher.AEAD {
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }
-
-// program identifies the running binary, or is nil if that cannot be read. A version number would not do, since all
-// builds from source have the same. Go puts a digest of the whole binary, its build ID, into the first 32 KiB.
-var program = sync.OnceValue(func() []byte {
-	path, err := os.Executable()
-	if err != nil {
-		return nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	digest := sha256.New()
-	if _, err := io.CopyN(digest, file, 64<<10); err != nil {
-		return nil
-	}
-	return digest.Sum(nil)
-})

@@ -1,11 +1,11 @@
 package kubeapi
 
 import (
-	"slices"
 	"bytes"
 	"context"
 	"encoding/json"
 	"net/url"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"

@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/metrics"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 const (
@@ -16,9 +21,27 @@ const (
 // ErrLimit is wrapped by the error of a chart that takes too long or too much memory.
 var ErrLimit = errors.New("which is the limit")
 
+type turnsKey struct{}
+
+// TakingTurns returns a context in which only some charts load or render at a time, among all builds that share the
+// cache. The limits are measured on the clock and on the whole heap, so a crowd would take an innocent chart past them.
+func TakingTurns(ctx context.Context, cache *sources.Cache) context.Context {
+	const fewest = 8 // Some may be waiting for a lookup.
+	turns, _ := cache.Get(turnsKey{}, func() (any, error) {
+		return semaphore.NewWeighted(int64(max(fewest, runtime.GOMAXPROCS(0)))), nil
+	})
+	return context.WithValue(ctx, turnsKey{}, turns)
+}
+
 // bounded gives up on work that does not end. A Go template cannot be stopped from outside, so that work goes on in
 // the background until it ends or the program does.
 func bounded[T any](ctx context.Context, what string, work func() (T, error)) (none T, _ error) {
+	if turns, shared := ctx.Value(turnsKey{}).(*semaphore.Weighted); shared {
+		if turns.Acquire(ctx, 1) != nil {
+			return none, context.Cause(ctx)
+		}
+		defer turns.Release(1)
+	}
 	var result T
 	var err error
 	done := make(chan struct{})
@@ -41,7 +64,10 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		case <-timeout:
 			return none, fmt.Errorf("%s takes more than %s, %w", what, maxTime, ErrLimit)
 		case <-tick:
-			if heap() > ceiling {
+			if heap() <= ceiling {
+				continue
+			}
+			if runtime.GC(); heap() > ceiling { // The rest of the program may have left that much garbage.
 				return none, fmt.Errorf("%s takes more than %d GiB of memory, %w", what, maxMemory>>30, ErrLimit)
 			}
 		}

@@ -2,11 +2,16 @@ package chart
 
 import (
 	"errors"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
 	"text/template"
+	"time"
+
+	"github.com/clusterctl/clusterctl/model/sources"
 )
 
 func TestATemplateThatNeverEnds(t *testing.T) {
@@ -31,6 +36,27 @@ func TestATemplateThatNeverEnds(t *testing.T) {
 		if !errors.Is(err, ErrLimit) ||
 			!strings.HasPrefix(err.Error(), "shop/templates/a.yaml: rendering it takes more than 30s") {
 			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestWaitingForATurnDoesNotCountTowardsTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns, shared := max(8, runtime.GOMAXPROCS(0)), &sources.Cache{}
+		var builds sync.WaitGroup
+		began := time.Now()
+		for range 3 * turns {
+			builds.Go(func() {
+				if _, err := bounded(TakingTurns(t.Context(), shared), "it", func() (bool, error) {
+					time.Sleep(maxTime / 2)
+					return true, nil
+				}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		if builds.Wait(); time.Since(began) != 3*maxTime/2 {
+			t.Errorf("three turns of %s took %s", maxTime/2, time.Since(began))
 		}
 	})
 }
