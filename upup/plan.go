@@ -95,6 +95,13 @@ func NewPlan(ctx context.Context, graph *Graph, opts PlanOptions, bindings ...Bi
 	return p.Plan, nil
 }
 
+// Detached returns a copy that can only be shown, and so holds on to neither the graph nor the targets.
+func (p *Plan) Detached() *Plan {
+	detached := *p
+	detached.bindings, detached.graph, detached.place, detached.entries = nil, &Graph{}, nil, nil
+	return &detached
+}
+
 // Target returns the part of the plan for the binding with this name. It is empty if there is no such binding.
 func (p *Plan) Target(name string) TargetPlan {
 	if i := slices.IndexFunc(p.Targets, func(t TargetPlan) bool { return t.Name == name }); i >= 0 {

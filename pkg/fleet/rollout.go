@@ -66,7 +66,7 @@ func (c *Cluster) apply(ctx context.Context, opts run.Options, events run.Events
 	opts.Events = events
 	result, err := c.result.Apply(ctx, opts)
 	if c.result = nil; result != nil {
-		c.Plan, c.Execution, c.Recovery = result.Plan, result.Execution, result.Recovery
+		c.Plan, c.Execution, c.Recovery = result.Plan.Detached(), result.Execution, result.Recovery
 	}
 	if c.State, c.Err = Done, err; err != nil {
 		c.State = Failed

@@ -146,7 +146,8 @@ func (f *Files) unpack(folder string, data []byte) error {
 			cmp.Or(strings.TrimSuffix(folder, ".d"), "it"), err)
 	}
 	for _, file := range files {
-		if err := f.add(path.Join(folder, file.Name), file.Data); err != nil {
+		// Helm's buffer is up to twice as large.
+		if err := f.add(path.Join(folder, file.Name), bytes.Clone(file.Data)); err != nil {
 			return err
 		}
 	}
