@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/ssa"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // Plan implements [upup.Target]. It lists each kind once, settles locally what is certainly unchanged, and has the
@@ -180,9 +182,11 @@ func (t *Target) cluster() plan.Cluster {
 
 // plannedTasks returns the tasks that ask for an object, and where in want each is.
 func plannedTasks(want []upup.Change[Task]) (planned []*plan.Task, places []int) {
-	for i, change := range want {
-		if task := plannedTask(change.Task); task != nil {
-			task.Meta.Lifecycle = change.Lifecycle
+	all := make([]*plan.Task, len(want))
+	parallel.For(len(want), runtime.GOMAXPROCS(0), func(i int) { all[i] = plannedTask(want[i].Task) })
+	for i, task := range all {
+		if task != nil {
+			task.Meta.Lifecycle = want[i].Lifecycle
 			planned, places = append(planned, task), append(places, i)
 		}
 	}

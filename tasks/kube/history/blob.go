@@ -53,19 +53,22 @@ func (s *Store) part(r *Revision, name string) []byte {
 
 // open returns a revision's blob, unpacked.
 func (s *Store) open(r *Revision, b blob) ([]byte, error) {
-	pieces := make([]io.Reader, len(b))
-	for i, name := range b {
-		pieces[i] = bytes.NewReader(s.part(r, name))
+	var packed []byte
+	for _, name := range b {
+		packed = append(packed, s.part(r, name)...)
 	}
-	return unpack(io.MultiReader(pieces...))
+	return unpack(packed)
 }
 
-func unpack(packed io.Reader) ([]byte, error) {
-	unpacker, err := gzip.NewReader(packed)
+func unpack(packed []byte) ([]byte, error) {
+	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(unpacker, maxUnpacked))
+	const usualRatio = 10 // Growing the buffer would take as long as filling it.
+	text := bytes.NewBuffer(make([]byte, 0, usualRatio*len(packed)))
+	_, err = text.ReadFrom(io.LimitReader(unpacker, maxUnpacked))
+	return text.Bytes(), err
 }
 
 // parts returns the names of all that a revision is made of.

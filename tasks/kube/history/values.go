@@ -94,7 +94,7 @@ func (s *Store) Values(r *Revision, addon string) (map[upup.Key]json.RawMessage,
 		return nil, cmp.Or(s.valuesErr, errors.New("they have not been read"))
 	}
 	var values addonValues
-	if text, err := unpack(bytes.NewReader(s.packedValues(names))); err != nil || json.Unmarshal(text, &values) != nil {
+	if text, err := unpack(s.packedValues(names)); err != nil || json.Unmarshal(text, &values) != nil {
 		return nil, fmt.Errorf("the Secret %s/%s is missing or damaged", ValuesNamespace, strings.Join(names, ", "))
 	}
 	return values, nil
@@ -152,7 +152,7 @@ func (s *Store) valuesByText(revisions []*Revision) map[string]blob {
 				continue
 			}
 			seen[addon.Values[0]] = true
-			if text, err := unpack(bytes.NewReader(s.packedValues(addon.Values))); err == nil {
+			if text, err := unpack(s.packedValues(addon.Values)); err == nil {
 				byText[string(bytes.TrimSpace(text))] = addon.Values
 			}
 		}

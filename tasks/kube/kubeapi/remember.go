@@ -17,13 +17,16 @@ func (c *Client) Remembering() *Client {
 	return &remembering
 }
 
+// Remembers reports whether the client is [Client.Remembering].
+func (c *Client) Remembers() bool { return c.answers != nil }
+
 // read sends a GET. With an empty accept it asks for JSON.
 func (c *Client) read(ctx context.Context, request *rest.Request, accept string, try attempt) (Reply, error) {
 	if accept != "" {
 		request.SetHeader("Accept", accept)
 	}
 	send := func() (Reply, error) { return c.send(ctx, request, try) }
-	if c.answers == nil {
+	if !c.Remembers() {
 		return send()
 	}
 	answer, err := c.answers.Get(accept+" "+request.URL().String(), send)

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -113,6 +114,11 @@ func Render(ctx context.Context, releases []*Release, others []*kube.Manifest, f
 		releases[i].prefetchLookups(ctx)
 		releases[i].Err = releases[i].open(ctx)
 	})
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	if i := slices.IndexFunc(releases, (*Release).isEdited); i >= 0 {
+		reading.Go(func() { cluster.LastState(ctx, releases[i].id()) }) // catchUp will ask after the first render.
+	}
 	base := view{cluster: cluster, version: version, served: served}
 	if err := settle(ctx, releases, others, base); err != nil {
 		return err

@@ -69,6 +69,9 @@ func (r *Release) occasion() occasion {
 	return o
 }
 
+// isEdited reports whether the spec has changed since the release was last applied.
+func (r *Release) isEdited() bool { return r.state.Inputs != "" && r.inputs != r.state.Inputs }
+
 // upgradeIfEdited starts an upgrade where the spec's own change makes that certain, which saves reconciling twice.
 func (r *Release) upgradeIfEdited(ctx context.Context, v *view) bool {
 	if r.operation != "" || r.stateless || r.inputs == r.state.Inputs ||

@@ -17,6 +17,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/upup"
 	"github.com/clusterctl/clusterctl/upup/nested"
+	"github.com/clusterctl/clusterctl/upup/parallel"
 )
 
 // view is the cluster as it will be, going by the objects that are known when a round starts.
@@ -26,6 +27,8 @@ type view struct {
 	served  []string
 	// planned has each object under its name, and under the empty one.
 	planned map[named][]planned
+	// apiVersions is for the releases that see all of those.
+	apiVersions *parallel.Memo[struct{}, []string]
 }
 
 type named struct {
@@ -45,7 +48,7 @@ func (p planned) isTemplateOf(r *Release) bool {
 }
 
 func (v view) with(releases []*Release, others []*kube.Manifest) *view {
-	v.planned = map[named][]planned{}
+	v.planned, v.apiVersions = map[named][]planned{}, &parallel.Memo[struct{}, []string]{}
 	add := func(manifests []*kube.Manifest, p *pass) {
 		for _, m := range manifests {
 			if kind := kubeapi.KindOf(m.Object); m.Lifecycle != upup.Ignore &&
@@ -74,9 +77,22 @@ func (v *view) plannedFor(r *Release, kind schema.GroupKind, name string) []plan
 	})
 }
 
+// apiVersionsFor returns a list that must not be changed, since most releases see the same.
 func (v *view) apiVersionsFor(r *Release) []string {
-	all := slices.Clone(v.served)
-	for _, crd := range v.plannedFor(r, kubeapi.CRDKind(), "") {
+	crds, services := v.plannedFor(r, kubeapi.CRDKind(), ""), v.plannedFor(r, kubeapi.APIServiceKind(), "")
+	list := func() ([]string, error) { return apiVersionsOf(v.served, crds, services), nil }
+	shared := v.apiVersions
+	if len(crds) < len(v.planned[named{kind: kubeapi.CRDKind()}]) ||
+		len(services) < len(v.planned[named{kind: kubeapi.APIServiceKind()}]) {
+		shared = nil
+	}
+	all, _ := shared.Get(struct{}{}, list)
+	return all
+}
+
+func apiVersionsOf(served []string, crds, services []planned) []string {
+	all := slices.Clone(served)
+	for _, crd := range crds {
 		kind := kubeapi.KindDefinedBy(crd.Object.Object)
 		for _, item := range nested.List(crd.Object.Object, "spec", "versions") {
 			if version := nested.AsMap(item); version["served"] == true {
@@ -85,7 +101,7 @@ func (v *view) apiVersionsFor(r *Release) []string {
 			}
 		}
 	}
-	for _, service := range v.plannedFor(r, kubeapi.APIServiceKind(), "") {
+	for _, service := range services {
 		spec := nested.Map(service.Object.Object, "spec")
 		all = append(all, nested.String(spec, "group")+"/"+nested.String(spec, "version"))
 	}

@@ -30,7 +30,8 @@ type Cluster struct {
 	once    sync.Once
 	basics  basics
 	lookups parallel.Memo[lookup, []map[string]any]
-	asked   sync.Map // the keys of lookups
+	asked   sync.Map                                                     // the keys of lookups
+	secrets parallel.Memo[string, map[string]*unstructured.Unstructured] // ours, by namespace and name
 	history parallel.Memo[struct{}, map[record.ID]*record.State]
 }
 
@@ -103,12 +104,30 @@ func (c *Cluster) Lookup(
 			_, err = c.client.List(ctx, kubeapi.Query{Resource: in, Namespace: namespace}, keep)
 		case !in.Namespaced || namespace != "":
 			var object *unstructured.Unstructured
-			if object, err = c.client.Get(ctx, in, namespace, name); err == nil {
+			if object, err = c.get(ctx, in, namespace, name); err == nil {
 				keep(object)
 			}
 		}
 		return objects, kubeapi.Explain(kubeapi.IgnoreAbsent(err))
 	})
+}
+
+// get looks for a Secret among our own first, if the plan is going to share that list. Most lookups are of those.
+func (c *Cluster) get(
+	ctx context.Context, in kubeapi.Resource, namespace, name string,
+) (*unstructured.Unstructured, error) {
+	if in == kubeapi.Secrets() && c.client.Remembers() {
+		ours, _ := c.secrets.Get(namespace, func() (map[string]*unstructured.Unstructured, error) {
+			byName := map[string]*unstructured.Unstructured{}
+			query := kubeapi.Query{Resource: in, Namespace: namespace, Labels: marks.Owner(c.owner).Selector()}
+			_, err := c.client.List(ctx, query, func(o *unstructured.Unstructured) { byName[o.GetName()] = o })
+			return byName, err
+		})
+		if ours[name] != nil {
+			return ours[name].DeepCopy(), nil
+		}
+	}
+	return c.client.Get(ctx, in, namespace, name)
 }
 
 func (c *Cluster) AddonOf(content map[string]any) string {

@@ -185,6 +185,9 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 		if byStamps && s.listByStamps(ctx, c, l, query, visit) == nil {
 			continue // Otherwise the credentials may be good for lists alone.
 		}
+		if version.GroupKind() == kubeapi.SecretKind() {
+			c.Reader = c.Remembering // The charts' lookups have listed most of them.
+		}
 		if err := c.list(ctx, query, l.sortedNamespaces(), visit); err != nil {
 			return fmt.Errorf("listing %s: %w", version.GroupKind(), kubeapi.Explain(err))
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
 	"github.com/clusterctl/clusterctl/upup"
+	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
 // A Stamp says that an object was once compared with its manifest and found unchanged. While the manifest and the
@@ -70,17 +72,35 @@ func (p *Plan) NextStamps(
 	return stamps, queries
 }
 
-// wantStamp is empty for an object of which a plan needs more than the metadata. Our digest leaves out the sensitive
-// values, so it cannot speak for an object that has any.
+// wantStamp is empty for an object of which a plan needs more than the metadata. Of a Secret it needs the keys that
+// others have added, to hide their values too.
 func wantStamp(d Desired) string {
+	sensitive, known := sensitiveDigest(d.Task, d.Want)
 	switch {
 	case d.Task.Hook != nil:
 		return "hook" // What it has left is not compared with anything.
-	case d.Kind() == kubeapi.SecretKind() || len(redact.Stored(d.Want)) > 0 || len(d.Task.RestartOn) > 0 ||
-		d.SelfDeleting():
+	case d.Kind() == kubeapi.SecretKind() || !known || len(d.Task.RestartOn) > 0 || d.SelfDeleting():
 		return ""
 	}
-	return fmt.Sprint(marks.Digest(d.Want), " ", d.Task.Addon, " ", d.Task.Protect, d.Task.watched, d.Task.IfMissing)
+	return fmt.Sprint(marks.Digest(d.Want), sensitive, " ", d.Task.Addon, " ", d.Task.Protect, d.Task.watched,
+		d.Task.IfMissing)
+}
+
+// sensitiveDigest covers the values that the digest in our marks leaves out. It takes the key of a chart's record, so
+// that no guess can be tested against it, and is not known without one.
+func sensitiveDigest(task *Task, object *unstructured.Unstructured) (digest string, known bool) {
+	var values []any
+	for _, path := range redact.Stored(object) {
+		values = append(values, nested.All(object.Object, path))
+	}
+	if values == nil {
+		return "", true
+	}
+	if task.Release == nil || task.Release.Record == nil || !task.Release.Record.Sensitive ||
+		task.Release.Record.Generated.Key == nil {
+		return "", false
+	}
+	return task.Release.Record.Generated.Digest(values), true
 }
 
 // liveStamp changes with every write to an object. For the kinds whose status changes all the time and whose generation
@@ -150,7 +170,10 @@ func (s *snapshot) listByStamps(
 		address := kubeapi.AddressOf(live)
 		if i, wanted := s.byAddress[address]; c.stamping != nil && wanted {
 			o, want := &s.objects[i], wantStamp(s.objects[i].Desired)
-			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion {
+			// A plan that does not read the object must still know all its sensitive values.
+			sensitive, _ := sensitiveDigest(o.Task, live)
+			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion &&
+				strings.Contains(want, sensitive) {
 				o.stamp = Stamp{Want: want, Live: liveStamp(o.Kind(), *rest[address]), HasStatus: o.HasStatus}
 				if s.owes(o.Desired) && readiness.Assess(live) == nil {
 					o.stamp.ReadyAt = live.GetResourceVersion()
