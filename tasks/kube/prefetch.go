@@ -29,6 +29,6 @@ func Prefetch(ctx context.Context, reader *kubeapi.Client, c *cache.Cache) {
 		c.Get(ctx, listingsKey(), &queries)
 	}
 	for _, q := range queries {
-		asking.Go(func() { _ = reader.PrefetchMetadata(ctx, q) })
+		asking.Go(func() { reader.Prefetch(ctx, q) })
 	}
 }

@@ -49,10 +49,12 @@ func (t *Target) Stamp(ctx context.Context, tasks []Task) {
 	}
 	c := t.cluster()
 	c.Discovery, c.Stamps = kubeapi.NewDiscovery(t.reader), t.stamps(ctx)
-	stamps, queries := t.plan.NextStamps(ctx, c, plan.Resolve(ctx, c, planned), stored)
-	if !maps.Equal(stamps, c.Stamps) {
+	desired := plan.Resolve(ctx, c, planned)
+	if stamps := t.plan.NextStamps(ctx, c, desired, stored); !maps.Equal(stamps, c.Stamps) {
+		c.Stamps = stamps
 		t.opts.Cache.Put(stampsKey(), stamps)
 	}
+	queries := plan.Queries(ctx, c, desired, stored)
 	if former := []kubeapi.Query{}; !t.opts.Cache.Get(ctx, listingsKey(), &former) || !slices.Equal(queries, former) {
 		t.opts.Cache.Put(listingsKey(), queries)
 	}

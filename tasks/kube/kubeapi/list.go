@@ -54,7 +54,11 @@ func (c *Client) List(
 ) (resourceVersion string, err error) {
 	visited := map[types.NamespacedName]bool{}
 	for next, limit, restarts := "", pageSize, 0; ; {
-		page, err := ObjectOf(c.read(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}}), "", once))
+		asker := *c
+		if next != "" || restarts > 0 || q.MetadataOnly { // Only a plain first page is worth remembering.
+			asker.answers = nil
+		}
+		page, err := ObjectOf(asker.read(ctx, c.search(q, url.Values{"limit": {limit}, "continue": {next}}), "", once))
 		if next != "" && statusOf(err).Code == http.StatusGone {
 			// etcd has compacted the list's snapshot away. If that happens again, only a list in one piece will end.
 			if next, restarts = "", restarts+1; restarts > 1 {

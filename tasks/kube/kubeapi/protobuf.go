@@ -31,12 +31,6 @@ func (c *Client) ListMetadata(ctx context.Context, q Query) ([]metav1.PartialObj
 	return list.Items, err
 }
 
-// PrefetchMetadata has a [Client.Remembering] client ask what [Client.ListMetadata] will.
-func (c *Client) PrefetchMetadata(ctx context.Context, q Query) error {
-	_, err := c.read(ctx, c.search(q, url.Values{}), acceptMetadata, once)
-	return err
-}
-
 // ListData is for Secrets that hold compressed data. It hands visit each one's data, and enough of the rest to delete
 // it.
 func (c *Client) ListData(

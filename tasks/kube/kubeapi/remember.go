@@ -3,6 +3,7 @@ package kubeapi
 import (
 	"context"
 	"errors"
+	"net/url"
 
 	"k8s.io/client-go/rest"
 
@@ -19,6 +20,16 @@ func (c *Client) Remembering() *Client {
 
 // Remembers reports whether the client is [Client.Remembering].
 func (c *Client) Remembers() bool { return c.answers != nil }
+
+// Prefetch has a client that remembers ask what [Client.List] will begin with or, for a query that is MetadataOnly, what
+// [Client.ListMetadata] will. Those report a failure.
+func (c *Client) Prefetch(ctx context.Context, q Query) {
+	if q.MetadataOnly {
+		_, _ = c.read(ctx, c.search(q, url.Values{}), acceptMetadata, once)
+	} else {
+		_, _ = c.read(ctx, c.search(q, url.Values{"limit": {pageSize}}), "", once)
+	}
+}
 
 // read sends a GET. With an empty accept it asks for JSON.
 func (c *Client) read(ctx context.Context, request *rest.Request, accept string, try attempt) (Reply, error) {

@@ -48,9 +48,6 @@ type snapshot struct {
 	// changing has the addons with an object that may change, or is not ready yet.
 	changing map[string]bool
 
-	// queries are those that have asked for metadata.
-	queries []kubeapi.Query
-
 	warnings   []string
 	unsearched map[schema.GroupKind]bool
 	incomplete error
@@ -62,15 +59,12 @@ type listing struct {
 	namespaces map[string]bool
 	wanted     []int
 	orphans    map[upup.Key]Observed
-	// queries are those that have asked for metadata.
-	queries []kubeapi.Query
-	err     error
+	err        error
 }
 
 func (l *listing) sortedNamespaces() []string { return slices.Sorted(maps.Keys(l.namespaces)) }
 
-// observe lists our objects of every kind that is wanted or in the inventory.
-func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
+func newSnapshot(c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
 	s := &snapshot{
 		owner: c.Owner, grants: c.Grants, inventory: stored.Inventory, objects: make([]Observed, len(desired)),
 		providers: providersOf(desired), byAddress: make(map[upup.Key]int, len(desired)),
@@ -80,7 +74,12 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 	for i, d := range slices.Backward(desired) { // If an object is defined twice, the first counts.
 		s.objects[i].Desired, s.byAddress[d.Address], s.byKey[d.Task.Meta.Key] = d, i, i
 	}
-	listings := listingsFor(c, desired, stored)
+	return s
+}
+
+// observe lists our objects of every kind that is wanted or in the inventory.
+func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) *snapshot {
+	s, listings := newSnapshot(c, desired, stored), listingsFor(c, desired, stored)
 	c.Each(len(listings), func(i int) { listings[i].err = s.list(ctx, c, listings[i]) })
 	c.Each(len(s.objects), func(i int) {
 		if o := &s.objects[i]; !o.Exists && c.stamping == nil {
@@ -90,7 +89,6 @@ func observe(ctx context.Context, c Cluster, desired []Desired, stored inventory
 
 	var problems []string
 	for _, l := range listings {
-		s.queries = append(s.queries, l.queries...)
 		if s.orphans = slices.AppendSeq(s.orphans, maps.Values(l.orphans)); l.err == nil {
 			continue
 		}
@@ -185,9 +183,7 @@ func (s *snapshot) list(ctx context.Context, c Cluster, l *listing) error {
 		if byStamps && s.listByStamps(ctx, c, l, query, visit) == nil {
 			continue // Otherwise the credentials may be good for lists alone.
 		}
-		if version.GroupKind() == kubeapi.SecretKind() {
-			c.Reader = c.Remembering // The charts' lookups have listed most of them.
-		}
+		c.Reader = c.Remembering
 		if err := c.list(ctx, query, l.sortedNamespaces(), visit); err != nil {
 			return fmt.Errorf("listing %s: %w", version.GroupKind(), kubeapi.Explain(err))
 		}
@@ -256,7 +252,7 @@ func (c Cluster) list(
 
 // inNamespaces asks once for the whole cluster where that saves requests and is allowed, and else for each namespace.
 func (c Cluster) inNamespaces(q kubeapi.Query, namespaces []string, ask func(kubeapi.Query) error) error {
-	if !q.Namespaced || len(namespaces) != 1 && q.GroupKind() != kubeapi.SecretKind() {
+	if asksWholeCluster(q, len(namespaces)) {
 		if err := ask(q); !kubeapi.IsDenied(err) || !q.Namespaced || len(namespaces) == 0 {
 			return kubeapi.IgnoreAbsent(err) // A kind whose CRD has just gone has no objects.
 		}

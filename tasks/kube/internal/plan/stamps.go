@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,11 +35,9 @@ type Stamp struct {
 // Stamps has them by address.
 type Stamps map[upup.Key]Stamp
 
-// NextStamps follows the plan's execution. It returns a stamp for each object that can have one and is unchanged, and
-// the queries that a plan with those stamps makes. It looks again only at the kinds that lack a stamp.
-func (p *Plan) NextStamps(
-	ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored,
-) (stamps Stamps, queries []kubeapi.Query) {
+// NextStamps follows the plan's execution. It returns a stamp for each object that can have one and is unchanged. It
+// looks again only at the kinds that lack a stamp.
+func (p *Plan) NextStamps(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) Stamps {
 	held, lacking := Stamps{}, map[schema.GroupKind]bool{}
 	for _, change := range p.Wanted {
 		if change.stamp != (Stamp{}) && change.Step.Action == upup.NoOp {
@@ -54,9 +51,9 @@ func (p *Plan) NextStamps(
 			lacking[d.Kind()] = true
 		}
 	}
-	stamps, c.stamping = Stamps{}, lacking
-	s := observe(ctx, c, desired, stored)
-	for _, o := range s.objects {
+	c.stamping = lacking
+	stamps := Stamps{}
+	for _, o := range observe(ctx, c, desired, stored).objects {
 		stamp := o.stamp
 		if !lacking[o.Kind()] {
 			stamp = held[o.Address]
@@ -65,11 +62,7 @@ func (p *Plan) NextStamps(
 			stamps[o.Address] = stamp
 		}
 	}
-	queries = append(s.queries, slices.DeleteFunc(slices.Clone(p.verifier.queries), func(q kubeapi.Query) bool {
-		return lacking[q.GroupKind()]
-	})...)
-	slices.SortFunc(queries, func(a, b kubeapi.Query) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-	return stamps, queries
+	return stamps
 }
 
 // wantStamp is empty for an object of which a plan needs more than the metadata. Of a Secret it needs the keys that
@@ -147,9 +140,6 @@ func (s *snapshot) listByStamps(
 		items, err := c.Remembering.ListMetadata(ctx, q)
 		sorting.Lock()
 		defer sorting.Unlock()
-		if err == nil {
-			l.queries = append(l.queries, q)
-		}
 		for i := range items {
 			metadata := &items[i].ObjectMeta
 			address := q.Address(metadata.Namespace, metadata.Name)
