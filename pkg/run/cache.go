@@ -58,7 +58,7 @@ func (r *run) prefetch(ctx context.Context) {
 	if r.spec.Cluster.Spec.History.Limit == 0 || r.Mode == ModeDelete || len(r.distant) > 0 {
 		c = nil
 	}
-	prefetching.Go(func() { kube.Prefetch(ctx, r.remembering, c) })
+	prefetching.Go(func() { kube.Prefetch(ctx, r.remembering, c, r.opts.Parallelism) })
 	r.stopPrefetch = func() { cancel(); prefetching.Wait() }
 }
 

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
@@ -28,7 +27,10 @@ func Queries(ctx context.Context, c Cluster, desired []Desired, stored inventory
 			queries = append(queries, q)
 		}
 	}
-	slices.SortFunc(queries, func(a, b kubeapi.Query) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	// The lists of the whole cluster take longest, so they go first.
+	slices.SortFunc(queries, func(a, b kubeapi.Query) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.String(), b.String()))
+	})
 	return queries
 }
 
