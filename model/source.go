@@ -16,6 +16,7 @@ import (
 	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
+	"github.com/clusterctl/clusterctl/tasks/kube/cache"
 )
 
 // entry is one of spec.manifests, and what came of reading it.
@@ -119,7 +120,7 @@ func (e *entry) readPart(ctx context.Context, p part) ([]reader.Object, error) {
 	if p.isKustomization {
 		return kustomize.Read(ctx, e.reader, p.Path, e.remotes(e.Name))
 	}
-	return e.reader.Read(p.Path)
+	return e.reader.Read(e.cached(ctx, p.Path))
 }
 
 func (e *entry) readURL(ctx context.Context) ([]reader.Object, error) {
@@ -129,7 +130,21 @@ func (e *entry) readURL(ctx context.Context) ([]reader.Object, error) {
 	}
 	at := e.locate("", "url")
 	at.Shown, _, _ = strings.Cut(e.URL, "?") // a query may hold a token
-	return e.reader.ReadBytes(at, data)
+	return e.reader.ReadBytes(e.cached(ctx, at), data)
+}
+
+// cached gives a path of plain manifests its entry in the cluster's cache, if there is one.
+func (e *entry) cached(ctx context.Context, at reader.Path) reader.Path {
+	if renders := e.from.Renders; renders != nil {
+		key := func(digest []byte) cache.Key {
+			return cache.Key{Addon: e.Name, Name: "manifests in " + at.Shown, Inputs: []any{digest}}
+		}
+		at.Cache = &reader.Cache{
+			Get: func(digest []byte, into any) bool { return renders.Get(ctx, key(digest), into) },
+			Put: func(digest []byte, value any) { renders.Put(key(digest), value) },
+		}
+	}
+	return at
 }
 
 func (e *entry) manifestsOf(objects []reader.Object) []*kube.Manifest {

@@ -32,7 +32,7 @@ type Sources struct {
 	Charts *Cache
 	// Parsed does that for manifests. It pays only where many specs have the same.
 	Parsed *Cache
-	// Renders has what charts and kustomizations gave in earlier runs. It is nil offline.
+	// Renders has what charts, kustomizations and large manifests gave in earlier runs. It is nil offline.
 	Renders *cache.Cache
 	// Cluster is nil offline.
 	Cluster  Cluster

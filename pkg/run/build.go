@@ -36,7 +36,7 @@ func (r *run) build(ctx context.Context) (err error) {
 		!slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool {
 			return m.Chart != nil
 		}) {
-		r.graph, err = r.spec.build(ctx, r.from)
+		r.graph, r.reused, err = r.spec.build(ctx, r.from)
 		return err
 	}
 	if err := r.connect(); err != nil {
@@ -45,7 +45,7 @@ func (r *run) build(ctx context.Context) (err error) {
 	r.facts = facts.New(r.connection, cmp.Or(r.remembering, r.reader), spec.OwnerID)
 	if shown := r.shown; shown != nil && shown.facts.HoldIn(ctx, r.facts) {
 		// Rendering again would generate other values, and a name may have one in it.
-		r.graph, r.from.Cluster, r.scope = shown.graph, r.facts, shown.scope
+		r.graph, r.reused, r.from.Cluster, r.scope = shown.graph, true, r.facts, shown.scope
 		return nil
 	}
 	if err = r.render(ctx); errors.Is(err, kubeapi.ErrUnreachable) {

@@ -33,11 +33,12 @@ func (r *run) openCache(ctx context.Context) {
 	}
 	r.cache = cache.New(cmp.Or(r.remembering, r.reader), marks.Owner(spec.OwnerID), opts)
 	// Who keeps no history wants no copies of their objects in the cluster.
-	if spec.History.Limit == 0 || !slices.ContainsFunc(spec.Manifests, isRendered) {
+	if spec.History.Limit == 0 {
 		return
 	}
-	r.from.Renders = r.cache
-	r.cache.Prefetch(ctx)
+	if r.from.Renders = r.cache; slices.ContainsFunc(spec.Manifests, isRendered) {
+		r.cache.Prefetch(ctx)
+	}
 	if fetch := r.from.Fetch; opts.Writes { // The spec is built twice.
 		var fetched parallel.Memo[sources.Remote, []byte]
 		r.from.Fetch = func(ctx context.Context, remote sources.Remote) ([]byte, error) {
@@ -89,8 +90,9 @@ func (r *run) saveCache(ctx context.Context, result *Result) {
 // graphOfNextPlan builds the spec once more, because a chart sees another cluster after its install than before.
 func (r *run) graphOfNextPlan(ctx context.Context, plan *upup.Plan) (*upup.Graph, error) {
 	from := r.from
+	settled := r.facts == nil || len(plan.Changes()) == 0 && !r.cache.Outdated()
 	// A graph that an earlier run has built has left nothing in this run's cache.
-	if from.Renders == nil || r.facts != nil && r.shown == nil && len(plan.Changes()) == 0 && !r.cache.Outdated() {
+	if from.Renders == nil || settled && !r.reused {
 		return r.graph, nil
 	}
 	if from.Cluster != nil {

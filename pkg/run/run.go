@@ -52,6 +52,7 @@ type run struct {
 
 	scope      scope
 	graph      *upup.Graph
+	reused     bool              // It is set if an earlier run has built the graph.
 	records    map[string]string // for each addon to regenerate, a digest of its stored values
 	facts      *facts.Cluster    // what the charts were rendered with; nil without any
 	from       sources.Sources   // what the graph was built from

@@ -10,6 +10,7 @@ import (
 	"github.com/clusterctl/clusterctl/model"
 	"github.com/clusterctl/clusterctl/model/sources"
 	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
+	"github.com/clusterctl/clusterctl/pkg/decrypt"
 	"github.com/clusterctl/clusterctl/pkg/fetch"
 	"github.com/clusterctl/clusterctl/pkg/specfile"
 	"github.com/clusterctl/clusterctl/upup"
@@ -25,6 +26,8 @@ type Spec struct {
 
 	building sync.Mutex
 	graph    *upup.Graph
+	// sops keeps a second build from asking for the keys again. In a fleet, the members share one.
+	sops decrypt.Program
 	// unlocked has the warning, or nil, for each [sources.Remote] that a build has fetched. A graph that is used again
 	// fetches nothing, and a fleet's fetcher warns only once.
 	unlocked sync.Map
@@ -76,22 +79,23 @@ func (s *Spec) checkVars(built bool) error {
 // Charts are rendered as for an empty cluster, with generated values that no run will use. The first call that
 // succeeds reads the manifests; to see later edits, load the spec again.
 func (s *Spec) Graph(ctx context.Context, events Events) (*upup.Graph, error) {
-	return s.build(ctx, s.sources(events, true))
+	graph, _, err := s.build(ctx, s.sources(events, true))
+	return graph, err
 }
 
 // build is Graph. It does not remember a graph that lacks an addon.
-func (s *Spec) build(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
+func (s *Spec) build(ctx context.Context, from sources.Sources) (_ *upup.Graph, reused bool, _ error) {
 	s.building.Lock()
 	defer s.building.Unlock()
 	if err := context.Cause(ctx); err != nil || s.graph != nil {
-		return s.graph, err
+		return s.graph, true, err
 	}
 	whole := watchUnread(&from)
 	graph, err := s.buildFrom(ctx, from)
 	if *whole {
 		s.graph = graph
 	}
-	return graph, err
+	return graph, false, err
 }
 
 func (s *Spec) buildFrom(ctx context.Context, from sources.Sources) (*upup.Graph, error) {
@@ -128,7 +132,10 @@ func (s *Spec) shared() *specfile.Shared {
 
 // sources takes from the cache, without preferCache, only what the lock file vouches for.
 func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
-	shared := s.shared()
+	shared, sops := s.shared(), &s.sops
+	if s.input.Shared != nil {
+		sops = &shared.Sops
+	}
 	return sources.Sources{
 		Files: s.input.Files(), Dir: filepath.Join(".", s.input.Dir),
 		// A spec with nothing to fetch never reads a lock file, so another program's cluster.lock does it no harm.
@@ -143,6 +150,6 @@ func (s *Spec) sources(events Events, preferCache bool) sources.Sources {
 			}
 			return content, err
 		},
-		Decrypt: shared.Sops.Decrypt, Warning: events.warn, Charts: &shared.Charts, Parsed: shared.Parsed,
+		Decrypt: sops.Decrypt, Warning: events.warn, Charts: &shared.Charts, Parsed: shared.Parsed,
 	}
 }

@@ -95,7 +95,7 @@ const (
 var cacheChanges = map[string]func(*cachedWorld){
 	"template": nil, "value": nil, "valuesFile": nil, "unknownValue": nil, "variable": nil, "patch": nil, "layer": nil,
 	"extra": nil, "crd": nil, "templatedCRD": nil, "hook": nil, "otherAddon": nil, "base": nil, "kustomization": nil,
-	"resource": nil,
+	"resource": nil, "largeFile": nil, "besideLargeFile": nil,
 
 	"encrypted":     func(w *cachedWorld) { w.encrypt("secret.yaml") },
 	"encryptedBase": func(w *cachedWorld) { w.encrypt("kustomize/secret.yaml") },
@@ -195,15 +195,22 @@ spec:
       chart: {path: reader}
       patches: [{kind: ConfigMap, patch: {data: {patched: v<patch>}}}]
     - {name: other, namespace: NS, path: other.yaml}
+    - {name: large, namespace: NS, path: large, substitute: true}
     - {name: built, namespace: NS, kustomize: kustomize}
 `,
 	"layer.yaml": `apiVersion: clusterctl.dev/v1
 kind: Cluster
 spec: {manifests: [{name: app, values: {layer: v<layer>}}]}
 `,
-	"values.yaml":     "file: v<valuesFile>",
-	"extra.yaml":      "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}, data: {text: v<extra>}}",
-	"other.yaml":      "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}, data: {text: v<otherAddon>}}",
+	"values.yaml": "file: v<valuesFile>",
+	"extra.yaml":  "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}, data: {text: v<extra>}}",
+	"other.yaml":  "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}, data: {text: v<otherAddon>}}",
+	"large/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: beside}, data: {text: " +
+		`"${vars.variable} <besideLargeFile>"}}`,
+	"large/b.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: large}, data: {text: v<largeFile>" +
+		strings.Repeat("x", 64<<10) + "}}\n---\n" +
+		"{apiVersion: v1, kind: List, items: [{apiVersion: NS.example.com/v1, kind: Widget, size: 9007199254740993,\n" +
+		" metadata: {name: listed, annotations: {a: b}}}]}",
 	"app/Chart.yaml":  "{apiVersion: v2, name: app, version: 1.0.0}",
 	"app/values.yaml": `{tag: "1", value: "", variable: "", layer: "", file: "", from: "", token: ""}`,
 	"app/crds/widget.yaml": crdOf("Widget",

@@ -9,13 +9,13 @@ import (
 	"github.com/clusterctl/clusterctl/upup/nested"
 )
 
-// locator returns a function that finds the line of a field of the object at a node, or of the nearest field above it
-// that is written out. It parses the document again, since it is only called for a mistake, and nodes take much memory.
-func (d document) locator(object *yaml.Node) func(nested.Pointer) string {
+// locator returns a function that finds the line of a field of the object at a place, or of the nearest field above
+// it that is written out. It parses the document again, since it is only called for a mistake, and nodes take much
+// memory.
+func (d document) locator(start, column int) func(nested.Pointer) string {
 	if d.rendered || d.generated {
 		return nil
 	}
-	start, column := object.Line, object.Column
 	return func(field nested.Pointer) string {
 		var node *yaml.Node
 		roots, _ := d.parse(d.countValues()) // It has been parsed before.

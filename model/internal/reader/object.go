@@ -55,7 +55,8 @@ func (d *decoder) collect(node *yaml.Node, implied typeMeta) {
 		d.errs = append(d.errs, err)
 	} else if object != nil {
 		d.objects = append(d.objects, Object{Unstructured: object, Source: d.source(node.Line),
-			Locate: d.locator(node), Warnings: d.droppedFields(object, node)})
+			Locate: d.locator(node.Line, node.Column), Warnings: d.droppedFields(object, node),
+			line: node.Line, column: node.Column})
 	}
 }
 

@@ -53,6 +53,8 @@ type Object struct {
 	Sensitive []nested.Pointer
 	// InList is set for an item of a List.
 	InList bool
+
+	line, column int // where it starts in its document
 }
 
 // Reader reads the manifests of one spec. It is safe for concurrent use.
@@ -87,6 +89,8 @@ type Path struct {
 	Foreign bool
 	// Unrestricted lets a kustomization name files outside its folder.
 	Unrestricted bool
+	// Cache, if set, may have the objects already.
+	Cache *Cache
 }
 
 // Masked returns the path as a build with stand-ins reads it.
@@ -144,7 +148,7 @@ func (r *Reader) objectsOf(at Path, documents []document) ([]Object, error) {
 			doc.substitute, doc.substituteMasked = at.Substitute, at.SubstituteMasked
 		}
 	}
-	for _, result := range r.decodeAll(documents) {
+	for _, result := range r.decodeCached(at.Cache, documents) {
 		objects, errs = append(objects, result.objects...), append(errs, result.errs...)
 	}
 	switch total := r.objects.Add(int64(len(objects))); {

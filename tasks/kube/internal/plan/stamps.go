@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
-	"github.com/clusterctl/clusterctl/tasks/kube/internal/readiness"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/tasks/kube/redact"
@@ -28,8 +27,10 @@ type Stamp struct {
 	Want      string `json:"w"`
 	Live      string `json:"l"`
 	HasStatus bool   `json:"s,omitempty"`
-	// ReadyAt is a resourceVersion at which the object was ready. It matters after a run that did not wait.
-	ReadyAt string `json:"r,omitempty"`
+	// CheckedAt is set after a run that has not seen the object become ready. It is the resourceVersion at which it was
+	// ready or, if Unready gives a reason, was not.
+	CheckedAt string `json:"c,omitempty"`
+	Unready   string `json:"u,omitempty"`
 }
 
 // Stamps has them by address.
@@ -118,7 +119,7 @@ func (s *snapshot) stampsPay(c Cluster, l *listing) bool {
 		if d := s.objects[i].Desired; d.Task.Hook == nil {
 			all++
 			want, stamp := wantStamp(d), c.Stamps[d.Address]
-			if want != "" && (c.stamping != nil || stamp.Want == want && (stamp.ReadyAt != "" || !s.owes(d))) {
+			if want != "" && (c.stamping != nil || stamp.Want == want && (stamp.CheckedAt != "" || !s.owes(d))) {
 				stamped++
 			}
 		}
@@ -165,12 +166,23 @@ func (s *snapshot) listByStamps(
 			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion &&
 				strings.Contains(want, sensitive) {
 				o.stamp = Stamp{Want: want, Live: liveStamp(o.Kind(), *rest[address]), HasStatus: o.HasStatus}
-				if s.owes(o.Desired) && readiness.Assess(live) == nil {
-					o.stamp.ReadyAt = live.GetResourceVersion()
+				if s.owes(o.Desired) {
+					o.stampReadiness(live)
 				}
 			}
 		}
 	})
+}
+
+// stampReadiness passes over a claim, which depends on its StorageClass too, and a reason that is not fit to be shown.
+func (o *Observed) stampReadiness(live *unstructured.Unstructured) {
+	switch {
+	case o.Kind() == kubeapi.ClaimKind():
+	case o.Unready == nil:
+		o.stamp.CheckedAt = live.GetResourceVersion()
+	case o.Redact(o.Unready).Error() == o.Unready.Error():
+		o.stamp.CheckedAt, o.stamp.Unready = live.GetResourceVersion(), o.Unready.Error()
+	}
 }
 
 // takeStamp is [snapshot.found] for an object whose stamp still holds.
@@ -182,7 +194,7 @@ func (s *snapshot) takeStamp(c Cluster, address upup.Key, metadata *metav1.Objec
 	}
 	d := s.objects[i].Desired
 	if stamp.Want != wantStamp(d) || stamp.Live != liveStamp(d.Kind(), *metadata) ||
-		s.owes(d) && stamp.ReadyAt != metadata.ResourceVersion {
+		s.owes(d) && stamp.CheckedAt != metadata.ResourceVersion {
 		return false
 	}
 	live := &unstructured.Unstructured{}
@@ -192,6 +204,9 @@ func (s *snapshot) takeStamp(c Cluster, address upup.Key, metadata *metav1.Objec
 	}
 	s.objects[i] = Observed{Desired: d, Exists: true, Unchanged: d.Task.Hook == nil, Marked: marks.Addon(live),
 		HasStatus: stamp.HasStatus || slices.ContainsFunc(metadata.ManagedFields, isOfStatus), stamp: stamp}
+	if s.owes(d) && stamp.Unready != "" {
+		s.objects[i].Unready = errors.New(stamp.Unready)
+	}
 	return true
 }
 
