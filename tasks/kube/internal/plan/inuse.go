@@ -38,6 +38,9 @@ func keepConfigInUse(ctx context.Context, o *owners, staying, pruned []*Change) 
 			if pods := slices.Compact(slices.Sorted(slices.Values(users[address]))); len(pods) > 0 {
 				c.Step.Guards = append(c.Step.Guards, upup.Guard{Keep: true, Reason: fmt.Sprintf(
 					"it is still used by %s, and a later run deletes it once no pod uses it", Abridge(pods))})
+			} else if others := c.neededOutside(workloads); len(others) > 0 {
+				c.Step.Guards = append(c.Step.Guards, upup.Guard{Keep: true, Reason: fmt.Sprintf(
+					"the next pods of %s need it, and this run leaves that out", Abridge(others))})
 			} else if kubeapi.IsDenied(err) {
 				c.keepIfMaybeUsed(workloads)
 			} else if err != nil {
@@ -45,6 +48,19 @@ func keepConfigInUse(ctx context.Context, o *owners, staying, pruned []*Change) 
 			}
 		}
 	})
+}
+
+// neededOutside returns the workloads outside the scope whose template needs a config, such as a CronJob between runs.
+func (c *Change) neededOutside(workloads map[upup.Key]*Change) (users []string) {
+	config := kubeapi.ConfigRef{Kind: c.Kind(), Name: c.Name}
+	for address, w := range workloads {
+		if w.Task.Outside && w.Exists && w.Namespace == c.Namespace && w.Kind() != kubeapi.JobKind() &&
+			slices.ContainsFunc(w.refsTo(config), func(ref kubeapi.ConfigRef) bool { return !ref.Optional }) {
+			users = append(users, string(address))
+		}
+	}
+	slices.Sort(users)
+	return users
 }
 
 // keepIfMaybeUsed asks for consent to delete a config if, going by the workloads alone, a pod may still use it.
