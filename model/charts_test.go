@@ -114,8 +114,12 @@ func TestEveryWayToAskForAnAPISeesANewOne(t *testing.T) {
 		{value: "has " + api + " .Capabilities.APIVersions"},
 		{value: `join "," .Capabilities.APIVersions | contains ` + api},
 		{value: "toYaml .Capabilities | contains " + api},
+		{value: "toYamlPretty . | contains " + api},
+		{value: "toToml . | contains " + api},
+		{value: ".Capabilities.Copy.APIVersions.Has " + api},
+		{value: "tpl (printf `{{ has %q .Capabilities.%s }}` " + api + " `APIVersions`) ."},
 		{value: "toJson . | fromJson | dig `Capabilities` `APIVersions` list | has " + api},
-		{value: "print .Capabilities | contains " + api},
+		{value: ".Capabilities | toString | contains " + api},
 		{value: "tpl .Values.text .", entry: "values: {text: '{{ has " + api + " .Capabilities.APIVersions }}'}"},
 		{value: "tpl (.Files.Get `text`) .", file: "{{ has " + api + " .Capabilities.APIVersions }}"},
 	} {

@@ -105,5 +105,5 @@ func (l Lifecycle) object(step *Step) {
 
 func (s *Step) ignore() {
 	*s = Step{Address: s.Address, Target: s.Target, Group: s.Group, Addon: s.Addon, Source: s.Source,
-		Owned: s.Owned, Before: s.Before, Ignored: true}
+		Owned: s.Owned, Before: s.Before, Uncounted: s.Uncounted, Ignored: true}
 }

@@ -121,6 +121,9 @@ func (p *planner) record(b int, entries []entry, noInput map[int]error) {
 				Reason: fmt.Sprintf("its lifecycle is %s, but %s: use the lifecycle Sync", e.lifecycle, required),
 			})
 		}
+		if only := p.opts.Scope.Only; len(only) > 0 && step.Ignored && !slices.Contains(only, step.Addon) {
+			step.Uncounted = true // A plan for chosen parts may not see all others.
+		}
 		steps[n] = step
 	}
 	keepBundlesWhole(entries, broken)

@@ -12,9 +12,9 @@ import (
 	"github.com/clusterctl/clusterctl/upup"
 )
 
-// A preview for some addons needs the others only to tell whether an object has moved, and whether it lacks something.
-// While it only updates objects that are theirs already, all that can bear on it is in their namespaces or is named in
-// dependsOn. So it first does without the distant addons, and starts again with them if it finds more to do.
+// A preview for some addons mostly updates objects that are theirs already. All that can bear on those is in their
+// namespaces or is named in dependsOn. So it first does without the distant addons, and starts again with them if it
+// finds more than that.
 
 var errNeedsDistant = errors.New("the plan depends on addons that were not read")
 
@@ -52,10 +52,7 @@ func (r *run) skipDistant(ctx context.Context) (near []string) {
 
 // needsDistant reports whether a plan that was made without the distant addons might be another with them.
 func (r *run) needsDistant(plan *upup.Plan) bool {
-	isMore := func(step *upup.Step) bool {
-		staysOurs := step.Action == upup.NoOp && step.Kept == "" || step.Action == upup.Update && !step.Adopts
-		return r.scope.Includes(step.Addon) && (step.Target != Kubernetes || !staysOurs && step.Hook == "")
-	}
-	return !plan.Evaluated() || plan.Refused() || len(r.scope.Unread) > 0 || r.kube.Moves() ||
-		slices.ContainsFunc(plan.Steps(), isMore)
+	isRecord := func(step *upup.Step) bool { return step.Target != Kubernetes && r.scope.Includes(step.Addon) }
+	return !plan.Evaluated() || plan.Refused() || len(r.scope.Unread) > 0 || r.kube.NeedsDistant() ||
+		slices.ContainsFunc(plan.Steps(), isRecord) // Addons can share a host name.
 }

@@ -97,9 +97,6 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 	if err == nil {
 		result.Plan, err = r.planWholeAddons(ctx)
 	}
-	if len(r.distant) > 0 && ctx.Err() == nil && (err != nil || r.needsDistant(result.Plan)) {
-		return nil, errNeedsDistant
-	}
 	if err == nil {
 		err = r.readHistory(ctx, result.Plan)
 	}
@@ -116,6 +113,9 @@ func (r *run) do(ctx context.Context) (*Result, error) {
 		r.saveCache(ctx, result)
 	case r.assesses(result.Plan):
 		result.Health = r.assess(ctx, result.Plan)
+	}
+	if len(r.distant) > 0 && (err != nil || r.needsDistant(result.Plan)) {
+		return nil, errNeedsDistant
 	}
 	if err != nil {
 		return nil, err

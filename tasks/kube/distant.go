@@ -15,7 +15,7 @@ func Distant(
 	ctx context.Context, reader *kubeapi.Client, chosen, others []string, namespaceOf map[string]string,
 ) []string {
 	stored, err := inventory.Read(ctx, reader)
-	if err != nil || slices.ContainsFunc(chosen, func(addon string) bool { return !stored.Knows(addon) }) {
+	if err != nil || !stored.Knows(chosen...) {
 		return nil
 	}
 	near := stored.NamespacesOf(chosen)
@@ -29,4 +29,10 @@ func Distant(
 			return namespace == namespaceOf[addon] || stored.Has(addon, namespace)
 		})
 	})
+}
+
+// NeedsDistant reports whether the latest plan, and what has been read off it, might be another with the distant addons.
+// That is so if it quotes the cluster, since the text could hold their sensitive values.
+func (t *Target) NeedsDistant() bool {
+	return t.plan == nil || t.known.Used() || t.plan.ReachesOut()
 }

@@ -43,7 +43,11 @@ func (t *Target) Plan(ctx context.Context, want []upup.Change[Task]) (upup.Surve
 	t.discovery = kubeapi.NewDiscovery(t.opts.Remembering)
 	cluster := t.cluster()
 	cluster.Absent = func(address upup.Key) bool {
-		return readInventory() == nil && len(stored.Existed) > 0 && !stored.Existed.Has(address)
+		if readInventory() != nil || stored.Existed.Has(address) {
+			return false
+		}
+		live, err := t.cluster().Find(contact, address) // It may be waiting to be adopted.
+		return live == nil && err == nil
 	}
 	planned, places := plannedTasks(want)
 	var notesErr error
@@ -157,9 +161,6 @@ func (t *Target) Addons() []string {
 	}
 	return t.plan.Addons()
 }
-
-// Moves reports whether the latest plan found an object that goes to or from an addon in its scope.
-func (t *Target) Moves() bool { return t.plan != nil && t.plan.Moves() }
 
 func (t *Target) cluster() plan.Cluster {
 	c := plan.Cluster{

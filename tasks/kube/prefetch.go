@@ -14,7 +14,8 @@ import (
 )
 
 // Prefetch makes the requests that a plan begins with, so that the server answers them while the graph is being built.
-// The reader is the one for [Options.Remembering], and the plan reports what fails. The cache may be nil.
+// The reader is the one for [Options.Remembering], and the plan reports what fails. The cache says which lists
+// the plan will make. Without one, none is asked for.
 func Prefetch(ctx context.Context, reader *kubeapi.Client, c *cache.Cache, parallelism int) {
 	var asking sync.WaitGroup
 	defer asking.Wait()

@@ -92,39 +92,32 @@ func compare(ctx context.Context) error {
 	wanted := func(name string) bool {
 		return programs["clusterctl"] != "" && slices.Contains(strings.Split(*chosen, ","), name)
 	}
-	if wanted("git") {
-		err = measureGit(ctx, programs, *objects, *runs)
-	}
-	if wanted("platform") && err == nil {
-		err = measurePlatform(ctx, programs, platform, *runs)
-	}
-	if wanted("wide") && err == nil {
-		err = measureWide(ctx, programs, platform)
-	}
-	if wanted("wide-fleet") && err == nil {
-		err = measureWideFleet(ctx, programs, platform)
-	}
-	if wanted("diff") && err == nil {
-		err = measureDiff(ctx, programs, platform, *runs)
-	}
-	if wanted("fleet-validate") && err == nil {
-		err = measureFleetValidate(ctx, programs, *runs)
-	}
-	if wanted("fleet") && err == nil {
-		err = measureFleet(ctx, programs, *runs, *diffed)
-	}
-	if (wanted("dns-plan") || wanted("dns-create")) && err == nil {
-		err = measureDNS(ctx, programs, *runs, wanted)
-	}
-	if wanted("controller") && err == nil {
-		err = underController(ctx, programs, *objects, func(c *controlled) error {
-			return c.measureRepairs(ctx, *runs)
-		})
-	}
-	if wanted("controller-scale") && err == nil {
-		err = underController(ctx, programs, 10**objects, func(c *controlled) error {
-			return c.measureChurn(ctx, *churn)
-		})
+	for _, other := range []struct {
+		wanted  bool
+		measure func() error
+	}{
+		{wanted("git"), func() error { return measureGit(ctx, programs, *objects, *runs) }},
+		{wanted("platform"), func() error { return measurePlatform(ctx, programs, platform, *runs) }},
+		{wanted("diff"), func() error { return measureDiff(ctx, programs, platform, *runs) }},
+		{wanted("fleet-validate"), func() error { return measureFleetValidate(ctx, programs, *runs) }},
+		{wanted("fleet"), func() error { return measureFleet(ctx, programs, *runs, *diffed) }},
+		{wanted("dns-plan") || wanted("dns-create"), func() error { return measureDNS(ctx, programs, *runs, wanted) }},
+		{wanted("controller"), func() error {
+			return underController(ctx, programs, *objects, func(c *controlled) error {
+				return c.measureRepairs(ctx, *runs)
+			})
+		}},
+		{wanted("controller-scale"), func() error {
+			return underController(ctx, programs, 10**objects, func(c *controlled) error {
+				return c.measureChurn(ctx, *churn)
+			})
+		}},
+		{wanted("wide"), func() error { return measureWide(ctx, programs, platform) }},
+		{wanted("wide-fleet"), func() error { return measureWideFleet(ctx, programs, platform) }},
+	} {
+		if other.wanted && err == nil {
+			err = other.measure()
+		}
 	}
 	return err
 }

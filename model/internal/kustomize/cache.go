@@ -15,7 +15,7 @@ import (
 )
 
 // A build depends on nothing but what it learns of the files. So the cache has two entries for a kustomization: the
-// questions that its build asked, and the objects, which open only with the same answers and decrypted values.
+// questions that its build asked, and the objects, which open only with the same answers and contents.
 
 // question is one thing that a build has asked about a file, by its path from the kustomization's folder.
 type question struct{ Verb, Name, Answer string }
@@ -61,8 +61,8 @@ func (s *source) questionsKey() cache.Key {
 func (s *source) buildsKey(questions []question) cache.Key {
 	inputs := []any{s.at.Unrestricted, questions}
 	for _, q := range questions {
-		if file := s.files[path.Join(s.root, q.Name)]; q.Verb == verbRead && file.Encrypted {
-			inputs = append(inputs, file.Plain)
+		if file := s.files[path.Join(s.root, q.Name)]; q.Verb == verbRead {
+			inputs = append(inputs, file.Plain) // The questions alone must not open the entry.
 		}
 	}
 	return cache.Key{Addon: s.from.Addon, Name: "objects of " + s.at.Shown, Inputs: inputs}

@@ -26,8 +26,8 @@ type cachedObject struct {
 	InList       bool     `json:",omitempty"`
 }
 
-// decodeCached is decodeAll, but takes from the cache the documents that are neither encrypted nor have variables, while
-// none of them has changed.
+// decodeCached is decodeAll, but takes from the cache the documents that are neither encrypted nor have variables,
+// while none of them has changed.
 func (r *Reader) decodeCached(cache *Cache, documents []document) []decoded {
 	var plain []int
 	var others []document
@@ -77,7 +77,8 @@ func entryOf(results []decoded, plain []int) (entry [][]cachedObject) {
 	for _, i := range plain {
 		var objects []cachedObject
 		for _, o := range results[i].objects {
-			if o.GetKind() == "Secret" && len(nested.Map(o.Object, "data"))+len(nested.Map(o.Object, "stringData")) > 0 {
+			values := len(nested.Map(o.Object, "data")) + len(nested.Map(o.Object, "stringData"))
+			if o.GetKind() == "Secret" && values > 0 {
 				return nil
 			}
 			objects = append(objects, cachedObject{o.Object, o.line, o.column, o.Warnings, o.InList})

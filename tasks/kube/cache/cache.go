@@ -80,7 +80,7 @@ func (c *Cache) Outdate() {
 }
 
 // Outdated reports whether an addon had to be rendered.
-func (c *Cache) Outdated() bool { return c.outdated.Load() }
+func (c *Cache) Outdated() bool { return c != nil && c.outdated.Load() }
 
 // Used reports whether the run has looked for any entry.
 func (c *Cache) Used() bool {

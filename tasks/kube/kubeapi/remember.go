@@ -21,8 +21,8 @@ func (c *Client) Remembering() *Client {
 // Remembers reports whether the client is [Client.Remembering].
 func (c *Client) Remembers() bool { return c.answers != nil }
 
-// Prefetch has a client that remembers ask what [Client.List] will begin with or, for a query that is MetadataOnly, what
-// [Client.ListMetadata] will. Those report a failure.
+// Prefetch has a client that remembers ask what [Client.List] will begin with or, for a query that is MetadataOnly,
+// what [Client.ListMetadata] will. Those report a failure.
 func (c *Client) Prefetch(ctx context.Context, q Query) {
 	if q.MetadataOnly {
 		_, _ = c.read(ctx, c.search(q, url.Values{}), acceptMetadata, once)

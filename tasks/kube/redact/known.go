@@ -22,6 +22,7 @@ type Known struct {
 	mu     sync.Mutex
 	texts  map[string]bool
 	copies []string // This is nil until it is needed, since most runs never get a message.
+	used   bool
 }
 
 // Add notes the sensitive values of an object, which names its own paths in [PathsAnnotation].
@@ -77,10 +78,17 @@ func (k *Known) forms() []string {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.copies == nil {
+	if k.used = true; k.copies == nil {
 		k.copies = copiesOf(withPasswords(slices.Collect(maps.Keys(k.texts))))
 	}
 	return k.copies
+}
+
+// Used reports whether any text has been searched for the values.
+func (k *Known) Used() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.used
 }
 
 // Error is [Known.Text] for an error. The result answers [errors.Is] like the original.

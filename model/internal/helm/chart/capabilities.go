@@ -65,6 +65,8 @@ type capabilities struct {
 	HelmVersion any
 }
 
+func (c *capabilities) Copy() *capabilities { return new(*c) }
+
 // versionSet is a function, so that it still leads to the same place in a context that a template has copied.
 type versionSet func() Input
 
@@ -81,7 +83,10 @@ func (v versionSet) all() []string {
 	return in.APIVersions
 }
 
+// These are for a template that prints its whole context.
+
 func (v versionSet) MarshalJSON() ([]byte, error) { return json.Marshal(v.all()) }
+func (v versionSet) MarshalYAML() (any, error)    { return v.all(), nil }
 func (v versionSet) String() string               { return fmt.Sprint(v.all()) }
 
 // watched returns what the templates get as .Capabilities. Any that may treat the APIs as a list get Helm's own.
@@ -98,7 +103,11 @@ func (c *Chart) watched(helms *common.Capabilities, in Input) any {
 	return &capabilities{helms.KubeVersion, versions, helms.HelmVersion}
 }
 
-// listsAPIs reports whether a text, which tpl may run, does anything with the APIs but ask for one.
+// listsAPIs reports whether a text, which tpl may run, might do more with the capabilities than ask for a version or an
+// API.
 func listsAPIs(text []byte) bool {
-	return bytes.Count(text, []byte(".APIVersions")) > bytes.Count(text, []byte(".APIVersions.Has"))
+	count := func(word string) int { return bytes.Count(text, []byte(word)) }
+	return count(".APIVersions") > count(".APIVersions.Has") || count("oToml") > 0 ||
+		count(".Capabilities.") > count(".Capabilities.APIVersions.Has")+count(".Capabilities.KubeVersion")+
+			count(".Capabilities.HelmVersion")
 }

@@ -133,7 +133,7 @@ func (c *Calls) Funcs() template.FuncMap {
 	originals, funcs := sprig.TxtFuncMap(), template.FuncMap{}
 	originals["now"] = func() time.Time { return time.Now().UTC() }
 	if c.values.Throwaway {
-		useQuickKeys(originals)
+		useOneKey(originals)
 	}
 	for name := range strings.FieldsSeq(varying) {
 		original := reflect.ValueOf(originals[name])

@@ -148,7 +148,7 @@ func (p *pass) digest(except map[record.Field]string) string {
 	return p.release.values.Digest(digests)
 }
 
-// digestOf sums up an object once, since passes have most of theirs in common. The cache knows it for those that it has.
+// digestOf sums up an object once, since passes have most of theirs in common. The cache has it for its own.
 func (r *Release) digestOf(object *unstructured.Unstructured) string {
 	digest, _ := r.digests.Get(object, func() (string, error) { return r.values.Digest(object.Object), nil })
 	return digest

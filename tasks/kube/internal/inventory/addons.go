@@ -34,8 +34,16 @@ func (inv *Inventory) LimitAddons() {
 	}
 }
 
-// Knows reports whether the inventory says where an addon's objects are. It does not if there are none.
-func (inv *Inventory) Knows(addon string) bool { return inv.Has(addon, "") }
+// Knows reports whether the inventory says where the objects of all these addons are. It does not if one has none.
+func (inv *Inventory) Knows(addons ...string) bool {
+	return !slices.ContainsFunc(addons, func(addon string) bool { return !inv.Has(addon, "") })
+}
+
+// Lists reports whether a kind is listed in a namespace, which is empty for a cluster-wide one.
+func (inv *Inventory) Lists(kind schema.GroupKind, namespace string) bool {
+	place, listed := inv.Kinds[kind.String()]
+	return listed && (namespace == "" || slices.Contains(place.Namespaces, namespace))
+}
 
 // Has reports whether an addon has objects in a namespace, or of a cluster-wide "Kind.group".
 func (inv *Inventory) Has(addon, place string) bool { return inv.Addons.Has(placeKey(addon, place)) }

@@ -51,7 +51,7 @@ type Cluster struct {
 	Grants []upup.Grant
 	// Distant names addons outside the scope that have no tasks, and whose objects are of no interest.
 	Distant []string
-	// Absent, if set, reports an object that no run has made yet.
+	// Absent, if set, reports an object that does not exist.
 	Absent func(upup.Key) bool
 	// Stamps spare a plan the objects that are still as they were. While new ones are made, stamping has the kinds
 	// to look at.
@@ -150,7 +150,9 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 	}
 	v.decided = p.Wanted // The hooks are verified against all other changes.
 	for _, o := range s.outside {
-		p.Outside = append(p.Outside, leftAlone(o, c.Scope))
+		change := leftAlone(o)
+		change.Step.Uncounted = len(c.Scope.Only) > 0 // A preview may not see it.
+		p.Outside = append(p.Outside, change)
 	}
 	checkOutside(ctx, c, s, p.Wanted)
 	warnOfStalePods(slices.Concat(p.Wanted, p.Outside))
@@ -171,7 +173,7 @@ func Make(ctx context.Context, c Cluster, desired []Desired, stored inventory.St
 // plan takes one object through the last three stages.
 func (v *verifier) plan(ctx context.Context, o Observed) *Change {
 	if o.Task.Outside {
-		return leftAlone(o, v.Scope)
+		return leftAlone(o)
 	}
 	o, causes := v.withConfigChecksum(o)
 	found := v.verify(ctx, compare(o, v.snapshot))

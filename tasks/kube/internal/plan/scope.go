@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/clusterctl/clusterctl/tasks/kube/internal/inventory"
 	"github.com/clusterctl/clusterctl/tasks/kube/kubeapi"
 	"github.com/clusterctl/clusterctl/tasks/kube/marks"
 	"github.com/clusterctl/clusterctl/upup"
@@ -36,8 +37,14 @@ func (s *snapshot) narrow(c Cluster) {
 			wantedOutside[kubeapi.Address(kubeapi.KindOf(object), "", object.GetName())] = true
 		}
 	}
+	// An update of chosen addons prunes only where its preview looks, which is where they are known to have objects.
+	var around *inventory.Inventory
+	if only := c.Scope.Only; len(only) > 0 && !c.Teardown && !c.FromRevision && s.inventory.Knows(only...) {
+		around = s.inventory.Around(only)
+	}
 	s.orphans = slices.DeleteFunc(s.orphans, func(o Observed) bool {
-		if !c.Scope.Covers(o.Task.Addon) || wantedOutside[o.Address] {
+		if !c.Scope.Covers(o.Task.Addon) || wantedOutside[o.Address] ||
+			around != nil && !around.Lists(o.Kind(), o.Namespace) {
 			o.Task.leaveOut()
 			s.outside = append(s.outside, o)
 		}
@@ -55,19 +62,20 @@ func (p *Plan) Addons() []string {
 	return slices.Sorted(maps.Keys(marked))
 }
 
-// Moves reports whether an addon in the scope wants an object that bears the name of another, or the reverse.
-func (p *Plan) Moves() bool {
-	return slices.ContainsFunc(p.Wanted, func(c *Change) bool {
-		scope := p.Cluster.Scope
-		return c.Exists && c.Marked != c.Task.Addon && (scope.Covers(c.Marked) || scope.Covers(c.Task.Addon))
+// ReachesOut reports whether the plan has more to do with other addons than their namespaces can tell. Any of them may
+// want an object that it creates, deletes, adopts or moves, or a cluster-wide one that it changes.
+func (p *Plan) ReachesOut() bool {
+	scope := p.Cluster.Scope
+	return len(p.Pruned) > 0 || slices.ContainsFunc(p.Wanted, func(c *Change) bool {
+		moves := c.Exists && c.Marked != c.Task.Addon && (scope.Covers(c.Marked) || scope.Covers(c.Task.Addon))
+		staysOurs := c.Task.Hook != nil || c.Step.Action == upup.Update && !c.Step.Adopts && c.Namespace != ""
+		return moves || c.Step.Action != upup.NoOp && !staysOurs
 	})
 }
 
-// leftAlone is the change of an object outside the scope. A plan for chosen addons may not see all others, so it counts
-// none.
-func leftAlone(o Observed, scope upup.Scope) *Change {
-	chosen := len(scope.Only) == 0 || slices.Contains(scope.Only, o.Task.Addon)
-	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists, Uncounted: !chosen}}
+// leftAlone is the change of an object outside the scope.
+func leftAlone(o Observed) *Change {
+	change := &Change{Observed: o, Step: upup.Step{Ignored: true, Owned: o.Exists}}
 	if o.rescoped {
 		change.Step.Address = o.Address
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,7 +69,7 @@ func (p *Plan) NextStamps(ctx context.Context, c Cluster, desired []Desired, sto
 // wantStamp is empty for an object of which a plan needs more than the metadata. Of a Secret it needs the keys that
 // others have added, to hide their values too.
 func wantStamp(d Desired) string {
-	sensitive, known := sensitiveDigest(d.Task, d.Want)
+	sensitive, known := sensitiveDigest(d)
 	switch {
 	case d.Task.Hook != nil:
 		return "hook" // What it has left is not compared with anything.
@@ -82,11 +82,8 @@ func wantStamp(d Desired) string {
 
 // sensitiveDigest covers the values that the digest in our marks leaves out. It takes the key of a chart's record, so
 // that no guess can be tested against it, and is not known without one.
-func sensitiveDigest(task *Task, object *unstructured.Unstructured) (digest string, known bool) {
-	var values []any
-	for _, path := range redact.Stored(object) {
-		values = append(values, nested.All(object.Object, path))
-	}
+func sensitiveDigest(d Desired) (digest string, known bool) {
+	task, values := d.Task, sensitiveValues(d.Want)
 	if values == nil {
 		return "", true
 	}
@@ -95,6 +92,13 @@ func sensitiveDigest(task *Task, object *unstructured.Unstructured) (digest stri
 		return "", false
 	}
 	return task.Release.Record.Generated.Digest(values), true
+}
+
+func sensitiveValues(object *unstructured.Unstructured) (values []any) {
+	for _, path := range redact.Stored(object) {
+		values = append(values, nested.All(object.Object, path))
+	}
+	return values
 }
 
 // liveStamp changes with every write to an object. For the kinds whose status changes all the time and whose generation
@@ -161,10 +165,8 @@ func (s *snapshot) listByStamps(
 		address := kubeapi.AddressOf(live)
 		if i, wanted := s.byAddress[address]; c.stamping != nil && wanted {
 			o, want := &s.objects[i], wantStamp(s.objects[i].Desired)
-			// A plan that does not read the object must still know all its sensitive values.
-			sensitive, _ := sensitiveDigest(o.Task, live)
 			if want != "" && o.Exists && o.Live == nil && live.GetResourceVersion() == rest[address].ResourceVersion &&
-				strings.Contains(want, sensitive) {
+				o.wantsAllSensitive(live) {
 				o.stamp = Stamp{Want: want, Live: liveStamp(o.Kind(), *rest[address]), HasStatus: o.HasStatus}
 				if s.owes(o.Desired) {
 					o.stampReadiness(live)
@@ -172,6 +174,11 @@ func (s *snapshot) listByStamps(
 			}
 		}
 	})
+}
+
+// wantsAllSensitive reports whether a plan that does not read an object still knows all the values to hide.
+func (o *Observed) wantsAllSensitive(live *unstructured.Unstructured) bool {
+	return reflect.DeepEqual(sensitiveValues(o.Want), sensitiveValues(live))
 }
 
 // stampReadiness passes over a claim, which depends on its StorageClass too, and a reason that is not fit to be shown.
