@@ -10,6 +10,10 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/engine"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -42,6 +46,11 @@ func floor(ctx context.Context, work string) error {
 		return planFloor(ctx, client, manifestFile, paths)
 	case "platform":
 		return planFloor(ctx, client, "platform/charts/*", platformPaths())
+	case "changed":
+		var both errgroup.Group
+		both.Go(renderFloor)
+		both.Go(func() error { return planFloor(ctx, client, "platform/charts/*", platformPaths()) })
+		return both.Wait()
 	}
 	data, err := os.ReadFile(floorFile)
 	if err != nil {
@@ -85,6 +94,20 @@ func planFloor(ctx context.Context, client *rest.RESTClient, pattern string, pat
 		}
 		return request.Do(ctx).Error()
 	})
+}
+
+// renderFloor checks the values of the chart that changes and renders it, once. It parses nothing of the result.
+func renderFloor() error {
+	found, _ := filepath.Glob("platform/charts/" + changedChart + "-[0-9]*.tgz")
+	chart, err := loader.Load(found[0])
+	if err != nil {
+		return err
+	}
+	values, err := util.ToRenderValues(chart, nil, common.ReleaseOptions{Name: changedChart, IsInstall: true}, nil)
+	if err == nil {
+		_, err = engine.Render(chart, values)
+	}
+	return err
 }
 
 // platformPaths returns the collections in which the forty charts have objects.

@@ -85,14 +85,15 @@ func measurePlatform(ctx context.Context, programs map[string]string, platform s
 	helmfile, floor := trial{tool: "helmfile", args: template + "before.yaml"}, trial{
 		tool: "floor", args: "floor platform",
 	}
+	changedFloor := trial{tool: "floor", args: "floor changed"}
 	r := row{
 		name: "platform", title: "forty published charts", memoryGoal: 150e6,
-		trials: []trial{plan, refresh, changed, addon, validate, helmfile, floor, alone},
+		trials: []trial{plan, refresh, changed, addon, validate, helmfile, floor, changedFloor, alone},
 		goals: []goal{
 			{title: "nothing changed: helmfile / clusterctl", of: helmfile, over: plan, atLeast: 20},
 			{title: "nothing changed: clusterctl / floor", of: plan, over: floor},
 			{title: "one chart changed: helmfile / clusterctl", of: helmfile, over: changed, atLeast: 12},
-			{title: "one chart changed: clusterctl / floor", of: changed, over: floor},
+			{title: "one chart changed: clusterctl / floor", of: changed, over: changedFloor},
 			{title: "validate: helmfile / clusterctl", of: helmfile, over: validate, atLeast: 4},
 			{title: "--addon / that chart alone", of: addon, over: alone, atMost: 1.5},
 		},
