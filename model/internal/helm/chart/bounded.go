@@ -54,7 +54,8 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		}()
 		result, err = work()
 	}()
-	ceiling, timeout, tick := heap()+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
+	// The rest of the program may double the heap with garbage before that is collected.
+	ceiling, timeout, tick := 2*heap()+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
 	for {
 		select {
 		case <-done:
@@ -64,10 +65,7 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		case <-timeout:
 			return none, fmt.Errorf("%s takes more than %s, %w", what, maxTime, ErrLimit)
 		case <-tick:
-			if heap() <= ceiling {
-				continue
-			}
-			if runtime.GC(); heap() > ceiling { // The rest of the program may have left that much garbage.
+			if heap() > ceiling {
 				return none, fmt.Errorf("%s takes more than %d GiB of memory, %w", what, maxMemory>>30, ErrLimit)
 			}
 		}
