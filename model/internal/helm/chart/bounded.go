@@ -55,7 +55,8 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		result, err = work()
 	}()
 	// The rest of the program may double the heap with garbage before that is collected.
-	ceiling, timeout, tick := 2*heap()+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
+	held, heap := memory()
+	ceiling, timeout, tick := held+heap+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
 	for {
 		select {
 		case <-done:
@@ -65,15 +66,20 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		case <-timeout:
 			return none, fmt.Errorf("%s takes more than %s, %w", what, maxTime, ErrLimit)
 		case <-tick:
-			if heap() > ceiling {
+			if held, _ := memory(); held > ceiling {
 				return none, fmt.Errorf("%s takes more than %d GiB of memory, %w", what, maxMemory>>30, ErrLimit)
 			}
 		}
 	}
 }
 
-func heap() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+// memory returns what the program holds of the system's, and how much of that is objects. A buffer that keeps growing
+// leaves free space behind that is too small to use again, so the objects alone would tell too little.
+func memory() (held, heap uint64) {
+	samples := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+	}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64(), samples[2].Value.Uint64()
 }
