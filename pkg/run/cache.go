@@ -54,6 +54,9 @@ func (r *run) prefetch(ctx context.Context) {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	if !klog.V(1).Enabled() {
+		ctx = klog.NewContext(ctx, klog.Logger{}) // client-go would log each answer that is no longer awaited.
+	}
 	var prefetching sync.WaitGroup
 	c := r.cache
 	if r.spec.Cluster.Spec.History.Limit == 0 || r.Mode == ModeDelete || len(r.distant) > 0 {

@@ -32,8 +32,11 @@ func (t *Target) stamps(ctx context.Context) (stamps plan.Stamps) {
 	return stamps
 }
 
-// Stamp compares the tasks with the cluster, and notes in the cache which objects the next plan need not read.
+// Stamp compares the tasks with the cluster, and notes in the cache which objects the next plan need not read. It
+// follows an execution, and ends the use of its plan.
 func (t *Target) Stamp(ctx context.Context, tasks []Task) {
+	latest := t.plan.Held()
+	t.plan, t.applier = nil, nil // They hold several copies of each object that was written.
 	var planned []*plan.Task
 	for _, task := range tasks {
 		if p := plannedTask(task); p != nil {
@@ -50,7 +53,7 @@ func (t *Target) Stamp(ctx context.Context, tasks []Task) {
 	c := t.cluster()
 	c.Discovery, c.Stamps = kubeapi.NewDiscovery(t.reader), t.stamps(ctx)
 	desired := plan.Resolve(ctx, c, planned)
-	if stamps := t.plan.NextStamps(ctx, c, desired, stored); !maps.Equal(stamps, c.Stamps) {
+	if stamps := plan.NextStamps(ctx, c, desired, stored, latest); !maps.Equal(stamps, c.Stamps) {
 		c.Stamps = stamps
 		t.opts.Cache.Put(stampsKey(), stamps)
 	}

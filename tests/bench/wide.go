@@ -36,6 +36,7 @@ var wideSteps = []struct{ title, tool, args string }{
 	{"the controller's first pass", "floor", "library pass"},
 	{"", "floor", "library update DIR/cluster.yaml"}, // Another program has its own cache.
 	{"the library's Plan, nothing changed", "floor", "library plan DIR/cluster.yaml"},
+	{"", "clusterctl", "update --yes -f DIR/cluster.yaml"},
 	{"delete, as a preview", "clusterctl", "delete -f DIR/cluster.yaml"},
 	{"the same as JSON", "clusterctl", "delete -o json -f DIR/cluster.yaml"},
 	{"delete --yes", "clusterctl", "delete --yes --allow-destructive -f DIR/cluster.yaml"},

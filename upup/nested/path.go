@@ -77,6 +77,10 @@ func Pointers(content map[string]any, paths []Path) (pointers []Pointer) {
 
 // All returns the values that a document has at a path.
 func All(content map[string]any, path Path) (values []any) {
+	if first, _, _ := strings.Cut(strings.TrimPrefix(string(path), "/"), "/"); first != "" && content[first] == nil &&
+		!strings.Contains(first, "~") {
+		return nil // Most paths end here, and are not worth splitting.
+	}
 	walk(content, path.Parts(), func(m match) { values = append(values, m.value) })
 	return values
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"io"
@@ -65,8 +66,10 @@ func unpack(packed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	const usualRatio = 10 // Growing the buffer would take as long as filling it.
-	text := bytes.NewBuffer(make([]byte, 0, usualRatio*len(packed)))
+	// gzip ends with the size. Growing the buffer would take as long as filling it, and leave much of it unused.
+	const bestRatio = 1032
+	size := min(int(binary.LittleEndian.Uint32(packed[len(packed)-4:])), bestRatio*len(packed), maxUnpacked)
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	_, err = text.ReadFrom(io.LimitReader(unpacker, maxUnpacked))
 	return text.Bytes(), err
 }

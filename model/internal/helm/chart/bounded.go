@@ -24,7 +24,8 @@ var ErrLimit = errors.New("which is the limit")
 type turnsKey struct{}
 
 // TakingTurns returns a context in which only some charts load or render at a time, among all builds that share the
-// cache. The limits are measured on the clock and on the whole heap, so a crowd would take an innocent chart past them.
+// cache. The limits are measured on the clock and on the whole program, so a crowd would take a harmless chart past
+// them.
 func TakingTurns(ctx context.Context, cache *sources.Cache) context.Context {
 	const fewest = 8 // Some may be waiting for a lookup.
 	turns, _ := cache.Get(turnsKey{}, func() (any, error) {
@@ -54,9 +55,10 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		}()
 		result, err = work()
 	}()
-	// The rest of the program may double the heap with garbage before that is collected.
 	held, heap := memory()
-	ceiling, timeout, tick := held+heap+maxMemory, time.After(maxTime), time.Tick(5*time.Millisecond)
+	// The rest of the program may double the heap with garbage before that is collected.
+	ceiling, step := held+heap+maxMemory, uint64(0)
+	timeout, tick := time.After(maxTime), time.Tick(5*time.Millisecond)
 	for {
 		select {
 		case <-done:
@@ -66,7 +68,9 @@ func bounded[T any](ctx context.Context, what string, work func() (T, error)) (n
 		case <-timeout:
 			return none, fmt.Errorf("%s takes more than %s, %w", what, maxTime, ErrLimit)
 		case <-tick:
-			if held, _ := memory(); held > ceiling {
+			// A buffer grows in ever larger steps, and nothing can interrupt one. So the next step counts already.
+			now, _ := memory()
+			if held, step = now, max(step, now-min(held, now)); held+step > ceiling {
 				return none, fmt.Errorf("%s takes more than %d GiB of memory, %w", what, maxMemory>>30, ErrLimit)
 			}
 		}

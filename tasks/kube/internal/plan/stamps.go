@@ -36,17 +36,29 @@ type Stamp struct {
 // Stamps has them by address.
 type Stamps map[upup.Key]Stamp
 
-// NextStamps follows the plan's execution. It returns a stamp for each object that can have one and is unchanged. It
-// looks again only at the kinds that lack a stamp.
-func (p *Plan) NextStamps(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored) Stamps {
-	held, lacking := Stamps{}, map[schema.GroupKind]bool{}
+// Held is what the execution of a plan has left of its stamps.
+type Held struct {
+	stamps Stamps
+	// hooks has the kinds in which hooks may have left an object without a stamp.
+	hooks map[schema.GroupKind]bool
+}
+
+func (p *Plan) Held() Held {
+	held := Held{Stamps{}, map[schema.GroupKind]bool{}}
 	for _, change := range p.Wanted {
 		if change.stamp != (Stamp{}) && change.Step.Action == upup.NoOp {
-			held[change.Address] = change.stamp
+			held.stamps[change.Address] = change.stamp
 		} else if change.Task.Hook != nil && (change.Exists || change.Step.Action != upup.NoOp) {
-			lacking[change.Kind()] = true
+			held.hooks[change.Kind()] = true
 		}
 	}
+	return held
+}
+
+// NextStamps returns a stamp for each object that can have one and is unchanged. It looks again only at the kinds that
+// lack one.
+func NextStamps(ctx context.Context, c Cluster, desired []Desired, stored inventory.Stored, latest Held) Stamps {
+	held, lacking := latest.stamps, maps.Clone(latest.hooks)
 	for _, d := range desired {
 		if want := wantStamp(d); want != "" && held[d.Address].Want != want && d.Task.Hook == nil {
 			lacking[d.Kind()] = true
