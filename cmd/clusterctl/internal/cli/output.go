@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterctl/clusterctl/cmd/clusterctl/internal/process"
-	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/pkg/report"
 	"github.com/clusterctl/clusterctl/pkg/run"
 	"github.com/clusterctl/clusterctl/tasks/kube"
@@ -68,10 +67,7 @@ func (f *runFlags) call(cmd *cobra.Command, request run.Request) (*run.Result, e
 	if err != nil {
 		return nil, err
 	}
-	hasChart := func(entry v1.Manifest) bool { return entry.Chart != nil }
-	if request.Spec != nil && slices.ContainsFunc(request.Spec.Cluster.Spec.Manifests, hasChart) {
-		process.CollectLate()
-	}
+	process.CollectLate()
 	ctx, stop := process.Interruptible(cmd)
 	defer stop()
 	var progress *report.Progress

@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 )
 
-// CollectLate puts off the first garbage collection until the program has 80 MiB. A plan for charts ends before that,
+// CollectLate puts off the first garbage collection until the program has 80 MiB. Most plans end before that,
 // and would otherwise spend a sixth of its time on collections that free little.
 func CollectLate() {
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {

@@ -46,7 +46,8 @@ type progress struct {
 	*plan.Change
 	attempts  int
 	writtenAt time.Time // It is zero until the server has accepted the write.
-	// result is the object as written. It is decoded when first asked for, since most kinds are ready without a look.
+	// answer has the object as written. result decodes it when first asked, since most kinds are ready without a look.
+	answer kubeapi.Reply
 	result func() (*unstructured.Unstructured, error)
 	// probed is set once readiness has been asked about, and done once the object was seen ready, or gone.
 	probed, done bool
@@ -104,6 +105,7 @@ func (a *Applier) Write(ctx context.Context, key upup.Key) (err error) {
 	}
 	p.writtenAt = time.Now()
 	_ = a.deleteStuckPods(ctx, p) // Ready tries again, and tells what went wrong.
+	p.answer = answer
 	p.result = sync.OnceValues(func() (*unstructured.Unstructured, error) { return kubeapi.ObjectOf(answer, nil) })
 	return nil
 }
@@ -151,7 +153,7 @@ func (a *Applier) Ready(ctx context.Context, key upup.Key) (err error) {
 		err = a.cluster.Tracker.Ready(ctx, object)
 	}
 	if p.probed, p.done = true, err == nil; p.done {
-		p.result = nil
+		p.answer, p.result = kubeapi.Reply{}, nil
 	} else if event := a.releases.HoldsBack(p.Change); event != "" && !readiness.HasFailed(err) {
 		err = fmt.Errorf(
 			"%w (the addon's %s hooks wait until this is ready: if it needs those hooks to run first, set `wait: "+

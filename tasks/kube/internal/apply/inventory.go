@@ -182,7 +182,7 @@ func (p *progress) owed() bool {
 		return false
 	}
 	if p.result != nil && !p.probed {
-		written, err := p.result()
+		written, err := kubeapi.ObjectOf(p.answer, nil) // result would keep thousands of them.
 		return err != nil || readiness.Assess(written) != nil
 	}
 	return p.attempts > 0 || p.Unready != nil

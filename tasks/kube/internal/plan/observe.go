@@ -51,6 +51,8 @@ type snapshot struct {
 	warnings   []string
 	unsearched map[schema.GroupKind]bool
 	incomplete error
+
+	readingMany sync.Mutex
 }
 
 // listing is the search for our objects of one kind.

@@ -172,6 +172,12 @@ func (s *snapshot) listByStamps(
 	if err != nil {
 		return err
 	}
+	// A run that has just written this many still holds them in memory, so it reads one such kind at a time.
+	const many = 1000
+	if c.stamping != nil && len(rest) > many {
+		s.readingMany.Lock()
+		defer s.readingMany.Unlock()
+	}
 	return c.readAll(ctx, q, namespaces, rest, func(live *unstructured.Unstructured) {
 		visit(live)
 		address := kubeapi.AddressOf(live)
