@@ -31,8 +31,8 @@ func Distant(
 	})
 }
 
-// NeedsDistant reports whether the latest plan, and what has been read off it, might be another with the distant addons.
-// That is so if it quotes the cluster, since the text could hold their sensitive values.
+// NeedsDistant reports whether the latest plan, and what has been read off it, might be another with the distant
+// addons. That is so if it quotes the cluster, since the text could hold their sensitive values.
 func (t *Target) NeedsDistant() bool {
 	return t.plan == nil || t.known.Used() || t.plan.ReachesOut()
 }
