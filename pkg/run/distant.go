@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/clusterctl/clusterctl/model"
-	v1 "github.com/clusterctl/clusterctl/model/spec/v1"
 	"github.com/clusterctl/clusterctl/tasks/kube"
 	"github.com/clusterctl/clusterctl/upup"
 )
@@ -21,7 +20,6 @@ var errNeedsDistant = errors.New("the plan depends on addons that were not read"
 // skipDistant has the build and the plan do without the distant addons, if the run is such a preview. It then
 // returns the entries that are still read.
 func (r *run) skipDistant(ctx context.Context) (near []string) {
-	spec := &r.spec.Cluster.Spec
 	// A variable of the run may be unused, or sensitive, which only all addons together can tell.
 	if r.readsAll || r.Mode != ModeUpdate && r.Mode != ModeStatus ||
 		r.Approved != nil || len(r.scope.Only) == 0 || len(r.spec.input.Vars) > 0 {
@@ -29,14 +27,14 @@ func (r *run) skipDistant(ctx context.Context) (near []string) {
 	}
 	namespaceOf, needed := map[string]string{}, model.Dependencies(r.spec.Cluster, r.scope.Only)
 	var others []string
-	for _, entry := range spec.Manifests {
+	for _, entry := range r.spec.Cluster.Spec.Manifests {
 		namespaceOf[entry.Name] = entry.Namespace
 		if !slices.Contains(needed, entry.Name) && (r.spec.input.Member == nil || !entry.Substitutes()) {
 			others = append(others, entry.Name)
 		}
 	}
 	for _, name := range r.scope.Only { // A built-in addon, such as the controller, may be made from all the others.
-		if !slices.ContainsFunc(spec.Manifests, func(m v1.Manifest) bool { return m.Name == name }) {
+		if _, isEntry := namespaceOf[name]; !isEntry {
 			return nil
 		}
 	}
